@@ -22,14 +22,14 @@ lint: env
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
 
-# Every script in benchmarks/ that has a main block, or only one: make bench ONLY=speed
+# Every script in perf/, or only one: make bench ONLY=speed
 bench: env
-	@for script in $(if $(ONLY),benchmarks/$(ONLY).py,$$(grep -l '^if __name__' benchmarks/*.py)); do \
-		echo "== $$script"; "$(BIN)/python" $$script || exit 1; done
+	@for script in $(or $(ONLY),$(basename $(notdir $(wildcard perf/[a-z]*.py)))); do \
+		echo "== $$script"; "$(BIN)/python" -m perf.$$script || exit 1; done
 
 # Store the notebooks' outputs for nbval again, for all or for some: make snapshots ONLY="frontier errors"
 snapshots: env
-	"$(BIN)/python" tests/snapshots.py $(ONLY)
+	"$(BIN)/python" -m tests.snapshots $(ONLY)
 	"$(BIN)/ruff" format --quiet tests/notebooks
 
 env: .venv/.installed

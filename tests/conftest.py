@@ -1,21 +1,19 @@
 import os
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[1]
+from tests.support.paths import SHARED
 
 
 @pytest.fixture(scope="session")
 def shared():
     """The folder of public reference data, which is not part of the repository."""
-    folder = Path(os.environ.get("TURNLAB_SHARED", ROOT.parent / "shared"))
-    if not (folder / "data").is_dir():
+    if not (SHARED / "data").is_dir():
         reason = "no reference data: set TURNLAB_SHARED to the folder that holds data/ and golden/"
         if os.environ.get("TURNLAB_REQUIRE_SHARED"):
             pytest.fail(reason)
         pytest.skip(reason)
-    return folder
+    return SHARED
 
 
 @pytest.fixture(scope="session", autouse=True)

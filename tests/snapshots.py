@@ -10,7 +10,7 @@ from pathlib import Path
 
 import nbformat
 
-from turnlab import files
+from turnlab._base import files
 from turnlab.runs import execution, parameters
 
 FOLDER = Path(__file__).resolve().parent / "notebooks"

@@ -1,14 +1,21 @@
 import ast
 import importlib
+import inspect
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import nbformat
+import pytest
+
 import turnlab
+from tests.support.paths import ROOT
+from turnlab import _compat
 
 SOURCE = Path(turnlab.__file__).parent
-DOCS = Path(__file__).resolve().parents[1] / "docs"
+DOCS = ROOT / "docs"
+STUDIES = {"runtimes", "production", "conversation", "fitting", "benchmarks", "demo"}
 
 
 def table_rows(page, heading):
@@ -26,12 +33,66 @@ def imported_parts(path):
 
 
 def test_imports_point_the_way_that_the_docs_say():
-    rows = table_rows("architecture.md", "## Layers")
+    rows = table_rows("architecture.md", "## The core") + table_rows("architecture.md", "## The studies")
     layer = {name: number for number, row in enumerate(rows) for name in re.findall(r"`(\w+)`", row[0])}
     for path in SOURCE.rglob("*.py"):
         own = path.relative_to(SOURCE).parts[0].removesuffix(".py")
-        if not own.startswith("__"):
+        if own in layer:
             assert not [part for part in imported_parts(path) if layer[part] > layer[own]], path
+        else:
+            assert own in ("__init__", "__main__", "_compat")
+
+
+def test_the_core_never_imports_a_study():
+    for path in SOURCE.rglob("*.py"):
+        if path.relative_to(SOURCE).parts[0] not in STUDIES:
+            assert not STUDIES & set(imported_parts(path)), path
+
+
+@pytest.mark.parametrize("old", _compat.MOVED)
+def test_a_released_path_gives_the_moved_module(old):
+    assert importlib.import_module(old) is importlib.import_module(_compat.MOVED[old])
+    assert importlib.import_module(old).__name__ == _compat.MOVED[old]
+
+
+def turnlab_names(notebook):
+    """The dotted name of everything that a notebook takes from a module of turnlab."""
+    cells = [cell.source for cell in nbformat.read(notebook, 4).cells if cell.cell_type == "code"]
+    nodes = list(ast.walk(ast.parse("\n".join(cells))))
+    bound = {"tl": "turnlab"}
+    for node in nodes:
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("turnlab"):
+            bound |= {alias.asname or alias.name: f"{node.module}.{alias.name}" for alias in node.names}
+    modules = {local for local, name in bound.items() if inspect.ismodule(imported(name))}
+    yield from (name for local, name in bound.items() if local not in modules)
+    for node in nodes:
+        if isinstance(node, ast.Attribute) and getattr(node.value, "id", None) in modules:
+            yield f"{bound[node.value.id]}.{node.attr}"
+
+
+def imported(name):
+    parent, _, last = name.rpartition(".")
+    if parent and hasattr(importlib.import_module(parent), last):
+        return getattr(importlib.import_module(parent), last)
+    return importlib.import_module(name)
+
+
+def test_the_notebooks_use_only_documented_names():
+    documented = set()
+    for module, names in table_rows("api.md", "## The notebooks' own helpers"):
+        documented |= {f"{module.strip('` ')}.{name}" for name in re.findall(r"`(\w+)`", names)}
+    benchmarks = [
+        f"turnlab.benchmarks.{name}" for name in ("eot_bench", "turnbench", "sid_bench", "fastturn")
+    ]
+    for module in documented_modules() + benchmarks:
+        documented |= {f"{module}.{name}" for name in importlib.import_module(module).__all__}
+    assert all(imported(name) is not None for name in documented)
+    for notebook in [*ROOT.glob("notebooks/*.ipynb"), *ROOT.glob("notebooks/benchmarks/*.ipynb")]:
+        assert not set(turnlab_names(notebook)) - documented, notebook.name
+
+
+def documented_modules():
+    return re.findall(r"^## `([\w.]+)`", (DOCS / "api.md").read_text(encoding="utf-8"), re.MULTILINE)
 
 
 def test_a_sweep_loads_no_model_library():
@@ -43,7 +104,7 @@ def test_a_sweep_loads_no_model_library():
 
 
 def test_the_reference_lists_exactly_the_public_names():
-    sections = re.findall(r"^## `([\w.]+)`", (DOCS / "api.md").read_text(encoding="utf-8"), re.MULTILINE)
+    sections = documented_modules()
     assert "turnlab" in sections
     for module in sections:
         listed = {

@@ -1,11 +1,9 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
+from tests.support.paths import ROOT
 from turnlab.runs import open_run
-
-ROOT = Path(__file__).resolve().parents[1]
 
 
 def test_the_wheel_runs_the_main_job_and_makes_a_lab(tmp_path):

@@ -4,9 +4,9 @@ import sys
 import nbformat
 import pytest
 
-import snapshots
 import turnlab as tl
-from turnlab import files
+from tests import snapshots
+from turnlab._base import files
 from turnlab.formats import read_scores
 from turnlab.runs import parameters
 
@@ -41,11 +41,18 @@ def test_a_changed_number_fails_nbval(tmp_path):
     assert "415 holds" in shown["text/plain"]
     shown["text/plain"] = shown["text/plain"].replace("415 holds", "416 holds")
     nbformat.write(notebook, tmp_path / "changed.ipynb")
-    (tmp_path / "conftest.py").write_bytes((snapshots.FOLDER.parent / "conftest.py").read_bytes())
-    command = [sys.executable, "-m", "pytest", "--nbval", "--nbval-current-env", "-q"]
-    assert (
-        "1 failed, 2 passed" in subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
-    )
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "--nbval",
+        "--nbval-current-env",
+        "-q",
+        "-p",
+        "tests.conftest",
+        tmp_path,
+    ]
+    assert "1 failed, 2 passed" in subprocess.run(command, cwd=LAB, capture_output=True, text=True).stdout
 
 
 def test_the_snapshots_scores_are_smart_turns(demo):

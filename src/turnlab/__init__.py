@@ -6,15 +6,18 @@
 
 from importlib.metadata import version
 
+from turnlab import _compat
+from turnlab._base.errors import NotEnoughData, TurnlabError
 from turnlab.analysis.sweep import sweep
 from turnlab.corpus.corpus import Corpus
 from turnlab.corpus.loading import load
 from turnlab.detectors.scoring import score
 from turnlab.endpointing.outcomes import evaluate
 from turnlab.endpointing.policy import Policy
-from turnlab.errors import NotEnoughData, TurnlabError
 from turnlab.formats import read_segments
 from turnlab.stats.summary import summarize
+
+_compat.install()
 
 __version__ = version("turnlab")
 __all__ = [

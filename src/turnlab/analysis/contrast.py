@@ -7,14 +7,14 @@ from typing import Any
 
 import pandas as pd
 
-from turnlab import checks
+from turnlab._base import checks
+from turnlab._base.errors import TurnlabError
 from turnlab.corpus.corpus import Corpus
 from turnlab.corpus.loading import load
-from turnlab.detectors.lineup import score_all
+from turnlab.detectors.named_scores import score_all
 from turnlab.endpointing.outcomes import evaluate
 from turnlab.endpointing.policy import Policy
-from turnlab.errors import TurnlabError
-from turnlab.run_folder import Run, open_run
+from turnlab.formats.run_folder import Run, open_run
 
 Side = str | Path | Mapping[str, Any]
 

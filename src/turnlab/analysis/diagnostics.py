@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from turnlab import checks
+from turnlab._base import checks
+from turnlab._base.errors import TurnlabError
 from turnlab.endpointing.evidence import gather
-from turnlab.errors import TurnlabError
 from turnlab.stats import bootstrap
 
 

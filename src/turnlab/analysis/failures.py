@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from turnlab import checks
+from turnlab._base import checks
 from turnlab.endpointing.policy import EPSILON, Policy
 from turnlab.stats.bootstrap import divide
 from turnlab.stats.metrics import check_outcomes

@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 
+from turnlab._base.errors import NotEnoughData, TurnlabError
 from turnlab.endpointing import separable
 from turnlab.endpointing.evidence import Evidence
 from turnlab.endpointing.grid import Grid, make_grid, thin
 from turnlab.endpointing.outcomes import outcomes_of
 from turnlab.endpointing.policy import EPSILON, Policy
-from turnlab.errors import NotEnoughData, TurnlabError
 from turnlab.stats import bootstrap
 
 #: The band re-picks among all policies of a grid up to this size; of a larger one, among a sample.

@@ -5,12 +5,12 @@ from dataclasses import asdict, dataclass, field
 
 import pandas as pd
 
-from turnlab import checks
+from turnlab._base import checks
+from turnlab._base.errors import NotEnoughData
 from turnlab.analysis.choice import Choice
 from turnlab.analysis.in_sample import fastest, policy_of
 from turnlab.analysis.sweep import Sweep
 from turnlab.endpointing.policy import EPSILON, Policy
-from turnlab.errors import NotEnoughData
 from turnlab.stats.guarantee import Budget
 
 

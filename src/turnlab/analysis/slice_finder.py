@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from turnlab import checks
-from turnlab.errors import NotEnoughData
+from turnlab._base import checks
+from turnlab._base.errors import NotEnoughData
 from turnlab.stats.metrics import check_outcomes
 
 #: Ids, and what the policy or the pause's own length decides: "long pauses are cut off" is no finding.

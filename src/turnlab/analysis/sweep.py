@@ -6,14 +6,14 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from turnlab import checks
-from turnlab.analysis import choosing, in_sample
+from turnlab._base import checks
+from turnlab._base.errors import TurnlabError
+from turnlab.analysis import in_sample, selection
 from turnlab.analysis.choice import Choice, SlicedChoice
 from turnlab.endpointing import separable
 from turnlab.endpointing.evidence import Evidence, gather
 from turnlab.endpointing.grid import Grid, Values, make_grid
 from turnlab.endpointing.policy import Policy
-from turnlab.errors import TurnlabError
 from turnlab.stats.guarantee import Budget
 from turnlab.stats.summary import check_options
 
@@ -120,7 +120,7 @@ class Sweep:
         Trying seeds until the answer pleases voids the guarantee.
         """
         budget = Budget.of(max_cutoff, max_latency, per, confidence)
-        return choosing.choose(self._evidence, self._grid, budget, seed)
+        return selection.choose(self._evidence, self._grid, budget, seed)
 
     def choose_by(
         self,
@@ -138,4 +138,4 @@ class Sweep:
         ``"default"`` for the rest. The total cost is then minimised, still within the budget.
         """
         budget = Budget.of(max_cutoff, None, per, confidence)
-        return choosing.choose_by(self._evidence, self._grid, budget, column, cutoff_cost, seed)
+        return selection.choose_by(self._evidence, self._grid, budget, column, cutoff_cost, seed)

@@ -9,10 +9,10 @@ import numpy as np
 import soundfile
 import soxr
 
-from turnlab import checks, files
-from turnlab.audio.reading import Track, frames
-from turnlab.audio.speech import rms
-from turnlab.errors import TurnlabError
+from turnlab._base import checks, files
+from turnlab._base.errors import TurnlabError
+from turnlab.audio.reader import Track, frames
+from turnlab.audio.vad import rms
 
 #: In the order in which they act, each with its default amount and the range that it may have.
 #: The amounts are dB (below the caller, or for echo below the agent), and the share of packets lost.

@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from turnlab import files
-from turnlab.audio.reading import Track
-from turnlab.errors import TurnlabError
+from turnlab._base import files
+from turnlab._base.errors import TurnlabError
+from turnlab.audio.reader import Track
 
 _RATE = 16_000
 #: Whisper hears 30 s at a time, and invents words in a long silence.

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from turnlab.audio.reading import open_audio
+from turnlab.audio.reader import open_audio
 
 
 def audio_columns(paths: Iterable[Path]) -> pd.DataFrame:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from turnlab import checks
+from turnlab._base import checks
 
 #: Names of leniencies, one name, or "official" for all that the official scorer has.
 Allow = str | Collection[str]

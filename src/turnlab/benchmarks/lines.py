@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from turnlab import checks, files
-from turnlab.errors import TurnlabError
+from turnlab._base import checks, files
+from turnlab._base.errors import TurnlabError
 from turnlab.formats import read_table
 from turnlab.formats.source import PathLike
 

@@ -8,15 +8,15 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
-from turnlab import checks, parallel
+from turnlab._base import checks, parallel
+from turnlab._base.errors import TurnlabError
 from turnlab.corpus.corpus import Corpus
-from turnlab.detectors import lineup
-from turnlab.detectors.answers import Answer, answers
-from turnlab.detectors.hearing import Listener, Moment
-from turnlab.detectors.lineup import SILENCE
+from turnlab.detectors import named_scores
+from turnlab.detectors.cache import Answer, answers
+from turnlab.detectors.inputs import Listener, Moment
+from turnlab.detectors.named_scores import SILENCE
 from turnlab.detectors.protocol import Detector, QueriedDetector
 from turnlab.detectors.registry import Source, resolve
-from turnlab.errors import TurnlabError
 
 UNDECLARED = "not declared"
 
@@ -60,7 +60,7 @@ def listed(corpus: Corpus, detectors: Detectors) -> list[Source]:
     """The detectors that a notebook's parameter names, without silence alone. There may be none."""
     if not isinstance(corpus, Corpus):
         raise TurnlabError(f"Expected the corpus that this benchmark's load returns, not {corpus!r:.80}.")
-    return lineup.listed_sources(corpus, detectors)
+    return named_scores.listed_sources(corpus, detectors)
 
 
 def with_silence(corpus: Corpus, detectors: Detectors) -> list[Source]:

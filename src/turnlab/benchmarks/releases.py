@@ -9,10 +9,10 @@ from typing import Any
 
 import pandas as pd
 
-from turnlab import checks, files
+from turnlab._base import checks, files
+from turnlab._base.errors import TurnlabError
 from turnlab.corpus.corpus import Corpus, label_hash
 from turnlab.corpus.loading import load
-from turnlab.errors import TurnlabError
 from turnlab.formats.source import PathLike
 
 #: A folder that holds this file was converted from the demo corpus.

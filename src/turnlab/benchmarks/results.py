@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from turnlab import checks, files
-from turnlab.benchmarks import measures, wording
+from turnlab._base import checks, files
+from turnlab._base.errors import TurnlabError
+from turnlab.benchmarks import formatting, measures
 from turnlab.benchmarks.models import Model
 from turnlab.corpus.corpus import Corpus
-from turnlab.errors import TurnlabError
 from turnlab.stats import bootstrap
 from turnlab.stats.paired import UNCLEAR
 from turnlab.stats.summary import By, keys_of, slices
@@ -145,7 +145,7 @@ class Results:
 
     def table(self) -> pd.DataFrame:
         """The headline figures as text, with the held-out result beside the in-sample one."""
-        return wording.side_by_side(self.headlines, ["subset", "figure", "model"], "measured")
+        return formatting.side_by_side(self.headlines, ["subset", "figure", "model"], "measured")
 
     def slices(self, by: By) -> pd.DataFrame:
         """Every metric ``by`` columns of the outcomes, at policies that were not tuned to those cases."""

@@ -9,8 +9,8 @@ import pandas as pd
 import pyarrow
 import pyarrow.parquet
 
-from turnlab import checks
-from turnlab.errors import TurnlabError
+from turnlab._base import checks
+from turnlab._base.errors import TurnlabError
 
 
 def find_shards(path: Path, *patterns: str) -> list[Path]:

@@ -11,9 +11,10 @@ from typing import Any
 
 import pandas as pd
 
-from turnlab import files, run_folder
-from turnlab.benchmarks import results, wording
-from turnlab.errors import TurnlabError
+from turnlab._base import files
+from turnlab._base.errors import TurnlabError
+from turnlab.benchmarks import formatting, results
+from turnlab.formats import run_folder
 from turnlab.formats.source import PathLike
 
 __all__ = ["Suite", "collect"]
@@ -64,7 +65,7 @@ class Suite:
         best = self.cells.assign(text=self.cells["status"]).loc[
             rank.groupby([self.cells["benchmark"], self.cells["model"]], sort=False).idxmin()
         ]
-        return wording.side_by_side(best, ["model"], "benchmark")
+        return formatting.side_by_side(best, ["model"], "benchmark")
 
     def matrix(self, *, lead: bool = True) -> pd.DataFrame:
         """The lead figures as text, or with ``lead`` off all of them, with a column for each model.
@@ -73,7 +74,7 @@ class Suite:
         """
         shown = self.cells[self.cells["lead"].ne(False)] if lead else self.cells
         keys = [*COLUMN, "figure", "measured"]
-        table = wording.side_by_side(shown.fillna({"figure": "", "measured": ""}), keys, "model")
+        table = formatting.side_by_side(shown.fillna({"figure": "", "measured": ""}), keys, "model")
         return pd.concat([table.iloc[:, : len(keys)], table.iloc[:, len(keys) :].replace("", "–")], axis=1)
 
     def facts(self) -> pd.DataFrame:
@@ -196,7 +197,7 @@ def _latest(
                     | edges
                     | {"real_time_factor": cost, "run": run["run"], "confidence": run["confidence"]}
                 )
-                rows.setdefault(key, []).append(row | {"status": SCORED, "text": wording.figure(row)})
+                rows.setdefault(key, []).append(row | {"status": SCORED, "text": formatting.figure(row)})
     return rows, winners
 
 

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from turnlab.audio.speech import SILERO_STEP
+from turnlab.audio.vad import SILERO_STEP
 from turnlab.benchmarks.models import Hearing, Runner, Unsuited, series
-from turnlab.detectors.answers import Answer
+from turnlab.detectors.cache import Answer
+from turnlab.detectors.models.vads import Silero
 from turnlab.detectors.protocol import END_OF_TURN, INTERRUPTION, SPEECH
-from turnlab.detectors.vads import Silero
 
 #: A VAD's score after t seconds of silence, or of speech, is t / (t + HALFWAY).
 HALFWAY = 0.5

@@ -1,13 +1,13 @@
 """After the decision: cancellation, races and what the caller hears. See docs/cancellation.md."""
 
+from turnlab.conversation.audibility import heard
 from turnlab.conversation.controllers import Controller, Fakes
 from turnlab.conversation.faults import FAULTS
-from turnlab.conversation.hearing import heard
-from turnlab.conversation.imported import import_log
 from turnlab.conversation.invariants import check
 from turnlab.conversation.latencies import Latencies
 from turnlab.conversation.log import read_log
 from turnlab.conversation.machine import Machine
+from turnlab.conversation.production_logs import import_log, stage_latencies
 from turnlab.conversation.races import assert_no_races, explore, run
 from turnlab.conversation.schedules import Schedule, Utterance
 from turnlab.conversation.simulation import simulate
@@ -28,4 +28,5 @@ __all__ = [
     "read_log",
     "run",
     "simulate",
+    "stage_latencies",
 ]

@@ -6,9 +6,9 @@ import selectors
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, Protocol
 
+from turnlab._base.errors import TurnlabError
 from turnlab.conversation.clock import Clock
 from turnlab.conversation.rig import Audio, Job, Rig
-from turnlab.errors import TurnlabError
 
 #: How long a controller is watched after the hang-up.
 AFTERMATH = 5.0

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from turnlab import checks
-from turnlab.errors import TurnlabError
+from turnlab._base import checks
+from turnlab._base.errors import TurnlabError
 
 LONGEST = 60.0
 

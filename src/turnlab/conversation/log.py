@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from turnlab import checks
-from turnlab.errors import TurnlabError
+from turnlab._base import checks
+from turnlab._base.errors import TurnlabError
 from turnlab.formats.header import Columns
 from turnlab.formats.source import Source
 from turnlab.formats.table import open_table

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 
-from turnlab import checks
+from turnlab._base import checks
 from turnlab.conversation.clock import Timer
 from turnlab.conversation.latencies import require_seconds
 from turnlab.conversation.rig import Audio, Job, Rig

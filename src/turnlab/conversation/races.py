@@ -12,7 +12,9 @@ from typing import Any
 
 import pandas as pd
 
-from turnlab import checks
+from turnlab._base import checks
+from turnlab._base.errors import TurnlabError
+from turnlab._base.wording import counted
 from turnlab.conversation import controllers, invariants, schedules
 from turnlab.conversation.invariants import REPLY_WITHIN, STOP_WITHIN, Violation, Watch
 from turnlab.conversation.latencies import require_seconds
@@ -22,8 +24,6 @@ from turnlab.conversation.rig import Rig
 from turnlab.conversation.schedules import Schedule
 from turnlab.conversation.shrinking import shrink
 from turnlab.detectors.registry import imported_attribute
-from turnlab.errors import TurnlabError
-from turnlab.wording import counted
 
 #: ``Machine``, a subclass or a partial of one; or else whatever makes a controller from ``Fakes``.
 #: Either may be named, as "module:attribute" or "file.py:attribute".

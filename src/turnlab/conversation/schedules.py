@@ -4,9 +4,9 @@ import random
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from turnlab import checks
+from turnlab._base import checks
+from turnlab._base.errors import TurnlabError
 from turnlab.conversation.latencies import Latencies, latencies_from, require_seconds
-from turnlab.errors import TurnlabError
 
 SOUNDS = ("words", "unclear", "noise")
 #: No generated schedule takes longer to stop the player, or to answer.

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from turnlab import checks
+from turnlab._base import checks
+from turnlab._base.errors import TurnlabError
 from turnlab.conversation.clock import Timer
 from turnlab.conversation.latencies import Latencies, latencies_from
 from turnlab.conversation.log import table_of
 from turnlab.conversation.machine import Machine
 from turnlab.conversation.rig import Rig
 from turnlab.endpointing.outcomes import HORIZON
-from turnlab.errors import TurnlabError
 from turnlab.runtimes import Replay, Signals
 
 #: Seconds by stage, or a sample of them to draw from for each reply.

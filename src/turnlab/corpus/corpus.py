@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from turnlab import checks, files
-from turnlab.audio.reading import track_of
+from turnlab._base import checks, files
+from turnlab.audio.reader import track_of
 from turnlab.corpus import storage, tables
 
 #: Columns of ``calls`` that describe the recording and make no sense as a slice of its pauses.

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from turnlab import checks
+from turnlab._base import checks
 from turnlab.corpus import tables
 from turnlab.corpus.utterances import TIE, Party, Utterance, assign_roles, merge
 

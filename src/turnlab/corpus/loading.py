@@ -4,13 +4,15 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from turnlab import checks, files
+from turnlab._base import checks, files
+from turnlab._base.errors import TurnlabError
 from turnlab.audio import conditions
-from turnlab.corpus import harper_valley, lines, pause_table, recordings, storage, tables
-from turnlab.corpus.conversations import MAPTASK, SWITCHBOARD
+from turnlab.corpus import conditions as lines
+from turnlab.corpus import storage, tables
 from turnlab.corpus.corpus import Corpus, open_corpus
 from turnlab.corpus.labelling import AGENTS
-from turnlab.errors import TurnlabError
+from turnlab.corpus.readers import harper_valley, pause_table, recordings
+from turnlab.corpus.readers.conversations import MAPTASK, SWITCHBOARD
 
 _READERS: dict[str, Any] = {
     "recordings": recordings.read,

@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from turnlab import files
+from turnlab._base import files
+from turnlab._base.errors import TurnlabError
 from turnlab.corpus import tables
-from turnlab.errors import TurnlabError
 
 MANIFEST = "corpus.json"
 FORMAT = "turnlab corpus"

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from turnlab import checks
-from turnlab.errors import TurnlabError
+from turnlab._base import checks
+from turnlab._base.errors import TurnlabError
 
 MIN_HOLD = 0.2
 SPEAKERS = ("caller", "agent")

@@ -5,8 +5,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from turnlab._base.errors import TurnlabError
 from turnlab.demo import build, voices
-from turnlab.errors import TurnlabError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from tqdm.auto import tqdm
 
-from turnlab import checks, files
+from turnlab._base import checks, files
 from turnlab.corpus.corpus import Corpus
 from turnlab.demo import labels, plan, render, scripts, timeline
 from turnlab.demo.speech import Synthesiser

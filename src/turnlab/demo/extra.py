@@ -3,7 +3,7 @@
 import functools
 from importlib import metadata
 
-from turnlab.errors import TurnlabError
+from turnlab._base.errors import TurnlabError
 
 
 @functools.cache

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from turnlab import files
+from turnlab._base import files
 from turnlab.demo import extra, sounds
 from turnlab.demo.speech import MS, RATE, gain
 from turnlab.demo.timeline import Timeline

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from turnlab import checks, files
-from turnlab.errors import TurnlabError
+from turnlab._base import checks, files
+from turnlab._base.errors import TurnlabError
 
 FORMAT_VERSION = 1
 #: Marks between two words of the caller, and the situation of the pause that each makes.

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import soxr
 
-from turnlab import files
+from turnlab._base import files
+from turnlab._base.errors import TurnlabError
 from turnlab.demo import extra
 from turnlab.demo.speech import RATE
-from turnlab.errors import TurnlabError
 
 REPOSITORY = "rhasspy/piper-voices"
 #: espeak-ng would spell these out letter by letter.

@@ -1,15 +1,15 @@
 """Detectors: the two protocols, the built-in models, plug-ins, and running them over a corpus."""
 
-from turnlab.detectors.auditing import audit
-from turnlab.detectors.lineup import score_all
+from turnlab.detectors.causality import audit
+from turnlab.detectors.models.smart_turn import SmartTurn
+from turnlab.detectors.models.vads import RMS, Silero
+from turnlab.detectors.named_scores import runnable, score_all
 from turnlab.detectors.plugins import declare
 from turnlab.detectors.profiling import profile
 from turnlab.detectors.protocol import Facts, Heard, QueriedDetector, StreamingDetector
 from turnlab.detectors.recorded import read_outputs
 from turnlab.detectors.registry import describe, resolve
 from turnlab.detectors.scoring import trace
-from turnlab.detectors.smart_turn import SmartTurn
-from turnlab.detectors.vads import RMS, Silero
 
 __all__ = [
     "RMS",
@@ -25,6 +25,7 @@ __all__ = [
     "profile",
     "read_outputs",
     "resolve",
+    "runnable",
     "score_all",
     "trace",
 ]

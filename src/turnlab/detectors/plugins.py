@@ -10,9 +10,9 @@ from typing import Any
 
 import pandas as pd
 
-from turnlab import checks, files
+from turnlab._base import checks, files
+from turnlab._base.errors import TurnlabError
 from turnlab.detectors.protocol import Detector, Facts, Heard
-from turnlab.errors import TurnlabError
 
 #: eot-bench asks an adapter that names no score point on this grid. It ends at the longest default timeout.
 _GRID = tuple(step / 10 for step in range(51))

@@ -14,15 +14,15 @@ import pandas as pd
 import psutil
 from joblib.externals import loky
 
-from turnlab import checks
+from turnlab._base import checks
+from turnlab._base.errors import TurnlabError
 from turnlab.corpus.corpus import Corpus
-from turnlab.detectors.answers import ask, load
-from turnlab.detectors.hearing import Listener
-from turnlab.detectors.lineup import runnable
+from turnlab.detectors.cache import ask, load
+from turnlab.detectors.inputs import Listener
+from turnlab.detectors.named_scores import runnable
 from turnlab.detectors.protocol import END_OF_TURN, Heard, QueriedDetector
 from turnlab.detectors.registry import Source, resolve
 from turnlab.detectors.scoring import TRANSCRIPT_LAG, questions, sampled_moments, score
-from turnlab.errors import TurnlabError
 
 MOST_REQUESTS = 1000
 _WARM_UP = 3

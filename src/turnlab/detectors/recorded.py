@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from turnlab import checks, files
-from turnlab.audio.reading import track_of
+from turnlab._base import checks, files
+from turnlab._base.errors import TurnlabError
+from turnlab.audio.reader import track_of
 from turnlab.corpus.corpus import Corpus
-from turnlab.detectors import native
+from turnlab.detectors.models import native
 from turnlab.detectors.plugins import changed
 from turnlab.detectors.protocol import END_OF_TURN, Facts
 from turnlab.detectors.registry import declared
 from turnlab.detectors.scoring import END_HORIZON
-from turnlab.errors import TurnlabError
 from turnlab.formats import read_table
 
 _SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".jsonl", ".parquet")

@@ -12,10 +12,10 @@ from typing import Any
 
 import pandas as pd
 
-from turnlab import checks, files
+from turnlab._base import checks, files
+from turnlab._base.errors import TurnlabError
 from turnlab.detectors.plugins import as_detector, with_facts
 from turnlab.detectors.protocol import Detector, Facts
-from turnlab.errors import TurnlabError
 
 #: Imported when they are asked for, so that ``import turnlab`` stays light.
 BUILT_IN = {
@@ -59,9 +59,9 @@ def _made(source: Any, options: dict[str, Any]) -> Detector:
         return as_detector(source, options)
     text = str(source).strip()
     if text in BUILT_IN and isinstance(source, str):
-        return _called(pkgutil.resolve_name(f"turnlab.detectors.{BUILT_IN[text]}"), text, options)
+        return _called(pkgutil.resolve_name(f"turnlab.detectors.models.{BUILT_IN[text]}"), text, options)
     if text.lower().startswith(("http://", "https://")):
-        from turnlab.detectors.sidecar import connect
+        from turnlab.detectors.sidecar.client import connect
 
         return _called(functools.partial(connect, text), "a sidecar", options)
     if (path := Path(text).expanduser()).is_dir() and text:

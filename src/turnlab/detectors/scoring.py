@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from turnlab import checks, parallel
+from turnlab._base import checks, parallel
+from turnlab._base.errors import TurnlabError
 from turnlab.corpus.corpus import Corpus
-from turnlab.detectors.answers import Answer, answers
-from turnlab.detectors.hearing import Listener, Moment
+from turnlab.detectors.cache import Answer, answers
+from turnlab.detectors.inputs import Listener, Moment
 from turnlab.detectors.protocol import END_OF_TURN, Detector, QueriedDetector
 from turnlab.detectors.registry import Source, resolve
-from turnlab.errors import TurnlabError
 
 #: A streaming detector listens to this much silence after an end: the longest default timeout.
 END_HORIZON = 5.0

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from turnlab import checks
+from turnlab._base import checks
+from turnlab._base.errors import TurnlabError
 from turnlab.corpus import tables
 from turnlab.endpointing.policy import EPSILON
-from turnlab.errors import TurnlabError
 
 #: A first score this long after a pause was over is on another clock or in another unit.
 _IMPLAUSIBLY_LATE = 15.0

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from turnlab import checks
+from turnlab._base import checks
+from turnlab._base.errors import TurnlabError
 from turnlab.corpus.tables import MIN_HOLD
 from turnlab.endpointing.evidence import Evidence
 from turnlab.endpointing.policy import EPSILON, Policy
-from turnlab.errors import TurnlabError
 
 DEFAULT_WAITS = np.concatenate([np.arange(4, 20) / 20, np.arange(10, 51) / 10])
 MOST_THRESHOLDS = 20_000

@@ -5,10 +5,10 @@ import warnings
 import numpy as np
 import pandas as pd
 
+from turnlab._base.errors import TurnlabError
 from turnlab.corpus.tables import MIN_HOLD
 from turnlab.endpointing.evidence import Evidence, gather
 from turnlab.endpointing.policy import EPSILON, Policy
-from turnlab.errors import TurnlabError
 
 #: A turn with no commit this long after its end is missed, and is charged this wait.
 HORIZON = 10.0

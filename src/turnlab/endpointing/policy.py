@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from turnlab import checks
-from turnlab.errors import TurnlabError
+from turnlab._base import checks
+from turnlab._base.errors import TurnlabError
 
 #: A pause must outlast a wait by more than this to be cut off, so that 0.1 + 0.2 does not outlast 0.3.
 EPSILON = 1e-9

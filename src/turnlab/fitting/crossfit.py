@@ -7,19 +7,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from turnlab import checks, parallel
+from turnlab._base import checks, parallel
+from turnlab._base.errors import NotEnoughData, TurnlabError
+from turnlab._base.wording import counted
 from turnlab.corpus.corpus import Corpus, label_hash
 from turnlab.corpus.utterances import TIE
 from turnlab.detectors.registry import Source, declared
 from turnlab.detectors.scoring import TRANSCRIPT_LAG
-from turnlab.errors import NotEnoughData, TurnlabError
 from turnlab.fitting import storage
 from turnlab.fitting.detector import BargeInModel, PauseModel, detector_for, reader_for
-from turnlab.fitting.folds import deal, split_columns, units
-from turnlab.fitting.memory import WHOLE, Memory
 from turnlab.fitting.model import Model
 from turnlab.fitting.recipe import BARGE_IN, Recipe, features_for
-from turnlab.wording import counted
+from turnlab.fitting.training_calls import WHOLE, Memory
+from turnlab.stats.folds import deal, split_columns, units
 
 #: Within each training set, for the penalty, early stopping and calibration.
 _INNER_FOLDS = 3

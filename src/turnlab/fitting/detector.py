@@ -8,17 +8,17 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from turnlab import files
+from turnlab._base import files
 from turnlab.corpus.tables import MIN_HOLD
 from turnlab.corpus.utterances import TIE
-from turnlab.detectors import answers
+from turnlab.detectors import cache
 from turnlab.detectors.protocol import INTERRUPTION, Heard
-from turnlab.fitting.cues import Batch, Weights
-from turnlab.fitting.memory import UNSURE, Memory
+from turnlab.fitting.features import Batch, Weights
 from turnlab.fitting.model import Model
 from turnlab.fitting.overlaps import OverlapReader
 from turnlab.fitting.pauses import PauseReader, piece
 from turnlab.fitting.recipe import BARGE_IN, Recipe
+from turnlab.fitting.training_calls import UNSURE, Memory
 
 _NOTE = (
     "a call that it was trained on is scored by a fold model that never saw it; a guarantee drawn from such "
@@ -63,7 +63,7 @@ class PauseModel(_Fitted):
 
     def load(self) -> None:
         for detector in self.recipe.inputs:
-            answers.load(detector)
+            cache.load(detector)
 
     def query(self, heard: Heard) -> float | None:
         """The chance that the turn is over, given that the silence has lasted until now."""

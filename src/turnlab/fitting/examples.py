@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from turnlab.fitting.cues import Batch
+from turnlab.fitting.features import Batch
 
 
 @dataclass(frozen=True, eq=False)

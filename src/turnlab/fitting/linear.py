@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from turnlab.fitting.cues import Batch, Weights, knots_of, ranks
 from turnlab.fitting.examples import Examples
+from turnlab.fitting.features import Batch, Weights, knots_of, ranks
 
 _STRENGTHS = (0.03, 0.1, 0.3, 1.0, 3.0)
 _BENDS = np.array([-0.6, -0.2, 0.2, 0.6])

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import special
 from sklearn.linear_model import LogisticRegression
 
-from turnlab.fitting.cues import Batch, Weights
 from turnlab.fitting.examples import Examples
+from turnlab.fitting.features import Batch, Weights
 
 _LEARNERS = {"linear": "linear", "recurrent": "recurrent", "barge-in": "linear"}
 KINDS = tuple(_LEARNERS)

@@ -9,18 +9,18 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import pandas as pd
 
-from turnlab import parallel
+from turnlab._base import parallel
+from turnlab._base.errors import NotEnoughData
 from turnlab.corpus.corpus import Corpus
 from turnlab.corpus.tables import MIN_HOLD
 from turnlab.corpus.utterances import TIE, Utterance, sounds_like_backchannel
-from turnlab.detectors.hearing import Listener, Moment
+from turnlab.detectors.inputs import Listener, Moment
 from turnlab.detectors.protocol import INTERRUPTION, Facts, Heard
-from turnlab.errors import NotEnoughData
-from turnlab.fitting import memory, prosody
-from turnlab.fitting.cues import Batch, Cues
+from turnlab.fitting import prosody, training_calls
 from turnlab.fitting.examples import Examples
+from turnlab.fitting.features import Batch, Cues
 from turnlab.fitting.recipe import Recipe
-from turnlab.fitting.wordcues import Side
+from turnlab.fitting.word_features import Side
 
 #: Seconds between scores.
 _EVERY = 0.1
@@ -62,7 +62,7 @@ class OverlapReader:
         own = heard.words[heard.words["speaker"] == "caller"][: None if self.recipe.reads_words else 0]
         said = Side(*(own[column].to_numpy() for column in ("start", "end", "text")))
         sounds = _Sounds(heard) if "prosody" in features else None
-        openings, arrivals = memory.opening_marks(heard.words), heard.words["end"].to_numpy() + lag
+        openings, arrivals = training_calls.opening_marks(heard.words), heard.words["end"].to_numpy() + lag
         for step in range(1, int((heard.time - heard.start) / _EVERY + TIE) + 1):
             now = round(heard.start + step * _EVERY, 6)
             if not wanted(now):
@@ -91,7 +91,7 @@ class OverlapReader:
             def within(now: float) -> np.ndarray:
                 return np.flatnonzero((start + TIE < now) & (now <= until + TIE))
 
-            places, found, marks = [], [], set(memory.opening_marks(listener.words))
+            places, found, marks = [], [], set(training_calls.opening_marks(listener.words))
             heard = listener.hear(Moment(call["duration"]))
             for now, cues, known in self.frames(heard, lambda now: len(within(now)) > 0):
                 marks.update(known)
@@ -158,4 +158,4 @@ class _Sounds:
     def marks(self, frames: int) -> list[int]:
         """The call's first sound, once it has been heard."""
         levels = self.contour.level[max(self.first - 2, 0) : self.first + 1].round(2).tolist()
-        return [memory.mark(self.first, levels)] if frames > self.first else []
+        return [training_calls.mark(self.first, levels)] if frames > self.first else []

@@ -12,17 +12,17 @@ import numpy as np
 import pandas as pd
 import soxr
 
-from turnlab import parallel
+from turnlab._base import parallel
+from turnlab._base.errors import NotEnoughData
 from turnlab.corpus.corpus import Corpus
 from turnlab.corpus.utterances import TIE
-from turnlab.detectors.answers import ask
-from turnlab.detectors.hearing import Listener
+from turnlab.detectors.cache import ask
+from turnlab.detectors.inputs import Listener
 from turnlab.detectors.protocol import END_OF_TURN, Detector, Facts, Heard, QueriedDetector
 from turnlab.detectors.scoring import SCORE_POINT, Questions, questions, score
-from turnlab.errors import NotEnoughData
-from turnlab.fitting import memory, prosody, wordcues
-from turnlab.fitting.cues import Batch, Cues
+from turnlab.fitting import prosody, training_calls, word_features
 from turnlab.fitting.examples import Examples
+from turnlab.fitting.features import Batch, Cues
 from turnlab.fitting.recipe import Recipe
 
 _TIMES = np.append(np.arange(2, 17) / 10, [1.8, 2.0, 2.5, 3.0])
@@ -36,7 +36,7 @@ class PauseReader:
         self.first = max(SCORE_POINT, recipe.transcript_lag)
         self.times = np.append(self.first, _TIMES[self.first + TIE < _TIMES])
         self.names = [
-            *wordcues.TIMING * ("timing" in recipe.features),
+            *word_features.TIMING * ("timing" in recipe.features),
             *prosody.PROSODY * ("prosody" in recipe.features),
             *(f"input {detector.facts.name}" for detector in recipe.inputs),
         ]
@@ -59,13 +59,13 @@ class PauseReader:
         """The cues of its own, without those of the inputs."""
         cues, features = Cues(), self.recipe.features
         if self.recipe.reads_words:
-            caller, agent = wordcues.sides(heard.words, heard.pause_start)
+            caller, agent = word_features.sides(heard.words, heard.pause_start)
             if "timing" in features:
-                wordcues.add_timing(cues, caller, agent, heard.pause_start)
+                word_features.add_timing(cues, caller, agent, heard.pause_start)
             if "words" in features:
-                wordcues.add_words(cues, caller, agent)
+                word_features.add_words(cues, caller, agent)
             if self.recipe.kind == "recurrent":
-                wordcues.add_recent(
+                word_features.add_recent(
                     cues, caller, agent, text="words" in features, timing="timing" in features
                 )
         if "prosody" in features:
@@ -74,8 +74,8 @@ class PauseReader:
         return cues
 
     def marks(self, heard: Heard) -> list[int]:
-        times = memory.mark(round(float(heard.turn_start), 3), round(float(heard.pause_start), 3))
-        return [*memory.opening_marks(heard.words)[-1:], times]
+        times = training_calls.mark(round(float(heard.turn_start), 3), round(float(heard.pause_start), 3))
+        return [*training_calls.opening_marks(heard.words)[-1:], times]
 
     def input_scores(self, heard: Heard) -> dict[str, float]:
         """Each input's latest score at the first score point, asked as ``turnlab.score`` would ask it."""
@@ -130,7 +130,7 @@ class PauseReader:
 def _read_call(reader: PauseReader, asked: Questions) -> tuple[Batch, set[int]]:
     listener = Listener(asked.call, asked.words, reader.facts, reader.recipe.transcript_lag)
     listener.expect(asked.moments)
-    found, marks = [], set(memory.opening_marks(listener.words))
+    found, marks = [], set(training_calls.opening_marks(listener.words))
     for heard in map(listener.hear, asked.moments):
         found.append(reader.query(heard))
         marks.update(reader.marks(heard))

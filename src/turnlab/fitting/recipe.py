@@ -4,10 +4,10 @@ import dataclasses
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from turnlab import checks
+from turnlab._base import checks
+from turnlab._base.errors import TurnlabError
 from turnlab.corpus.corpus import Corpus
 from turnlab.detectors.protocol import END_OF_TURN, Detector
-from turnlab.errors import TurnlabError
 from turnlab.fitting.model import KINDS
 
 FEATURES = ("timing", "words", "prosody")

@@ -6,15 +6,15 @@ from typing import Any
 
 import safetensors.numpy
 
-from turnlab import files
+from turnlab._base import files
+from turnlab._base.errors import TurnlabError
 from turnlab.detectors.protocol import Detector
 from turnlab.detectors.registry import BUILT_IN, Source, resolve
-from turnlab.errors import TurnlabError
-from turnlab.fitting.cues import Weights
 from turnlab.fitting.detector import BargeInModel, PauseModel, detector_for
-from turnlab.fitting.memory import Memory
+from turnlab.fitting.features import Weights
 from turnlab.fitting.model import Model
 from turnlab.fitting.recipe import Recipe
+from turnlab.fitting.training_calls import Memory
 
 MANIFEST, WEIGHTS = "detector.json", "weights.safetensors"
 #: The weights mean something only with the cues they were trained on, so a change in those is a new version.

@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 
-from turnlab import checks
+from turnlab._base import checks
 from turnlab.formats.header import Columns
 from turnlab.formats.source import PathLike, Source
 from turnlab.formats.table import open_table

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from turnlab import checks
+from turnlab._base import checks
 from turnlab.formats import lines, subtitles, tiers, transcripts
 from turnlab.formats.detect import detect
 from turnlab.formats.label_studio import label_studio

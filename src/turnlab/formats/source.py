@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from turnlab.errors import TurnlabError
+from turnlab._base.errors import TurnlabError
 
 MAX_BYTES = 500_000_000
 MAX_ROWS = 10_000_000

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from turnlab import checks
+from turnlab._base import checks
 from turnlab.formats import cells
 from turnlab.formats.header import Columns, plain_name
 from turnlab.formats.source import PathLike, Source, as_text

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from turnlab import checks
+from turnlab._base import checks
 from turnlab.formats.source import Source
 
 PER_SECOND = {"s": 1, "ms": 1000}

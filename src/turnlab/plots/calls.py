@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullFormatter
 
-from turnlab.audio.reading import Track, track_of
+from turnlab.audio.reader import Track, track_of
 from turnlab.corpus.corpus import Corpus
 from turnlab.plots import style
 

@@ -3,8 +3,8 @@
 import pandas as pd
 from matplotlib.axes import Axes
 
+from turnlab._base.wording import counted, title_of
 from turnlab.plots import style
-from turnlab.wording import counted, title_of
 
 MOST_ROWS = 40
 

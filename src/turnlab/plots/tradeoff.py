@@ -7,9 +7,9 @@ import pandas as pd
 import seaborn
 from matplotlib.axes import Axes
 
-from turnlab.errors import TurnlabError
+from turnlab._base.errors import TurnlabError
+from turnlab._base.wording import title_of
 from turnlab.plots import style
-from turnlab.wording import title_of
 
 #: People answer each other within about this long (Stivers et al., 2009).
 HUMAN_GAP = 0.3

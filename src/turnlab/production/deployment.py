@@ -6,18 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from turnlab import checks
-from turnlab.analysis.arranging import points
+from turnlab._base import checks
+from turnlab._base.errors import TurnlabError
+from turnlab._base.wording import counted
+from turnlab.analysis.tables import points
 from turnlab.corpus.corpus import Corpus
 from turnlab.endpointing.outcomes import HORIZON, judge
 from turnlab.endpointing.policy import EPSILON
-from turnlab.errors import TurnlabError
-from turnlab.production import clocks
+from turnlab.production import alignment as clocks
 from turnlab.production.logs import TIMES, Logs
-from turnlab.production.placing import Call
-from turnlab.production.plausible import STAGES
+from turnlab.production.pause_matching import Call
+from turnlab.production.validation import STAGES
 from turnlab.stats.summary import summarize
-from turnlab.wording import counted
 
 #: The columns of the outcomes that time an end, and what tables call them.
 DELAYS = {

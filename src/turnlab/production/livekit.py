@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from math import isnan
 
 from turnlab.formats.named_tables import recording_name
-from turnlab.production import plausible
+from turnlab.production import validation
 from turnlab.production.records import NAN, Record, Session, items, mapping
 
 
@@ -24,11 +24,11 @@ def read(session: Session) -> None:
         # The line is also written, with no probability, when the model did not answer.
         if data.get("message") == "eot prediction" and data.get("probability") is not None:
             time = session.moment(record, "timestamp", required=True)
-            plausible.add_prediction(session, record, time, "probability")
+            validation.add_prediction(session, record, time, "probability")
         elif "lk.eou.probability" in mapping(data.get("attributes")):
             time = session.moment(record, "end_time", required=True)
             span = record.inner(record.row, data["attributes"])
-            plausible.add_prediction(session, span, time, "lk.eou.probability")
+            validation.add_prediction(session, span, time, "lk.eou.probability")
 
 
 def _report(session: Session, report: Record) -> None:
@@ -40,14 +40,14 @@ def _report(session: Session, report: Record) -> None:
         if event.data.get("type") == "user_state_changed":
             for edge, state in (("start", "new_state"), ("end", "old_state")):
                 if event.data.get(state) == "speaking":
-                    plausible.add_edge(session, edge, session.moment(event, "created_at"))
+                    validation.add_edge(session, edge, session.moment(event, "created_at"))
     heard_edges, unanswered = "edges" in session.rows, None
     for message in messages_of(report):
         metrics = message.inner(message.row, message.data.get("metrics"))
         if message.data.get("role") == "user":
             unanswered = _user_message(session, message, metrics)
             for edge in () if heard_edges else ("start", "end"):
-                plausible.add_edge(session, edge, unanswered[f"speech_{edge}"])
+                validation.add_edge(session, edge, unanswered[f"speech_{edge}"])
         elif message.data.get("role") == "assistant" and unanswered is not None:
             _reply(session, metrics, unanswered)
             unanswered = None
@@ -70,14 +70,14 @@ def _user_message(session: Session, message: Record, metrics: Record) -> dict[st
     start = session.moment(metrics, "started_speaking_at")
     stop = session.moment(metrics, "stopped_speaking_at", required=True)
     wait = NAN
-    if not isnan(stop) and plausible.in_order(session, metrics, start, stop):
+    if not isnan(stop) and validation.in_order(session, metrics, start, stop):
         logged = session.number(metrics, "end_of_turn_delay", required=True)
-        wait = plausible.delay(session, metrics, "end_of_turn_delay", logged)
+        wait = validation.delay(session, metrics, "end_of_turn_delay", logged)
     if isnan(wait):  # Every delay of the message is measured from the same doubtful moment.
-        return plausible.add_commit(session, stop if isnan(logged_at) else logged_at, NAN)
-    commit = plausible.add_commit(session, stop + wait, stop + wait, start, stop)
+        return validation.add_commit(session, stop if isnan(logged_at) else logged_at, NAN)
+    commit = validation.add_commit(session, stop + wait, stop + wait, start, stop)
     # A transcript that was final before the end of speech is logged as 0.0.
-    commit["transcription_delay"] = plausible.logged_delay(
+    commit["transcription_delay"] = validation.logged_delay(
         session, metrics, "transcription_delay", zero_is_real=True
     )
     return commit
@@ -86,10 +86,10 @@ def _user_message(session: Session, message: Record, metrics: Record) -> dict[st
 def _reply(session: Session, metrics: Record, commit: dict[str, float]) -> None:
     start = session.moment(metrics, "started_speaking_at")
     if isnan(start):
-        start = commit["speech_end"] + plausible.logged_delay(session, metrics, "e2e_latency")
-    plausible.add_reply(session, metrics, commit, start)
-    commit["generation_delay"] = plausible.logged_delay(session, metrics, "llm_node_ttft")
-    commit["synthesis_delay"] = plausible.logged_delay(session, metrics, "tts_node_ttfb")
+        start = commit["speech_end"] + validation.logged_delay(session, metrics, "e2e_latency")
+    validation.add_reply(session, metrics, commit, start)
+    commit["generation_delay"] = validation.logged_delay(session, metrics, "llm_node_ttft")
+    commit["synthesis_delay"] = validation.logged_delay(session, metrics, "tts_node_ttfb")
 
 
 def _metrics(session: Session) -> None:
@@ -102,11 +102,11 @@ def _metrics(session: Session) -> None:
         session.runtime = "livekit"
         callback = session.number(event, "on_user_turn_completed_delay")
         time = session.moment(event, "timestamp", required=True) - (callback if callback > 0 else 0)
-        wait = plausible.logged_delay(session, event, "end_of_utterance_delay")
-        commit = plausible.add_commit(session, time, time, speech_end=time - wait)
-        plausible.add_edge(session, "end", time - wait)
+        wait = validation.logged_delay(session, event, "end_of_utterance_delay")
+        commit = validation.add_commit(session, time, time, speech_end=time - wait)
+        validation.add_edge(session, "end", time - wait)
         if not isnan(wait):
-            commit["transcription_delay"] = plausible.logged_delay(
+            commit["transcription_delay"] = validation.logged_delay(
                 session, event, "transcription_delay", zero_is_real=True
             )
         by_speech[str(event.data.get("speech_id") or id(event))] = commit
@@ -114,4 +114,4 @@ def _metrics(session: Session) -> None:
         for event in events:
             answered = by_speech.get(str(event.data.get("speech_id")))
             if event.data.get("type") == f"{kind}_metrics" and answered and stage not in answered:
-                answered[stage] = plausible.logged_delay(session, event, key)
+                answered[stage] = validation.logged_delay(session, event, key)

@@ -7,12 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from turnlab.errors import TurnlabError
+from turnlab._base.errors import TurnlabError
+from turnlab._base.wording import counted
 from turnlab.formats import read_table
 from turnlab.formats.source import PathLike, as_text
-from turnlab.production import livekit, openai, pipecat, plausible
+from turnlab.production import livekit, openai, pipecat, validation
 from turnlab.production.records import Record, Session, read_records
-from turnlab.wording import counted
 
 _LOG_SUFFIXES = (".json", ".jsonl", ".ndjson", ".log")
 _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
@@ -141,7 +141,7 @@ def _tabulate(sessions: list[Session], leftovers: Session, source: object, synth
         key = ["call_id", TIMES[name][0], *frame.columns.intersection(["edge"])]
         return frame.drop_duplicates(key).sort_values(key, ignore_index=True)
 
-    commits = table("commits", *plausible.STAGES)
+    commits = table("commits", *validation.STAGES)
     for column, moment in {"endpointing_delay": "commit", "response_delay": "reply_start"}.items():
         commits[column] = (commits[moment] - commits["speech_end"]).round(6)
     calls = [(s.name, s.runtime, s.recording_start, tuple(dict.fromkeys(s.aliases))) for s in used]

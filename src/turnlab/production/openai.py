@@ -3,8 +3,8 @@
 from math import isnan
 from typing import Any
 
-from turnlab import checks
-from turnlab.production import plausible
+from turnlab._base import checks
+from turnlab.production import validation
 from turnlab.production.records import NAN, Record, Session, mapping
 
 _DEFAULTS = {"prefix_padding_ms": 300, "silence_duration_ms": 500}
@@ -23,7 +23,7 @@ def read(session: Session) -> None:
         elif kind == "input_audio_buffer.speech_started":
             padded = _seconds(session, record, "audio_start_ms")
             starts[item] = padded + _setting(session, detection, "prefix_padding_ms")
-            plausible.add_edge(session, "start", starts[item])
+            validation.add_edge(session, "start", starts[item])
         elif kind == "input_audio_buffer.speech_stopped":
             _stopped(session, record, detection, starts.pop(item, NAN))
         else:
@@ -47,11 +47,11 @@ def _stopped(session: Session, record: Record, detection: dict[str, Any], start:
     """``audio_end_ms`` includes the silence that was waited for, so it is the commit."""
     session.notes.append("OpenAI's times count audio, so they leave out the network and the server's delay.")
     commit, end = _seconds(session, record, "audio_end_ms"), NAN
-    if not plausible.in_order(session, record, start, commit):
+    if not validation.in_order(session, record, start, commit):
         commit = NAN
     if detection.get("type") == "semantic_vad":
         session.notes.append("Under semantic_vad, audio_end_ms is taken as the commit. That is unconfirmed.")
     else:
         end = commit - _setting(session, detection, "silence_duration_ms")
-    plausible.add_edge(session, "end", end)
-    plausible.add_commit(session, start if isnan(commit) else commit, commit, start, end)
+    validation.add_edge(session, "end", end)
+    validation.add_commit(session, start if isnan(commit) else commit, commit, start, end)

@@ -3,11 +3,11 @@
 import re
 from math import isnan
 
-from turnlab.production import plausible
+from turnlab.production import validation
 from turnlab.production.records import NAN, Record, Session, items
 
 _KINDS = ("user_speech_started", "user_speech_stopped", "user_turn_stopped", "bot_speech_started")
-_SERVICES = dict(zip(("STT", "LLM", "TTS"), plausible.STAGES, strict=True))
+_SERVICES = dict(zip(("STT", "LLM", "TTS"), validation.STAGES, strict=True))
 #: The two observers stamp one end of speech within this many seconds of each other.
 _SAME_MOMENT = 0.1
 
@@ -22,13 +22,13 @@ def read(session: Session) -> None:
     commits = _speech_events(session, sorted(timed.items(), key=lambda event: event[0][0]))
     for time, record in events:
         if isnan(time) and record.data["kind"] == "user_turn_stopped":
-            plausible.add_commit(session, NAN, NAN)
+            validation.add_commit(session, NAN, NAN)
     for record in session.records:
         if "user_turn_start_time" in record.data:
             _breakdown(session, record, commits if events else None)
         elif "is_complete" in record.data and "probability" in record.data:
             time = session.moment(record, "timestamp", required=True)
-            plausible.add_prediction(session, record, time, "probability")
+            validation.add_prediction(session, record, time, "probability")
 
 
 def _speech_events(
@@ -40,17 +40,17 @@ def _speech_events(
     for (time, kind), record in events:
         session.runtime = "pipecat"
         if kind == "user_speech_started":
-            plausible.add_edge(session, "start", time)
+            validation.add_edge(session, "start", time)
             start, stop = time if isnan(start) else start, NAN
         elif kind == "user_speech_stopped":
-            if plausible.in_order(session, record, session.moment(record, "started_at"), time):
-                plausible.add_edge(session, "end", stop := time)
+            if validation.in_order(session, record, session.moment(record, "started_at"), time):
+                validation.add_edge(session, "end", stop := time)
         elif kind == "user_turn_stopped":
-            wait = plausible.delay(session, record, "the time from speech to commit", time - stop)
-            commits.append(unanswered := plausible.add_commit(session, time, time, start, time - wait))
+            wait = validation.delay(session, record, "the time from speech to commit", time - stop)
+            commits.append(unanswered := validation.add_commit(session, time, time, start, time - wait))
             start = stop = NAN
         elif unanswered is not None:
-            plausible.add_reply(session, record, unanswered, time)
+            validation.add_reply(session, record, unanswered, time)
             unanswered = None
     return commits
 
@@ -66,11 +66,11 @@ def _breakdown(session: Session, record: Record, commits: list[dict[str, float]]
             "Latency breakdowns exist only for turns that were answered aloud, so cutoffs are undercounted. "
             "Log the SpeakingObserver's events too."
         )
-        wait = plausible.logged_delay(session, record, "user_turn_secs")
-        commit = plausible.add_commit(session, stop, stop + wait, speech_end=stop)
-        plausible.add_edge(session, "end", stop)
-        plausible.add_reply(
-            session, record, commit, stop + plausible.logged_delay(session, record, "total_secs")
+        wait = validation.logged_delay(session, record, "user_turn_secs")
+        commit = validation.add_commit(session, stop, stop + wait, speech_end=stop)
+        validation.add_edge(session, "end", stop)
+        validation.add_reply(
+            session, record, commit, stop + validation.logged_delay(session, record, "total_secs")
         )
     else:
         commit = next((c for c in commits if abs(c["speech_end"] - stop) <= _SAME_MOMENT), {})
@@ -78,4 +78,4 @@ def _breakdown(session: Session, record: Record, commits: list[dict[str, float]]
         first_byte = record.inner(record.row, entry)
         service = re.search("(STT|LLM|TTS)Service", str(first_byte.data.get("processor")))
         if service and _SERVICES[service[1]] not in commit:
-            commit[_SERVICES[service[1]]] = plausible.logged_delay(session, first_byte, "duration_secs")
+            commit[_SERVICES[service[1]]] = validation.logged_delay(session, first_byte, "duration_secs")

@@ -8,9 +8,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from turnlab import checks
+from turnlab._base import checks
+from turnlab._base.wording import counted
 from turnlab.formats.source import Source
-from turnlab.wording import counted
 
 NAN = float("nan")
 #: Some loggers write numbers in quotes.

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from turnlab.wording import amount, counted, title_of
+from turnlab._base.wording import amount, counted, title_of
 
 _SUMMARY = ["metric", "estimate", "low", "high", "n", "groups", "count", "per", "resampled"]
 _COMPARISON = [

@@ -11,7 +11,7 @@ import pandas as pd
 import soundfile
 
 from turnlab import plots
-from turnlab.audio.reading import track_of
+from turnlab.audio.reader import track_of
 from turnlab.corpus.corpus import Corpus
 from turnlab.corpus.tables import SPEAKERS
 from turnlab.report import output

@@ -11,9 +11,9 @@ from typing import Any
 import pandas as pd
 from IPython.display import display
 
-from turnlab import files
+from turnlab._base import files
+from turnlab._base.errors import TurnlabError
 from turnlab.endpointing.outcomes import TEXT_COLUMNS
-from turnlab.errors import TurnlabError
 from turnlab.report.formatting import readable
 
 #: ``turnlab run`` tells the kernel where to store things through this environment variable.

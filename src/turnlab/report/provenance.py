@@ -5,12 +5,12 @@ from dataclasses import asdict
 
 import pandas as pd
 
+from turnlab._base.wording import counted
 from turnlab.analysis.contrast import Contrast
 from turnlab.corpus.corpus import Corpus, audio_hash, label_hash
 from turnlab.corpus.tables import PAUSE_LABELS
 from turnlab.endpointing.policy import Policy
 from turnlab.report import output
-from turnlab.wording import counted
 
 _SOURCES = {
     "human": "people",

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 
 import pandas as pd
 
-from turnlab.errors import NotEnoughData
+from turnlab._base.errors import NotEnoughData
+from turnlab._base.wording import amount, counted, title_of
 from turnlab.report import output
 from turnlab.stats.paired import UNCLEAR
-from turnlab.wording import amount, counted, title_of
 
 
 def headline(table: pd.DataFrame) -> str:

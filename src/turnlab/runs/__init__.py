@@ -1,5 +1,5 @@
 """Running notebooks into run folders, and reading those back."""
 
-from turnlab.run_folder import Run, open_run
+from turnlab.formats.run_folder import Run, open_run
 
 __all__ = ["Run", "open_run"]

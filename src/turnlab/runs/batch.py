@@ -19,9 +19,10 @@ import nbclient.exceptions
 import pandas as pd
 import yaml
 
-from turnlab import checks, files, parallel, run_folder
-from turnlab.errors import TurnlabError
-from turnlab.run_folder import MANIFEST, open_run
+from turnlab._base import checks, files, parallel
+from turnlab._base.errors import TurnlabError
+from turnlab.formats import run_folder
+from turnlab.formats.run_folder import MANIFEST, open_run
 from turnlab.runs import execution, pages, parameters
 
 MOST_RUNS = 1000

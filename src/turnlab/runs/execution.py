@@ -16,10 +16,11 @@ from typing import Any
 import filelock
 import papermill
 
-from turnlab import files, run_folder
-from turnlab.errors import TurnlabError
+from turnlab._base import files
+from turnlab._base.errors import TurnlabError
+from turnlab.formats import run_folder
+from turnlab.formats.run_folder import MANIFEST, NOTEBOOK, REPORT, Run, open_run
 from turnlab.report.output import FACTS_FILE, FOLDER_VARIABLE
-from turnlab.run_folder import MANIFEST, NOTEBOOK, REPORT, Run, open_run
 from turnlab.runs import pages, parameters
 
 _PACKAGES = {

@@ -7,14 +7,14 @@ from typing import Any
 
 import pandas as pd
 
-from turnlab import checks
+from turnlab._base import checks
+from turnlab._base.errors import TurnlabError
+from turnlab._base.wording import amount, counted
 from turnlab.analysis.contrast import contrast
-from turnlab.errors import TurnlabError
-from turnlab.run_folder import Run, open_run
+from turnlab.formats.run_folder import Run, open_run
 from turnlab.runs import parameters
 from turnlab.stats.paired import compare
 from turnlab.stats.summary import keys_of, summarize
-from turnlab.wording import amount, counted
 
 _KEYS = ("limits", "baseline", "no_regression", "confidence", "max_violations")
 

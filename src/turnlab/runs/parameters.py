@@ -9,8 +9,8 @@ from typing import Any
 import nbformat
 import yaml
 
-from turnlab import checks, files
-from turnlab.errors import TurnlabError
+from turnlab._base import checks, files
+from turnlab._base.errors import TurnlabError
 
 #: Of parameter, batch and rules files. It is in a comment, so that papermill reads them unchanged.
 FORMAT_VERSION = 1

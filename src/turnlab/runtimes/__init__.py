@@ -1,15 +1,15 @@
 """Whole calls replayed under a runtime's own rules, barge-in included. See docs/runtimes.md."""
 
 from turnlab.runtimes.advice import Advice
-from turnlab.runtimes.exporting import export
-from turnlab.runtimes.livekit import LiveKit
-from turnlab.runtimes.naming import setting_of
-from turnlab.runtimes.neutral import Neutral, OpenAI
-from turnlab.runtimes.overlap_labels import label_overlaps
-from turnlab.runtimes.pipecat import Pipecat
-from turnlab.runtimes.replaying import Replay, Replayer, replay
-from turnlab.runtimes.signals import Signals
-from turnlab.runtimes.stt import STT
+from turnlab.runtimes.engine.signals import Signals
+from turnlab.runtimes.export.render import export
+from turnlab.runtimes.replay.overlap_labels import label_overlaps
+from turnlab.runtimes.replay.replayer import Replay, Replayer, replay
+from turnlab.runtimes.replay.stt import STT
+from turnlab.runtimes.settings.livekit import LiveKit
+from turnlab.runtimes.settings.neutral import Neutral, OpenAI
+from turnlab.runtimes.settings.pipecat import Pipecat
+from turnlab.runtimes.settings.registry import setting_of
 
 __all__ = [
     "STT",

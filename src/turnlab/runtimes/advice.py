@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from turnlab.runtimes.setting import Setting
+from turnlab.runtimes.settings.base import Setting
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from turnlab import checks
-from turnlab.errors import NotEnoughData, TurnlabError
+from turnlab._base import checks
+from turnlab._base.errors import NotEnoughData, TurnlabError
 
 FEWEST_TO_ORDER = 8
 FEWEST_TO_TEST = 30

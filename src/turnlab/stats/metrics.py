@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from turnlab import checks
+from turnlab._base import checks
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from turnlab import checks
-from turnlab.errors import TurnlabError
+from turnlab._base import checks
+from turnlab._base.errors import TurnlabError
 from turnlab.stats import bootstrap
 from turnlab.stats.metrics import check_outcomes, metrics_of
 from turnlab.stats.summary import By, check_options, keys_of, slices

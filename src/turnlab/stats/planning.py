@@ -6,8 +6,8 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from turnlab import checks
-from turnlab.errors import NotEnoughData, TurnlabError
+from turnlab._base import checks
+from turnlab._base.errors import NotEnoughData, TurnlabError
 from turnlab.stats.summary import summarize
 
 _FEWEST_GROUPS = 10

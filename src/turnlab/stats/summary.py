@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from turnlab import checks
-from turnlab.errors import TurnlabError
+from turnlab._base import checks
+from turnlab._base.errors import TurnlabError
 from turnlab.stats import bootstrap
 from turnlab.stats.metrics import Metric, check_outcomes, metrics_of
 

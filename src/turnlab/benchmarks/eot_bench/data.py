@@ -12,15 +12,15 @@ import pyarrow
 import pyarrow.parquet
 import soundfile
 
-from turnlab import checks, files
-from turnlab.benchmarks import stand_ins
+from turnlab._base import checks, files
+from turnlab._base.errors import TurnlabError
+from turnlab.benchmarks import demo_audio
 from turnlab.benchmarks.clips import audio_columns
 from turnlab.benchmarks.eot_bench import spans
 from turnlab.benchmarks.releases import Release, cached_folder, first_rows
 from turnlab.benchmarks.shards import find_shards, read_shard, stream_shard
 from turnlab.corpus import tables
 from turnlab.corpus.corpus import Corpus
-from turnlab.errors import TurnlabError
 from turnlab.formats.source import PathLike
 
 RELEASE = Release(
@@ -151,7 +151,7 @@ def silences_of(corpus: Corpus) -> pd.DataFrame:
 
 def write_stand_in(corpus: Corpus, folder: Path) -> str:
     rows = []
-    for number, (turn, pauses) in enumerate(stand_ins.caller_turns(corpus, _STAND_IN_CALLS)):
+    for number, (turn, pauses) in enumerate(demo_audio.caller_turns(corpus, _STAND_IN_CALLS)):
         start = math.floor(max(turn.start - 0.1, 0) * 1000) / 1000
         silences = [(pause.start - start, pause.duration) for pause in pauses[:-1]]
         silences.append((pauses[-1].start - start, _STAND_IN_SILENCE))
@@ -159,12 +159,12 @@ def write_stand_in(corpus: Corpus, folder: Path) -> str:
         own = said[(said["speaker"] == "caller") & said["start"].between(turn.start, turn.end)]
         prompt = " ".join(said[(said["speaker"] == "agent") & (said["end"] <= turn.start)]["text"].tail(12))
         # As in the benchmark, the reply never comes: the end is followed by the caller's own line noise.
-        audio = stand_ins.unanswered(corpus, turn.call_id, start, pauses[-1], _STAND_IN_SILENCE)
+        audio = demo_audio.unanswered(corpus, turn.call_id, start, pauses[-1], _STAND_IN_SILENCE)
         rows.append(
             {
                 "id": f"en__{turn.call_id}__user_turn_{number:03d}",
                 "language": "en",
-                "audio": {"bytes": stand_ins.encoded(audio), "path": None},
+                "audio": {"bytes": demo_audio.encoded(audio), "path": None},
                 "silence_spans": [{"start": round(a, 3), "end": round(a + b, 3)} for a, b in silences],
                 "words": [
                     {"word": word.text, "start": word.start - start, "end": word.end - start}

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from turnlab import checks
+from turnlab._base import checks
+from turnlab._base.errors import TurnlabError
 from turnlab.benchmarks.eot_bench.spans import MAX_HOLD, MIN_HOLD, counted
 from turnlab.endpointing.policy import EPSILON
-from turnlab.errors import TurnlabError
 
 
 class Point(NamedTuple):

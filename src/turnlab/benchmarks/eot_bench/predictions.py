@@ -6,9 +6,9 @@ from typing import TypeAlias
 
 import pandas as pd
 
-from turnlab import checks, files
+from turnlab._base import checks, files
+from turnlab._base.errors import TurnlabError
 from turnlab.benchmarks.eot_bench.spans import KEY, SPAN_COLUMNS
-from turnlab.errors import TurnlabError
 from turnlab.formats import read_table
 from turnlab.formats.source import PathLike, Source
 

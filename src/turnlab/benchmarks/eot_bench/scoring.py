@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from turnlab import checks
+from turnlab._base import checks
+from turnlab._base.errors import TurnlabError
 from turnlab.benchmarks.eot_bench import spans
 from turnlab.benchmarks.eot_bench.predictions import Predictions, open_submission
 from turnlab.benchmarks.leniency import Allow, allowed
@@ -13,7 +14,6 @@ from turnlab.endpointing import separable
 from turnlab.endpointing.evidence import Evidence
 from turnlab.endpointing.grid import Grid, Values, checked_waits, make_grid
 from turnlab.endpointing.policy import EPSILON
-from turnlab.errors import TurnlabError
 
 THRESHOLDS = np.arange(101) / 100
 DELAYS = np.arange(2, 11) / 10

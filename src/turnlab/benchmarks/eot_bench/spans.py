@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from turnlab import checks
+from turnlab._base import checks
+from turnlab._base.errors import TurnlabError
 from turnlab.benchmarks.leniency import offer
 from turnlab.endpointing.evidence import Evidence, gather
 from turnlab.endpointing.policy import EPSILON
-from turnlab.errors import TurnlabError
 
 #: The tolerance for building spans and grids. Scoring uses ``EPSILON``.
 SLACK = 1e-6

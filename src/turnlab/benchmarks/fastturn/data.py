@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from turnlab import checks, files
-from turnlab.benchmarks import lines, stand_ins
+from turnlab._base import checks, files
+from turnlab._base.errors import TurnlabError
+from turnlab.benchmarks import demo_audio, lines
 from turnlab.benchmarks.clips import audio_columns
 from turnlab.benchmarks.fastturn import formats
 from turnlab.benchmarks.releases import Release, cached_folder, first_rows
 from turnlab.corpus.corpus import Corpus
-from turnlab.errors import TurnlabError
 from turnlab.formats.source import PathLike
 
 RELEASE = Release(
@@ -103,7 +103,7 @@ def clips_of(corpus: Corpus) -> pd.DataFrame:
 
 def write_stand_in(corpus: Corpus, folder: Path) -> str:
     cuts = []
-    for turn, pauses in stand_ins.caller_turns(corpus, _STAND_IN_CALLS):
+    for turn, pauses in demo_audio.caller_turns(corpus, _STAND_IN_CALLS):
         cuts.append((turn.call_id, turn.start, pauses[-1].start, "complete"))
         cuts += [(turn.call_id, turn.start, hold.start, "incomplete") for hold in pauses[:-1][:1]]
     states = {"backchannel": "backchannel", "interruption": "wait"}
@@ -115,7 +115,7 @@ def write_stand_in(corpus: Corpus, folder: Path) -> str:
     for number, (call_id, start, end, state) in enumerate(sorted(cuts)):
         key = f"{call_id}_{number:03d}"
         (folder / "wavs" / f"{key}.wav").write_bytes(
-            stand_ins.encoded(stand_ins.clip(corpus, call_id, start - 0.1, end + 0.1))
+            demo_audio.encoded(demo_audio.clip(corpus, call_id, start - 0.1, end + 0.1))
         )
         words = said[(said["call_id"] == call_id) & said["end"].between(start, end + 0.01)]["text"]
         text = " ".join(words) + f"<{state}>" * (state != "wait")

@@ -4,7 +4,7 @@ import warnings
 
 import pandas as pd
 
-from turnlab import checks
+from turnlab._base import checks
 from turnlab.benchmarks import lines
 from turnlab.formats.source import PathLike, as_text
 

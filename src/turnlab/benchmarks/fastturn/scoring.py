@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from turnlab import checks
+from turnlab._base import checks
+from turnlab._base.errors import TurnlabError
 from turnlab.benchmarks.fastturn import data, formats
 from turnlab.benchmarks.fastturn.formats import STATES, SUITES
 from turnlab.benchmarks.lines import Lines
 from turnlab.benchmarks.measures import Percentile, Ratio
 from turnlab.corpus.corpus import Corpus
-from turnlab.errors import TurnlabError
 from turnlab.formats.source import PathLike
 
 ABSTAIN = "abstain"

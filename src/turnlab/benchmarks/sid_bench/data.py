@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from turnlab import checks, files
-from turnlab.benchmarks import lines, stand_ins
+from turnlab._base import checks, files
+from turnlab._base.errors import TurnlabError
+from turnlab.benchmarks import demo_audio, lines
 from turnlab.benchmarks.clips import audio_columns
 from turnlab.benchmarks.releases import Release, first_rows
 from turnlab.benchmarks.sid_bench import formats
 from turnlab.corpus.corpus import Corpus
-from turnlab.errors import TurnlabError
 from turnlab.formats.source import PathLike
 
 RELEASE = Release(
@@ -143,17 +143,17 @@ def write_stand_in(corpus: Corpus, folder: Path) -> str:
     ]
     murmurs: dict[str, np.ndarray] = {}
     for number, sound in enumerate(sounds.itertuples()):
-        samples = stand_ins.clip(corpus, sound.call_id, sound.start - _MARGIN, sound.end + _MARGIN)
+        samples = demo_audio.clip(corpus, sound.call_id, sound.start - _MARGIN, sound.end + _MARGIN)
         split, text, lead = "noise", None, None
         if sound.label == "backchannel":
             split, text, murmurs[sound.call_id] = "en", "a backchannel", samples
         elif sound.label == "interruption":
             murmur = murmurs.get(sound.call_id, np.zeros(0))
             split, text = "en", "a backchannel, " * bool(len(murmur)) + "<break> an interruption"
-            samples, lead = np.concatenate([murmur, samples]), len(murmur) / stand_ins.RATE + _MARGIN
-        name, length = f"{sound.call_id}_{number:03d}.wav", len(samples) / stand_ins.RATE
+            samples, lead = np.concatenate([murmur, samples]), len(murmur) / demo_audio.RATE + _MARGIN
+        name, length = f"{sound.call_id}_{number:03d}.wav", len(samples) / demo_audio.RATE
         (home := folder / "test_wavs" / SPLITS[split][1]).mkdir(parents=True, exist_ok=True)
-        (home / name).write_bytes(stand_ins.encoded(samples))
+        (home / name).write_bytes(demo_audio.encoded(samples))
         row = {
             "audio": name,
             "total_nonbreak": lead is None,

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from turnlab import checks
+from turnlab._base import checks
+from turnlab._base.errors import TurnlabError
 from turnlab.benchmarks import lines
 from turnlab.benchmarks.leniency import Allow, allowed, offer
-from turnlab.errors import TurnlabError
 from turnlab.formats.source import PathLike, as_text
 
 COLUMNS = ["audio", "total_nonbreak", "break_time"]

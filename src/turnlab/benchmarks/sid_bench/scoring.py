@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from turnlab import checks
+from turnlab._base import checks
 from turnlab.benchmarks.leniency import Allow, allowed, offer
 from turnlab.benchmarks.lines import Lines
 from turnlab.benchmarks.measures import Percentile, Ratio

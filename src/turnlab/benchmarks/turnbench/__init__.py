@@ -1,6 +1,7 @@
 """TurnBench (Sesame): when a speaker gives up the floor, and when one takes it, in whole conversations."""
 
 from turnlab.benchmarks.turnbench.data import load
+from turnlab.benchmarks.turnbench.evaluation import run
 from turnlab.benchmarks.turnbench.formats import (
     Probabilities,
     read_predictions,
@@ -8,8 +9,7 @@ from turnlab.benchmarks.turnbench.formats import (
     write_predictions,
     write_probabilities,
 )
-from turnlab.benchmarks.turnbench.runner import predict, probabilities, rms_baseline
-from turnlab.benchmarks.turnbench.running import run
+from turnlab.benchmarks.turnbench.inference import predict, probabilities, rms_baseline
 from turnlab.benchmarks.turnbench.scoring import gold, operating_point, score, sweep
 
 __all__ = [

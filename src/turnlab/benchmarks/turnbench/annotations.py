@@ -8,11 +8,11 @@ from typing import Any
 import pandas as pd
 import soundfile
 
-from turnlab import checks
+from turnlab._base import checks
+from turnlab._base.errors import TurnlabError
 from turnlab.benchmarks.shards import columns_of, find_shards, read_shard, stream_shard
 from turnlab.benchmarks.turnbench.cases import SPEAKERS, Conversation
 from turnlab.benchmarks.turnbench.consensus import Segment
-from turnlab.errors import TurnlabError
 from turnlab.formats.source import PathLike, Source
 
 TRACKS = {speaker: [f"speaker_{speaker}_annotation_{who}" for who in "abc"] for speaker in SPEAKERS}

@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow
 import pyarrow.parquet
 
-from turnlab import checks, files
-from turnlab.benchmarks import stand_ins
+from turnlab._base import checks, files
+from turnlab.benchmarks import demo_audio
 from turnlab.benchmarks.clips import audio_columns
 from turnlab.benchmarks.releases import Release, cached_folder, first_rows
 from turnlab.benchmarks.shards import columns_of, stream_shard
@@ -201,8 +201,8 @@ def write_stand_in(split: str, corpus: Corpus, folder: Path) -> str:
                 "metadata": {"conversation_type": "Task-Oriented/Transactional"},
             }
             for speaker, who in zip(SPEAKERS, tables.SPEAKERS, strict=True):
-                samples = stand_ins.clip(corpus, call.call_id, 0.0, call.duration, who)
-                row[AUDIO[speaker - 1]] = {"bytes": stand_ins.encoded(samples, "FLAC"), "path": None}
+                samples = demo_audio.clip(corpus, call.call_id, 0.0, call.duration, who)
+                row[AUDIO[speaker - 1]] = {"bytes": demo_audio.encoded(samples, "FLAC"), "path": None}
                 track = _scripted_track(corpus, call.call_id, who)
                 row |= dict.fromkeys(TRACKS[speaker], track if split == "dev" else [])
             rows.append(row)

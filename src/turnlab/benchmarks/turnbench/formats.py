@@ -9,10 +9,10 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from turnlab import checks, files
+from turnlab._base import checks, files
+from turnlab._base.errors import TurnlabError
 from turnlab.benchmarks.turnbench.cases import SPEAKERS, TASKS
 from turnlab.benchmarks.turnbench.matching import Channel
-from turnlab.errors import TurnlabError
 from turnlab.formats.source import PathLike, Source
 
 COLUMNS = ["conversation_id", "speaker", "task", "time"]

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from turnlab import checks
+from turnlab._base import checks
+from turnlab._base.errors import TurnlabError
 from turnlab.benchmarks.turnbench import annotations as shards
 from turnlab.benchmarks.turnbench import cases, data, formats, matching
 from turnlab.benchmarks.turnbench.formats import Predictions, Probabilities
 from turnlab.benchmarks.turnbench.matching import Matcher, Verdicts
 from turnlab.corpus.corpus import Corpus
-from turnlab.errors import TurnlabError
 from turnlab.formats.source import PathLike
 
 BUDGET = 0.1

@@ -1,0 +1,65 @@
+"""What a model of words and timing gains over silence alone, on Switchboard calls that it never saw."""
+
+import argparse
+import time
+from pathlib import Path
+
+import turnlab as tl
+from tests.support.paths import SHARED
+from turnlab import analysis, fitting
+from turnlab.corpus.utterances import Utterance, sounds_like_backchannel
+
+
+def after_acknowledgement(corpus):
+    """The rule keeps a lone "yeah" as a turn by what follows it, which makes these pauses easy."""
+    said = corpus.segments[corpus.segments["speaker"] == "caller"]
+    brief = {
+        (row.call_id, row.end)
+        for row in said.itertuples()
+        if sounds_like_backchannel(Utterance(row.speaker, row.start, row.end, row.text))
+    }
+    return corpus.pauses.set_index(["call_id", "start"]).index.isin(brief)
+
+
+def show_gain(title, pauses, scores, budget):
+    cutoffs, latency = fitting.gains(pauses, {"fitted": scores}, max_cutoff=budget).itertuples()
+    print(
+        f"{title}, {budget:.0%} budget: {latency.baseline:.3f} s to {latency.candidate:.3f} s on "
+        f"{latency.n:,} ends, {latency.difference / latency.baseline:+.1%} (paired interval "
+        f"{latency.low:+.3f} to {latency.high:+.3f} s); cutoffs {cutoffs.baseline_count:,} to "
+        f"{cutoffs.candidate_count:,} of {cutoffs.n:,} holds",
+        flush=True,
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kinds", nargs="*", default=["linear", "barge-in"], help="or recurrent")
+    parser.add_argument("--corpus", type=Path, default=SHARED / "data" / "switchboard-ms98")
+    parser.add_argument("--folds", type=int, default=5)
+    options = parser.parse_args()
+    if not options.corpus.exists():
+        print(f"Skipped: there is no {options.corpus}. Name Switchboard's word alignments with --corpus.")
+        return
+    corpus = tl.load(options.corpus)
+    pauses = corpus.pauses
+    print(corpus)
+    for kind in options.kinds:
+        began = time.process_time()
+        model = fitting.fit(corpus, kind, features=["timing", "words"], folds=options.folds)
+        print(*model.notes, f"({time.process_time() - began:.0f} s of CPU)", flush=True)
+        if kind == "barge-in":
+            print(fitting.flagged(corpus.overlaps, model.scores).to_string(index=False))
+            continue
+        bins = analysis.calibration(pauses, model.scores)
+        auc = analysis.discrimination(pauses, model.scores)["auc"].item()
+        print(f"AUC {auc:.3f}; largest calibration gap {(bins['score'] - bins['end_rate']).abs().max():.3f}")
+        show_gain("All pauses", pauses, model.scores, 0.10)
+        show_gain("All pauses", pauses, model.scores, 0.05)
+        show_gain("Asked once, at 0.2 s", pauses, model.scores[model.scores["time"] == 0.2], 0.10)
+        show_gain("Without lone acknowledgements", pauses[~after_acknowledgement(corpus)], model.scores, 0.10)
+        show_gain("Without overlapped handovers", pauses[pauses["duration"] > 0], model.scores, 0.10)
+
+
+if __name__ == "__main__":
+    main()

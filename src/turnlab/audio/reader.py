@@ -1,0 +1,119 @@
+"""One party's audio, read by the piece so that memory does not grow with a call's length."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import soundfile
+import soxr
+
+from turnlab._base import files
+from turnlab._base.errors import TurnlabError
+
+BLOCK_SECONDS = 30
+
+
+@contextmanager
+def open_audio(path: Path) -> Iterator[soundfile.SoundFile]:
+    """Open a recording. A failure, on opening or while decoding, names the file."""
+    try:
+        with soundfile.SoundFile(path) as sound:
+            yield sound
+    except soundfile.SoundFileError as error:
+        cause = getattr(error, "error_string", error) if path.exists() else "There is no such file."
+        raise TurnlabError(f"{path} cannot be read as audio. {cause}") from error
+
+
+@dataclass(frozen=True)
+class Track:
+    """One channel of a file. The file begins ``offset`` seconds into the call."""
+
+    path: Path
+    channel: int = 0
+    offset: float = 0.0
+
+    def identity(self) -> tuple[str, int, float]:
+        """Changes when the sound does, and not when the file is moved."""
+        with open_audio(self.path):
+            return files.hash_input(self.path), self.channel, self.offset
+
+    def read(self, start: float, end: float, rate: int) -> np.ndarray:
+        """Float32 samples from ``start`` to ``end`` on the call's clock, zeros outside the file.
+
+        The piece is cut before it is resampled, so nothing after ``end`` can leak into it.
+        """
+        with open_audio(self.path) as sound:
+            native = sound.samplerate
+            first, last = (round((time - self.offset) * native) for time in (start, end))
+            piece = np.zeros(max(last - first, 0), dtype=np.float32)
+            begin, stop = max(first, 0), min(last, sound.frames)
+            if begin < stop:
+                sound.seek(begin)
+                samples = self._channel(sound.read(stop - begin, dtype="float32", always_2d=True))
+                piece[begin - first : begin - first + len(samples)] = samples
+        return piece if native == rate else soxr.resample(piece, native, rate)
+
+    def blocks(self, rate: int) -> Iterator[np.ndarray]:
+        """The whole track in consecutive pieces, from the start of the call."""
+        return (block[:, 0] for block in side_by_side([self], rate))
+
+    def _channel(self, frames: np.ndarray) -> np.ndarray:
+        if not 0 <= self.channel < frames.shape[1]:
+            raise TurnlabError(
+                f"{self.path} has no channel {self.channel}: it has {frames.shape[1]}, counted from 0."
+            )
+        samples = np.ascontiguousarray(frames[:, self.channel])
+        if not np.isfinite(samples).all():
+            raise TurnlabError(f"{self.path} is damaged: it holds samples that are not finite numbers.")
+        return samples
+
+
+def side_by_side(tracks: Sequence[Track], rate: int) -> Iterator[np.ndarray]:
+    """The blocks of tracks that share a file and an offset, as columns. The file is decoded once."""
+    ((path, offset),) = {(track.path, track.offset) for track in tracks}
+    lead = round(offset * rate)
+    for done in range(0, lead, BLOCK_SECONDS * rate):
+        yield np.zeros((min(BLOCK_SECONDS * rate, lead - done), len(tracks)), dtype=np.float32)
+    with open_audio(path) as sound:
+        resampler = soxr.ResampleStream(sound.samplerate, rate, len(tracks))
+        sound.seek(min(round(max(-offset, 0) * sound.samplerate), sound.frames))
+        size = BLOCK_SECONDS * sound.samplerate
+        while True:
+            decoded = sound.read(size, dtype="float32", always_2d=True)
+            block = np.column_stack([track._channel(decoded) for track in tracks])
+            last = len(block) < size
+            yield block if sound.samplerate == rate else resampler.resample_chunk(block, last=last)
+            if last:
+                return
+
+
+def track_of(call: Mapping[Any, Any], speaker: str) -> Track | None:
+    """The audio of ``speaker`` in a row of the calls table, or None if there is none."""
+    path, channel, offset = (call.get(f"{speaker}_{what}") for what in ("audio", "channel", "offset"))
+    if path is None or pd.isna(path):
+        return None
+    return Track(Path(path), int(_or_zero(channel)), float(_or_zero(offset)))
+
+
+def _or_zero(value: Any) -> Any:
+    return 0 if pd.isna(value) else value
+
+
+def frames(blocks: Iterator[np.ndarray], size: int, *, pad: bool = False) -> Iterator[np.ndarray]:
+    """Regroup consecutive blocks into arrays shaped (frames, size).
+
+    What is left at the end is dropped, or with ``pad`` filled with zeros.
+    """
+    rest = np.zeros(0, dtype=np.float32)
+    for block in blocks:
+        samples = np.concatenate([rest, block])
+        whole = len(samples) // size * size
+        rest = samples[whole:]
+        if whole:
+            yield samples[:whole].reshape(-1, size)
+    if pad and len(rest):
+        yield np.pad(rest, (0, size - len(rest)))[None]

@@ -1,0 +1,206 @@
+"""Detectors and stored runs on eot-bench, from predictions to ``Results``."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from turnlab._base import checks, files
+from turnlab._base.errors import TurnlabError
+from turnlab.benchmarks import models, results
+from turnlab.benchmarks.eot_bench import predictions as official
+from turnlab.benchmarks.eot_bench import spans
+from turnlab.benchmarks.eot_bench.data import silences_of
+from turnlab.benchmarks.eot_bench.inference import TRANSCRIPT_LAG, predict_with
+from turnlab.benchmarks.eot_bench.leaderboard import POINTS, operating_points, vad_baseline
+from turnlab.benchmarks.eot_bench.predictions import Submission
+from turnlab.benchmarks.eot_bench.resampling import Picker
+from turnlab.benchmarks.eot_bench.scoring import Score, checked_point, official_grid, score_spans
+from turnlab.benchmarks.leniency import Allow, allowed
+from turnlab.benchmarks.models import Detectors, Model, Runner, Unsuited
+from turnlab.benchmarks.results import HELD_OUT, IN_SAMPLE, Data, Headline, Results, Rules
+from turnlab.corpus.corpus import Corpus
+from turnlab.detectors.named_scores import SILENCE
+from turnlab.detectors.protocol import END_OF_TURN
+from turnlab.endpointing.evidence import gather
+from turnlab.endpointing.grid import make_grid
+from turnlab.endpointing.outcomes import outcomes_of
+from turnlab.endpointing.policy import Policy
+from turnlab.formats.source import PathLike
+from turnlab.stats.paired import compare
+from turnlab.stats.summary import check_options, summarize
+
+_METRICS = {"cutoff_rate": ("cutoff_rate", "%"), "mean_latency": ("latency_mean", "ms")}
+_LEAD = "latency at 5%"
+
+
+def _headlines() -> Iterator[Headline]:
+    """Each point's figure, and how much of its budget it really spends."""
+    for name, point in POINTS.items():
+        spent = "its cutoffs" if point.limited == "cutoff_rate" else "its latency"
+        yield Headline(name, name, *_METRICS[point.target], lead=name == _LEAD)
+        yield Headline(f"{name}: {spent}", name, *_METRICS[point.limited], lead=name == _LEAD)
+
+
+RULES = Rules("eot-bench", [*_headlines()], summarize, compare, ["pause_id", "label"])
+
+
+def run(
+    corpus: Corpus | None,
+    detectors: Detectors = (),
+    *,
+    output: PathLike | None = None,
+    predictions: Mapping[str, official.Predictions] | None = None,
+    score_point_s: float | None = 0.2,
+    allow: Allow = (),
+    folds: int = 5,
+    confidence: float = 0.95,
+    resamples: int = 2000,
+    seed: int = 0,
+    jobs: int | None = None,
+) -> Results:
+    """Score silence alone, ``detectors``, and stored runs, each language apart.
+
+    ``output`` is an upstream output tree, which needs no ``corpus``. ``predictions`` names files or
+    frames, which are scored in trace mode. Queried detectors are asked at ``score_point_s``, or with
+    None at every grid point, unless they state their own. Streaming detectors are scored in trace mode.
+    """
+    check_options(confidence, resamples, seed)
+    checks.require_count(folds, "folds", least=2)
+    lenient = allowed(allow, spans.LENIENCIES)
+    entries, given = [models.rule(SILENCE)], []
+    if corpus is None and detectors not in (None, (), [], "auto", ["auto"]):
+        raise TurnlabError("A detector needs a corpus to listen to. Load one with eot_bench.load.")
+    runners = (
+        []
+        if corpus is None
+        else [Runner(corpus, one, lag=TRANSCRIPT_LAG, jobs=jobs) for one in models.listed(corpus, detectors)]
+    )
+    for runner in runners:
+        point = getattr(runner.detector, "score_point", score_point_s)
+        point = checked_point(point) if runner.queried and not isinstance(point, tuple | list) else None
+        try:
+            given.append(Submission(predict_with(runner, point), runner.name, runner.name, point))
+            entries.append(runner.model(runner.facts.signals[END_OF_TURN]))
+        except Unsuited as why:
+            entries.append(runner.blocked(why))
+    given += map(official.open_submission, official.find_runs(output) if output else [])
+    for name, stored in (predictions or {}).items():
+        given.append(dataclasses.replace(official.open_submission(stored), model=name))
+
+    data = Data.of(corpus) if corpus is not None else Data("stored predictions")
+    marks = {
+        mark for mark in official.MARKS if getattr(data, mark) or any(mark in one.marks for one in given)
+    }
+    given = [dataclasses.replace(one, marks=tuple(sorted(marks))) for one in given]
+    board = _Board(lenient, folds, resamples, seed)
+    for language, span_set, own in _by_language(corpus, given):
+        board.add_language(language, span_set, own)
+    heard = [entry.model for entry in entries]
+    entries += [
+        Model(model=str(name)) for name in dict.fromkeys(one.model for one in given) if name not in heard
+    ]
+    data = Data(data.name, "synthetic" in marks, "partial" in marks or board.incomplete, data.notes)
+    outcomes = results.joined(board.outcomes, entries, RULES.title)
+    tables = {name: pd.concat(parts, ignore_index=True) for name, parts in board.tables.items()}
+    extra = (board.writers, board.replicates, board.unreached)
+    return Results(RULES, data, entries, outcomes, tables, confidence, resamples, seed, *extra)
+
+
+def _by_language(
+    corpus: Corpus | None, given: list[Submission]
+) -> Iterator[tuple[str, pd.DataFrame, list[Submission]]]:
+    """Each language's span set and predictions. With no span set, the first predictions imply one."""
+    span_sets = {} if corpus is None else dict(iter(spans.span_set(silences_of(corpus)).groupby("language")))
+    own: dict[str, list[Submission]] = {language: [] for language in span_sets}
+    for one in given:
+        checks.require_columns(one.table, one.source, official.COLUMNS)
+        checks.require_filled(one.table, "language", one.source, "id")
+        for language, table in one.table.groupby("language"):
+            if corpus is not None and language not in span_sets:
+                raise TurnlabError(f"{one.source} has {language!r}, and the corpus does not. Load it too.")
+            if (
+                any(other.model == one.model for other in own.setdefault(language, []))
+                or one.model == SILENCE
+            ):
+                raise TurnlabError(f"{one.source}: another run on {language!r} is also called {one.model!r}.")
+            own[language].append(dataclasses.replace(one, table=table))
+            if language not in span_sets:
+                stated = one.spans if one.spans is not None else _implied_spans(table)
+                span_sets[language] = stated[stated["language"] == language]
+    for language in sorted(own, key=lambda language: (language != "en", language)):
+        yield language, span_sets[language], own[language]
+
+
+def _implied_spans(table: pd.DataFrame) -> pd.DataFrame:
+    extent = {"start": ("timestamp", "min"), "end": ("timestamp", "max"), "duration": ("silence_dur", "max")}
+    return table.groupby(spans.SPAN_COLUMNS[:4], as_index=False).agg(**extent)
+
+
+class _Board:
+    """The tables of a run, filled in one model and language at a time."""
+
+    def __init__(self, lenient: set[str], folds: int, resamples: int, seed: int) -> None:
+        self.lenient, self.folds, self.resamples, self.seed = lenient, folds, resamples, seed
+        self.outcomes: list[pd.DataFrame] = []
+        self.tables: dict[str, list[pd.DataFrame]] = {"frontier": [], "points": []}
+        self.replicates: dict[tuple[str, ...], np.ndarray] = {}
+        self.writers: dict[str, Callable[[Path], None]] = {}
+        self.unreached: list[tuple[str, ...]] = []
+        self.incomplete = False
+
+    def add_language(self, language: str, span_set: pd.DataFrame, given: list[Submission]) -> None:
+        limits, folder = (spans.MIN_HOLD, spans.MAX_HOLD), f"output/{files.safe_name(language)}"
+        self.writers[f"{folder}/{official.SPAN_SET}"] = functools.partial(files.write_parquet, table=span_set)
+        whole = span_set.assign(silence_dur=span_set["duration"], p_eot=0.0)
+        everything = spans.scored_spans(whole, language, None, limits, set())
+        evidence, baseline = gather(everything.evidence.pauses, None), vad_baseline(span_set)
+        self._add(
+            SILENCE,
+            language,
+            baseline,
+            Picker(evidence, make_grid(evidence, None, None, baseline["timeout"])),
+        )
+        for one in given:
+            spans.require_coverage(one.table, one.source, span_set, self.lenient)
+            scored = spans.scored_spans(one.table, one.source, one.score_point, limits, self.lenient)
+            self.incomplete |= len(scored.score) != len(everything.score)
+            score, model = score_spans(scored, one.score_point), str(one.model)
+            picker = Picker(scored.evidence, official_grid(scored.evidence, one.score_point)[0])
+            self._add(model, language, score.tradeoff, picker)
+            self.writers[f"{folder}/{files.safe_name(model)}"] = functools.partial(_write_run, one, score)
+
+    def _add(self, model: str, language: str, tradeoff: pd.DataFrame, picker: Picker) -> None:
+        keys, points = {"model": model, "subset": language}, operating_points(tradeoff)
+        frontier = tradeoff[tradeoff["is_pareto"]].sort_values("mean_latency")
+        self.tables["frontier"].append(frontier.assign(**keys))
+        self.tables["points"].append(points.assign(**keys))
+        for (name, how, column), values in picker.replicates(self.resamples, self.seed).items():
+            self.replicates[model, language, name, how, _METRICS[column][0]] = values
+        missed = points.loc[points["value"].isna(), "point"]
+        self.unreached += [(model, language, point, IN_SAMPLE) for point in missed]
+        for point in points.dropna(subset="value").itertuples():
+            policy = Policy(point.threshold, point.action_delay, point.timeout)
+            measured = {
+                IN_SAMPLE: outcomes_of(picker.evidence, policy),
+                HELD_OUT: picker.held_out(point.point, self.folds, self.seed),
+            }
+            for how, outcomes in measured.items():
+                if outcomes is not None:
+                    ids = outcomes["turn_id"] + "/" + outcomes["span_index"].astype(str)
+                    nth = np.where(outcomes["span_index"] == 0, "first", "later")
+                    named = outcomes.assign(
+                        pause_id=ids, pause_in_turn=nth, setting=point.point, measured=how
+                    )
+                    self.outcomes.append(named.rename(columns={"duration": "length"}).assign(**keys))
+
+
+def _write_run(given: Submission, score: Score, folder: Path) -> None:
+    official.write_predictions(given.table, folder / official.FILE)
+    manifest = {"display_name": given.model, "score_point": given.score_point, "n_rows": len(given.table)}
+    files.write_json(folder / official.MANIFEST, manifest | dict.fromkeys(given.marks, True))
+    files.write_parquet(folder / "metrics" / "tradeoff.parquet", score.tradeoff)
+    files.write_json(folder / "metrics" / "summary.json", score.summary)

@@ -1,0 +1,149 @@
+"""Detectors and stored files on FastTurn, each suite apart."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Collection, Mapping, Sequence
+
+import pandas as pd
+
+from turnlab._base import checks, files
+from turnlab.benchmarks import models, results
+from turnlab.benchmarks.fastturn import formats, scoring
+from turnlab.benchmarks.fastturn.data import clips_of
+from turnlab.benchmarks.fastturn.formats import STATES, SUITES
+from turnlab.benchmarks.lines import Lines
+from turnlab.benchmarks.models import Detectors, Hearing, Model, Runner, Unsuited, series
+from turnlab.benchmarks.results import FROZEN, Data, Headline, Results, Rules
+from turnlab.corpus.corpus import Corpus
+from turnlab.detectors.protocol import END_OF_TURN
+from turnlab.detectors.registry import Source
+from turnlab.stats.summary import check_options
+
+BASELINE, _SETTING = "majority", "state"
+RULES = Rules.of(
+    "FastTurn",
+    [
+        Headline("macro-F1", _SETTING, "macro_f1", "%", higher_is_better=True, lead=True),
+        Headline("incomplete taken as complete", _SETTING, "incomplete_to_complete", "%", lead=True),
+        Headline("balanced accuracy", _SETTING, "balanced_accuracy", "%", higher_is_better=True),
+        Headline("accuracy", _SETTING, "accuracy", "%", higher_is_better=True),
+        Headline("abstentions", _SETTING, "abstention_rate", "%"),
+    ],
+    scoring.measures,
+    "state",
+)
+_LENGTHS = {"0 to 1 s": 1.0, "1 to 3 s": 3.0, "3 s and over": math.inf}
+
+
+def predict(
+    corpus: Corpus, detector: Source, *, threshold: float = 0.5, jobs: int | None = None
+) -> pd.DataFrame:
+    """A state for each clip, from the detector's answer at the clip's end.
+
+    It is complete if the end-of-turn score is above ``threshold``, and otherwise incomplete. A streaming
+    detector that also has ``backchannel`` or ``wait`` signals says its likeliest state instead, with
+    incomplete as whatever probability is left.
+    """
+    return _predict(Runner(corpus, detector, jobs=jobs), STATES, threshold)
+
+
+def run(
+    corpus: Corpus,
+    detectors: Detectors = (),
+    *,
+    thresholds: float | Mapping[str, float] = 0.5,
+    predictions: Mapping[str, Lines] | None = None,
+    suites: str | Sequence[str] = tuple(SUITES),
+    confidence: float = 0.95,
+    resamples: int = 2000,
+    seed: int = 0,
+    jobs: int | None = None,
+) -> Results:
+    """Score the majority class, ``detectors`` at declared ``thresholds``, and stored ``predictions``.
+
+    A detector is scored in the suites all of whose states it can say, and a file in those whose every
+    state it has clips of.
+    """
+    check_options(confidence, resamples, seed)
+    suites = [suites] if isinstance(suites, str) else list(dict.fromkeys(suites))
+    for suite in suites:
+        checks.require_choice(suite, "suite", SUITES)
+    clips, mark = clips_of(corpus), " with transcripts" * (not corpus.words.empty)
+    entries, parts, writers = [], [], {}
+
+    def add(entry: Model, table: pd.DataFrame, name: str, states: set[str], lack: str) -> None:
+        unsuited = [suite for suite in suites if not set(SUITES[suite]) <= states | set(SUITES["eot"])]
+        for suite in (suite for suite in suites if suite not in unsuited):
+            parts.append(
+                scoring.judge(table, name, clips, suite).assign(model=entry.model, subset=suite + mark)
+            )
+        why = f"{entry.model} {lack} {' or '.join(state for state in STATES[2:] if state not in states)}."
+        where = tuple(suite + mark for suite in unsuited)
+        entries.append(dataclasses.replace(entry, blocked=why, blocked_on=where) if unsuited else entry)
+
+    commonest = clips["state"].value_counts().reindex(SUITES["eot"]).fillna(0).idxmax()
+    add(models.rule(BASELINE, only_here=True), clips.assign(state=commonest), BASELINE, set(STATES), "")
+    for runner in (Runner(corpus, one, jobs=jobs) for one in models.with_silence(corpus, detectors)):
+        try:
+            states = _states(runner)
+            needed = {state for suite in suites if set(SUITES[suite]) <= states for state in SUITES[suite]}
+            table = _predict(runner, needed or SUITES["eot"], thresholds)
+        except Unsuited as why:
+            entries.append(runner.blocked(why))
+            continue
+        add(runner.model(runner.facts.signals[END_OF_TURN]), table, runner.name, states, "cannot say")
+        writers[f"output/{files.safe_name(runner.name)}.jsonl"] = functools.partial(
+            formats.write_predictions, table
+        )
+    for model, stored in (predictions or {}).items():
+        table, name = formats.open_predictions(stored)
+        covered = set(clips.loc[clips["key"].isin(table["key"]), "state"])
+        add(Model(model=model), table, name, covered, "has no prediction for the clips of")
+
+    outcomes = results.joined(parts, entries, RULES.title).rename(columns={"key": "item"})
+    length = pd.cut(outcomes["duration"], [-1.0, *_LENGTHS.values()], labels=list(_LENGTHS))
+    outcomes = outcomes.assign(length=length, setting=_SETTING, measured=FROZEN)
+    matrices = {
+        keys: scoring.confusion(own, SUITES[own["suite"].iloc[0]]).stack()
+        for keys, own in outcomes.groupby(["model", "subset"], sort=False)
+    }
+    tables = {"confusion": pd.concat(matrices, names=["model", "subset"]).rename("count").reset_index()}
+    return Results(
+        RULES, Data.of(corpus), entries, outcomes, tables, confidence, resamples, seed, dict(writers)
+    )
+
+
+def _states(runner: Runner) -> set[str]:
+    """The states that a detector can say."""
+    if END_OF_TURN not in runner.facts.signals:
+        raise Unsuited(
+            f"{runner.name} does not judge whether a turn is over, and a clip has no silence to time."
+        )
+    return {
+        *SUITES["eot"],
+        *(state for state in STATES if state in runner.facts.signals and not runner.queried),
+    }
+
+
+def _predict(
+    runner: Runner, states: Collection[str], thresholds: float | Mapping[str, float]
+) -> pd.DataFrame:
+    """Predictions for the clips of these ``states``."""
+    others = [state for state in STATES[2:] if state in _states(runner)]
+    threshold = None if others else models.threshold_for(runner.name, thresholds)
+
+    def classify(hearing: Hearing) -> tuple[str | None, dict[str, float] | None]:
+        end = hearing.call["duration"]
+        answer = hearing.ask([hearing.moment(end, 0.0, end)])[0] if hearing.queried else hearing.whole()
+        last = [series(answer, signal).to_numpy()[-1:] for signal in (END_OF_TURN, *others)]
+        scores = [float(value[0]) for value in last if len(value) and math.isfinite(value[0])]
+        if len(scores) < len(last):
+            return None, None
+        probs = dict(zip([STATES[0], *others], scores, strict=True)) | {STATES[1]: 1 - sum(scores)}
+        return max(probs, key=probs.__getitem__) if threshold is None else STATES[
+            scores[0] <= threshold
+        ], probs
+
+    found = runner.over_calls(classify, runner.corpus.calls[clips_of(runner.corpus)["state"].isin(states)])
+    return pd.DataFrame([(key, *answer) for key, answer in found.items()], columns=["key", "state", "probs"])

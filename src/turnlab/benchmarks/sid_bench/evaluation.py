@@ -1,0 +1,130 @@
+"""Detectors at frozen thresholds, and stored files, on SID-Bench."""
+
+import functools
+from collections.abc import Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from turnlab._base import files
+from turnlab.benchmarks import models, results, traces
+from turnlab.benchmarks.leniency import Allow, allowed
+from turnlab.benchmarks.lines import Lines
+from turnlab.benchmarks.models import Detectors, Hearing, Model, Runner, Unsuited
+from turnlab.benchmarks.results import FROZEN, Data, Headline, Results, Rules
+from turnlab.benchmarks.sid_bench import formats, scoring
+from turnlab.benchmarks.sid_bench.data import clips_of
+from turnlab.benchmarks.turnbench.evaluation import read_thresholds
+from turnlab.corpus.corpus import Corpus
+from turnlab.detectors.protocol import INTERRUPTION, SPEECH
+from turnlab.detectors.registry import Source
+from turnlab.formats.source import PathLike
+from turnlab.stats.summary import check_options
+
+_SETTING = "interruption"
+RULES = Rules.of(
+    "SID-Bench",
+    [
+        Headline("APT", _SETTING, "APT", "s", lead=True),
+        Headline("FIR", _SETTING, "FIR", "%", lead=True),
+        Headline("IRL", _SETTING, "IRL", "s"),
+        Headline("strict FIR", _SETTING, "strict_FIR", "%"),
+        Headline("recall", _SETTING, "recall", "%", higher_is_better=True),
+        Headline("false alarms", _SETTING, "false_alarms_per_hour", "/h"),
+    ],
+    scoring.measures,
+    "total_nonbreak",
+    "break_time",
+)
+
+
+def predict(corpus: Corpus, detector: Source, *, threshold: float, jobs: int | None = None) -> pd.DataFrame:
+    """Official predictions: the end of the first whole frame whose interruption score is above ``threshold``.
+
+    ``"silence"`` is Silero with a timer, which reaches 0.5 after half a second of unbroken speech.
+    """
+    runner = Runner(corpus, detector, jobs=jobs)
+    _require_suited(runner)
+    return _predict(runner, models.threshold_for(runner.name, threshold))
+
+
+def run(
+    corpus: Corpus,
+    detectors: Detectors = (),
+    *,
+    thresholds: float | Mapping[str, float] | PathLike = 0.5,
+    predictions: Mapping[str, Lines] | None = None,
+    allow: Allow = (),
+    confidence: float = 0.95,
+    resamples: int = 2000,
+    seed: int = 0,
+    jobs: int | None = None,
+) -> Results:
+    """Score silence alone, ``detectors`` and stored ``predictions``, each split apart.
+
+    The benchmark is a test set, so nothing is swept. ``thresholds`` is one number, one for each name, or
+    the folder of a TurnBench run, whose interruption thresholds are then used.
+    """
+    check_options(confidence, resamples, seed)
+    lenient, clips = allowed(allow, formats.LENIENCIES), clips_of(corpus)
+    if isinstance(thresholds, str | Path):
+        thresholds = read_thresholds(thresholds, "int")
+    entries, frozen, given = [], [], []
+    for runner in (Runner(corpus, one, jobs=jobs) for one in models.with_silence(corpus, detectors)):
+        try:
+            _require_suited(runner)
+            threshold = models.threshold_for(runner.name, thresholds)
+            table = _predict(runner, threshold)
+        except Unsuited as why:
+            entries.append(runner.blocked(why))
+            continue
+        frozen.append((runner.name, threshold, traces.timer_seconds(runner, threshold)))
+        entries.append(runner.model(traces.origin(runner, INTERRUPTION)))
+        given += [
+            (runner.name, scoring.judge(table.loc[own.index], runner.name, own, set()))
+            for _, own in clips.groupby("split", sort=False)
+        ]
+    partial = corpus.partial
+    for model, stored in (predictions or {}).items():
+        judged = scoring.judge(*formats.open_predictions(stored, lenient), clips, lenient)
+        entries.append(Model(model=model))
+        for split, own in judged.groupby("split", sort=False):
+            given.append((model, own))
+            partial |= sorted(own["item"]) != sorted(clips.loc[clips["split"] == split, "item"])
+
+    parts, writers = [], {}
+    for model, own in given:
+        split, again = own["split"].iloc[0], own.groupby("item").cumcount()
+        item = own["item"].where(again == 0, own["item"] + " again " + again.astype(str))
+        parts.append(own.assign(item=item, model=model, subset=split, setting=_SETTING, measured=FROZEN))
+        if model not in (predictions or {}):
+            writers[f"output/{files.safe_name(model)}/{split}.jsonl"] = functools.partial(_write, own)
+    outcomes = results.joined(parts, entries, RULES.title)
+    tables = {"thresholds": pd.DataFrame(frozen, columns=["model", "threshold", "timer_seconds"])}
+    about = Data(corpus.name, corpus.synthetic, partial, corpus.notes)
+    return Results(RULES, about, entries, outcomes, tables, confidence, resamples, seed, dict(writers))
+
+
+def _require_suited(runner: Runner) -> None:
+    usable = {INTERRUPTION} if runner.queried else {INTERRUPTION, SPEECH}
+    if not usable & set(runner.facts.signals):
+        raise Unsuited(f"{runner.name} gives no interruption score while the user is still speaking.")
+
+
+def _predict(runner: Runner, threshold: float) -> pd.DataFrame:
+    def first(hearing: Hearing) -> float | None:
+        return traces.first_above(traces.traces(hearing)[INTERRUPTION], threshold, hearing.call["duration"])
+
+    return _lines(
+        clips_of(runner.corpus)["audio"], pd.Series([*runner.over_calls(first).values()], dtype=float)
+    )
+
+
+def _lines(audio: pd.Series, fire: pd.Series) -> pd.DataFrame:
+    return pd.DataFrame(
+        {"audio": audio, "total_nonbreak": fire.isna(), "break_time": fire.fillna(formats.NEVER)}
+    )
+
+
+def _write(outcomes: pd.DataFrame, path: Path) -> None:
+    formats.write_predictions(_lines(outcomes["audio"], outcomes["fire"]), path)

@@ -1,0 +1,265 @@
+"""Detectors and stored files on TurnBench, with thresholds chosen on dev and then frozen."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from turnlab._base import checks, files
+from turnlab._base.errors import TurnlabError
+from turnlab.benchmarks import models, results, traces
+from turnlab.benchmarks.measures import Percentile, Ratio, folds_of, nearest_to_budget
+from turnlab.benchmarks.models import Detectors, Model, Runner, Unsuited
+from turnlab.benchmarks.results import FROZEN, HELD_OUT, IN_SAMPLE, Data, Headline, Results, Rules
+from turnlab.benchmarks.turnbench import data, formats, inference, scoring
+from turnlab.benchmarks.turnbench.cases import NEGATIVE, POSITIVE, TASKS
+from turnlab.benchmarks.turnbench.formats import Predictions, Probabilities
+from turnlab.benchmarks.turnbench.matching import Matcher, Verdicts
+from turnlab.corpus.corpus import Corpus
+from turnlab.formats.source import PathLike
+from turnlab.stats import bootstrap
+from turnlab.stats.summary import check_options
+
+BASELINE = "rms-vad"
+THRESHOLDS_FILE, _THRESHOLDS_FORMAT = "thresholds.json", "turnlab thresholds"
+
+
+def _measures(outcomes: pd.DataFrame) -> dict[str, Ratio | Percentile]:
+    positive, negative = ((outcomes["gold"] == gold).to_numpy() for gold in (POSITIVE, NEGATIVE))
+    fired, latency = outcomes["fired"].to_numpy(dtype=bool), outcomes["latency"].to_numpy(dtype=float)
+    return {
+        "recall": Ratio(fired & positive, positive, "positive", higher_is_better=True),
+        "fp_rate": Ratio(fired & negative, negative, "negative"),
+        "latency_mean": Ratio(np.nan_to_num(latency), fired & positive, "detection"),
+        **{f"latency_p{percent}": Percentile(latency, percent, "detection") for percent in (10, 50, 90)},
+        "false_alarms_per_hour": Ratio(outcomes["strays"].to_numpy(), outcomes["hours"].to_numpy(), "hour"),
+    }
+
+
+RULES = Rules.of(
+    "TurnBench",
+    [
+        headline
+        for task in TASKS
+        for headline in (
+            Headline(f"{task.upper()} recall", task, "recall", "%", higher_is_better=True, lead=True),
+            Headline(f"{task.upper()} false positives", task, "fp_rate", "%", lead=True),
+            Headline(f"{task.upper()} median latency", task, "latency_p50", "ms"),
+            Headline(f"{task.upper()} false alarms", task, "false_alarms_per_hour", "/h"),
+        )
+    ],
+    _measures,
+    "gold",
+    "start",
+)
+
+
+def run(
+    corpus: Corpus,
+    detectors: Detectors = (),
+    *,
+    test: Corpus | None = None,
+    probabilities: Mapping[str, Any] | None = None,
+    predictions: Mapping[str, Predictions] | None = None,
+    budget: float = scoring.BUDGET,
+    folds: int = 5,
+    confidence: float = 0.95,
+    resamples: int = 2000,
+    seed: int = 0,
+    jobs: int | None = None,
+) -> Results:
+    """Score silence alone, the energy baseline, ``detectors`` and stored files on the dev ``corpus``.
+
+    Each threshold is chosen there, within the false-positive ``budget``, and frozen. With a ``test``
+    corpus the detectors' submissions for it are written too, and scored if it has labels.
+    ``probabilities`` gives each name one or two probability files, and ``predictions`` a submission.
+    """
+    check_options(confidence, resamples, seed)
+    checks.require_count(folds, "folds", least=2)
+    checks.require_share(budget, "budget")
+    data.durations_of(corpus)
+    if set(corpus.calls["split"]) != {"dev"} or (
+        test is not None and "dev" in set(test.calls.get("split", []))
+    ):
+        raise TurnlabError(
+            "Thresholds are chosen on the dev split. Give that first, and the test split as test."
+        )
+    board = _Board(corpus, budget, folds, resamples, seed)
+    later = None if test is None else _Board(test, budget, folds, resamples, seed, needs_labels=False)
+    entries, picks = [], []
+    for detector in models.with_silence(corpus, detectors):
+        one = Runner(corpus, detector, jobs=jobs)
+        try:
+            frozen = board.add_traces(one.name, inference.probabilities_with(one))
+        except Unsuited as why:
+            entries.append(one.blocked(why))
+            continue
+        entries.append(one.model(_origins(one)))
+        picks += [(one.name, task, value, traces.timer_seconds(one, value)) for task, value in frozen.items()]
+        if later is not None:
+            given = inference.probabilities(later.corpus, detector, jobs=jobs)
+            later.add_submission(one.name, inference.events_at(given, frozen, later.durations), [*frozen])
+    if corpus.has_audio:
+        entries.append(models.rule(BASELINE, channels="caller", only_here=True))
+        for side in [board] if later is None else [board, later]:
+            side.add_submission(BASELINE, inference.rms_baseline(side.corpus))
+    for name, stored in (probabilities or {}).items():
+        frozen = board.add_traces(name, _by_task(name, stored, board.durations))
+        picks += [(name, task, value, np.nan) for task, value in frozen.items()]
+    for name, stored in (predictions or {}).items():
+        board.add_submission(name, formats.open_predictions(stored, board.durations))
+    entries += [Model(model=name) for name in (*(probabilities or {}), *(predictions or {}))]
+
+    outcomes = results.joined(board.outcomes + (later.outcomes if later else []), entries, RULES.title)
+    chosen = pd.DataFrame(picks, columns=["model", "task", "threshold", "timer_seconds"])
+    tables = {
+        "thresholds": chosen,
+        "sweep": pd.concat(board.sweeps or [pd.DataFrame(columns=["model", "task"])], ignore_index=True),
+    }
+    writers = board.writers | (later.writers if later else {})
+    writers[THRESHOLDS_FILE] = functools.partial(_write_thresholds, chosen, corpus.title)
+    about = Data(corpus.name, corpus.synthetic, corpus.partial or bool(test and test.partial), corpus.notes)
+    extra = (writers, board.replicates, board.unreached)
+    return Results(RULES, about, entries, outcomes, tables, confidence, resamples, seed, *extra)
+
+
+def _origins(one: Runner) -> str:
+    origins = {task: traces.origin(one, signal) for task, signal in inference.SIGNALS.items()}
+    same = len(set(origins.values())) == 1
+    return origins["eot"] if same else ", ".join(f"{task.upper()} {how}" for task, how in origins.items())
+
+
+def _by_task(name: str, stored: Any, durations: Mapping[str, float]) -> dict[str, Probabilities]:
+    stored = list(stored.values()) if isinstance(stored, Mapping) else stored
+    opened = [
+        formats.open_probabilities(one, durations)
+        for one in (stored if isinstance(stored, list | tuple) else [stored])
+    ]
+    if len({one.task for one in opened}) < len(opened):
+        raise TurnlabError(f"{name!r} has two probability files for one task. Give each a name of its own.")
+    return {one.task: one for one in opened}
+
+
+def _write_thresholds(picks: pd.DataFrame, chosen_on: str, path: Path) -> None:
+    head = {"format": _THRESHOLDS_FORMAT, "format_version": 1, "chosen_on": chosen_on}
+    files.write_json(path, head | {"thresholds": results.records(picks)})
+
+
+def read_thresholds(path: PathLike, task: str) -> dict[str, float]:
+    """Each model's frozen threshold, from the folder of a TurnBench run or its thresholds.json."""
+    path = Path(path).expanduser()
+    stored = files.read_manifest(path / THRESHOLDS_FILE if path.is_dir() else path, _THRESHOLDS_FORMAT, 1)
+    return {row["model"]: row["threshold"] for row in stored["thresholds"] if row["task"] == task}
+
+
+class _Board:
+    """The tables of one split, filled in one model at a time."""
+
+    def __init__(
+        self,
+        corpus: Corpus,
+        budget: float,
+        folds: int,
+        resamples: int,
+        seed: int,
+        *,
+        needs_labels: bool = True,
+    ) -> None:
+        self.corpus, self.budget, self.durations = corpus, budget, data.durations_of(corpus)
+        self.split = corpus.calls["split"].iloc[0]
+        gold = scoring.gold_and_durations(corpus)[0] if needs_labels else data.gold_of(corpus)
+        self.matchers = {task: Matcher(gold, task, self.durations) for task in TASKS} if len(gold) else {}
+        # Conversations are numbered in the order of their names, as the bootstrap's groups are.
+        self.number = pd.factorize(pd.Series(list(self.durations)), sort=True)[0]
+        self.fold = folds_of(len(self.number), folds, seed)
+        self.draws = bootstrap.replicates(len(self.number), resamples, seed)
+        self.outcomes: list[pd.DataFrame] = []
+        self.sweeps: list[pd.DataFrame] = []
+        self.writers: results.Writers = {}
+        self.replicates: dict[tuple[str, ...], np.ndarray] = {}
+        self.unreached: list[tuple[str, ...]] = []
+
+    def add_submission(self, model: str, table: pd.DataFrame, tasks: Sequence[str] = TASKS) -> None:
+        self._store(model, table)
+        for task in tasks if self.matchers else []:
+            self._add(model, task, FROZEN, self.matchers[task].submitted(table), np.zeros_like(self.number))
+
+    def add_traces(self, model: str, given: Mapping[str, Probabilities]) -> dict[str, float]:
+        """Sweep each task, and return the thresholds to freeze."""
+        frozen = {}
+        for task, own in given.items():
+            path = f"output/{files.safe_name(model)}/probs-{task}.json"
+            self.writers[path] = functools.partial(formats.write_probabilities, own)
+            rows, verdicts = scoring.sweep_with(own, self.matchers)
+            self.sweeps.append(rows.assign(model=model, task=task))
+            point = scoring.operating_point(rows, budget=self.budget)
+            if point is None:
+                self.unreached.append((model, self.split, task, IN_SAMPLE))
+                continue
+            frozen[task] = float(point["theta"])
+            self._add(model, task, IN_SAMPLE, verdicts, np.full(len(self.number), point.name))
+            self._pick_again(model, task, verdicts)
+        self._store(model, inference.events_at(given, frozen, self.durations))
+        return frozen
+
+    def _store(self, model: str, table: pd.DataFrame) -> None:
+        path = f"output/{files.safe_name(model)}/predictions-{self.split}.json"
+        self.writers[path] = functools.partial(formats.write_predictions, table)
+
+    def _pick_again(self, model: str, task: str, verdicts: Verdicts) -> None:
+        """The official pick in each bootstrap replicate, and without each fold."""
+        matcher, members = self.matchers[task], np.eye(len(self.number))
+        positive, negative = (
+            members[self.number[t["channel"] // 2]] for t in (matcher.positives, matcher.negatives)
+        )
+        hits, slips = ~np.isnan(verdicts.latency) @ positive, verdicts.tripped @ negative
+
+        def rates(weights: np.ndarray) -> list[np.ndarray]:
+            parts = ((hits, positive), (slips, negative))
+            return [
+                bootstrap.divide(weights @ events.T, (weights @ own.sum(axis=0))[:, None])
+                for events, own in parts
+            ]
+
+        def pick(recall: np.ndarray, fp_rate: np.ndarray) -> np.ndarray:
+            return nearest_to_budget(-recall, np.maximum(fp_rate - self.budget, 0.0))
+
+        recall, fp_rate = rates(self.draws)
+        best = recall.max(axis=1, where=fp_rate <= self.budget, initial=0.0)
+        self.replicates[model, self.split, task, IN_SAMPLE, "recall"] = np.where(
+            np.isnan(recall[:, 0]), np.nan, best
+        )
+        on_the_next = (np.roll(np.arange(len(best)), 1), pick(recall, fp_rate))
+        for metric, values in {"recall": recall, "fp_rate": fp_rate}.items():
+            self.replicates[model, self.split, task, HELD_OUT, metric] = values[on_the_next]
+        recall, fp_rate = rates((self.fold[:, None] != self.fold).astype(float))
+        if not np.isnan(recall + fp_rate).any():
+            level = pick(recall, fp_rate)
+            self._add(model, task, HELD_OUT, verdicts, level[self.number])
+
+    def _add(self, model: str, task: str, measured: str, verdicts: Verdicts, level: np.ndarray) -> None:
+        """A row for each positive, negative and channel, with each conversation at its own ``level``."""
+        matcher = self.matchers[task]
+        channels = pd.DataFrame(matcher.channels, columns=["conversation_id", "speaker"])
+        channels = channels.assign(channel=channels.index, gold="channel", sound="whole channel", start=0.0)
+
+        def at(values: np.ndarray, table: pd.DataFrame) -> np.ndarray:
+            return values[level[table["channel"] // 2], np.arange(len(table))]
+
+        latency, hours = (
+            at(verdicts.latency, matcher.positives) / 1000,
+            channels["conversation_id"].map(self.durations) / 3600,
+        )
+        parts = [
+            matcher.positives.assign(fired=~np.isnan(latency), latency=latency, strays=0, hours=0.0),
+            matcher.negatives.assign(fired=at(verdicts.tripped, matcher.negatives), strays=0, hours=0.0),
+            channels.assign(fired=False, strays=at(verdicts.strays, channels), hours=hours),
+        ]
+        table = pd.concat(parts, ignore_index=True).rename(columns={"conversation_id": "group"})
+        kinds = self.corpus.calls.groupby("group")["conversation_type"].first()
+        table = table.assign(item=task + table.index.astype(str), conversation_type=table["group"].map(kinds))
+        keys = dict(zip(results.KEYS, (model, self.split, task, measured), strict=True))
+        self.outcomes.append(table.drop(columns=["channel", "task"]).assign(**keys))

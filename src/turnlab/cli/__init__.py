@@ -1,0 +1,5 @@
+"""The ``turnlab`` command."""
+
+from turnlab.cli.parser import main
+
+__all__ = ["main"]

@@ -1,0 +1,87 @@
+"""``turnlab inspect``: what was understood of a file or a folder, in words."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from turnlab import formats
+from turnlab._base.errors import TurnlabError
+from turnlab._base.wording import counted, listed
+from turnlab.corpus.corpus import Corpus
+from turnlab.corpus.loading import load
+from turnlab.corpus.readers import pause_table
+from turnlab.formats import run_folder
+from turnlab.formats.table import TABLE_SUFFIXES
+
+_SHOWN = 10
+
+
+def inspect(source: str, **options: Any) -> str:
+    """``options`` are those of ``turnlab.load``."""
+    path = Path(source).expanduser()
+    if (path / run_folder.NOTEBOOK).is_file() and (path / run_folder.MANIFEST).is_file():
+        run = run_folder.open_run(path)
+        lines = [f"A run of {run.manifest['notebook']}", run.manifest.get("answer", "")]
+        lines.append(f"Tables: {', '.join(run.tables)}")
+    elif not path.is_file() or path.suffix.lower() not in formats.SUFFIXES or options.get("caller"):
+        lines = _corpus(load(source, on_error="exclude", **options))
+    elif _has(path, "pause_id", "score"):
+        scores = formats.read_scores(path)
+        pauses = counted(scores["pause_id"].nunique(), "pause")
+        lines = [f"{counted(len(scores), 'score')} for {pauses}", *_rows(scores)]
+    elif pause_table.find(path):
+        corpus = load(path)
+        lines = [*_corpus(corpus), *_rows(corpus.pauses)]
+    elif path.stem.lower() == "calls" and path.suffix.lower() in TABLE_SUFFIXES:
+        calls = formats.read_calls(path)
+        lines = [f"A table of {counted(len(calls), 'call')}", *_rows(calls)]
+    else:
+        lines = _labels(path, options.get("time_unit"))
+    # A control character in a name or a transcript must not reach the terminal.
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in "\n".join(lines))
+
+
+def _has(path: Path, *columns: str) -> bool:
+    try:
+        return len(formats.read_table(path, required=columns)) > 0
+    except TurnlabError:
+        return False
+
+
+def _labels(path: Path, time_unit: str | None) -> list[str]:
+    segments, words = (
+        read(path, time_unit=time_unit) for read in (formats.read_segments, formats.read_words)
+    )
+    counts = f"{counted(len(segments), 'segment')}, {counted(len(words), 'timed word')}"
+    lines = [f"Format {segments.attrs['format']}: {counts}"]
+    if len(segments):
+        speakers = (f"{name or '(none)'} ({n:,})" for name, n in segments["speaker"].value_counts().items())
+        lines.append(f"From {segments['start'].min():.3f} s to {segments['end'].max():.3f} s")
+        lines.append(f"Speakers: {listed(speakers, _SHOWN)}")
+    return lines + _rows(segments)
+
+
+def _corpus(corpus: Corpus) -> list[str]:
+    calls = corpus.calls
+    groups, minutes = counted(calls["group"].nunique(), "group"), calls["duration"].sum() / 60
+    lines = [f"{corpus.title}: {counted(len(calls), 'call')} in {groups}, {minutes:,.1f} minutes"]
+    for name in ("pauses", "overlaps"):
+        counts = getattr(corpus, name)["label"].value_counts().sort_index()
+        lines.append(
+            f"{name.capitalize()}: {', '.join(f'{n:,} {label}' for label, n in counts.items()) or 'none'}"
+        )
+    lines.append(f"Words: {len(corpus.words):,}")
+    shown = calls.filter(
+        ["call_id", "group", "duration", "sample_rate", "codec", "caller_audio", "caller_channel"]
+    )
+    if "caller_audio" in shown:
+        shown = shown.assign(caller_audio=shown["caller_audio"].map(lambda path: Path(path).name, "ignore"))
+    shown.attrs["notes"] = corpus.notes
+    return [*lines, *_rows(shown), *(f"Excluded: {reason}" for reason in corpus.excluded)]
+
+
+def _rows(table: pd.DataFrame) -> list[str]:
+    lines = [table.head(_SHOWN).to_string(index=False, max_colwidth=50)] if len(table) else []
+    lines += [f"and {len(table) - _SHOWN:,} more"] * (len(table) > _SHOWN)
+    return lines + [f"Note: {note}" for note in table.attrs.get("notes", [])]

@@ -1,0 +1,149 @@
+"""What the caller hears of each decision: the real delay, and which cutoffs were audible."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from turnlab._base.errors import TurnlabError
+from turnlab.conversation.log import tidy
+from turnlab.endpointing.outcomes import HORIZON
+from turnlab.runtimes import Replay
+from turnlab.runtimes.replay.clock import Clock
+from turnlab.stats.metrics import Metric, metrics_of, turn_numbers
+from turnlab.stats.paired import compare
+from turnlab.stats.summary import estimates, summarize
+
+_TIE = 1e-3
+
+
+def heard(replay: Replay, log: pd.DataFrame) -> pd.DataFrame:
+    """The replay's outcomes with what was audible in its simulated ``log``. Verdicts stay as they were.
+
+    An end gets ``audible_delay``, which is the horizon if it is ``unanswered``. A hold that was cut off
+    gets ``reply`` (heard or absorbed), ``talk_over`` if it was heard, and ``recovered``.
+    """
+    outcomes, log = replay.outcomes.reset_index(drop=True), tidy(log)
+    clock = Clock(replay._replayer.corpus)
+    start = clock.replayed(clock.numbers(outcomes), outcomes["start"].to_numpy(dtype=float), ending=True)
+    decided = outcomes[["call_id"]].astype(str).assign(time=start + outcomes["fire"]).dropna()
+    end, cut = outcomes["label"] == "end", (outcomes["label"] == "hold") & (outcomes["verdict"] == "cutoff")
+
+    def nearest(kind: str, direction: str, tolerance: float | None = None) -> pd.DataFrame:
+        events = log.assign(at=log["time"])[log["kind"] == kind].sort_values("time")
+        left = decided.sort_values("time")
+        found = pd.merge_asof(left, events, on="time", by="call_id", direction=direction, tolerance=tolerance)
+        return found.set_axis(left.index).reindex(outcomes.index)
+
+    commits = nearest("commit", "nearest", _TIE)
+    if commits["at"][cut].isna().any():
+        raise TurnlabError("The log lacks commits of this replay. Give the one that simulate made from it.")
+    audio = log[log["kind"].isin(["audio_start", "audio_stop"])]
+    spans = audio.groupby(["call_id", "generation"])["time"].agg(began="min", ended="max")
+    own = commits.join(spans, on=["call_id", "generation"])
+    audible = cut & own["began"].notna()
+    overlap = own["ended"] - np.maximum(own["began"], start + outcomes["duration"])
+
+    decided["time"] -= _TIE
+    wait = nearest("audio_start", "forward")["at"] - start
+    answered = end & commits["at"].notna() & (wait <= HORIZON)
+    earliest = outcomes.reindex(columns=["earliest"])["earliest"].astype(float).fillna(0.0)
+    turn = turn_numbers(outcomes)
+    return outcomes.assign(
+        replay_start=start,
+        audible_delay=(wait.where(answered, HORIZON) - earliest).where(end).round(5),
+        unanswered=(~answered).astype("boolean").where(end),
+        reply=pd.Series(np.where(audible, "heard", "absorbed")).where(cut),
+        talk_over=overlap.clip(lower=0).where(audible).round(5),
+        recovered=pd.Series(np.isin(turn, turn[answered]), dtype="boolean").where(
+            cut & np.isin(turn, turn[end])
+        ),
+    )
+
+
+def summarize_heard(
+    outcomes: pd.DataFrame, *, confidence: float = 0.95, resamples: int = 2000, seed: int = 0
+) -> pd.DataFrame:
+    """The metrics of ``heard``'s table, in the form of ``turnlab.summarize``."""
+    options: dict[str, Any] = {"confidence": confidence, "resamples": resamples, "seed": seed}
+    decided = summarize(outcomes, **options).set_index("metric")
+    audible = summarize(_as_heard(outcomes), **options).set_index("metric")
+    rows = [
+        {"metric": name, **source.loc[metric]}
+        for name, source, metric in [
+            ("endpointing_delay_mean", decided, "latency_mean"),
+            ("audible_delay_mean", audible, "latency_mean"),
+            ("audible_delay_p90", audible, "latency_p90"),
+            ("cutoff_rate", decided, "cutoff_rate"),
+            ("heard_cutoff_rate", audible, "cutoff_rate"),
+        ]
+    ]
+    unit = decided["resampled"].iloc[0]
+    rows += [{**row, "resampled": unit} for row in _estimates(outcomes, **options)]
+    return pd.DataFrame(rows).astype({"count": "Int64"})
+
+
+def _as_heard(outcomes: pd.DataFrame) -> pd.DataFrame:
+    """Outcomes as the caller would judge them, so that the usual statistics apply."""
+    verdict = outcomes["verdict"].mask(outcomes["reply"] == "absorbed", "waited")
+    return outcomes.assign(latency=outcomes["audible_delay"], verdict=verdict)
+
+
+def _estimates(outcomes: pd.DataFrame, confidence: float, resamples: int, seed: int) -> list[dict[str, Any]]:
+    def metric(values: pd.Series, per: str, is_rate: bool = True) -> Metric:
+        return Metric(values.to_numpy(dtype=float, na_value=0.0), values.notna().to_numpy(), per, is_rate)
+
+    metrics = {
+        "absorbed_rate": metric(outcomes["reply"].map({"heard": 0, "absorbed": 1}), "cutoff"),
+        "talk_over_mean": metric(outcomes["talk_over"], "heard cutoff", is_rate=False),
+        "recovery_rate": metric(outcomes["recovered"], "cutoff"),
+        "unanswered_rate": metric(outcomes["unanswered"], "end"),
+    }
+    return estimates(metrics, outcomes["group"], confidence, resamples, seed)
+
+
+def work(log: pd.DataFrame) -> pd.DataFrame:
+    """For each stage its ``requests``, how many were ``speculative``, and how many nobody heard."""
+    made = log[log["kind"].isin(["request", "speculate"])]
+    keys = ["call_id", "generation"]
+    played = pd.MultiIndex.from_frame(log.loc[log["kind"] == "audio_start", keys])
+    counts = pd.DataFrame(
+        {
+            "requests": 1,
+            "speculative": made["kind"] == "speculate",
+            "discarded": ~pd.MultiIndex.from_frame(made[keys]).isin(played),
+        }
+    )
+    return counts.groupby(made["cause"]).sum().reindex(["thinking", "synthesis"], fill_value=0)
+
+
+def compare_speculation(
+    levels: Mapping[str, tuple[pd.DataFrame, pd.DataFrame]], *, confidence: float = 0.95, seed: int = 0
+) -> pd.DataFrame:
+    """What each level of speculation gains over none, paired on the same ends, and what it wastes.
+
+    ``levels`` has each level's log and the outcomes that were heard in it.
+    """
+    views = {level: _as_heard(outcomes) for level, (_, outcomes) in levels.items()}
+    rows = []
+    for level, view in views.items():
+        paired = compare(views["off"], view, confidence=confidence, seed=seed).set_index("metric")
+        delay, cutoffs = paired.reindex(["latency_mean"]).iloc[0], metrics_of(view)["cutoff_rate"]
+        rows.append(
+            {
+                "speculation": level,
+                "audible_delay": delay["candidate"],
+                "gain": 0.0 - delay["difference"],
+                "gain_low": 0.0 - delay["high"],
+                "gain_high": 0.0 - delay["low"],
+                "heard_cutoffs": int(cutoffs.total.sum()),
+                "holds": int(cutoffs.count.sum()),
+                **{
+                    f"{stage}_{name}": int(row[name])
+                    for stage, row in work(levels[level][0]).iterrows()
+                    for name in ("discarded", "requests")
+                },
+            }
+        )
+    return pd.DataFrame(rows)

@@ -1,0 +1,196 @@
+"""A corpus from the user's own recordings and label files. docs/recordings.md says what a folder may hold."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+
+import pandas as pd
+
+from turnlab._base import parallel
+from turnlab._base.errors import TurnlabError
+from turnlab._base.wording import counted, listed
+from turnlab.corpus.corpus import Corpus
+from turnlab.corpus.labelling import label_calls
+from turnlab.corpus.readers import pairing
+from turnlab.corpus.readers.call_speech import Speech, speech_of
+from turnlab.corpus.readers.calls_table import read_facts
+from turnlab.corpus.readers.folder import Call, Folder, survey
+from turnlab.corpus.readers.pairing import fold
+from turnlab.corpus.readers.speakers import LabelFile, read_label_file
+
+Reject = Callable[[TurnlabError], None]
+
+
+def read(
+    source: Path,
+    *,
+    caller: str | None,
+    limit: int | None,
+    min_hold: float,
+    agent: str = "bot",
+    transcribe: str | None = None,
+    time_unit: str | None = None,
+    on_error: str = "stop",
+) -> Corpus:
+    root = source if source.is_dir() else source.parent
+    excluded: list[str] = []
+
+    def reject(error: TurnlabError) -> None:
+        if on_error == "stop":
+            way_on = ' To go on without it, set on_error to "exclude" (a notebook\'s load_options).'
+            raise TurnlabError(f"{error}{way_on * source.is_dir()}") from error
+        excluded.append(str(error).replace(f"{root.resolve()}/", "").replace(f"{root}/", ""))
+
+    folder = survey(source, caller, reject)
+    calls, shared, notes = _share_labels(folder, root, time_unit, reject)
+    if not calls:
+        raise TurnlabError(_nothing_in(source, folder, excluded))
+    facts, unmatched = read_facts(folder.calls_table, calls)
+    callers = {name: caller if pd.isna(own) else own for name, own in facts["caller"].items()}
+    usable = _without_bare_mixes(calls, shared, root, reject)
+
+    def work(job: tuple[Call, list[LabelFile], str | None]) -> Speech | TurnlabError:
+        call, labels, own = job
+        try:
+            labels = labels + [read_label_file(path, party, time_unit) for path, party in call.labels.items()]
+            return speech_of(call, labels, own, transcribe)
+        except TurnlabError as error:
+            return error
+
+    jobs = [(call, shared.get(call.name, []), callers[call.name]) for call in usable[:limit]]
+    found = []
+    for result in parallel.ordered_map(work, jobs, title="Finding speech"):
+        if isinstance(result, TurnlabError):
+            reject(result)
+        else:
+            found.append(result)
+    if not found:
+        raise TurnlabError(_nothing_in(source, folder, excluded))
+    call_table = pd.DataFrame([speech.row for speech in found]).join(
+        facts.drop(columns="caller"), on="call_id"
+    )
+    segments, words = (
+        pd.concat([getattr(speech, name) for speech in found], ignore_index=True)
+        for name in ("segments", "words")
+    )
+    labels = label_calls(call_table, segments, agent=agent, min_hold=min_hold)
+    labels["pauses"] = _with_language(_doubt(labels["pauses"], found), words, call_table)
+    return Corpus(
+        calls=call_table,
+        words=words,
+        **labels,
+        name=source.resolve().name,
+        min_hold=min_hold,
+        partial=len(jobs) < len(usable),
+        notes=(*_notes(found, labels["pauses"], call_table, agent), *notes, *unmatched),
+        excluded=tuple(excluded),
+    )
+
+
+def _nothing_in(source: Path, folder: Folder, excluded: list[str]) -> str:
+    if excluded:
+        return f"{source} has no usable call. {' '.join(excluded[:3])}"
+    others = f" These are not label files: {listed(path.name for path in folder.unused)}." * bool(
+        folder.unused
+    )
+    return f"{source} holds no recordings (WAV, FLAC, Ogg Opus or MP3) and no label files.{others}"
+
+
+def _share_labels(
+    folder: Folder, root: Path, time_unit: str | None, reject: Reject
+) -> tuple[list[Call], dict[str, list[LabelFile]], list[str]]:
+    """Deal out the files that may hold many calls. Without audio, they say which calls there are."""
+    calls = {fold(call.name): call for call in folder.calls}
+    recorded = any(call.audio for call in folder.calls)
+    shared: dict[str, list[LabelFile]] = {}
+    strays = []
+    for path in folder.common_labels:
+        try:
+            whole = read_label_file(path, None, time_unit)
+        except TurnlabError as error:
+            reject(error)
+            continue
+        only = next(iter(calls)) if recorded and len(calls) == 1 else pairing.name_of(path, root)
+        segments, words = (
+            dict(iter(table.groupby(table["call_id"].astype(str)))) if "call_id" in table else {only: table}
+            for table in (whole.segments, whole.words)
+        )
+        for name, part in segments.items():
+            if recorded and fold(name) not in calls:
+                strays.append(name)
+                continue
+            call = calls.setdefault(fold(name), Call(name))
+            own = dataclasses.replace(whole, segments=part, words=words.get(name, whole.words[:0]))
+            shared.setdefault(call.name, []).append(own)
+    notes = [f"Labels were not used for want of a recording: {listed(strays)}."] * bool(strays)
+    if folder.unused:
+        unused = listed(path.name for path in folder.unused)
+        notes.append(f"Not used, as they are not label files named after a recording: {unused}.")
+    return sorted(calls.values(), key=lambda call: call.name), shared, notes
+
+
+def _without_bare_mixes(
+    calls: list[Call], shared: dict[str, list[LabelFile]], root: Path, reject: Reject
+) -> list[Call]:
+    bare = {
+        c.name: c.audio[0].path for c in calls if len(c.audio) == 1 and not (c.labels or c.name in shared)
+    }
+    parties = pairing.likely_parties([Path(path.parent.name, path.name) for path in bare.values()], Path())
+    hint = f" If {' and '.join(map(repr, parties))} in the names are the parties, set caller to one." * bool(
+        parties
+    )
+    for path in bare.values():
+        reject(
+            TurnlabError(
+                f"{path} is mono and has no partner or labels, and one channel cannot tell who speaks. "
+                "It takes a stereo file with a party on each channel, two files named like call_caller.wav "
+                f"and call_agent.wav, or a label file of the same name with the speakers' times.{hint}"
+            )
+        )
+    return [call for call in calls if call.name not in bare]
+
+
+def _doubt(pauses: pd.DataFrame, found: list[Speech]) -> pd.DataFrame:
+    """Where no agent could have answered, a caller who goes on says nothing about turn-taking."""
+    rows = pauses.groupby("call_id").indices
+    for speech in found:
+        for start, end, reason in speech.doubts:
+            own = pauses.iloc[rows.get(speech.row["call_id"], [])]
+            inside = own.index[(own["start"] < end) & (own["start"] + own["duration"] > start)]
+            pauses.loc[inside, ["label", "reason", "certainty"]] = ["ambiguous", reason, 0.0]
+    return pauses
+
+
+def _with_language(pauses: pd.DataFrame, words: pd.DataFrame, calls: pd.DataFrame) -> pd.DataFrame:
+    """In a call that switches language, a pause has that of the word before it."""
+    if "language" not in words or pauses.empty:
+        return pauses
+    said = words[(words["speaker"] == "caller") & (words["language"].fillna("") != "")].sort_values("start")
+    times = pauses[["call_id", "start"]].astype({"call_id": object}).sort_values("start")
+    said = said[["call_id", "start", "language"]].astype({"call_id": object})
+    last = pd.merge_asof(times, said, on="start", by="call_id", allow_exact_matches=False).set_index(
+        times.index
+    )
+    of_call = calls.set_index("call_id").reindex(columns=["language"], fill_value="unknown")["language"]
+    return pauses.assign(language=last["language"].fillna(pauses["call_id"].map(of_call)))
+
+
+def _notes(found: list[Speech], pauses: pd.DataFrame, calls: pd.DataFrame, agent: str) -> list[str]:
+    sides = Counter(speech.caller for speech in found)
+    where = listed(f"{side} in {counted(count, 'call')}" for side, count in sides.most_common())
+    notes = [f"The caller is {where}; if that is wrong, set caller."]
+    notes += dict.fromkeys(note for speech in found for note in speech.notes)
+    if agent == "bot":
+        waits = pauses["duration"][pauses["label"] == "end"]
+        usual = (
+            f" (a median of {waits.median():.2f} s over {counted(len(waits), 'end')})" if len(waits) else ""
+        )
+        notes.append(
+            "The recorded agent is taken to be a bot: a caller who went on just after it started was cut "
+            f"off, and that pause is a hold. Pauses longer than its own wait{usual} were rarely heard out, "
+            'so cutoffs at longer waits are underestimated. If it was a person, set agent to "human".'
+        )
+    if len(calls) > 1 and (calls["group"] == calls["call_id"]).all():
+        notes.append("Each call counts as a new caller; if callers recur, name them in a calls table.")
+    return notes

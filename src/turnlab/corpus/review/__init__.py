@@ -1,0 +1,7 @@
+"""Having labels checked by ear, and comparing label sets. See docs/review.md."""
+
+from turnlab.corpus.review.corrections import read_corrections
+from turnlab.corpus.review.export import export_labels
+from turnlab.corpus.review.reliability import Agreement, agreement, reconcile
+
+__all__ = ["Agreement", "agreement", "export_labels", "read_corrections", "reconcile"]

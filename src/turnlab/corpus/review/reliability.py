@@ -1,0 +1,136 @@
+"""How far two label sets agree, and one set made from both."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from turnlab._base import checks
+from turnlab._base.errors import TurnlabError
+from turnlab._base.wording import counted
+from turnlab.corpus.corpus import Corpus
+from turnlab.corpus.review.labels import KINDS, labels_of, revise
+
+#: Labels with different ids are of the same moment if they start within this many seconds.
+SAME_MOMENT = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Agreement:
+    """``table`` has a row for pauses and one for overlaps, and ``pairs`` one for each label compared."""
+
+    table: pd.DataFrame
+    pairs: pd.DataFrame
+
+    @property
+    def disagreements(self) -> pd.DataFrame:
+        return self.pairs[self.pairs["first"] != self.pairs["second"]]
+
+    def __repr__(self) -> str:
+        parts = []
+        for row in self.table.itertuples():
+            pairs = self.pairs[self.pairs["kind"] == row.kind]
+            kappa = "is undefined with a single label" if np.isnan(row.kappa) else f"{row.kappa:.2f}"
+            if not np.isnan(row.low):
+                kappa += f" ({row.low:.2f} to {row.high:.2f}, from {counted(row.groups, 'group')})"
+            parts.append(
+                f"{row.kind.capitalize()}s: {row.agreed:,} of {row.compared:,} agree "
+                f"({row.agreement_rate:.1%}); Cohen's kappa {kappa}.\nNot compared: {row.only_first:,} "
+                f"in the first set only, and {row.only_second:,} in the second only.\n"
+                f"{pd.crosstab(pairs['first'], pairs['second'])}"
+            )
+        return "\n\n".join(parts)
+
+
+def agreement(first: Corpus, second: Corpus, *, confidence: float = 0.95, seed: int = 0) -> Agreement:
+    """Raw agreement and Cohen's kappa, with a group-bootstrap interval for kappa.
+
+    Labels are paired by id, and the rest by their start. Of a reviewed corpus only the labels that its
+    reviewer returned count, since the others agree with their source by construction.
+    """
+    checks.require_share(confidence, "confidence")
+    checks.require_count(seed, "seed", least=0)
+    sets = labels_of(first), labels_of(second)
+    pairs = _pair(*sets)
+    pairs = pairs[pairs["reviewed"] & pairs["reviewed_second"]]
+    if pairs.empty:
+        raise TurnlabError(f"{first.name} and {second.name} have no label in common that both have judged.")
+    rows = []
+    for kind, own in pairs.groupby("kind"):
+        agreed = int((own["first"] == own["second"]).sum())
+        judged = [int((labels["reviewed"] & (labels["kind"] == kind)).sum()) for labels in sets]
+        counts = {"compared": len(own), "agreed": agreed, "agreement_rate": agreed / len(own)}
+        alone = {"only_first": judged[0] - len(own), "only_second": judged[1] - len(own)}
+        rows.append({"kind": kind, **counts, **_kappa(own, KINDS[str(kind)], confidence, seed), **alone})
+    columns = ["kind", "id", "call_id", "start", "first", "second"]
+    return Agreement(pd.DataFrame(rows[::-1]), pairs[columns].reset_index(drop=True))
+
+
+def reconcile(first: Corpus, second: Corpus, *, version: str | None = None) -> Corpus:
+    """``first`` as a new annotation version, in which each label that the two dispute is ``ambiguous``.
+
+    A label that only the second's reviewer returned is taken from there. Ids and times are the first's.
+    """
+    labels = labels_of(first)
+    pairs = _pair(labels, labels_of(second))
+    if pairs.empty:
+        raise TurnlabError(f"{first.name} and {second.name} have no label in common.")
+    pairs = pairs[pairs["reviewed_second"]]
+    differing = pairs[pairs["first"] != pairs["second"]]
+    disputed = differing["reviewed"]
+    changes = differing[["kind", "id"]].assign(
+        label=differing["second"].mask(disputed, "ambiguous"),
+        label_source=differing["label_source_second"].mask(disputed),
+        certainty=np.where(disputed, 0.0, 1.0),
+        start=np.nan,
+        end=np.nan,
+    )
+    note = (
+        f"two label sets disagreed on {disputed.sum():,} of {counted(pairs['reviewed'].sum(), 'label')}, "
+        "which are now ambiguous."
+    )
+    return revise(first, changes, pd.concat([labels[labels["reviewed"]], pairs]), version, note)
+
+
+def _pair(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
+    """The first set's rows that have a counterpart, whose columns end in ``_second``."""
+    key, suffixes = ["kind", "call_id"], ("", "_second")
+    first, second = (labels.astype({"call_id": str, "kind": str}) for labels in (first, second))
+    first, second = (labels.assign(row=labels.index, key=labels["id"].map(str)) for labels in (first, second))
+    by_id = first.merge(second, on=[*key, "key"], suffixes=suffixes)
+    first, second = (
+        labels.drop(by_id[column]).dropna(subset="start").sort_values("start")
+        for labels, column in ((first, "row"), (second, "row_second"))
+    )
+    second = second.assign(start_second=second["start"])
+    near = pd.merge_asof(
+        first, second, on="start", by=key, tolerance=SAME_MOMENT, direction="nearest", suffixes=suffixes
+    ).dropna(subset="row_second")
+    near = near.iloc[np.argsort((near["start"] - near["start_second"]).abs(), kind="stable")]
+    pairs = pd.concat([by_id, near.drop_duplicates("row_second")]).sort_values("row", ignore_index=True)
+    return pairs.astype({"reviewed_second": bool}).rename(
+        columns={"label": "first", "label_second": "second"}
+    )
+
+
+def _kappa(pairs: pd.DataFrame, labels: tuple[str, ...], confidence: float, seed: int) -> dict[str, float]:
+    from scipy.stats import bootstrap
+
+    group = pd.factorize(pairs["group"], sort=True)[0]
+    counts = np.zeros((group.max() + 1, len(labels), len(labels)))
+    np.add.at(
+        counts, (group, *(pd.Index(labels).get_indexer(pairs[side]) for side in ("first", "second"))), 1
+    )
+
+    def kappa(groups: np.ndarray) -> float:
+        shares = counts[groups].sum(axis=0) / counts[groups].sum()
+        chance = shares.sum(axis=0) @ shares.sum(axis=1)
+        return (np.trace(shares) - chance) / (1 - chance) if chance < 1 else np.nan
+
+    groups, interval = np.arange(len(counts)), (np.nan, np.nan)
+    if len(groups) > 1:
+        with warnings.catch_warnings(action="ignore"):  # An undefined interval is NaN, which says as much.
+            options = {"confidence_level": confidence, "method": "percentile", "n_resamples": 2000}
+            interval = bootstrap([groups], kappa, random_state=seed, batch=100, **options).confidence_interval
+    return {"kappa": kappa(groups), "low": interval[0], "high": interval[1], "groups": len(groups)}

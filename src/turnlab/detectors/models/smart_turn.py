@@ -1,0 +1,111 @@
+"""Smart Turn: a Whisper-tiny encoder that judges from the last 8 s whether a turn is complete."""
+
+import functools
+import importlib.metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from turnlab._base import checks
+from turnlab.audio.vad import onnx_session, require_pinned
+from turnlab.detectors.models.weights import from_hub, in_folder, once, torch_threads, version_on
+from turnlab.detectors.protocol import Facts, Heard
+
+SHA256 = {
+    "3.2": "2bb026316b14a660486a75b1733cd3fbab8c2fd0314dc9af7be49f8cca967e4f",
+    "3.1": "fb68d55c2d542ce79e44b12013bfd571e90df8594ab096d757198e851b0c6594",
+}
+HUB_REPOSITORY = "pipecat-ai/smart-turn-v3"
+HUB_REVISION = "f766f81d3cfdf7737ac64aad813d91bbfd56bf93"
+RATE = 16_000
+SAMPLES = 8 * RATE
+_FRAME, _HOP = 400, 160
+#: As in Pipecat, the model hears the current turn and this much before it.
+LEAD_IN = 0.5
+
+
+class SmartTurn:
+    """Smart Turn v3.2, or with ``release="3.1"`` the one before, on onnxruntime.
+
+    The weights come from the folder ``weights`` (or ``TURNLAB_WEIGHTS``), else from an installed
+    pipecat-ai, else from Hugging Face. Whichever it is, they are checked against the pinned hash.
+    """
+
+    def __init__(
+        self,
+        *,
+        release: str = "3.2",
+        weights: str | Path | None = None,
+        device: str = "cpu",
+        threads: int = 1,
+    ) -> None:
+        release = str(release).removeprefix("v")
+        checks.require_choice(release, "release of Smart Turn", SHA256)
+        self._model = (release, weights, device, threads)
+        self.facts = Facts(
+            name="smart-turn" if release == "3.2" else f"smart-turn-v{release}",
+            version=version_on(f"v{release} sha256:{SHA256[release]}", device, threads),
+            execution="offline",
+            languages="23 languages",
+            licence="BSD-2-Clause",
+            lead_in=LEAD_IN,
+            thread_safe=True,
+        )
+
+    def load(self) -> Any:
+        return _session(*self._model)
+
+    def query(self, heard: Heard) -> float:
+        skipped = max(round((heard.turn_start - LEAD_IN - heard.start) * RATE), 0)
+        (output,) = self.load().run(None, {"input_features": features(heard.caller[skipped:])[None]})
+        return float(output[0, 0])  # Named "logits", but already a probability.
+
+
+def previous_release(
+    *, weights: str | Path | None = None, device: str = "cpu", threads: int = 1
+) -> SmartTurn:
+    return SmartTurn(release="3.1", weights=weights, device=device, threads=threads)
+
+
+@once
+def _session(release: str, folder: str | Path | None, device: str, threads: int) -> Any:
+    path = require_pinned(find_weights(folder, release), SHA256[release])
+    _transforms()
+    return onnx_session(path, device=device, threads=threads)
+
+
+def find_weights(folder: str | Path | None, release: str = "3.2") -> Path:
+    name = f"smart-turn-v{release}-cpu.onnx"
+    if path := in_folder(name, folder):
+        return path
+    for package in importlib.metadata.distributions(name="pipecat-ai"):
+        path = Path(str(package.locate_file(f"pipecat/audio/turn/smart_turn/data/{name}")))
+        if path.is_file():
+            return path
+    return from_hub(HUB_REPOSITORY, name, HUB_REVISION)
+
+
+@functools.cache
+def _transforms() -> tuple[Any, Any]:
+    from torchaudio import transforms
+
+    return (
+        transforms.Spectrogram(n_fft=_FRAME, hop_length=_HOP, power=None),
+        transforms.MelScale(80, RATE, f_max=8000.0, n_stft=201, norm="slaney", mel_scale="slaney"),
+    )
+
+
+def features(audio: np.ndarray) -> np.ndarray:
+    """Whisper's log-mel features, shaped (80, 800), of the last 8 s. Padding goes in front."""
+    import torch
+
+    window = np.pad(audio[-SAMPLES:], (max(SAMPLES - len(audio), 0), 0)).astype(np.float32)
+    window = (window - window.mean()) / np.sqrt(window.var() + np.float32(1e-7))
+    spectrogram, mel = _transforms()
+    alike = max((SAMPLES - len(audio) - _FRAME) // _HOP - 1, 0)  # Frames of padding, which are all the same.
+    with torch_threads(1):
+        spectrum = spectrogram(torch.from_numpy(window[alike * _HOP :]))[:, :-1]
+        power = mel(spectrum.real.square() + spectrum.imag.square()).numpy()
+    level = np.log10(np.maximum(power, 1e-10))
+    return np.pad((np.maximum(level, level.max() - 8) + 4) / 4, ((0, 0), (alike, 0)), mode="edge")

@@ -1,0 +1,145 @@
+"""The detectors that a notebook's ``detectors`` parameter asks for, each with its scores."""
+
+import dataclasses
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from turnlab._base import files
+from turnlab._base.errors import TurnlabError
+from turnlab.corpus.corpus import Corpus
+from turnlab.detectors.protocol import Detector
+from turnlab.detectors.recorded import Recorded
+from turnlab.detectors.registry import Source, declared, resolve
+from turnlab.detectors.scoring import score
+from turnlab.formats import read_scores
+
+SILENCE = "silence"
+_SCORE_FILES = (".csv", ".tsv", ".xlsx", ".jsonl", ".parquet")
+#: Options of ``score`` that an entry may set for itself.
+_OWN_OPTIONS = ("at", "transcript_lag", "charge_compute", "repetition")
+
+
+@dataclass(frozen=True)
+class _Entry:
+    name: str
+    source: Path | Recorded | Detector
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+def score_all(
+    corpus: Corpus, detectors: Source | Iterable[Source] | None = "auto", **options: Any
+) -> dict[str, pd.DataFrame | None]:
+    """Scores by detector name, after ``"silence": None``, which is always there as the baseline.
+
+    An entry is anything that ``turnlab.score`` takes, the path of a scores table, or a mapping with a
+    model's ``outputs``. "auto" is Smart Turn if the corpus has audio. ``options`` are those of
+    ``turnlab.score``. A table's ``attrs["facts"]`` are its detector's. The first detector that drifts is
+    scored once more after the others, and its facts say how far it moved.
+    """
+    entries = [_entry(source, options) for source in listed_sources(corpus, detectors)]
+    names = [SILENCE, *(entry.name for entry in entries)]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise _named_twice(twice[0])
+    tables = [_scores(corpus, entry) for entry in entries]
+    _repeat_baseline(corpus, entries, tables)
+    found: dict[str, pd.DataFrame | None] = {SILENCE: None}
+    for entry, table in zip(entries, tables, strict=True):
+        found[entry.name + " (fallback)" * ("fallback" in table.attrs)] = table
+    return found
+
+
+def runnable(corpus: Corpus, detectors: Source | Iterable[Source] | None) -> dict[str, Source]:
+    """The entries of a ``detectors`` parameter by name, as ``resolve`` takes them. Files are refused."""
+    found: dict[str, Source] = {}
+    for source in listed_sources(corpus, detectors):
+        entry = _entry(source, {})
+        if isinstance(entry.source, Path | Recorded):
+            raise TurnlabError(f"{entry.name} is read from files, so there is no detector to run.")
+        if entry.name in found:
+            raise _named_twice(entry.name)
+        plain = isinstance(source, Mapping) and {k: v for k, v in source.items() if k not in _OWN_OPTIONS}
+        found[entry.name] = plain or source
+    if not found:
+        raise TurnlabError(
+            "There is no detector to run. Name one, such as phrase for a corpus without audio."
+        )
+    return found
+
+
+def _named_twice(name: str) -> TurnlabError:
+    return TurnlabError(f"Two detectors are named {name!r}. Give one its own: {{detector: ..., name: ...}}.")
+
+
+def listed_sources(corpus: Corpus, detectors: Source | Iterable[Source] | None) -> list[Any]:
+    """The entries of a ``detectors`` parameter, without silence alone."""
+    if isinstance(detectors, str) and not Path(detectors).exists():
+        detectors = [name.strip() for name in detectors.split(",")]
+    single = isinstance(detectors, str | Mapping | pd.DataFrame) or not isinstance(detectors, Iterable)
+    entries: list[Any] = [detectors] if single else [*detectors]  # type: ignore[misc]
+    meant = {"auto": "smart-turn" if corpus.has_audio else None, "": None, "none": None, SILENCE: None}
+    entries = [meant.get(entry, entry) if isinstance(entry, str) else entry for entry in entries]
+    return [entry for entry in entries if entry is not None]
+
+
+def _entry(source: Any, shared: dict[str, Any]) -> _Entry:
+    given = dict(source) if isinstance(source, Mapping) else {"detector": source}
+    if "outputs" in given:
+        recorded = Recorded.of(given)
+        return _Entry(recorded.facts.name, recorded)
+    path = given.get("detector")
+    if isinstance(path, str | Path) and str(path).lower().endswith(_SCORE_FILES):
+        if unused := given.keys() - {"detector", "name"}:
+            raise TurnlabError(f"{path} is a table of scores, and takes a name but no {sorted(unused)[0]!r}.")
+        return _Entry(str(given.get("name", Path(path).stem)), Path(path).expanduser())
+    own = {option: given.pop(option) for option in _OWN_OPTIONS if option in given}
+    detector = resolve(given)
+    again = f" (repetition {own['repetition']})" if own.get("repetition") and "name" not in given else ""
+    return _Entry(detector.facts.name + again, detector, shared | own)
+
+
+def _scores(corpus: Corpus, entry: _Entry) -> pd.DataFrame:
+    facts: dict[Any, Any]
+    if isinstance(entry.source, Path):
+        scores = read_scores(entry.source)
+        facts = {"execution": "read from a file", "version": files.hash_file(entry.source)}
+        if entry.source.suffix.lower() == ".parquet":  # A run's table keeps its detector's caveat.
+            stored = pd.read_parquet(entry.source, columns=[]).attrs.get("facts", {})
+            facts |= {"note": stored["note"]} if stored.get("note") else {}
+    elif isinstance(entry.source, Recorded):
+        scores = entry.source.scores(corpus)
+        facts = entry.source.described()
+    else:
+        scores = score(corpus, entry.source, **entry.options)
+        facts = declared(entry.source.facts)
+    if "fallback" in scores.attrs:
+        facts["fallback"] = scores.attrs["fallback"]
+    if abstained := int((scores["score"] == -math.inf).sum()):
+        facts["abstained"] = f"{abstained:,} of {len(scores):,}"
+    scores.attrs["facts"] = facts
+    return scores
+
+
+def _repeat_baseline(corpus: Corpus, entries: list[_Entry], tables: list[pd.DataFrame]) -> None:
+    """A baseline that moved while the candidates were scored would pass for a difference between them."""
+    models: list[Any] = [entry.source for entry in entries]
+    drifting = [
+        n for n, model in enumerate(models[:-1]) if not isinstance(model, Path) and model.facts.drifts
+    ]
+    if not drifting:
+        return
+    entry, before = entries[drifting[0]], tables[drifting[0]]
+    # Filed under the whole line-up, so that a new candidate is followed by a new repeat.
+    lineup = files.hash_values([(one.name, t.attrs["facts"]) for one, t in zip(entries, tables, strict=True)])
+    repetition = f"{entry.options.get('repetition', 0)} after {lineup}"
+    after = _scores(corpus, dataclasses.replace(entry, options=entry.options | {"repetition": repetition}))
+    # Paired by their order in the pause, since charged compute times differ.
+    old, new = (table.assign(nth=table.groupby("pause_id").cumcount()) for table in (before, after))
+    both = old.merge(new, on=["pause_id", "nth"], how="outer")
+    moved = both[both["score_x"] != both["score_y"]]
+    largest = f", by up to {(moved['score_x'] - moved['score_y']).abs().max():.3g}" if len(moved) else ""
+    before.attrs["facts"]["drift"] = f"{len(moved):,} of {len(both):,} scores changed{largest}"

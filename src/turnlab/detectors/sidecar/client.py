@@ -1,0 +1,154 @@
+"""A detector behind HTTP, in an environment of its own. docs/detectors.md gives the protocol."""
+
+import base64
+import functools
+import os
+import time
+from typing import Any
+
+import httpx
+import numpy as np
+import pandas as pd
+
+from turnlab._base import checks
+from turnlab._base.errors import TurnlabError
+from turnlab.detectors.models import native
+from turnlab.detectors.plugins import changed
+from turnlab.detectors.protocol import END_OF_TURN, Detector, Facts, Heard
+
+PROTOCOL = 1
+MOST_RETRIES = 10
+_FIRST_WAIT, _LONGEST_WAIT = 0.25, 10.0
+_WORTH_RETRYING = (408, 429, 500, 502, 503, 504)
+
+
+def connect(
+    url: str, *, timeout: float = 30.0, retries: int = 2, token_variable: str | None = None
+) -> Detector:
+    """The detector served at ``url``. ``token_variable`` names the variable that holds a bearer token.
+
+    A request that times out, cannot connect or meets a busy server is tried ``retries`` more times.
+    Then it is an error, and never a score.
+    """
+    if not checks.is_number(timeout) or timeout <= 0:
+        raise TurnlabError(f"timeout must be seconds above 0, not {timeout!r}.")
+    if retries not in range(MOST_RETRIES + 1):
+        raise TurnlabError(f"retries must be a whole number from 0 to {MOST_RETRIES}, not {retries!r}.")
+    line = _Line(url, timeout, int(retries), token_variable)
+    card = line.request("facts")
+    if card.get("protocol") != PROTOCOL:
+        raise TurnlabError(f"{line.url} speaks protocol {card.get('protocol')!r}, and turnlab {PROTOCOL}.")
+    checks.require_choice(card.get("kind"), f"kind of detector at {line.url}:", ("queried", "streaming"))
+    if not isinstance(card.get("facts"), dict):
+        raise TurnlabError(f"{line.url}/facts has no 'facts' object.")
+    rule = native.rule_of(card["model"]) if card.get("model") else None
+    facts = changed(rule.facts if rule else Facts(name="sidecar"), card["facts"])
+    return (_Queried if card["kind"] == "queried" else _Streaming)(line, facts, rule)
+
+
+@functools.cache
+def _client() -> httpx.Client:
+    return httpx.Client()
+
+
+class _Line:
+    def __init__(self, url: str, timeout: float, retries: int, token_variable: str | None) -> None:
+        try:
+            parts = httpx.URL(url)
+        except httpx.InvalidURL as error:
+            raise TurnlabError(f"A sidecar's URL cannot be read: {error}") from error
+        if parts.userinfo or parts.query or not parts.host:
+            raise TurnlabError(
+                "A sidecar's URL is a host and a path, with no password and no query, because runs record "
+                "it. Put a token in an environment variable, and name that in token_variable."
+            )
+        self.url, self.timeout, self.retries = url.rstrip("/"), timeout, retries
+        self.token_variable = token_variable
+
+    def request(self, path: str, body: dict[str, Any] | None = None) -> dict[str, Any]:
+        url, method, headers = f"{self.url}/{path}", "GET" if body is None else "POST", self._headers()
+        for attempt in range(1, self.retries + 2):
+            wait = _FIRST_WAIT * 2 ** (attempt - 1)
+            try:
+                response = _client().request(method, url, json=body, headers=headers, timeout=self.timeout)
+            except httpx.RequestError as error:
+                problem = f"{type(error).__name__} ({error})"
+            else:
+                if response.status_code == httpx.codes.OK:
+                    return _json_object(response, url)
+                problem = f"status {response.status_code} ({response.text:.300})"
+                if response.status_code not in _WORTH_RETRYING:
+                    break
+                if (asked := response.headers.get("retry-after", "")).isdecimal():
+                    wait = max(wait, int(asked))
+            if attempt <= self.retries:
+                time.sleep(min(wait, _LONGEST_WAIT))
+        raise TurnlabError(f"{url} failed on try {attempt} with {problem}. Is the sidecar running and well?")
+
+    def _headers(self) -> dict[str, str]:
+        if self.token_variable is None:
+            return {}
+        token = os.environ.get(self.token_variable, "").strip()
+        if not token or not (token.isascii() and token.isprintable()):
+            raise TurnlabError("The environment variable that token_variable names holds no usable token.")
+        return {"Authorization": f"Bearer {token}"}
+
+
+def _json_object(response: httpx.Response, url: str) -> dict[str, Any]:
+    try:
+        content = response.json()
+    except ValueError:
+        content = None
+    if not isinstance(content, dict):
+        raise TurnlabError(f"{url} did not answer with a JSON object: {response.text!r:.120}")
+    return content
+
+
+class _Sidecar:
+    def __init__(self, line: _Line, facts: Facts, rule: native.Rule | None) -> None:
+        self.line, self.facts, self.rule = line, facts, rule
+
+    def _ask(self, path: str, heard: Heard, field: str) -> Any:
+        clock = {name: float(getattr(heard, name)) for name in ("start", "time", "turn_start", "pause_start")}
+        audio = {
+            who: base64.b64encode(getattr(heard, who).astype("<f4").tobytes()).decode()
+            for who in ("caller", "agent")
+        }
+        text = {
+            "language": heard.language,
+            "words": heard.words.to_dict("records"),
+            "messages": heard.messages(),
+        }
+        body = {"protocol": PROTOCOL, "sample_rate": heard.sample_rate, **clock, **audio, **text}
+        reply = self.line.request(path, body)
+        if field not in reply:
+            raise TurnlabError(f"{self.line.url}/{path} answered without {field!r}: {reply!r:.120}")
+        return reply[field]
+
+    def _trace(self, frames: Any, heard: Heard) -> pd.DataFrame:
+        where = f"the frames from {self.line.url}"
+        try:
+            table = pd.DataFrame(frames)
+        except (ValueError, TypeError) as error:
+            raise TurnlabError(f"{where} must be lists of one length, by name: {error}") from error
+        if self.rule:
+            return native.derive(self.rule, table, where, 0, lambda: (heard.caller, heard.agent))
+        checks.require_columns(table, where, ["time", *self.facts.signals])
+        return native.long_form(table["time"], {name: table[name].to_numpy() for name in self.facts.signals})
+
+
+class _Queried(_Sidecar):
+    def query(self, heard: Heard) -> float | None:
+        score = self._ask("query", heard, "score")
+        if self.rule is None or score is None:
+            return score
+        if not isinstance(score, dict):
+            raise TurnlabError(f"the score of this model is an object of {', '.join(self.rule.columns)}.")
+        trace = self._trace([{**score, "time": heard.time - heard.start}], heard)
+        (value,) = trace.loc[trace["signal"] == END_OF_TURN, "value"]
+        return None if value == -np.inf else float(value)
+
+
+class _Streaming(_Sidecar):
+    def trace(self, heard: Heard) -> pd.DataFrame:
+        return self._trace(self._ask("trace", heard, "frames"), heard)

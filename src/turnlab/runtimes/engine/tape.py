@@ -1,0 +1,132 @@
+"""Many calls' signals on one clock, in the form that the engines read."""
+
+import functools
+import math
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from turnlab.runtimes.engine import vad as vads
+from turnlab.runtimes.engine.core import TIE, WINDOW, Cause, Input, Kind, Row, rows
+from turnlab.runtimes.engine.signals import Signals
+
+#: Windows between two calls: more than any waits that may still be running when the first ends.
+_SPACING = 8000
+_CHARACTER_WORDS = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff"
+_TOKEN = re.compile(
+    rf"[{_CHARACTER_WORDS}]|[^\s{_CHARACTER_WORDS}]*\w(?<![{_CHARACTER_WORDS}])[^\s{_CHARACTER_WORDS}]*"
+)
+KINDS = np.array([kind.name.lower() for kind in Kind], dtype=object)
+CAUSES = np.array([cause.name.lower() for cause in Cause], dtype=object)
+
+#: Gives the end-of-turn score for each call number and time on that call's clock. The calls are in order.
+Scorer = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+class Tape:
+    """Call ``n`` begins at ``origins[n]``. All calls have the same kinds of signal."""
+
+    def __init__(self, calls: Sequence[Signals], scorer: Scorer | None = None) -> None:
+        self.calls, self.model_lag = calls, calls[0].model_lag
+        self.scorer = scorer or (self._given_scores if calls[0].scores is not None else None)
+        speech = [np.zeros(0) if call.speech is None else call.speech for call in calls]
+        self._speech = np.concatenate(speech)
+        self._bounds = np.cumsum([0, *map(len, speech)])
+        # Pipecat's volume scale runs from -110 to -10 LUFS.
+        self._volume = np.full(len(self._speech), np.nan, dtype=np.float32)
+        if self.has("loudness"):
+            self._volume[:] = np.clip((np.concatenate([call.loudness for call in calls]) + 110) / 100, 0, 1)
+
+        parts = [_inputs(call) for call in calls]
+        windows = [math.ceil(part["time"][-1] / WINDOW) + _SPACING for part in parts]
+        self.origins = np.cumsum([0, *windows[:-1]]) * WINDOW
+        for part, origin in zip(parts, self.origins, strict=True):
+            part["time"] += origin
+            part["since"] += origin
+        self._fixed = _join(parts)
+        # Settings that differ only in their waits share one pass over the windows, and its scores.
+        self.inputs = functools.lru_cache(maxsize=4)(self._inputs)
+
+    def has(self, signal: str) -> bool:
+        return getattr(self.calls[0], signal) is not None
+
+    def call_of(self, times: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.origins, times + 1.0, "right") - 1
+
+    def events(self, log: np.ndarray) -> pd.DataFrame:
+        """A log as the events table, with each time on its own call's clock."""
+        time = np.round(log["time"] - self.origins[self.call_of(log["time"])], 5)
+        columns = {"time": time, "kind": KINDS[log["kind"]], "cause": CAUSES[log["cause"]]}
+        return pd.DataFrame({**columns, "generation": log["generation"]})
+
+    def _inputs(self, vad: vads.Vad, asked: tuple[Input, ...]) -> np.ndarray:
+        """Every input in time order, with the model's score on those of the kinds in ``asked``."""
+        flushes = self._fixed["time"][self._fixed["kind"] == Input.STT_END]
+        time, kind, since = vads.edges(vad, self._speech, self._volume, self._bounds, self.origins, flushes).T
+        inputs = _join([rows(Row, len(time), time=time, kind=kind, since=since), self._fixed])
+        inputs = inputs.take(np.argsort(np.round(inputs["time"], 6), kind="stable"))
+        if asked and self.scorer is not None:
+            queries = np.flatnonzero(np.isin(inputs["kind"], asked))
+            times = inputs["time"][queries]
+            calls = self.call_of(times)
+            inputs["score"][queries] = self.scorer(calls, times - self.origins[calls])
+        return inputs
+
+    def _given_scores(self, calls: np.ndarray, times: np.ndarray) -> np.ndarray:
+        found = np.empty(len(times))
+        for call in np.unique(calls):
+            own, scores = calls == call, self.calls[call].scores
+            found[own] = latest(scores["time"].to_numpy(), scores["value"].to_numpy(), times[own])
+        return found
+
+
+def latest(times: np.ndarray, values: np.ndarray, at: np.ndarray) -> np.ndarray:
+    """The last value by each time ``at``. Before the first there is an abstention: minus infinity."""
+    return np.append(-np.inf, values)[np.searchsorted(times, at + TIE, "right")]
+
+
+def _join(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """``np.concatenate``, which copies records field by field and so takes many times as long."""
+    return np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
+
+
+def _inputs(call: Signals) -> np.ndarray:
+    parts = [rows(Row, 0)]
+
+    def add(time: Any, kind: Any, **values: Any) -> None:
+        columns = {"time": time, "kind": kind, **values}
+        plain = {name: v.to_numpy() if isinstance(v, pd.Series) else v for name, v in columns.items()}
+        parts.append(rows(Row, len(time), **plain))
+
+    if (said := call.transcripts) is not None:
+        texts = ["" if pd.isna(text) else str(text) for text in said["text"].tolist()]
+        add(
+            said["time"],
+            np.where(said["final"].to_numpy(), Input.FINAL, Input.INTERIM),
+            since=said["speech_end"],
+            words=[len(text.split()) for text in texts],
+            tokens=[len(_TOKEN.findall(text)) for text in texts],
+            flag=said["finalized"],
+        )
+    if (turns := call.stt_turns) is not None:
+        ends = turns["kind"].to_numpy() == "end"
+        add(
+            turns["time"],
+            np.where(ends, Input.STT_END, Input.STT_START),
+            since=np.where(ends, turns["speech_end"].to_numpy(), np.nan),
+        )
+    if call.interruption is not None:
+        add(call.interruption["time"], Input.SCORE, score=call.interruption["value"])
+    if call.releases is not None:
+        add(call.releases, Input.RELEASE)
+    if (agent := call.agent) is not None:
+        first = (np.arange(len(agent)) == 0) & (not call.excerpt)
+        add(agent["end"], Input.AGENT_END)
+        add(agent["start"], Input.AGENT_START, flag=agent["interruptible"], first=first)
+    heard = 0.0 if call.speech is None else len(call.speech) * WINDOW
+    add([max(heard, *(part["time"].max(initial=0.0) for part in parts))], Input.CALL_END)
+    inputs = _join(parts)
+    return inputs.take(np.argsort(inputs["time"], kind="stable"))

@@ -1,0 +1,1 @@
+"""A setting as a file that its runtime loads."""

@@ -1,0 +1,1 @@
+"""From a corpus to the signals that a runtime gets, and from its decisions to outcomes."""

@@ -1,0 +1,222 @@
+"""Replaying a corpus: its signals are made once, and then any setting is cheap."""
+
+import functools
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from turnlab._base import checks
+from turnlab._base.errors import TurnlabError
+from turnlab.corpus.corpus import Corpus
+from turnlab.detectors.named_scores import score_all
+from turnlab.detectors.protocol import Detector, QueriedDetector
+from turnlab.detectors.registry import resolve
+from turnlab.detectors.scoring import TRANSCRIPT_LAG
+from turnlab.endpointing.outcomes import HORIZON
+from turnlab.runtimes.engine.tape import Scorer, Tape
+from turnlab.runtimes.replay import recorded
+from turnlab.runtimes.replay import scores as asking
+from turnlab.runtimes.replay.barge_in import BargeIn
+from turnlab.runtimes.replay.clock import Clock
+from turnlab.runtimes.replay.endpoints import Endpoints
+from turnlab.runtimes.replay.overlaps import Overlaps
+from turnlab.runtimes.replay.pipecat_vad import PipecatSilero
+from turnlab.runtimes.replay.stt import STT, WORDS_A_SECOND
+from turnlab.runtimes.settings.base import Played, Setting, play, require_setting
+from turnlab.runtimes.settings.pipecat import Pipecat
+from turnlab.runtimes.sweeps.endpointing import EndpointSweep
+from turnlab.runtimes.sweeps.interruptions import BargeInSweep
+from turnlab.stats.bootstrap import divide
+
+Source: TypeAlias = str | Path | Detector | pd.DataFrame
+_USUAL_STT = STT()
+
+
+class Replayer:
+    """The calls of a corpus, ready to be replayed. docs/runtimes.md explains the options.
+
+    ``detector`` answers the settings that ask a model: a detector, its name, a scores table or its
+    file. "auto" is Smart Turn if there is audio. ``interruption`` gives adaptive barge-in its scores.
+    With ``stt=None`` there are no transcripts, and with ``vad=None`` the labels stand in for a VAD.
+    ``runtime`` is any setting of the runtime in question, so that Silero is run the way it runs it.
+    """
+
+    def __init__(
+        self,
+        corpus: Corpus,
+        *,
+        runtime: Setting | None = None,
+        vad: str | Detector | None = "auto",
+        stt: STT | Mapping[str, Any] | None = _USUAL_STT,
+        detector: Source | None = "auto",
+        model_lag: float = 0.0,
+        interruption: Source | None = None,
+    ) -> None:
+        if not isinstance(corpus, Corpus):
+            raise TurnlabError(f"A replay takes a corpus from turnlab.load, not {type(corpus).__name__}.")
+        if isinstance(stt, Mapping):
+            for name in stt:
+                checks.require_choice(name, "option of the STT", list(vars(_USUAL_STT)))
+            stt = STT(**stt)
+        if stt is not None and not isinstance(stt, STT):
+            raise TurnlabError(f"stt must be STT(lag=...) or None, not {stt!r}.")
+        if corpus.segments.empty:
+            raise TurnlabError(
+                f"{corpus.name} has no segments, and a replay takes whole calls. Give recordings or timed "
+                "transcripts. For a table of pauses, use the frontier notebook or turnlab.sweep."
+            )
+        if isinstance(detector, str) and detector == "auto":
+            detector = "smart-turn" if corpus.has_audio else None
+        self.corpus, self._stt = corpus, stt
+        silero: str | Detector = PipecatSilero() if isinstance(runtime, Pipecat) else "silero"
+        self._vad = (silero if corpus.has_audio else None) if vad == "auto" else vad
+        self._clock = clock = Clock(corpus)
+        self.detector, scorer = self._scorer(detector)
+        scores = None if interruption is None else asking.interruption_trace(corpus, clock, interruption)
+        agent = recorded.agent_speech(corpus, clock)
+        calls = recorded.signals_of(
+            corpus, clock, agent, vad=self._vad, stt=stt, interruption=scores, model_lag=model_lag
+        )
+        #: Each call's signals, on the replay's clock.
+        self.signals = dict(zip(corpus.calls["call_id"], calls, strict=True))
+        self._tape = Tape(calls, scorer)
+        self._endpoints = Endpoints(corpus, clock, self._tape)
+        self._overlaps = Overlaps(corpus, clock, self._tape, agent)
+
+    def __repr__(self) -> str:
+        return f"<Replayer of {self.corpus.title}: {len(self.signals):,} calls>"
+
+    def replay(self, setting: Setting) -> "Replay":
+        return Replay(self, require_setting(setting), play(setting, self._tape))
+
+    def sweep(self, setting: Setting, **values: Any) -> EndpointSweep:
+        """Latency and cutoffs of ``setting`` with every combination of ``values``, or of the usual ones."""
+        return EndpointSweep(self, require_setting(setting), values or setting._endpoint_grid())
+
+    def sweep_barge_in(self, setting: Setting, **values: Any) -> BargeInSweep:
+        """The same for the time until the agent stops, and false interruptions."""
+        usual = require_setting(setting)._barge_in_grid()
+        if self._stt is None:
+            usual.pop("min_words", None)
+        return BargeInSweep(self, setting, values or usual)
+
+    def assumptions(self, setting: Setting) -> list[str]:
+        """What a report on this replay must state."""
+        said = [
+            "Recorded callers do not react: they neither stop when cut off nor repeat themselves when "
+            "ignored. The recording is held at each end until the setting has decided, "
+            f"for {HORIZON:g} s at most."
+        ]
+        if setting.approximate:
+            said += setting.notes()
+        if isinstance(setting, Pipecat) and self._vad == "silero":
+            said.append("Silero's state was never cleared as Pipecat clears it: give Replayer a runtime.")
+        if self._vad is None:
+            said.append("No VAD was run: the labelled sounds stand in for a perfect one.")
+        said.append("There is no STT, so nothing is transcribed." if self._stt is None else str(self._stt))
+        if self._stt is not None and self.corpus.words.empty:
+            said.append(
+                "These calls have no word times, so words are spread evenly over the speech, "
+                f"{WORDS_A_SECOND:g} a second where there is no text."
+            )
+        if setting._has_model():
+            lag = self._tape.model_lag
+            said.append(
+                f"The turn model is {self.detector}, taken to answer {f'in {lag:g} s' if lag else 'at once'}."
+            )
+        return said
+
+    def _scorer(self, detector: Source | None) -> tuple[str | None, Scorer | None]:
+        if detector is None:
+            return None, None
+        if isinstance(detector, pd.DataFrame):
+            return "a table of scores", asking.looked_up(self.corpus, self._clock, detector)
+        lag = self._stt.lag if self._stt else TRANSCRIPT_LAG
+        if isinstance(detector, str | Path) and Path(detector).is_file():
+            detector = str(detector)
+        elif isinstance(
+            model := resolve(str(detector) if isinstance(detector, Path) else detector), QueriedDetector
+        ):
+            return model.facts.name, asking.live(self.corpus, self._clock, model, lag)
+        name, scores = score_all(self.corpus, [detector], transcript_lag=lag).popitem()
+        return name, asking.looked_up(self.corpus, self._clock, scores)
+
+
+class Replay:
+    """What one setting does with every call. Each table's ``attrs["runtime"]`` names the rules' version."""
+
+    def __init__(self, replayer: Replayer, setting: Setting, played: Played) -> None:
+        self.setting, self._replayer, self._played = setting, replayer, played
+
+    def __repr__(self) -> str:
+        return f"<Replay of {self._replayer.corpus.title} under {self.setting}>"
+
+    @functools.cached_property
+    def events(self) -> pd.DataFrame:
+        """Raw decisions: ``call_id``, ``time``, ``kind``, ``cause``, ``generation``, ``replay_time``.
+
+        ``time`` is on the recording's clock, where a slow commit may lie after the reply that follows it.
+        ``replay_time`` includes the waits at ends, and never goes back within a call.
+        """
+        tape, log = self._replayer._tape, self._played.log
+        calls, events = tape.call_of(log["time"]), tape.events(log)
+        events["replay_time"] = events["time"]
+        events["time"] = np.round(self._replayer._clock.recorded(calls, events["time"].to_numpy()), 5)
+        events.insert(0, "call_id", self._replayer.corpus.calls["call_id"].to_numpy()[calls])
+        return self._stamped(events)
+
+    @functools.cached_property
+    def outcomes(self) -> pd.DataFrame:
+        """The pauses with their verdicts, as from ``turnlab.evaluate``."""
+        return self._stamped(self._replayer._endpoints.outcomes(self._played))
+
+    @functools.cached_property
+    def barge_in(self) -> BargeIn:
+        judge = self._replayer._overlaps
+        halts = judge.halts(self._played.log)
+        return BargeIn(
+            self._stamped(judge.overlap_outcomes(halts)), self._stamped(judge.turn_outcomes(halts))
+        )
+
+    def waits(self) -> pd.DataFrame:
+        """Where the wait goes: the ends by what their commit waited for, and the option behind that.
+
+        ``latency_in_vad`` is the part before the VAD even began to count silence.
+        """
+        ends = self.outcomes[self.outcomes["label"] == "end"].reindex(
+            columns=["cause", "latency", "vad_silence"]
+        )
+        parts = {"latency_mean": ("latency", "mean"), "latency_in_vad": ("vad_silence", "mean")}
+        table = ends.groupby("cause").agg(ends=("cause", "size"), **parts).reset_index()
+        table["latency_in_vad"] = table["latency_in_vad"].round(2) + 0.0  # Never a negative zero.
+        table.insert(1, "option", table["cause"].map(self.setting.knobs))
+        table.insert(3, "of", len(ends))
+        return table.sort_values("ends", ascending=False, kind="stable", ignore_index=True)
+
+    def defects(self) -> pd.DataFrame:
+        """What only a whole-call replay can show. One that this setting's mode cannot have is left out."""
+        table = self.outcomes
+        end, commits = table["label"] == "end", int((self.events["kind"] == "commit").sum())
+        found = [
+            ("never committed", (table["cause"] == "never committed").sum(), end.sum(), "end"),
+            ("commit in mid-speech", (table["mid_speech"] > 0).sum(), len(table), "utterance"),
+            ("commit outside the caller's turns", table.attrs["stray_commits"], commits, "commit"),
+        ]
+        if "heard" in table:
+            found.append(("missed by the VAD", (~table["heard"]).sum(), len(table), "utterance"))
+        if "clipped" in table:
+            found.append(("clipped onset", (table["clipped"] > 0).sum(), table["heard"].sum(), "utterance"))
+        defects = pd.DataFrame(found, columns=["defect", "count", "n", "per"])
+        return defects.assign(rate=divide(defects["count"].to_numpy(), defects["n"].to_numpy()))
+
+    def _stamped(self, table: pd.DataFrame) -> pd.DataFrame:
+        table.attrs["runtime"] = self.setting.version
+        return table
+
+
+def replay(corpus: Corpus, setting: Setting, **options: Any) -> Replay:
+    """Replay every call under one setting. ``options`` are those of ``Replayer``."""
+    return Replayer(corpus, **{"runtime": setting, **options}).replay(setting)

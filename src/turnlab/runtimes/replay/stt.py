@@ -1,0 +1,96 @@
+"""An assumed speech recogniser: when the words of a corpus would have arrived."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from turnlab._base import checks
+from turnlab._base.errors import TurnlabError
+from turnlab.corpus.corpus import Corpus
+from turnlab.detectors.scoring import TRANSCRIPT_LAG
+from turnlab.runtimes.engine.signals import Ready
+from turnlab.runtimes.replay.clock import Clock
+
+WORDS_A_SECOND = 2.5
+_TIE = 1e-6
+
+
+@dataclass(frozen=True, kw_only=True)
+class STT:
+    """How transcripts are assumed to arrive. Every word is recognised.
+
+    Each word extends an interim transcript ``lag`` seconds after it ends, and a phrase's last word
+    makes it final. ``finalized`` says whether the provider marks that as its last word on the matter.
+    Its own end of turn comes after ``turn_lag`` of silence, with ``timestamps`` or without. With
+    ``hears_others`` it also transcribes labelled echo and background speech.
+    """
+
+    lag: float = TRANSCRIPT_LAG
+    finalized: bool = True
+    turn_lag: float = 0.7
+    timestamps: bool = False
+    hears_others: bool = True
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if name.endswith("lag") and not (checks.is_number(value) and 0 <= value <= 5):
+                raise TurnlabError(f"The STT's {name} is seconds, from 0 to 5, not {value!r}.")
+            if not name.endswith("lag") and not isinstance(value, bool):
+                raise TurnlabError(f"The STT's {name} must be True or False, not {value!r}.")
+
+    def __str__(self) -> str:
+        return (
+            f"Transcript timing is assumed: every word is recognised and arrives {self.lag:g} s after it "
+            f"ends{', labelled echo and background speech included' * self.hears_others}."
+        )
+
+
+def spoken_words(corpus: Corpus, clock: Clock, stt: STT) -> pd.DataFrame:
+    """``call``, ``start``, ``end`` (replay's clock) and ``text`` of all that the recogniser hears."""
+    words, segments = (table[table["speaker"] == "caller"] for table in (corpus.words, corpus.segments))
+    stretches = [segments[~segments["call_id"].isin(words["call_id"])]]
+    if stt.hears_others:
+        stretches.append(corpus.overlaps[corpus.overlaps["label"].isin(["echo", "background"])])
+    spread = [
+        (call_id, start + (end - start) * at / len(said), start + (end - start) * (at + 1) / len(said), word)
+        for table in stretches
+        for call_id, start, end, text in table.reindex(columns=["call_id", "start", "end", "text"]).to_numpy()
+        for said in [_words_in(text, end - start)]
+        for at, word in enumerate(said)
+    ]
+    columns = ["call_id", "start", "end", "text"]
+    heard = pd.concat([words[columns], pd.DataFrame(spread, columns=columns)], ignore_index=True)
+    call, start, end = clock.numbers(heard), *(heard[edge].to_numpy(dtype=float) for edge in ("start", "end"))
+    start, end = clock.replayed(call, start), clock.replayed(call, end, ending=True)
+    text = heard["text"].fillna("word").to_numpy(dtype=object)
+    table = pd.DataFrame({"call": call, "start": np.minimum(start, end), "end": end, "text": text})
+    return table.sort_values(["call", "end"], kind="stable", ignore_index=True)
+
+
+def _words_in(text: object, seconds: float) -> list[str]:
+    known = text.split() if isinstance(text, str) else []
+    return known or ["word"] * max(round(seconds * WORDS_A_SECOND), 1)
+
+
+def arrivals(words: pd.DataFrame, stt: STT, min_hold: float) -> dict[str, Ready]:
+    """One call's ``transcripts`` and ``stt_turns``. A silence of ``min_hold`` closes a phrase."""
+    start, end = (words[edge].to_numpy(dtype=float) for edge in ("start", "end"))
+    silence = np.append(start[1:], np.inf)[: len(end)] - end
+    final, texts, phrase = silence >= min_hold - _TIE, [], ""
+    for word, closes in zip(words["text"], final, strict=True):
+        texts.append(f"{phrase} {word}".lstrip())
+        phrase = "" if closes else texts[-1]
+
+    # The provider cannot call a turn over before it has sent its words.
+    wait = max(stt.turn_lag, stt.lag)
+    last = final & (silence >= wait - stt.lag)
+    first = np.roll(last, 1)
+    finalized = np.full(len(end), stt.finalized)
+    said = {"time": end + stt.lag, "text": texts, "final": final, "finalized": finalized, "speech_end": end}
+    time = np.append(end[last] + wait, start[first] + stt.lag)
+    kind = np.repeat(["end", "start"], [last.sum(), first.sum()])
+    stamp = np.where((kind == "end") & stt.timestamps, time - wait, np.nan)
+    order = np.argsort(time, kind="stable")
+    turns = {"time": time[order], "kind": kind[order], "speech_end": stamp[order]}
+    return {"transcripts": Ready(pd.DataFrame(said)), "stt_turns": Ready(pd.DataFrame(turns))}

@@ -1,0 +1,1 @@
+"""Each runtime's options, under that runtime's own names."""

@@ -1,0 +1,1 @@
+"""Many settings over the same calls, and the one to recommend."""

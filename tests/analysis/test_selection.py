@@ -1,0 +1,103 @@
+import numpy as np
+import pytest
+
+import turnlab as tl
+from tests.support.population import ORDINARY, STRONG
+from turnlab import analysis
+
+THRESHOLDS = np.linspace(0, 1, 101)
+
+
+def draw(groups, seed=0, population=ORDINARY, **options):
+    return population.draw(groups, np.random.default_rng(seed), **options)
+
+
+def truth(policy, population=ORDINARY):
+    return population.truth(policy.threshold, policy.delay, policy.timeout)
+
+
+@pytest.mark.parametrize("population", [ORDINARY, STRONG])
+def test_the_choice_keeps_its_budget_where_the_in_sample_pick_does_not(population):
+    chosen = lucky = 0
+    for seed in range(40):
+        result = tl.sweep(*draw(100, seed, population), thresholds=THRESHOLDS)
+        chosen += truth(result.choose(0.05, seed=seed).policy, population)[0] > 0.05
+        lucky += truth(result.frontier().query("cutoff_rate <= 0.05").iloc[0], population)[0] > 0.05
+    assert chosen <= 4
+    assert lucky >= 24
+
+
+def test_a_choice_is_tested_on_whole_groups_and_states_its_bound():
+    pauses, scores = draw(150)
+    choice = tl.sweep(pauses, scores).choose(0.05)
+    tested = pauses[pauses.group.isin(choice.outcomes.group)]
+    assert len(tested) == len(choice.outcomes) < len(pauses)
+    assert choice.summary().estimate[0] < choice.bound <= 0.05
+    assert choice.latency == pytest.approx(tl.evaluate(tested, scores, choice.policy).latency.mean())
+
+
+def test_too_few_groups_are_refused_however_many_pauses_they_hold():
+    pauses, scores = draw(400)
+    with pytest.raises(tl.NotEnoughData, match="at least 67 calls") as refusal:
+        tl.sweep(pauses.assign(group=pauses.group % 25), scores).choose(0.05)
+    assert (refusal.value.groups, refusal.value.needed) == (25, 67)
+
+
+def test_the_reverse_keeps_a_latency_budget():
+    rate, latency = truth(tl.sweep(*draw(200)).choose(max_latency=0.8).policy)
+    assert latency <= 0.8
+    assert rate < truth(tl.Policy(None, 0.8, 0.8))[0]
+
+
+def test_a_budget_per_turn_is_stricter():
+    result = tl.sweep(*draw(300))
+    assert result.choose(0.05, per="turn").latency > result.choose(0.05).latency
+
+
+@pytest.mark.parametrize("kind", ["perfect", "binary", "trace", "rescaled"])
+def test_a_good_detector_of_any_shape_beats_silence(kind):
+    pauses, scores = draw(200, steps=8 if kind == "trace" else 1)
+    values = {
+        "perfect": (pauses.label == "end") * 1.0,
+        "binary": (scores.score > 0.5) * 1.0,
+        "rescaled": 1000 * np.log(scores.score),
+    }
+    choice = tl.sweep(pauses, scores.assign(score=values.get(kind, scores.score))).choose(0.05)
+    assert choice.latency < (0.25 if kind == "perfect" else 0.85 * tl.sweep(pauses).choose(0.05).latency)
+
+
+def test_a_useless_detector_gives_a_plain_timeout():
+    pauses, scores = draw(200)
+    results = {"silence": tl.sweep(pauses), "constant": tl.sweep(pauses, scores.assign(score=0.5))}
+    best = analysis.recommend(results, max_cutoff=0.05)
+    assert (best.detector, best.policy) == ("silence", results["silence"].choose(0.05).policy)
+    assert "Scores from constant did not improve" in str(best)
+
+
+def test_a_refused_recommendation_still_has_a_setting_to_draw():
+    best = analysis.recommend({"silence": tl.sweep(draw(20)[0])})
+    assert best.choice is None
+    assert best.policy.timeout > 0.5
+    assert str(best).startswith("No setting can be vouched for")
+
+
+@pytest.fixture(scope="module")
+def by_task():
+    pauses, _ = draw(600)
+    task = np.select([pauses.turn_id < 3, pauses.turn_id % 4 == 0], ["rare", "digits"], "confirm")
+    stretch = np.where(task == "digits", 1.5, 0.25)
+    return tl.sweep(pauses.assign(task=task, duration=np.minimum(0.2 + (pauses.duration - 0.2) * stretch, 5)))
+
+
+def test_policies_by_task_gain_on_held_out_groups(by_task):
+    sliced = by_task.choose_by("task")
+    assert sliced.bound <= 0.05
+    assert sliced.thin == ("rare",)
+    assert sliced.policies["digits"].timeout > sliced.policies["confirm"].timeout
+    assert sliced.gain().set_index("metric").verdict["latency_mean"] == "better"
+
+
+def test_a_costly_cutoff_buys_a_longer_wait_and_the_cost_is_shown(by_task):
+    even, dear = (by_task.choose_by("task", cutoff_cost={"digits": cost, "default": 2}) for cost in (2, 60))
+    assert dear.policies["digits"].timeout > even.policies["digits"].timeout
+    assert dear.table().set_index("task").assumed_cutoff_cost["digits"] == 60

@@ -1,0 +1,165 @@
+"""The ordered map, on local cores and on a real Dask scheduler with two workers on loopback."""
+
+import os
+import socket
+import subprocess
+import sys
+import threading
+import time
+import types
+
+import pandas as pd
+import pytest
+
+import turnlab as tl
+from turnlab._base import parallel
+from turnlab._base.parallel import ordered_map
+from turnlab.detectors import trace
+from turnlab.runs.batch import run_batch
+
+
+@pytest.fixture(autouse=True)
+def _local(monkeypatch):
+    monkeypatch.delenv(parallel.SCHEDULER_VARIABLE, raising=False)
+
+
+def test_threads_work_side_by_side_and_results_keep_their_order():
+    second_done = threading.Event()
+
+    def work(number):
+        assert second_done.wait(30) if number == 0 else not second_done.set()
+        return number * number
+
+    assert ordered_map(work, iter(range(5)), jobs=2) == [0, 1, 4, 9, 16]
+    assert ordered_map(work, []) == []
+
+
+def test_processes_are_other_processes():
+    assert os.getpid() not in ordered_map(lambda _: os.getpid(), range(2), jobs=2, processes=True)
+
+
+def test_the_first_error_stops_the_rest():
+    begun = []
+
+    def work(number):
+        begun.append(number)
+        time.sleep(0.01)
+        return 1 / number
+
+    with pytest.raises(ZeroDivisionError):
+        ordered_map(work, range(1000), jobs=2)
+    assert len(begun) < 500
+    with pytest.raises(tl.TurnlabError, match="jobs must be"):
+        ordered_map(abs, [1], jobs=0)
+
+
+def test_a_map_inside_a_map_starts_no_more_threads():
+    def inner(_):
+        return set(ordered_map(lambda _: threading.get_ident(), range(4), jobs=2)) == {threading.get_ident()}
+
+    assert ordered_map(inner, range(2), jobs=2) == [True, True]
+
+
+def test_an_hour_of_work_leaves_a_few_lines_in_a_log_and_a_moment_leaves_none(monkeypatch, capsys):
+    ordered_map(abs, range(100))
+    assert capsys.readouterr().err == ""
+    monkeypatch.setattr(parallel, "time", types.SimpleNamespace(monotonic=iter(range(4000)).__next__))
+    ordered_map(abs, range(3600), title="model", jobs=1)
+    lines = capsys.readouterr().err.split("\n")[:-1]
+    assert len(lines) == 11 and "3600/3600" in lines[-1] and "\r" not in "".join(lines)
+
+
+def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):
+    monkeypatch.setattr(parallel, "_CONNECT_SECONDS", 0.2)
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        monkeypatch.setenv(parallel.SCHEDULER_VARIABLE, f"tcp://127.0.0.1:{held.getsockname()[1]}")
+        with pytest.raises(tl.TurnlabError, match=r"No Dask scheduler answers at tcp://127\.0\.0\.1"):
+            ordered_map(abs, [1])
+        with pytest.raises(tl.TurnlabError, match="cannot be sent to a cluster"):
+            ordered_map(threading.Lock().acquire, [1])
+        assert ordered_map(abs, [-1], local=True) == [1]
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """Nothing restarts a worker, and the workers have a cache of their own."""
+    import distributed
+
+    folder = tmp_path_factory.mktemp("cluster")
+    quiet = {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    with distributed.LocalCluster(n_workers=0, host="127.0.0.1", protocol="tcp", **quiet) as local:
+        address = local.scheduler_address
+        environment = os.environ | {
+            "TURNLAB_CACHE": str(folder / "cache"),
+            parallel.SCHEDULER_VARIABLE: address,
+        }
+        command = [sys.executable, "-m", "distributed.cli.dask_worker", address, "--host", "127.0.0.1"]
+        command += ["--nthreads", "1", "--no-nanny", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        workers = [subprocess.Popen([*command, "--local-directory", folder], env=environment) for _ in "ab"]
+        try:
+            with distributed.Client(address, set_as_default=False) as client:
+                client.wait_for_workers(2, timeout=120)
+            yield types.SimpleNamespace(address=address, workers=workers, cache=folder / "cache")
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.wait()
+
+
+def test_scores_and_traces_from_the_cluster_equal_the_local_ones(cluster, demo, monkeypatch):
+    calls = demo.select(demo.calls["call_id"][:3])
+
+    def level(heard):
+        return heard.caller.std() + len(heard.words)
+
+    def results():
+        return tl.score(calls, level), tl.score(calls, "phrase"), trace(calls, "silero")
+
+    local = results()
+    monkeypatch.setenv(parallel.SCHEDULER_VARIABLE, cluster.address)
+    for here, there in zip(local, results(), strict=True):
+        pd.testing.assert_frame_equal(here, there, check_exact=True)
+    assert len(list(cluster.cache.rglob("answers/*.json"))) == 3
+    with pytest.raises(tl.TurnlabError, match="A score is a finite number"):
+        tl.score(calls, lambda heard: "high")
+
+
+def test_a_batch_runs_on_the_workers_and_its_runs_do_not_wait_for_them(cluster, tmp_path, monkeypatch):
+    from test_batch import write_batch
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv(parallel.SCHEDULER_VARIABLE, cluster.address)
+    summary = run_batch(write_batch(tmp_path, "matrix: {size: [2, 3]}"), tmp_path / "out")
+    assert summary["square"].tolist() == [4, 9]
+    assert set(summary["cache"]) == {str(cluster.cache)} and summary["scheduler"].isna().all()
+
+
+def test_a_worker_killed_in_mid_run_loses_nothing(cluster, demo, tmp_path, monkeypatch):
+    calls, doomed, waiting = demo.select(demo.calls["call_id"][:12]), cluster.workers[0], tmp_path / "waiting"
+    pid, asked = doomed.pid, []
+
+    def words(heard):
+        asked.append(heard.time)
+        if os.getpid() == pid and len(asked) > 8:  # By now it has finished a call, and is inside another.
+            waiting.touch()
+            time.sleep(120)
+        while os.getpid() != pid and remote and not waiting.exists():
+            time.sleep(0.01)
+        return len(heard.words) + heard.time
+
+    def kill_when_waiting():
+        deadline = time.monotonic() + 120
+        while not waiting.exists() and time.monotonic() < deadline:
+            time.sleep(0.01)
+        doomed.kill()
+        waiting.touch()
+
+    detector, remote = {"detector": words, "facts": {"channels": "none"}}, False
+    expected = tl.score(calls, detector)
+    asked, remote = [], True
+    monkeypatch.setenv(parallel.SCHEDULER_VARIABLE, cluster.address)
+    (killer := threading.Thread(target=kill_when_waiting)).start()
+    pd.testing.assert_frame_equal(tl.score(calls, detector), expected)
+    killer.join()
+    assert doomed.wait(10) != 0 and not asked

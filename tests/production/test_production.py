@@ -1,0 +1,268 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import turnlab as tl
+from turnlab import production
+from turnlab.corpus.labelling import label_calls
+from turnlab.production import report as tell
+
+RECORDED = Path(__file__).parent / "logs"
+TRUTH = json.loads((RECORDED / "truth.json").read_text())
+T0 = 1_800_000_000.0
+
+#         0    2   3    5   6.2     9   10  12.5  13.4  15  16  17.7
+# caller  ======   ======               ======              ======
+# agent                     =========             ========
+# pauses        hold     end                  end                 ambiguous
+CALLER, AGENT = [(0, 2), (3, 5), (10, 12.5), (16, 17.7)], [(6.2, 9), (13.4, 15)]
+
+
+def make(*call_ids, caller=CALLER, agent=AGENT):
+    calls = pd.DataFrame({"call_id": call_ids, "group": call_ids, "duration": 20.0, "label_source": "rule"})
+    spans = [("caller", *span) for span in caller] + [("agent", *span) for span in agent]
+    rows = [(call_id, *span) for call_id in call_ids for span in spans]
+    speech = pd.DataFrame(rows, columns=["call_id", "speaker", "start", "end"])
+    return tl.Corpus(calls=calls, **label_calls(calls, speech, agent="human"))
+
+
+@pytest.fixture(scope="module")
+def corpus():
+    return make("a")
+
+
+def write(path, *records):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(f"{r if isinstance(r, str) else json.dumps(r)}\n" for r in records))
+    return path
+
+
+def user(start, stop, delay, **metrics):
+    times = {"started_speaking_at": T0 + start, "stopped_speaking_at": T0 + stop, "end_of_turn_delay": delay}
+    return {"role": "user", "created_at": T0 + stop + 0.5, "metrics": times | metrics}
+
+
+def report(*messages, **fields):
+    return {"job_id": "AJ", "audio_recording_started_at": T0, "chat_history": {"items": messages}} | fields
+
+
+def events(*commits, shift=0.0):
+    """Pipecat's events for the caller's speech, and these commits."""
+    kinds = ("user_speech_started", "user_speech_stopped")
+    timed = [pair for span in CALLER for pair in zip(kinds, span, strict=True)]
+    timed += [("user_turn_stopped", commit) for commit in commits]
+    return [{"kind": kind, "timestamp": T0 + time + shift} for kind, time in timed]
+
+
+def deploy(corpus, folder, *records, clock=T0):
+    return production.align(production.read_logs(write(folder / "a.jsonl", *records)), corpus, clock=clock)
+
+
+@pytest.mark.parametrize("runtime", ["livekit", "pipecat"])
+def test_logs_of_the_real_runtimes_give_what_a_stopwatch_saw(runtime):
+    seen = TRUTH[runtime]
+    call = make(runtime, caller=TRUTH["speech"], agent=[(start, start + 1.1) for start in seen["reply"]])
+    logs = production.read_logs(RECORDED)
+    deployed = production.align(logs, call)
+    assert logs.impossible.empty
+    assert deployed.commits["commit"].tolist() == pytest.approx(seen["commit"], abs=0.02)
+    assert deployed.commits["reply_start"].dropna().tolist() == pytest.approx(seen["reply"], abs=0.02)
+    assert deployed.outcomes["verdict"].tolist() == ["cutoff", "answered", "waited", "answered"]
+    means = deployed.delays().query("metric == 'latency_mean'")["estimate"]
+    assert means.tolist() == pytest.approx([0.6, 1.36, 1.36, 0.3, 0.5, 0.25], abs=0.05)
+    if runtime == "livekit":
+        assert set(deployed.scores["pause_id"]) == set(call.pauses["pause_id"])
+        assert deployed.scores["time"].tolist() == pytest.approx([0.3] * len(deployed.scores), abs=0.06)
+
+
+def test_livekits_metrics_events_agree_with_its_report():
+    commits = dict(iter(production.read_logs(RECORDED).commits.groupby("call_id")))
+    for column in ("commit", "endpointing_delay", "transcription_delay"):
+        assert np.allclose(commits["livekit-metrics"][column], commits["livekit"][column], rtol=0, atol=0.02)
+
+
+def test_breakdowns_alone_miss_the_cutoff_and_say_so(tmp_path):
+    lines = [line for line in (RECORDED / "pipecat.jsonl").read_text().splitlines() if "ttfb" in line]
+    logs = production.read_logs(write(tmp_path / "a.jsonl", *lines))
+    assert logs.commits["response_delay"].tolist() == pytest.approx([1.35] * 2, abs=0.05)
+    assert "undercounted" in logs.notes[0]
+
+
+def test_openais_padding_and_silence_are_taken_off(corpus, tmp_path):
+    detection = {"type": "server_vad", "prefix_padding_ms": 200, "silence_duration_ms": 700}
+    settings = {"type": "session.updated", "session": {"audio": {"input": {"turn_detection": detection}}}}
+    speech = [
+        {"type": "input_audio_buffer.speech_started", "item_id": "1", "audio_start_ms": 2800},
+        {"event": {"type": "input_audio_buffer.speech_stopped", "item_id": "1", "audio_end_ms": 5700}},
+    ]
+    deployed = deploy(corpus, tmp_path, settings, *speech, clock=0)
+    assert deployed.commits.loc[0, ["speech_start", "speech_end", "commit"]].tolist() == [3, 5, 5.7]
+    assert not any("assumed" in note for note in deployed.notes)
+    assert "500 ms was assumed" in " ".join(deploy(corpus, tmp_path, *speech, clock=0).notes)
+    detection["type"] = "semantic_vad"
+    assert deploy(corpus, tmp_path, settings, *speech, clock=0).commits["speech_end"].isna().all()
+
+
+@pytest.mark.parametrize(
+    ("message", "problem"),
+    [
+        (user(3, 2, 0.5), "speech stops before it starts"),
+        (user(0, 2, 0.0), "end_of_turn_delay is 0.0, which means unmeasured"),
+        (user(0, 2, 200), "end_of_turn_delay is over 60 s"),
+        (user(0, 2, -1), "end_of_turn_delay is negative"),
+        (user(0, 2, None), "end_of_turn_delay is missing"),
+        (user(0, 2, "soon"), "end_of_turn_delay is not a number"),
+        (user(0, 2, 0.5, stopped_speaking_at=1000 * T0), "stopped_speaking_at looks like milliseconds"),
+    ],
+)
+def test_an_impossible_commit_is_listed_and_its_turn_left_out(corpus, tmp_path, message, problem):
+    logs = production.read_logs(write(tmp_path / "a.json", report(message, user(10, 12.5, 0.5))))
+    listed = logs.impossible[["file", "row", "problem"]].to_numpy().tolist()
+    assert listed == [["a.json", "chat_history.items[0]", problem]]
+    deployed = production.align(logs, corpus)
+    assert deployed.pauses["start"].tolist() == deployed.outcomes["start"].tolist() == [12.5, 17.7]
+    assert deployed.notes[0].endswith("missing or impossible: 1 of 3.")
+
+
+def test_an_impossible_stage_costs_only_that_value(tmp_path):
+    reply = {"started_speaking_at": T0 + 2.2, "llm_node_ttft": -1, "tts_node_ttfb": 0.2}
+    messages = user(0, 2, 0.5, transcription_delay=0.0), {"role": "assistant", "metrics": reply}
+    logs = production.read_logs(write(tmp_path / "a.json", report(*messages)))
+    assert len(logs.impossible) == 2
+    known = logs.commits.filter(like="_delay").iloc[0].dropna().to_dict()
+    assert known == {"transcription_delay": 0, "synthesis_delay": 0.2, "endpointing_delay": 0.5}
+
+
+def test_lines_as_loggers_write_them(tmp_path):
+    clean = production.read_logs(write(tmp_path / "clean" / "a.log", *events(5.5)))
+    prefixed = [f"[12:00:01] INFO bot:on_event - {json.dumps(event)}" for event in events(5.5)[::-1] * 2]
+    logs = production.read_logs(write(tmp_path / "a.log", "Starting {bot}", "", *prefixed, '{"kind": "us'))
+    pd.testing.assert_frame_equal(logs.commits, clean.commits)
+    assert logs.impossible["row"].tolist() == ["line 21"]
+    assert logs.notes == ("a.log: skipped 1 line with no JSON object.",)
+    quoted = [{key: str(value) for key, value in event.items()} for event in events(5.5)]
+    (tmp_path / "a.json").write_text(json.dumps(quoted, indent=2), encoding="utf-16")
+    pd.testing.assert_frame_equal(production.read_logs(tmp_path / "a.json").commits, clean.commits)
+
+
+def test_what_is_no_log_is_refused(tmp_path):
+    for content, message in {"{}": "found no LiveKit", '{\n"job_id": 1,': "cannot be read as a log"}.items():
+        with pytest.raises(tl.TurnlabError, match=message):
+            production.read_logs(write(tmp_path / "a.json", content))
+    with pytest.raises(tl.TurnlabError, match="no such file"):
+        production.read_logs(tmp_path / "absent")
+
+
+@pytest.mark.parametrize(
+    ("commits", "verdicts", "places"),
+    [
+        ([2.5, 5.5, 13], ["cutoff", "answered", "answered"], ["hold", "end", "end"]),
+        ([3.1, 5.5, 13], ["cutoff", "answered", "answered"], ["hold", "end", "end"]),
+        ([3.5, 5.5, 13], ["waited", "answered", "answered"], ["mid-speech", "end", "end"]),
+        ([4.8, 5.5, 13], ["waited", "answered", "answered"], ["mid-speech", "end", "end"]),
+        ([5.5, 8, 11], ["waited", "answered", "missed"], ["end", "no turn of the caller", "mid-speech"]),
+    ],
+)
+def test_where_a_commit_falls_decides_the_verdict(corpus, tmp_path, commits, verdicts, places):
+    deployed = deploy(corpus, tmp_path, *events(*commits))
+    assert deployed.outcomes["verdict"].tolist() == [*verdicts, "ambiguous"]
+    assert deployed.commits["place"].tolist() == places
+    assert deployed.outcomes["latency"][1:3].tolist() == [0.5, 10 if "missed" in verdicts else 0.5]
+    assert deployed.outcomes["audible_delay"][1:3].tolist() == pytest.approx([1.2, 0.9])
+
+
+def test_a_lone_commit_just_before_the_end_is_premature(corpus, tmp_path):
+    with pytest.warns(UserWarning, match="premature"):
+        outcomes = deploy(corpus, tmp_path, *events(4.8, 13)).outcomes
+    assert outcomes.loc[1, ["verdict", "latency"]].tolist() == ["premature", -0.2]
+
+
+def test_a_logged_timeout_is_judged_as_the_sweep_judges_it(demo, tmp_path):
+    part = demo.select(demo.calls["call_id"][:20])
+    fired = part.pauses[(part.pauses["label"] == "end") | (part.pauses["duration"] > 0.45)]
+    lines = [
+        {"call_id": row.call_id, "kind": "user_turn_stopped", "timestamp": T0 + row.start + 0.45}
+        for row in fired.itertuples()
+    ]
+    deployed = deploy(part, tmp_path, *lines)
+    expected = tl.evaluate(part.pauses, None, tl.Policy(None, 0.45, 0.45))
+    pd.testing.assert_frame_equal(deployed.outcomes[["verdict", "latency"]], expected[["verdict", "latency"]])
+    assert "could not be checked against speech: 20 of 20" in deployed.notes[0]
+    headroom = deployed.headroom({"silence": tl.sweep(deployed.pauses).frontier()})
+    assert headroom["timeout"].tolist() == [0.45, 0.45]
+    assert "No setting" in tell.verdict(deployed, deployed.summary(), deployed.delays(), headroom)
+
+
+def test_a_slow_agent_is_told_what_it_could_gain(corpus, tmp_path):
+    deployed = deploy(corpus, tmp_path, *events(6.5, 11, 14))
+    headroom = deployed.headroom({"silence": tl.sweep(deployed.pauses).frontier()})
+    sentence = tell.verdict(deployed, deployed.summary(), deployed.delays(), headroom)
+    assert "1 of its 3 commits came while the caller was speaking" in sentence
+    assert sentence.endswith("with no more cutoffs, silence could decide in 1.00 s.")
+
+
+def test_each_way_to_give_the_clock(corpus, tmp_path):
+    tables = [
+        write(tmp_path / "dates.csv", "Call ID;Recording start", "a;2027-01-15T09:00:00+01:00"),
+        write(tmp_path / "numbers.csv", "call_id,recording_start_ms", f"a,{1000 * T0:.0f}"),
+    ]
+    for clock in ["logged", "speech", T0, {"a": T0}, *tables]:
+        deployed = deploy(corpus, tmp_path, {"recording_started_at": T0}, *events(5.5), clock=clock)
+        assert deployed.commits["commit"].tolist() == [5.5]
+        assert any("estimated" in note for note in deployed.notes) == (clock == "speech")
+
+
+def test_a_clock_is_never_guessed(corpus, tmp_path):
+    local = write(tmp_path / "local.csv", "call_id,recording_start", "a,2027-01-15 09:00")
+    refusals = {
+        "logged": "start is not given",
+        T0 - 1.5: r"with \+1.50 s",
+        "auto": "clock must",
+        local: "zone",
+    }
+    for clock, message in refusals.items():
+        with pytest.raises(tl.TurnlabError, match=message):
+            deploy(corpus, tmp_path, *events(5.5), clock=clock)
+    with pytest.raises(tl.TurnlabError, match="no offset clearly fits"):
+        deploy(corpus, tmp_path, *events(5.5)[-2:], clock="speech")
+
+
+def test_calls_that_do_not_fit_are_left_out_and_counted(tmp_path):
+    for name, shift in {"a": 0, "b": 0.2, "c": 40, "stranger": 0}.items():
+        write(tmp_path / f"{name}.jsonl", *events(5.5, 13, shift=shift))
+    deployed = production.align(production.read_logs(tmp_path), make("a", "b", "c", "d"), clock=T0)
+    assert deployed.outcomes["call_id"].unique().tolist() == ["a", "b"]
+    assert deployed.clocks["status"][3] == "no log"
+    assert [note.rpartition(": ")[2] for note in deployed.notes] == ["2 of 4.", "1 of 4.", "1 of 2."]
+
+
+def test_logs_find_their_recordings_and_probabilities_their_reports(tmp_path):
+    for name in "ab":
+        fields = {"job_id": f"AJ_{name}", "audio_recording_path": f"/calls/{name}/audio.ogg"}
+        write(tmp_path / name / "session_report.json", report(user(3, 5, 0.5), **fields))
+    line = {"message": "eot prediction", "job_id": "AJ_b", "timestamp": "2027-01-15T08:00:05.25+00:00"}
+    span = {"job_id": "AJ_a", "end_time": "2027-01-15T08:00:02.3Z", "attributes": {"lk.eou.probability": 0.1}}
+    write(tmp_path / "worker.log", *(line | {"probability": p} for p in (0.9, None, 90)), span)
+    logs = production.read_logs(tmp_path)
+    assert logs.impossible["problem"].tolist() == ["probability is not between 0 and 1"]
+    deployed = production.align(logs, make("a", "b", "audio"))
+    assert deployed.clocks["status"].tolist() == ["aligned", "aligned", "no log"]
+    assert deployed.scores[:2].to_numpy().tolist() == [["a/p0002000", 0.3, 0.1], ["b/p0005000", 0.25, 0.9]]
+    assert "3 of 4 ends have no logged probability" in deployed.notes[-1]
+    assert tl.evaluate(deployed.pauses, deployed.scores, tl.Policy(0.5, 0.2, 2))["latency"].sum() == 6.25
+    with pytest.raises(tl.TurnlabError, match="Name each log file after its recording"):
+        production.align(logs, make("z"))
+
+
+def test_the_demo_logs_over_other_calls_ask_for_logs():
+    with pytest.raises(tl.TurnlabError, match="Set logs to your agent's own"):
+        production.align(production.read_logs("demo"), make("z"))
+
+
+def test_probabilities_from_a_table(corpus, tmp_path):
+    table = write(tmp_path / "p.csv", "call_id;timestamp;probability", f"a;{T0 + 5:.0f},25;0,75")
+    logs = production.read_logs([write(tmp_path / "a.jsonl", *events(5.5)), table])
+    assert production.align(logs, corpus, clock=T0).scores.iloc[0].tolist() == ["a/p0005000", 0.25, 0.75]

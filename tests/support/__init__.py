@@ -1,0 +1,1 @@
+"""Literal scorers, simulated callers and framework drivers, shared by the tests and by perf/."""

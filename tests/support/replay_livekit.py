@@ -1,0 +1,242 @@
+"""Drive a real LiveKit ``AgentSession``, built from turnlab's export, with one call's signals.
+
+Only the models and the devices are scripted: the VAD's network, the STT, the turn model and the speaker.
+"""
+
+import asyncio
+import contextlib
+import functools
+import logging
+import time
+from unittest import mock
+
+import numpy as np
+from livekit import rtc
+from livekit.agents import Agent, AgentSession, StopResponse, stt
+from livekit.agents.inference import vad as builtin
+from livekit.agents.voice import io, turn
+from livekit.plugins.silero import onnx_model
+
+from tests.support import replay_clock
+from turnlab.runtimes import export
+from turnlab.runtimes.engine.tape import latest
+
+WINDOW, SAMPLES, RATE = 0.032, 512, 16_000
+logging.getLogger("livekit.agents").setLevel(logging.ERROR)
+_session_once = functools.cache(onnx_model.new_inference_session)
+
+
+def drive(setting, signals, *, audio=None, code=None):
+    """The session's decisions as (kind, time). Given ``audio``, LiveKit's own VAD network hears it."""
+    module = {}
+    exec(code or export(setting).text, module)
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(mock.patch.object(onnx_model, "new_inference_session", _session_once))
+        if audio is None:
+
+            def predict(*_):
+                return float(signals.speech[round((time.time() - replay_clock.EPOCH) / WINDOW) - 1])
+
+            network = type("Network", (), {"predict": predict, "reset": lambda _: None})
+            stack.enter_context(mock.patch.object(builtin, "_NativeVAD", network))
+            stack.enter_context(mock.patch.object(onnx_model.OnnxModel, "__call__", network.predict))
+        return replay_clock.run(_call(module, setting, signals, audio))
+
+
+async def _call(module, setting, signals, audio):
+    clock = replay_clock.Stopwatch()
+    model = {"audio": AudioModel, "text": TextModel}.get(setting.turn_detection)
+    options = {"detector": functools.partial(model, clock, signals)} if model else {}
+    has_stt = {} if signals.transcripts is None else {"stt": Recogniser()}
+    session = AgentSession(**module["session_options"](**options), **has_stt, user_away_timeout=None)
+    session.input.audio = Microphone(clock, len(signals.speech), audio)
+    session.output.audio = speaker = Speaker(clock)
+    await session.start(Listener(clock, signals), record=False)
+    assert clock.now() == 0
+    for row in [] if signals.agent is None else signals.agent.itertuples():
+        await clock.until(row.start)
+        await speaker.say(session, row)
+    await clock.until(len(signals.speech) * WINDOW)
+    decisions = list(clock.decisions)
+    await speaker.abandon()
+    await session.aclose()
+    return decisions
+
+
+class Microphone(io.AudioInput):
+    def __init__(self, clock, windows, audio):
+        super().__init__(label="script")
+        samples = np.ones(windows * SAMPLES, np.int16) if audio is None else audio
+        self.clock, self.windows = clock, enumerate(samples.reshape(-1, SAMPLES), start=1)
+
+    async def __anext__(self):
+        for count, window in self.windows:
+            await self.clock.until(count * WINDOW)
+            return rtc.AudioFrame(window.tobytes(), RATE, 1, SAMPLES)
+        raise StopAsyncIteration
+
+
+class Recogniser(stt.STT):
+    def __init__(self):
+        super().__init__(capabilities=stt.STTCapabilities(streaming=True, interim_results=True))
+
+    async def _recognize_impl(self, *_, **__):
+        raise NotImplementedError
+
+
+class Listener(Agent):
+    def __init__(self, clock, signals):
+        super().__init__(instructions="")
+        self.clock, self.signals = clock, signals
+
+    async def on_user_turn_completed(self, turn_ctx, new_message):
+        self.clock.note("commit")
+        raise StopResponse
+
+    async def stt_node(self, audio, model_settings):
+        """Words that end in a window which LiveKit has muted are not recognised."""
+        muted, kinds = [], stt.SpeechEventType
+
+        async def listen():
+            async for frame in audio:
+                muted.append(not any(frame.data))
+
+        listening = asyncio.create_task(listen())
+        tables = [table for table in (self.signals.transcripts, self.signals.stt_turns) if table is not None]
+        try:
+            for row in sorted(
+                (row for table in tables for row in table.itertuples()), key=lambda row: row.time
+            ):
+                await self.clock.until(row.time)
+                timed, now = not np.isnan(row.speech_end), self.clock.loop.time()
+                if hasattr(row, "kind"):
+                    kind = kinds.END_OF_SPEECH if row.kind == "end" else kinds.START_OF_SPEECH
+                    ended = self.clock.origin + row.speech_end if timed else None
+                    yield stt.SpeechEvent(type=kind, created_at=now, speech_end_time=ended)
+                elif not (timed and any(muted[int(row.speech_end / WINDOW - 1e-6) :][:1])):
+                    said = stt.SpeechData(
+                        language="en", text=row.text, end_time=row.speech_end if timed else 0
+                    )
+                    kind = kinds.FINAL_TRANSCRIPT if row.final else kinds.INTERIM_TRANSCRIPT
+                    yield stt.SpeechEvent(type=kind, created_at=now, alternatives=[said])
+            await listening
+        finally:
+            listening.cancel()
+
+
+class TextModel:
+    model = provider = "script"
+
+    def __init__(self, clock, signals, *, unlikely_threshold):
+        self.clock, self.signals, self.threshold = clock, signals, unlikely_threshold
+
+    def score(self):
+        scores = self.signals.scores
+        return float(latest(scores["time"].to_numpy(), scores["value"].to_numpy(), self.clock.now()))
+
+    async def unlikely_threshold(self, language):
+        return self.threshold
+
+    async def supports_language(self, language):
+        return True
+
+    async def predict_end_of_turn(self, chat_ctx, *, timeout=None):
+        score = self.score()
+        await asyncio.sleep(self.signals.model_lag)
+        return score
+
+
+class AudioModel(TextModel):
+    """Both the detector and its stream."""
+
+    is_fallback, prediction_timeout = False, 1.0
+    cancel_inference = flush = push_audio = end_input = lambda *_, **__: None
+
+    def stream(self, **_):
+        return self
+
+    async def backchannel_threshold(self, language):
+        return None
+
+    async def aclose(self):
+        pass
+
+    def predict(self):
+        future, answer = (
+            self.clock.loop.create_future(),
+            turn.TurnDetectionEvent("eot_prediction", self.score(), 0),
+        )
+        self.clock.loop.call_later(self.signals.model_lag, lambda: future.done() or future.set_result(answer))
+        return future
+
+
+class Speaker(io.AudioOutput):
+    """Plays each utterance until its recorded end, or if it is paused then, until it is resumed."""
+
+    def __init__(self, clock):
+        super().__init__(label="script", capabilities=io.AudioOutputCapabilities(pause=True))
+        self.clock, self.handle, self.abandoned = clock, None, set()
+        self.paused = self.loaded = self.started = self.overdue = False
+
+    async def say(self, session, row):
+        async def sound():
+            yield rtc.AudioFrame(bytes(2 * SAMPLES), RATE, 1, SAMPLES)
+
+        await self.abandon()
+        self.overdue = False
+        options = {} if row.interruptible else {"allow_interruptions": False}
+        self.handle = handle = session.say("...", audio=sound(), add_to_chat_ctx=False, **options)
+        handle.add_done_callback(self._done)
+        self.clock.loop.call_later(row.end - row.start, self._run_out, handle)
+
+    async def abandon(self):
+        """End an utterance that is still waiting to be played, as the recording has moved on."""
+        if self.handle and not self.handle.done():
+            self.abandoned.add(self.handle)
+            await self.handle.interrupt(force=True)
+
+    def _done(self, handle):
+        if handle.interrupted and handle not in self.abandoned:
+            self.clock.note("stop")
+
+    def _run_out(self, handle):
+        if handle is self.handle and not handle.done():
+            self.overdue = True
+            if not self.started and not self.paused:
+                self.abandoned.add(handle)
+                handle.interrupt(force=True)
+            self._play()
+
+    def _play(self):
+        if self.loaded and not self.paused and not self.started:
+            self.started = True
+            self.on_playback_started(created_at=self.clock.loop.time())
+        if self.loaded and not self.paused and self.overdue:
+            self._finish(interrupted=False)
+
+    def _finish(self, *, interrupted):
+        self.loaded = self.started = False
+        self.on_playback_finished(playback_position=0.0, interrupted=interrupted)
+
+    async def capture_frame(self, frame):
+        await super().capture_frame(frame)
+        self.loaded = True
+        self._play()
+
+    def flush(self):
+        super().flush()
+
+    def clear_buffer(self):
+        if self.loaded:
+            self._finish(interrupted=True)
+
+    def pause(self):
+        if not self.paused:
+            self.clock.note("pause")
+        self.paused = self.handle
+
+    def resume(self):
+        if self.paused and not self.paused.interrupted:
+            self.clock.note("resume")
+        self.paused = False
+        self._play()

@@ -1,0 +1,115 @@
+"""Drive a real Pipecat pipeline, built from turnlab's export, with one call's signals.
+
+Only the two networks and the STT are scripted. The loudness gate hears real samples.
+"""
+
+import asyncio
+import time
+from unittest import mock
+
+import numpy as np
+from loguru import logger
+from pipecat.audio.turn.smart_turn.base_smart_turn import BaseSmartTurn
+from pipecat.audio.vad.vad_analyzer import VADAnalyzer
+from pipecat.frames import frames
+from pipecat.pipeline.pipeline import Pipeline
+from pipecat.pipeline.worker import PipelineWorker
+from pipecat.processors.aggregators.llm_context import LLMContext
+from pipecat.processors.aggregators.llm_response_universal import LLMUserAggregator
+from pipecat.workers.runner import WorkerRunner
+
+from tests.support import replay_clock
+from turnlab.runtimes import export
+from turnlab.runtimes.engine.tape import latest
+
+WINDOW, SAMPLES, RATE = 0.032, 512, 16_000
+logger.disable("pipecat")
+
+
+def drive(setting, signals, audio, *, own_vad=False, code=None):
+    """The pipeline's decisions as (kind, time). With ``own_vad``, Pipecat's Silero hears the audio."""
+    module = {}
+    exec(code or export(setting).text, module)
+    stamp = frames.VADUserStoppedSpeakingFrame.__post_init__
+
+    def restamp(frame):
+        stamp(frame)
+        frame.timestamp = time.time()  # Its default is bound to the real clock.
+
+    with mock.patch.object(frames.VADUserStoppedSpeakingFrame, "__post_init__", restamp):
+        call = _call(module, setting, signals, audio, own_vad)
+        return replay_clock.run(call, _process_speech_segment=signals.model_lag)
+
+
+async def _call(module, setting, signals, audio, own_vad):
+    clock, script = replay_clock.Stopwatch(), iter(signals.speech.tolist())
+
+    class Vad(VADAnalyzer):
+        def num_frames_required(self):
+            return SAMPLES
+
+        def voice_confidence(self, buffer):
+            return next(script)
+
+    class SmartTurn(BaseSmartTurn):
+        def _predict_endpoint(self, audio_array):
+            score = float(
+                latest(signals.scores["time"].to_numpy(), signals.scores["value"].to_numpy(), clock.now())
+            )
+            return {"prediction": int(score > 0.5), "probability": score}
+
+    module |= {"LocalSmartTurnAnalyzerV3": SmartTurn} | ({} if own_vad else {"SileroVADAnalyzer": Vad})
+    aggregator = LLMUserAggregator(LLMContext(), params=module["user_params"]())
+    aggregator.add_event_handler("on_user_turn_stopped", lambda *_: clock.note("commit"))
+    worker = PipelineWorker(
+        Pipeline([aggregator]), cancel_on_idle_timeout=False, enable_rtvi=False, enable_turn_tracking=False
+    )
+    started, bot = asyncio.Event(), set()
+    worker.add_event_handler("on_pipeline_started", lambda *_: started.set())
+    worker.set_reached_downstream_filter((frames.InterruptionFrame,))
+
+    @worker.event_handler("on_frame_reached_downstream")
+    async def interrupted(*_):
+        if bot:
+            bot.clear()
+            clock.note("stop")
+            await worker.queue_frame(frames.BotStoppedSpeakingFrame())
+
+    async def feed():
+        await started.wait()
+        clock.origin = clock.loop.time()
+        for at, frame in _timeline(setting, signals, audio):
+            await clock.until(at)
+            if isinstance(frame, frames.BotStartedSpeakingFrame):
+                bot.add(frame.id)
+            elif isinstance(frame, frames.BotStoppedSpeakingFrame):
+                bot.clear()
+            await worker.queue_frame(frame)
+        await asyncio.sleep(1e-3)
+        decisions = list(clock.decisions)
+        await worker.queue_frame(frames.EndFrame())
+        return decisions
+
+    runner = WorkerRunner(handle_sigint=False)
+    await runner.add_workers(worker)
+    return (await asyncio.gather(runner.run(), feed()))[1]
+
+
+def _timeline(setting, signals, audio):
+    timeline = [
+        (count * WINDOW, frames.InputAudioRawFrame(window.tobytes(), RATE, 1))
+        for count, window in enumerate(np.reshape(audio, (-1, SAMPLES)), start=1)
+    ]
+    if signals.transcripts is not None:
+        timeline.append((0.0, frames.STTMetadataFrame("script", ttfs_p99_latency=setting.ttfs_p99_latency)))
+        for row in signals.transcripts.itertuples():
+            final = frames.TranscriptionFrame(row.text, "caller", "", finalized=row.finalized)
+            timeline.append(
+                (row.time, final if row.final else frames.InterimTranscriptionFrame(row.text, "caller", ""))
+            )
+    for row in [] if signals.agent is None else signals.agent.itertuples():
+        timeline += [
+            (row.start, frames.BotStartedSpeakingFrame()),
+            (row.end, frames.BotStoppedSpeakingFrame()),
+        ]
+    return sorted(timeline, key=lambda entry: entry[0])
