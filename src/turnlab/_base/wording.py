@@ -29,12 +29,20 @@ def amount(metric: str, value: float, sign: str = "") -> str:
     return f"{100 * value:{sign}.1f}%" if metric.endswith("_rate") else f"{value:{sign}.2f} s"
 
 
+def plural(count: int, noun: str) -> str:
+    """
+    >>> plural(1, "row"), plural(2, "row")
+    ('row', 'rows')
+    """
+    return noun if count == 1 else f"{noun}s"
+
+
 def counted(count: int, noun: str) -> str:
     """
     >>> counted(1, "call"), counted(1200, "hold")
     ('1 call', '1,200 holds')
     """
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    return f"{count:,} {plural(count, noun)}"
 
 
 def listed(names: Iterable[object], most: int = 5) -> str:
