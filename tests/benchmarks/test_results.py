@@ -14,9 +14,9 @@ from turnlab import TurnlabError
 from turnlab._base import files
 from turnlab.benchmarks import eot_bench, plots, sid_bench, suite, suite_report, turnbench
 from turnlab.benchmarks.lines import write_lines
-from turnlab.benchmarks.measures import folds_of
 from turnlab.formats import run_folder
 from turnlab.runs.batch import read_batch
+from turnlab.stats.folds import group_kfold
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +61,7 @@ def test_held_out_policies_are_picked_on_the_other_folds(tree, reanalysed):
     outcomes = outcomes[outcomes["setting"] == "latency at 10%"]
     groups = np.unique(outcomes["group"])
     for fold in range(5):
-        unseen = groups[folds_of(len(groups), 5, 0) == fold]
+        unseen = groups[group_kfold(np.arange(len(groups)), 5, 0) == fold]
         inside = predictions["id"].str.split("__user").str[0].isin(unseen)
         pick = eot_bench.operating_points(
             eot_bench.score(predictions[~inside], score_point_s=0.2).tradeoff
@@ -138,7 +138,7 @@ def test_turnbench_held_out_and_in_sample(tmp_path):
         [],
     )
     for fold in (0, 1):
-        own = names[folds_of(len(names), 2, 0) == fold]
+        own = names[group_kfold(np.arange(len(names)), 2, 0) == fold]
         part = turnbench.Probabilities("eot", 10.0, {at: t for at, t in given.traces.items() if at[0] in own})
         calls = corpus.calls.loc[corpus.calls["group"].isin(own), "call_id"]
         halves.append(turnbench.sweep(part, corpus.select(calls)))

@@ -10,6 +10,7 @@ from turnlab.endpointing.grid import Grid, make_grid, thin
 from turnlab.endpointing.outcomes import outcomes_of
 from turnlab.endpointing.policy import EPSILON, Policy
 from turnlab.stats import bootstrap
+from turnlab.stats.folds import best_within_budget, group_kfold, held_out
 
 #: The band re-picks among all policies of a grid up to this size; of a larger one, among a sample.
 BAND_POLICIES = 6000
@@ -95,8 +96,8 @@ def policy_of(row: pd.Series) -> Policy:
 
 def fastest(frontier: pd.DataFrame, max_cutoff: float) -> pd.Series:
     """The fastest row within budget, or failing that the safest."""
-    within = frontier[frontier["cutoff_rate"] <= max_cutoff + EPSILON]
-    return frontier.loc[within["latency_mean"].idxmin() if len(within) else frontier["cutoff_rate"].idxmin()]
+    latency, cutoffs = frontier["latency_mean"].to_numpy(), frontier["cutoff_rate"].to_numpy()
+    return frontier.iloc[int(best_within_budget(latency, cutoffs, max_cutoff + EPSILON))]
 
 
 def cross_validate(
@@ -109,15 +110,14 @@ def cross_validate(
         raise NotEnoughData(
             "Cross-validation takes two groups that have both holds and ends.", len(groups), 2
         )
-    others = np.setdiff1d(evidence.group, groups)
-    order = np.append(np.random.default_rng(seed).permutation(groups), others)
-    unseen = []
-    for fold in range(min(folds, len(order))):
-        held_out = np.isin(evidence.group, order[fold::folds])
-        terms = separable.tabulate(evidence.subset(~held_out), grid.thresholds, grid.waits)
-        pick = fastest(separable.rows(terms, grid, *separable.frontier(terms, grid)), max_cutoff)
-        unseen.append(outcomes_of(evidence.subset(held_out), policy_of(pick)))
-    outcomes, pick = pd.concat(unseen), fastest(frontier, max_cutoff)
+
+    def fastest_on(rows: np.ndarray) -> Policy:
+        terms = separable.tabulate(evidence.subset(rows), grid.thresholds, grid.waits)
+        return policy_of(fastest(separable.rows(terms, grid, *separable.frontier(terms, grid)), max_cutoff))
+
+    fold = group_kfold(evidence.group, folds, seed, filler=~np.isin(evidence.group, groups))
+    outcomes = held_out(fold, fastest_on, lambda rows, policy: outcomes_of(evidence.subset(rows), policy))
+    pick = fastest(frontier, max_cutoff)
     cutoffs = (outcomes["verdict"] == "cutoff").sum()
     fresh = {
         "cutoffs": cutoffs,

@@ -9,6 +9,7 @@ from scipy import special
 
 from turnlab._base import checks
 from turnlab._base.errors import NotEnoughData
+from turnlab.stats.folds import group_kfold
 from turnlab.stats.metrics import check_outcomes
 
 #: Ids, and what the policy or the pause's own length decides: "long pauses are cut off" is no finding.
@@ -46,7 +47,7 @@ def find_slices(
     if len(names) < _FEWEST_GROUPS:
         message = f"Finding and confirming slices takes {_FEWEST_GROUPS} groups, and there are {len(names)}."
         raise NotEnoughData(message, len(names), _FEWEST_GROUPS)
-    finding = np.random.default_rng(seed).permutation(len(names))[group] < len(names) // 2
+    finding = group_kfold(group, 2, seed) == 1
     cut = (holds["verdict"] == "cutoff").to_numpy(dtype=bool)
     features = holds[list(columns or (column for column in holds if column not in _NOT_FEATURES))]
     suspects = list(_suspects(features[finding], cut[finding], depth, seed))

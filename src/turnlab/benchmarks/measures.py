@@ -140,16 +140,6 @@ def compare(
     return pd.DataFrame(rows).astype({"baseline_count": "Int64", "candidate_count": "Int64"})
 
 
-def folds_of(blocks: int, folds: int, seed: int) -> np.ndarray:
-    """A fold for each block, for choosing a policy without the cases it is then measured on."""
-    return np.random.default_rng(seed).permutation(blocks) % folds
-
-
-def nearest_to_budget(aim: np.ndarray, excess: np.ndarray) -> np.ndarray:
-    """In each row, the first lowest ``aim`` among the policies that exceed their budget the least."""
-    return np.where(excess == excess.min(axis=1, keepdims=True), aim, np.inf).argmin(axis=1)
-
-
 def verdict(
     low: float, high: float, differing: int, confidence: float, higher_is_better: bool = False
 ) -> str:

@@ -19,7 +19,7 @@ from turnlab.fitting.detector import BargeInModel, PauseModel, detector_for, rea
 from turnlab.fitting.model import Model
 from turnlab.fitting.recipe import BARGE_IN, Recipe, features_for
 from turnlab.fitting.training_calls import WHOLE, Memory
-from turnlab.stats.folds import deal, split_columns, units
+from turnlab.stats.folds import group_kfold, label_strata, linked_groups, split_columns
 
 #: Within each training set, for the penalty, early stopping and calibration.
 _INNER_FOLDS = 3
@@ -81,18 +81,19 @@ def fit(
         inputs=storage.detectors_of(inputs),
     )
     columns = split_columns(corpus.calls, split_by)
-    unit_of = pd.Series(units(corpus.calls, columns), corpus.calls["call_id"])
+    unit_of = pd.Series(linked_groups(corpus.calls, columns), corpus.calls["call_id"])
     _require_units(unit_of.nunique(), folds, columns)
     counts = _require_cases(corpus, kind)
 
     rows, examples, marks = reader_for(recipe).gather(corpus)
     unit, labelled = rows["call_id"].map(unit_of).to_numpy(), (rows["label"] != "ambiguous").to_numpy()
     _require_units(len(np.unique(unit[labelled])), folds, columns)
-    fold = deal(unit, examples.positive, folds, seed)
+    strata = label_strata(unit, examples.positive)
+    fold = group_kfold(unit, folds, seed, strata=strata)
 
     def train(without: int) -> Model:
         kept = labelled & (fold != without)
-        inner = deal(unit[kept], examples.positive[kept], _INNER_FOLDS, seed)
+        inner = group_kfold(unit[kept], _INNER_FOLDS, seed, strata=strata[kept])
         parts = [inner == part for part in range(_INNER_FOLDS)]
         if any(out.all() or not out.any() or np.ptp(examples.positive[kept][~out] * 1) == 0 for out in parts):
             raise NotEnoughData(f"Too few groups have both {' and '.join(counts)} to learn from each.")

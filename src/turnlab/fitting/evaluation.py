@@ -15,7 +15,7 @@ from turnlab.detectors.named_scores import SILENCE
 from turnlab.endpointing.outcomes import evaluate
 from turnlab.endpointing.policy import EPSILON, Policy
 from turnlab.fitting.overlaps import HORIZON
-from turnlab.stats.folds import deal
+from turnlab.stats.folds import group_kfold, held_out, label_strata
 from turnlab.stats.paired import compare
 
 _FOLDS = 5
@@ -55,14 +55,17 @@ def gains(
         raise NotEnoughData(
             f"Comparing takes {_FOLDS} groups or more, and there are {groups}.", groups, _FOLDS
         )
-    fold = deal(group, (strict["label"] == "end").to_numpy(dtype=bool), _FOLDS, seed)
-    outcomes = {
-        name: pd.concat(
-            evaluate(strict[fold == part], table, fastest_within(strict[fold != part], table, max_cutoff))
-            for part in range(_FOLDS)
+    strata = label_strata(group, (strict["label"] == "end").to_numpy(dtype=bool))
+    fold = group_kfold(group, _FOLDS, seed, strata=strata)
+
+    def outcomes_with(table: pd.DataFrame | None) -> pd.DataFrame:
+        return held_out(
+            fold,
+            pick=lambda rows: fastest_within(strict[rows], table, max_cutoff),
+            judge=lambda rows, policy: evaluate(strict[rows], table, policy),
         )
-        for name, table in scores.items()
-    }
+
+    outcomes = {name: outcomes_with(table) for name, table in scores.items()}
     base = outcomes.pop(baseline)
     paired = {name: compare(base, own, confidence=confidence, seed=seed) for name, own in outcomes.items()}
     table = stack(paired, "detector")

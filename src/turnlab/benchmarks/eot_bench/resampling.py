@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from turnlab.benchmarks.eot_bench.leaderboard import POINTS
-from turnlab.benchmarks.measures import folds_of, nearest_to_budget
 from turnlab.benchmarks.results import HELD_OUT, IN_SAMPLE
 from turnlab.endpointing import separable
 from turnlab.endpointing.evidence import Evidence
 from turnlab.endpointing.grid import Grid
 from turnlab.endpointing.outcomes import outcomes_of
-from turnlab.endpointing.policy import EPSILON
+from turnlab.endpointing.policy import EPSILON, Policy
 from turnlab.stats import bootstrap
+from turnlab.stats.folds import best_within_budget, group_kfold, held_out
 
 _AT_ONCE = 200
 
@@ -48,9 +48,10 @@ class Picker:
         for weights in np.array_split(draws, -(-resamples // _AT_ONCE)):
             measured = self._measured(weights)
             for name, (target, limited, budget) in POINTS.items():
-                excess = np.maximum(measured[limited] - (budget + EPSILON), 0.0)
-                best, own = nearest_to_budget(measured[target], excess), np.arange(len(weights))
-                figure = np.where(excess[own, best] == 0, measured[target][own, best], np.inf)
+                best = best_within_budget(measured[target], measured[limited], budget + EPSILON)
+                own = np.arange(len(weights))
+                reached = measured[limited][own, best] <= budget + EPSILON
+                figure = np.where(reached, measured[target][own, best], np.inf)
                 found[name, IN_SAMPLE, target].append(figure)
                 for column, values in measured.items():
                     found[name, HELD_OUT, column].append(values[np.roll(own, 1), best])
@@ -63,14 +64,18 @@ class Picker:
         to leave any out there is no result.
         """
         target, limited, budget = POINTS[name]
-        fold = folds_of(len(self.terms.holds), folds, seed)
-        parts = []
-        for left_out in np.unique(fold):
-            measured = self._measured((fold != left_out)[None].astype(float))
-            aim, spent = (np.round(measured[column][0], 10) for column in (target, limited))
-            if np.isnan(aim + spent).any():
-                return None
-            best = np.lexsort((spent, aim, np.maximum(spent, budget + EPSILON)))[0]
-            policy = self.grid.policy(self.level[best], self.pair[best])
-            parts.append(outcomes_of(self.evidence.subset(fold[self.block] == left_out), policy))
-        return pd.concat(parts)
+        fold = group_kfold(self.block, folds, seed)
+        if any(len(np.unique(fold[rows])) < 2 for rows in (self.evidence.hold, self.evidence.end)):
+            return None
+
+        def pick(rows: np.ndarray) -> Policy:
+            kept = np.isin(np.arange(len(self.terms.holds)), self.block[rows])
+            measured = self._measured(kept[None].astype(float))
+            aim, cost = (np.round(measured[column][0], 10) for column in (target, limited))
+            cheapest_first = np.argsort(cost, kind="stable")
+            best = cheapest_first[
+                best_within_budget(aim[cheapest_first], cost[cheapest_first], budget + EPSILON)
+            ]
+            return self.grid.policy(self.level[best], self.pair[best])
+
+        return held_out(fold, pick, lambda rows, policy: outcomes_of(self.evidence.subset(rows), policy))

@@ -11,7 +11,7 @@ import pandas as pd
 from turnlab._base import checks, files
 from turnlab._base.errors import TurnlabError
 from turnlab.benchmarks import models, results, traces
-from turnlab.benchmarks.measures import Percentile, Ratio, folds_of, nearest_to_budget
+from turnlab.benchmarks.measures import Percentile, Ratio
 from turnlab.benchmarks.models import Detectors, Model, Runner, Unsuited
 from turnlab.benchmarks.results import FROZEN, HELD_OUT, IN_SAMPLE, Data, Headline, Results, Rules
 from turnlab.benchmarks.turnbench import data, formats, inference, scoring
@@ -21,6 +21,7 @@ from turnlab.benchmarks.turnbench.matching import Matcher, Verdicts
 from turnlab.corpus.corpus import Corpus
 from turnlab.formats.source import PathLike
 from turnlab.stats import bootstrap
+from turnlab.stats.folds import best_within_budget, group_kfold
 from turnlab.stats.summary import check_options
 
 BASELINE = "rms-vad"
@@ -174,7 +175,7 @@ class _Board:
         self.matchers = {task: Matcher(gold, task, self.durations) for task in TASKS} if len(gold) else {}
         # Conversations are numbered in the order of their names, as the bootstrap's groups are.
         self.number = pd.factorize(pd.Series(list(self.durations)), sort=True)[0]
-        self.fold = folds_of(len(self.number), folds, seed)
+        self.fold = group_kfold(np.arange(len(self.number)), folds, seed)
         self.draws = bootstrap.replicates(len(self.number), resamples, seed)
         self.outcomes: list[pd.DataFrame] = []
         self.sweeps: list[pd.DataFrame] = []
@@ -225,7 +226,7 @@ class _Board:
             ]
 
         def pick(recall: np.ndarray, fp_rate: np.ndarray) -> np.ndarray:
-            return nearest_to_budget(-recall, np.maximum(fp_rate - self.budget, 0.0))
+            return best_within_budget(-recall, fp_rate, self.budget)
 
         recall, fp_rate = rates(self.draws)
         best = recall.max(axis=1, where=fp_rate <= self.budget, initial=0.0)
