@@ -9,6 +9,7 @@ import turnlab as tl
 from turnlab import production
 from turnlab.corpus.labelling import label_calls
 from turnlab.production import report as tell
+from turnlab.runtimes import LiveKit, Pipecat, replay
 
 RECORDED = Path(__file__).parent / "logs"
 TRUTH = json.loads((RECORDED / "truth.json").read_text())
@@ -161,9 +162,10 @@ def test_what_is_no_log_is_refused(tmp_path):
     [
         ([2.5, 5.5, 13], ["cutoff", "answered", "answered"], ["hold", "end", "end"]),
         ([3.1, 5.5, 13], ["cutoff", "answered", "answered"], ["hold", "end", "end"]),
-        ([3.5, 5.5, 13], ["waited", "answered", "answered"], ["mid-speech", "end", "end"]),
-        ([4.8, 5.5, 13], ["waited", "answered", "answered"], ["mid-speech", "end", "end"]),
-        ([5.5, 8, 11], ["waited", "answered", "missed"], ["end", "no turn of the caller", "mid-speech"]),
+        ([3.45, 5.5, 13], ["cutoff", "answered", "answered"], ["hold", "end", "end"]),
+        ([3.5, 5.5, 13], ["waited", "cutoff", "answered"], ["mid-speech", "end", "end"]),
+        ([4.8, 5.5, 13], ["waited", "cutoff", "answered"], ["mid-speech", "end", "end"]),
+        ([5.5, 8], ["waited", "answered", "missed"], ["end", "no turn of the caller"]),
     ],
 )
 def test_where_a_commit_falls_decides_the_verdict(corpus, tmp_path, commits, verdicts, places):
@@ -194,6 +196,25 @@ def test_a_logged_timeout_is_judged_as_the_sweep_judges_it(demo, tmp_path):
     headroom = deployed.headroom({"silence": tl.sweep(deployed.pauses).frontier()})
     assert headroom["timeout"].tolist() == [0.45, 0.45]
     assert "No setting" in tell.verdict(deployed, deployed.summary(), deployed.delays(), headroom)
+
+
+@pytest.mark.filterwarnings("ignore:.*premature")
+@pytest.mark.parametrize(
+    "setting",
+    [LiveKit(min_delay=0.3), LiveKit(activation_threshold=0.99), Pipecat(strategy="timeout", start_secs=0.4)],
+    ids=["quick", "half deaf", "slow to notice"],
+)
+def test_a_replays_commits_get_the_same_verdicts_when_they_are_logged(demo, tmp_path, setting):
+    part = demo.select(demo.calls["call_id"][:12])
+    replayed = replay(part, setting, detector=None)
+    lines = [
+        {"call_id": row.call_id, "kind": "user_turn_stopped", "timestamp": row.time}
+        for row in replayed.events.query("kind == 'commit'").itertuples()
+    ]
+    columns = ["pause_id", "verdict", "fire", "latency", "mid_speech"]
+    logged = deploy(part, tmp_path, *lines, clock=0).outcomes
+    assert {"cutoff", "answered"} <= set(logged["verdict"])
+    pd.testing.assert_frame_equal(logged[columns], replayed.outcomes[columns], atol=1e-4)
 
 
 def test_a_slow_agent_is_told_what_it_could_gain(corpus, tmp_path):

@@ -11,11 +11,11 @@ from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted
 from turnlab.analysis.tables import points
 from turnlab.corpus.corpus import Corpus
-from turnlab.endpointing.outcomes import HORIZON, judge
+from turnlab.endpointing.outcomes import HORIZON
 from turnlab.endpointing.policy import EPSILON
 from turnlab.production import alignment as clocks
 from turnlab.production.logs import TIMES, Logs
-from turnlab.production.pause_matching import Call
+from turnlab.production.pause_matching import LoggedCall
 from turnlab.production.validation import STAGES
 from turnlab.stats.summary import summarize
 
@@ -115,14 +115,15 @@ def align(logs: Logs, corpus: Corpus, *, clock: clocks.Clock = "logged") -> Depl
     placed, judged, scored = [], [], []
     for call_id in aligned["call_id"]:
         own = {name: part.iloc[rows[name].get(call_id, [])] for name, part in parts.items()}
-        call = Call(own["pauses"], own["turns"], durations[call_id])
-        placed.append(call.place(own["commits"]))
-        judged.append(call.pauses.assign(audible_delay=call.audible_delays())[call.measured(own["commits"])])
-        scored += [call.scores(own["predictions"])] if len(own["predictions"]) else []
-    commits, timed = pd.concat(placed, ignore_index=True), pd.concat(judged).sort_index()
-    if timed.empty:
+        call = LoggedCall(own["pauses"], own["turns"], own["commits"], durations[call_id])
+        placed.append(call.placed_commits())
+        judged.append(call.outcomes())
+        if len(own["predictions"]):
+            scored.append(call.scores(own["predictions"]))
+    commits, outcomes = pd.concat(placed, ignore_index=True), pd.concat(judged).sort_index()
+    if outcomes.empty:
         raise TurnlabError("The aligned calls have no pause that the logs can judge: no commit has a time.")
-    pauses, outcomes = corpus.pauses.loc[timed.index], _outcomes(timed, commits)
+    pauses, outcomes = corpus.pauses.loc[outcomes.index], outcomes.reset_index(drop=True)
     notes = [*logs.notes, *_caveats(logs, corpus, table, outcomes, estimated=clock == "speech")]
     scores = _with_every_end(pd.concat(scored), pauses, notes) if any(map(len, scored)) else None
     if scores is None and len(logs.predictions):
@@ -138,22 +139,6 @@ def _on_call_clocks(logs: Logs, name: str, aligned: pd.DataFrame) -> pd.DataFram
     start = table["call_id"].map(calls["recording_start"]).astype(float)
     moved = {column: (table[column] - start).round(6) for column in TIMES[name]}
     return table.assign(call_id=table["call_id"].map(calls["call_id"]), **moved)
-
-
-def _outcomes(pauses: pd.DataFrame, commits: pd.DataFrame) -> pd.DataFrame:
-    decided = commits.dropna(subset="pause_id").set_index("pause_id").reindex(pauses["pause_id"])
-    decided = decided.set_axis(pauses.index)
-    end, committed = pauses["label"] == "end", decided["commit"].notna()
-    fire = (decided["commit"] - pauses["start"]).round(6).mask(end & ~committed, HORIZON)
-    latest = pauses.reindex(columns=["latest"])["latest"].astype(float).fillna(HORIZON).where(end)
-    outcomes = judge(
-        pauses.assign(latest=latest), fire.to_numpy(), np.where(committed, "logged", "no commit")
-    )
-    # A commit just after the caller resumed cut them off too, although the hold was over.
-    outcomes.loc[committed & (pauses["label"] == "hold"), "verdict"] = "cutoff"
-    outcomes.loc[end & ~committed, "verdict"] = "missed"
-    response = (decided["reply_start"] - pauses["start"]).round(6)
-    return outcomes.assign(response_delay=response, **decided[list(STAGES)]).reset_index(drop=True)
 
 
 def _with_every_end(scores: pd.DataFrame, pauses: pd.DataFrame, notes: list[str]) -> pd.DataFrame:

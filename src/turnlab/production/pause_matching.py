@@ -1,77 +1,79 @@
-"""Where in a call's pauses its logged commits and probabilities fall. All times are on the call's clock."""
+"""A call's logged commits and probabilities, matched with its pauses. All times are on the call's clock."""
 
 import numpy as np
 import pandas as pd
 
 from turnlab.corpus.labelling import HANDOVER
+from turnlab.endpointing.commits import CommitJudge
 from turnlab.endpointing.outcomes import HORIZON
+from turnlab.production.validation import STAGES
 
-#: A runtime needs about this long to notice that the caller has resumed, and may commit until then.
-NOTICING = 0.3
 IN_SPEECH, ELSEWHERE = "mid-speech", "no turn of the caller"
 
 
-class Call:
-    def __init__(self, pauses: pd.DataFrame, turns: pd.DataFrame, duration: float) -> None:
-        self.pauses, self.duration = pauses.sort_values("start"), duration
-        self.start = self.pauses["start"].to_numpy(dtype=float)
-        self.label = self.pauses["label"].to_numpy(dtype=object)
-        self.replies = np.sort(turns["start"][turns["speaker"] == "agent"].to_numpy(dtype=float))
-        first_pause = self.pauses.groupby("turn_id", dropna=False)["start"].transform("min")
-        opened = self.pauses["turn_id"].map(turns.set_index("turn_id")["start"]).astype(float)
-        #: When the turn of each pause began.
-        self.opened = opened.fillna(first_pause).to_numpy()
-        following = np.append(self.opened[1:], duration + HORIZON)[: len(self.start)]
-        resumed = self.start + self.pauses["duration"].to_numpy(dtype=float) + NOTICING
-        #: Until when a decision is about each pause: after a turn's last, until the caller's next turn.
-        self.reach = np.where(following > self.start, following, resumed)
+class LoggedCall:
+    """One call's ``pauses`` and ``turns``, with the ``commits`` that the agent logged in it."""
 
-    def pause_at(self, times: np.ndarray) -> np.ndarray:
-        """The position of the pause that each time is about, or -1."""
-        latest = np.searchsorted(self.start, times, "right") - 1
-        return np.where(times < np.append(self.reach, -np.inf)[latest], latest, -1)
+    def __init__(
+        self, pauses: pd.DataFrame, turns: pd.DataFrame, commits: pd.DataFrame, duration: float
+    ) -> None:
+        self._pauses, self._turns, self._duration = pauses.sort_values("start"), turns, duration
+        self._commits = commits.sort_values("commit", ignore_index=True)  # Those of unknown time come last.
+        self._start = self._pauses["start"].to_numpy(dtype=float)
+        first_pause = self._pauses.groupby("turn_id", dropna=False)["start"].transform("min")
+        turn_start = self._pauses["turn_id"].map(turns.set_index("turn_id")["start"]).astype(float)
+        self._turn_start = turn_start.fillna(first_pause).to_numpy(dtype=float)
+        self._judge = CommitJudge(self._pauses, self._start, self._turn_start)
+        self._found = self._judge.verdicts(self._commits["commit"].dropna().to_numpy(dtype=float))
 
-    def place(self, commits: pd.DataFrame) -> pd.DataFrame:
+    def placed_commits(self) -> pd.DataFrame:
         """The commits in order, each with its ``place``, and the ``pause_id`` if it decided a pause."""
-        commits = commits.sort_values("commit")
-        times = commits["commit"].to_numpy()
-        about = self.pause_at(times)
-        decided = np.where(pd.Series(about).duplicated(), -1, about)
-        places = np.append(self.label, ELSEWHERE)[decided]
-        coming = np.searchsorted(self.start, times, "right")
-        for row in np.flatnonzero((about < 0) & (coming < len(self.start)))[::-1]:
-            pause, time = coming[row], times[row]
-            if self.opened[pause] > time:
-                continue
-            places[row] = IN_SPEECH
-            if self.label[pause] == "end" and pause not in decided and self.start[pause] - time <= HANDOVER:
-                decided[row], places[row] = pause, "end"  # Just too soon, and the only answer that it got.
+        times = self._commits["commit"].to_numpy(dtype=float)
+        places = np.where(self._judge.in_speech(times), IN_SPEECH, ELSEWHERE).astype(object)
         places[np.isnan(times)] = "unknown"
-        ids = np.append(self.pauses["pause_id"].to_numpy(dtype=object), [None])
-        return commits.assign(place=places, pause_id=ids[decided])
+        pause_ids = np.full(len(times), None, dtype=object)
+        decided = self._found.commit >= 0
+        pause_ids[self._found.commit[decided]] = self._pauses["pause_id"].to_numpy()[decided]
+        in_pause = decided & np.isfinite(self._found.fire)
+        places[self._found.commit[in_pause]] = self._pauses["label"].to_numpy()[in_pause]
+        return self._commits.assign(place=places, pause_id=pause_ids)
 
-    def measured(self, commits: pd.DataFrame) -> np.ndarray:
-        """Marks the pauses of turns without a commit of unknown time, which might have been a cutoff."""
-        near = commits["logged_at"][commits["commit"].isna()].to_numpy()
-        if not ((near >= 0) & (near <= self.duration + HORIZON)).all():
-            return np.zeros(len(self.start), dtype=bool)
-        turn = np.searchsorted(self.opened, near, "right") - 1
-        return ~np.isin(self.opened, self.opened[turn[turn >= 0]])
-
-    def audible_delays(self) -> np.ndarray:
-        """For each end, the time until the agent's next turn starts on the recording."""
-        after = np.maximum(self.start - HANDOVER, self.opened)
-        reply = np.append(self.replies, np.inf)[np.searchsorted(self.replies, after)]
-        return np.where((self.label == "end") & (reply < self.reach), reply - self.start, np.nan)
+    def outcomes(self) -> pd.DataFrame:
+        """The pauses that the log can judge, with their verdicts and delays, under the corpus's index."""
+        causes = np.full(self._commits["commit"].count(), "logged")
+        table = self._judge.outcomes(self._found, causes, if_waited="no commit")
+        decisive = self._commits.reindex(self._found.commit).set_axis(table.index)
+        table["audible_delay"] = self._audible_delays()
+        table["response_delay"] = (decisive["reply_start"] - self._start).round(6)
+        table[list(STAGES)] = decisive[list(STAGES)]
+        return table[self._measured()]
 
     def scores(self, predictions: pd.DataFrame) -> pd.DataFrame:
+        """The probabilities that were logged in a pause, as a table of scores."""
         times = predictions["time"].to_numpy()
-        pause = self.pause_at(times)
+        pause = self._judge.pause_at(times)
         inside = pause >= 0
-        return pd.DataFrame(
+        scores = pd.DataFrame(
             {
-                "pause_id": self.pauses["pause_id"].to_numpy()[pause[inside]],
-                "time": (times[inside] - self.start[pause[inside]]).round(6),
+                "pause_id": self._pauses["pause_id"].to_numpy()[pause[inside]],
+                "time": (times[inside] - self._start[pause[inside]]).round(6),
                 "score": predictions["probability"].to_numpy()[inside],
             }
-        ).query("time <= @HORIZON")
+        )
+        return scores[scores["time"] <= HORIZON]
+
+    def _measured(self) -> np.ndarray:
+        """Marks the pauses of turns without a commit of unknown time, which might have been a cutoff."""
+        near = self._commits["logged_at"][self._commits["commit"].isna()].to_numpy()
+        if not ((near >= 0) & (near <= self._duration + HORIZON)).all():
+            return np.zeros(len(self._start), dtype=bool)
+        turn = np.searchsorted(self._turn_start, near, "right") - 1
+        return ~np.isin(self._turn_start, self._turn_start[turn[turn >= 0]])
+
+    def _audible_delays(self) -> np.ndarray:
+        """For each end, the time until the agent's turn starts on the recording, if it is the next to."""
+        replies = np.sort(self._turns["start"][self._turns["speaker"] == "agent"].to_numpy(dtype=float))
+        earliest = np.maximum(self._start - HANDOVER, self._turn_start)
+        reply = np.append(replies, np.inf)[np.searchsorted(replies, earliest)]
+        next_turn = np.append(self._turn_start, np.inf)[1:]
+        return np.where(self._judge.end & (reply < next_turn), reply - self._start, np.nan)

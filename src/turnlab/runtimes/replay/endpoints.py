@@ -1,47 +1,28 @@
 """From a replay's commits to the outcomes table that the sweep also makes."""
 
 import functools
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from turnlab.corpus.corpus import Corpus
-from turnlab.endpointing.outcomes import HORIZON, judge
-from turnlab.runtimes.engine.core import TIE, WINDOW, Cause, Input, Kind
+from turnlab.endpointing.commits import GRACE, CommitJudge, Verdicts
+from turnlab.runtimes.engine.core import WINDOW, Input, Kind
 from turnlab.runtimes.engine.tape import CAUSES, Tape
 from turnlab.runtimes.engine.vad import Vad
 from turnlab.runtimes.replay.clock import Clock
 from turnlab.runtimes.settings.base import Played
 
-#: A VAD takes a while to notice that the caller has resumed. A commit this soon after is the hold's.
-GRACE = 0.5
 #: An onset is clipped if more than this is lost.
 CLIPPED = WINDOW
 
 
-class Verdicts(NamedTuple):
-    """An entry for each pause, in the corpus's order."""
-
-    #: Seconds into the pause of its first commit. NaN if there is none, or the horizon for an end.
-    fire: np.ndarray
-    cause: np.ndarray
-    #: Commits in the speech that leads up to the pause, and how long before the pause the last came.
-    mid_speech: np.ndarray
-    before: np.ndarray
-    cut: np.ndarray
-    missed: np.ndarray
-    #: Commits outside the caller's turns, such as on a cough or an echo.
-    stray: int
-
-
 class Endpoints:
-    """Divides the tape among the pauses: each owns the speech before it, and its own silence."""
+    """Puts the pauses on the tape for the judge of commits, and adds what the VAD made of each."""
 
     def __init__(self, corpus: Corpus, clock: Clock, tape: Tape) -> None:
         self._tape, self.pauses = tape, corpus.pauses
         pauses = corpus.pauses
-        self.hold, self.end = ((pauses["label"] == label).to_numpy(dtype=bool) for label in ("hold", "end"))
         self.earliest = pauses.reindex(columns=["earliest"])["earliest"].astype(float).fillna(0.0).to_numpy()
         call, recorded = clock.numbers(pauses), pauses["start"].to_numpy(dtype=float)
         self._start = tape.origins[call] + clock.replayed(call, recorded, ending=True)
@@ -54,53 +35,31 @@ class Endpoints:
             return np.where(found >= tape.origins[call], found, self._start)
 
         self._onset = latest_start(corpus.segments)
-        opened = latest_start(corpus.turns) if len(corpus.turns) else self._onset
-        self._order = order = np.argsort(self._start, kind="stable")
-        until = self._start + np.where(
-            self.end, HORIZON + TIE, pauses["duration"].to_numpy(dtype=float) + GRACE
-        )
-        until[order[:-1]] = np.minimum(until[order[:-1]], self._start[order[1:]])
-        opened[order[1:]] = np.maximum(opened[order[1:]], until[order[:-1]])
-        self._opened, self._until = opened, until
+        turn_start = latest_start(corpus.turns) if len(corpus.turns) else self._onset
+        self._judge = CommitJudge(pauses, self._start, turn_start)
+        self.hold, self.end = self._judge.hold, self._judge.end
         self._hearing = functools.lru_cache(maxsize=4)(self._hearing_of)
 
     def verdicts(self, played: Played) -> Verdicts:
-        rows = np.flatnonzero(played.log["kind"] == Kind.COMMIT)
-        times, causes = np.append(played.log["time"][rows], np.inf), played.log["cause"][rows]
-        early, first = np.searchsorted(times, self._opened), np.searchsorted(times, self._start)
-        count = np.searchsorted(times, self._until) - first
-        fired = count > 0
+        """What one setting's commits did in each pause, as arrays. A sweep needs no more."""
+        noticed = None
         if played.plan.by_vad and not self._tape.has("transcripts"):
-            fired &= ~self.end | np.isfinite(
-                self._hearing(played.plan.vad)
-            )  # Nothing noticed the last words.
-        mid_speech, missed = first - early, self.end & ~fired
-        fire = np.where(fired, np.round(times[first] - self._start, 5), np.where(missed, HORIZON, np.nan))
-        cut = (self.hold & fired) | ((self.hold | self.end) & (mid_speech > 0))
-        cause = np.append(causes, Cause.UNDECIDED)[
-            np.where(fired, first, np.where(cut & self.hold, first - 1, -1))
-        ]
-        before = np.where(mid_speech > 0, self._start - times[first - 1], np.nan)
-        return Verdicts(
-            fire, cause, mid_speech, before, cut, missed, len(rows) - int((count + mid_speech).sum())
-        )
+            noticed = np.isfinite(self._hearing(played.plan.vad))
+        rows = np.flatnonzero(played.log["kind"] == Kind.COMMIT)
+        return self._judge.verdicts(played.log["time"][rows], noticed)
 
     def outcomes(self, played: Played) -> pd.DataFrame:
+        """The pauses with their verdicts, and with ``heard``, ``clipped`` and ``vad_silence`` for a VAD."""
         found = self.verdicts(played)
-        deadline = self.pauses.reindex(columns=["latest"])["latest"].astype(float)
-        pauses = self.pauses.assign(latest=deadline.mask(self.end & deadline.isna(), HORIZON))
-        cause = np.where(found.cause == Cause.UNDECIDED, "none", CAUSES[found.cause])
-        fire = np.where(self.hold & found.cut & np.isnan(found.fire), -np.round(found.before, 5), found.fire)
-        table = judge(pauses, fire, np.where(found.missed, "never committed", cause))
-        table["verdict"] = table["verdict"].mask(found.missed, "missed").mask(found.cut, "cutoff")
-        table["mid_speech"] = found.mid_speech
+        causes = CAUSES[played.log["cause"][played.log["kind"] == Kind.COMMIT]]
+        table = self._judge.outcomes(found, causes, if_missed="never committed")
         if played.plan.by_vad:
             onset = self._hearing(played.plan.vad)
             table["heard"] = np.isfinite(onset)
             if played.plan.padding is not None:
                 lost = np.where(np.isfinite(onset), onset - played.plan.padding - self._onset, np.nan)
                 table["clipped"] = np.round(np.where(lost <= CLIPPED, 0.0, lost), 5)
-            table["vad_silence"] = self._silence_began(played)
+            table["vad_silence"] = self._silence_began(played, found)
         table.attrs["stray_commits"] = found.stray
         return table
 
@@ -116,10 +75,9 @@ class Endpoints:
         onset = onsets[np.searchsorted(ends, self._onset, "right")]
         return np.where(onset <= self._start + GRACE / 2, onset, np.inf)
 
-    def _silence_began(self, played: Played) -> np.ndarray:
+    def _silence_began(self, played: Played, found: Verdicts) -> np.ndarray:
         """For each answered end, the seconds into it at which the VAD's last speech window ended."""
-        found, inputs = self.verdicts(played), played.inputs
-        stops = inputs[inputs["kind"] == Input.VAD_STOP]
+        stops = played.inputs[played.inputs["kind"] == Input.VAD_STOP]
         last = np.searchsorted(stops["time"], self._start + np.nan_to_num(found.fire) + 1e-4)
         began = np.append(-np.inf, stops["since"])[last]
         return np.where(
