@@ -1,5 +1,7 @@
 """Settings, signals and the vendor-neutral rules, on single calls."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -38,6 +40,8 @@ STAGES = ("candidate", "confirmed", "cancelled", "pause", "resume", "stop")
         (lambda: LiveKit(max_delay=-1), "max_delay must be seconds"),
         (lambda: LiveKit(mode="dynamic", min_delay=4), "below min_delay"),
         (lambda: LiveKit(turn_detection="audio", min_silence_duration=0.1), "0.25 or more"),
+        (lambda: LiveKit(min_delay=True), "min_delay must be seconds"),
+        (lambda: LiveKit(false_interruption_timeout=2000), "false_interruption_timeout .* milliseconds"),
         (lambda: LiveKit(vad="silero"), "Unknown vad"),
         (lambda: LiveKit(min_words=1.5), "whole number"),
         (lambda: LiveKit(allow_interruptions="no"), "True or False"),
@@ -65,6 +69,15 @@ STAGES = ("candidate", "confirmed", "cancelled", "pause", "resume", "stop")
 def test_bad_input_is_named(make, message):
     with pytest.raises(TurnlabError, match=message):
         make()
+
+
+def test_equal_values_of_any_numeric_type_make_one_setting():
+    plain = LiveKit(min_delay=0.3, max_delay=2.0, min_words=2, allow_interruptions=False)
+    other = LiveKit(
+        min_delay=np.float64(0.1) + 0.2, max_delay=2, min_words=np.int64(2), allow_interruptions=np.False_
+    )
+    assert {plain, other, pickle.loads(pickle.dumps(other))} == {plain}
+    assert repr(other) == repr(plain)
 
 
 @pytest.mark.parametrize("setting", [LiveKit(), Pipecat(strategy="timeout"), Neutral(), OpenAI()], ids=repr)
@@ -179,7 +192,9 @@ def literal_neutral(setting, probabilities):
             due = max(
                 now, end + (setting.short_delay if end - onset < setting.short_utterance else setting.delay)
             )
-    return found + [due] * (due is not None)
+    if due is not None:
+        found.append(due)
+    return found
 
 
 @pytest.mark.parametrize("seed", range(20))

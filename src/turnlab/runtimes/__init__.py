@@ -3,13 +3,14 @@
 from turnlab.runtimes.advice import Advice
 from turnlab.runtimes.engine.signals import Signals
 from turnlab.runtimes.export.render import export
+from turnlab.runtimes.replay.calls import Replay, replay
 from turnlab.runtimes.replay.overlap_labels import label_overlaps
-from turnlab.runtimes.replay.replayer import Replay, Replayer, replay
 from turnlab.runtimes.replay.stt import STT
 from turnlab.runtimes.settings.livekit import LiveKit
 from turnlab.runtimes.settings.neutral import Neutral, OpenAI
 from turnlab.runtimes.settings.pipecat import Pipecat
 from turnlab.runtimes.settings.registry import setting_of
+from turnlab.runtimes.sweeps.replayer import Replayer
 
 __all__ = [
     "STT",

@@ -82,7 +82,7 @@ def export(chosen: Advice | Setting, *, previous: Setting | None = None) -> Expo
             **values,
             version=setting.version,
             status=_STATUS[values["evidence"]["guaranteed"]],
-            needs_detector=any(each._has_model() for each in both),
+            needs_detector=any(each.has_model for each in both),
             vads=sorted({getattr(each, "vad", "") for each in both}),
             stt_latency=getattr(setting, "ttfs_p99_latency", None),
         )
@@ -139,42 +139,42 @@ def _options(setting: Setting, *names: str) -> dict[str, Any]:
 
 
 def _livekit(s: LiveKit) -> dict[str, Any]:
-    endpointing = [
-        "mode",
-        "min_delay",
-        *["max_delay"] * s._uses_max_delay(),
-        *["alpha"] * (s.mode == "dynamic"),
-    ]
+    endpointing = ["mode", "min_delay"]
+    if s.uses_max_delay:
+        endpointing.append("max_delay")
+    if s.mode == "dynamic":
+        endpointing.append("alpha")
     # Left to itself, LiveKit may pick its hosted adaptive mode, which was not replayed.
     interruption: dict[str, Any] = {"enabled": s.allow_interruptions, "mode": "vad"}
     if s.allow_interruptions:
-        interruption |= _options(s, "min_duration", "min_words") | {
-            "resume_false_interruption": s._can_pause()
-        }
-        interruption |= _options(s, "false_interruption_timeout") if s._can_pause() else {}
+        interruption |= _options(s, "min_duration", "min_words") | {"resume_false_interruption": s.can_pause}
+        interruption |= _options(s, "false_interruption_timeout") if s.can_pause else {}
     handling = {"endpointing": _options(s, *endpointing), "interruption": interruption}
     vad = ("activation_threshold", "deactivation_threshold", "min_speech_duration", "min_silence_duration")
     return {
         "vad_kind": s.vad,
         "vad": _options(s, *vad, "prefix_padding_duration"),
-        **({"detector": _options(s, "unlikely_threshold")} if s._has_model() else {}),
-        "turn_handling": handling if s._has_model() else {"turn_detection": s.turn_detection, **handling},
+        **({"detector": _options(s, "unlikely_threshold")} if s.has_model else {}),
+        "turn_handling": handling if s.has_model else {"turn_detection": s.turn_detection, **handling},
         "aec_warmup_duration": s.aec_warmup_duration,
     }
 
 
 def _pipecat(s: Pipecat) -> dict[str, Any]:
-    return {
-        "vad": _options(s, "confidence", "start_secs", "stop_secs", "min_volume"),
-        "start": _options(s, *["min_words"] * bool(s.min_words), "use_interim", "enable_interruptions"),
-        **({"smart_turn": {"stop_secs": s.smart_turn_stop_secs}} if s._has_model() else {}),
-        "stop": _options(s, *["user_speech_timeout"] * (not s._has_model()), "wait_for_transcript"),
-        "user_turn_stop_timeout": s.user_turn_stop_timeout,
-    }
+    start = _options(s, "use_interim", "enable_interruptions")
+    if s.min_words:
+        start = {"min_words": s.min_words, **start}
+    values = {"vad": _options(s, "confidence", "start_secs", "stop_secs", "min_volume"), "start": start}
+    if s.has_model:
+        values["smart_turn"] = {"stop_secs": s.smart_turn_stop_secs}
+        values["stop"] = _options(s, "wait_for_transcript")
+    else:
+        values["stop"] = _options(s, "user_speech_timeout", "wait_for_transcript")
+    return {**values, "user_turn_stop_timeout": s.user_turn_stop_timeout}
 
 
 def _openai(s: OpenAI) -> dict[str, Any]:
-    audio = {"input": {"turn_detection": _options(s, *s._options())}}
+    audio = {"input": {"turn_detection": _options(s, *s.option_names)}}
     return {"type": "session.update", "session": {"type": "realtime", "audio": audio}}
 
 

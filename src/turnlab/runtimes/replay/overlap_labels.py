@@ -28,9 +28,16 @@ _CATEGORIES = {"should_yield": "interruption", "should_not_yield": "backchannel"
 def label_overlaps(corpus: Corpus, labels: str | Path | pd.DataFrame | None = "auto") -> Corpus:
     """The corpus with these labels in place of its own for overlaps.
 
-    ``labels`` is a table or its file, with ``call_id``, ``start`` and ``label``, or a folder of hotato
-    scenario files. "auto" takes a ``scenarios`` folder beside the folder of the recordings, if it has
-    such files. Any other overlap becomes ambiguous, and the agent is taken to have had more to say.
+    Any other overlap becomes ambiguous, and the agent is taken to have had more to say at each label.
+
+    Args:
+        corpus: The calls.
+        labels: A table or its file, with ``call_id``, ``start`` and ``label``, or a folder of hotato
+            scenario files. "auto" takes a ``scenarios`` folder beside the folder of the recordings, if it
+            has such files. With None the corpus is returned as it is.
+
+    Raises:
+        TurnlabError: A label is unknown, lies outside its call, or is given twice.
     """
     if isinstance(labels, str) and labels == "auto":
         labels = _scenarios_beside(corpus)

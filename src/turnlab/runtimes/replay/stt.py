@@ -1,22 +1,26 @@
 """An assumed speech recogniser: when the words of a corpus would have arrived."""
 
-from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
+from pydantic.dataclasses import dataclass
 
-from turnlab._base import checks
-from turnlab._base.errors import TurnlabError
 from turnlab.corpus.corpus import Corpus
 from turnlab.detectors.scoring import TRANSCRIPT_LAG
 from turnlab.runtimes.engine.signals import Ready
 from turnlab.runtimes.replay.clock import Clock
+from turnlab.runtimes.settings.options import STRICT, Switch, expecting
 
 WORDS_A_SECOND = 2.5
 _TIE = 1e-6
+_Lag = Annotated[
+    float, Field(ge=0, le=5), expecting("seconds, from 0 to 5, for an STT", milliseconds_above=5)
+]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, config=STRICT)
 class STT:
     """How transcripts are assumed to arrive. Every word is recognised.
 
@@ -26,23 +30,17 @@ class STT:
     ``hears_others`` it also transcribes labelled echo and background speech.
     """
 
-    lag: float = TRANSCRIPT_LAG
-    finalized: bool = True
-    turn_lag: float = 0.7
-    timestamps: bool = False
-    hears_others: bool = True
-
-    def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            if name.endswith("lag") and not (checks.is_number(value) and 0 <= value <= 5):
-                raise TurnlabError(f"The STT's {name} is seconds, from 0 to 5, not {value!r}.")
-            if not name.endswith("lag") and not isinstance(value, bool):
-                raise TurnlabError(f"The STT's {name} must be True or False, not {value!r}.")
+    lag: _Lag = TRANSCRIPT_LAG
+    finalized: Switch = True
+    turn_lag: _Lag = 0.7
+    timestamps: Switch = False
+    hears_others: Switch = True
 
     def __str__(self) -> str:
+        others = ", labelled echo and background speech included" if self.hears_others else ""
         return (
             f"Transcript timing is assumed: every word is recognised and arrives {self.lag:g} s after it "
-            f"ends{', labelled echo and background speech included' * self.hears_others}."
+            f"ends{others}."
         )
 
 

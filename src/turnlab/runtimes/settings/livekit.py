@@ -1,17 +1,17 @@
 """The options of LiveKit Agents."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar
 
-from turnlab._base import checks
+from pydantic.dataclasses import dataclass
+
 from turnlab._base.errors import TurnlabError
 from turnlab.runtimes.engine import livekit as engine
 from turnlab.runtimes.engine.core import WINDOW, Input
 from turnlab.runtimes.engine.tape import Tape
 from turnlab.runtimes.engine.vad import Vad, windows_in
-from turnlab.runtimes.settings import base as usual
 from turnlab.runtimes.settings.base import Contradiction, Plan, Setting
+from turnlab.runtimes.settings.options import STRICT, Count, Probability, Seconds, Switch, one_of
 
 #: For an option whose default depends on other options.
 _DEPENDS: Any = None
@@ -19,7 +19,7 @@ _ASK_AFTER = 0.2
 _LEAST_SILENCE_FOR_AUDIO = 0.25
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
+@dataclass(frozen=True, kw_only=True, repr=False, config=STRICT)
 class LiveKit(Setting):
     """A LiveKit Agents setting, under LiveKit's own names and with its defaults.
 
@@ -39,41 +39,30 @@ class LiveKit(Setting):
         "delay": "min_delay",
         "timeout": "max_delay",
     }
-    _switchable: ClassVar[tuple[str, ...]] = ("min_delay", "max_delay", "unlikely_threshold")
+    switchable: ClassVar[tuple[str, ...]] = ("min_delay", "max_delay", "unlikely_threshold")
 
-    vad: str = "builtin"
-    activation_threshold: float = 0.5
-    deactivation_threshold: float | None = None
-    min_speech_duration: float = 0.05
-    min_silence_duration: float = _DEPENDS
-    prefix_padding_duration: float = 0.5
+    vad: Annotated[str, one_of("builtin", "plugin")] = "builtin"
+    activation_threshold: Probability = 0.5
+    deactivation_threshold: Probability | None = None
+    min_speech_duration: Seconds = 0.05
+    min_silence_duration: Seconds = _DEPENDS
+    prefix_padding_duration: Seconds = 0.5
 
-    turn_detection: str = "vad"
-    mode: str = "fixed"
-    min_delay: float = _DEPENDS
-    max_delay: float = _DEPENDS
-    alpha: float = 0.9
-    unlikely_threshold: float = 0.5
+    turn_detection: Annotated[str, one_of("vad", "stt", "audio", "text")] = "vad"
+    mode: Annotated[str, one_of("fixed", "dynamic")] = "fixed"
+    min_delay: Seconds = _DEPENDS
+    max_delay: Seconds = _DEPENDS
+    alpha: Probability = 0.9
+    unlikely_threshold: Probability = 0.5
 
-    allow_interruptions: bool = True
-    min_duration: float = 0.5
-    min_words: int = 0
-    resume_false_interruption: bool = True
-    false_interruption_timeout: float | None = 2.0
-    aec_warmup_duration: float | None = 3.0
+    allow_interruptions: Switch = True
+    min_duration: Seconds = 0.5
+    min_words: Count = 0
+    resume_false_interruption: Switch = True
+    false_interruption_timeout: Seconds | None = 2.0
+    aec_warmup_duration: Seconds | None = 3.0
 
     def __post_init__(self) -> None:
-        checks.require_choice(self.vad, "vad", ("builtin", "plugin"))
-        checks.require_choice(self.turn_detection, "turn_detection", ("vad", "stt", "audio", "text"))
-        checks.require_choice(self.mode, "mode", ("fixed", "dynamic"))
-        self._keep(**{name: value for name, value in self._defaults().items() if getattr(self, name) is None})
-        self._shares("activation_threshold alpha unlikely_threshold")
-        self._shares("deactivation_threshold", optional=True)
-        self._seconds("min_speech_duration min_silence_duration prefix_padding_duration")
-        self._seconds("min_delay max_delay min_duration")
-        self._seconds("false_interruption_timeout aec_warmup_duration", optional=True)
-        self._counts("min_words")
-        self._switches("allow_interruptions resume_false_interruption")
         for name in ("alpha", "deactivation_threshold"):
             if getattr(self, name) == 0:
                 raise TurnlabError(f"LiveKit refuses {name}=0. Give a value above 0.")
@@ -81,7 +70,7 @@ class LiveKit(Setting):
             raise TurnlabError(
                 "With min_duration=0 LiveKit halts the agent even in silence. Give 0.05 or more."
             )
-        if self.max_delay < self.min_delay and self._uses_max_delay():
+        if self.max_delay < self.min_delay and self.uses_max_delay:
             raise Contradiction(
                 f"max_delay {self.max_delay:g} is below min_delay {self.min_delay:g}. Raise it."
             )
@@ -104,7 +93,7 @@ class LiveKit(Setting):
                 f"{silence:.3f} s to report silence (min_silence_duration={self.min_silence_duration:g}, "
                 "rounded up to 32 ms windows). That is the one that binds."
             )
-        if not self._uses_max_delay():
+        if not self.uses_max_delay:
             notes.append("max_delay is inert: in fixed mode only a turn detector's answer selects it.")
         return notes
 
@@ -128,45 +117,34 @@ class LiveKit(Setting):
             )
         return notes
 
-    def _defaults(self) -> dict[str, float]:
-        audio = self.turn_detection == "audio"
+    @classmethod
+    def _defaults(cls, options: Mapping[str, Any]) -> dict[str, Any]:
+        audio = options.get("turn_detection") == "audio"
         return {
-            "min_silence_duration": 0.55 if self.vad == "plugin" else 0.25,
+            "min_silence_duration": 0.55 if options.get("vad") == "plugin" else 0.25,
             "min_delay": 0.3 if audio else 0.5,
             "max_delay": 2.5 if audio else 3.0,
         }
 
-    def _changed(self) -> dict[str, Any]:
-        defaults = self._defaults()
-        return {name: value for name, value in super()._changed().items() if defaults.get(name, "") != value}
-
-    def _has_model(self) -> bool:
+    @property
+    def has_model(self) -> bool:
         return self.turn_detection in ("audio", "text")
 
-    def _uses_max_delay(self) -> bool:
-        return self._has_model() or self.mode == "dynamic"
+    @property
+    def uses_max_delay(self) -> bool:
+        return self.has_model or self.mode == "dynamic"
 
-    def _endpoint_grid(self) -> dict[str, Sequence[Any]]:
-        vad = {"activation_threshold": usual.VAD_THRESHOLDS, "min_silence_duration": (0.25, 0.4, 0.55)}
-        if not self._has_model():
-            return {**vad, "min_delay": usual.DELAYS}
-        waits = {"min_delay": usual.MODEL_DELAYS, "max_delay": usual.TIMEOUTS}
-        return {**vad, **waits, "unlikely_threshold": usual.MODEL_THRESHOLDS}
-
-    def _barge_in_grid(self) -> dict[str, Sequence[Any]]:
-        limits = {"min_duration": usual.MIN_DURATIONS, "min_words": usual.MIN_WORDS}
-        return {"activation_threshold": (*usual.VAD_THRESHOLDS, 0.9), **limits}
-
-    def _can_pause(self) -> bool:
+    @property
+    def can_pause(self) -> bool:
         return self.resume_false_interruption and self.false_interruption_timeout is not None
 
     def _silence(self) -> float:
         return windows_in(self.min_silence_duration) * WINDOW
 
-    def _plan(self, tape: Tape) -> Plan:
+    def plan(self, tape: Tape) -> Plan:
         stt, audio, text = (self.turn_detection == mode for mode in ("stt", "audio", "text"))
         self._needs(tape, "speech", "its VAD")
-        if self._has_model():
+        if self.has_model:
             self._needs(tape, "scores", "its turn detector")
         if stt or text:
             self._needs(tape, "transcripts", f"turn_detection={self.turn_detection!r}")
@@ -193,11 +171,15 @@ class LiveKit(Setting):
             "allow_interruptions": self.allow_interruptions,
             "min_duration": windows_in(self.min_duration) * WINDOW,
             "min_words": self.min_words,
-            "can_pause": self._can_pause(),
+            "can_pause": self.can_pause,
             "false_timeout": self.false_interruption_timeout or 0.0,
             "warmup": self.aec_warmup_duration or 0.0,
         }
-        asked = (Input.ASK,) if audio else (Input.VAD_STOP, Input.FINAL) if text else ()
+        asked: tuple[Input, ...] = ()
+        if audio:
+            asked = (Input.ASK,)
+        elif text:
+            asked = (Input.VAD_STOP, Input.FINAL)
         return Plan(
             engine.run, engine.State, options, vad, asked, self.prefix_padding_duration, by_vad=not stt
         )

@@ -1,23 +1,32 @@
 """The options of the vendor-neutral policy, and OpenAI's turn detection as presets of it."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from typing import Annotated, ClassVar
 
-from turnlab._base import checks
+from pydantic.dataclasses import dataclass
+
 from turnlab._base.errors import TurnlabError
 from turnlab.runtimes.engine import neutral as engine
 from turnlab.runtimes.engine.core import WINDOW, Input
 from turnlab.runtimes.engine.tape import Tape
 from turnlab.runtimes.engine.vad import Vad
-from turnlab.runtimes.settings import base as usual
-from turnlab.runtimes.settings.base import LONGEST_WAIT, Contradiction, Plan, Setting
+from turnlab.runtimes.settings.base import Contradiction, Plan, Setting
+from turnlab.runtimes.settings.options import (
+    LONGEST_WAIT,
+    STRICT,
+    Count,
+    Probability,
+    Score,
+    Seconds,
+    Switch,
+    one_of,
+)
 
 _LONGEST_WAITS = {"low": 8.0, "medium": 4.0, "auto": 4.0, "high": 2.0}
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
+@dataclass(frozen=True, kw_only=True, repr=False, config=STRICT)
 class Neutral(Setting):
     """A policy with no vendor's quirks. Every wait counts from the end of speech.
 
@@ -33,40 +42,30 @@ class Neutral(Setting):
         "short_delay": "short_delay",
         "timeout": "timeout",
     }
-    _switchable: ClassVar[tuple[str, ...]] = ("delay", "short_delay", "timeout", "threshold")
+    switchable: ClassVar[tuple[str, ...]] = ("delay", "short_delay", "timeout", "threshold")
 
-    mode: str = "auto"
-    activation_threshold: float = 0.5
-    min_speech_duration: float = 0.05
-    min_silence_duration: float = 0.25
-    prefix_padding_duration: float = 0.3
+    mode: Annotated[str, one_of("auto", "vad", "stt", "manual")] = "auto"
+    activation_threshold: Probability = 0.5
+    min_speech_duration: Seconds = 0.05
+    min_silence_duration: Seconds = 0.25
+    prefix_padding_duration: Seconds = 0.3
 
-    delay: float = 0.5
+    delay: Seconds = 0.5
     #: The delay after an utterance shorter than ``short_utterance``.
-    short_delay: float | None = None
-    short_utterance: float = 0.7
-    threshold: float | None = None
-    timeout: float = 3.0
-    wait_for_transcript: bool = False
+    short_delay: Seconds | None = None
+    short_utterance: Seconds = 0.7
+    threshold: Score | None = None
+    timeout: Seconds = 3.0
+    wait_for_transcript: Switch = False
 
-    interruption: str = "vad"
-    min_duration: float = 0.3
-    min_words: int = 0
-    interruption_threshold: float = 0.5
-    resume_false_interruption: bool = True
-    false_interruption_timeout: float = 2.0
+    interruption: Annotated[str, one_of("vad", "adaptive", "off")] = "vad"
+    min_duration: Seconds = 0.3
+    min_words: Count = 0
+    interruption_threshold: Score = 0.5
+    resume_false_interruption: Switch = True
+    false_interruption_timeout: Seconds = 2.0
 
     def __post_init__(self) -> None:
-        checks.require_choice(self.mode, "mode", ("auto", "vad", "stt", "manual"))
-        checks.require_choice(self.interruption, "interruption", ("vad", "adaptive", "off"))
-        self._shares("activation_threshold")
-        self._numbers("threshold", "a score", -math.inf, math.inf, optional=True)
-        self._numbers("interruption_threshold", "a score", -math.inf, math.inf)
-        self._seconds("min_speech_duration min_silence_duration prefix_padding_duration")
-        self._seconds("delay short_utterance timeout min_duration false_interruption_timeout")
-        self._seconds("short_delay", optional=True)
-        self._counts("min_words")
-        self._switches("wait_for_transcript resume_false_interruption")
         if self.threshold is not None and self.timeout < self.delay:
             raise Contradiction(f"timeout {self.timeout:g} is below delay {self.delay:g}. Raise it.")
         if self.short_delay is not None and self.short_delay < self.delay:
@@ -83,26 +82,11 @@ class Neutral(Setting):
             notes.append("timeout is inert: without a threshold no model is asked.")
         return notes
 
-    def _has_model(self) -> bool:
+    @property
+    def has_model(self) -> bool:
         return self.threshold is not None and self.mode != "manual"
 
-    def _endpoint_grid(self) -> dict[str, Sequence[Any]]:
-        vad = {"activation_threshold": usual.VAD_THRESHOLDS, "min_silence_duration": (0.25, 0.4, 0.55)}
-        if not self._has_model():
-            return {**vad, "delay": usual.DELAYS}
-        return {
-            **vad,
-            "delay": usual.MODEL_DELAYS,
-            "timeout": usual.TIMEOUTS,
-            "threshold": usual.MODEL_THRESHOLDS,
-        }
-
-    def _barge_in_grid(self) -> dict[str, Sequence[Any]]:
-        limits = {"min_duration": usual.MIN_DURATIONS, "min_words": usual.MIN_WORDS}
-        model = {"interruption_threshold": usual.MODEL_THRESHOLDS} if self.interruption == "adaptive" else {}
-        return {"activation_threshold": (*usual.VAD_THRESHOLDS, 0.9), **limits, **model}
-
-    def _plan(self, tape: Tape) -> Plan:
+    def plan(self, tape: Tape) -> Plan:
         sources = {"vad": "speech", "stt": "stt_turns", "manual": "releases"}
         mode = self.mode
         if mode == "auto":
@@ -141,7 +125,7 @@ class Neutral(Setting):
         return Plan(engine.run, engine.State, options, vad, asked, padding, by_vad=mode == "vad")
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
+@dataclass(frozen=True, kw_only=True, repr=False, config=STRICT)
 class OpenAI(Setting):
     """An approximation of the Realtime API's turn detection, whose rules are not published.
 
@@ -151,24 +135,19 @@ class OpenAI(Setting):
     version: ClassVar[str] = "OpenAI Realtime as of openai 3.76.1 (an approximation)"
     approximate: ClassVar[bool] = True
     knobs: ClassVar[Mapping[str, str]] = {"silence": "silence_duration_ms", "timeout": "eagerness"}
-    _switchable: ClassVar[tuple[str, ...]] = ("silence_duration_ms", "eagerness")
+    switchable: ClassVar[tuple[str, ...]] = ("silence_duration_ms", "eagerness")
 
-    type: str = "server_vad"
-    threshold: float = 0.5
-    prefix_padding_ms: int = 300
-    silence_duration_ms: int = 500
-    eagerness: str = "auto"
-    interrupt_response: bool = True
+    type: Annotated[str, one_of("server_vad", "semantic_vad")] = "server_vad"
+    threshold: Probability = 0.5
+    prefix_padding_ms: Count = 300
+    silence_duration_ms: Count = 500
+    eagerness: Annotated[str, one_of(*_LONGEST_WAITS)] = "auto"
+    interrupt_response: Switch = True
 
     def __post_init__(self) -> None:
-        checks.require_choice(self.type, "type", ("server_vad", "semantic_vad"))
-        checks.require_choice(self.eagerness, "eagerness", _LONGEST_WAITS)
-        self._shares("threshold")
-        self._counts("prefix_padding_ms silence_duration_ms")
-        self._switches("interrupt_response")
         if (longest := max(self.prefix_padding_ms, self.silence_duration_ms)) > 1000 * LONGEST_WAIT:
             raise TurnlabError(f"{longest:,} ms is past the limit of {LONGEST_WAIT:g} s.")
-        if ignored := [name for name in self._changed() if name not in self._options()]:
+        if ignored := [name for name in self._changed() if name not in self.option_names]:
             raise Contradiction(f"{self.type} has no {ignored[0]}: it is an option of the other type.")
 
     @property
@@ -201,28 +180,20 @@ class OpenAI(Setting):
             "Any start of speech stops the agent: there is no minimum duration and no resuming.",
         ]
 
-    def _options(self) -> tuple[str, ...]:
+    @property
+    def option_names(self) -> tuple[str, ...]:
+        """The options that this type of turn detection has."""
         server = ("threshold", "prefix_padding_ms", "silence_duration_ms")
         return ("type", *(server if self.type == "server_vad" else ("eagerness",)), "interrupt_response")
 
-    def _has_model(self) -> bool:
+    @property
+    def has_model(self) -> bool:
         return self.type == "semantic_vad"
 
-    def _endpoint_grid(self) -> dict[str, Sequence[Any]]:
-        if self._has_model():
-            return {"eagerness": ("low", "medium", "high")}
-        return {
-            "threshold": usual.VAD_THRESHOLDS,
-            "silence_duration_ms": [round(1000 * s) for s in usual.DELAYS],
-        }
-
-    def _barge_in_grid(self) -> dict[str, Sequence[Any]]:
-        return {} if self._has_model() else {"threshold": (*usual.VAD_THRESHOLDS, 0.8, 0.9, 0.95)}
-
-    def _plan(self, tape: Tape) -> Plan:
+    def plan(self, tape: Tape) -> Plan:
         if self.type == "semantic_vad":
             self._needs(tape, "scores", "a stand-in for its model")
-        return self.policy._plan(tape)
+        return self.policy.plan(tape)
 
 
 def _windows(seconds: float) -> int:

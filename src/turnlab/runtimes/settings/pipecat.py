@@ -1,20 +1,29 @@
 """The options of Pipecat."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from typing import Annotated, ClassVar
 
-from turnlab._base import checks
+from pydantic.dataclasses import dataclass
+
+from turnlab._base.errors import TurnlabError
 from turnlab.runtimes.engine import pipecat as engine
 from turnlab.runtimes.engine.core import WINDOW, Input
 from turnlab.runtimes.engine.tape import Tape
 from turnlab.runtimes.engine.vad import Vad
-from turnlab.runtimes.settings import base as usual
-from turnlab.runtimes.settings.base import LONGEST_WAIT, Plan, Setting
+from turnlab.runtimes.settings.base import Plan, Setting
+from turnlab.runtimes.settings.options import (
+    LONGEST_WAIT,
+    STRICT,
+    Count,
+    Probability,
+    Seconds,
+    Switch,
+    one_of,
+)
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
+@dataclass(frozen=True, kw_only=True, repr=False, config=STRICT)
 class Pipecat(Setting):
     """A Pipecat setting, under Pipecat's own names and with its defaults.
 
@@ -36,39 +45,41 @@ class Pipecat(Setting):
         "stt_wait": "ttfs_p99_latency",
         "watchdog": "user_turn_stop_timeout",
     }
-    _switchable: ClassVar[tuple[str, ...]] = ("user_speech_timeout", "smart_turn_stop_secs")
+    switchable: ClassVar[tuple[str, ...]] = ("user_speech_timeout", "smart_turn_stop_secs")
     _absent: ClassVar[Mapping[str, str]] = dict.fromkeys(
         ("threshold", "smart_turn_threshold", "unlikely_threshold"),
         "Its Smart Turn threshold is fixed at 0.5, and it would ignore another. The VAD's is confidence.",
     )
 
-    confidence: float = 0.7
-    start_secs: float = 0.2
-    stop_secs: float = 0.2
-    min_volume: float = 0.6
+    confidence: Probability = 0.7
+    start_secs: Seconds = 0.2
+    stop_secs: Seconds = 0.2
+    min_volume: Probability = 0.6
 
-    strategy: str = "smart_turn"
-    user_speech_timeout: float = 0.6
-    smart_turn_stop_secs: float = 3.0
-    wait_for_transcript: bool = True
+    strategy: Annotated[str, one_of("smart_turn", "timeout")] = "smart_turn"
+    user_speech_timeout: Seconds = 0.6
+    smart_turn_stop_secs: Seconds = 3.0
+    wait_for_transcript: Switch = True
     #: The latency that the STT service declares.
-    ttfs_p99_latency: float = 1.0
-    user_turn_stop_timeout: float = 5.0
+    ttfs_p99_latency: Seconds = 1.0
+    user_turn_stop_timeout: Seconds = 5.0
 
-    enable_interruptions: bool = True
-    min_words: int = 0
-    use_interim: bool = True
+    enable_interruptions: Switch = True
+    min_words: Count = 0
+    use_interim: Switch = True
 
     def __post_init__(self) -> None:
-        checks.require_choice(self.strategy, "strategy", ("smart_turn", "timeout"))
-        self._shares("confidence min_volume")
-        self._seconds("start_secs stop_secs user_speech_timeout smart_turn_stop_secs ttfs_p99_latency")
-        self._numbers("user_turn_stop_timeout", "seconds", WINDOW, LONGEST_WAIT)
-        self._counts("min_words")
-        self._switches("wait_for_transcript enable_interruptions use_interim")
+        if self.user_turn_stop_timeout < WINDOW:
+            raise TurnlabError(
+                f"user_turn_stop_timeout must be seconds from {WINDOW:g} to {LONGEST_WAIT:g}, "
+                f"not {self.user_turn_stop_timeout!r}."
+            )
 
     def notes(self) -> list[str]:
-        own, inert = ("smart_turn_stop_secs", "user_speech_timeout")[:: 1 if self._has_model() else -1]
+        if self.has_model:
+            own, inert = "smart_turn_stop_secs", "user_speech_timeout"
+        else:
+            own, inert = "user_speech_timeout", "smart_turn_stop_secs"
         silence = _windows(self.stop_secs) * WINDOW
         notes = [
             f"Pipecat's waits add up: {own} starts only after the VAD's {silence:.3f} s of silence.",
@@ -76,7 +87,7 @@ class Pipecat(Setting):
         ]
         if self._wait() > self.user_turn_stop_timeout:
             notes.append(f"{own} is inert too: the watchdog (user_turn_stop_timeout) fires first.")
-        if self.min_words and self._has_model():
+        if self.min_words and self.has_model:
             notes.append("With min_words, a turn that opens after the VAD has stopped skips Smart Turn.")
         return notes
 
@@ -85,35 +96,18 @@ class Pipecat(Setting):
             return ["With min_words the VAD cannot stop the agent. One transcript must hold that many words."]
         return ["Pipecat never resumes, and any transcript stops the agent, however short the sound was."]
 
-    def _has_model(self) -> bool:
+    @property
+    def has_model(self) -> bool:
         return self.strategy == "smart_turn"
 
-    def _endpoint_grid(self) -> dict[str, Sequence[Any]]:
-        if self._has_model():
-            silences = (0.2, 0.5, 1.0, 1.5, 2.0, 2.5, 3.0, 4.0)
-            return {"confidence": (0.5, 0.7), "stop_secs": silences, "smart_turn_stop_secs": usual.TIMEOUTS}
-        return {
-            "confidence": usual.VAD_THRESHOLDS,
-            "stop_secs": (0.2, 0.4, 0.6),
-            "user_speech_timeout": usual.DELAYS,
-        }
-
-    def _barge_in_grid(self) -> dict[str, Sequence[Any]]:
-        vad = {
-            "confidence": (0.5, 0.7, 0.9),
-            "start_secs": (0.1, 0.2, 0.3, 0.5, 0.8),
-            "min_volume": (0.6, 0.7),
-        }
-        return {**vad, "min_words": usual.MIN_WORDS}
-
     def _wait(self) -> float:
-        if self._has_model():  # Silence is counted in whole chunks of audio.
+        if self.has_model:  # Silence is counted in whole chunks of audio.
             return max(math.ceil(self.smart_turn_stop_secs * 1000 / 32), 1) * WINDOW
         return self.user_speech_timeout
 
-    def _plan(self, tape: Tape) -> Plan:
+    def plan(self, tape: Tape) -> Plan:
         self._needs(tape, "speech", "its VAD")
-        if self._has_model():
+        if self.has_model:
             self._needs(tape, "scores", "Smart Turn (strategy='timeout' needs none)")
         if self.min_words:
             self._needs(tape, "transcripts", "min_words")
@@ -121,7 +115,7 @@ class Pipecat(Setting):
             self.confidence, _windows(self.start_secs), _windows(self.stop_secs), min_volume=self.min_volume
         )
         options = {
-            "smart_turn": self._has_model(),
+            "smart_turn": self.has_model,
             "wait": self._wait(),
             "stop_secs": self.stop_secs,
             "stt_latency": self.ttfs_p99_latency if tape.has("transcripts") else 0.0,
@@ -131,7 +125,7 @@ class Pipecat(Setting):
             "use_interim": self.use_interim,
             "enable_interruptions": self.enable_interruptions,
         }
-        return Plan(engine.run, engine.State, options, vad, (Input.VAD_STOP,) if self._has_model() else ())
+        return Plan(engine.run, engine.State, options, vad, (Input.VAD_STOP,) if self.has_model else ())
 
 
 def _windows(seconds: float) -> int:

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,10 +12,8 @@ from turnlab._base.wording import counted
 from turnlab.endpointing.policy import EPSILON
 from turnlab.endpointing.separable import undominated
 from turnlab.runtimes.advice import Advice
+from turnlab.runtimes.replay.calls import PreparedCalls
 from turnlab.runtimes.settings.base import Contradiction, Played, Setting, play, values_in
-
-if TYPE_CHECKING:
-    from turnlab.runtimes.replay.replayer import Replayer
 
 #: A sweep keeps a verdict for each setting and case.
 MOST_VERDICTS = 100_000_000
@@ -30,8 +28,8 @@ class SettingSweep:
     #: The columns of the two axes.
     axes: tuple[str, str]
 
-    def __init__(self, replayer: "Replayer", setting: Setting, values: Mapping[str, Any], cases: int) -> None:
-        self._replayer, self._values = replayer, {name: values_in(given) for name, given in values.items()}
+    def __init__(self, calls: PreparedCalls, setting: Setting, values: Mapping[str, Any], cases: int) -> None:
+        self._calls, self._values = calls, {name: values_in(given) for name, given in values.items()}
         self.settings = list(dict.fromkeys([setting, *setting.grid(**self._values)]))
         if len(self.settings) * cases > MOST_VERDICTS:
             raise TurnlabError(
@@ -55,7 +53,7 @@ class SettingSweep:
             others: list[Setting] = []
             with contextlib.suppress(Contradiction):
                 others = setting.grid(**{name: values})
-            part = same_kind(self._replayer, setting, {name: [getattr(s, name) for s in [setting, *others]]})
+            part = same_kind(self._calls, setting, {name: [getattr(s, name) for s in [setting, *others]]})
             same, tried = part._unchanged(), part.table[name]
             effect = "changes the result"
             if same.sum() > 1:
@@ -76,10 +74,10 @@ class SettingSweep:
 
     def _played(self) -> Iterator[tuple[int, Played]]:
         """Settings with the same VAD run one after another, and so share its edges and the model's scores."""
-        tape = self._replayer._tape
+        tape = self._calls.tape
         alike: dict[object, list[int]] = {}
         for position, setting in enumerate(self.settings):
-            plan = setting._plan(tape)
+            plan = setting.plan(tape)
             alike.setdefault((plan.vad, plan.asked), []).append(position)
         for positions in alike.values():
             yield from ((position, play(self.settings[position], tape)) for position in positions)
@@ -100,9 +98,9 @@ class SettingSweep:
         return self.settings[within[other].idxmin() if len(within) else front[limited].idxmin()]
 
     def _advice(self, setting: Setting, **found: Any) -> Advice:
-        corpus = self._replayer.corpus
+        corpus = self._calls.corpus
         measured = f"Measured on {corpus.title}: {counted(len(corpus.calls), 'call')}."
-        basis = (measured, *corpus.notes, *self._replayer.assumptions(setting))
+        basis = (measured, *corpus.notes, *self._calls.assumptions(setting))
         return Advice(setting=setting, basis=basis, **found)
 
     def _unvouched(self, refusal: NotEnoughData, setting: Setting, summary: pd.DataFrame) -> Advice:

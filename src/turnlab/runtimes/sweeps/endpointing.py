@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from turnlab.analysis.choice import Choice, slice_names
 from turnlab.analysis.selection import THIN_ENDS, THIN_HOLDS, slices_of
 from turnlab.endpointing.outcomes import HORIZON
 from turnlab.runtimes.advice import Advice
+from turnlab.runtimes.replay.calls import PreparedCalls
 from turnlab.runtimes.settings.base import Setting
 from turnlab.runtimes.sweeps import selection
 from turnlab.runtimes.sweeps.base import LARGER_SHARE, SettingSweep
@@ -23,21 +24,18 @@ from turnlab.stats.metrics import turn_numbers
 from turnlab.stats.paired import compare
 from turnlab.stats.summary import summarize
 
-if TYPE_CHECKING:
-    from turnlab.runtimes.replay.replayer import Replayer
-
 
 class EndpointSweep(SettingSweep):
     axes = ("cutoff_rate", "latency_mean")
 
-    def __init__(self, replayer: "Replayer", setting: Setting, values: Mapping[str, Any]) -> None:
-        judge = replayer._endpoints
+    def __init__(self, calls: PreparedCalls, setting: Setting, values: Mapping[str, Any]) -> None:
+        judge = calls.endpoints
         self._pauses, self._hold, self._end = judge.pauses, judge.hold, judge.end
         if not self._end.any():
             raise TurnlabError(
-                f"{replayer.corpus.name} has no labelled end of a turn, so no latency to measure."
+                f"{calls.corpus.name} has no labelled end of a turn, so no latency to measure."
             )
-        super().__init__(replayer, setting, values, len(self._pauses))
+        super().__init__(calls, setting, values, len(self._pauses))
         self._group = pd.factorize(self._pauses["group"], sort=True)[0]
         self._earliest = judge.earliest[self._end]
         self._cut = np.zeros((len(self.settings), len(self._pauses)), dtype=bool)
@@ -114,7 +112,7 @@ class EndpointSweep(SettingSweep):
 
         # The shared options come from the ordering groups alone, or the test would be used twice.
         base = self.settings[front[max(int(np.searchsorted(common.rate[front], budget.limit / 2)) - 1, 0)]]
-        fixed = [name for name in self._values if name not in base._switchable]
+        fixed = [name for name in self._values if name not in base.switchable]
         kin = np.flatnonzero([all(getattr(s, n) == getattr(base, n) for n in fixed) for s in self.settings])
         prices = np.geomspace(1e5, 0.1, 200)[:, None]
         picks = []
@@ -151,7 +149,7 @@ class EndpointSweep(SettingSweep):
         return (self._cut == self._cut[0]).all(axis=1) & (self._fire == self._fire[0]).all(axis=1)
 
     def _outcomes(self, setting: Setting) -> pd.DataFrame:
-        return self._replayer.replay(setting).outcomes
+        return self._calls.replay(setting).outcomes
 
     def _best_in_sample(self, budget: Budget) -> Setting:
         if budget.per != "turn":

@@ -1,7 +1,7 @@
 """False interruptions against stop time over many settings, and the one to recommend."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ from turnlab._base.checks import require_share
 from turnlab._base.errors import NotEnoughData, TurnlabError
 from turnlab.runtimes.advice import Advice
 from turnlab.runtimes.replay.barge_in import BargeIn, headline
+from turnlab.runtimes.replay.calls import PreparedCalls
 from turnlab.runtimes.replay.recorded import STOP_HORIZON
 from turnlab.runtimes.settings.base import Setting
 from turnlab.runtimes.sweeps import selection
@@ -18,21 +19,16 @@ from turnlab.stats import guarantee
 from turnlab.stats.bootstrap import divide
 from turnlab.stats.guarantee import Budget
 
-if TYPE_CHECKING:
-    from turnlab.runtimes.replay.replayer import Replayer
-
 
 class BargeInSweep(SettingSweep):
     axes = ("false_interruption_rate", "stop_time_mean")
 
-    def __init__(self, replayer: "Replayer", setting: Setting, values: Mapping[str, Any]) -> None:
-        judge = replayer._overlaps
+    def __init__(self, calls: PreparedCalls, setting: Setting, values: Mapping[str, Any]) -> None:
+        judge = calls.overlaps
         wanted = (judge.overlaps["label"] == "interruption").to_numpy(dtype=bool)
         if not judge.interruptible.any():
-            raise TurnlabError(
-                f"{replayer.corpus.name} has no interruptible turn of the agent, so no barge-in."
-            )
-        super().__init__(replayer, setting, values, len(judge.turns) + len(wanted))
+            raise TurnlabError(f"{calls.corpus.name} has no interruptible turn of the agent, so no barge-in.")
+        super().__init__(calls, setting, values, len(judge.turns) + len(wanted))
         self._groups = (
             judge.turns["group"].to_numpy()[judge.interruptible],
             judge.overlaps["group"].to_numpy()[wanted],
@@ -70,9 +66,9 @@ class BargeInSweep(SettingSweep):
             setting, bound, spent = self._choose(budget, seed)
         except NotEnoughData as refusal:
             best = self._best_here(budget.metric, max_false)
-            summary = self._replayer.replay(best).barge_in.summary(confidence=confidence, seed=seed)
+            summary = self._calls.replay(best).barge_in.summary(confidence=confidence, seed=seed)
             return self._unvouched(refusal, best, summary)
-        found = self._replayer.replay(setting).barge_in
+        found = self._calls.replay(setting).barge_in
         tested = BargeIn(*(table[~table["group"].isin(spent)] for table in (found.overlaps, found.turns)))
         summary = tested.summary(confidence=confidence, seed=seed)
         sentence = (

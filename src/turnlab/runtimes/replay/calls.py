@@ -18,30 +18,36 @@ from turnlab.detectors.scoring import TRANSCRIPT_LAG
 from turnlab.endpointing.outcomes import HORIZON
 from turnlab.runtimes.engine.tape import Scorer, Tape
 from turnlab.runtimes.replay import recorded
-from turnlab.runtimes.replay import scores as asking
 from turnlab.runtimes.replay.barge_in import BargeIn
 from turnlab.runtimes.replay.clock import Clock
 from turnlab.runtimes.replay.endpoints import Endpoints
 from turnlab.runtimes.replay.overlaps import Overlaps
 from turnlab.runtimes.replay.pipecat_vad import PipecatSilero
+from turnlab.runtimes.replay.scores import interruption_trace, live, looked_up
 from turnlab.runtimes.replay.stt import STT, WORDS_A_SECOND
 from turnlab.runtimes.settings.base import Played, Setting, play, require_setting
 from turnlab.runtimes.settings.pipecat import Pipecat
-from turnlab.runtimes.sweeps.endpointing import EndpointSweep
-from turnlab.runtimes.sweeps.interruptions import BargeInSweep
 from turnlab.stats.bootstrap import divide
 
 Source: TypeAlias = str | Path | Detector | pd.DataFrame
 _USUAL_STT = STT()
 
 
-class Replayer:
-    """The calls of a corpus, ready to be replayed. docs/runtimes.md explains the options.
+class PreparedCalls:
+    """The calls of a corpus, with the signals that a replay needs. docs/runtimes.md says more.
 
-    ``detector`` answers the settings that ask a model: a detector, its name, a scores table or its
-    file. "auto" is Smart Turn if there is audio. ``interruption`` gives adaptive barge-in its scores.
-    With ``stt=None`` there are no transcripts, and with ``vad=None`` the labels stand in for a VAD.
-    ``runtime`` is any setting of the runtime in question, so that Silero is run the way it runs it.
+    Args:
+        corpus: Whole calls, from ``turnlab.load``.
+        runtime: Any setting of the runtime in question, so that Silero is run the way it runs it.
+        vad: A detector with a speech signal. "auto" is Silero. With None, the labels stand in for one.
+        stt: The assumed timing of transcripts, or its options. With None there are no transcripts.
+        detector: Answers the settings that ask a model: a detector, its name, a scores table or its
+            file. "auto" is Smart Turn if there is audio.
+        model_lag: Seconds from a query of the model to its answer.
+        interruption: Scores for adaptive barge-in: a detector, a table or its file.
+
+    Raises:
+        TurnlabError: The corpus has only a table of pauses, or an argument is not valid.
     """
 
     def __init__(
@@ -70,38 +76,28 @@ class Replayer:
             )
         if isinstance(detector, str) and detector == "auto":
             detector = "smart-turn" if corpus.has_audio else None
-        self.corpus, self._stt = corpus, stt
+        self.corpus, self.stt = corpus, stt
         silero: str | Detector = PipecatSilero() if isinstance(runtime, Pipecat) else "silero"
         self._vad = (silero if corpus.has_audio else None) if vad == "auto" else vad
-        self._clock = clock = Clock(corpus)
+        self.clock = clock = Clock(corpus)
         self.detector, scorer = self._scorer(detector)
-        scores = None if interruption is None else asking.interruption_trace(corpus, clock, interruption)
+        scores = None if interruption is None else interruption_trace(corpus, clock, interruption)
         agent = recorded.agent_speech(corpus, clock)
         calls = recorded.signals_of(
             corpus, clock, agent, vad=self._vad, stt=stt, interruption=scores, model_lag=model_lag
         )
         #: Each call's signals, on the replay's clock.
         self.signals = dict(zip(corpus.calls["call_id"], calls, strict=True))
-        self._tape = Tape(calls, scorer)
-        self._endpoints = Endpoints(corpus, clock, self._tape)
-        self._overlaps = Overlaps(corpus, clock, self._tape, agent)
+        self.tape = Tape(calls, scorer)
+        self.endpoints = Endpoints(corpus, clock, self.tape)
+        self.overlaps = Overlaps(corpus, clock, self.tape, agent)
 
     def __repr__(self) -> str:
         return f"<Replayer of {self.corpus.title}: {len(self.signals):,} calls>"
 
     def replay(self, setting: Setting) -> "Replay":
-        return Replay(self, require_setting(setting), play(setting, self._tape))
-
-    def sweep(self, setting: Setting, **values: Any) -> EndpointSweep:
-        """Latency and cutoffs of ``setting`` with every combination of ``values``, or of the usual ones."""
-        return EndpointSweep(self, require_setting(setting), values or setting._endpoint_grid())
-
-    def sweep_barge_in(self, setting: Setting, **values: Any) -> BargeInSweep:
-        """The same for the time until the agent stops, and false interruptions."""
-        usual = require_setting(setting)._barge_in_grid()
-        if self._stt is None:
-            usual.pop("min_words", None)
-        return BargeInSweep(self, setting, values or usual)
+        """Replay every call under ``setting``. Raises ``TurnlabError`` if it needs a missing signal."""
+        return Replay(self, require_setting(setting), play(setting, self.tape))
 
     def assumptions(self, setting: Setting) -> list[str]:
         """What a report on this replay must state."""
@@ -116,14 +112,14 @@ class Replayer:
             said.append("Silero's state was never cleared as Pipecat clears it: give Replayer a runtime.")
         if self._vad is None:
             said.append("No VAD was run: the labelled sounds stand in for a perfect one.")
-        said.append("There is no STT, so nothing is transcribed." if self._stt is None else str(self._stt))
-        if self._stt is not None and self.corpus.words.empty:
+        said.append("There is no STT, so nothing is transcribed." if self.stt is None else str(self.stt))
+        if self.stt is not None and self.corpus.words.empty:
             said.append(
                 "These calls have no word times, so words are spread evenly over the speech, "
                 f"{WORDS_A_SECOND:g} a second where there is no text."
             )
-        if setting._has_model():
-            lag = self._tape.model_lag
+        if setting.has_model:
+            lag = self.tape.model_lag
             said.append(
                 f"The turn model is {self.detector}, taken to answer {f'in {lag:g} s' if lag else 'at once'}."
             )
@@ -133,26 +129,27 @@ class Replayer:
         if detector is None:
             return None, None
         if isinstance(detector, pd.DataFrame):
-            return "a table of scores", asking.looked_up(self.corpus, self._clock, detector)
-        lag = self._stt.lag if self._stt else TRANSCRIPT_LAG
+            return "a table of scores", looked_up(self.corpus, self.clock, detector)
+        lag = self.stt.lag if self.stt else TRANSCRIPT_LAG
         if isinstance(detector, str | Path) and Path(detector).is_file():
             detector = str(detector)
         elif isinstance(
             model := resolve(str(detector) if isinstance(detector, Path) else detector), QueriedDetector
         ):
-            return model.facts.name, asking.live(self.corpus, self._clock, model, lag)
+            return model.facts.name, live(self.corpus, self.clock, model, lag)
         name, scores = score_all(self.corpus, [detector], transcript_lag=lag).popitem()
-        return name, asking.looked_up(self.corpus, self._clock, scores)
+        return name, looked_up(self.corpus, self.clock, scores)
 
 
 class Replay:
     """What one setting does with every call. Each table's ``attrs["runtime"]`` names the rules' version."""
 
-    def __init__(self, replayer: Replayer, setting: Setting, played: Played) -> None:
-        self.setting, self._replayer, self._played = setting, replayer, played
+    def __init__(self, calls: PreparedCalls, setting: Setting, played: Played) -> None:
+        self.setting, self.calls, self._played = setting, calls, played
+        self._replayer = calls
 
     def __repr__(self) -> str:
-        return f"<Replay of {self._replayer.corpus.title} under {self.setting}>"
+        return f"<Replay of {self.calls.corpus.title} under {self.setting}>"
 
     @functools.cached_property
     def events(self) -> pd.DataFrame:
@@ -161,21 +158,21 @@ class Replay:
         ``time`` is on the recording's clock, where a slow commit may lie after the reply that follows it.
         ``replay_time`` includes the waits at ends, and never goes back within a call.
         """
-        tape, log = self._replayer._tape, self._played.log
+        tape, log = self.calls.tape, self._played.log
         calls, events = tape.call_of(log["time"]), tape.events(log)
         events["replay_time"] = events["time"]
-        events["time"] = np.round(self._replayer._clock.recorded(calls, events["time"].to_numpy()), 5)
-        events.insert(0, "call_id", self._replayer.corpus.calls["call_id"].to_numpy()[calls])
+        events["time"] = np.round(self.calls.clock.recorded(calls, events["time"].to_numpy()), 5)
+        events.insert(0, "call_id", self.calls.corpus.calls["call_id"].to_numpy()[calls])
         return self._stamped(events)
 
     @functools.cached_property
     def outcomes(self) -> pd.DataFrame:
         """The pauses with their verdicts, as from ``turnlab.evaluate``."""
-        return self._stamped(self._replayer._endpoints.outcomes(self._played))
+        return self._stamped(self.calls.endpoints.outcomes(self._played))
 
     @functools.cached_property
     def barge_in(self) -> BargeIn:
-        judge = self._replayer._overlaps
+        judge = self.calls.overlaps
         halts = judge.halts(self._played.log)
         return BargeIn(
             self._stamped(judge.overlap_outcomes(halts)), self._stamped(judge.turn_outcomes(halts))
@@ -218,5 +215,17 @@ class Replay:
 
 
 def replay(corpus: Corpus, setting: Setting, **options: Any) -> Replay:
-    """Replay every call under one setting. ``options`` are those of ``Replayer``."""
-    return Replayer(corpus, **{"runtime": setting, **options}).replay(setting)
+    """Replay every call under one setting.
+
+    Args:
+        corpus: Whole calls, from ``turnlab.load``.
+        setting: A runtime's rules and options, such as ``LiveKit(min_delay=0.8)``.
+        **options: Those of ``Replayer``. To try several settings, make one of those and keep it.
+
+    Returns:
+        The replay, with its ``events``, ``outcomes`` and ``barge_in``.
+
+    Raises:
+        TurnlabError: The corpus has no whole calls, or the setting needs a signal that is missing.
+    """
+    return PreparedCalls(corpus, **{"runtime": setting, **options}).replay(setting)

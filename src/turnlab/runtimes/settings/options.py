@@ -1,0 +1,63 @@
+"""The kinds of option that a setting can have, as pydantic types whose errors name the option."""
+
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import (
+    AfterValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+)
+
+from turnlab._base import checks
+from turnlab._base.errors import TurnlabError
+
+LONGEST_WAIT = 60.0
+#: Text is never taken for a number, nor a number for a switch.
+STRICT = ConfigDict(strict=True, allow_inf_nan=False, extra="forbid", defer_build=True)
+
+
+def expecting(expected: str, *, milliseconds_above: float = np.inf) -> WrapValidator:
+    """Turn pydantic's refusal of a value into "<option> must be <expected>, not <value>"."""
+
+    def validate(value: Any, handler: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
+        if isinstance(value, np.generic):
+            value = value.item()
+        try:
+            return handler(value)
+        except ValidationError:
+            message = f"{info.field_name} must be {expected}, not {value!r:.80}."
+            if checks.is_number(value) and value > milliseconds_above:
+                message += " Is it in milliseconds?"
+            raise TurnlabError(message) from None
+
+    return WrapValidator(validate)
+
+
+def one_of(*names: str) -> WrapValidator:
+    """Accept only these names, and suggest the nearest for any other."""
+
+    def validate(value: Any, handler: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
+        checks.require_choice(value, str(info.field_name), names)
+        return handler(str(value))
+
+    return WrapValidator(validate)
+
+
+#: Rounded, so that 0.1 + 0.2 and 0.3 make the same setting.
+_Number = Annotated[float, AfterValidator(lambda value: round(value, 9))]
+
+Seconds = Annotated[
+    _Number,
+    Field(ge=0, le=LONGEST_WAIT),
+    expecting(f"seconds from 0 to {LONGEST_WAIT:g}", milliseconds_above=LONGEST_WAIT),
+]
+Probability = Annotated[_Number, Field(ge=0, le=1), expecting("a number from 0 to 1")]
+#: A detector's score, which can be on any scale.
+Score = Annotated[_Number, expecting("a score, as a finite number")]
+Count = Annotated[int, Field(ge=0), expecting("a whole number of 0 or more")]
+Switch = Annotated[bool, expecting("True or False")]
