@@ -5,10 +5,10 @@ The rule was developed on the part named "development", and the rest was kept fo
 """
 
 import re
-import xml.etree.ElementTree as ElementTree
 from collections import defaultdict
 from itertools import groupby
 from typing import NamedTuple
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd

@@ -12,8 +12,8 @@ from turnlab._base import files
 from turnlab._base.errors import TurnlabError
 from turnlab.corpus import tables
 from turnlab.corpus.corpus import open_corpus
-from turnlab.demo import __main__ as command
-from turnlab.demo import build, extra, labels, plan, render, scripts, speech, timeline
+from turnlab.demo import build, labels, plan, render, scripts, speech, timeline
+from turnlab.demo.__main__ import main
 from turnlab.demo.speech import MS, RATE
 
 DATA = files.lab_folder() / "data"
@@ -182,13 +182,11 @@ def test_a_faulty_file_is_refused(tmp_path, content, message):
 
 def test_without_piper_the_command_names_the_extra(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "path", [])
-    extra.require.cache_clear()
-    assert command.main([str(DATA / "scenarios"), str(tmp_path)]) == 2
+    assert main([str(DATA / "scenarios"), str(tmp_path)]) == 2
     assert "turnlab[demo-voices]" in capsys.readouterr().err
 
 
 def test_a_build_is_repeatable_to_the_byte_and_never_overwrites(tmp_path):
-    pytest.importorskip("av", reason="coding Opus needs the demo-voices extra")
     for name in "ab":
         build.build(DATA / "scenarios", tmp_path / name, tones, calls=1)
     (call,) = open_corpus(tmp_path / "a").calls.itertuples()

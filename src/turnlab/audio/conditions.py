@@ -29,7 +29,8 @@ _CACHE_VERSION = 1
 
 
 def parse(condition: object) -> dict[str, float]:
-    """
+    """The effects that a condition names, with their amounts, in the order in which they act.
+
     >>> parse("Telephone + noise:10"), parse("clean")
     ({'noise': 10.0, 'telephone': 0.02}, {})
     """
@@ -60,10 +61,10 @@ def render(caller: Track, agent: Track | None, voice: Track, effects: Mapping[st
     path = files.cache_file("audio", *key).with_suffix(".wav")
     if not path.exists():
         random = np.random.default_rng(int(files.hash_values(*key), 16))
-        blocks = _in_the_room(caller, agent, voice, effects, random)
+        blocks = _add_room_effects(caller, agent, voice, effects, random)
         rate, codec = _RATE, "PCM_16"
         if "telephone" in effects:
-            blocks, rate, codec = _down_the_line(blocks, effects["telephone"], random), _LINE_RATE, "ULAW"
+            blocks, rate, codec = _telephone_line(blocks, effects["telephone"], random), _LINE_RATE, "ULAW"
         with (
             files.atomic(path) as scratch,
             soundfile.SoundFile(scratch, "w", rate, 1, codec, format="WAV") as out,
@@ -73,7 +74,7 @@ def render(caller: Track, agent: Track | None, voice: Track, effects: Mapping[st
     return path
 
 
-def _in_the_room(
+def _add_room_effects(
     caller: Track,
     agent: Track | None,
     voice: Track,
@@ -111,7 +112,7 @@ def _speech_level(track: Track) -> float:
     )
 
 
-def _down_the_line(
+def _telephone_line(
     blocks: Iterator[np.ndarray], loss: float, random: np.random.Generator
 ) -> Iterator[np.ndarray]:
     """300 to 3,400 Hz at 8 kHz. A lost 20 ms packet is silence."""

@@ -53,7 +53,7 @@ class Track:
             begin, stop = max(first, 0), min(last, sound.frames)
             if begin < stop:
                 sound.seek(begin)
-                samples = self._channel(sound.read(stop - begin, dtype="float32", always_2d=True))
+                samples = self.column(sound.read(stop - begin, dtype="float32", always_2d=True))
                 piece[begin - first : begin - first + len(samples)] = samples
         return piece if native == rate else soxr.resample(piece, native, rate)
 
@@ -61,7 +61,8 @@ class Track:
         """The whole track in consecutive pieces, from the start of the call."""
         return (block[:, 0] for block in side_by_side([self], rate))
 
-    def _channel(self, frames: np.ndarray) -> np.ndarray:
+    def column(self, frames: np.ndarray) -> np.ndarray:
+        """This track's samples out of decoded ``frames``, which are shaped (time, channel)."""
         if not 0 <= self.channel < frames.shape[1]:
             raise TurnlabError(
                 f"{self.path} has no channel {self.channel}: it has {frames.shape[1]}, counted from 0."
@@ -84,7 +85,7 @@ def side_by_side(tracks: Sequence[Track], rate: int) -> Iterator[np.ndarray]:
         size = BLOCK_SECONDS * sound.samplerate
         while True:
             decoded = sound.read(size, dtype="float32", always_2d=True)
-            block = np.column_stack([track._channel(decoded) for track in tracks])
+            block = np.column_stack([track.column(decoded) for track in tracks])
             last = len(block) < size
             yield block if sound.samplerate == rate else resampler.resample_chunk(block, last=last)
             if last:

@@ -57,23 +57,23 @@ def find_speech(caller: Track, agent: Track) -> dict[str, Spans]:
 def _measure(caller: Track, agent: Track) -> Iterator[_Channel]:
     one_file = (caller.path, caller.offset) == (agent.path, agent.offset)
     for tracks in [[caller, agent]] if one_file else [[caller], [agent]]:
-        for track, channel in zip(tracks, _listen(tracks, gain=0.0), strict=True):
+        for track, channel in zip(tracks, _analyse(tracks, gain=0.0), strict=True):
             if len(channel.level) and SILENT < (peak := np.percentile(channel.level, 99.5)) < QUIET:
-                yield from _listen([track], gain=min(COMFORTABLE - peak, LARGEST_GAIN))
+                yield from _analyse([track], gain=min(COMFORTABLE - peak, LARGEST_GAIN))
             else:
                 yield channel
 
 
-def _listen(tracks: list[Track], gain: float) -> list[_Channel]:
+def _analyse(tracks: list[Track], gain: float) -> list[_Channel]:
     nothing, count = np.zeros(0, dtype=np.float32), len(tracks)
     streams, heard = [SileroStream() for _ in tracks], [[(nothing, nothing)] for _ in tracks]
     for interleaved in frames(map(np.ravel, side_by_side(tracks, SILERO_RATE)), SILERO_WINDOW * count):
         for number, stream in enumerate(streams):
-            heard[number].append(_hear(np.ascontiguousarray(interleaved[:, number::count]), stream, gain))
+            heard[number].append(_vad(np.ascontiguousarray(interleaved[:, number::count]), stream, gain))
     return [_Channel(*map(np.concatenate, zip(*parts, strict=True))) for parts in heard]
 
 
-def _hear(windows: np.ndarray, stream: SileroStream, gain: float) -> tuple[np.ndarray, np.ndarray]:
+def _vad(windows: np.ndarray, stream: SileroStream, gain: float) -> tuple[np.ndarray, np.ndarray]:
     """Levels and probabilities. Silero is the costly part, so it is spared the middle of each silence."""
     # Three frames span a period of the lowest voice.
     power = ndimage.convolve1d(windows.reshape(-1, _FRAME).var(axis=1), np.ones(3) / 3)
@@ -147,16 +147,16 @@ def _leak(own: np.ndarray, other: np.ndarray) -> np.ndarray:
             continue
         at = at[:: len(at) // 20_000 + 1]
         heard, said = own[at + np.arange(reach)[:, None]], other[at] - other[at].mean()
-        likeness = heard @ said / len(at) / (heard.std(axis=1) * said.std() + 1e-3)
-        lag = int(likeness.argmax())
-        if likeness[lag] >= least and (gain := np.median(heard[lag] - other[at])) <= -6:
+        correlation = heard @ said / len(at) / (heard.std(axis=1) * said.std() + 1e-3)
+        lag = int(correlation.argmax())
+        if correlation[lag] >= least and (gain := np.median(heard[lag] - other[at])) <= -6:
             first = max(start - _steps(0.2), 0)
             late = leak[first + lag : end + lag + _steps(0.3)]
-            np.maximum(late, _ringing(other[first : first + len(late)]) + gain, out=late)
+            np.maximum(late, _reverberation(other[first : first + len(late)]) + gain, out=late)
     return leak
 
 
-def _ringing(level: np.ndarray) -> np.ndarray:
+def _reverberation(level: np.ndarray) -> np.ndarray:
     """A room goes on sounding: it dies away by 60 dB in about 0.4 s."""
     decay = np.arange(len(level)) * (STEP * 60 / 0.4)
     return np.asarray(np.maximum.accumulate(ndimage.maximum_filter1d(level, 5) + decay) - decay)

@@ -133,6 +133,7 @@ def _unrolled(kernel: np.ndarray, length: int, stride: int) -> np.ndarray:
 
 
 def require_pinned(path: Path, sha256: str) -> Path:
+    """``path``, if its content has this hash. Any other file raises a ``TurnlabError``."""
     found = files.hash_input(path)
     if found != sha256:
         raise TurnlabError(
@@ -143,6 +144,7 @@ def require_pinned(path: Path, sha256: str) -> Path:
 
 
 def check_device(device: str, threads: int) -> None:
+    """Refuse an unknown device, or a number of threads that is not a count."""
     checks.require_choice(device, "device", _PROVIDERS)
     checks.require_count(threads, "threads")
 

@@ -83,5 +83,6 @@ def _corpus(corpus: Corpus) -> list[str]:
 
 def _rows(table: pd.DataFrame) -> list[str]:
     lines = [table.head(_SHOWN).to_string(index=False, max_colwidth=50)] if len(table) else []
-    lines += [f"and {len(table) - _SHOWN:,} more"] * (len(table) > _SHOWN)
+    if len(table) > _SHOWN:
+        lines.append(f"and {len(table) - _SHOWN:,} more")
     return lines + [f"Note: {note}" for note in table.attrs.get("notes", [])]

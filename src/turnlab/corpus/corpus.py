@@ -76,7 +76,21 @@ class Corpus:
         return "caller_audio" in self.calls and bool(self.calls["caller_audio"].notna().all())
 
     def select(self, call_ids: Iterable[str]) -> "Corpus":
-        """The same corpus with only these calls."""
+        """The same corpus with only some of its calls.
+
+        Args:
+            call_ids: The calls to keep. They stay in the corpus's order.
+
+        Returns:
+            A new corpus, whose every table holds the rows of those calls.
+
+        Raises:
+            TurnlabError: If an id is not a call of this corpus, or none is given.
+
+        >>> import turnlab as tl
+        >>> tl.load("demo").select(["demo-002"]).calls["call_id"].tolist()
+        ['demo-002']
+        """
         wanted = pd.DataFrame({"call_id": list(call_ids)})
         unknown = ~wanted["call_id"].isin(self.calls["call_id"])
         checks.refuse_rows(wanted, unknown, "call_ids", f"not a call of {self.name}", ["call_id"])
@@ -86,7 +100,16 @@ class Corpus:
         return dataclasses.replace(self, **kept)
 
     def save(self, folder: str | Path) -> None:
-        """Write the corpus to a new folder that ``turnlab.load`` reads. Audio stays where it is."""
+        """Write the corpus to a folder that ``turnlab.load`` reads.
+
+        The audio stays where it is and is named by a relative path, so move the two together.
+
+        Args:
+            folder: Where to write. It is made if need be.
+
+        Raises:
+            TurnlabError: If the folder holds a corpus already.
+        """
         facts = {name: getattr(self, name) for name in storage.FACTS}
         storage.write(Path(folder), _tables(self), facts)
 

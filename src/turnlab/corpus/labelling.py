@@ -23,6 +23,11 @@ HANDOVER = 1.0
 CUT_OFF = 1.0
 #: An agent who stops sooner than this after the caller came in was finishing anyway.
 REACTION = 0.3
+#: Among a corpus's notes when the rule labelled speech that was found in the audio.
+RULE_NOTE = (
+    "Speech was found by Silero VAD and loudness, so the labels favour that VAD over others. "
+    "Look them over with the corpus notebook."
+)
 
 _EXTRA = {
     "segments": ("text", "role"),

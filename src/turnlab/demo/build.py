@@ -13,6 +13,7 @@ CALLS = 128
 
 
 def build(folder: Path, out: Path, synthesise: Synthesiser, *, calls: int = CALLS, seed: int = 0) -> Corpus:
+    """Render ``calls`` calls from the scripts in ``folder``, and save them with their labels in ``out``."""
     checks.require_count(calls, "calls")
     checks.require_count(seed, "seed", least=0)
     files.require_empty(out, "a corpus")

@@ -49,7 +49,7 @@ def rows(timeline: Timeline, audio: Path) -> Rows:
                 **_span(turn.start, turn.end),
                 "task": turn.task,
                 "interruptible": turn.interruptible,
-                "planned_end": turn.planned_end and turn.planned_end / 1000,
+                "planned_end": None if turn.planned_end is None else turn.planned_end / 1000,
             }
             for turn in timeline.turns
         ],

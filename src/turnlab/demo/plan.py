@@ -67,7 +67,7 @@ def plan_calls(scenarios: Scenarios, *, calls: int, seed: int) -> list[Plan]:
                 lines=scripts.perform(scenarios, names[script], own.uniform(0.3, 1.0), own),
             )
         )
-    _deal_holds(plans, rng)
+    _assign_holds(plans, rng)
     return plans
 
 
@@ -77,7 +77,7 @@ def hold_quantiles(shares: np.ndarray) -> np.ndarray:
     return np.ceil(1000 * np.exp(np.interp(shares, cumulative, np.log(HOLD_EDGES)))) / 1000
 
 
-def _deal_holds(plans: list[Plan], rng: np.random.Generator) -> None:
+def _assign_holds(plans: list[Plan], rng: np.random.Generator) -> None:
     """Habit and situation decide only who gets the long holds, so the pool always matches the table."""
     wanted = [
         (plan, (number, at), plan.habit + HOLD_TILT[mark] + rng.normal())

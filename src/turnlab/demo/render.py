@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
+import av
 import numpy as np
 
 from turnlab._base import files
-from turnlab.demo import extra, sounds
+from turnlab.demo import sounds
 from turnlab.demo.speech import MS, RATE, gain
 from turnlab.demo.timeline import Timeline
 
@@ -32,9 +33,6 @@ def write_opus(path: Path, audio: np.ndarray) -> None:
     libsndfile reads such a file but writes only joint stereo, which at this rate mutes the caller's
     channel under the agent's speech and swallows the start of each overlap.
     """
-    extra.require("av")
-    import av
-
     interleaved = audio.astype(np.float32).reshape(1, -1)
     frame = av.AudioFrame.from_ndarray(interleaved, format="flt", layout="stereo")
     frame.sample_rate, frame.pts = RATE, 0

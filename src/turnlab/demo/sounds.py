@@ -11,7 +11,8 @@ from turnlab.demo.speech import MS, RATE, Clip, gain, trim
 def cough(rng: np.random.Generator) -> Clip:
     """One or two bursts of noise with a sharp attack and a resonance of the throat."""
     bursts = []
-    for strength in (1.0, 0.7)[: rng.integers(1, 3)]:
+    strengths = [1.0, 0.7] if rng.integers(1, 3) == 2 else [1.0]
+    for strength in strengths:
         time = np.arange(rng.integers(200, 300) * MS) / RATE
         noise = rng.standard_normal(len(time))
         throat = rng.uniform(350, 600)

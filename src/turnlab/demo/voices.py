@@ -4,6 +4,7 @@ import difflib
 import functools
 import json
 from collections.abc import Sequence
+from importlib import metadata
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,6 @@ import soxr
 
 from turnlab._base import files
 from turnlab._base.errors import TurnlabError
-from turnlab.demo import extra
 from turnlab.demo.speech import RATE
 
 REPOSITORY = "rhasspy/piper-voices"
@@ -26,7 +26,7 @@ _BETWEEN_WORDS = " ,.;:?!"
 
 def synthesise(voice: str, words: Sequence[str], pace: float) -> tuple[np.ndarray, np.ndarray]:
     """A ``speech.Synthesiser``. The same request always sounds the same, and is cached on disk."""
-    version = extra.require("piper-tts")
+    version = _require("piper-tts")
     path = files.cache_file("demo-speech", voice, list(words), pace, version).with_suffix(".npz")
     if not path.exists():
         samples, spans = _run(voice, words, pace)
@@ -55,6 +55,17 @@ def word_ranges(sentence: str, alone: Sequence[str]) -> list[tuple[int, int]]:
         start = stop - len(sentence[start:stop].lstrip(_BETWEEN_WORDS))
         ranges.append((start, start + len(sentence[start:stop].rstrip(_BETWEEN_WORDS))))
     return ranges
+
+
+def _require(package: str) -> str:
+    """The installed version of a package from the demo-voices extra."""
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        raise TurnlabError(
+            f"Rendering the demo corpus needs {package}. It comes with the demo-voices extra, "
+            "which is optional because Piper is GPL: pip install 'turnlab[demo-voices]'"
+        ) from None
 
 
 def _run(voice: str, words: Sequence[str], pace: float) -> tuple[np.ndarray, np.ndarray]:
@@ -87,7 +98,7 @@ def _run(voice: str, words: Sequence[str], pace: float) -> tuple[np.ndarray, np.
 @functools.cache
 def _load(voice: str) -> tuple[Any, list[str]]:
     """The voice on one thread, with phoneme lengths as an output and its random numbers as inputs."""
-    extra.require("onnx")
+    _require("onnx")
     import onnx
     import onnxruntime
     import piper

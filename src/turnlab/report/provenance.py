@@ -28,7 +28,11 @@ _CAVEATS = {
 
 
 def corpus(data: Corpus) -> None:
-    """Describe the corpus with its caveats, and record its identity in the manifest."""
+    """Describe the corpus with its caveats, and record its identity in the run's manifest.
+
+    Args:
+        data: The corpus on which the notebook's results are measured.
+    """
     counts = {label: int((data.pauses["label"] == label).sum()) for label in PAUSE_LABELS}
     groups, sources = data.calls["group"].nunique(), sorted(data.calls["label_source"].unique())
     output.say(
@@ -38,7 +42,9 @@ def corpus(data: Corpus) -> None:
         f"the rates. Labels were made by {' and '.join(_SOURCES[source] for source in sources)} "
         f"(annotation version {data.annotation_version})."
     )
-    caveats = ["Partial: only some of the calls were used."] * data.partial + list(data.notes)
+    caveats = list(data.notes)
+    if data.partial:
+        caveats.insert(0, "Partial: only some of the calls were used.")
     if caveats:
         output.warn("\n".join(caveats))
     if data.excluded:
@@ -60,7 +66,12 @@ def corpus(data: Corpus) -> None:
 
 
 def detectors(scores: Mapping[str, pd.DataFrame | None]) -> None:
-    """Show the declared facts of the detectors behind ``turnlab.detectors.score_all``'s result."""
+    """Show the facts that the detectors declare, with their caveats, and record them in the manifest.
+
+    Args:
+        scores: Each detector's scores by its name, as ``turnlab.detectors.score_all`` gives them.
+            Silence alone (None) has no facts and is left out.
+    """
     rows = [
         {**frame.attrs.get("facts", {}), "name": name} for name, frame in scores.items() if frame is not None
     ]
@@ -75,7 +86,14 @@ def detectors(scores: Mapping[str, pd.DataFrame | None]) -> None:
 
 
 def setting(detector: str, policy: Policy, summary: pd.DataFrame, *, guaranteed: bool) -> None:
-    """Record the setting behind the run's outcomes, and their headline values. Nothing is shown."""
+    """Record the setting behind the run's outcomes, and their headline values. Nothing is shown.
+
+    Args:
+        detector: The name of the detector whose scores the policy reads.
+        policy: The policy that was evaluated.
+        summary: ``turnlab.summarize`` of its outcomes, without slices.
+        guaranteed: Whether the policy was vouched for on new callers.
+    """
     chosen = {"detector": detector, **asdict(policy), "guaranteed": guaranteed}
     output.store_facts(setting={**chosen, "text": f"{detector}: {policy}"})
     rows = summary.set_index("metric")
@@ -85,7 +103,11 @@ def setting(detector: str, policy: Policy, summary: pd.DataFrame, *, guaranteed:
 
 
 def contrast(sides: Contrast) -> None:
-    """Say what is being compared, and on what."""
+    """Say what is being compared and on which calls, and record both in the manifest.
+
+    Args:
+        sides: The baseline and the candidate, from ``turnlab.analysis.contrast``.
+    """
     for name, description in zip(("Baseline", "Candidate"), sides.descriptions, strict=True):
         output.say(f"{name}: {description}.")
     if sides.corpus is not None:

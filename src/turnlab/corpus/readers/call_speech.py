@@ -11,14 +11,11 @@ from turnlab._base.errors import TurnlabError
 from turnlab.audio import transcription
 from turnlab.audio.segmentation import find_speech
 from turnlab.corpus import tables
+from turnlab.corpus.labelling import RULE_NOTE
 from turnlab.corpus.readers.folder import Call, channel_of
 from turnlab.corpus.readers.speakers import TRANSCRIPTS, LabelFile, with_parties
 
 _SPAN = ["speaker", "start", "end", "text"]
-_VAD_NOTE = (
-    "Speech was found by Silero VAD and loudness, so the labels favour that VAD over others. "
-    "Look them over with the corpus notebook."
-)
 _TRANSCRIPT_NOTE = "Times come from transcripts, which often hide or stretch pauses."
 _MIX_NOTE = "Some recordings are a mono mix, in which a detector hears the agent as well as the caller."
 
@@ -33,6 +30,8 @@ class Speech:
     #: Stretches in which no pause can be trusted, each with the reason.
     doubts: list[tuple[float, float, str]]
     notes: list[str]
+    #: Whether the segments were found in the two channels, and not given by label files.
+    timed_by_audio: bool
 
 
 def speech_of(call: Call, labels: list[LabelFile], caller: str | None, transcribe: str | None) -> Speech:
@@ -53,16 +52,20 @@ def speech_of(call: Call, labels: list[LabelFile], caller: str | None, transcrib
 
     words = _joined([own for _, _, own, _ in given])
     timed = [part for part in given if part[0].format not in TRANSCRIPTS]
-    doubts, notes = [], [_MIX_NOTE] * (len(call.audio) == 1)
-    if len(call.audio) == 2 and not timed:
+    doubts, notes = [], []
+    if len(call.audio) == 1:
+        notes.append(_MIX_NOTE)
+    timed_by_audio = len(call.audio) == 2 and not timed
+    if timed_by_audio:
         found = find_speech(*call.audio)
         spans = [(who, *span, "") for who in tables.SPEAKERS for span in found[who]]
         segments = pd.DataFrame(spans, columns=_SPAN).astype({"start": float, "end": float})
         doubts = [(start, end, "unbroken sound, such as hold music") for start, end in found["music"]]
-        notes.append(_VAD_NOTE)
+        notes.append(RULE_NOTE)
     else:
         segments = _joined([part if own.empty else own for _, part, own, _ in timed or given])
-        notes += [_TRANSCRIPT_NOTE] * (not timed)
+        if not timed:
+            notes.append(_TRANSCRIPT_NOTE)
     if transcribe and words.empty and call.audio:
         words = _transcribed(call, segments, transcribe)
         notes.append(f"Words and their times are from {transcribe}, and hold its mistakes.")
@@ -80,6 +83,7 @@ def speech_of(call: Call, labels: list[LabelFile], caller: str | None, transcrib
         words.assign(call_id=call.name),
         doubts,
         notes,
+        timed_by_audio,
     )
 
 
@@ -112,12 +116,14 @@ def _with_text(segments: pd.DataFrame, words: pd.DataFrame) -> pd.DataFrame:
 def _audio_columns(call: Call) -> dict[str, Any]:
     columns: dict[str, Any] = {"sample_rate": call.sample_rate, "codec": call.codec} if call.audio else {}
     for who, track in zip(tables.SPEAKERS, call.audio, strict=False):
-        columns |= {f"{who}_audio": str(track.path), f"{who}_channel": track.channel, f"{who}_offset": 0.0}
+        columns[f"{who}_audio"] = str(track.path)
+        columns[f"{who}_channel"] = track.channel
+        columns[f"{who}_offset"] = track.offset
     return columns
 
 
 def _caller_in_words(call: Call, labels: list[LabelFile], caller: str | None, stereo: bool) -> str:
     if stereo:
-        return ("channel 0 (left)", "channel 1 (right)")[call.audio[0].channel]
+        return "channel 0 (left)" if call.audio[0].channel == 0 else "channel 1 (right)"
     kind = "file" if len(call.audio) == 2 or labels[0].party else "speaker"
     return f"taken from the {kind} names" if caller is None else f"the {kind} named {caller!r}"

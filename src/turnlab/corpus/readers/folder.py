@@ -38,12 +38,14 @@ class Call:
     duration: float = 0.0
     sample_rate: int | None = None
     codec: str | None = None
+    #: The folder in which the call's files lie, as it was reached from the source.
+    folder: Path = Path()
 
 
 @dataclass
 class Folder:
     calls: list[Call] = field(default_factory=list)
-    calls_table: Path | None = None
+    calls_tables: list[Path] = field(default_factory=list)
     common_labels: list[Path] = field(default_factory=list)
     unused: list[Path] = field(default_factory=list)
 
@@ -67,9 +69,9 @@ def survey(source: Path, caller: str | None, reject: Callable[[TurnlabError], No
         if suffix not in formats.SUFFIXES or name.startswith(_DOCUMENTS):
             continue
         if name == "calls" and suffix in TABLE_SUFFIXES and source.is_dir():
-            if found.calls_table is not None:
-                raise TurnlabError(f"{found.calls_table} and {path} are both calls tables. Keep one.")
-            found.calls_table = path
+            if found.calls_tables:
+                raise TurnlabError(f"{found.calls_tables[0]} and {path} are both calls tables. Keep one.")
+            found.calls_tables.append(path)
         else:
             candidates.append(path)
     if recordings:

@@ -38,15 +38,17 @@ def read(
 
     def reject(error: TurnlabError) -> None:
         if on_error == "stop":
-            way_on = ' To go on without it, set on_error to "exclude" (a notebook\'s load_options).'
-            raise TurnlabError(f"{error}{way_on * source.is_dir()}") from error
+            if not source.is_dir():
+                raise error
+            way_on = 'To go on without it, set on_error to "exclude" (a notebook\'s load_options).'
+            raise TurnlabError(f"{error} {way_on}") from error
         excluded.append(str(error).replace(f"{root.resolve()}/", "").replace(f"{root}/", ""))
 
     folder = survey(source, caller, reject)
     calls, shared, notes = _share_labels(folder, root, time_unit, reject)
     if not calls:
         raise TurnlabError(_nothing_in(source, folder, excluded))
-    facts, unmatched = read_facts(folder.calls_table, calls)
+    facts, unmatched = read_facts(next(iter(folder.calls_tables), None), calls)
     callers = {name: caller if pd.isna(own) else own for name, own in facts["caller"].items()}
     usable = _without_bare_mixes(calls, shared, root, reject)
 
@@ -91,16 +93,16 @@ def read(
 def _nothing_in(source: Path, folder: Folder, excluded: list[str]) -> str:
     if excluded:
         return f"{source} has no usable call. {' '.join(excluded[:3])}"
-    others = f" These are not label files: {listed(path.name for path in folder.unused)}." * bool(
-        folder.unused
-    )
-    return f"{source} holds no recordings (WAV, FLAC, Ogg Opus or MP3) and no label files.{others}"
+    message = f"{source} holds no recordings (WAV, FLAC, Ogg Opus or MP3) and no label files."
+    if folder.unused:
+        message += f" These are not label files: {listed(path.name for path in folder.unused)}."
+    return message
 
 
 def _share_labels(
     folder: Folder, root: Path, time_unit: str | None, reject: Reject
 ) -> tuple[list[Call], dict[str, list[LabelFile]], list[str]]:
-    """Deal out the files that may hold many calls. Without audio, they say which calls there are."""
+    """Split by call the files that may hold many calls. Without audio, they say which calls there are."""
     calls = {fold(call.name): call for call in folder.calls}
     recorded = any(call.audio for call in folder.calls)
     shared: dict[str, list[LabelFile]] = {}
@@ -123,7 +125,9 @@ def _share_labels(
             call = calls.setdefault(fold(name), Call(name))
             own = dataclasses.replace(whole, segments=part, words=words.get(name, whole.words[:0]))
             shared.setdefault(call.name, []).append(own)
-    notes = [f"Labels were not used for want of a recording: {listed(strays)}."] * bool(strays)
+    notes = []
+    if strays:
+        notes.append(f"Labels were not used for want of a recording: {listed(strays)}.")
     if folder.unused:
         unused = listed(path.name for path in folder.unused)
         notes.append(f"Not used, as they are not label files named after a recording: {unused}.")
@@ -137,9 +141,9 @@ def _without_bare_mixes(
         c.name: c.audio[0].path for c in calls if len(c.audio) == 1 and not (c.labels or c.name in shared)
     }
     parties = pairing.likely_parties([Path(path.parent.name, path.name) for path in bare.values()], Path())
-    hint = f" If {' and '.join(map(repr, parties))} in the names are the parties, set caller to one." * bool(
-        parties
-    )
+    hint = ""
+    if parties:
+        hint = f" If {' and '.join(map(repr, parties))} in the names are the parties, set caller to one."
     for path in bare.values():
         reject(
             TurnlabError(
