@@ -4,7 +4,7 @@ import pytest
 
 import turnlab as tl
 from tests.support.population import ORDINARY
-from turnlab import analysis
+from turnlab import analysis, report
 
 POLICY = tl.Policy(0.5, 0.4, 2.0)
 
@@ -57,6 +57,33 @@ def test_comparison_says_when_there_is_no_clear_difference(drawn, outcomes):
     assert set(analysis.compare(outcomes, outcomes[::-1]).verdict) == {"no clear difference"}
     slower = analysis.compare(outcomes, tl.evaluate(*drawn, tl.Policy(0.5, 1.0, 2.0)))
     assert (row(slower, "cutoff_rate").verdict, row(slower, "latency_mean").verdict) == ("better", "worse")
+
+
+def cut_or_not(groups, cut_groups):
+    """Ten holds a group, all cut off in the first ``cut_groups`` and none elsewhere."""
+    group = np.arange(10 * groups) // 10
+    verdict = np.where(group < cut_groups, "cutoff", "held")
+    table = pd.DataFrame({"pause_id": range(len(group)), "group": group, "verdict": verdict})
+    return table.assign(label="hold", cause="timeout", latency=np.nan)
+
+
+@pytest.mark.parametrize(
+    ("groups", "cut_groups", "verdict"),
+    [
+        (1, 1, "too few calls to test"),
+        (2, 2, "too few calls to test"),
+        (2, 0, "too few calls to test"),
+        (5, 5, "too few calls to test"),
+        (6, 6, "better"),
+        (6, 5, "too few calls to test"),
+        (60, 1, "no clear difference"),
+    ],
+)
+def test_too_few_calls_is_a_verdict_of_its_own(groups, cut_groups, verdict):
+    comparison = analysis.compare(cut_or_not(groups, cut_groups), cut_or_not(groups, 0))
+    assert comparison["verdict"].tolist() == [verdict]
+    assert verdict in report.headline(comparison)
+    assert "candidate is too" not in report.headline(comparison)
 
 
 def test_comparison_refuses_other_coverage_or_labels(outcomes):

@@ -8,11 +8,11 @@ import pandas as pd
 import seaborn
 from matplotlib.axes import Axes
 
-from turnlab.benchmarks import formatting
 from turnlab.benchmarks.results import IN_SAMPLE
 from turnlab.plots import style, tradeoff
+from turnlab.plots.estimates import forest
+from turnlab.report import formatting
 
-MOST_ROWS = 48
 _BASELINES = ("silence", "majority")
 
 
@@ -35,19 +35,12 @@ def _label_axis(axis: Any, row: Mapping[Any, Any]) -> None:
 
 def estimates(rows: pd.DataFrame, *, by: str = "subset", title: str = "", ax: Axes | None = None) -> Axes:
     """One headline figure for each model and value of ``by``, with its counts and interval."""
-    title += f" (the first {MOST_ROWS} of {len(rows)})" * (len(rows) > MOST_ROWS)
-    shown, colours = rows[:MOST_ROWS].to_dict("records"), _colours(rows["model"])
-    ax = style.axis(ax, title, height=1.3 + 0.3 * len(shown))
-    known = rows[["estimate", "high"]].to_numpy(dtype=float)
-    right = 1.05 * max(known[np.isfinite(known)].max(initial=0.0), 0.01)
-    for place, row in enumerate(shown):
-        colour = colours[row["model"]]
-        ax.hlines(place, row["low"], min(row["high"], right), color=colour)
-        fill = "white" if row["measured"] == IN_SAMPLE else colour
-        ax.plot(row["estimate"], place, "o", color=colour, mfc=fill, clip_on=False)
+    shown, colour_of = rows.to_dict("records"), _colours(rows["model"])
     labels = [f"{_name(r[by])}, {_name(r['model'])}, {r['measured']}: {formatting.brief(r)}" for r in shown]
-    ax.set_yticks(range(len(shown)), labels, fontsize=8.5)
-    ax.set(ylim=(max(len(shown), 1) - 0.4, -0.6), xlim=(min(0.0, rows["low"].min()), right))
+    colours = [colour_of[row["model"]] for row in shown]
+    in_sample = [row["measured"] == IN_SAMPLE for row in shown]
+    ax = forest(rows, "estimate", labels, colours, hollow=in_sample, title=title, ax=ax)
+    ax.set_xlim(left=min(0.0, rows["low"].min()))
     if shown:
         _label_axis(ax.xaxis, shown[0])
     return ax
@@ -117,8 +110,9 @@ def points(
     ``sweep`` adds TurnBench's rows as a dot for each threshold, and ``budget`` a limit on ``x``.
     """
     ax, colours = style.axis(ax, title, height=5.2), _colours(rows["model"])
-    for name, own in [] if sweep is None or sweep.empty else sweep.groupby("model", sort=False):
-        ax.plot(own["fp_rate"], own["recall"], ".", color=colours.get(name), alpha=0.3, ms=4)
+    if sweep is not None and len(sweep):
+        for name, own in sweep.groupby("model", sort=False):
+            ax.plot(own["fp_rate"], own["recall"], ".", color=colours.get(name), alpha=0.3, ms=4)
     across, up = (rows[rows["figure"] == figure].to_dict("records") for figure in (x, y))
     for one, other in zip(across, up, strict=True):
         colour = colours[one["model"]]

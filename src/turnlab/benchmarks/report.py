@@ -5,15 +5,15 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from turnlab._base import files
-from turnlab._base.wording import counted
-from turnlab.benchmarks import formatting, plots
+from turnlab._base.wording import counted, title_of
+from turnlab.benchmarks import plots
 from turnlab.benchmarks.results import FROZEN, HELD_OUT, IN_SAMPLE, Results
-from turnlab.report import output
-from turnlab.report.formatting import readable
-from turnlab.stats.paired import UNCLEAR
+from turnlab.report import formatting, output
+from turnlab.stats.paired import CLEAR, TOO_FEW, UNCLEAR
 
 #: The most subsets, and the most models in each, that the answer spells out.
 _QUOTED = 3
@@ -29,17 +29,16 @@ def overview(results: Results) -> None:
     """Give the answer and the data's caveats, and store the results with the official files."""
     data, changes = results.data, results.differences()
     output.answer(" ".join(_answer(results, changes)))
-    caveats = [
-        "Partial: only some of the cases were scored, so the suite leaves this run out."
-    ] * data.partial
+    caveats = []
+    if data.partial:
+        caveats.append("Partial: only some of the cases were scored, so the suite leaves this run out.")
     caveats += [*data.notes, *(f"{entry.model}: {entry.note}" for entry in results.entries if entry.note)]
     if caveats:
         output.warn(" ".join(caveats))
     for entry in results.entries:
         if entry.blocked:
-            output.say(
-                f"Not scored{' on ' * bool(entry.blocked_on)}{' or '.join(entry.blocked_on)}: {entry.blocked}"
-            )
+            where = f" on {' or '.join(entry.blocked_on)}" if entry.blocked_on else ""
+            output.say(f"Not scored{where}: {entry.blocked}")
 
     detectors = [{"name": entry.model, **dataclasses.asdict(entry)} for entry in results.entries]
     output.store_facts(
@@ -90,9 +89,16 @@ def _answer(results: Results, changes: pd.DataFrame) -> Iterator[str]:
 
 def _verdict(paired: pd.DataFrame) -> Iterator[str]:
     for against, rows in paired.groupby("against"):
-        clear = rows[rows["verdict"] != UNCLEAR].groupby("verdict")["figure"].agg(list)
-        said = ", and ".join(f"{verdict} in {formatting.joined(names)}" for verdict, names in clear.items())
-        yield f"Against {against} it is {said}." if said else f"It is not clearly different from {against}."
+        figures = {
+            verdict: formatting.joined(list(own)) for verdict, own in rows.groupby("verdict")["figure"]
+        }
+        clear = [f"{verdict} in {figures[verdict]}" for verdict in CLEAR if verdict in figures]
+        if clear:
+            yield f"Against {against} it is {', and '.join(clear)}."
+        elif UNCLEAR in figures:
+            yield f"Against {against} there is {UNCLEAR} in {figures[UNCLEAR]}."
+        if TOO_FEW in figures:
+            yield f"Against {against} there are {TOO_FEW} {figures[TOO_FEW]}."
 
 
 def headlines(results: Results) -> None:
@@ -133,7 +139,15 @@ def details(results: Results, setting: str, metrics: Sequence[str]) -> None:
         (table["setting"] == setting) & table["metric"].isin(metrics) & (table["measured"] != IN_SAMPLE)
     ]
     table = table[table["n"] > 0]
-    show(formatting.side_by_side(formatting.described(table), ["subset", "figure"], "model"))
+    show(formatting.side_by_side(_described(table), ["subset", "figure"], "model"))
+
+
+def _described(figures: pd.DataFrame) -> pd.DataFrame:
+    """Rows of ``Results.figures`` with a ``figure`` and a ``unit``, as the headlines have."""
+    metric = figures["metric"].astype(str)
+    unit = np.select([metric.str.startswith("latency"), metric.str.endswith("per_hour")], ["ms", "/h"], "%")
+    titles = metric.replace("latency_p10", "10th percentile latency").map(title_of)
+    return figures.assign(figure=titles, unit=unit)
 
 
 def slices(results: Results, by: str, figures: Sequence[str]) -> None:
@@ -176,12 +190,5 @@ def show(table: pd.DataFrame) -> None:
     if table.empty:
         output.say("None.")
         return
-    shown = as_text(table)
+    shown = formatting.readable(table, keep_names=True)
     output.show(output.table_html(shown), shown.to_string(index=False))
-
-
-def as_text(table: pd.DataFrame) -> pd.DataFrame:
-    titles = [title.replace("_", " ") if table[title].dtype.kind in "fi" else title for title in table]
-    return readable(
-        table.set_axis([f"{place} {title}" for place, title in enumerate(table)], axis=1)
-    ).set_axis(titles, axis=1)

@@ -14,11 +14,11 @@ import pandas as pd
 
 from turnlab._base import checks, files
 from turnlab._base.errors import TurnlabError
-from turnlab.benchmarks import formatting, measures
 from turnlab.benchmarks.models import Model
 from turnlab.corpus.corpus import Corpus
-from turnlab.stats import bootstrap
-from turnlab.stats.paired import UNCLEAR
+from turnlab.report import formatting
+from turnlab.stats import bootstrap, paired, summary
+from turnlab.stats.metrics import Metrics
 from turnlab.stats.summary import By, keys_of, slices
 
 IN_SAMPLE, HELD_OUT, FROZEN = "in sample", "held out", "frozen"
@@ -52,9 +52,23 @@ class Rules:
     labels: Sequence[str]
 
     @classmethod
-    def of(cls, title: str, headlines: Sequence[Headline], found: measures.Measures, *labels: str) -> "Rules":
-        """For outcomes that are not pauses."""
-        summarize, compare = (functools.partial(f, found) for f in (measures.summarize, measures.compare))
+    def of(
+        cls,
+        title: str,
+        headlines: Sequence[Headline],
+        metrics: Callable[[pd.DataFrame], Metrics],
+        *labels: str,
+    ) -> "Rules":
+        """For outcomes that are not pauses, and have one row for each ``item``."""
+
+        def summarize(outcomes: pd.DataFrame, **options: Any) -> pd.DataFrame:
+            rows = summary.estimates(metrics(outcomes), outcomes["group"], **options)
+            return pd.DataFrame(rows, columns=summary.COLUMNS).astype({"count": "Int64"})
+
+        def compare(baseline: pd.DataFrame, candidate: pd.DataFrame, **options: Any) -> pd.DataFrame:
+            old, new = (side.sort_values("item") for side in (baseline, candidate))
+            return paired.as_table(paired.differences(metrics(old), metrics(new), old["group"], **options))
+
         return cls(title, headlines, summarize, compare, ["item", *labels])
 
 
@@ -234,8 +248,16 @@ class Results:
             if sides[0] is not None and sides[1] is not None:
                 with np.errstate(invalid="ignore"):
                     low, high = self._interval(sides[1] - sides[0], row, new[3])
-                judged = measures.verdict(low, high, row["groups"], self.confidence, row["metric"] in higher)
-                judged = UNCLEAR if new[3] == HELD_OUT and row["verdict"] == UNCLEAR else judged
+                judged = paired.verdict(
+                    low,
+                    high,
+                    groups=row["groups"],
+                    differing=row["groups"],
+                    confidence=self.confidence,
+                    higher_is_better=row["metric"] in higher,
+                )
+                if new[3] == HELD_OUT and judged in paired.CLEAR and row["verdict"] not in paired.CLEAR:
+                    judged = row["verdict"]
                 table.loc[index, ["low", "high", "verdict"]] = [low, high, judged]
         return table
 

@@ -13,9 +13,10 @@ import pandas as pd
 
 from turnlab._base import files
 from turnlab._base.errors import TurnlabError
-from turnlab.benchmarks import formatting, results
+from turnlab.benchmarks import results
 from turnlab.formats import run_folder
 from turnlab.formats.source import PathLike
+from turnlab.report import formatting
 
 __all__ = ["Suite", "collect"]
 
@@ -209,10 +210,10 @@ def _cells(rows: dict[tuple[str, ...], list[dict[str, Any]]], runs: list[dict[st
         for column in [c for c in columns if c[0] == benchmark] or [(benchmark, "", "", "")]:
             _, data, subset, cases = column
             synthetic = column in columns and columns[column]["data"]["synthetic"]
-            data += (
-                f" {cases[:6]}" * (sum(other[:3] == column[:3] for other in columns) > 1)
-                + " (synthetic)" * synthetic
-            )
+            if sum(other[:3] == column[:3] for other in columns) > 1:
+                data += f" {cases[:6]}"
+            if synthetic:
+                data += " (synthetic)"
             place = {"benchmark": benchmark, "data": data, "subset": subset, "synthetic": synthetic}
             own = [row for name in names for row in rows.get((*column, name), [])]
             figures = dict.fromkeys((row["figure"], row["lead"]) for row in own) or {(None, None): None}

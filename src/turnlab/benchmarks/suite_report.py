@@ -12,10 +12,10 @@ from turnlab._base import files
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted
 from turnlab.benchmarks import plots
-from turnlab.benchmarks.report import as_text, run_folder, show
+from turnlab.benchmarks.report import run_folder, show
 from turnlab.benchmarks.results import records
 from turnlab.benchmarks.suite import BLOCKED, SCORED, UNRUN, Suite
-from turnlab.report import output
+from turnlab.report import formatting, output
 
 FORMAT, FORMAT_VERSION = "turnlab suite", 1
 _TITLE = "Models on the public benchmarks"
@@ -38,10 +38,11 @@ def summary(suite: Suite) -> str:
         f"unrun. Runs left out in whole or in part: {len(suite.ineligible)}. There is no overall score, "
         "because the benchmarks measure different things."
     )
-    stand_in = (
-        " Figures marked synthetic come from the demo corpus and cannot be compared with published ones."
-    )
-    return said + stand_in * bool(scored["synthetic"].any())
+    if scored["synthetic"].any():
+        said += (
+            " Figures marked synthetic come from the demo corpus and cannot be compared with published ones."
+        )
+    return said
 
 
 def overview(suite: Suite) -> None:
@@ -98,7 +99,9 @@ def write(suite: Suite, folder: str | Path) -> None:
         "Runs left out": suite.ineligible,
         "Inputs": suite.inputs,
     }
-    texts = {title: as_text(table) for title, table in sections.items() if len(table)}
+    texts = {
+        title: formatting.readable(table, keep_names=True) for title, table in sections.items() if len(table)
+    }
     page = [
         f'<!DOCTYPE html><html lang="en"><meta charset="utf-8"><title>{_TITLE}</title><style>{_STYLE}</style>'
     ]

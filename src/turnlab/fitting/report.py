@@ -12,7 +12,7 @@ from turnlab._base.wording import amount, counted
 from turnlab.fitting import Fit
 from turnlab.fitting.recipe import BARGE_IN
 from turnlab.report import output
-from turnlab.stats.paired import UNCLEAR
+from turnlab.stats.paired import CLEAR
 
 
 def require_kinds(kinds: list[str] | None) -> None:
@@ -47,9 +47,9 @@ def answer(gains: pd.DataFrame, names: Iterable[str], max_cutoff: float) -> None
     wait, cut = rows.loc["latency_mean", name], rows.loc["cutoff_rate", name]
     new, old = (amount("latency", wait[side]) for side in ("candidate", "baseline"))
     change = wait["difference"] / wait["baseline"]
-    verdict = (
-        UNCLEAR if wait["verdict"] == UNCLEAR else f"{abs(change):.0%} {'less' if change < 0 else 'more'}"
-    )
+    verdict = wait["verdict"]
+    if verdict in CLEAR:
+        verdict = f"{abs(change):.0%} {'less' if change < 0 else 'more'}"
     output.answer(
         f"On calls it never saw, with a budget of {100 * max_cutoff:g}% cutoffs, {name} waits {new} on "
         f"average where silence alone waits {old}: {verdict} (paired interval {wait['low']:+.2f} to "

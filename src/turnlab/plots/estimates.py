@@ -1,28 +1,44 @@
 """Estimates with their intervals."""
 
+from collections.abc import Sequence
+
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
 from turnlab._base.wording import counted, title_of
 from turnlab.plots import style
 
-MOST_ROWS = 40
+MOST_ROWS = 48
 
 
-def _forest(
-    rows: pd.DataFrame, value: str, labels: list[str], colours: list[str], title: str, ax: Axes | None
+def forest(
+    rows: pd.DataFrame,
+    value: str,
+    labels: Sequence[str],
+    colours: Sequence[str],
+    *,
+    hollow: Sequence[bool] | None = None,
+    title: str = "",
+    ax: Axes | None = None,
 ) -> Axes:
+    """A forest plot: each row's ``value`` as a dot, on a line from its ``low`` to its ``high``.
+
+    ``hollow`` marks the rows to draw as rings. An interval with no upper end runs past all the others.
+    """
     if len(rows) > MOST_ROWS:
         title += f" (the first {MOST_ROWS} of {len(rows)})"
     rows, labels, colours = rows[:MOST_ROWS], labels[:MOST_ROWS], colours[:MOST_ROWS]
+    faces = ["white" if hollow and hollow[place] else colour for place, colour in enumerate(colours)]
     ax = style.axis(ax, title, height=1.2 + 0.27 * len(rows))
-    places = range(len(rows))
-    ax.hlines(places, rows["low"], rows["high"], colors=colours)
-    ax.scatter(rows[value], places, c=colours, zorder=3, clip_on=False)
+    places, known = range(len(rows)), rows[[value, "high"]].to_numpy(dtype=float)
+    right = 1.05 * known[np.isfinite(known)].max(initial=0.01)
+    ax.hlines(places, rows["low"], rows["high"].clip(upper=right), colors=list(colours))
+    ax.scatter(rows[value], places, facecolors=faces, edgecolors=list(colours), zorder=3, clip_on=False)
     ax.set_yticks(places, labels, fontsize=9)
     ax.set_ylim(max(len(rows), 1) - 0.4, -0.6)
-    if rows["metric"].str.endswith("_rate").all():
-        ax.xaxis.set_major_formatter(style.percent())
+    if np.isinf(known).any():
+        ax.set_xlim(right=right)
     return ax
 
 
@@ -32,21 +48,36 @@ def _slice_names(rows: pd.DataFrame) -> list[str]:
     return [style.plain(", ".join(map(str, values)), 45) or "all" for values in keys.to_numpy()]
 
 
-def _axis_label(metric: str) -> str:
-    return title_of(metric).capitalize() + ("" if metric.endswith("_rate") else " (s)")
+def _label_axis(ax: Axes, metric: str, ending: str) -> None:
+    name = title_of(metric).capitalize()
+    if metric.endswith("_rate"):
+        ax.xaxis.set_major_formatter(style.percent())
+    else:
+        name += " (s)"
+    ax.set_xlabel(name + ending)
 
 
 def slices(
     summary: pd.DataFrame, *, metric: str = "cutoff_rate", title: str = "", ax: Axes | None = None
 ) -> Axes:
-    """One metric of ``summarize(outcomes, by=...)``, a row per slice, with counts and intervals."""
+    """One metric of ``summarize(outcomes, by=...)``, a row per slice, with counts and intervals.
+
+    Args:
+        summary: The table that ``summarize`` returns.
+        metric: The metric to draw. Slices without a case of it are left out.
+        title: The figure's title.
+        ax: The axes to draw on. By default there is a new figure.
+
+    Returns:
+        The axes.
+    """
     rows = summary[(summary["metric"] == metric) & (summary["n"] > 0)]
     labels = [
         f"{name}  ({'' if pd.isna(count) else f'{count:,} of '}{counted(n, per)})"
         for name, count, n, per in zip(_slice_names(rows), rows["count"], rows["n"], rows["per"], strict=True)
     ]
-    ax = _forest(rows, "estimate", labels, [style.BLUE] * len(rows), title, ax)
-    ax.set_xlabel(f"{_axis_label(metric)}, with its interval")
+    ax = forest(rows, "estimate", labels, [style.BLUE] * len(rows), title=title, ax=ax)
+    _label_axis(ax, metric, ", with its interval")
     ax.set_xlim(left=min(0, rows["low"].min()))
     return ax
 
@@ -54,7 +85,17 @@ def slices(
 def differences(
     comparison: pd.DataFrame, *, metric: str = "latency_mean", title: str = "", ax: Axes | None = None
 ) -> Axes:
-    """One metric of ``compare``, a row per cohort. Left of zero the candidate is better."""
+    """One metric of ``compare``, a row per cohort. Left of zero the candidate is better.
+
+    Args:
+        comparison: The table that ``compare`` or ``fitting.gains`` returns.
+        metric: The metric to draw. A row without a clear verdict is grey.
+        title: The figure's title.
+        ax: The axes to draw on. By default there is a new figure.
+
+    Returns:
+        The axes.
+    """
     rows = comparison[comparison["metric"] == metric]
     labels = [
         f"{name}: {v} (n = {n:,})"
@@ -63,14 +104,23 @@ def differences(
     colours = [
         {"better": style.BLUE, "worse": style.RED}.get(verdict, style.GREY) for verdict in rows["verdict"]
     ]
-    ax = _forest(rows, "difference", labels, colours, title, ax)
+    ax = forest(rows, "difference", labels, colours, title=title, ax=ax)
     ax.axvline(0, color=style.INK, linewidth=1)
-    ax.set_xlabel(f"{_axis_label(metric)}: candidate minus baseline")
+    _label_axis(ax, metric, ": candidate minus baseline")
     return ax
 
 
 def calibration(table: pd.DataFrame, *, title: str = "", ax: Axes | None = None) -> Axes:
-    """The result of ``analysis.calibration``. On the diagonal, a score is the chance of an end."""
+    """A reliability diagram. On the diagonal, a score is the chance of an end.
+
+    Args:
+        table: The table that ``analysis.calibration`` returns.
+        title: The figure's title.
+        ax: The axes to draw on. By default there is a new figure.
+
+    Returns:
+        The axes.
+    """
     ax = style.axis(ax, title, width=7.0)
     if table["score"].between(0, 1).all():
         ax.plot([0, 1], [0, 1], color=style.GREY, linestyle=":", label="a calibrated score")

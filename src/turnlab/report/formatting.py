@@ -1,61 +1,124 @@
 """Tables as a person reads them: percentages, seconds, and counts beside every rate."""
 
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from turnlab._base.wording import amount, counted, title_of
+from turnlab.stats import paired, summary
 
-_SUMMARY = ["metric", "estimate", "low", "high", "n", "groups", "count", "per", "resampled"]
-_COMPARISON = [
-    *("metric", "baseline", "candidate", "difference", "low", "high", "verdict"),
-    *("baseline_count", "candidate_count", "n", "groups"),
-]
+#: A row of a summary or a comparison. Its ``unit``, if it has one, overrides what its metric's name implies.
+Row = Mapping[Any, Any]
+#: Each unit's scale, decimals and suffix.
+_UNITS = {"%": (100, 1, "%"), "ms": (1000, 0, " ms"), "s": (1, 3, " s"), "/h": (1, 0, " an hour")}
 
 
-def readable(table: pd.DataFrame) -> pd.DataFrame:
-    """The table with every cell as text."""
-    for columns, rewrite in ((_SUMMARY, _summary_row), (_COMPARISON, _comparison_row)):
+def readable(table: pd.DataFrame, *, keep_names: bool = False) -> pd.DataFrame:
+    """The table with every cell as text. ``keep_names`` leaves the titles of text columns as they are."""
+    for columns, rewrite in ((summary.COLUMNS, _summary_row), (paired.COLUMNS, _comparison_row)):
         if len(table) and set(columns) <= set(table.columns):
             rows = pd.DataFrame([rewrite(row) for row in table.to_dict("records")], index=table.index)
             table = pd.concat([table.drop(columns=columns), rows], axis=1)
-    cells = {
-        str(column).replace("_", " "): [_cell(str(column), value) for value in table[column]]
-        for column in table
-    }
+    cells = {}
+    for column in table:
+        is_name = keep_names and table[column].dtype.kind not in "fi"
+        title = str(column) if is_name else str(column).replace("_", " ")
+        cells[title] = [_cell(str(column), value) for value in table[column]]
     return pd.DataFrame(cells, dtype=object)
 
 
-def _interval(row: dict[Any, Any], sign: str = "") -> str:
-    if pd.isna(row["low"]):
-        return "needs two groups" if row["n"] else ""
-    return " to ".join(amount(row["metric"], row[edge], sign) for edge in ("low", "high"))
+def side_by_side(figures: pd.DataFrame, rows: list[str], across: str) -> pd.DataFrame:
+    """Figures as text, with a column for each value of ``across``. Rows keep their order."""
+    cells: dict[tuple[Any, ...], dict[str, str]] = {}
+    for row in figures.to_dict("records"):
+        cells.setdefault(tuple(row[key] for key in rows), {})[row[across]] = row.get("text") or figure(row)
+    left = pd.DataFrame(list(cells), columns=rows)
+    return pd.concat([left, pd.DataFrame(list(cells.values())).fillna("")], axis=1)
 
 
-def _summary_row(row: dict[Any, Any]) -> dict[str, str]:
+def number(row: Row, column: str, sign: str = "") -> str:
+    """One of a row's values in its unit.
+
+    >>> number({"metric": "cutoff_rate", "low": 0.051}, "low"), number({"unit": "ms", "low": 0.5431}, "low")
+    ('5.1%', '543 ms')
+    """
+    value = row[column]
+    if pd.isna(value):
+        return "undefined"
+    if math.isinf(value):
+        return "out of reach"
+    if row.get("unit") not in _UNITS:
+        return amount(row["metric"], value, sign)
+    scale, digits, suffix = _UNITS[row["unit"]]
+    if sign and suffix == "%":
+        suffix = " points"
+    return f"{value * scale:{sign}z.{digits}f}{suffix}"
+
+
+def interval(row: Row, sign: str = "") -> str:
+    if pd.isna(row["low"]) or pd.isna(row["high"]):
+        return "needs two groups" if row.get("groups") == 1 else "no interval"
+    return f"{number(row, 'low', sign).removesuffix(' points')} to {number(row, 'high', sign)}"
+
+
+def basis(row: Row, count: str = "count") -> str:
+    """What a figure rests on: its events and cases, or just its cases."""
+    if pd.isna(row[count]):
+        return f"n = {row['n']:,.0f}"
+    if row.get("unit") == "/h":
+        return f"{row[count]:,.0f} in {row['n']:.3g} h"
+    return f"{row[count]:,.0f}/{row['n']:,.0f}"
+
+
+def figure(row: Row, *, with_interval: bool = True) -> str:
+    """An estimate with its counts and its interval."""
+    if pd.isna(row["estimate"]):
+        return "out of reach" if pd.isna(row["n"]) else "undefined (n = 0)"
+    details = f"{basis(row)}; {interval(row)}" if with_interval else basis(row)
+    return f"{number(row, 'estimate')} ({details})"
+
+
+def brief(row: Row) -> str:
+    """An estimate with its counts."""
+    return figure(row, with_interval=False)
+
+
+def change(row: Row) -> str:
+    """A paired difference with its interval."""
+    return f"{number(row, 'difference', '+')} ({interval(row, '+')})"
+
+
+def joined(parts: Sequence[str]) -> str:
+    """
+    >>> joined(["a", "b", "c"]), joined(["a"])
+    ('a, b and c', 'a')
+    """
+    *others, last = parts
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def _summary_row(row: Row) -> dict[str, str]:
     cases = counted(row["n"], row["per"])
     return {
         "metric": title_of(row["metric"]),
-        "estimate": amount(row["metric"], row["estimate"]) if row["n"] else "unavailable",
-        "interval": _interval(row),
+        "estimate": number(row, "estimate") if row["n"] else "unavailable",
+        "interval": interval(row) if row["n"] else "",
         "based on": cases if pd.isna(row["count"]) else f"{row['count']:,} of {cases}",
         "resampled": counted(row["groups"], row["resampled"]),
     }
 
 
-def _comparison_row(row: dict[Any, Any]) -> dict[str, str]:
-    def side(name: str) -> str:
-        count = row[f"{name}_count"]
-        basis = f"n = {row['n']:,}" if pd.isna(count) else f"{count:,}/{row['n']:,}"
-        return f"{amount(row['metric'], row[name])} ({basis})"
-
+def _comparison_row(row: Row) -> dict[str, str]:
     return {
         "metric": title_of(row["metric"]),
-        "baseline": side("baseline"),
-        "candidate": side("candidate"),
-        "difference": amount(row["metric"], row["difference"], "+"),
-        "interval": _interval(row, "+"),
+        **{
+            side: f"{number(row, side)} ({basis(row, f'{side}_count')})" for side in ("baseline", "candidate")
+        },
+        "difference": number(row, "difference", "+"),
+        "interval": interval(row, "+"),
         "verdict": row["verdict"],
     }
 

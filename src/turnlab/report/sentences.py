@@ -8,11 +8,18 @@ import pandas as pd
 from turnlab._base.errors import NotEnoughData
 from turnlab._base.wording import amount, counted, title_of
 from turnlab.report import output
-from turnlab.stats.paired import UNCLEAR
+from turnlab.stats.paired import verdict_in_words
 
 
 def headline(table: pd.DataFrame) -> str:
-    """The cutoffs and the latency in the result of ``summarize`` or of ``compare``, in words."""
+    """The cutoffs and the latency in the result of ``summarize`` or of ``compare``, in words.
+
+    Args:
+        table: A summary, or a comparison with or without cohorts.
+
+    Returns:
+        A clause for a summary, and a sentence for each metric of a comparison.
+    """
     return _comparison(table) if "verdict" in table else _summary(table)
 
 
@@ -45,11 +52,11 @@ def _comparison(comparison: pd.DataFrame) -> str:
                 + ("" if pd.isna(row[f"{side}_count"]) else f" ({row[f'{side}_count']:,} of {row['n']:,})")
                 for side in ("baseline", "candidate")
             )
-            verdict = UNCLEAR if row["verdict"] == UNCLEAR else f"the candidate is {row['verdict']}"
+            verdict = verdict_in_words(row["verdict"])
             parts.append(f"{name}: {verdict}, {new} against {old}.")
         elif len(rows):
             verdicts = [
-                f"{UNCLEAR if verdict == UNCLEAR else f'the candidate is {verdict}'} in {count}"
+                f"{verdict_in_words(verdict)} in {count}"
                 for verdict, count in sorted(rows["verdict"].value_counts().items())
             ]
             parts.append(f"{name}, of {len(rows)} cohorts: {', '.join(verdicts)}.")

@@ -1,24 +1,126 @@
-"""Each metric of an outcomes table as a total over a count, so that it adds up over groups."""
+"""Metrics as totals over counts, so that they add up over groups, and those of an outcomes table."""
 
+import dataclasses
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from turnlab._base import checks
+from turnlab.stats import bootstrap
 
 
 @dataclass(frozen=True, eq=False)
 class Metric:
-    """``total`` and ``count`` have one entry per row of the outcomes. A rate's total counts events."""
+    """A ``total`` over a ``count``, each with an entry per outcome. A rate's total counts events."""
 
     total: np.ndarray
     count: np.ndarray
     per: str
     is_rate: bool = True
+    higher_is_better: bool = False
 
-    def by_block(self, block: np.ndarray, blocks: int) -> tuple[np.ndarray, np.ndarray]:
-        return np.bincount(block, self.total, blocks), np.bincount(block, self.count, blocks)
+    @property
+    def cases(self) -> np.ndarray:
+        """Marks the rows that the metric is measured on."""
+        return self.count > 0
+
+    @property
+    def n(self) -> float:
+        return self.count.sum().item()
+
+    @property
+    def events(self) -> int | None:
+        """The total, where it counts something."""
+        return int(self.total.sum()) if self.is_rate or self.total.dtype.kind in "bi" else None
+
+    def estimate(self) -> float:
+        return float(bootstrap.divide(self.total.sum(), self.n))
+
+    def pooled(self, block: np.ndarray, blocks: int) -> Self:
+        """The same metric with an entry for each block of the bootstrap."""
+        total, count = np.zeros((2, blocks, *self.total.shape[1:]))
+        np.add.at(total, block, self.total.astype(float))
+        np.add.at(count, block, self.count.astype(float))
+        return dataclasses.replace(self, total=total, count=count)
+
+    def replicates(self, draws: np.ndarray) -> np.ndarray:
+        """A ``pooled`` metric's value in each bootstrap replicate."""
+        return bootstrap.divide(draws @ self.total, draws @ self.count)
+
+    def interval(self, block: np.ndarray, draws: np.ndarray, confidence: float) -> tuple[float, float]:
+        pooled = self.pooled(block, draws.shape[1])
+        if self.is_rate:
+            return bootstrap.rate_interval(pooled.total, pooled.count, draws, confidence)
+        if not self.total.any():  # Every replicate would be zero, which is a false certainty.
+            return np.nan, np.nan
+        return bootstrap.percentiles(pooled.replicates(draws), len(np.unique(block[self.cases])), confidence)
+
+
+@dataclass(frozen=True, eq=False)
+class MacroAverage(Metric):
+    """The mean of the classes' ratios, with 0 for an empty class. The arrays have a column for each class."""
+
+    is_rate: bool = False
+
+    @property
+    def cases(self) -> np.ndarray:
+        return np.ones(len(self.count), dtype=bool)
+
+    @property
+    def n(self) -> float:
+        return len(self.count)
+
+    @property
+    def events(self) -> None:
+        return None
+
+    def estimate(self) -> float:
+        return float(np.nan_to_num(bootstrap.divide(self.total.sum(axis=0), self.count.sum(axis=0))).mean())
+
+    def replicates(self, draws: np.ndarray) -> np.ndarray:
+        return np.nan_to_num(super().replicates(draws)).mean(axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Percentiles:
+    """Percentiles of the ``values`` that are not NaN. Under the name "latency", 90 becomes "latency_p90"."""
+
+    values: np.ndarray
+    percents: tuple[int, ...]
+    per: str
+    #: Whether to interpolate between two values, as the public benchmarks do.
+    interpolate: bool = False
+
+    @property
+    def cases(self) -> np.ndarray:
+        return ~np.isnan(self.values)
+
+    def estimates(self, name: str) -> dict[str, float]:
+        names, known = [f"{name}_p{percent}" for percent in self.percents], self.values[self.cases]
+        if not len(known):
+            return dict.fromkeys(names, np.nan)
+        found = np.percentile(known, self.percents, method="linear" if self.interpolate else "inverted_cdf")
+        return dict(zip(names, found.tolist(), strict=True))
+
+    def intervals(self, block: np.ndarray, draws: np.ndarray, confidence: float) -> list[tuple[float, float]]:
+        shares, cases = [percent / 100 for percent in self.percents], self.cases
+        if not cases.any():
+            return [(np.nan, np.nan)] * len(shares)
+        return bootstrap.quantile_intervals(self.values[cases], block[cases], draws, shares, confidence)
+
+
+Metrics = Mapping[str, Metric | Percentiles]
+
+
+def point_estimates(metrics: Metrics) -> dict[str, float]:
+    """Each metric's value, without an interval."""
+    found: dict[str, float] = {}
+    for name, metric in metrics.items():
+        found |= metric.estimates(name) if isinstance(metric, Percentiles) else {name: metric.estimate()}
+    return found
 
 
 def check_outcomes(outcomes: pd.DataFrame, name: str = "outcomes") -> None:

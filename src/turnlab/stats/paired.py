@@ -1,17 +1,22 @@
 """``compare``: paired differences between two sets of outcomes on the same pauses."""
 
+import math
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab.stats import bootstrap
-from turnlab.stats.metrics import check_outcomes, metrics_of
+from turnlab.stats.metrics import Metric, Metrics, check_outcomes, metrics_of
 from turnlab.stats.summary import By, check_options, keys_of, slices
 
 COMPARED = ("cutoff_rate", "cutoff_turn_rate", "miss_rate", "latency_mean")
-UNCLEAR = "no clear difference"
-_COLUMNS = [
+BETTER, WORSE, TOO_FEW, UNCLEAR = "better", "worse", "too few calls to test", "no clear difference"
+#: The verdicts that conclude something. Neither of the other two means that the sides are alike.
+CLEAR = (BETTER, WORSE)
+COLUMNS = [
     *("metric", "baseline", "candidate", "difference", "low", "high", "verdict"),
     *("baseline_count", "candidate_count", "n", "groups"),
 ]
@@ -28,29 +33,128 @@ def compare(
 ) -> pd.DataFrame:
     """Candidate minus baseline for each metric, resampling the same groups on both sides.
 
-    ``verdict`` is better, worse or no clear difference. The slices of ``by`` are the baseline's.
-    Outcomes that do not cover the same pauses with the same labels are refused.
+    Args:
+        baseline: Outcomes, from ``evaluate`` or a replay.
+        candidate: Outcomes of the same pauses under another setting.
+        by: A column of the baseline or several, to compare each slice apart.
+        confidence: The level of the intervals and of the verdict.
+        resamples: How many bootstrap replicates to draw.
+        seed: The seed of those draws.
+
+    Returns:
+        A row for each metric, with both sides, their ``difference``, its interval from ``low`` to ``high``,
+        the counts, and a ``verdict``. That is "better" or "worse", "too few calls to test" where so few
+        groups could not rule out chance, or "no clear difference" where the interval includes zero.
+
+    Raises:
+        TurnlabError: If the two do not cover the same pauses with the same labels.
     """
     check_options(confidence, resamples, seed)
     baseline, candidate = _aligned(baseline, candidate)
     rows = []
-    for keys, part in slices(baseline, by, reserved=_COLUMNS):
-        group, block, draws = bootstrap.resampled(part["group"], resamples, seed)
+    for keys, part in slices(baseline, by, reserved=COLUMNS):
         before, after = metrics_of(part), metrics_of(candidate.loc[part.index])
-        for name in COMPARED:
-            (old, count), (new, other) = (m[name].by_block(block, draws.shape[1]) for m in (before, after))
-            if not (n := count.sum()) or not np.array_equal(count, other):
-                continue
-            low, high = bootstrap.mean_interval(new - old, count, draws, confidence)
-            # With k groups that differ, all in one direction, chance alone does that 2 in 2**k times.
-            telling = 2.0 ** (1 - np.count_nonzero(np.abs(new - old) > 1e-9)) <= 1 - confidence
-            verdict = "better" if telling and high < 0 else "worse" if telling and low > 0 else UNCLEAR
-            counts = (old.sum(), new.sum()) if before[name].is_rate else (None, None)
-            estimates = (old.sum() / n, new.sum() / n, (new - old).sum() / n, low, high)
-            groups = len(np.unique(group[before[name].count]))
-            rows.append((*keys.values(), name, *estimates, verdict, *counts, int(n), groups))
-    table = pd.DataFrame(rows, columns=[*keys_of(by), *_COLUMNS])
+        shared = {name: before[name] for name in COMPARED if _same_cases(before[name], after[name], part)}
+        rows += [keys | row for row in differences(shared, after, part["group"], confidence, resamples, seed)]
+    return as_table(rows, by)
+
+
+def as_table(rows: list[dict[str, Any]], by: By = None) -> pd.DataFrame:
+    """Rows of ``differences``, with the keys of their slices, as the table that ``compare`` returns."""
+    table = pd.DataFrame(rows, columns=[*keys_of(by), *COLUMNS])
     return table.astype({"baseline_count": "Int64", "candidate_count": "Int64"})
+
+
+def differences(
+    before: Metrics, after: Metrics, groups: pd.Series, confidence: float, resamples: int, seed: int
+) -> list[dict[str, Any]]:
+    """A row of a comparison for each ratio in ``before``. Both sides have the rows of ``groups``."""
+    group, block, draws = bootstrap.resampled(groups, resamples, seed)
+    rows = []
+    for name, old in before.items():
+        new = after[name]
+        if not isinstance(old, Metric) or not isinstance(new, Metric):
+            continue
+        old_blocks, new_blocks = (side.pooled(block, draws.shape[1]) for side in (old, new))
+        change, growth = new_blocks.total - old_blocks.total, new_blocks.count - old_blocks.count
+        if change.ndim == 1 and not growth.any():
+            # Subtracting before dividing keeps an unchanged total at exactly zero.
+            per_case = Metric(change, old_blocks.count, old.per)
+            difference, replicates = per_case.estimate(), per_case.replicates(draws)
+        else:
+            difference = new_blocks.estimate() - old_blocks.estimate()
+            replicates = new_blocks.replicates(draws) - old_blocks.replicates(draws)
+        cases = old.cases | new.cases
+        low, high = bootstrap.percentiles(replicates, len(np.unique(block[cases])), confidence)
+        moved = np.abs(np.column_stack([change, growth])) > 1e-9
+        measured = len(np.unique(group[cases]))
+        judged = verdict(
+            low,
+            high,
+            groups=measured,
+            differing=int(moved.any(axis=1).sum()),
+            confidence=confidence,
+            higher_is_better=old.higher_is_better,
+        )
+        rows.append(
+            {
+                "metric": name,
+                "baseline": old_blocks.estimate(),
+                "candidate": new_blocks.estimate(),
+                "difference": difference,
+                "low": low,
+                "high": high,
+                "verdict": judged,
+                "baseline_count": old.events,
+                "candidate_count": new.events,
+                "n": old.n,
+                "groups": measured,
+            }
+        )
+    return rows
+
+
+def fewest_groups(confidence: float) -> int:
+    """How many groups must differ to rule out chance, which moves k groups one way 2 in 2**k times.
+
+    >>> fewest_groups(0.95), fewest_groups(0.99)
+    (6, 8)
+    """
+    return math.ceil(1 - math.log2(1 - confidence))
+
+
+def verdict(
+    low: float, high: float, *, groups: int, differing: int, confidence: float, higher_is_better: bool = False
+) -> str:
+    """What the interval of a difference shows, given the ``groups`` behind it and how many of them differ.
+
+    >>> verdict(-0.7, -0.5, groups=2, differing=2, confidence=0.95)
+    'too few calls to test'
+    >>> verdict(-0.7, 0.1, groups=40, differing=30, confidence=0.95)
+    'no clear difference'
+    """
+    needed = fewest_groups(confidence)
+    if groups < needed or np.isnan(low) or np.isnan(high):
+        return TOO_FEW
+    if low <= 0 <= high:
+        return UNCLEAR
+    if differing < needed:
+        return TOO_FEW
+    return BETTER if (low > 0) == higher_is_better else WORSE
+
+
+def verdict_in_words(judged: str, subject: str = "the candidate") -> str:
+    """
+    >>> verdict_in_words("better", "smart-turn"), verdict_in_words("too few calls to test")
+    ('smart-turn is better', 'too few calls to test')
+    """
+    return f"{subject} is {judged}" if judged in CLEAR else judged
+
+
+def _same_cases(old: Metric, new: Metric, outcomes: pd.DataFrame) -> bool:
+    """Whether both sides measure the metric, on as many cases in each group."""
+    surplus = pd.Series(new.count.astype(int) - old.count).groupby(outcomes["group"].to_numpy()).sum()
+    return bool(old.n) and not surplus.any()
 
 
 def _aligned(baseline: pd.DataFrame, candidate: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:

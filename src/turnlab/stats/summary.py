@@ -1,6 +1,6 @@
 """``summarize``: every metric of an outcomes table, with its counts and an interval."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,9 @@ import pandas as pd
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab.stats import bootstrap
-from turnlab.stats.metrics import Metric, check_outcomes, metrics_of
+from turnlab.stats.metrics import Metrics, Percentiles, check_outcomes, metrics_of
 
-QUANTILES = {"latency_p50": 0.5, "latency_p90": 0.9, "latency_p95": 0.95}
-_COLUMNS = ["metric", "estimate", "low", "high", "n", "groups", "count", "per", "resampled"]
+COLUMNS = ["metric", "estimate", "low", "high", "n", "groups", "count", "per", "resampled"]
 
 By = str | Sequence[str] | None
 
@@ -22,9 +21,21 @@ def summarize(
 ) -> pd.DataFrame:
     """Rates and latencies with group-bootstrap intervals, overall or ``by`` columns.
 
-    A rate is ``count`` events in ``n`` cases of the kind that ``per`` names. ``groups`` is how many
-    groups those cases come from, and ``resampled`` says whether a group is a call or something larger.
-    What cannot be measured is NaN with ``n`` 0. So is an interval from one group.
+    Args:
+        outcomes: What ``evaluate`` or a replay returns.
+        by: A column or several, to give each slice its own rows.
+        confidence: The level of the intervals.
+        resamples: How many bootstrap replicates to draw.
+        seed: The seed of those draws.
+
+    Returns:
+        A row for each metric, with its ``estimate`` and the interval from ``low`` to ``high``. A rate is
+        ``count`` events in ``n`` cases of the kind that ``per`` names. ``groups`` is how many groups those
+        cases come from, and ``resampled`` says whether a group is a call or something larger. What cannot
+        be measured is NaN with ``n`` 0. An interval from one group is NaN too.
+
+    Raises:
+        TurnlabError: If the table is empty, lacks a column, or has an end without a latency.
     """
     check_outcomes(outcomes)
     check_options(confidence, resamples, seed)
@@ -33,10 +44,10 @@ def summarize(
     unit = resampling_unit(outcomes)
     rows = [
         {**keys, **row, "resampled": unit}
-        for keys, part in slices(outcomes, by, reserved=_COLUMNS)
+        for keys, part in slices(outcomes, by, reserved=COLUMNS)
         for row in _summarize(part, confidence, resamples, seed)
     ]
-    return pd.DataFrame(rows, columns=[*keys_of(by), *_COLUMNS]).astype({"count": "Int64"})
+    return pd.DataFrame(rows, columns=[*keys_of(by), *COLUMNS]).astype({"count": "Int64"})
 
 
 def check_options(confidence: float, resamples: int, seed: int) -> None:
@@ -71,33 +82,27 @@ def resampling_unit(table: pd.DataFrame) -> str:
 
 
 def estimates(
-    metrics: Mapping[str, Metric], groups: pd.Series, confidence: float, resamples: int, seed: int
+    metrics: Metrics, groups: pd.Series, confidence: float, resamples: int, seed: int
 ) -> list[dict[str, Any]]:
     """A row of a summary for each metric. ``groups`` has the group of each of the metrics' cases."""
     group, block, draws = bootstrap.resampled(groups, resamples, seed)
     rows = []
     for name, metric in metrics.items():
-        n = int(metric.count.sum())
-        row = {"metric": name, "n": n, "groups": len(np.unique(group[metric.count])), "per": metric.per}
-        if n:
-            interval = bootstrap.rate_interval if metric.is_rate else bootstrap.mean_interval
-            low, high = interval(*metric.by_block(block, draws.shape[1]), draws, confidence)
-            row |= {"estimate": metric.total.sum() / n, "low": low, "high": high}
-            row["count"] = int(metric.total.sum()) if metric.is_rate else None
+        basis = {"groups": len(np.unique(group[metric.cases])), "per": metric.per}
+        if isinstance(metric, Percentiles):
+            n, intervals = int(metric.cases.sum()), metric.intervals(block, draws, confidence)
+            for (own, estimate), (low, high) in zip(metric.estimates(name).items(), intervals, strict=True):
+                rows.append({"metric": own, "n": n, **basis, "estimate": estimate, "low": low, "high": high})
+            continue
+        row = {"metric": name, "n": metric.n, **basis}
+        if metric.n:
+            low, high = metric.interval(block, draws, confidence)
+            row |= {"estimate": metric.estimate(), "low": low, "high": high, "count": metric.events}
         rows.append(row)
     return rows
 
 
 def _summarize(outcomes: pd.DataFrame, confidence: float, resamples: int, seed: int) -> list[dict[str, Any]]:
-    rows = estimates(metrics_of(outcomes), outcomes["group"], confidence, resamples, seed)
-    group, block, draws = bootstrap.resampled(outcomes["group"], resamples, seed)
-    end = (outcomes["label"] == "end").to_numpy(dtype=bool)
-    latency = outcomes["latency"].to_numpy(dtype=float)[end]
-    base = {"n": len(latency), "groups": len(np.unique(group[end])), "per": "end"}
-    if not len(latency):
-        return rows + [{"metric": name, **base} for name in QUANTILES]
-    intervals = bootstrap.quantile_intervals(latency, block[end], draws, [*QUANTILES.values()], confidence)
-    for (name, share), (low, high) in zip(QUANTILES.items(), intervals, strict=True):
-        estimate = np.quantile(latency, share, method="inverted_cdf")
-        rows.append({"metric": name, "estimate": estimate, "low": low, "high": high, **base})
-    return rows
+    latency = outcomes["latency"].where(outcomes["label"] == "end").to_numpy(dtype=float)
+    metrics = {**metrics_of(outcomes), "latency": Percentiles(latency, (50, 90, 95), "end")}
+    return estimates(metrics, outcomes["group"], confidence, resamples, seed)

@@ -181,16 +181,11 @@ def _pareto(rows: Columns) -> np.ndarray:
 
 
 def _ranking(truth: np.ndarray, value: np.ndarray) -> dict[str, float]:
-    """scikit-learn's AUC and AP. Importing it would take many times as long as scoring does."""
+    from sklearn.metrics import average_precision_score, roc_auc_score
+
     if truth.all():
         return {"auc": np.nan, "ap": np.nan}
-    rank = np.unique(-value, return_inverse=True)[1]
-    ends, others = (np.bincount(rank, among) for among in (truth, ~truth))
-    found, passed = ends.cumsum(), others.cumsum()
-    return {
-        "auc": float(others @ (found - ends / 2) / (found[-1] * passed[-1])),
-        "ap": float(ends @ (found / (found + passed)) / found[-1]),
-    }
+    return {"auc": float(roc_auc_score(truth, value)), "ap": float(average_precision_score(truth, value))}
 
 
 def _discrimination(scored: spans.Scored) -> dict[str, Any]:

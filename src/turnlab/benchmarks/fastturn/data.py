@@ -118,7 +118,9 @@ def write_stand_in(corpus: Corpus, folder: Path) -> str:
             demo_audio.encoded(demo_audio.clip(corpus, call_id, start - 0.1, end + 0.1))
         )
         words = said[(said["call_id"] == call_id) & said["end"].between(start, end + 0.01)]["text"]
-        text = " ".join(words) + f"<{state}>" * (state != "wait")
+        text = " ".join(words)
+        if state != "wait":
+            text += f"<{state}>"
         rows.append({"key": key, "wav": f"wavs/{key}.wav", "txt": text, "state": state, "lang": "en"})
     lines.write_lines(folder / INDEX, rows)
     return f"English clips from its first {_STAND_IN_CALLS} calls, with interruptions in the place of wait"

@@ -30,7 +30,7 @@ RULES = Rules.of(
         Headline("accuracy", _SETTING, "accuracy", "%", higher_is_better=True),
         Headline("abstentions", _SETTING, "abstention_rate", "%"),
     ],
-    scoring.measures,
+    scoring.metrics,
     "state",
 )
 _LENGTHS = {"0 to 1 s": 1.0, "1 to 3 s": 3.0, "3 s and over": math.inf}
@@ -69,7 +69,8 @@ def run(
     suites = [suites] if isinstance(suites, str) else list(dict.fromkeys(suites))
     for suite in suites:
         checks.require_choice(suite, "suite", SUITES)
-    clips, mark = clips_of(corpus), " with transcripts" * (not corpus.words.empty)
+    clips = clips_of(corpus)
+    mark = "" if corpus.words.empty else " with transcripts"
     entries, parts, writers = [], [], {}
 
     def add(entry: Model, table: pd.DataFrame, name: str, states: set[str], lack: str) -> None:

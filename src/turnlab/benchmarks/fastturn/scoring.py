@@ -11,9 +11,9 @@ from turnlab._base.errors import TurnlabError
 from turnlab.benchmarks.fastturn import data, formats
 from turnlab.benchmarks.fastturn.formats import STATES, SUITES
 from turnlab.benchmarks.lines import Lines
-from turnlab.benchmarks.measures import Percentile, Ratio
 from turnlab.corpus.corpus import Corpus
 from turnlab.formats.source import PathLike
+from turnlab.stats.metrics import MacroAverage, Metric
 
 ABSTAIN = "abstain"
 
@@ -96,22 +96,22 @@ def confusion(outcomes: pd.DataFrame, states: Sequence[str]) -> pd.DataFrame:
     return counts.reindex(index=list(states), columns=[*states, ABSTAIN], fill_value=0)
 
 
-def measures(outcomes: pd.DataFrame) -> dict[str, Ratio | Percentile]:
+def metrics(outcomes: pd.DataFrame) -> dict[str, Metric]:
     states = SUITES[outcomes["suite"].iloc[0]]
     gold, said = (
         outcomes[column].to_numpy(dtype=str)[:, None] == states for column in ("state", "predicted")
     )
     right, every = gold & said, np.ones(len(outcomes), dtype=bool)
-    found: dict[str, Ratio | Percentile] = {
-        "macro_f1": Ratio(2.0 * right, gold.astype(float) + said, "clip", higher_is_better=True),
-        "balanced_accuracy": Ratio(right, gold, "clip", higher_is_better=True),
-        "accuracy": Ratio(right.any(axis=1), every, "clip", higher_is_better=True),
-        "abstention_rate": Ratio(~said.any(axis=1), every, "clip"),
+    found: dict[str, Metric] = {
+        "macro_f1": MacroAverage(2.0 * right, gold.astype(float) + said, "clip", higher_is_better=True),
+        "balanced_accuracy": MacroAverage(right, gold, "clip", higher_is_better=True),
+        "accuracy": Metric(right.any(axis=1), every, "clip", higher_is_better=True),
+        "abstention_rate": Metric(~said.any(axis=1), every, "clip"),
     }
     for place, state in enumerate(states):
         own = gold[:, place]
-        found[f"{state}_miss_rate"] = Ratio(own & ~right[:, place], own, f"{state} clip")
-        found[f"{state}_false_alarm_rate"] = Ratio(~own & said[:, place], ~own, "other clip")
+        found[f"{state}_miss_rate"] = Metric(own & ~right[:, place], own, f"{state} clip")
+        found[f"{state}_false_alarm_rate"] = Metric(~own & said[:, place], ~own, "other clip")
         if state in STATES[1:3]:
-            found[f"{state}_to_complete"] = Ratio(own & said[:, 0], own, f"{state} clip")
+            found[f"{state}_to_complete"] = Metric(own & said[:, 0], own, f"{state} clip")
     return found

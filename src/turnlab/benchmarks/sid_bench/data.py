@@ -149,7 +149,9 @@ def write_stand_in(corpus: Corpus, folder: Path) -> str:
             split, text, murmurs[sound.call_id] = "en", "a backchannel", samples
         elif sound.label == "interruption":
             murmur = murmurs.get(sound.call_id, np.zeros(0))
-            split, text = "en", "a backchannel, " * bool(len(murmur)) + "<break> an interruption"
+            split, text = "en", "<break> an interruption"
+            if len(murmur):
+                text = f"a backchannel, {text}"
             samples, lead = np.concatenate([murmur, samples]), len(murmur) / demo_audio.RATE + _MARGIN
         name, length = f"{sound.call_id}_{number:03d}.wav", len(samples) / demo_audio.RATE
         (home := folder / "test_wavs" / SPLITS[split][1]).mkdir(parents=True, exist_ok=True)

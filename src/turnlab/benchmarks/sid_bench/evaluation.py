@@ -32,7 +32,7 @@ RULES = Rules.of(
         Headline("recall", _SETTING, "recall", "%", higher_is_better=True),
         Headline("false alarms", _SETTING, "false_alarms_per_hour", "/h"),
     ],
-    scoring.measures,
+    scoring.metrics,
     "total_nonbreak",
     "break_time",
 )

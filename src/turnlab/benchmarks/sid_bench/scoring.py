@@ -8,8 +8,8 @@ import pandas as pd
 from turnlab._base import checks
 from turnlab.benchmarks.leniency import Allow, allowed, offer
 from turnlab.benchmarks.lines import Lines
-from turnlab.benchmarks.measures import Percentile, Ratio
 from turnlab.benchmarks.sid_bench import formats
+from turnlab.stats.metrics import Metric, Metrics, Percentiles, point_estimates
 
 TOLERANCE = 0.05
 #: A firing this long after its clip's end is in another unit.
@@ -77,20 +77,22 @@ def judge(predictions: pd.DataFrame, name: str, clips: pd.DataFrame, allow: set[
     )
 
 
-def measures(outcomes: pd.DataFrame) -> dict[str, Ratio | Percentile]:
+def metrics(outcomes: pd.DataFrame) -> Metrics:
     column = {name: outcomes[name].to_numpy() for name in ("false_alarm", "delay", "penalty", "duration")}
     quiet, fired = outcomes["total_nonbreak"].to_numpy(), outcomes["fire"].notna().to_numpy()
     found = ~quiet & outcomes["verdict"].isin(["on time", "late"]).to_numpy()
     every, latency = np.ones_like(quiet), np.where(found, column["delay"], np.nan)
     return {
-        "FIR": Ratio(column["false_alarm"], every, "clip"),
-        "IRL": Ratio(column["delay"], column["delay"] > 0, "late detection"),
-        "APT": Ratio(column["penalty"], every, "clip"),
-        "strict_FIR": Ratio(column["false_alarm"] | (quiet & fired), every, "clip"),
-        "nonbreak_fire_rate": Ratio(quiet & fired, quiet, "non-break clip"),
-        "recall": Ratio(found, ~quiet, "break clip", higher_is_better=True),
-        **{f"latency_p{percent}": Percentile(latency, percent, "detection") for percent in (50, 90, 95)},
-        "false_alarms_per_hour": Ratio(quiet & fired, quiet * column["duration"] / 3600, "hour"),
+        "FIR": Metric(column["false_alarm"], every, "clip"),
+        "IRL": Metric(column["delay"], column["delay"] > 0, "late detection", is_rate=False),
+        "APT": Metric(column["penalty"], every, "clip", is_rate=False),
+        "strict_FIR": Metric(column["false_alarm"] | (quiet & fired), every, "clip"),
+        "nonbreak_fire_rate": Metric(quiet & fired, quiet, "non-break clip"),
+        "recall": Metric(found, ~quiet, "break clip", higher_is_better=True),
+        "latency": Percentiles(latency, (50, 90, 95), "detection", interpolate=True),
+        "false_alarms_per_hour": Metric(
+            quiet & fired, quiet * column["duration"] / 3600, "hour", is_rate=False
+        ),
     }
 
 
@@ -100,6 +102,6 @@ def totals(outcomes: pd.DataFrame) -> dict[str, Any]:
     n, alarms, delays = len(outcomes), int(outcomes["false_alarm"].sum()), int((outcomes["delay"] > 0).sum())
     official = {"FIR": alarms / n, "IRL": delay / (delays or np.nan), "APT": penalty / n}
     diagnostics = {
-        name: measure.estimate() for name, measure in measures(outcomes).items() if name not in official
+        name: value for name, value in point_estimates(metrics(outcomes)).items() if name not in official
     }
     return {**official, "n": n, "false_alarms": alarms, "n_delays": delays, **diagnostics}

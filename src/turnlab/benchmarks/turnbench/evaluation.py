@@ -11,7 +11,6 @@ import pandas as pd
 from turnlab._base import checks, files
 from turnlab._base.errors import TurnlabError
 from turnlab.benchmarks import models, results, traces
-from turnlab.benchmarks.measures import Percentile, Ratio
 from turnlab.benchmarks.models import Detectors, Model, Runner, Unsuited
 from turnlab.benchmarks.results import FROZEN, HELD_OUT, IN_SAMPLE, Data, Headline, Results, Rules
 from turnlab.benchmarks.turnbench import data, formats, inference, scoring
@@ -22,21 +21,24 @@ from turnlab.corpus.corpus import Corpus
 from turnlab.formats.source import PathLike
 from turnlab.stats import bootstrap
 from turnlab.stats.folds import best_within_budget, group_kfold
+from turnlab.stats.metrics import Metric, Metrics, Percentiles
 from turnlab.stats.summary import check_options
 
 BASELINE = "rms-vad"
 THRESHOLDS_FILE, _THRESHOLDS_FORMAT = "thresholds.json", "turnlab thresholds"
 
 
-def _measures(outcomes: pd.DataFrame) -> dict[str, Ratio | Percentile]:
+def _metrics(outcomes: pd.DataFrame) -> Metrics:
     positive, negative = ((outcomes["gold"] == gold).to_numpy() for gold in (POSITIVE, NEGATIVE))
     fired, latency = outcomes["fired"].to_numpy(dtype=bool), outcomes["latency"].to_numpy(dtype=float)
     return {
-        "recall": Ratio(fired & positive, positive, "positive", higher_is_better=True),
-        "fp_rate": Ratio(fired & negative, negative, "negative"),
-        "latency_mean": Ratio(np.nan_to_num(latency), fired & positive, "detection"),
-        **{f"latency_p{percent}": Percentile(latency, percent, "detection") for percent in (10, 50, 90)},
-        "false_alarms_per_hour": Ratio(outcomes["strays"].to_numpy(), outcomes["hours"].to_numpy(), "hour"),
+        "recall": Metric(fired & positive, positive, "positive", higher_is_better=True),
+        "fp_rate": Metric(fired & negative, negative, "negative"),
+        "latency_mean": Metric(np.nan_to_num(latency), fired & positive, "detection", is_rate=False),
+        "latency": Percentiles(latency, (10, 50, 90), "detection", interpolate=True),
+        "false_alarms_per_hour": Metric(
+            outcomes["strays"].to_numpy(), outcomes["hours"].to_numpy(), "hour", is_rate=False
+        ),
     }
 
 
@@ -52,7 +54,7 @@ RULES = Rules.of(
             Headline(f"{task.upper()} false alarms", task, "false_alarms_per_hour", "/h"),
         )
     ],
-    _measures,
+    _metrics,
     "gold",
     "start",
 )

@@ -1,6 +1,5 @@
 """How far two label sets agree, and one set made from both."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +10,7 @@ from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted
 from turnlab.corpus.corpus import Corpus
 from turnlab.corpus.review.labels import KINDS, labels_of, revise
+from turnlab.stats import bootstrap
 
 #: Labels with different ids are of the same moment if they start within this many seconds.
 SAME_MOMENT = 0.1
@@ -48,6 +48,18 @@ def agreement(first: Corpus, second: Corpus, *, confidence: float = 0.95, seed: 
 
     Labels are paired by id, and the rest by their start. Of a reviewed corpus only the labels that its
     reviewer returned count, since the others agree with their source by construction.
+
+    Args:
+        first: A labelled corpus.
+        second: The same calls with other labels.
+        confidence: The level of kappa's interval.
+        seed: The seed of the bootstrap.
+
+    Returns:
+        The counts and kappa for pauses and for overlaps, and every pair of labels.
+
+    Raises:
+        TurnlabError: If no label was judged in both.
     """
     checks.require_share(confidence, "confidence")
     checks.require_count(seed, "seed", least=0)
@@ -71,6 +83,17 @@ def reconcile(first: Corpus, second: Corpus, *, version: str | None = None) -> C
     """``first`` as a new annotation version, in which each label that the two dispute is ``ambiguous``.
 
     A label that only the second's reviewer returned is taken from there. Ids and times are the first's.
+
+    Args:
+        first: A labelled corpus.
+        second: The same calls with other labels.
+        version: The name of the new annotation version. By default one is made up from the first's.
+
+    Returns:
+        A new corpus. Neither of the two is changed.
+
+    Raises:
+        TurnlabError: If the two have no label in common.
     """
     labels = labels_of(first)
     pairs = _pair(labels, labels_of(second))
@@ -115,22 +138,18 @@ def _pair(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
 
 
 def _kappa(pairs: pd.DataFrame, labels: tuple[str, ...], confidence: float, seed: int) -> dict[str, float]:
-    from scipy.stats import bootstrap
+    group, block, draws = bootstrap.resampled(pairs["group"], 2000, seed)
+    first, second = (pd.Index(labels).get_indexer(pairs[side]) for side in ("first", "second"))
+    confusion = np.zeros((draws.shape[1], len(labels), len(labels)))
+    np.add.at(confusion, (block, first, second), 1)
 
-    group = pd.factorize(pairs["group"], sort=True)[0]
-    counts = np.zeros((group.max() + 1, len(labels), len(labels)))
-    np.add.at(
-        counts, (group, *(pd.Index(labels).get_indexer(pairs[side]) for side in ("first", "second"))), 1
-    )
+    def kappa(weights: np.ndarray) -> np.ndarray:
+        """For each row of the blocks' ``weights``. It is NaN where both sets use a single label."""
+        counts = np.tensordot(weights, confusion, axes=1)
+        total, agreed = counts.sum(axis=(1, 2)), np.trace(counts, axis1=1, axis2=2)
+        by_chance = (counts.sum(axis=1) * counts.sum(axis=2)).sum(axis=1) / total
+        return bootstrap.divide(agreed - by_chance, total - by_chance)
 
-    def kappa(groups: np.ndarray) -> float:
-        shares = counts[groups].sum(axis=0) / counts[groups].sum()
-        chance = shares.sum(axis=0) @ shares.sum(axis=1)
-        return (np.trace(shares) - chance) / (1 - chance) if chance < 1 else np.nan
-
-    groups, interval = np.arange(len(counts)), (np.nan, np.nan)
-    if len(groups) > 1:
-        with warnings.catch_warnings(action="ignore"):  # An undefined interval is NaN, which says as much.
-            options = {"confidence_level": confidence, "method": "percentile", "n_resamples": 2000}
-            interval = bootstrap([groups], kappa, random_state=seed, batch=100, **options).confidence_interval
-    return {"kappa": kappa(groups), "low": interval[0], "high": interval[1], "groups": len(groups)}
+    low, high = bootstrap.percentiles(kappa(draws), len(confusion), confidence)
+    estimate = kappa(np.ones((1, len(confusion)))).item()
+    return {"kappa": estimate, "low": low, "high": high, "groups": int(group.max()) + 1}
