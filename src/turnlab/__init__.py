@@ -4,22 +4,14 @@
 ``summarize`` it. docs/api.md lists every public name.
 """
 
-from importlib.metadata import version
+from typing import TYPE_CHECKING
 
 from turnlab import _compat
+from turnlab._base import lazy
 from turnlab._base.errors import NotEnoughData, TurnlabError
-from turnlab.analysis.sweep import sweep
-from turnlab.corpus.corpus import Corpus
-from turnlab.corpus.loading import load
-from turnlab.detectors.scoring import score
-from turnlab.endpointing.outcomes import evaluate
-from turnlab.endpointing.policy import Policy
-from turnlab.formats import read_segments
-from turnlab.stats.summary import summarize
 
 _compat.install()
 
-__version__ = version("turnlab")
 __all__ = [
     "Corpus",
     "NotEnoughData",
@@ -32,3 +24,39 @@ __all__ = [
     "summarize",
     "sweep",
 ]
+
+# These names need pandas, which takes ten times as long to import as `turnlab --help` takes to run.
+# So each is imported on first use. Type checkers and editors read the imports below instead.
+_HOMES = {
+    "Corpus": "turnlab.corpus.corpus",
+    "Policy": "turnlab.endpointing.policy",
+    "evaluate": "turnlab.endpointing.outcomes",
+    "load": "turnlab.corpus.loading",
+    "read_segments": "turnlab.formats",
+    "score": "turnlab.detectors.scoring",
+    "summarize": "turnlab.stats.summary",
+    "sweep": "turnlab.analysis.sweep",
+}
+
+if TYPE_CHECKING:
+    from turnlab.analysis.sweep import sweep
+    from turnlab.corpus.corpus import Corpus
+    from turnlab.corpus.loading import load
+    from turnlab.detectors.scoring import score
+    from turnlab.endpointing.outcomes import evaluate
+    from turnlab.endpointing.policy import Policy
+    from turnlab.formats import read_segments
+    from turnlab.stats.summary import summarize
+
+    __version__: str
+else:
+
+    def __getattr__(name: str) -> object:
+        if name == "__version__":
+            from importlib.metadata import version
+
+            return version("turnlab")
+        return lazy.attribute(__name__, _HOMES, name)
+
+    def __dir__() -> list[str]:
+        return sorted(["__version__", *lazy.names(__name__)])

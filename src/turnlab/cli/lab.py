@@ -1,0 +1,27 @@
+"""The commands for getting started: ``init`` and ``inspect``."""
+
+import argparse
+import shutil
+
+from turnlab._base import files
+
+
+def init(arguments: argparse.Namespace) -> int:
+    """Copy the notebooks, parameters, examples and demo data into a new folder."""
+    files.require_empty(arguments.folder, "what it holds")
+    ignore = shutil.ignore_patterns(".ipynb_checkpoints", "__pycache__")
+    for part in ("notebooks", "params", "data", "examples"):
+        shutil.copytree(
+            files.lab_folder() / part, arguments.folder / part, ignore=ignore, copy_function=shutil.copyfile
+        )
+    print(f"Made a lab in {arguments.folder}. From there, open it with: jupyter lab notebooks/start.ipynb")
+    return 0
+
+
+def inspect(arguments: argparse.Namespace) -> int:
+    """Print what is understood of a file or a folder."""
+    from turnlab.cli import inspection
+
+    options = dict(vars(arguments))
+    print(inspection.inspect(options.pop("path"), **options))
+    return 0

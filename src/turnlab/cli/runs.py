@@ -1,0 +1,80 @@
+"""The commands that make runs and check them: ``run``, ``batch``, ``validate``, ``report`` and ``gate``.
+
+Each imports its own machinery, so that a misspelt parameter is refused before papermill is loaded.
+"""
+
+import argparse
+import os
+import sys
+
+from turnlab._base.wording import counted
+
+
+def run(arguments: argparse.Namespace) -> int:
+    """Run one notebook, and print its answer."""
+    from turnlab.runs import execution, parameters
+
+    _use_scheduler(arguments)
+    notebook = parameters.find_notebook(arguments.notebook)
+    declared = parameters.defaults(notebook)
+    given = {name: value for path in arguments.file for name, value in parameters.read_yaml(path).items()}
+    given |= {name: parameters.from_text(text, declared.get(name)) for name, text in arguments.parameter}
+    run = execution.run(notebook, given, arguments.out, progress=True)
+    print(f"{run.manifest.get('answer', '')}\nReport: {arguments.out / 'report.html'}".lstrip())
+    return 0
+
+
+def batch(arguments: argparse.Namespace) -> int:
+    """Run or resume a batch, and name each run that failed."""
+    from turnlab.runs.batch import run_batch
+
+    _use_scheduler(arguments)
+    summary = run_batch(arguments.batch, arguments.out, jobs=arguments.jobs)
+    failed = summary[summary["status"] != "complete"]
+    for row in failed.itertuples():
+        print(f"{row.run}: {row.answer}", file=sys.stderr)
+    complete = len(summary) - len(failed)
+    print(f"{complete} of {len(summary)} runs complete. Index: {arguments.out / 'index.html'}")
+    return 0 if failed.empty else 1
+
+
+def validate(arguments: argparse.Namespace) -> int:
+    """Name every file of a run that is changed or missing."""
+    from turnlab.formats.run_folder import open_run
+
+    found = open_run(arguments.run, check=False)
+    if problems := found.problems():
+        for problem in problems:
+            print(f"{found.folder}: {problem}")
+        return 1
+    print(
+        f"{found.folder} is complete, and its {counted(len(found.manifest['files']), 'file')} are unchanged."
+    )
+    return 0
+
+
+def report(arguments: argparse.Namespace) -> int:
+    """Render a run's report again."""
+    from turnlab.runs.execution import render_again
+
+    print(f"Report: {render_again(arguments.run, arguments.out)}")
+    return 0
+
+
+def gate(arguments: argparse.Namespace) -> int:
+    """Check a run against release rules, and print every check."""
+    from turnlab.runs.gate import gate
+
+    found = gate(arguments.run, arguments.rules)
+    for check in found:
+        print(f"{'pass' if check.passed else 'FAIL'}  {check.reason}")
+    failures = sum(not check.passed for check in found)
+    print(f"Gate {'failed' if failures else 'passed'}: {failures} of {len(found)} checks failed.")
+    return 1 if failures else 0
+
+
+def _use_scheduler(arguments: argparse.Namespace) -> None:
+    if arguments.scheduler:
+        from turnlab._base.parallel import SCHEDULER_VARIABLE
+
+        os.environ[SCHEDULER_VARIABLE] = arguments.scheduler
