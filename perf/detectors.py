@@ -21,7 +21,7 @@ from turnlab._base import parallel
 from turnlab.audio import vad
 from turnlab.audio.reader import track_of
 from turnlab.detectors import SmartTurn, resolve, trace
-from turnlab.detectors.cache import load
+from turnlab.detectors.inference import load
 from turnlab.detectors.models import smart_turn
 
 

@@ -118,7 +118,7 @@ def test_a_failed_request_is_never_a_score(call, serve, tmp_path, reply, tries, 
 def test_a_slow_or_absent_server_is_an_error(call, serve):
     released = threading.Event()
     detector = resolve({"detector": serve(query=lambda request: released.wait(30)), "retries": 1})
-    detector.line.timeout = 0.1
+    detector.connection.timeout = 0.1
     with pytest.raises(tl.TurnlabError, match="try 2 with ReadTimeout"):
         tl.score(call, detector)
     released.set()

@@ -1,6 +1,7 @@
 """What a detector hears, how it is plugged in, and how its answers are cached and audited."""
 
 import dataclasses
+import itertools
 import json
 import sys
 import types
@@ -8,11 +9,11 @@ import types
 import numpy as np
 import pandas as pd
 import pytest
-import soundfile
+from scipy.io import wavfile
 
 import turnlab as tl
 from turnlab import report
-from turnlab.detectors import Facts, audit, declare, profile, resolve, score_all, trace
+from turnlab.detectors import Facts, audit, declare, inference, profile, resolve, score_all, trace
 
 RATE = 8000
 
@@ -36,7 +37,8 @@ def make_call(folder, level=0.5, agent=True, rate=RATE):
     for who, start, end, _ in said:
         sound[round(start * rate) : round(end * rate), int(who == "agent")] = level
     folder.mkdir(exist_ok=True)
-    soundfile.write(folder / "call.wav", sound, rate, subtype="FLOAT")
+    # Not soundfile, which puts the time of writing in the header of a float WAV.
+    wavfile.write(folder / "call.wav", rate, sound.astype(np.float32))
     audio = {"caller_audio": str(folder / "call.wav"), "caller_channel": 0}
     audio |= {"agent_audio": str(folder / "call.wav"), "agent_channel": 1} if agent else {}
     ids = {"call_id": "c", "group": "g"}
@@ -126,10 +128,11 @@ def test_a_streaming_detector_is_dated_by_its_look_ahead(call):
     assert trace(call, Frames())["time"].tolist() == pytest.approx(np.arange(1, 81) / 10)
 
 
-def test_compute_time_can_be_charged(call):
+def test_compute_time_can_be_charged(call, monkeypatch):
     assert tl.score(call, Spy(), charge_compute=0.15)["time"].tolist() == [0.35, 0.35]
-    slow = Spy(lambda heard: sum(range(10_000)))
-    assert (tl.score(call, slow, charge_compute=True)["time"] > 0.2).all()
+    ticks = itertools.count(step=0.25)
+    monkeypatch.setattr(inference, "time", types.SimpleNamespace(perf_counter=lambda: next(ticks)))
+    assert tl.score(call, Spy(), charge_compute=True)["time"].tolist() == [0.45, 0.45]
 
 
 def test_the_cache_follows_content_version_settings_and_repetition(call, tmp_path):

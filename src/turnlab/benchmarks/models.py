@@ -8,21 +8,23 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
-from turnlab._base import checks, parallel
+from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab.corpus.corpus import Corpus
 from turnlab.detectors import named_scores
-from turnlab.detectors.cache import Answer, answers
-from turnlab.detectors.inputs import Listener, Moment
+from turnlab.detectors.inference import Answer
+from turnlab.detectors.inputs import Moment
 from turnlab.detectors.named_scores import SILENCE
-from turnlab.detectors.protocol import Detector, QueriedDetector
+from turnlab.detectors.protocol import QueriedDetector
 from turnlab.detectors.registry import Source, resolve
+from turnlab.detectors.runner import CallRunner, calls_with_words, map_calls
 
 UNDECLARED = "not declared"
 
 #: As in the other notebooks: a name, several, or "auto" for Smart Turn if there is audio.
 Detectors = Source | Iterable[Source] | None
 T = TypeVar("T")
+Hearing = CallRunner
 
 
 class Unsuited(TurnlabError):
@@ -52,8 +54,14 @@ class Model:
 
 def rule(name: str, *, channels: str = "none", only_here: bool = False) -> Model:
     """A baseline with no weights. By default it reads the labels' own timing or counts, and hears nothing."""
-    facts = {"execution": "streaming", "signal": "derived", "licence": "no weights"}
-    return Model(model=name, channels=channels, only_here=only_here, **facts)  # type: ignore[arg-type]
+    return Model(
+        model=name,
+        channels=channels,
+        execution="streaming",
+        signal="derived",
+        licence="no weights",
+        only_here=only_here,
+    )
 
 
 def listed(corpus: Corpus, detectors: Detectors) -> list[Source]:
@@ -69,42 +77,14 @@ def with_silence(corpus: Corpus, detectors: Detectors) -> list[Source]:
     return [SILENCE, *others] if corpus.has_audio else others
 
 
-class Hearing:
-    """One detector on one call. Answers go through the cache, and their cost is added up."""
-
-    def __init__(self, detector: Detector, call: Mapping[Any, Any], words: pd.DataFrame, lag: float) -> None:
-        self.detector, self.facts, self.call, self._words, self._lag = (
-            detector,
-            detector.facts,
-            call,
-            words,
-            lag,
-        )
-        self.queried, self.cost = isinstance(detector, QueriedDetector), 0.0
-
-    def ask(self, moments: Sequence[Moment], helper: Detector | None = None) -> list[Answer]:
-        """The answers of the detector, or of a ``helper`` that it cannot do without."""
-        detector = helper or self.detector
-        given = answers(detector, Listener(self.call, self._words, detector.facts, self._lag), moments)
-        self.cost += sum(answer["compute"] * len(set(answer["time"])) for answer in given)
-        return given
-
-    def whole(self, helper: Detector | None = None) -> Answer:
-        """A streaming detector's answer on all of the call."""
-        return self.ask([Moment(self.call["duration"])], helper)[0]
-
-    def moment(self, time: float, turn_start: float, pause_start: float) -> Moment:
-        """A query that hears nothing from before the turn."""
-        return Moment(time, max(time - self.facts.context, turn_start), turn_start, pause_start)
-
-
-def _hear(work: Callable[[Hearing], T], detector: Detector, lag: float, item: Any) -> tuple[T, float]:
-    hearing = Hearing(detector, item[0], item[1], lag)
-    return work(hearing), hearing.cost
+def _with_cost(
+    work: Callable[[CallRunner], T], runner: CallRunner, _moments: Sequence[Moment]
+) -> tuple[T, float]:
+    return work(runner), runner.compute_seconds
 
 
 class Runner:
-    """One detector on one corpus."""
+    """One detector entered in a benchmark. It runs through ``map_calls``, which also gives its cost."""
 
     def __init__(
         self, corpus: Corpus, detector: Source, *, lag: float = 0.0, jobs: int | None = None
@@ -122,18 +102,19 @@ class Runner:
         self.words = corpus.words
         self._cost = self._heard = 0.0
 
-    def over_calls(self, work: Callable[[Hearing], T], calls: pd.DataFrame | None = None) -> dict[str, T]:
+    def over_calls(self, work: Callable[[CallRunner], T], calls: pd.DataFrame | None = None) -> dict[str, T]:
         """What ``work`` returns for each call of the corpus, or for each of ``calls``."""
         if getattr(self.detector, "needs_words", False) and self.words.empty:
             raise Unsuited(f"{self.name} reads words, and this data gives it none.")
         calls = self.corpus.calls if calls is None else calls
-        words, none = dict(iter(self.words.groupby("call_id"))), self.words[:0]
-        items = [(call, words.get(call["call_id"], none)) for call in calls.to_dict("records")]
-        hear, jobs = (
-            functools.partial(_hear, work, self.detector, self.lag),
-            self.jobs if self.facts.thread_safe else 1,
+        done = map_calls(
+            functools.partial(_with_cost, work),
+            self.detector,
+            calls_with_words(calls, self.words),
+            lag=self.lag,
+            jobs=self.jobs,
+            unit="clip",
         )
-        done = parallel.ordered_map(hear, items, title=self.name, unit="clip", jobs=jobs)
         self._cost, self._heard = sum(cost for _, cost in done), float(calls["duration"].sum())
         return {name: result for name, (result, _) in zip(calls["call_id"], done, strict=True)}
 

@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 
 from turnlab.audio.vad import SILERO_STEP
-from turnlab.benchmarks.models import Hearing, Runner, Unsuited, series
-from turnlab.detectors.cache import Answer
+from turnlab.benchmarks.models import Runner, Unsuited, series
+from turnlab.detectors.inference import Answer
 from turnlab.detectors.models.vads import Silero
 from turnlab.detectors.protocol import END_OF_TURN, INTERRUPTION, SPEECH
+from turnlab.detectors.runner import CallRunner
 
 #: A VAD's score after t seconds of silence, or of speech, is t / (t + HALFWAY).
 HALFWAY = 0.5
@@ -20,18 +21,18 @@ def origin(runner: Runner, signal: str) -> str:
     return runner.facts.signals.get(signal, "derived")
 
 
-def traces(hearing: Hearing) -> dict[str, pd.Series]:
+def traces(runner: CallRunner) -> dict[str, pd.Series]:
     """The caller's ``end_of_turn`` and ``interruption`` scores, indexed by when each was available."""
-    signals = hearing.facts.signals
+    signals = runner.facts.signals
     own = [signal for signal in (END_OF_TURN, INTERRUPTION) if signal in signals]
-    if not own and (hearing.queried or SPEECH not in signals):
-        raise Unsuited(f"{hearing.facts.name} gives no trace of speech, end of turn or interruption.")
-    if hearing.queried:
-        speech = series(hearing.whole(Silero()), SPEECH)
+    if not own and (runner.queried or SPEECH not in signals):
+        raise Unsuited(f"{runner.facts.name} gives no trace of speech, end of turn or interruption.")
+    if runner.queried:
+        speech = series(runner.whole(Silero()), SPEECH)
         rule = _asked_after_silence if END_OF_TURN in own else _asked_in_speech
-        found = {own[0]: rule(hearing, speech[speech.index <= hearing.call["duration"]])}
+        found = {own[0]: rule(runner, speech[speech.index <= runner.call["duration"]])}
     else:
-        answer = hearing.whole()
+        answer = runner.whole()
         found = {signal: series(answer, signal) for signal in own}
         if SPEECH in signals and END_OF_TURN not in own:
             found = timers(series(answer, SPEECH)) | found
@@ -74,22 +75,22 @@ def query_plan(speaking: np.ndarray) -> list[tuple[int, int, int]]:
     return plan
 
 
-def _asked_after_silence(hearing: Hearing, speech: pd.Series) -> pd.Series:
+def _asked_after_silence(runner: CallRunner, speech: pd.Series) -> pd.Series:
     """Zero during speech. After a second of silence the model's latest answer, until speech returns."""
     speaking = speech.to_numpy() > 0.5
     plan = np.array(query_plan(speaking), dtype=int).reshape(-1, 3)
-    moments = [hearing.moment(*times) for times in ((plan + np.array([1, 0, 0])) * SILERO_STEP).tolist()]
-    return _held(speech, ~speaking, plan[:, 0], hearing.ask(moments))
+    moments = [runner.moment(*times) for times in ((plan + np.array([1, 0, 0])) * SILERO_STEP).tolist()]
+    return _held(speech, ~speaking, plan[:, 0], runner.ask(moments))
 
 
-def _asked_in_speech(hearing: Hearing, speech: pd.Series) -> pd.Series:
+def _asked_in_speech(runner: CallRunner, speech: pd.Series) -> pd.Series:
     """Zero during silence. During speech the model's latest answer about the sound so far."""
     speaking, chunks = speech.to_numpy() > 0.5, np.arange(len(speech))
     onset = np.maximum.accumulate(np.where(speaking, 0, chunks + 1))
     asked = np.flatnonzero(speaking & ((chunks - onset + 1) % _STRIDE == 0))
     times = zip((asked + 1) * SILERO_STEP, onset[asked] * SILERO_STEP, strict=True)
-    moments = [hearing.moment(time, began, began) for time, began in times]
-    return _held(speech, speaking, asked, hearing.ask(moments))
+    moments = [runner.moment(time, began, began) for time, began in times]
+    return _held(speech, speaking, asked, runner.ask(moments))
 
 
 def _held(speech: pd.Series, answering: np.ndarray, asked: np.ndarray, given: list[Answer]) -> pd.Series:

@@ -13,11 +13,12 @@ import soundfile
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab.corpus.corpus import Corpus
-from turnlab.detectors.cache import ask
+from turnlab.detectors.inference import ask
 from turnlab.detectors.inputs import Listener, Moment
 from turnlab.detectors.protocol import Detector, QueriedDetector
 from turnlab.detectors.registry import Source, resolve
-from turnlab.detectors.scoring import TRANSCRIPT_LAG, Questions, sampled_moments
+from turnlab.detectors.runner import Questions
+from turnlab.detectors.scoring import TRANSCRIPT_LAG, sampled_moments
 
 CAUSAL, PEEKS, UNREPEATABLE, UNTESTED = "causal", "peeks", "not repeatable", "no scores yet"
 #: Seconds after the cut. They differ, because the length of the audio gives away how long a pause lasts.
@@ -27,11 +28,24 @@ _FUTURES = {"real": 3.0, "silence": 1.5, "noise": 4.0}
 def audit(
     corpus: Corpus, detector: Source, *, cuts: int = 10, tolerance: float = 1e-4, seed: int = 0
 ) -> pd.DataFrame:
-    """Replace the audio and words after ``cuts`` sampled times, and compare the scores up to each.
+    """Test whether a detector peeks: replace what follows a time, and compare its scores up to that time.
 
-    One row a cut: ``call_id``, ``cut``, ``compared`` and ``changed`` (scores), ``largest_change`` and
-    ``verdict``. That is "causal" or "peeks", or "not repeatable" if the real call gives other scores a
-    second time, or "no scores yet". Nothing is read from the cache.
+    Nothing is read from the cache.
+
+    Args:
+        corpus: The calls.
+        detector: Any form that ``resolve`` takes.
+        cuts: How many times to sample.
+        tolerance: A score that moves by more than this has changed.
+        seed: Fixes the sampled times.
+
+    Returns:
+        A row for each cut: ``call_id``, ``cut``, ``compared`` and ``changed`` (scores), ``largest_change``
+        and ``verdict``. That is "causal" or "peeks", or "not repeatable" if the real call gives other
+        scores a second time, or "no scores yet".
+
+    Raises:
+        TurnlabError: If the corpus has no pause at which the detector can be asked.
     """
     checks.require_count(cuts, "cuts")
     if not checks.is_number(tolerance) or tolerance < 0:
@@ -50,7 +64,6 @@ def audit(
                 for future in ("real", "real", "silence", "noise")
             )
             drift, change = _changes(real, [again]), _changes(real, replaced)
-            verdict = PEEKS if (change > tolerance).any() else CAUSAL if len(change) else UNTESTED
             rows.append(
                 {
                     "call_id": asked.call["call_id"],
@@ -58,14 +71,22 @@ def audit(
                     "compared": len(change),
                     "changed": int((change > tolerance).sum()),
                     "largest_change": float(change.max(initial=0.0)),
-                    "verdict": UNREPEATABLE if (drift > tolerance).any() else verdict,
+                    "verdict": _verdict(drift, change, tolerance),
                 }
             )
     return pd.DataFrame(rows)
 
 
+def _verdict(drift: np.ndarray, change: np.ndarray, tolerance: float) -> str:
+    if (drift > tolerance).any():
+        return UNREPEATABLE
+    if (change > tolerance).any():
+        return PEEKS
+    return CAUSAL if len(change) else UNTESTED
+
+
 def summary(audits: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    """A row for each detector, with its worst verdict."""
+    """From ``audit``'s tables by detector name, a row for each detector with its worst verdict and counts."""
     rows = [
         {
             "detector": name,

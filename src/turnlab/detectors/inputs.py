@@ -32,6 +32,14 @@ class Moment:
     silent_from: float = math.inf
 
 
+def window_start(facts: Facts, end: float, turn_start: float) -> float:
+    """Where the history of a detector with these facts begins, when it reaches up to ``end``."""
+    start = max(end - facts.context, 0.0)
+    if facts.lead_in is not None:
+        start = max(start, turn_start - facts.lead_in)
+    return start
+
+
 class Listener:
     """One call as a detector with these facts hears it."""
 
@@ -56,9 +64,10 @@ class Listener:
 
     @functools.cached_property
     def rate(self) -> int:
-        if self.facts.sample_rate is not None or self.caller is None:
-            return self.facts.sample_rate or 0
-        return self._own_rates[self.caller]
+        """The sample rate that the detector is given, or 0 if it takes no audio and names none."""
+        if self.facts.sample_rate is not None:
+            return self.facts.sample_rate
+        return 0 if self.caller is None else self._own_rates[self.caller]
 
     @functools.cached_property
     def _own_rates(self) -> dict[Track, int]:

@@ -34,12 +34,27 @@ class _Entry:
 def score_all(
     corpus: Corpus, detectors: Source | Iterable[Source] | None = "auto", **options: Any
 ) -> dict[str, pd.DataFrame | None]:
-    """Scores by detector name, after ``"silence": None``, which is always there as the baseline.
+    """Score a corpus with several detectors.
 
-    An entry is anything that ``turnlab.score`` takes, the path of a scores table, or a mapping with a
-    model's ``outputs``. "auto" is Smart Turn if the corpus has audio. ``options`` are those of
-    ``turnlab.score``. A table's ``attrs["facts"]`` are its detector's. The first detector that drifts is
-    scored once more after the others, and its facts say how far it moved.
+    The first detector that drifts is scored once more after the others, and its facts say how far it moved.
+
+    Args:
+        corpus: The calls.
+        detectors: One entry, a list, or names between commas. An entry is anything that ``turnlab.score``
+            takes, the path of a scores table, or a mapping with a model's ``outputs``. "auto" is Smart
+            Turn if the corpus has audio.
+        **options: Those of ``turnlab.score``.
+
+    Returns:
+        A table of scores for each detector's name, after ``"silence": None``, which is always there as the
+        baseline. A table's ``attrs["facts"]`` are its detector's.
+
+    Raises:
+        TurnlabError: If an entry is unknown, two share a name, or one cannot score this corpus.
+
+    >>> import turnlab as tl
+    >>> list(score_all(tl.load("demo", limit=1), ["phrase"]))
+    ['silence', 'phrase']
     """
     entries = [_entry(source, options) for source in listed_sources(corpus, detectors)]
     names = [SILENCE, *(entry.name for entry in entries)]
@@ -49,12 +64,24 @@ def score_all(
     _repeat_baseline(corpus, entries, tables)
     found: dict[str, pd.DataFrame | None] = {SILENCE: None}
     for entry, table in zip(entries, tables, strict=True):
-        found[entry.name + " (fallback)" * ("fallback" in table.attrs)] = table
+        name = f"{entry.name} (fallback)" if "fallback" in table.attrs else entry.name
+        found[name] = table
     return found
 
 
 def runnable(corpus: Corpus, detectors: Source | Iterable[Source] | None) -> dict[str, Source]:
-    """The entries of a ``detectors`` parameter by name, as ``resolve`` takes them. Files are refused."""
+    """The detectors that can be run, from a ``detectors`` parameter.
+
+    Args:
+        corpus: The calls, which decide what "auto" means.
+        detectors: As in ``score_all``.
+
+    Returns:
+        Each entry under its detector's name, in a form that ``resolve`` takes.
+
+    Raises:
+        TurnlabError: If an entry is read from files, two share a name, or there is none.
+    """
     found: dict[str, Source] = {}
     for source in listed_sources(corpus, detectors):
         entry = _entry(source, {})
@@ -62,8 +89,10 @@ def runnable(corpus: Corpus, detectors: Source | Iterable[Source] | None) -> dic
             raise TurnlabError(f"{entry.name} is read from files, so there is no detector to run.")
         if entry.name in found:
             raise _named_twice(entry.name)
-        plain = isinstance(source, Mapping) and {k: v for k, v in source.items() if k not in _OWN_OPTIONS}
-        found[entry.name] = plain or source
+        if isinstance(source, Mapping):
+            found[entry.name] = {key: value for key, value in source.items() if key not in _OWN_OPTIONS}
+        else:
+            found[entry.name] = source
     if not found:
         raise TurnlabError(
             "There is no detector to run. Name one, such as phrase for a corpus without audio."
@@ -109,7 +138,8 @@ def _scores(corpus: Corpus, entry: _Entry) -> pd.DataFrame:
         facts = {"execution": "read from a file", "version": files.hash_file(entry.source)}
         if entry.source.suffix.lower() == ".parquet":  # A run's table keeps its detector's caveat.
             stored = pd.read_parquet(entry.source, columns=[]).attrs.get("facts", {})
-            facts |= {"note": stored["note"]} if stored.get("note") else {}
+            if stored.get("note"):
+                facts["note"] = stored["note"]
     elif isinstance(entry.source, Recorded):
         scores = entry.source.scores(corpus)
         facts = entry.source.described()

@@ -22,6 +22,15 @@ _LONGEST_TURN = 600.0
 def declare(**facts: Any) -> Callable[[Any], Detector]:
     """A decorator that gives ``Facts`` to a function of ``heard``. Its name is the function's by default.
 
+    Args:
+        **facts: Any fields of ``Facts``. Give a ``version``, or the scores are not cached.
+
+    Returns:
+        The decorator, which turns the function into a detector.
+
+    Raises:
+        TurnlabError: If a fact is unknown or its value is not allowed.
+
     >>> @declare(channels="none", version="1")
     ... def long_turn(heard):
     ...     return heard.pause_start - heard.turn_start

@@ -17,7 +17,7 @@ from joblib.externals import loky
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab.corpus.corpus import Corpus
-from turnlab.detectors.cache import ask, load
+from turnlab.detectors.inference import ask, compute_seconds, load
 from turnlab.detectors.inputs import Listener
 from turnlab.detectors.named_scores import runnable
 from turnlab.detectors.protocol import END_OF_TURN, Heard, QueriedDetector
@@ -32,9 +32,20 @@ _MEGABYTE = 2**20
 def profile(
     corpus: Corpus, detectors: Source | Iterable[Source] = "auto", *, requests: int = 100, seed: int = 0
 ) -> pd.DataFrame:
-    """Time each detector on ``requests`` sampled pauses, in a fresh process and without the cache.
+    """Measure each detector's time and memory, in a fresh process and without the cache.
 
-    One row a detector. docs/detectors.md explains the columns.
+    Args:
+        corpus: The calls whose pauses are sampled.
+        detectors: One or several, as in ``score_all``, but no files of scores.
+        requests: How many pauses to time, up to 1,000.
+        seed: Fixes the sample.
+
+    Returns:
+        A row for each detector, with its loading time, the percentiles of its warm answers in
+        milliseconds, its real-time factor and its memory. docs/detectors.md explains the columns.
+
+    Raises:
+        TurnlabError: If there is no detector to run, or one cannot be sent to another process.
     """
     checks.require_count(requests, "requests")
     if requests > MOST_REQUESTS:
@@ -48,7 +59,11 @@ def profile(
 def with_compute(
     corpus: Corpus, sources: Mapping[str, Source], costs: pd.DataFrame
 ) -> dict[str, pd.DataFrame]:
-    """The scores of each detector that scores pauses: as if instant, and later by its 95th percentile."""
+    """The scores of each detector that scores pauses: as if instant, and later by its 95th percentile.
+
+    ``sources`` is the result of ``runnable`` and ``costs`` that of ``profile``. The tables are returned
+    under the detector's name, and under that name with its delay.
+    """
     found = {}
     for name, wait in zip(costs["detector"], costs["p95_ms"], strict=True):
         if END_OF_TURN in resolve(sources[name]).facts.signals:
@@ -98,7 +113,7 @@ def _measure(payload: bytes, inputs: list[tuple[Heard, str]]) -> dict[str, Any]:
     for heard, call_id in [inputs[0]] * _WARM_UP + inputs:
         answer = ask(model, heard, call_id)
         each.append(answer["compute"])
-        whole.append(answer["compute"] * max(len(set(answer["time"])), 1))
+        whole.append(compute_seconds(answer))
         memory = max(memory, process.memory_info().rss)
     return {
         "each": each[_WARM_UP:],
@@ -122,7 +137,7 @@ def _gpu_memory() -> float:
 
 
 def in_words(costs: pd.DataFrame) -> str:
-    """The table in a sentence for each detector."""
+    """The result of ``profile``, in two sentences for each detector."""
     return " ".join(
         f"{row.detector} takes {_rounded(row.p50_ms)} ms a {row.per} at the median and "
         f"{_rounded(row.p95_ms)} ms at the 95th percentile ({row.requests:,} timed). "

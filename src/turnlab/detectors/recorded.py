@@ -29,10 +29,19 @@ _NOTE = "Its outputs after an end count only until the real reply began, so its 
 
 
 def read_outputs(path: str | Path, model: str, *, channel: int = 0) -> pd.DataFrame:
-    """One file of a model's own outputs as a trace: ``time`` (when available), ``signal`` and ``value``.
+    """Read one file of a model's own outputs as a trace.
 
-    ``channel`` is the caller's in the model's input. ESPnet's rule needs the audio, so it is read
-    through ``score_all``.
+    Args:
+        path: A table with a ``time`` column in seconds, and the model's own columns.
+        model: Whose rule turns those into signals, such as "maai" or "kyutai". ESPnet's rule needs the
+            audio, so its files are read through ``score_all``.
+        channel: The caller's channel in the model's input, 0 or 1.
+
+    Returns:
+        A table of ``time`` (when the value was available), ``signal`` and ``value``.
+
+    Raises:
+        TurnlabError: If the model is unknown, a column is missing, or a value is not a probability.
     """
     return _read(Path(path).expanduser(), native.rule_of(model), channel, {})
 

@@ -39,7 +39,22 @@ Source = str | Path | Mapping[str, Any] | Detector | Callable[..., Any]
 
 
 def resolve(detector: Source) -> Detector:
-    """The detector that ``detector`` stands for. docs/detectors.md lists the forms."""
+    """Find or make a detector. Its model is not opened until it is first asked.
+
+    Args:
+        detector: A built-in name, ``module:attribute``, a sidecar's URL, a fitted model's folder, a
+            function of ``heard``, or a class or object with ``query`` or ``trace``. In a mapping it stands
+            under "detector", beside a ``name``, ``facts`` and the detector's own options.
+
+    Returns:
+        An object with ``facts``, and ``query`` or ``trace``.
+
+    Raises:
+        TurnlabError: If the detector or one of its options is unknown, or a sidecar does not answer.
+
+    >>> resolve({"detector": "phrase", "name": "rules"}).facts.name
+    'rules'
+    """
     if not isinstance(detector, Mapping):
         return _made(detector, {})
     options = dict(detector)
@@ -98,6 +113,7 @@ def _fitted(folder: Path) -> Detector:
 
 
 def imported_attribute(reference: str) -> Any:
+    """What ``module:attribute`` or ``file.py:attribute`` names. The module is run."""
     module, _, attribute = reference.rpartition(":")
     try:
         if module.endswith(".py"):
@@ -121,11 +137,23 @@ def imported_attribute(reference: str) -> Any:
 
 def declared(facts: Facts) -> dict[str, Any]:
     """The facts that a report prints."""
-    row = {name: getattr(facts, name) for name in _SHOWN + ["note"] * bool(facts.note)}
+    row = {name: getattr(facts, name) for name in _SHOWN}
+    if facts.note:
+        row["note"] = facts.note
     return row | {"signals": ", ".join(f"{signal} ({origin})" for signal, origin in facts.signals.items())}
 
 
 def describe(detectors: Iterable[Source]) -> pd.DataFrame:
-    """The declared facts of each detector, one row each."""
+    """The declared facts of detectors, as a table.
+
+    Args:
+        detectors: Any forms that ``resolve`` takes.
+
+    Returns:
+        A row for each: name, channels, signals, execution, look-ahead, languages, licence and version.
+
+    >>> describe(["phrase"]).loc[0, "licence"]
+    'no weights'
+    """
     rows = [declared(resolve(detector).facts) for detector in detectors]
     return pd.DataFrame(rows, columns=None if rows else _SHOWN)

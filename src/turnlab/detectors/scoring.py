@@ -1,37 +1,27 @@
 """Running a detector over a corpus: scores for its pauses, or traces for its calls."""
 
-import functools
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+import dataclasses
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from turnlab._base import checks, parallel
+from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab.corpus.corpus import Corpus
-from turnlab.detectors.cache import Answer, answers
-from turnlab.detectors.inputs import Listener, Moment
+from turnlab.detectors.inference import Answer
+from turnlab.detectors.inputs import Moment, window_start
 from turnlab.detectors.protocol import END_OF_TURN, Detector, QueriedDetector
 from turnlab.detectors.registry import Source, resolve
+from turnlab.detectors.runner import Questions as Questions
+from turnlab.detectors.runner import answer_calls, calls_with_words
 
 #: A streaming detector listens to this much silence after an end: the longest default timeout.
 END_HORIZON = 5.0
 SCORE_POINT = 0.2
 TRANSCRIPT_LAG = 0.2
 _TIE = 1e-9
-
-
-@dataclass(frozen=True)
-class Questions:
-    """One call and the moments at which a detector is asked about it: the unit of parallel work."""
-
-    call: Mapping[Any, Any]
-    words: pd.DataFrame
-    moments: list[Moment]
-    #: The pause of each moment, where the moments belong to pauses.
-    pause_ids: Sequence[str] = ()
 
 
 def score(
@@ -44,12 +34,31 @@ def score(
     repetition: int | str = 0,
     jobs: int | None = None,
 ) -> pd.DataFrame:
-    """Score every pause. Returns ``pause_id``, ``time`` (seconds into the pause) and ``score``.
+    """Score every pause of a corpus with one detector.
 
-    A queried detector is asked ``at`` that many seconds into each pause (by default its own
-    ``score_point``, or 0.2), and sees the words that ended ``transcript_lag`` or more before. An
-    abstention is a score of minus infinity. With ``charge_compute`` a score counts as available only
-    after the time it took to compute, or after so many seconds. Each ``repetition`` is cached apart.
+    Args:
+        corpus: The calls.
+        detector: A built-in name such as "smart-turn", a function of ``heard``, or any other form that
+            ``turnlab.detectors.resolve`` takes.
+        at: Seconds into each pause at which a queried detector is asked; one or several. By default its
+            own ``score_point``, or 0.2.
+        transcript_lag: A word reaches the detector this many seconds after it ends.
+        charge_compute: If true, a score is available only after the time it took to compute. If a
+            number, after so many seconds.
+        repetition: Another value scores again, and is cached apart.
+        jobs: Calls scored at a time, if the detector is thread-safe. By default one for each core.
+
+    Returns:
+        A table of ``pause_id``, ``time`` (seconds into the pause) and ``score``. An abstention is a score
+        of minus infinity.
+
+    Raises:
+        TurnlabError: If the detector gives no end-of-turn score, needs audio or words that the corpus
+            lacks, or returns something that is not a score.
+
+    >>> import turnlab as tl
+    >>> list(tl.score(tl.load("demo", limit=1), "phrase"))
+    ['pause_id', 'time', 'score']
     """
     model = resolve(detector)
     if END_OF_TURN not in model.facts.signals:
@@ -61,7 +70,7 @@ def score(
         _seconds([charge_compute], "charge_compute, if not true or false,")
     _seconds([transcript_lag], "transcript_lag")
     work = questions(corpus, model, at)
-    given = _answered(model, work, transcript_lag, repetition, jobs)
+    given = answer_calls(model, work, lag=transcript_lag, repetition=repetition, jobs=jobs)
     rows = []
     for asked, answered in zip(work, given, strict=True):
         for pause_id, moment, answer in zip(asked.pause_ids, asked.moments, answered, strict=True):
@@ -77,13 +86,25 @@ def score(
 def trace(corpus: Corpus, detector: Source, *, jobs: int | None = None) -> pd.DataFrame:
     """Run a streaming detector over whole calls, on the caller's side.
 
-    Returns ``call_id``, ``speaker``, ``time`` (call clock), ``signal`` and ``value``.
+    Args:
+        corpus: The calls.
+        detector: A streaming detector such as "silero", in any form that ``resolve`` takes.
+        jobs: Calls run at a time, if the detector is thread-safe. By default one for each core.
+
+    Returns:
+        A table of ``call_id``, ``speaker``, ``time`` (on the call's clock), ``signal`` and ``value``.
+
+    Raises:
+        TurnlabError: If the detector is a queried one, or needs audio that a call lacks.
     """
     model = resolve(detector)
     if isinstance(model, QueriedDetector):
         raise TurnlabError(f"{model.facts.name} is asked once per pause and has no trace. Use turnlab.score.")
-    work = [Questions(call, words, [Moment(call["duration"])]) for call, words in _calls(corpus)]
-    given = _answered(model, work, TRANSCRIPT_LAG, 0, jobs)
+    work = [
+        dataclasses.replace(asked, moments=[Moment(asked.call["duration"])])
+        for asked in calls_with_words(corpus.calls, corpus.words)
+    ]
+    given = answer_calls(model, work, lag=TRANSCRIPT_LAG, jobs=jobs)
     rows = [
         (asked.call["call_id"], "caller", *frame)
         for asked, (answer,) in zip(work, given, strict=True)
@@ -107,15 +128,16 @@ def questions(corpus: Corpus, model: Detector, at: float | Sequence[float] | Non
         )
     turn_starts = corpus.pauses["turn_id"].map(corpus.turns.set_index("turn_id")["start"]).fillna(0.0)
     pauses = corpus.pauses[["pause_id", "call_id", "start", "duration", "label"]]
-    asked: dict[str, list[tuple[str, Moment]]] = {}
+    moments: dict[str, list[Moment]] = {}
+    pause_ids: dict[str, list[str]] = {}
     for pause in pauses.assign(turn_start=turn_starts).itertuples():
-        asked.setdefault(pause.call_id, []).extend(
-            (pause.pause_id, m) for m in _moments(model, pause, delays)
-        )
+        for moment in _moments(model, pause, delays):
+            moments.setdefault(pause.call_id, []).append(moment)
+            pause_ids.setdefault(pause.call_id, []).append(pause.pause_id)
     return [
-        Questions(call, words, [moment for _, moment in own], [pause_id for pause_id, _ in own])
-        for call, words in _calls(corpus)
-        if (own := asked.get(call["call_id"]))
+        Questions(asked.call, asked.words, moments[call_id], pause_ids[call_id])
+        for asked in calls_with_words(corpus.calls, corpus.words)
+        if (call_id := asked.call["call_id"]) in moments
     ]
 
 
@@ -136,42 +158,20 @@ def _seconds(values: Iterable[Any], name: str) -> list[float]:
     return listed
 
 
-def _calls(corpus: Corpus) -> list[tuple[dict[Any, Any], pd.DataFrame]]:
-    words = dict(iter(corpus.words.groupby("call_id")))
-    return [(call, words.get(call["call_id"], corpus.words[:0])) for call in corpus.calls.to_dict("records")]
-
-
 def _moments(model: Detector, pause: Any, delays: Sequence[float]) -> list[Moment]:
     """A hold is heard only until the caller resumes; any other pause as if it never ended."""
     hold, facts = pause.label == "hold", model.facts
     if isinstance(model, QueriedDetector):
         times = [pause.start + delay for delay in delays if not hold or delay < pause.duration - _TIE]
-        starts = [time - facts.context for time in times]
+        starts = [window_start(facts, time, pause.turn_start) for time in times]
     else:
         times = [pause.start + (pause.duration if hold else END_HORIZON)]
-        starts = [pause.start - facts.context]
-    first = 0.0 if facts.lead_in is None else max(pause.turn_start - facts.lead_in, 0.0)
+        starts = [window_start(facts, pause.start, pause.turn_start)]
+    pause_end = pause.start + pause.duration
     return [
-        Moment(
-            time, max(start, first), pause.turn_start, pause.start, min(pause.start + pause.duration, time)
-        )
+        Moment(time, start, pause.turn_start, pause.start, silent_from=min(pause_end, time))
         for time, start in zip(times, starts, strict=True)
     ]
-
-
-def _answered(
-    model: Detector, work: list[Questions], lag: float, repetition: int | str, jobs: int | None
-) -> list[list[Answer]]:
-    if jobs is not None:
-        checks.require_count(jobs, "jobs")
-    answer = functools.partial(_answer_call, model, lag, repetition)
-    return parallel.ordered_map(
-        answer, work, title=model.facts.name, jobs=jobs if model.facts.thread_safe else 1
-    )
-
-
-def _answer_call(model: Detector, lag: float, repetition: int | str, asked: Questions) -> list[Answer]:
-    return answers(model, Listener(asked.call, asked.words, model.facts, lag), asked.moments, repetition)
 
 
 def _fallback(model: Detector, given: list[list[Answer]]) -> dict[str, str]:

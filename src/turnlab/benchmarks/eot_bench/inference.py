@@ -11,11 +11,12 @@ from turnlab.benchmarks.eot_bench import spans
 from turnlab.benchmarks.eot_bench.data import silences_of
 from turnlab.benchmarks.eot_bench.predictions import COLUMNS
 from turnlab.benchmarks.eot_bench.scoring import checked_point
-from turnlab.benchmarks.models import Hearing, Runner, Unsuited, series
+from turnlab.benchmarks.models import Runner, Unsuited, series
 from turnlab.benchmarks.traces import sampled
 from turnlab.corpus.corpus import Corpus
 from turnlab.detectors.protocol import END_OF_TURN
 from turnlab.detectors.registry import Source
+from turnlab.detectors.runner import CallRunner
 
 STEP, TRANSCRIPT_LAG = 0.1, 0.5
 
@@ -29,10 +30,23 @@ def predict(
     transcript_lag: float = TRANSCRIPT_LAG,
     jobs: int | None = None,
 ) -> pd.DataFrame:
-    """Official predictions for a corpus from ``load``: one row for each point of each span's grid.
+    """A detector's predictions in eot-bench's official form.
 
-    With ``score_point_s`` a queried detector is asked only there, and its other rows are NaN. A
-    streaming detector hears the whole turn, and its score restarts at 0 in every span. An abstention is 0.
+    Args:
+        corpus: The benchmark's data, from ``load``.
+        detector: Any form that ``turnlab.detectors.resolve`` takes. A streaming one hears the whole turn,
+            and its score restarts at 0 in every span.
+        score_point_s: If given, a queried detector is asked only this far into each silence, and its other
+            rows are NaN.
+        inference_interval: The step of the grid, in seconds.
+        transcript_lag: A word reaches the detector this many seconds after it ends.
+        jobs: Clips run at a time, if the detector is thread-safe.
+
+    Returns:
+        A row for each point of each span's grid, with the score in ``p_eot``. An abstention is 0.
+
+    Raises:
+        TurnlabError: If the detector does not score the end of a turn, or the score point is off the grid.
     """
     if not all(map(checks.is_number, (inference_interval, transcript_lag))) or inference_interval < 0.001:
         raise TurnlabError(
@@ -60,22 +74,20 @@ def predict_with(runner: Runner, point: float | None, step: float = STEP) -> pd.
     return grid.assign(p_eot=pd.concat(scores.values()))[COLUMNS]
 
 
-def _queried(hearing: Hearing) -> pd.Series:
-    points, rate = hearing.call["points"], hearing.call["sample_rate"]
+def _queried(runner: CallRunner) -> pd.Series:
+    points, rate = runner.call["points"], runner.call["sample_rate"]
     moments = [
-        hearing.moment(math.floor(point["timestamp"] * rate + spans.SLACK) / rate, 0.0, point["start"])
+        runner.moment(math.floor(point["timestamp"] * rate + spans.SLACK) / rate, 0.0, point["start"])
         for point in points.values()
     ]
     return pd.Series(
-        np.nan_to_num([answer["value"][0] for answer in hearing.ask(moments)], neginf=0.0), list(points)
+        np.nan_to_num([answer["value"][0] for answer in runner.ask(moments)], neginf=0.0), list(points)
     )
 
 
-def _streamed(hearing: Hearing) -> pd.Series:
-    trace, points = (
-        series(hearing.whole(), END_OF_TURN),
-        pd.DataFrame.from_dict(hearing.call["points"], "index"),
-    )
+def _streamed(runner: CallRunner) -> pd.Series:
+    trace = series(runner.whole(), END_OF_TURN)
+    points = pd.DataFrame.from_dict(runner.call["points"], "index")
     return pd.concat(
         pd.Series(sampled(trace[trace.index >= start - spans.SLACK], own.to_numpy()), own.index)
         for start, own in points.groupby("start")["timestamp"]

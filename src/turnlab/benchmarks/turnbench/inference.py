@@ -28,8 +28,18 @@ _WINDOW, _LOUD = 0.02, 0.01
 def probabilities(corpus: Corpus, detector: Source, *, jobs: int | None = None) -> dict[str, Probabilities]:
     """A detector's ``eot`` and ``int`` traces on a corpus from ``load``.
 
-    A streaming detector keeps its own frame rate. A queried one follows Smart Turn's published rule.
-    ``"silence"`` is Silero with a timer, so that a threshold is a timeout.
+    Args:
+        corpus: The benchmark's data.
+        detector: Any form that ``turnlab.detectors.resolve`` takes. A streaming one keeps its own frame
+            rate, and a queried one follows Smart Turn's published rule. ``"silence"`` is Silero with a
+            timer, so that a threshold is a timeout.
+        jobs: Channels run at a time, if the detector is thread-safe.
+
+    Returns:
+        The traces of each task, by its name.
+
+    Raises:
+        TurnlabError: If the detector gives no trace of speech, end of turn or interruption.
     """
     return probabilities_with(Runner(corpus, detector, jobs=jobs))
 
@@ -37,7 +47,20 @@ def probabilities(corpus: Corpus, detector: Source, *, jobs: int | None = None) 
 def predict(
     corpus: Corpus, detector: Source, thresholds: Mapping[str, float], *, jobs: int | None = None
 ) -> pd.DataFrame:
-    """A submission at frozen ``thresholds``, such as ``{"eot": 0.7, "int": 0.4}``."""
+    """A detector's submission: the events at which its traces cross frozen thresholds.
+
+    Args:
+        corpus: The benchmark's data, from ``load``.
+        detector: As in ``probabilities``.
+        thresholds: One for each task, such as ``{"eot": 0.7, "int": 0.4}``.
+        jobs: Channels run at a time, if the detector is thread-safe.
+
+    Returns:
+        The table of events that ``score`` takes.
+
+    Raises:
+        TurnlabError: If a task has no threshold, or the detector gives no trace.
+    """
     frozen = {task: threshold_for(task, thresholds) for task in TASKS}
     return events_at(probabilities(corpus, detector, jobs=jobs), frozen, data.durations_of(corpus))
 
@@ -60,14 +83,11 @@ def rms_baseline(corpus: Corpus) -> pd.DataFrame:
 def probabilities_with(runner: Runner) -> dict[str, Probabilities]:
     data.durations_of(runner.corpus)
     found = runner.over_calls(traces.traces)
-    calls, steps = (
-        runner.corpus.calls.to_dict("records"),
-        [np.diff(one[END_OF_TURN].index) for one in found.values()],
-    )
+    calls = runner.corpus.calls.to_dict("records")
+    steps = np.concatenate([np.diff(one[END_OF_TURN].index) for one in found.values()])
     rate = _QUERIED_RATE
-    if not runner.queried and (np.concatenate(steps) > 0).any():
-        step = np.concatenate(steps)
-        rate = round(1 / float(np.median(step[step > 0])), 3)
+    if not runner.queried and (steps > 0).any():
+        rate = round(1 / float(np.median(steps[steps > 0])), 3)
 
     def framed(call: Mapping[Any, Any], signal: str) -> np.ndarray:
         frames = np.arange(math.floor(call["duration"] * rate))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -92,9 +93,8 @@ _CLASSES = {END_OF_TURN: "native", BACKCHANNEL: "native"}
 _VAP_TITLES = {"p_now_0": ["p_now(0=left)"], "p_now_1": ["p_now(1=right)"]}
 
 
-def _two_channels(name: str, **facts: object) -> Facts:
-    stated = {"languages": "English", "licence": "CC-BY-4.0", **facts}
-    return Facts(name=name, channels="both", signals=_DERIVED, **stated)  # type: ignore[arg-type]
+def _two_channels(name: str, languages: str = "English", licence: str = "CC-BY-4.0", **facts: Any) -> Facts:
+    return Facts(name=name, channels="both", signals=_DERIVED, languages=languages, licence=licence, **facts)
 
 
 RULES = {

@@ -28,8 +28,12 @@ LEAD_IN = 0.5
 class SmartTurn:
     """Smart Turn v3.2, or with ``release="3.1"`` the one before, on onnxruntime.
 
-    The weights come from the folder ``weights`` (or ``TURNLAB_WEIGHTS``), else from an installed
-    pipecat-ai, else from Hugging Face. Whichever it is, they are checked against the pinned hash.
+    Args:
+        release: "3.2" or "3.1".
+        weights: The folder that holds the model's file. By default it is looked for in ``TURNLAB_WEIGHTS``,
+            then in an installed pipecat-ai, then on Hugging Face. It must have the pinned hash.
+        device: "cpu" or "cuda".
+        threads: Threads for one answer. One is best for a corpus, since calls run side by side.
     """
 
     def __init__(

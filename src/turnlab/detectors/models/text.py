@@ -58,7 +58,8 @@ class Text:
 def prompt(tokenizer: Any, messages: list[dict[str, str]]) -> list[int]:
     """The last two messages in the model's chat format, with the last one left open."""
     tokens: list[int] = []
-    for message, kept in zip(messages[-2:], (_WORDS_BEFORE, _WORDS_OF_TURN)[-len(messages) :], strict=True):
+    for message in messages[-2:]:
+        kept = _WORDS_OF_TURN if message is messages[-1] else _WORDS_BEFORE
         if tokens:
             tokens += [tokenizer.token_to_id(_CLOSE), *tokenizer.encode("\n").ids]
         words = " ".join(message["content"].split()[-kept:])

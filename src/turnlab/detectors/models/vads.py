@@ -41,7 +41,7 @@ class RMS:
 
 
 class Silero:
-    """Silero VAD 6.2.3: the probability of speech in each 32 ms."""
+    """Silero VAD 6.2.3: the probability of speech in each 32 ms, on "cpu" or "cuda" with so many threads."""
 
     def __init__(self, *, device: str = "cpu", threads: int = 1) -> None:
         self.device, self.threads = device, threads

@@ -3,12 +3,12 @@
 import base64
 import functools
 import os
-import time
 from typing import Any
 
 import httpx
 import numpy as np
 import pandas as pd
+import tenacity
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
@@ -34,16 +34,22 @@ def connect(
         raise TurnlabError(f"timeout must be seconds above 0, not {timeout!r}.")
     if retries not in range(MOST_RETRIES + 1):
         raise TurnlabError(f"retries must be a whole number from 0 to {MOST_RETRIES}, not {retries!r}.")
-    line = _Line(url, timeout, int(retries), token_variable)
-    card = line.request("facts")
+    connection = _Connection(url, timeout, int(retries), token_variable)
+    card = connection.request("facts")
     if card.get("protocol") != PROTOCOL:
-        raise TurnlabError(f"{line.url} speaks protocol {card.get('protocol')!r}, and turnlab {PROTOCOL}.")
-    checks.require_choice(card.get("kind"), f"kind of detector at {line.url}:", ("queried", "streaming"))
+        raise TurnlabError(
+            f"{connection.url} speaks protocol {card.get('protocol')!r}, and turnlab {PROTOCOL}."
+        )
+    checks.require_choice(
+        card.get("kind"), f"kind of detector at {connection.url}:", ("queried", "streaming")
+    )
     if not isinstance(card.get("facts"), dict):
-        raise TurnlabError(f"{line.url}/facts has no 'facts' object.")
+        raise TurnlabError(f"{connection.url}/facts has no 'facts' object.")
     rule = native.rule_of(card["model"]) if card.get("model") else None
     facts = changed(rule.facts if rule else Facts(name="sidecar"), card["facts"])
-    return (_Queried if card["kind"] == "queried" else _Streaming)(line, facts, rule)
+    if card["kind"] == "queried":
+        return _Queried(connection, facts, rule)
+    return _Streaming(connection, facts, rule)
 
 
 @functools.cache
@@ -51,7 +57,7 @@ def _client() -> httpx.Client:
     return httpx.Client()
 
 
-class _Line:
+class _Connection:
     def __init__(self, url: str, timeout: float, retries: int, token_variable: str | None) -> None:
         try:
             parts = httpx.URL(url)
@@ -66,24 +72,26 @@ class _Line:
         self.token_variable = token_variable
 
     def request(self, path: str, body: dict[str, Any] | None = None) -> dict[str, Any]:
-        url, method, headers = f"{self.url}/{path}", "GET" if body is None else "POST", self._headers()
-        for attempt in range(1, self.retries + 2):
-            wait = _FIRST_WAIT * 2 ** (attempt - 1)
-            try:
-                response = _client().request(method, url, json=body, headers=headers, timeout=self.timeout)
-            except httpx.RequestError as error:
-                problem = f"{type(error).__name__} ({error})"
-            else:
-                if response.status_code == httpx.codes.OK:
-                    return _json_object(response, url)
-                problem = f"status {response.status_code} ({response.text:.300})"
-                if response.status_code not in _WORTH_RETRYING:
-                    break
-                if (asked := response.headers.get("retry-after", "")).isdecimal():
-                    wait = max(wait, int(asked))
-            if attempt <= self.retries:
-                time.sleep(min(wait, _LONGEST_WAIT))
-        raise TurnlabError(f"{url} failed on try {attempt} with {problem}. Is the sidecar running and well?")
+        """The JSON object that answers a GET of ``path``, or a POST if there is a ``body``."""
+        url, method = f"{self.url}/{path}", "GET" if body is None else "POST"
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(httpx.RequestError) | tenacity.retry_if_result(_is_busy),
+            stop=tenacity.stop_after_attempt(self.retries + 1),
+            wait=_wait,
+            retry_error_callback=lambda state: state.outcome.result(),
+        )
+        try:
+            response = retrying(
+                _client().request, method, url, json=body, headers=self._headers(), timeout=self.timeout
+            )
+        except httpx.RequestError as error:
+            problem = f"{type(error).__name__} ({error})"
+        else:
+            if response.status_code == httpx.codes.OK:
+                return _json_object(response, url)
+            problem = f"status {response.status_code} ({response.text:.300})"
+        tries = retrying.statistics["attempt_number"]
+        raise TurnlabError(f"{url} failed on try {tries} with {problem}. Is the sidecar running and well?")
 
     def _headers(self) -> dict[str, str]:
         if self.token_variable is None:
@@ -92,6 +100,20 @@ class _Line:
         if not token or not (token.isascii() and token.isprintable()):
             raise TurnlabError("The environment variable that token_variable names holds no usable token.")
         return {"Authorization": f"Bearer {token}"}
+
+
+def _is_busy(response: httpx.Response) -> bool:
+    return response.status_code in _WORTH_RETRYING
+
+
+def _wait(state: tenacity.RetryCallState) -> float:
+    """Twice the wait before, or longer if the server's Retry-After asks for that."""
+    wait = tenacity.wait_exponential(_FIRST_WAIT)(state)
+    if state.outcome is not None and not state.outcome.failed:
+        asked = state.outcome.result().headers.get("retry-after", "")
+        if asked.isdecimal():
+            wait = max(wait, int(asked))
+    return min(wait, _LONGEST_WAIT)
 
 
 def _json_object(response: httpx.Response, url: str) -> dict[str, Any]:
@@ -105,8 +127,8 @@ def _json_object(response: httpx.Response, url: str) -> dict[str, Any]:
 
 
 class _Sidecar:
-    def __init__(self, line: _Line, facts: Facts, rule: native.Rule | None) -> None:
-        self.line, self.facts, self.rule = line, facts, rule
+    def __init__(self, connection: _Connection, facts: Facts, rule: native.Rule | None) -> None:
+        self.connection, self.facts, self.rule = connection, facts, rule
 
     def _ask(self, path: str, heard: Heard, field: str) -> Any:
         clock = {name: float(getattr(heard, name)) for name in ("start", "time", "turn_start", "pause_start")}
@@ -120,13 +142,13 @@ class _Sidecar:
             "messages": heard.messages(),
         }
         body = {"protocol": PROTOCOL, "sample_rate": heard.sample_rate, **clock, **audio, **text}
-        reply = self.line.request(path, body)
+        reply = self.connection.request(path, body)
         if field not in reply:
-            raise TurnlabError(f"{self.line.url}/{path} answered without {field!r}: {reply!r:.120}")
+            raise TurnlabError(f"{self.connection.url}/{path} answered without {field!r}: {reply!r:.120}")
         return reply[field]
 
     def _trace(self, frames: Any, heard: Heard) -> pd.DataFrame:
-        where = f"the frames from {self.line.url}"
+        where = f"the frames from {self.connection.url}"
         try:
             table = pd.DataFrame(frames)
         except (ValueError, TypeError) as error:

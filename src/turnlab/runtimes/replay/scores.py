@@ -1,18 +1,17 @@
 """Detectors' scores at the moments when a runtime wants them."""
 
-import functools
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from turnlab._base import checks, parallel
+from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab.corpus.corpus import Corpus
-from turnlab.detectors.cache import answers
-from turnlab.detectors.inputs import Listener, Moment
-from turnlab.detectors.protocol import Detector, QueriedDetector
+from turnlab.detectors.inputs import Moment, window_start
+from turnlab.detectors.protocol import INTERRUPTION, Detector, QueriedDetector
 from turnlab.detectors.registry import resolve
+from turnlab.detectors.runner import Questions, answer_calls
 from turnlab.detectors.scoring import TRANSCRIPT_LAG, trace
 from turnlab.endpointing.evidence import gather
 from turnlab.formats import read_table
@@ -21,7 +20,6 @@ from turnlab.runtimes.engine.tape import Scorer, latest
 from turnlab.runtimes.replay.clock import Clock
 from turnlab.runtimes.replay.recorded import by_call, rows_in_calls
 
-INTERRUPTION = "interruption"
 _COLUMNS = ["call_id", "time", "value"]
 #: A queried detector judges an overlap this often, for this long.
 _EVERY, _FOR = 0.1, 3.0
@@ -65,10 +63,8 @@ def interruption_trace(
     """``call_id``, ``time`` and ``value``, from a table, its file, or a detector with that signal."""
     name = "interruption scores"
     if isinstance(source, str | Path) and Path(source).suffix.lower() in TABLE_SUFFIXES:
-        name, table = (
-            str(source),
-            read_table(source, required=_COLUMNS, numeric=_COLUMNS[1:], aliases={"value": ["score"]}),
-        )
+        name = str(source)
+        table = read_table(source, required=_COLUMNS, numeric=_COLUMNS[1:], aliases={"value": ["score"]})
     elif isinstance(source, pd.DataFrame):
         table = source
     else:
@@ -114,18 +110,13 @@ def _ask(
     for call, own in rows.items():
         begun = [np.sort(table[call]["start"].to_numpy(dtype=float)) for table in (turns, pauses)]
         turn, pause = (np.maximum(latest(starts, starts, silent_from[own]), 0.0) for starts in begun)
-        start = np.maximum(times[own] - facts.context, 0.0)
-        if facts.lead_in is not None:
-            start = np.maximum(start, turn - facts.lead_in)
-        moments = np.column_stack([times[own], start, turn, pause, silent_from[own]]).tolist()
-        work.append((Listener(records[call], words[call], facts, lag), [Moment(*at) for at in moments]))
-    jobs = None if facts.thread_safe else 1
-    replies = parallel.ordered_map(functools.partial(_values, model), work, title=facts.name, jobs=jobs)
+        asked = np.column_stack([times[own], turn, pause, silent_from[own]]).tolist()
+        moments = [
+            Moment(time, window_start(facts, time, turn_start), turn_start, pause_start, until)
+            for time, turn_start, pause_start, until in asked
+        ]
+        work.append(Questions(records[call], words[call], moments))
     found = np.empty(len(times))
-    for own, values in zip(rows.values(), replies, strict=True):
-        found[own] = values
+    for own, answers in zip(rows.values(), answer_calls(model, work, lag=lag), strict=True):
+        found[own] = [answer["value"][0] for answer in answers]
     return found
-
-
-def _values(model: Detector, asked: tuple[Listener, list[Moment]]) -> list[float]:
-    return [reply["value"][0] for reply in answers(model, *asked)]
