@@ -78,7 +78,7 @@ class _Connection:
             retry=tenacity.retry_if_exception_type(httpx.RequestError) | tenacity.retry_if_result(_is_busy),
             stop=tenacity.stop_after_attempt(self.retries + 1),
             wait=_wait,
-            retry_error_callback=lambda state: state.outcome.result(),
+            retry_error_callback=_last_outcome,
         )
         try:
             response = retrying(
@@ -104,6 +104,11 @@ class _Connection:
 
 def _is_busy(response: httpx.Response) -> bool:
     return response.status_code in _WORTH_RETRYING
+
+
+def _last_outcome(state: tenacity.RetryCallState) -> Any:
+    """When the tries are spent: the last response, or the last error raised again."""
+    return None if state.outcome is None else state.outcome.result()
 
 
 def _wait(state: tenacity.RetryCallState) -> float:
