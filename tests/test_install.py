@@ -16,7 +16,9 @@ def test_the_wheel_runs_the_main_job_and_makes_a_lab(tmp_path):
         return done.stdout.decode()
 
     python("-m", "pip", "install", "--no-deps", "--no-build-isolation", "--target", "site", str(ROOT))
-    assert str(tmp_path / "site") in python("-c", "from turnlab import files; print(files.lab_folder())")
+    assert str(tmp_path / "site") in python(
+        "-c", "from turnlab._base import files; print(files.lab_folder())"
+    )
     python("-m", "turnlab", "run", "frontier", "-p", "detectors", "silence", "--out", "run")
     assert "with 95% confidence" in open_run(tmp_path / "run").manifest["answer"]
     python("-m", "turnlab", "init", "lab")
