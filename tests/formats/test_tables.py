@@ -64,6 +64,21 @@ def test_encodings_of_spreadsheets(write, encoding):
     assert read_segments(write(CLEAN, encoding=encoding)).to_numpy().tolist() == ROWS
 
 
+@pytest.mark.parametrize(
+    ("said", "encoding"),
+    [("“yes”", "cp1252"), ("Привет как дела", "cp1251"), ("hi", "utf-16-le"), ("\x1b[1mZoë\x1b[0m", "utf-8")],
+)
+def test_the_encoding_is_found(write, said, encoding):
+    frame = read_segments(write(f"start,end,text\n1,2,{said}\n", encoding=encoding))
+    assert list(frame.text) == [said]
+    assert any("If letters look wrong" in note for note in frame.attrs["notes"]) == ("cp" in encoding)
+
+
+@pytest.mark.parametrize("text", ["start;end;Note, if any\n1,5;2,5;a\n", "start,end,a;b\n1.5,2.5,x\n"])
+def test_a_title_may_hold_another_delimiter(write, text):
+    assert list(read_segments(write(text)).end) == [2.5]
+
+
 def test_typed_formats(tmp_path):
     frame = pd.DataFrame(ROWS, columns=["Speaker", "Start", "End", "Text"])
     frame.to_parquet(tmp_path / "a.parquet")
@@ -120,6 +135,7 @@ def test_marks_that_the_file_settles(write, text, ends):
     ("text", "message"),
     [
         ("", "the file is empty"),
+        ("PK\3\4\0\0", "bytes that are not text"),
         ("speaker,begin\na,1\n", "missing column end"),
         ("start,end,End\n1,2,3\n", "more than one column is called 'end'"),
         ("start,end\n1,2\n\n5,4\n", "end is before start: row 4 .*end=4.0"),

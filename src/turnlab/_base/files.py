@@ -1,7 +1,8 @@
-"""Hashes, atomic writes, versioned manifests and the places where turnlab keeps things."""
+"""Text, hashes, atomic writes, versioned manifests and the places where turnlab keeps things."""
 
 import functools
 import hashlib
+import io
 import json
 import os
 import re
@@ -21,6 +22,20 @@ def lab_folder() -> Path:
     """The folder that holds notebooks/, params/ and data/: inside the wheel, or the checkout."""
     package = Path(__file__).resolve().parents[1]
     return package / "_lab" if (package / "_lab").is_dir() else package.parents[1]
+
+
+def open_text(path: str | os.PathLike[str]) -> io.TextIOWrapper:
+    """A user's text file, in the encoding that chardet finds for it."""
+    import chardet
+
+    data, era = Path(path).read_bytes(), chardet.EncodingEra.MODERN_WEB
+    found = chardet.detect(data, encoding_era=era, prefer_superset=True, max_bytes=len(data) + 1)
+    return io.TextIOWrapper(io.BytesIO(data), found["encoding"] or "utf-8", errors="replace")
+
+
+def read_text(path: str | os.PathLike[str]) -> str:
+    """The text of a user's file, with line feeds for line ends and no byte-order mark."""
+    return open_text(path).read()
 
 
 def cache_folder() -> Path:

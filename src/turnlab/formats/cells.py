@@ -7,31 +7,43 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
 import pandas as pd
 
+from turnlab._base.wording import counted
 from turnlab.formats.header import SEARCHED_ROWS, Columns, Row, plain_name
 from turnlab.formats.source import Source, as_text
 
 MAX_UNPACKED_BYTES = 2_000_000_000
 DELIMITERS = ",;\t|"
 _BATCH_ROWS = 100_000
+_SNIFFED_ROWS = 20
+_LONGEST_HEADER = 100_000
 
 
 def find_header(source: Source, columns: Columns) -> tuple[str, Row]:
-    """The delimiter and the line that together make the most likely header of a text table."""
-    top = list(islice(source.filled_lines(), SEARCHED_ROWS))
-    declared = re.match(r'"?sep=(.)', top[0][1], re.IGNORECASE) if top else None
-    candidates = []
-    for delimiter in declared[1] if declared else DELIMITERS:
-        split = (
-            (number, next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True)))
-            for number, line in top[bool(declared) :]
-        )
-        candidates.append((delimiter, columns.best((n, [c.strip() for c in row]) for n, row in split)))
-    return max(candidates, key=lambda candidate: columns.fit(candidate[1][1]))
+    """The delimiter of a text table, and the row that is most like its header."""
+    top = [(number, line[:_LONGEST_HEADER]) for number, line in islice(source.filled_lines(), SEARCHED_ROWS)]
+    if top and (declared := re.match(r'"?sep=(.)', top[0][1], re.IGNORECASE)):
+        delimiter, top = declared[1], top[1:]
+    else:
+        # Titles above the header would mislead the sniffer, so it starts where the columns are named.
+        first, _ = columns.best((number, re.split(f"[{DELIMITERS}]", line)) for number, line in top)
+        delimiter = _sniff_delimiter([line for number, line in top if number >= first][:_SNIFFED_ROWS])
+    split = partial(csv.reader, delimiter=delimiter, skipinitialspace=True)
+    return delimiter, columns.best((n, [cell.strip() for cell in next(split([line]))]) for n, line in top)
+
+
+def _sniff_delimiter(lines: list[str]) -> str:
+    """Which of the delimiters in the first line parts the cells."""
+    import clevercsv
+
+    offered = [mark for mark in DELIMITERS if lines and mark in lines[0]] or [","]
+    dialect = clevercsv.Sniffer().sniff("\n".join(lines), delimiters=offered)
+    return dialect.delimiter if dialect and dialect.delimiter else offered[0]
 
 
 def delimited(source: Source, columns: Columns) -> tuple[pd.DataFrame, str]:
@@ -160,7 +172,7 @@ def require_header(source: Source, columns: Columns, titles: list[str]) -> None:
 
 def _note_titles(source: Source, count: int, header: int) -> None:
     if count:
-        source.note(f"Skipped {count} title row{'s' * (count > 1)} above the header in row {header}.")
+        source.note(f"Skipped {counted(count, 'title row')} above the header in row {header}.")
 
 
 def _frame(source: Source, titles: list[str], rows: Iterator[Row], *, ragged: bool = False) -> pd.DataFrame:

@@ -7,7 +7,7 @@ from typing import Any
 from turnlab.formats.cells import find_header
 from turnlab.formats.label_studio import is_region
 from turnlab.formats.lines import AUDACITY_LINE
-from turnlab.formats.segment_table import SEGMENT_COLUMNS
+from turnlab.formats.named_tables import SEGMENT_COLUMNS
 from turnlab.formats.source import PathLike, Source
 from turnlab.formats.table import TABLE_SUFFIXES
 

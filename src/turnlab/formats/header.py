@@ -1,5 +1,6 @@
 """Finding a table's header and giving its columns their names."""
 
+import functools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ SEARCHED_ROWS = 100
 Row = tuple[int, list[str]]
 
 
+@functools.lru_cache(maxsize=4096)
 def plain_name(title: str) -> str:
     """A column's title in lower case, with underscores between its words.
 

@@ -1,4 +1,4 @@
-"""Tables of pauses, scores and calls."""
+"""Tables of segments, pauses, scores and calls."""
 
 import re
 
@@ -13,6 +13,32 @@ from turnlab.formats.times import refuse_milliseconds
 FILE_TITLES = ("filename", "audio", "audio_file", "path")
 #: Typical pauses, and times into them, are far shorter than this many seconds.
 LONGEST_PAUSE = 30
+
+SEGMENT_COLUMNS = Columns(
+    layouts=[["start", "end"], ["start", "duration"]],
+    numeric=["start", "end", "duration"],
+    aliases={
+        "start": ["start_time", "begin", "begin_time", "onset", "tmin", "xmin", "from"],
+        "end": ["end_time", "stop", "stop_time", "tmax", "xmax", "to"],
+        "duration": ["dur"],
+        "speaker": [
+            "role",
+            "party",
+            "speaker_label",
+            "speaker_name",
+            "speaker_id",
+            "participant",
+            "tier",
+            "channel",
+        ],
+        "text": ["transcript", "transcription", "utterance", "content"],
+        "call_id": ["call", "recording_id", "recording", "conversation_id"],
+        "file": FILE_TITLES,
+        "language": ["lang"],
+        "word": [],
+        "segment_id": [],
+    },
+)
 
 
 def read_pauses(path: PathLike) -> pd.DataFrame:

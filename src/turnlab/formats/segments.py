@@ -7,8 +7,7 @@ from turnlab.formats import lines, subtitles, tiers, transcripts
 from turnlab.formats.detect import detect
 from turnlab.formats.label_studio import label_studio
 from turnlab.formats.labels import Labels
-from turnlab.formats.named_tables import recording_name
-from turnlab.formats.segment_table import SEGMENT_COLUMNS
+from turnlab.formats.named_tables import SEGMENT_COLUMNS, recording_name
 from turnlab.formats.source import PathLike, Source
 from turnlab.formats.table import TABLE_SUFFIXES, open_table
 from turnlab.formats.times import DAY, PER_SECOND, convert_numbers, refuse_milliseconds

@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from turnlab._base import files
 from turnlab._base.errors import TurnlabError
 
 MAX_BYTES = 500_000_000
@@ -26,6 +27,8 @@ def as_text(value: Any) -> str:
 
 
 class Source:
+    """An input file that exists and is within the size limit. ``notes`` collects what its reader assumed."""
+
     def __init__(self, path: PathLike) -> None:
         if not isinstance(path, str | os.PathLike):
             raise TurnlabError(f"Expected the path of a file, not {type(path).__name__}.")
@@ -41,17 +44,13 @@ class Source:
     @cached_property
     def text(self) -> str:
         """The text, with every line ended by a line feed."""
-        from bs4.dammit import UnicodeDammit
-
-        if not self.path.stat().st_size:
+        stream = files.open_text(self.path)
+        text = stream.read()
+        if not text:
             return ""
-        decoded = UnicodeDammit(self.path.read_bytes(), user_encodings=["utf-8", "windows-1252"])
-        text = decoded.unicode_markup or ""
-        if "\0" in text or (text and decoded.contains_replacement_characters):
-            raise self.error("it holds bytes that are not text. Export it again as UTF-8 text.")
-        if not text.isascii() and not str(decoded.original_encoding).startswith("utf"):
-            self.note(f"Read as {decoded.original_encoding}. If letters look wrong, save the file as UTF-8.")
-        text = text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n")
+        if not text.isascii() and not stream.encoding.lower().startswith("utf"):
+            self.note(f"Read as {stream.encoding.lower()}. If letters look wrong, save the file as UTF-8.")
+        text = text.removesuffix("\n")
         self.limit_rows(text.count("\n") + 1)
         return text + "\n"
 
@@ -71,6 +70,8 @@ class Source:
             self.notes.append(sentence)
 
     def error(self, problem: str) -> TurnlabError:
+        if "\0" in vars(self).get("text", ""):  # Whatever a parser made of it, this is the cause.
+            problem = "it holds bytes that are not text. Export it again as UTF-8 text."
         return TurnlabError(f"{self.name}: {problem}")
 
     def limit(self, count: int, most: int, what: str) -> None:

@@ -80,9 +80,8 @@ def _name_columns(source: Source, table: pd.DataFrame, columns: Columns) -> dict
     found = columns.locate(titles)
     for position, (column, unit) in found.items():
         if names[position] != column:
-            source.note(
-                f"Read column {titles[position]!r} as {column}{', from milliseconds' * (unit == 'ms')}."
-            )
+            conversion = ", from milliseconds" if unit == "ms" else ""
+            source.note(f"Read column {titles[position]!r} as {column}{conversion}.")
         names[position] = column
     table.columns = names
     return dict(found.values())

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from turnlab._base import checks
+from turnlab._base import checks, files
 from turnlab._base.errors import TurnlabError
 from turnlab.corpus.corpus import Corpus
 from turnlab.corpus.labelling import label_calls
@@ -99,7 +99,7 @@ def _switchboard_word(token: str) -> str:
 
 def _switchboard_words(path: Path) -> list[Word]:
     words = []
-    for number, line in enumerate(path.read_text("utf-8-sig", "replace").splitlines(), start=1):
+    for number, line in enumerate(files.read_text(path).splitlines(), start=1):
         fields = line.split()
         if fields and len(fields) != 4:
             raise TurnlabError(
