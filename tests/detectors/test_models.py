@@ -1,6 +1,7 @@
 """The built-in detectors: against their makers' own code, or on small graphs with the same inputs."""
 
 import os
+import types
 
 import numpy as np
 import onnx
@@ -176,8 +177,24 @@ def test_the_hub_is_asked_for_the_pinned_revision_and_a_refusal_says_what_to_do(
 
     monkeypatch.setattr("huggingface_hub.hf_hub_download", refuse)
     monkeypatch.delenv("TURNLAB_WEIGHTS", raising=False)
-    with pytest.raises(tl.TurnlabError, match=r"PermissionError.*TURNLAB_WEIGHTS"):
+    with pytest.raises(tl.TurnlabError, match=r"PermissionError.*TURNLAB_WEIGHTS.*pip download"):
         smart_turn.find_weights(None, "3.1")
+
+
+@pytest.mark.parametrize("pipecat", ["absent", "with another model"])
+def test_smart_turn_comes_from_the_hub_where_pipecat_does_not_have_it(pipecat, tmp_path, monkeypatch):
+    real, sha256 = smart_turn.pinned_weights()
+    assert files.hash_file(real) == sha256 and resolve("smart-turn").weights() == (real, sha256)
+    (fetched := tmp_path / "fetched.onnx").write_bytes(real.read_bytes())
+    (other := tmp_path / "other.onnx").write_bytes(b"another model")
+    installed = [] if pipecat == "absent" else [types.SimpleNamespace(locate_file=lambda _: other)]
+    monkeypatch.delenv("TURNLAB_WEIGHTS", raising=False)
+    monkeypatch.setattr("importlib.metadata.distributions", lambda name: installed)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: fetched)
+    assert smart_turn.pinned_weights() == (fetched, sha256)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: other)
+    with pytest.raises(tl.TurnlabError, match="not the pinned model"):
+        smart_turn.pinned_weights()
 
 
 def test_threads_reach_the_runtime_and_a_missing_gpu_is_refused(monkeypatch):

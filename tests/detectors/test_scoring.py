@@ -193,6 +193,18 @@ def test_a_corpus_without_audio_or_words_says_what_the_detector_lacks(call):
         tl.score(dataclasses.replace(call, words=call.words[:0]), "phrase")
 
 
+def test_a_table_of_pauses_alone_says_what_it_lacks_and_suits_a_detector_of_timing(tmp_path):
+    rows = ["p3,c,9,1,hold", "p1,c,1,0.5,hold", "p2,c,3,2,end", "p4,c,12,1,end", "q1,d,20,1,end"]
+    (path := tmp_path / "pauses.csv").write_text("\n".join(["pause_id,group,start,duration,label", *rows]))
+    table, turn_start = tl.load(path), Spy(lambda heard: heard.turn_start, channels="none")
+    with pytest.raises(tl.TurnlabError, match=r"smart-turn needs audio, and corpus 'pauses\.csv' has none"):
+        tl.score(table, "smart-turn")
+    found = tl.score(table, turn_start).set_index("pause_id")["score"]
+    assert found.to_dict() == {"p1": 0, "p2": 0, "p3": 5, "p4": 5, "q1": 0}
+    with pytest.raises(tl.TurnlabError, match="have no start"):
+        tl.score(dataclasses.replace(table, pauses=table.pauses.drop(columns="start")), turn_start)
+
+
 def test_functions_and_small_classes_are_detectors(call):
     class Words:
         def query(self, heard):

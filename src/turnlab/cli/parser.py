@@ -21,6 +21,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_init(commands)
     _add_finished_runs(commands)
     _add_review(commands)
+    _add_serve(commands)
     return parser
 
 
@@ -54,6 +55,17 @@ def _add_load_options(command: argparse.ArgumentParser) -> None:
     command.add_argument("--caller", help="the caller's channel or name")
     command.add_argument("--agent", help="who answered: bot (the default), human or peer")
     command.add_argument("--time-unit", help="s or ms, where a label file does not say")
+
+
+def _add_serve(commands: Commands) -> None:
+    serve = _command(commands, "serve", "serve:serve", "put a detector behind the sidecar protocol")
+    serve.add_argument(
+        "detector", help="a name such as text, a fitted model's folder, module:attribute, or a {mapping}"
+    )
+    serve.add_argument(
+        "--port", type=int, default=8765, metavar="N", help="8765 by default; 0 picks a free one"
+    )
+    serve.add_argument("--host", default="127.0.0.1", help="loopback by default, since there is no login")
 
 
 def _add_run(commands: Commands) -> None:

@@ -15,7 +15,11 @@ from turnlab._base.errors import TurnlabError
 from turnlab.audio.reader import Track, open_audio, track_of
 from turnlab.detectors.protocol import Facts, Heard
 
-_WORD_COLUMNS = ["speaker", "start", "end", "text"]
+WORD_COLUMNS = ["speaker", "start", "end", "text"]
+WITHOUT_AUDIO = (
+    "Silence alone works without: pass scores=None to sweep, or detectors=[] to a notebook. "
+    "A detector that reads only words and timing declares channels='none'."
+)
 _TIE = 1e-6
 _TONE_SECONDS = 0.1
 
@@ -47,14 +51,13 @@ class Listener:
         self.call, self.facts, self.lag = call, facts, lag
         self._furthest: dict[float, float] = {}
         self._decoded: dict[Track, tuple[float, np.ndarray]] = {}
-        self._words = [words[column].tolist() for column in _WORD_COLUMNS]
+        self._words = [words[column].tolist() for column in WORD_COLUMNS]
         self.caller = track_of(call, "caller") if facts.channels != "none" else None
         self.agent = track_of(call, "agent") if facts.channels == "both" else None
         if facts.channels != "none" and self.caller is None:
             raise TurnlabError(
                 f"{facts.name} needs audio, and call {call['call_id']!r} has none for the caller. "
-                "Silence alone works without: pass scores=None to sweep, or detectors=[] to a notebook. "
-                "A detector that reads only words and timing declares channels='none'."
+                f"{WITHOUT_AUDIO}"
             )
 
     def identity(self) -> list[object]:
@@ -85,10 +88,7 @@ class Listener:
 
     @functools.cached_property
     def words(self) -> pd.DataFrame:
-        # A reference transcript's capitals and punctuation give away where sentences end.
-        rows = [(*timed, _spoken_form(text)) for *timed, text in zip(*self._words, strict=True)]
-        table = pd.DataFrame(sorted(rows, key=lambda row: row[2]), columns=_WORD_COLUMNS)
-        return table if rows else table.astype({"speaker": str, "start": float, "end": float, "text": str})
+        return spoken_words(zip(*self._words, strict=True))
 
     def hear(self, moment: Moment) -> Heard:
         real_until = min(moment.time, moment.silent_from)
@@ -133,6 +133,16 @@ class Listener:
             return np.zeros(length, dtype=np.float32)
         stretches = past[len(past) % size :].reshape(-1, size)
         return np.resize(stretches[np.square(stretches).sum(axis=1).argmin()], length)
+
+
+def spoken_words(words: Iterable[tuple[Any, ...]]) -> pd.DataFrame:
+    """Rows of speaker, start, end and text as a detector gets them: in the order of their ends.
+
+    The text is in lower case without punctuation, which would give away where sentences end.
+    """
+    rows = [(speaker, start, end, _spoken_form(text)) for speaker, start, end, text in words]
+    table = pd.DataFrame(sorted(rows, key=lambda row: row[2]), columns=WORD_COLUMNS)
+    return table if rows else table.astype({"speaker": str, "start": float, "end": float, "text": str})
 
 
 @functools.lru_cache(maxsize=50_000)

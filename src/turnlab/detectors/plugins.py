@@ -50,6 +50,13 @@ def with_facts(detector: Any, changes: Mapping[str, Any]) -> Detector:
     return _wrapped(detector, changed(detector.facts, changes)) if changes else detector
 
 
+def unwrapped(detector: Any) -> Any:
+    """The object that does the work, without the facts that were laid over it."""
+    while isinstance(detector, _Wrapper):
+        detector = detector.inner
+    return detector
+
+
 def as_detector(thing: Any, options: Mapping[str, Any]) -> Detector:
     """A class is made with ``options``, and a function is given them as keywords."""
     if inspect.isclass(thing):

@@ -11,7 +11,7 @@ from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab.corpus.corpus import Corpus
 from turnlab.detectors.inference import Answer
-from turnlab.detectors.inputs import Moment, window_start
+from turnlab.detectors.inputs import WITHOUT_AUDIO, Moment, window_start
 from turnlab.detectors.protocol import END_OF_TURN, Detector, QueriedDetector
 from turnlab.detectors.registry import Source, resolve
 from turnlab.detectors.runner import Questions as Questions
@@ -117,8 +117,7 @@ def trace(corpus: Corpus, detector: Source, *, jobs: int | None = None) -> pd.Da
 
 def questions(corpus: Corpus, model: Detector, at: float | Sequence[float] | None = None) -> list[Questions]:
     """What ``score`` asks about each call that has pauses."""
-    points: Any = getattr(model, "score_point", SCORE_POINT) if at is None else at
-    delays = sorted(set(_seconds(points if isinstance(points, Iterable) else [points], "at")))
+    delays = score_points(model, at)
     if corpus.pauses.empty:
         raise TurnlabError(f"Corpus {corpus.name!r} has no pauses to score.")
     if getattr(model, "needs_words", False) and corpus.words.empty:
@@ -126,11 +125,20 @@ def questions(corpus: Corpus, model: Detector, at: float | Sequence[float] | Non
             f"{model.facts.name} reads words, and corpus {corpus.name!r} has no timed words. Add "
             "transcripts, or load the calls with the option transcribe='openai/whisper-tiny'."
         )
-    turn_starts = corpus.pauses["turn_id"].map(corpus.turns.set_index("turn_id")["start"]).fillna(0.0)
+    if model.facts.channels != "none" and not corpus.has_audio:
+        raise TurnlabError(
+            f"{model.facts.name} needs audio, and corpus {corpus.name!r} has none. Load the recordings, or "
+            f"a table of pauses that names each one's audio file. {WITHOUT_AUDIO}"
+        )
+    if "start" not in corpus.pauses:
+        raise TurnlabError(
+            f"{model.facts.name} is asked at a time in a call, and the pauses of {corpus.name!r} have no "
+            "start. Add that column, or give a table of scores in place of the detector."
+        )
     pauses = corpus.pauses[["pause_id", "call_id", "start", "duration", "label"]]
     moments: dict[str, list[Moment]] = {}
     pause_ids: dict[str, list[str]] = {}
-    for pause in pauses.assign(turn_start=turn_starts).itertuples():
+    for pause in pauses.assign(turn_start=_turn_starts(corpus)).itertuples():
         for moment in _moments(model, pause, delays):
             moments.setdefault(pause.call_id, []).append(moment)
             pause_ids.setdefault(pause.call_id, []).append(pause.pause_id)
@@ -139,6 +147,12 @@ def questions(corpus: Corpus, model: Detector, at: float | Sequence[float] | Non
         for asked in calls_with_words(corpus.calls, corpus.words)
         if (call_id := asked.call["call_id"]) in moments
     ]
+
+
+def score_points(model: Detector, at: float | Sequence[float] | None = None) -> list[float]:
+    """The seconds into a pause at which a queried detector is asked: ``at``, or else its own."""
+    points: Any = getattr(model, "score_point", SCORE_POINT) if at is None else at
+    return sorted(set(map(float, _seconds(points if isinstance(points, Iterable) else [points], "at"))))
 
 
 def sampled_moments(
@@ -156,6 +170,17 @@ def _seconds(values: Iterable[Any], name: str) -> list[float]:
     if not listed or not all(checks.is_number(value) and value >= 0 for value in listed):
         raise TurnlabError(f"{name} must be seconds, 0 or more, not {listed!r:.80}.")
     return listed
+
+
+def _turn_starts(corpus: Corpus) -> pd.Series:
+    """When each pause's turn began. Where pauses name no turn, that is when the end before it was over."""
+    pauses = corpus.pauses
+    if "turn_id" in pauses and not corpus.turns.empty:
+        return pauses["turn_id"].map(corpus.turns.set_index("turn_id")["start"]).fillna(0.0)
+    in_order = pauses.reset_index(drop=True).sort_values("start")
+    resumed = (in_order["start"] + in_order["duration"]).where(in_order["label"] == "end")
+    before = resumed.groupby(in_order["call_id"]).shift().groupby(in_order["call_id"]).ffill()
+    return before.fillna(0.0).clip(upper=in_order["start"]).sort_index().set_axis(pauses.index)
 
 
 def _moments(model: Detector, pause: Any, delays: Sequence[float]) -> list[Moment]:

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from turnlab._base import checks
+from turnlab._base import checks, files
+from turnlab._base.errors import TurnlabError
 from turnlab.audio.vad import onnx_session, require_pinned
 from turnlab.detectors.models.weights import from_hub, in_folder, once, torch_threads, version_on
 from turnlab.detectors.protocol import Facts, Heard
@@ -18,6 +19,9 @@ SHA256 = {
 }
 HUB_REPOSITORY = "pipecat-ai/smart-turn-v3"
 HUB_REVISION = "f766f81d3cfdf7737ac64aad813d91bbfd56bf93"
+#: A release of pipecat-ai whose wheel holds each file, and where.
+_WHEELS = {"3.2": "1.15.0", "3.1": "0.0.98"}
+_IN_WHEEL = "pipecat/audio/turn/smart_turn/data"
 RATE = 16_000
 SAMPLES = 8 * RATE
 _FRAME, _HOP = 400, 160
@@ -60,6 +64,11 @@ class SmartTurn:
     def load(self) -> Any:
         return _session(*self._model)
 
+    def weights(self) -> tuple[Path, str]:
+        """The model's file and its SHA-256, as from ``pinned_weights``."""
+        release, folder, *_ = self._model
+        return pinned_weights(folder, release)
+
     def query(self, heard: Heard) -> float:
         skipped = max(round((heard.turn_start - LEAD_IN - heard.start) * RATE), 0)
         (output,) = self.load().run(None, {"input_features": features(heard.caller[skipped:])[None]})
@@ -74,20 +83,37 @@ def previous_release(
 
 @once
 def _session(release: str, folder: str | Path | None, device: str, threads: int) -> Any:
-    path = require_pinned(find_weights(folder, release), SHA256[release])
+    path, _ = pinned_weights(folder, release)
     _transforms()
     return onnx_session(path, device=device, threads=threads)
 
 
+def pinned_weights(folder: str | Path | None = None, release: str = "3.2") -> tuple[Path, str]:
+    """The model's file, and the SHA-256 that it has been checked to have.
+
+    Raises:
+        TurnlabError: If the file can be neither found nor fetched, or has another hash.
+    """
+    return require_pinned(find_weights(folder, release), SHA256[release]), SHA256[release]
+
+
 def find_weights(folder: str | Path | None, release: str = "3.2") -> Path:
+    """In ``folder`` or TURNLAB_WEIGHTS, else in an installed Pipecat that has this file, else on the hub."""
     name = f"smart-turn-v{release}-cpu.onnx"
     if path := in_folder(name, folder):
         return path
     for package in importlib.metadata.distributions(name="pipecat-ai"):
-        path = Path(str(package.locate_file(f"pipecat/audio/turn/smart_turn/data/{name}")))
-        if path.is_file():
+        path = Path(str(package.locate_file(f"{_IN_WHEEL}/{name}")))
+        if path.is_file() and files.hash_input(path) == SHA256[release]:
             return path
-    return from_hub(HUB_REPOSITORY, name, HUB_REVISION)
+    try:
+        return from_hub(HUB_REPOSITORY, name, HUB_REVISION)
+    except TurnlabError as error:
+        raise TurnlabError(
+            f"{error} Without Hugging Face, take it from its makers' wheel: `pip download --no-deps "
+            f"pipecat-ai=={_WHEELS[release]}` installs nothing, and the zip file holds it under {_IN_WHEEL}. "
+            "To go on with silence alone, pass `-p detectors none`."
+        ) from error
 
 
 @functools.cache

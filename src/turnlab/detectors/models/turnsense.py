@@ -12,7 +12,7 @@ from turnlab.audio.vad import onnx_session, require_pinned
 from turnlab.detectors.models.weights import UNTRIED, from_hub, in_folder, once, torch_threads, version_on
 from turnlab.detectors.protocol import Facts, Heard
 
-HUB_REPOSITORY = "Baiji-Team/TurnSense"
+HUB_REPOSITORY = "brgroup/TurnSense"
 HUB_REVISION = "92924ae57f61b59cc6195d1367f8c705b2ba06b4"
 FILE, NORMALISER = "TenSense/model_int8.onnx", "TenSense/am.mvn"  # The repository spells it so.
 SHA256 = "9ffa8fd0bb423986065afdedcb822fc957bb0794bcb6023c94575d8d82dd8e92"

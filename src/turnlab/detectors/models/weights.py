@@ -35,9 +35,11 @@ def from_hub(repository: str, name: str, revision: str) -> Path:
     try:
         return Path(huggingface_hub.hf_hub_download(repository, name, revision=revision))
     except Exception as error:  # The hub client passes on the errors of whichever HTTP library it uses.
+        link = f"https://huggingface.co/{repository}/resolve/{revision}/{name}"
         raise TurnlabError(
             f"{name} could not be fetched from {repository} on Hugging Face ({type(error).__name__}). "
-            f"Put it in a folder, and name that in the detector's `weights` or in {FOLDER_VARIABLE}."
+            f"Where that can be reached, get {link}, put it in a folder, and name the folder in the "
+            f"detector's `weights` or in {FOLDER_VARIABLE}."
         ) from error
 
 

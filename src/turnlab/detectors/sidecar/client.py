@@ -15,8 +15,8 @@ from turnlab._base.errors import TurnlabError
 from turnlab.detectors.models import native
 from turnlab.detectors.plugins import changed
 from turnlab.detectors.protocol import END_OF_TURN, Detector, Facts, Heard
+from turnlab.detectors.sidecar.sidecar_server import PROTOCOL, served_detector
 
-PROTOCOL = 1
 MOST_RETRIES = 10
 _FIRST_WAIT, _LONGEST_WAIT = 0.25, 10.0
 _WORTH_RETRYING = (408, 429, 500, 502, 503, 504)
@@ -48,8 +48,8 @@ def connect(
     rule = native.rule_of(card["model"]) if card.get("model") else None
     facts = changed(rule.facts if rule else Facts(name="sidecar"), card["facts"])
     if card["kind"] == "queried":
-        return _Queried(connection, facts, rule)
-    return _Streaming(connection, facts, rule)
+        return _Queried(connection, facts, rule, card)
+    return _Streaming(connection, facts, rule, card)
 
 
 @functools.cache
@@ -132,10 +132,17 @@ def _json_object(response: httpx.Response, url: str) -> dict[str, Any]:
 
 
 class _Sidecar:
-    def __init__(self, connection: _Connection, facts: Facts, rule: native.Rule | None) -> None:
+    def __init__(
+        self, connection: _Connection, facts: Facts, rule: native.Rule | None, card: dict[str, Any]
+    ) -> None:
         self.connection, self.facts, self.rule = connection, facts, rule
+        #: Every request names it, so that a sidecar that was replaced in mid-run refuses to answer.
+        self.served = served_detector(card)
+        self.needs_words = bool(card.get("needs_words"))
+        if card.get("score_point") is not None:
+            self.score_point = card["score_point"]
 
-    def _ask(self, path: str, heard: Heard, field: str) -> Any:
+    def _post(self, path: str, heard: Heard, **more: Any) -> dict[str, Any]:
         clock = {name: float(getattr(heard, name)) for name in ("start", "time", "turn_start", "pause_start")}
         audio = {
             who: base64.b64encode(getattr(heard, who).astype("<f4").tobytes()).decode()
@@ -146,18 +153,24 @@ class _Sidecar:
             "words": heard.words.to_dict("records"),
             "messages": heard.messages(),
         }
-        body = {"protocol": PROTOCOL, "sample_rate": heard.sample_rate, **clock, **audio, **text}
-        reply = self.connection.request(path, body)
+        head = {"protocol": PROTOCOL, "detector": self.served, "sample_rate": heard.sample_rate}
+        return self.connection.request(path, {**head, **clock, **audio, **text, **more})
+
+    def _field(self, reply: dict[str, Any], field: str) -> Any:
         if field not in reply:
-            raise TurnlabError(f"{self.connection.url}/{path} answered without {field!r}: {reply!r:.120}")
+            raise TurnlabError(f"{self.connection.url} answered without {field!r}: {reply!r:.120}")
         return reply[field]
 
-    def _trace(self, frames: Any, heard: Heard) -> pd.DataFrame:
-        where = f"the frames from {self.connection.url}"
+    def _table(self, frames: Any) -> pd.DataFrame:
         try:
-            table = pd.DataFrame(frames)
+            return pd.DataFrame(frames)
         except (ValueError, TypeError) as error:
-            raise TurnlabError(f"{where} must be lists of one length, by name: {error}") from error
+            raise TurnlabError(
+                f"the frames from {self.connection.url} must be lists of one length, by name: {error}"
+            ) from error
+
+    def _trace(self, frames: Any, heard: Heard) -> pd.DataFrame:
+        table, where = self._table(frames), f"the frames from {self.connection.url}"
         if self.rule:
             return native.derive(self.rule, table, where, 0, lambda: (heard.caller, heard.agent))
         checks.require_columns(table, where, ["time", *self.facts.signals])
@@ -166,7 +179,7 @@ class _Sidecar:
 
 class _Queried(_Sidecar):
     def query(self, heard: Heard) -> float | None:
-        score = self._ask("query", heard, "score")
+        score = self._field(self._post("query", heard), "score")
         if self.rule is None or score is None:
             return score
         if not isinstance(score, dict):
@@ -178,4 +191,7 @@ class _Queried(_Sidecar):
 
 class _Streaming(_Sidecar):
     def trace(self, heard: Heard) -> pd.DataFrame:
-        return self._trace(self._ask("trace", heard, "frames"), heard)
+        reply = self._post("trace", heard, rows=True)
+        if "rows" in reply:
+            return self._table(reply["rows"])
+        return self._trace(self._field(reply, "frames"), heard)

@@ -17,7 +17,7 @@ import runpy
 import sys
 import threading
 import traceback
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,10 @@ from typing import Any
 PROTOCOL = 1
 #: An hour of two channels at 24 kHz.
 LARGEST_REQUEST = 1_000_000_000
+
+
+class BadRequest(ValueError):
+    """A request that breaks the protocol. It is answered with status 400."""
 
 
 def make_server(detector: Mapping[str, Any], host: str = "127.0.0.1", port: int = 0) -> ThreadingHTTPServer:
@@ -38,6 +42,26 @@ def make_server(detector: Mapping[str, Any], host: str = "127.0.0.1", port: int 
         card["model"] = detector["model"]
     turn = contextlib.nullcontext() if detector["facts"].get("thread_safe") else threading.Lock()
 
+    def answer(request: dict[str, Any]) -> dict[str, Any]:
+        with turn:
+            return {field: detector[method](request)}
+
+    return listen(card, {f"/{method}": answer}, host, port)
+
+
+def served_detector(card: Mapping[str, Any]) -> dict[str, Any]:
+    """The name and version that a reply to ``GET /facts`` stands for."""
+    facts = card["facts"]
+    name = facts.get("name", card.get("model") or "sidecar")
+    return card.get("detector") or {"name": name, "version": facts.get("version")}
+
+
+def listen(
+    card: Mapping[str, Any], routes: Mapping[str, Callable[[Any], dict[str, Any]]], host: str, port: int
+) -> ThreadingHTTPServer:
+    """A server that gives ``card`` for ``GET /facts``, and answers a POST with the function of its path."""
+    served = served_detector(card)
+
     class Handler(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
         disable_nagle_algorithm = True
@@ -45,7 +69,7 @@ def make_server(detector: Mapping[str, Any], host: str = "127.0.0.1", port: int 
 
         def do_GET(self) -> None:
             if self.path == "/facts":
-                self.reply(200, card)
+                self.reply(200, {**card, "detector": served})
             else:
                 self.reply(404, {"error": "Ask for /facts."})
 
@@ -54,16 +78,19 @@ def make_server(detector: Mapping[str, Any], host: str = "127.0.0.1", port: int 
             if not length.isdecimal() or int(length) > LARGEST_REQUEST:
                 return self.reply(413, {"error": f"State a Content-Length of up to {LARGEST_REQUEST:,}."})
             body = self.rfile.read(int(length))
-            if self.path != f"/{method}":
-                return self.reply(404, {"error": f"Post to /{method}."})
+            if self.path not in routes:
+                return self.reply(404, {"error": f"Post to {' or '.join(routes)}."})
             try:
                 request = _decoded(json.loads(body))
             except (ValueError, KeyError, TypeError) as error:
                 return self.reply(400, {"error": f"Not a request of protocol {PROTOCOL}: {error!r}"})
+            if request.get("detector") not in (None, served):
+                problem = f"This sidecar serves {served}, not {request['detector']!r:.200}."
+                return self.reply(409, {"error": problem, "detector": served})
             try:
-                with turn:
-                    answer = detector[method](request)
-                return self.reply(200, {field: answer})
+                return self.reply(200, {**routes[self.path](request), "detector": served})
+            except BadRequest as error:
+                return self.reply(400, {"error": str(error)})
             except Exception as error:  # A model's failure is reported, and the server lives on.
                 traceback.print_exc()
                 return self.reply(500, {"error": repr(error)})
@@ -82,7 +109,10 @@ def make_server(detector: Mapping[str, Any], host: str = "127.0.0.1", port: int 
         def log_request(self, *_: Any, **__: Any) -> None:
             """A line for every pause would bury the errors."""
 
-    return ThreadingHTTPServer((host, port), Handler)
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 128  # With the usual 5, calls that connect together would wait a second.
+
+    return Server((host, port), Handler)
 
 
 def _decoded(request: dict[str, Any]) -> dict[str, Any]:
@@ -90,7 +120,7 @@ def _decoded(request: dict[str, Any]) -> dict[str, Any]:
     if request["protocol"] != PROTOCOL:
         raise ValueError(f"protocol {request['protocol']!r}")
     for who in ("caller", "agent"):
-        request[who] = array.array("f", base64.b64decode(request[who], validate=True))
+        request[who] = array.array("f", base64.b64decode(request.get(who, ""), validate=True))
         if sys.byteorder == "big":
             request[who].byteswap()
     return request
