@@ -9,9 +9,9 @@ import soxr
 
 import turnlab as tl
 from perf import recovery
+from turnlab.audio import decoding
 from turnlab.audio.reader import track_of
 from turnlab.cli import main
-from turnlab.corpus.readers import folder
 
 RATE = 16_000
 
@@ -168,9 +168,7 @@ def test_a_mono_mix_is_explained(sound, tmp_path, channels, message):
 @pytest.mark.parametrize("damage", ["header", "body", "empty"])
 def test_a_corrupt_file_stops_the_run_or_is_listed(sound, tmp_path, damage):
     whole = write(tmp_path / "good.flac", sound).read_bytes()
-    (tmp_path / "bad.flac").write_bytes(
-        {"header": b"junk" * 99, "body": whole[:50_000], "empty": b""}[damage]
-    )
+    (tmp_path / "bad.flac").write_bytes({"header": b"junk" * 99, "body": whole[:100], "empty": b""}[damage])
     with pytest.raises(tl.TurnlabError, match=r"bad\.flac.*exclude"):
         tl.load(tmp_path)
     found = tl.load(tmp_path, on_error="exclude")
@@ -179,7 +177,7 @@ def test_a_corrupt_file_stops_the_run_or_is_listed(sound, tmp_path, damage):
 
 
 def test_a_call_past_the_limit_is_refused_by_its_header(sound, tmp_path, monkeypatch):
-    monkeypatch.setattr(folder, "LONGEST_CALL", 5)
+    monkeypatch.setattr(decoding, "LONGEST_CALL", 5)
     monkeypatch.setattr(soundfile.SoundFile, "read", None)
     with pytest.raises(tl.TurnlabError, match="past the limit"):
         tl.load(write(tmp_path / "a.wav", sound))

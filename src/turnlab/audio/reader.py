@@ -11,20 +11,20 @@ import pandas as pd
 import soundfile
 import soxr
 
-from turnlab._base import files
 from turnlab._base.errors import TurnlabError
+from turnlab.audio import recording
 
 BLOCK_SECONDS = 30
 
 
 @contextmanager
 def open_audio(path: Path) -> Iterator[soundfile.SoundFile]:
-    """Open a recording. A failure, on opening or while decoding, names the file."""
+    """Open a recording in any format, to be read whole. A failure, now or while reading, names the file."""
     try:
-        with soundfile.SoundFile(path) as sound:
+        with soundfile.SoundFile(recording.seekable(path)) as sound:
             yield sound
     except soundfile.SoundFileError as error:
-        cause = getattr(error, "error_string", error) if path.exists() else "There is no such file."
+        cause = getattr(error, "error_string", error)
         raise TurnlabError(f"{path} cannot be read as audio. {cause}") from error
 
 
@@ -38,8 +38,7 @@ class Track:
 
     def identity(self) -> tuple[str, int, float]:
         """Changes when the sound does, and not when the file is moved."""
-        with open_audio(self.path):
-            return files.hash_input(self.path), self.channel, self.offset
+        return recording.sound_hash(self.path), self.channel, self.offset
 
     def read(self, start: float, end: float, rate: int) -> np.ndarray:
         """Float32 samples from ``start`` to ``end`` on the call's clock, zeros outside the file.

@@ -11,6 +11,10 @@ from turnlab._base.errors import TurnlabError
 #: What people call the two parties. Any other name works when it is given as ``caller``.
 CALLER_NAMES = frozenset(["caller", "customer", "user", "client", "patient", "human"])
 AGENT_NAMES = frozenset(["agent", "bot", "assistant", "operator", "doctor", "ai", "system"])
+#: What recorders call the file that holds both parties.
+MIX_NAMES = frozenset(
+    ["mix", "mixed", "mixdown", "merged", "combined", "composite", "both", "full", "mono", "stereo"]
+)
 _SEPARATORS = re.compile(r"([-_. /]+)")
 
 
@@ -47,7 +51,7 @@ def pair_up(paths: Iterable[Path], folder: Path, caller: str | None) -> tuple[li
     pairs = []
     for name, parties in alike.values():
         callers = [path for path, party in parties.items() if is_caller(party, caller)]
-        others = [path for path in parties if path not in callers]
+        others = [path for path, party in parties.items() if path not in callers and party not in MIX_NAMES]
         if len(others) > 1:
             others = [path for path in others if parties[path] in AGENT_NAMES | CALLER_NAMES]
         if len(callers) > 1 and others:
@@ -58,7 +62,27 @@ def pair_up(paths: Iterable[Path], folder: Path, caller: str | None) -> tuple[li
     return pairs, list(free)
 
 
+def without_mix_names(name: str) -> str:
+    """
+    >>> without_mix_names("day/merged_7-mono"), without_mix_names("7/mix"), without_mix_names("mix")
+    ('day/7', '7', '')
+    """
+    for _, shorter, word in _readings(name):
+        if word in MIX_NAMES:
+            return without_mix_names(shorter)
+    return name
+
+
+def without_one_word(name: str) -> list[str]:
+    """
+    >>> without_one_word("call_7")
+    ['call', '7']
+    """
+    return [shorter for _, shorter, _ in _readings(name)]
+
+
 def is_caller(party: str, caller: str | None) -> bool:
+    """Whether a word in a file's name, or a speaker's name, stands for the caller."""
     return fold(party) in CALLER_NAMES if caller is None else fold(party) == fold(caller)
 
 

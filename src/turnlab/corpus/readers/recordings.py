@@ -55,6 +55,7 @@ def read(
     def work(job: tuple[Call, list[LabelFile], str | None]) -> Speech | TurnlabError:
         call, labels, own = job
         try:
+            call.measure()
             labels = labels + [read_label_file(path, party, time_unit) for path, party in call.labels.items()]
             return speech_of(call, labels, own, transcribe)
         except TurnlabError as error:
@@ -93,7 +94,7 @@ def read(
 def _nothing_in(source: Path, folder: Folder, excluded: list[str]) -> str:
     if excluded:
         return f"{source} has no usable call. {' '.join(excluded[:3])}"
-    message = f"{source} holds no recordings (WAV, FLAC, Ogg Opus or MP3) and no label files."
+    message = f"{source} holds no recordings (such as WAV, MP3 or M4A files) and no label files."
     if folder.unused:
         message += f" These are not label files: {listed(path.name for path in folder.unused)}."
     return message
@@ -128,6 +129,8 @@ def _share_labels(
     notes = []
     if strays:
         notes.append(f"Labels were not used for want of a recording: {listed(strays)}.")
+    if spares := [path.name for call in folder.calls for path in call.spares]:
+        notes.append(f"Set aside, as their calls are read from other files: {listed(spares)}.")
     if folder.unused:
         unused = listed(path.name for path in folder.unused)
         notes.append(f"Not used, as they are not label files named after a recording: {unused}.")
