@@ -149,6 +149,34 @@ def test_the_cache_follows_content_version_settings_and_repetition(call, tmp_pat
     assert asked(call) == 2
 
 
+def test_a_detector_of_audio_alone_is_not_asked_again_for_other_words_or_another_lag(call):
+    class Acoustic(Spy):
+        audio_only = True
+
+    class Derived(Acoustic):
+        """It may read the words."""
+
+    def asked(kind, corpus=call, **options):
+        tl.score(corpus, {"detector": (spy := kind(version="1")), "name": "renamed"}, **options)
+        return len(spy.heard)
+
+    assert asked(Spy) == 2  # Filed under the words too, as by the first release. These are still found.
+    assert [asked(Acoustic), asked(Acoustic, at=[0.2, 0.3])] == [0, 2]
+    wordless = dataclasses.replace(call, words=call.words[:0])
+    assert [asked(Acoustic, transcript_lag=0.6), asked(Acoustic, wordless, at=0.3)] == [0, 0]
+    assert asked(Derived, transcript_lag=0.6) == 2
+
+
+def test_two_runs_on_one_call_keep_each_others_answers(call):
+    def meanwhile(heard):
+        tl.score(call, Spy(version="1"), at=0.4)
+        return 0.5
+
+    tl.score(call, Spy(meanwhile, version="1"))
+    tl.score(call, spy := Spy(version="1"), at=[0.2, 0.4])
+    assert not spy.heard
+
+
 def test_answers_before_a_failure_are_kept_and_the_failure_is_not(call):
     with pytest.raises(ZeroDivisionError) as raised:
         tl.score(call, Spy(lambda heard: 1 / (heard.time < 3), version="1"))

@@ -7,6 +7,7 @@ from pathlib import Path
 from turnlab._base import files
 from turnlab.detectors.inference import Answer, ask, load
 from turnlab.detectors.inputs import Listener, Moment
+from turnlab.detectors.protocol import Detector, ignores_words
 
 __all__ = ["Answer", "AnswerCache", "ask", "load"]
 
@@ -19,16 +20,21 @@ class AnswerCache:
     """One detector's answers for one call, filed under its facts, the call's content and the repetition.
 
     Use it in a ``with`` block, which saves what is new even after an error, so that a stopped run resumes.
-    The answers of a detector without a version are kept in memory only.
+    The answers of a detector without a version are kept in memory only. Those of a detector that ignores
+    words are filed under the audio alone, so that they hold for any transcript and any transcript lag.
     """
 
-    def __init__(self, listener: Listener, repetition: object = 0) -> None:
+    def __init__(self, detector: Detector, listener: Listener, repetition: object = 0) -> None:
         self._path: Path | None = None
         self._answers: dict[str, Answer] = {}
-        if listener.facts.version is not None:
-            facts = dataclasses.asdict(listener.facts)
-            self._path = files.cache_file("answers", _CACHE_VERSION, facts, listener.identity(), repetition)
-            self._answers = files.read_cached(self._path) or {}
+        if detector.facts.version is not None:
+            content = listener.audio_identity() if ignores_words(detector) else listener.identity()
+            self._path = _file(detector, content, repetition)
+            stored = files.read_cached(self._path)
+            if stored is None and ignores_words(detector):
+                # The first release filed these under the words too.
+                stored = files.read_cached(_file(detector, listener.identity(), repetition))
+            self._answers = stored or {}
         self._unsaved, self._saved_at = False, time.monotonic()
 
     def __enter__(self) -> "AnswerCache":
@@ -51,8 +57,16 @@ class AnswerCache:
 
     def _save(self) -> None:
         if self._path is not None and self._unsaved:
+            # Another run on the same calls may have added answers meanwhile.
+            self._answers = (files.read_cached(self._path) or {}) | self._answers
             files.write_json(self._path, self._answers, indent=None)
         self._unsaved, self._saved_at = False, time.monotonic()
+
+
+def _file(detector: Detector, content: list[object], repetition: object) -> Path:
+    return files.cache_file(
+        "answers", _CACHE_VERSION, dataclasses.asdict(detector.facts), content, repetition
+    )
 
 
 def _key(moment: Moment) -> str:

@@ -60,10 +60,13 @@ class Listener:
                 f"{WITHOUT_AUDIO}"
             )
 
+    def audio_identity(self) -> list[object]:
+        """The content of the channels that the detector hears."""
+        return [track.identity() if track else None for track in (self.caller, self.agent)]
+
     def identity(self) -> list[object]:
         """Everything about the call that can change an answer."""
-        tracks = [track.identity() if track else None for track in (self.caller, self.agent)]
-        return [tracks, self._words, self.call["language"], self.lag]
+        return [self.audio_identity(), self._words, self.call["language"], self.lag]
 
     @functools.cached_property
     def rate(self) -> int:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from turnlab._base import checks, files
 from turnlab._base.errors import TurnlabError
-from turnlab.detectors.protocol import Detector, Facts, Heard
+from turnlab.detectors.protocol import Detector, Facts, Heard, ignores_words
 
 #: eot-bench asks an adapter that names no score point on this grid. It ends at the longest default timeout.
 _GRID = tuple(step / 10 for step in range(51))
@@ -118,7 +118,12 @@ class _Wrapper:
 
     def __init__(self, inner: Any, facts: Facts) -> None:
         self.inner, self.facts = inner, facts
-        for name in ("score_point", "needs_words"):
+        self.audio_only = ignores_words(inner)
+        kept = ["score_point", "needs_words"]
+        own = getattr(inner, "facts", None)
+        if isinstance(own, Facts) and dataclasses.replace(own, name=facts.name) == facts:  # Only renamed.
+            kept.append("answer_all")
+        for name in kept:
             if hasattr(inner, name):
                 setattr(self, name, getattr(inner, name))
 

@@ -128,3 +128,9 @@ class StreamingDetector(Protocol):
 
 
 Detector = QueriedDetector | StreamingDetector
+
+
+def ignores_words(detector: object) -> bool:
+    """Whether it declares ``audio_only``. That is not inherited, since a subclass may read the words."""
+    declared = vars(type(detector)) | getattr(detector, "__dict__", {})
+    return bool(declared.get("audio_only"))

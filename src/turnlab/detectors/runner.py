@@ -54,14 +54,25 @@ class CallRunner:
         listener = Listener(self.call, self._words, detector.facts, self._lag)
         if not moments:
             return []
-        with AnswerCache(listener, self._repetition) as cache:
-            listener.expect(moment for moment in moments if moment not in cache)
-            for moment in moments:
-                if moment not in cache:
-                    cache[moment] = inference.ask(detector, listener.hear(moment), self.call["call_id"])
+        with AnswerCache(detector, listener, self._repetition) as cache:
+            missing = [moment for moment in moments if moment not in cache]
+            if missing:
+                self._compute(detector, listener, missing, cache)
             answers = [cache[moment] for moment in moments]
         self.compute_seconds += sum(map(inference.compute_seconds, answers))
         return answers
+
+    def _compute(
+        self, detector: Detector, listener: Listener, moments: list[Moment], cache: AnswerCache
+    ) -> None:
+        listener.expect(moments)
+        if hasattr(detector, "answer_all"):  # A fitted model reads a pause once for all its moments.
+            for moment, answer in zip(moments, detector.answer_all(self, listener, moments), strict=True):
+                cache[moment] = answer
+            return
+        for moment in moments:
+            if moment not in cache:  # It may be listed twice.
+                cache[moment] = inference.ask(detector, listener.hear(moment), self.call["call_id"])
 
     def whole(self, helper: Detector | None = None) -> Answer:
         """A streaming detector's answer on all of the call."""

@@ -31,6 +31,8 @@ _STATE = {
 class DualTurn:
     """DualTurn on onnxruntime. Its interruption score is the chance of the caller's speech within 240 ms."""
 
+    audio_only = True
+
     def __init__(self, *, weights: str | Path | None = None, device: str = "cpu", threads: int = 1) -> None:
         self._model = (weights, device, threads)
         self.facts = Facts(

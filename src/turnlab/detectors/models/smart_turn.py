@@ -40,6 +40,8 @@ class SmartTurn:
         threads: Threads for one answer. One is best for a corpus, since calls run side by side.
     """
 
+    audio_only = True
+
     def __init__(
         self,
         *,

@@ -23,6 +23,8 @@ _BINS, _STACK, _STRIDE = 80, 7, 6
 class TurnSense:
     """TurnSense on onnxruntime: the probability of "complete". It abstains where "invalid" wins."""
 
+    audio_only = True
+
     def __init__(self, *, weights: str | Path | None = None, device: str = "cpu", threads: int = 1) -> None:
         self._model = (weights, device, threads)
         self.facts = Facts(

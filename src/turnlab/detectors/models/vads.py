@@ -20,6 +20,8 @@ def _speech_trace(values: np.ndarray, step: float) -> pd.DataFrame:
 class RMS:
     """1 where the RMS of a 20 ms window, at the recording's own rate, is above ``threshold``."""
 
+    audio_only = True
+
     def __init__(self, *, threshold: float = 0.01) -> None:
         checks.require_share(threshold, "threshold")
         self.threshold = threshold
@@ -43,6 +45,8 @@ class RMS:
 class Silero:
     """Silero VAD 6.2.3: the probability of speech in each 32 ms, on "cpu" or "cuda" with so many threads."""
 
+    audio_only = True
+
     def __init__(self, *, device: str = "cpu", threads: int = 1) -> None:
         self.device, self.threads = device, threads
         self.facts = Facts(
@@ -64,6 +68,8 @@ class Silero:
 
 class WebRTC:
     """WebRTC's VAD: 1 or 0 for each 20 ms. A higher ``mode``, from 0 to 3, calls less of it speech."""
+
+    audio_only = True
 
     def __init__(self, *, mode: int = 2) -> None:
         if mode not in range(4):
