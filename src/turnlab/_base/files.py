@@ -10,12 +10,12 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
-
-import pandas as pd
-import platformdirs
+from typing import TYPE_CHECKING, Any
 
 from turnlab._base.errors import TurnlabError
+
+if TYPE_CHECKING:  # The command's help imports this module, so libraries are imported where they are used.
+    import pandas as pd
 
 
 def lab_folder() -> Path:
@@ -39,19 +39,24 @@ def read_text(path: str | os.PathLike[str]) -> str:
 
 
 def cache_folder() -> Path:
+    import platformdirs
+
     return Path(os.environ.get("TURNLAB_CACHE") or platformdirs.user_cache_dir("turnlab")).resolve()
 
 
 def cache_file(kind: str, *key: object) -> Path:
     """Where the result identified by ``key`` is cached. It may not exist yet."""
-    return cache_folder() / kind / f"{hash_values(*key)}.json"
+    path = cache_folder() / kind / f"{hash_values(*key)}.json"
+    with _explaining_cache_errors(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    return path
 
 
 def read_cached(path: Path) -> Any:
     """The cached value, or None if it is absent or damaged and must be computed again."""
     try:
         return json.loads(path.read_bytes())
-    except (FileNotFoundError, ValueError):
+    except (OSError, ValueError):
         return None
 
 
@@ -59,7 +64,7 @@ def hash_values(*values: object) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()
 
 
-def hash_table(table: pd.DataFrame) -> str:
+def hash_table(table: "pd.DataFrame") -> str:
     """A hash of the cells that ignores the index and how strings are stored."""
     return hashlib.sha256(table.to_csv(index=False, lineterminator="\n").encode()).hexdigest()
 
@@ -83,13 +88,29 @@ def _hash_unchanged(path: Path, *_stamp: int) -> str:
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a scratch path that takes the place of ``path`` only if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    with _explaining_cache_errors(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        scratch = path.with_name(f".{uuid.uuid4().hex}.tmp")
+        try:
+            yield scratch
+            scratch.replace(path)
+        finally:
+            scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def _explaining_cache_errors(path: Path) -> Iterator[None]:
+    """If ``path`` is in the cache, turn a failure to write it into a sentence on how to move the cache."""
     try:
-        yield scratch
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
+        yield
+    except OSError as error:
+        cache, culprit = cache_folder(), Path(str(error.filename or path))
+        if not path.is_relative_to(cache) or not (culprit.is_relative_to(cache) or culprit in cache.parents):
+            raise
+        raise TurnlabError(
+            f"The cache in {cache} cannot be written ({error.strerror or error}), so set TURNLAB_CACHE "
+            "to a folder that you can write to and that has room."
+        ) from error
 
 
 def write_json(path: Path, value: object, *, indent: int | None = 2) -> None:
@@ -124,7 +145,7 @@ def require_empty(folder: Path, what: str) -> None:
         )
 
 
-def write_csv(path: Path, table: pd.DataFrame) -> None:
+def write_csv(path: Path, table: "pd.DataFrame") -> None:
     """A CSV for spreadsheets, in which text that looks like a formula stays text."""
 
     def as_text(cell: object) -> object:
@@ -140,8 +161,10 @@ def safe_name(text: str) -> str:
     return name if name and name == text else f"{name}-{hash_values(text)[:8]}".lstrip("-")
 
 
-def write_parquet(path: Path, table: pd.DataFrame) -> None:
+def write_parquet(path: Path, table: "pd.DataFrame") -> None:
     """Parquet takes one type a column, so a column that mixes text and numbers is stored as text."""
+    import pandas as pd
+
     mixed = [c for c in table if pd.api.types.infer_dtype(table[c]) in ("mixed", "mixed-integer")]
     mixed = [c for c in mixed if table[c].map(pd.api.types.is_scalar).any()]
     with atomic(path) as scratch:
