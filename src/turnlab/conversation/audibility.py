@@ -10,7 +10,6 @@ from turnlab._base.errors import TurnlabError
 from turnlab.conversation.log import tidy
 from turnlab.endpointing.outcomes import HORIZON
 from turnlab.runtimes import Replay
-from turnlab.runtimes.replay.clock import Clock
 from turnlab.stats.metrics import Metric, metrics_of, turn_numbers
 from turnlab.stats.paired import compare
 from turnlab.stats.summary import estimates, summarize
@@ -25,7 +24,7 @@ def heard(replay: Replay, log: pd.DataFrame) -> pd.DataFrame:
     gets ``reply`` (heard or absorbed), ``talk_over`` if it was heard, and ``recovered``.
     """
     outcomes, log = replay.outcomes.reset_index(drop=True), tidy(log)
-    clock = Clock(replay._replayer.corpus)
+    clock = replay.calls.clock
     start = clock.replayed(clock.numbers(outcomes), outcomes["start"].to_numpy(dtype=float), ending=True)
     decided = outcomes[["call_id"]].astype(str).assign(time=start + outcomes["fire"]).dropna()
     end, cut = outcomes["label"] == "end", (outcomes["label"] == "hold") & (outcomes["verdict"] == "cutoff")

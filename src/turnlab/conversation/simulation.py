@@ -32,7 +32,7 @@ def simulate(
     if not isinstance(replay, Replay):
         raise TurnlabError(f"Give the result of turnlab.runtimes.replay, not {type(replay).__name__}.")
     checks.require_count(seed, "seed", least=0)
-    sample, signals = _sample(latencies), replay._replayer.signals
+    sample, signals = _sample(latencies), replay.calls.signals
     # A runtime lets the agent talk on until the caller's speech has lasted long enough to count.
     setting = getattr(replay.setting, "policy", replay.setting)
     patience = max(getattr(setting, "min_duration", 0.0) - getattr(setting, "min_speech_duration", 0.0), 0.0)

@@ -11,9 +11,12 @@ import pandas as pd
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab.corpus.corpus import Corpus
+from turnlab.corpus.readers.pairing import fold
 from turnlab.formats import read_table
+from turnlab.formats.named_tables import recording_name
 from turnlab.production.logs import Logs
-from turnlab.production.records import NAN, seconds_of
+from turnlab.production.readers import decisions, deepgram, livekit
+from turnlab.production.records import LATEST_SECOND, NAN, seconds_of
 
 Clock = str | float | Path | Mapping[str, float]
 #: The times at which the caller's speech starts and ends, under "start" and "end", each in order.
@@ -25,29 +28,42 @@ TOLERANCE = 0.3
 LEAST_EDGES, MARGIN = 4, 1.5
 _MOST_VOTERS = 200
 ALIGNED = "aligned"
-_COLUMNS = ["call_id", "log", "status", "recording_start", "edges", "edges_that_fit", "residual"]
+_COLUMNS = [
+    *("call_id", "log", "status", "recording_start", "edges", "edges_that_fit", "residual"),
+    *("runtime", "sdk_version", "long_wait"),
+]
+#: Of several kinds of log of one call, the one that knows best when the agent decided has the lowest rank.
+_RANKS = {decisions.RUNTIME: -1, deepgram.RUNTIME: 1}
 
 
-def clock_table(logs: Logs, corpus: Corpus, clock: Clock) -> pd.DataFrame:
-    """A row for each call of the corpus. Its ``status`` says why it cannot be used, unless it is aligned."""
+def clock_table(logs: Logs, corpus: Corpus, matched: Mapping[str, Any], clock: Clock) -> pd.DataFrame:
+    """A row for each call of the corpus. Its ``status`` says why it cannot be used, unless it is aligned.
+
+    ``matched`` is from ``match_logs``, and ``clock`` is that of ``align``.
+    """
     given = _given_starts(clock)
-    found = _match(logs, corpus)
     logged = dict(iter(logs.edges.groupby("call_id")))
     spoken = dict(iter(corpus.segments[corpus.segments["speaker"] == "caller"].groupby("call_id")))
     rows = []
     for call_id in corpus.calls["call_id"]:
-        if (log := found.get(call_id)) is None:
-            rows.append({"call_id": call_id, "status": "no log", "edges": 0, "edges_that_fit": 0})
+        if (log := matched.get(call_id)) is None:
+            rows.append(
+                {"call_id": call_id, "status": "no log", "edges": 0, "edges_that_fit": 0, "long_wait": False}
+            )
             continue
         edges, segments = logged.get(log.call_id, logs.edges[:0]), spoken.get(call_id, corpus.segments[:0])
         heard = {edge: edges["time"][edges["edge"] == edge].to_numpy() for edge in ("start", "end")}
         labelled = {edge: np.sort(segments[edge].to_numpy(dtype=float)) for edge in heard}
         if given is not None:
             start = given.get(call_id, given.get(log.call_id, NAN))
+        elif isinstance(clock, int | float | np.number):
+            start = float(clock)
+        elif clock == "speech":
+            start = estimate(heard, labelled)
         else:
-            start = estimate(heard, labelled) if clock == "speech" else log.recording_start
-            start = float(clock) if isinstance(clock, int | float | np.number) else start
+            start = log.recording_start
         row = {"call_id": call_id, "log": log.call_id, "recording_start": start}
+        row |= {"runtime": log.runtime, "sdk_version": log.sdk_version, "long_wait": log.long_wait}
         rows.append(row | _check(start, heard, labelled, estimated=clock == "speech"))
     return pd.DataFrame(rows, columns=_COLUMNS)
 
@@ -89,21 +105,36 @@ def estimate(heard: Edges, labelled: Edges) -> float:
     return float(np.median(offsets[best : best + support[best]])) if support[best] >= MARGIN * rival else NAN
 
 
-def _match(logs: Logs, corpus: Corpus) -> dict[str, Any]:
-    """Each call's row of ``logs.calls``. A name that several logs share, such as "audio", names none."""
+def match_logs(logs: Logs, corpus: Corpus) -> tuple[dict[str, Any], list[str]]:
+    """Each call's row of ``logs.calls``, and the logs that were set aside for a better one of their call.
+
+    A name that several logs of a kind share, such as "audio", names none of them.
+
+    Raises:
+        TurnlabError: If no log is of any call, or two of a kind are of the same call.
+    """
     calls = logs.calls[logs.calls["runtime"] != ""]
     if calls.empty:
         raise TurnlabError("The logs hold probabilities, but no record of when the agent ended a turn.")
-    known, uses = set(corpus.calls["call_id"]), Counter(calls["aliases"].explode())
+    calls = calls.assign(rank=[_RANKS.get(runtime, 0) for runtime in calls["runtime"]])
+    ranked: list[Any] = list(calls.sort_values("rank", kind="stable").itertuples())
+    uses = Counter((log.rank, name) for log in ranked for name in log.aliases)
+    known = _names_of_calls(corpus)
     found: dict[str, Any] = {}
-    for log in calls.itertuples():
-        names = (name for name in log.aliases if name in known and (uses[name] == 1 or name == log.call_id))
-        if (call_id := next(names, None)) is None:
+    set_aside = []
+    for log in ranked:
+        own = [name for name in log.aliases if uses[log.rank, name] == 1 or name == log.call_id]
+        spellings = (spelling for name in own for spelling in (name, fold(name), fold(recording_name(name))))
+        call_id = next((known[spelling] for spelling in spellings if spelling in known), None)
+        if call_id is None:
             continue
-        if call_id in found:
+        if call_id not in found:
+            found[call_id] = log
+        elif found[call_id].rank < log.rank:
+            set_aside.append(log.call_id)
+        else:
             both = f"{found[call_id].call_id!r} and {log.call_id!r}"
             raise TurnlabError(f"The logs {both} are both of the call {call_id!r}. Remove one.")
-        found[call_id] = log
     if not found and logs.synthetic:
         raise TurnlabError(
             f"The demo logs are not of the calls in {corpus.name}. Set logs to your agent's own."
@@ -114,7 +145,20 @@ def _match(logs: Logs, corpus: Corpus) -> dict[str, Any]:
             f"the first call is {corpus.calls['call_id'].iloc[0]!r}. Name each log file after its "
             "recording, or give each record a call_id."
         )
-    return found
+    return found, set_aside
+
+
+def _names_of_calls(corpus: Corpus) -> dict[str, str]:
+    """Each call by its id, by that in any letter case, and by its folder if that is a LiveKit session's."""
+    ids = corpus.calls["call_id"].tolist()
+    recordings = corpus.calls.reindex(columns=["caller_audio"])["caller_audio"]
+    others = [(fold(call_id), call_id) for call_id in ids]
+    for call_id, recording in zip(ids, recordings, strict=True):
+        path = Path(recording if isinstance(recording, str) else call_id)
+        if path.stem == livekit.RECORDING and path.parent.name:
+            others.append((fold(path.parent.name), call_id))
+    uses = Counter(name for name, _ in set(others))
+    return {name: call_id for name, call_id in others if uses[name] == 1} | dict(zip(ids, ids, strict=True))
 
 
 def _given_starts(clock: Clock) -> Mapping[str, float] | None:
@@ -139,5 +183,7 @@ def _given_starts(clock: Clock) -> Mapping[str, float] | None:
     else:
         starts = read_table(clock, required=columns, numeric=columns[1:])["recording_start"]
         fix = "If they are, call the column recording_start_ms."
-        checks.refuse_rows(table, starts > 1e11, str(clock), "times look like milliseconds", columns, fix)
+        checks.refuse_rows(
+            table, starts > LATEST_SECOND, str(clock), "times look like milliseconds", columns, fix
+        )
     return dict(zip(table["call_id"], starts, strict=True))

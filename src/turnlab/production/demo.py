@@ -24,12 +24,14 @@ _FLAWS = {
 
 
 def records() -> Iterator[Record]:
+    """A report for each demo call."""
     corpus, rng = load("demo"), np.random.default_rng(0)
     turns = dict(iter(corpus.turns.groupby("call_id")))
     for number, (call_id, pauses) in enumerate(corpus.pauses.groupby("call_id")):
         began = _FIRST_CALL + 600 * number
         messages = list(_messages(pauses, turns[call_id], began, rng))
-        next(m for m in reversed(messages) if m["role"] == "user")["metrics"] |= _FLAWS.get(call_id, {})
+        last_of_caller = next(message for message in reversed(messages) if message["role"] == "user")
+        last_of_caller["metrics"] |= _FLAWS.get(call_id, {})
         report = {"job_id": call_id, "audio_recording_started_at": began, "chat_history": {"items": messages}}
         yield Record(f"{call_id}.json", "line 1", report)
 

@@ -9,6 +9,8 @@ from turnlab.endpointing.outcomes import HORIZON
 from turnlab.production.validation import STAGES
 
 IN_SPEECH, ELSEWHERE = "mid-speech", "no turn of the caller"
+#: The causes of a commit whose log gives none, and of a pause without a commit.
+UNSTATED_CAUSE, NO_COMMIT = "logged", "no commit"
 
 
 class LoggedCall:
@@ -40,8 +42,10 @@ class LoggedCall:
 
     def outcomes(self) -> pd.DataFrame:
         """The pauses that the log can judge, with their verdicts and delays, under the corpus's index."""
-        causes = np.full(self._commits["commit"].count(), "logged")
-        table = self._judge.outcomes(self._found, causes, if_waited="no commit")
+        causes = [cause if isinstance(cause, str) else UNSTATED_CAUSE for cause in self._commits["cause"]]
+        table = self._judge.outcomes(
+            self._found, np.array(causes, dtype=str), if_waited=NO_COMMIT, if_missed=NO_COMMIT
+        )
         decisive = self._commits.reindex(self._found.commit).set_axis(table.index)
         table["audible_delay"] = self._audible_delays()
         table["response_delay"] = (decisive["reply_start"] - self._start).round(6)

@@ -21,16 +21,25 @@ def deployed(
 ) -> Axes:
     """The frontiers, a star where the agent decides with its intervals, and a ring where it is heard.
 
-    ``point`` is from ``analysis.points``; ``summary`` and ``delays`` are the deployment's.
+    Args:
+        curves: For each detector's name, its frontier.
+        point: The agent's row of ``analysis.points``.
+        summary: The deployment's ``summary()``.
+        delays: The deployment's ``delays()``.
+        title: The figure's title.
+        ax: The axes to draw on, or None for a new figure.
+
+    Returns:
+        The axes.
     """
     ax = tradeoff.frontier(curves, points=point, title=title, ax=ax)
     rate, wait = (summary.set_index("metric").loc[metric] for metric in ("cutoff_rate", "latency_mean"))
     ax.vlines(wait["estimate"], rate["low"], rate["high"], color=style.INK, linewidth=1)
     ax.hlines(rate["estimate"], wait["low"], wait["high"], color=style.INK, linewidth=1)
     means = delays[delays["metric"] == "latency_mean"].set_index("delay")
-    if name := next(
-        (DELAYS[key] for key in ("audible_delay", "response_delay") if DELAYS[key] in means.index), ""
-    ):
+    measured = [DELAYS[key] for key in ("audible_delay", "response_delay") if DELAYS[key] in means.index]
+    if measured:
+        name = measured[0]
         heard = means.loc[name]
         label = f"{name}: {heard['estimate']:.2f} s, {counted(heard['n'], 'end')}"
         ax.hlines(rate["estimate"], wait["estimate"], heard["estimate"], color=style.INK, linestyle=":", lw=1)
@@ -41,7 +50,16 @@ def deployed(
 
 
 def delays(outcomes: pd.DataFrame, *, title: str = "", ax: Axes | None = None) -> Axes:
-    """How many ends were decided, and how many answered aloud, within each wait."""
+    """How many ends were decided, and how many answered aloud, within each wait.
+
+    Args:
+        outcomes: A deployment's outcomes.
+        title: The figure's title.
+        ax: The axes to draw on, or None for a new figure.
+
+    Returns:
+        The axes.
+    """
     ax = style.axis(ax, title, height=3.8)
     ends = outcomes[outcomes["label"] == "end"]
     lines = {"latency": style.BLUE, "response_delay": style.GREY, "audible_delay": style.ORANGE}

@@ -11,19 +11,25 @@ from typing import Any, NamedTuple
 from turnlab._base import checks
 from turnlab._base.wording import counted
 from turnlab.formats.source import Source
+from turnlab.production.setting import LoggedSetting
 
 NAN = float("nan")
+#: A Unix time beyond this is in milliseconds: in seconds it would lie after the year 5000.
+LATEST_SECOND = 1e11
 #: Some loggers write numbers in quotes.
 _NUMBER = re.compile(r"-?\d+(\.\d+)?([eE][-+]?\d+)?")
 
 
 class Record(NamedTuple):
+    """One JSON object of a log."""
+
     file: str
     #: The line, or the place inside a JSON document.
     row: str
     data: dict[str, Any]
 
     def inner(self, row: str, data: Any) -> "Record":
+        """An object nested in this one. Anything that is no object gives an empty record."""
         return Record(self.file, row, mapping(data))
 
 
@@ -38,11 +44,19 @@ class Session:
     #: The runtime whose turn records were found. Probabilities alone leave it empty.
     runtime: str = ""
     recording_start: float = NAN
+    sdk_version: str | None = None
+    setting: LoggedSetting | None = None
+    #: Whether an export served the call with its long wait, and not with the setting.
+    long_wait: bool = False
+    #: How long the caller must speak to interrupt, where a LiveKit report says.
+    min_interruption_duration: float = NAN
     rows: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     def add(self, table: str, **row: Any) -> dict[str, Any]:
-        self.rows.setdefault(table, []).append(row := {"call_id": self.name, **row})
+        """Add a row to one of the tables of ``Logs``. It is returned, so that a reader can fill it later."""
+        row = {"call_id": self.name, **row}
+        self.rows.setdefault(table, []).append(row)
         return row
 
     def reject(self, record: Record, problem: str, value: object) -> float:
@@ -51,21 +65,22 @@ class Session:
         return NAN
 
     def number(self, record: Record, key: str, *, required: bool = False) -> float:
+        """A field as a number. It is NaN if it is absent, which is listed as impossible if ``required``."""
         value = record.data.get(key)
         if isinstance(value, str) and _NUMBER.fullmatch(value):
             value = float(value)
         if value is None:
             return self.reject(record, f"{key} is missing", "") if required else NAN
-        return (
-            float(value) if checks.is_number(value) else self.reject(record, f"{key} is not a number", value)
-        )
+        if not checks.is_number(value):
+            return self.reject(record, f"{key} is not a number", value)
+        return float(value)
 
     def moment(self, record: Record, key: str, *, required: bool = False) -> float:
         """A time in seconds, written as a number or as an ISO date with its time zone."""
         if isinstance(text := record.data.get(key), str) and not _NUMBER.fullmatch(text):
             return seconds_of(text) or self.reject(record, f"{key} is not a date with a time zone", text)
         time = self.number(record, key, required=required)
-        return self.reject(record, f"{key} looks like milliseconds", time) if time > 1e11 else time
+        return self.reject(record, f"{key} looks like milliseconds", time) if time > LATEST_SECOND else time
 
 
 def seconds_of(date: str) -> float | None:
@@ -82,10 +97,12 @@ def seconds_of(date: str) -> float | None:
 
 
 def mapping(value: Any) -> dict[str, Any]:
+    """``value`` if it is a JSON object, and otherwise an empty one."""
     return value if isinstance(value, dict) else {}
 
 
 def items(value: Any) -> list[Any]:
+    """``value`` if it is a JSON list, and otherwise an empty one."""
     return value if isinstance(value, list) else []
 
 
@@ -98,12 +115,12 @@ def read_records(path: Path, shown: str, leftovers: Session) -> Iterator[Record]
             document = source.json if isinstance(source.json, list) else [source.json]
             yield from (Record(shown, f"item {n}", mapping(data)) for n, data in enumerate(document, 1))
             return
-        skipped = 0
+        decoder, skipped = json.JSONDecoder(), 0
         for number, line in source.filled_lines():
             prefix, brace, rest = line.partition("{")
             record = Record(shown, f"line {number}", {})
             try:
-                yield record.inner(record.row, json.JSONDecoder().raw_decode(brace + rest)[0])
+                yield record.inner(record.row, decoder.raw_decode(brace + rest)[0])
             except ValueError:
                 if brace and (not prefix.strip() or rest.startswith('"')):
                     leftovers.reject(record, "the line is cut short or is not JSON", "")

@@ -1,6 +1,7 @@
 """A log's commits, speech edges and probabilities, less the values that cannot be true."""
 
 from math import isnan
+from typing import Any
 
 from turnlab.production.records import NAN, Record, Session
 
@@ -22,10 +23,18 @@ def delay(session: Session, record: Record, name: str, value: float, *, zero_is_
 
 
 def logged_delay(session: Session, record: Record, key: str, *, zero_is_real: bool = False) -> float:
+    """A field that holds a delay, or NaN if it is absent or impossible."""
     return delay(session, record, key, session.number(record, key), zero_is_real=zero_is_real)
 
 
+def audio_time(session: Session, record: Record, key: str) -> float:
+    """A required field that counts the audio since a stream began, or NaN if it is impossible."""
+    time = session.number(record, key, required=True)
+    return session.reject(record, f"{key} is negative", time) if time < 0 else time
+
+
 def in_order(session: Session, record: Record, start: float, stop: float) -> bool:
+    """False, and listed as impossible, if speech stops before it starts. Unknown times pass."""
     if stop < start:
         session.reject(record, "speech stops before it starts", f"by {start - stop:.3f} s")
     return not stop < start
@@ -37,9 +46,15 @@ def add_edge(session: Session, edge: str, time: float) -> None:
         session.add("edges", edge=edge, time=time)
 
 
+def add_event(session: Session, kind: str, time: float) -> None:
+    """A party took the floor or fell silent. docs/production.md lists the kinds."""
+    if not isnan(time):
+        session.add("events", kind=kind, time=time)
+
+
 def add_commit(
     session: Session, logged_at: float, commit: float, speech_start: float = NAN, speech_end: float = NAN
-) -> dict[str, float]:
+) -> dict[str, Any]:
     """A commit whose time is NaN stays a row: it happened, near ``logged_at``, and may have been a cutoff."""
     times = {"speech_start": speech_start, "speech_end": speech_end, "commit": commit, "reply_start": NAN}
     return session.add("commits", logged_at=logged_at, **times)
@@ -52,6 +67,7 @@ def add_reply(session: Session, record: Record, commit: dict[str, float], start:
 
 
 def add_prediction(session: Session, record: Record, time: float, key: str) -> None:
+    """The turn model gave the probability in the field ``key`` at ``time``."""
     probability = session.number(record, key, required=True)
     if probability < 0 or probability > 1:
         session.reject(record, f"{key} is not between 0 and 1", probability)

@@ -6,13 +6,16 @@ from math import isnan
 from turnlab.production import validation
 from turnlab.production.records import NAN, Record, Session, items
 
-_KINDS = ("user_speech_started", "user_speech_stopped", "user_turn_stopped", "bot_speech_started")
+#: The kinds that say who has the floor, and then all that are read.
+_EVENTS = ("user_turn_started", "user_turn_stopped", "bot_speech_started", "bot_speech_stopped")
+_KINDS = ("user_speech_started", "user_speech_stopped", *_EVENTS)
 _SERVICES = dict(zip(("STT", "LLM", "TTS"), validation.STAGES, strict=True))
 #: The two observers stamp one end of speech within this many seconds of each other.
 _SAME_MOMENT = 0.1
 
 
 def read(session: Session) -> None:
+    """Read the speech events, give their commits the breakdowns' stages, and add any probabilities."""
     events = [
         (session.moment(record, "timestamp", required=True), record)
         for record in session.records
@@ -39,17 +42,23 @@ def _speech_events(
     unanswered = None
     for (time, kind), record in events:
         session.runtime = "pipecat"
+        if kind in _EVENTS:
+            validation.add_event(session, kind, time)
         if kind == "user_speech_started":
             validation.add_edge(session, "start", time)
-            start, stop = time if isnan(start) else start, NAN
+            stop = NAN
+            if isnan(start):
+                start = time
         elif kind == "user_speech_stopped":
             if validation.in_order(session, record, session.moment(record, "started_at"), time):
-                validation.add_edge(session, "end", stop := time)
+                stop = time
+                validation.add_edge(session, "end", stop)
         elif kind == "user_turn_stopped":
             wait = validation.delay(session, record, "the time from speech to commit", time - stop)
-            commits.append(unanswered := validation.add_commit(session, time, time, start, time - wait))
+            unanswered = validation.add_commit(session, time, time, start, time - wait)
+            commits.append(unanswered)
             start = stop = NAN
-        elif unanswered is not None:
+        elif kind == "bot_speech_started" and unanswered is not None:
             validation.add_reply(session, record, unanswered, time)
             unanswered = None
     return commits

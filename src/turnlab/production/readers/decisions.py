@@ -1,0 +1,122 @@
+"""The decision log that an export of turnlab writes. docs/production.md gives the format."""
+
+import json
+from math import isnan
+from typing import Any
+
+import pydantic
+
+from turnlab._base.errors import TurnlabError
+from turnlab.endpointing.policy import Policy
+from turnlab.production import validation
+from turnlab.production.records import Record, Session
+from turnlab.production.setting import LoggedSetting
+
+FORMAT, VERSION = "turnlab-decisions", 1
+RUNTIME = "turnlab"
+#: The log's causes that ``turnlab.evaluate`` has another word for.
+_CAUSES = {"score": "model"}
+
+
+class _Detector(pydantic.BaseModel, coerce_numbers_to_str=True):
+    name: str
+    version: str | None = None
+
+
+class _Setting(pydantic.BaseModel):
+    threshold: float | None = None
+    delay: float | None = None
+    timeout: float
+
+
+class _Header(pydantic.BaseModel, coerce_numbers_to_str=True):
+    """The line with which each call begins."""
+
+    version: int
+    runtime: str = "the runtime"
+    runtime_version: str | None = None
+    detector: _Detector | None = None
+    setting: _Setting | None = None
+    options: dict[str, Any] | None = None
+    long_wait: bool = False
+
+
+def is_line(record: Record) -> bool:
+    """Whether a record belongs to a decision log."""
+    data = record.data
+    return data.get("format") == FORMAT or (data.get("type") == "decision" and "call" in data)
+
+
+def read(session: Session) -> None:
+    """Read one call's lines.
+
+    Raises:
+        TurnlabError: If the line that begins the call is absent, damaged, repeated with other content, or
+            of a newer format. Without it, a call served with the long wait would pass for an ordinary one.
+    """
+    lines = [record for record in session.records if is_line(record)]
+    if not lines:
+        return
+    headers = [_header(line) for line in lines if line.data.get("format") == FORMAT]
+    call = f"{lines[0].file}: the call {lines[0].data.get('call')!r}"
+    if not headers:
+        raise TurnlabError(f'{call} has decisions, but no line with "type": "call". Give the whole log.')
+    if any(header != headers[0] for header in headers):
+        raise TurnlabError(f"{call} begins twice, with different settings. Give each call a name of its own.")
+    session.runtime, session.recording_start = RUNTIME, 0.0
+    session.sdk_version, session.long_wait = headers[0].runtime_version, headers[0].long_wait
+    session.setting = _setting(headers[0], call)
+    if len(headers) > 1:
+        session.notes.append(
+            f"{call} begins {len(headers)} times. If those were different calls, give each a name of its own."
+        )
+    for line in lines:
+        if line.data.get("type") == "decision":
+            _decision(session, line)
+
+
+def _header(line: Record) -> _Header:
+    place, version = f"{line.file}, {line.row}", line.data.get("version")
+    if isinstance(version, int) and version > VERSION:
+        raise TurnlabError(
+            f"{place}: this decision log has format {version}, not {VERSION}. Upgrade turnlab."
+        )
+    try:
+        return _Header.model_validate(line.data)
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        field = ".".join(map(str, first["loc"]))
+        raise TurnlabError(f"{place}: {field}: {first['msg']}. Give the log as it was written.") from None
+
+
+def _setting(header: _Header, call: str) -> LoggedSetting:
+    policy = None
+    if given := header.setting:
+        try:
+            policy = Policy(
+                given.threshold, given.timeout if given.delay is None else given.delay, given.timeout
+            )
+        except TurnlabError as error:
+            raise TurnlabError(f"{call}: {error}") from None
+    detector = header.detector or _Detector(name="silence")
+    options = f"{header.runtime} with {json.dumps(header.options) if header.options else 'unstated options'}"
+    return LoggedSetting(policy, detector.name, detector.version or "", options)
+
+
+def _decision(session: Session, line: Record) -> None:
+    time = validation.audio_time(session, line, "time")
+    action, cause = str(line.data.get("action")), str(line.data.get("cause") or "logged")
+    session.add("decisions", time=time, action=action, cause=cause)
+    if action not in ("commit", "wait"):
+        return
+    speech_end, score = session.number(line, "speech_end"), session.number(line, "score")
+    validation.add_edge(session, "end", speech_end)
+    scored_at = session.number(line, "score_time")
+    if isnan(scored_at):
+        scored_at = time
+    if not isnan(score + scored_at):  # A detector's scores need not lie between 0 and 1.
+        session.add("predictions", time=scored_at, probability=score)
+    if action == "commit":
+        logged_at = speech_end if isnan(time) else time
+        commit = validation.add_commit(session, logged_at, time, speech_end=speech_end)
+        commit.update(cause=_CAUSES.get(cause, cause), score=score)
