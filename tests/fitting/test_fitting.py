@@ -11,7 +11,9 @@ from turnlab import analysis, fitting
 from turnlab.corpus.labelling import label_calls
 from turnlab.detectors import audit, declare, score_all, trace
 from turnlab.detectors.inputs import Listener, Moment
+from turnlab.detectors.scoring import questions
 from turnlab.fitting import prosody
+from turnlab.fitting.fallback import CalibratedInput
 from turnlab.fitting.training_calls import UNSURE, WHOLE, Memory
 from turnlab.runtimes import Neutral, Replayer
 
@@ -218,6 +220,85 @@ def test_another_detectors_score_is_an_input(tmp_path):
         fitting.load(tmp_path, inputs=[declare(version="2")(polite)])
 
 
+def noisy_oracle(*corpora, asked=None, version=None):
+    """A detector with an AUC near 0.8 on these corpora, which notes each question in ``asked``."""
+    pauses = pd.concat([corpus.pauses for corpus in corpora])
+    log_odds = 1.2 * (pauses["label"] == "end") + np.random.default_rng(0).normal(size=len(pauses))
+    known = dict(zip(pauses["start"], 1 / (1 + np.exp(-3 * log_odds)), strict=True))
+
+    @declare(channels="none", version=version)
+    def oracle(heard):
+        if asked is not None:
+            asked.append(heard.pause_start)
+        return known[heard.pause_start]
+
+    return oracle
+
+
+def test_with_nothing_to_learn_a_model_ranks_pauses_as_its_input_does():
+    corpus, new = talk(calls=8, closing=None), talk(calls=3, seed=1, closing=None)
+    oracle = noisy_oracle(corpus, new)
+    fit = fitting.fit(corpus, inputs=oracle, folds=3)
+    assert "no clear gain over oracle" in fit.notes[0]
+    for calls, scores in ((corpus, fit.scores), (new, tl.score(new, fit.detector))):
+        both = scores.merge(tl.score(calls, oracle), on="pause_id")
+        assert both["score_x"].round(12).rank().tolist() == both["score_y"].rank().tolist()
+    pair = {"oracle": tl.score(corpus, oracle), "fitted": fit.scores}
+    gains = fitting.gains(corpus.pauses, pair, baseline="oracle", max_cutoff=0.1)
+    assert gains.loc[gains["detector"] == "fitted", "difference"].tolist() == [0, 0]
+
+
+def test_a_model_leaves_its_input_when_the_calls_show_better(calls):
+    oracle = noisy_oracle(calls)
+    fit = fitting.fit(calls, inputs=oracle, folds=2)
+    assert auc(calls, tl.score(calls, oracle)) < 0.9 < 0.99 < auc(calls, fit.scores)
+    assert "In 2 of 2 folds it moved away" in fit.notes[0]
+
+
+@pytest.mark.parametrize("scores", [[0, 0.2, 0.9, 1 - 1e-7, 1], [-40, -3, 0, 2, 900]])
+def test_calibration_keeps_the_inputs_order_even_against_the_labels(scores):
+    numbers = np.array([-np.inf, *scores])[:, None]
+    calibrated = CalibratedInput.fit(numbers, 0, np.arange(6) < 3)
+    assert (np.diff(CalibratedInput.from_array(calibrated.to_array()).log_odds(numbers)) > 0).all()
+
+
+def test_an_input_is_asked_once_for_each_pause_across_scoring_and_fitting(tmp_path):
+    corpus, new, asked = talk(calls=8, seed=3), talk(calls=2, seed=4), []
+    oracle = noisy_oracle(corpus, new, asked=asked, version=str(tmp_path))
+    count = len(tl.score(corpus, oracle)) + len(tl.score(new, oracle))
+    assert len(asked) == count
+    tl.score(new, fitting.fit(corpus, inputs=oracle, folds=2).detector)
+    assert len(asked) == count
+
+
+@pytest.mark.parametrize("lag", [0.0, 0.2, 0.7])
+def test_scoring_a_call_at_once_agrees_with_one_query_at_a_time(linear, lag):
+    new, model = talk(calls=2, seed=5), linear.detector
+    # Words of both parties that arrive during pauses, which make a later query read the pause again.
+    extra = new.pauses.query("duration > 0.6")[["call_id", "start"]].eval("start = start + 0.3")
+    extra = extra.assign(
+        end=extra["start"] + 0.1, text="um", speaker=np.resize(["caller", "agent"], len(extra))
+    )
+    new = dataclasses.replace(new, words=pd.concat([new.words, extra], ignore_index=True))
+    expected = [
+        model.query(Listener(asked.call, asked.words, model.facts, lag).hear(moment))
+        for asked in questions(new, model, [0.1, 0.2, 0.5, 0.9, 1.5])
+        for moment in asked.moments
+    ]
+    scores = tl.score(new, model, at=[0.1, 0.2, 0.5, 0.9, 1.5], transcript_lag=lag)
+    np.testing.assert_allclose(scores["score"], expected, atol=1e-12)
+
+
+def test_a_training_call_keeps_its_fold_at_moments_that_no_label_has(voiced):
+    corpus, fit = voiced
+    asked = questions(corpus, fit.detector, 0.2)[0]
+    heard = Listener(asked.call, asked.words, fit.detector.facts, 0.2).hear(asked.moments[0])
+    own, live = fit.detector.for_call(heard), dataclasses.replace(heard, turn_start=heard.turn_start + 0.01)
+    assert own.query(live) == fit.detector.query(heard) != fit.detector.query(live)
+    assert own.facts.version != fit.detector.facts.version
+    assert fit.detector.for_call(live) is fit.detector
+
+
 def test_an_audio_input_hears_the_same_in_training_and_in_use(voiced):
     @declare(sample_rate=8000, context=1.0)
     def loudness(heard):
@@ -302,7 +383,7 @@ def test_a_changed_folder_is_refused_and_a_model_is_never_overwritten(linear, tm
         [
             ("weights.safetensors", "cut short", "not as it was saved"),
             ("detector.json", json.dumps(manifest | {"model": {}}), "not as it was saved"),
-            ("detector.json", json.dumps(manifest | {"format_version": 2}), "upgrade"),
+            ("detector.json", json.dumps(manifest | {"format_version": 3}), "upgrade"),
         ]
     ):
         folder = shutil.copytree(tmp_path / "good", tmp_path / str(number))

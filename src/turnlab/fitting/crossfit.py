@@ -1,6 +1,6 @@
 """``fit``: train a detector, and score each training call with a model that never saw it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,7 +16,9 @@ from turnlab.detectors.registry import Source, declared
 from turnlab.detectors.scoring import TRANSCRIPT_LAG
 from turnlab.fitting import storage
 from turnlab.fitting.detector import BargeInModel, PauseModel, detector_for, reader_for
+from turnlab.fitting.fallback import CalibratedInput
 from turnlab.fitting.model import Model
+from turnlab.fitting.pauses import input_name
 from turnlab.fitting.recipe import BARGE_IN, Recipe, features_for
 from turnlab.fitting.training_calls import WHOLE, Memory
 from turnlab.stats.folds import group_kfold, label_strata, linked_groups, split_columns
@@ -44,7 +46,14 @@ class Fit:
         return f"<Fit: {self.notes[0]}>"
 
     def save(self, folder: str | Path) -> None:
-        """Write the detector to a new folder, whose path then works wherever a detector's name does."""
+        """Write the detector to a folder, whose path then works wherever a detector's name does.
+
+        Args:
+            folder: A new or empty folder.
+
+        Raises:
+            TurnlabError: If the folder holds anything. A model is never overwritten.
+        """
         storage.save(self.detector, Path(folder).expanduser(), self._training)
 
 
@@ -60,11 +69,27 @@ def fit(
     name: str | None = None,
     seed: int = 0,
 ) -> Fit:
-    """Train and calibrate a "linear" or "recurrent" end-of-turn model, or a "barge-in" classifier.
+    """Train and calibrate a detector on your calls, and score each of them with a model that never saw it.
 
-    ``features`` are among timing, words and prosody, by default all that the corpus allows. ``inputs`` are
-    other detectors whose scores it may use. Calls that share a ``group``, or a value in a column of
-    ``split_by`` (by default ``script``, if there is one), stay in one fold.
+    Args:
+        corpus: Labelled calls.
+        kind: "linear" or "recurrent" for an end-of-turn model, or "barge-in" for a classifier of overlaps.
+        features: Any of "timing", "words" and "prosody". By default all that the corpus allows.
+        inputs: Other detectors whose scores it may use. It falls back on the best of them unless the
+            calls clearly show something better.
+        split_by: Columns of the calls whose values stay within one fold, as ``group`` always does. By
+            default ``script``, if there is one.
+        folds: From 2 to 20.
+        transcript_lag: Seconds from a word's end until it arrives.
+        name: The detector's name. By default "fitted-" and its kind.
+        seed: The seed of the folds and of the training.
+
+    Returns:
+        The detector for new calls, the out-of-fold scores, the folds, and notes on how it was made.
+
+    Raises:
+        NotEnoughData: With under 20 cases of a class, or fewer independent groups than 6 or ``folds``.
+        TurnlabError: If an option is unknown, or the corpus lacks the words or audio that it needs.
     """
     if not isinstance(corpus, Corpus):
         raise TurnlabError(f"Expected a corpus from turnlab.load, not {corpus!r:.80}.")
@@ -85,27 +110,34 @@ def fit(
     _require_units(unit_of.nunique(), folds, columns)
     counts = _require_cases(corpus, kind)
 
-    rows, examples, marks = reader_for(recipe).gather(corpus)
+    reader = reader_for(recipe)
+    rows, examples, marks = reader.gather(corpus)
     unit, labelled = rows["call_id"].map(unit_of).to_numpy(), (rows["label"] != "ambiguous").to_numpy()
     _require_units(len(np.unique(unit[labelled])), folds, columns)
     strata = label_strata(unit, examples.positive)
     fold = group_kfold(unit, folds, seed, strata=strata)
+    # One calibration for all folds, or their scores together would not be in the input's order.
+    numbers, positive = examples.features.numbers[labelled], examples.positive[labelled]
+    input_names = {reader.names.index(input_name(other)): other.facts.name for other in recipe.inputs}
+    calibrated = [CalibratedInput.fit(numbers, column, positive) for column in input_names]
 
     def train(without: int) -> Model:
         kept = labelled & (fold != without)
         inner = group_kfold(unit[kept], _INNER_FOLDS, seed, strata=strata[kept])
         parts = [inner == part for part in range(_INNER_FOLDS)]
-        if any(out.all() or not out.any() or np.ptp(examples.positive[kept][~out] * 1) == 0 for out in parts):
+        if any(not out.any() or len(np.unique(examples.positive[kept][~out])) < 2 for out in parts):
             raise NotEnoughData(f"Too few groups have both {' and '.join(counts)} to learn from each.")
-        return Model.train(kind, examples[kept], parts, seed)
+        return Model.train(kind, examples[kept], unit[kept], parts, calibrated, seed)
 
-    numbers = [*range(folds), WHOLE]
+    left_out = [*range(folds), WHOLE]
     # One at a time, because torch's random state belongs to the whole process.
-    trained = parallel.ordered_map(train, numbers, title=recipe.name, unit="model", jobs=1, local=True)
-    models = dict(zip(numbers, trained, strict=True))
+    trained = parallel.ordered_map(train, left_out, title=recipe.name, unit="model", jobs=1, local=True)
+    models = dict(zip(left_out, trained, strict=True))
     unseen = np.zeros(examples.running.shape)
     for number in range(folds):
-        unseen[fold == number] = models[number].probabilities(examples.cues[fold == number], examples.times)
+        unseen[fold == number] = models[number].probabilities(
+            examples.features[fold == number], examples.times
+        )
 
     fold_of = dict(zip(rows["call_id"], fold.tolist(), strict=True))
     memory = Memory.of((mark, number) for call, number in fold_of.items() for mark in marks[call])
@@ -117,16 +149,16 @@ def fit(
         ids = rows["pause_id"].to_numpy()[row]
         scores = pd.DataFrame({"pause_id": ids, "time": examples.times[tick], "score": unseen[row, tick]})
     scores.attrs["facts"] = declared(detector.facts)
-    cues = ", ".join([*recipe.features, *(other.facts.name for other in recipe.inputs)])
+    sources = ", ".join([*recipe.features, *(other.facts.name for other in recipe.inputs)])
     made = (
         f"{recipe.name} learnt from {' and '.join(f'{n:,} {what}' for what, n in counts.items())}, going by "
-        f"{cues}. It was cross-fitted in {folds} folds that share no {' and no '.join(columns)}."
+        f"{sources}. It was cross-fitted in {folds} folds that share no {' and no '.join(columns)}."
     )
     return Fit(
         detector=detector,
         scores=scores,
         folds=pd.DataFrame({"call_id": list(fold_of), "fold": list(fold_of.values())}),
-        notes=(made, *_caveats(corpus, recipe)),
+        notes=(made + _fallback_note(models, input_names), *_caveats(corpus, recipe)),
         _training={
             **{"corpus": corpus.title, "label_hash": label_hash(corpus), "calls": len(fold_of), **counts},
             **{"split_by": columns, "folds": folds, "seed": seed},
@@ -136,9 +168,10 @@ def fit(
 
 def _require_units(count: int, folds: int, columns: list[str]) -> None:
     if count < (needed := max(folds, _FEWEST_UNITS)):
+        fix = "Add calls, or split by fewer columns." if len(columns) > 1 else "Add calls."
         raise NotEnoughData(
             f"Cross-fitting takes {needed} or more sets of calls that share no {' and no '.join(columns)}, "
-            f"and these make {count}. Add calls{', or split by fewer columns' * (len(columns) > 1)}.",
+            f"and these make {count}. {fix}",
             count,
             needed,
         )
@@ -159,6 +192,20 @@ def _require_cases(corpus: Corpus, kind: str) -> dict[str, int]:
                 corpus.calls["group"].nunique(),
             )
     return counts
+
+
+def _fallback_note(models: Mapping[int, Model], input_names: Mapping[int, str]) -> str:
+    """How far the model for new calls, and those of the folds, moved away from their inputs."""
+    whole = models[WHOLE]
+    if whole.input is None:
+        return ""
+    name = input_names[whole.input.column]
+    moved = sum(model.learnt_weight > 0 for fold, model in models.items() if fold != WHOLE)
+    if whole.learnt_weight:
+        note = f" It starts from {name}, and gives what it learnt a weight of {whole.learnt_weight:.0%}."
+    else:
+        note = f" These calls show no clear gain over {name}, so it ranks new pauses exactly as that does."
+    return f"{note} In {moved} of {len(models) - 1} folds it moved away from its input."
 
 
 def _caveats(corpus: Corpus, recipe: Recipe) -> list[str]:

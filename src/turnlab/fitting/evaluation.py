@@ -41,6 +41,21 @@ def gains(
 
     A pause is judged under the fastest policy within budget on the other four fifths of the groups, so
     that no detector gains from a lucky pick. The intervals are paired, and take those policies as given.
+
+    Args:
+        pauses: A corpus's pauses.
+        scores: Each detector's scores by its name. Silence alone is always added.
+        max_cutoff: The budget, as a share of the holds.
+        baseline: The name that the others are compared with.
+        confidence: The level of the intervals and verdicts.
+        seed: The seed of the folds and of the bootstrap.
+
+    Returns:
+        Two rows of ``compare``'s table for each detector, with the detector as the candidate.
+
+    Raises:
+        NotEnoughData: With fewer than five groups.
+        TurnlabError: If there is no detector, or none is named ``baseline``.
     """
     checks.require_share(max_cutoff, "max_cutoff")
     checks.require_count(seed, "seed", least=0)
@@ -75,7 +90,17 @@ def gains(
 def flagged(overlaps: pd.DataFrame, scores: pd.DataFrame, *, threshold: float = 0.5) -> pd.DataFrame:
     """How many overlaps of each label a barge-in model's scores call an interruption, and how soon.
 
-    For comparison, the last column counts those that a minimum duration of 0.5 s would let through.
+    Args:
+        overlaps: A corpus's overlaps.
+        scores: A barge-in model's ``Fit.scores``.
+        threshold: A score above this flags an overlap.
+
+    Returns:
+        A row of counts for each label. For comparison, the last column counts the overlaps that a minimum
+        duration of 0.5 s would let through.
+
+    Raises:
+        TurnlabError: If a table lacks a column, or the threshold is not between 0 and 1.
     """
     checks.require_share(threshold, "threshold")
     checks.require_columns(overlaps, "overlaps", ["overlap_id", "start", "end", "label"])

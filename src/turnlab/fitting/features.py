@@ -1,4 +1,4 @@
-"""What a model may look at in one moment, and many such moments as arrays."""
+"""What a model may look at in one moment, many such moments as arrays, and labelled examples."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ Weights = dict[str, np.ndarray]
 
 
 @dataclass
-class Cues:
+class Features:
     #: Measurements by name. One that is absent or NaN is unknown.
     numbers: dict[str, float] = field(default_factory=dict)
     #: Words and phrases in their roles, such as "last=and", with a weight.
@@ -41,15 +41,17 @@ class Batch:
         return Batch(self.numbers[rows], self.terms[rows], self.tokens[rows], self.timings[rows])
 
     @staticmethod
-    def of(moments: Sequence[Cues], names: Sequence[str]) -> "Batch":
-        numbers = np.array([[cues.numbers.get(name, np.nan) for name in names] for cues in moments], float)
+    def of(moments: Sequence[Features], names: Sequence[str]) -> "Batch":
+        numbers = np.array(
+            [[features.numbers.get(name, np.nan) for name in names] for features in moments], float
+        )
         tokens = np.zeros((len(moments), RECENT_WORDS), np.int64)
         timings = np.zeros((len(moments), RECENT_WORDS, 3), np.float32)
-        for row, cues in enumerate(moments):
-            for place, (text, length, gap, agent) in enumerate(cues.recent, -len(cues.recent)):
+        for row, features in enumerate(moments):
+            for place, (text, length, gap, agent) in enumerate(features.recent, -len(features.recent)):
                 tokens[row, place] = murmurhash3_32(text, positive=True) + 1
                 timings[row, place] = np.log1p(10 * length), np.log1p(10 * max(gap, 0)), agent
-        terms = FeatureHasher(BUCKETS, alternate_sign=False).transform(cues.terms for cues in moments)
+        terms = FeatureHasher(BUCKETS, alternate_sign=False).transform(features.terms for features in moments)
         return Batch(numbers, terms, tokens, timings)
 
     @staticmethod
@@ -61,6 +63,27 @@ class Batch:
             np.concatenate(tokens),
             np.concatenate(timings),
         )
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """``features`` are all that a model sees. The rest is what it is asked to predict."""
+
+    features: Batch
+    #: Whether it is an end (or an interruption).
+    positive: np.ndarray
+    #: How long a hold lasts. Infinite for the rest: an end is judged as if nobody replied.
+    lasts: np.ndarray
+    #: Seconds into a pause at which it is scored.
+    times: np.ndarray
+
+    def __getitem__(self, rows: np.ndarray) -> "Examples":
+        return Examples(self.features[rows], self.positive[rows], self.lasts[rows], self.times)
+
+    @property
+    def running(self) -> np.ndarray:
+        """Whether each pause is still going at each time."""
+        return self.times < self.lasts[:, None] - 1e-9
 
 
 def knots_of(numbers: np.ndarray, count: int) -> np.ndarray:

@@ -6,8 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from turnlab.fitting.examples import Examples
-from turnlab.fitting.features import Batch, Weights, knots_of, ranks
+from turnlab.fitting.features import Batch, Examples, Weights, knots_of, ranks
 
 _STRENGTHS = (0.03, 0.1, 0.3, 1.0, 3.0)
 _BENDS = np.array([-0.6, -0.2, 0.2, 0.6])
@@ -15,9 +14,9 @@ _BENDS = np.array([-0.6, -0.2, 0.2, 0.6])
 
 def train(examples: Examples, inner: Sequence[np.ndarray], seed: int) -> tuple[Weights, np.ndarray]:
     """The weights, and each example's outputs from a model without its ``inner`` fold."""
-    seen, times = np.unique(examples.cues.terms.indices, return_counts=True)
-    weights = {"knots": knots_of(examples.cues.numbers, 11), "terms": seen[times > 1].astype(np.int64)}
-    design, label = _design(weights, examples.cues), examples.positive
+    seen, times = np.unique(examples.features.terms.indices, return_counts=True)
+    weights = {"knots": knots_of(examples.features.numbers, 11), "terms": seen[times > 1].astype(np.int64)}
+    design, label = _design(weights, examples.features), examples.positive
 
     # Weaken the penalty for as long as that helps on the inner folds.
     models = [LogisticRegression(max_iter=1000, tol=3e-4, warm_start=True) for _ in inner]
@@ -47,19 +46,28 @@ def train(examples: Examples, inner: Sequence[np.ndarray], seed: int) -> tuple[W
     return weights | {"coefficients": np.column_stack(both).astype(np.float32)}, unseen[:, None]
 
 
-def outputs(weights: Weights, cues: Batch, times: np.ndarray) -> np.ndarray:
+def outputs(weights: Weights, features: Batch, times: np.ndarray) -> np.ndarray:
     """Log-odds and expected log length, shaped (rows, 1, 2). Calibration turns them into a score by time."""
-    coefficients = weights["coefficients"]
-    return (_design(weights, cues) @ coefficients[:-1] + coefficients[-1])[:, None]
+    numbers, words = _design_parts(weights, features)
+    of_numbers, of_words, intercept = np.split(weights["coefficients"], [numbers.shape[1], -1])
+    return (numbers @ of_numbers + words @ of_words + intercept)[:, None]
 
 
-def _design(weights: Weights, cues: Batch) -> sparse.csr_matrix:
-    """Each number as a line that may bend at four places, whether it is unknown, and the known terms."""
-    placed = ranks(cues.numbers, weights["knots"])
-    beyond = np.maximum((placed[..., None] - _BENDS) * np.sign(_BENDS), 0).reshape(len(cues), -1)
-    dense = np.nan_to_num(np.hstack([placed, beyond, np.isnan(placed)]))
-    terms, known = cues.terms.tocoo(), weights["terms"]
-    kept = np.isin(terms.col, known)
-    places = terms.row[kept], np.searchsorted(known, terms.col[kept])
-    words = sparse.csr_matrix((terms.data[kept], places), (len(cues), len(known)))
-    return sparse.hstack([sparse.csr_matrix(dense), words], "csr")
+def _design(weights: Weights, features: Batch) -> sparse.csr_matrix:
+    numbers, words = _design_parts(weights, features)
+    return sparse.hstack([sparse.csr_matrix(numbers), words], "csr")
+
+
+def _design_parts(weights: Weights, features: Batch) -> tuple[np.ndarray, sparse.csr_matrix]:
+    """Each number as a line that may bend at four places and whether it is unknown; and the known terms."""
+    placed = ranks(features.numbers, weights["knots"])
+    beyond = np.maximum((placed[..., None] - _BENDS) * np.sign(_BENDS), 0).reshape(len(features), -1)
+    numbers = np.nan_to_num(np.hstack([placed, beyond, np.isnan(placed)]))
+    # A binary search, since np.isin would go through the whole vocabulary for one live query.
+    terms, known = features.terms, weights["terms"]
+    column = np.searchsorted(known, terms.indices)
+    kept = np.searchsorted(known, terms.indices, side="right") > column
+    row_starts = np.append(0, kept.cumsum())[terms.indptr]
+    return numbers, sparse.csr_matrix(
+        (terms.data[kept], column[kept], row_starts), (len(features), len(known))
+    )

@@ -1,4 +1,4 @@
-"""One trained and calibrated model: from cues to a probability at each time."""
+"""One trained and calibrated model: from features to a probability at each time."""
 
 import importlib
 from collections.abc import Sequence
@@ -9,8 +9,8 @@ import numpy as np
 from scipy import special
 from sklearn.linear_model import LogisticRegression
 
-from turnlab.fitting.examples import Examples
-from turnlab.fitting.features import Batch, Weights
+from turnlab.fitting import fallback
+from turnlab.fitting.features import Batch, Examples, Weights
 
 _LEARNERS = {"linear": "linear", "recurrent": "recurrent", "barge-in": "linear"}
 KINDS = tuple(_LEARNERS)
@@ -27,20 +27,51 @@ class Model:
     weights: Weights
 
     @staticmethod
-    def train(kind: str, examples: Examples, inner: Sequence[np.ndarray], seed: int) -> "Model":
-        """Calibration is Platt's, varying smoothly with time, on outputs for the unseen ``inner`` folds."""
-        weights, unseen = _learner(kind).train(examples, inner, seed)
-        running = examples.running
-        label = np.broadcast_to(examples.positive[:, None], running.shape)
-        platt = LogisticRegression(solver="newton-cholesky")
-        platt.fit(_basis(unseen, examples.times)[running], label[running])
-        return Model(kind, weights | {"calibration": np.append(platt.coef_, platt.intercept_)})
+    def train(
+        kind: str,
+        examples: Examples,
+        group: np.ndarray,
+        inner: Sequence[np.ndarray],
+        inputs: Sequence[fallback.CalibratedInput],
+        seed: int,
+    ) -> "Model":
+        """Calibration is Platt's, varying smoothly with time, on outputs for the unseen ``inner`` folds.
 
-    def probabilities(self, cues: Batch, times: np.ndarray) -> np.ndarray:
+        Those outputs also say how far the model may move away from the best of its ``inputs``.
+        """
+        weights, unseen = _learner(kind).train(examples, inner, seed)
+        running, basis = examples.running, _basis(unseen, examples.times)
+        label = np.broadcast_to(examples.positive[:, None], running.shape)
+        platt = LogisticRegression(solver="newton-cholesky").fit(basis[running], label[running])
+        weights["calibration"] = np.append(platt.coef_, platt.intercept_)
+        if inputs:
+            best = fallback.best_input(inputs, examples.features.numbers, examples.positive)
+            given, learnt = best.log_odds(examples.features.numbers), platt.decision_function(basis[:, 0])
+            weights["input"] = best.to_array()
+            weights["learnt_weight"] = np.array(
+                [fallback.learnt_weight(given, learnt, examples.positive, group)]
+            )
+        return Model(kind, weights)
+
+    @property
+    def input(self) -> fallback.CalibratedInput | None:
+        """The input that it falls back on. Models saved in format 1 have none, even with inputs."""
+        return fallback.CalibratedInput.from_array(self.weights["input"]) if "input" in self.weights else None
+
+    @property
+    def learnt_weight(self) -> float:
+        """From 0 for its input's scores alone to 1 for its own."""
+        return float(self.weights["learnt_weight"][0]) if "learnt_weight" in self.weights else 1.0
+
+    def probabilities(self, features: Batch, times: np.ndarray) -> np.ndarray:
         """Shaped (rows, times): the chance of an end, given that the silence has lasted that long."""
         calibration = self.weights["calibration"]
-        basis = _basis(_learner(self.kind).outputs(self.weights, cues, times), times)
-        return special.expit(basis @ calibration[:-1] + calibration[-1])
+        basis = _basis(_learner(self.kind).outputs(self.weights, features, times), times)
+        log_odds = basis @ calibration[:-1] + calibration[-1]
+        if (start := self.input) is not None:
+            given = start.log_odds(features.numbers)[:, None]
+            log_odds = given + self.learnt_weight * (log_odds - given)
+        return special.expit(log_odds)
 
 
 def _basis(outputs: np.ndarray, times: np.ndarray) -> np.ndarray:

@@ -17,10 +17,9 @@ from turnlab.corpus.utterances import TIE, Utterance, sounds_like_backchannel
 from turnlab.detectors.inputs import Listener, Moment
 from turnlab.detectors.protocol import INTERRUPTION, Facts, Heard
 from turnlab.fitting import prosody, training_calls
-from turnlab.fitting.examples import Examples
-from turnlab.fitting.features import Batch, Cues
+from turnlab.fitting.features import Batch, Examples, Features
 from turnlab.fitting.recipe import Recipe
-from turnlab.fitting.word_features import Side
+from turnlab.fitting.word_features import Side, Words
 
 #: Seconds between scores.
 _EVERY = 0.1
@@ -39,12 +38,16 @@ _SOUND = (
 
 
 class OverlapReader:
-    #: The model has no clock of its own: how long a sound has lasted is one of its cues.
+    #: The model has no clock of its own: how long a sound has lasted is one of its features.
     times = np.array([0.5])
 
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
-        self.names = [*_TIMING * ("timing" in recipe.features), *_SOUND * ("prosody" in recipe.features)]
+        self.names: list[str] = []
+        if "timing" in recipe.features:
+            self.names += _TIMING
+        if "prosody" in recipe.features:
+            self.names += _SOUND
         self.facts = Facts(
             name=recipe.name,
             channels="caller" if "prosody" in recipe.features else "none",
@@ -56,26 +59,31 @@ class OverlapReader:
 
     def frames(
         self, heard: Heard, wanted: Callable[[float], bool] = lambda _: True
-    ) -> Iterator[tuple[float, Cues, list[int]]]:
-        """Time on the call's clock, cues and marks, whenever the caller has just made a sound."""
-        lag, features = self.recipe.transcript_lag, self.recipe.features
-        own = heard.words[heard.words["speaker"] == "caller"][: None if self.recipe.reads_words else 0]
+    ) -> Iterator[tuple[float, Features, list[int]]]:
+        """Time on the call's clock, features and marks, whenever the caller has just made a sound."""
+        lag, kinds = self.recipe.transcript_lag, self.recipe.features
+        own = heard.words[heard.words["speaker"] == "caller"]
+        if not self.recipe.reads_words:
+            own = own[:0]
         said = Side(*(own[column].to_numpy() for column in ("start", "end", "text")))
-        sounds = _Sounds(heard) if "prosody" in features else None
-        openings, arrivals = training_calls.opening_marks(heard.words), heard.words["end"].to_numpy() + lag
+        sounds = _Sounds(heard) if "prosody" in kinds else None
+        openings, arrivals = (
+            training_calls.opening_marks(Words.of(heard.words)),
+            heard.words["end"].to_numpy() + lag,
+        )
         for step in range(1, int((heard.time - heard.start) / _EVERY + TIE) + 1):
             now = round(heard.start + step * _EVERY, 6)
             if not wanted(now):
                 continue
             frame = round(step * _EVERY / prosody.STEP)
-            cues = Cues(sounds.at(frame) if sounds else {})
+            features = Features(sounds.at(frame) if sounds else {})
             count = int(np.searchsorted(said.end, now - lag + TIE))
             if count and now - lag - said.end[count - 1] <= _LINGER + MIN_HOLD + TIE:
-                _add_words(cues, said, count, now, features)
-            elif not cues.numbers:
+                _add_words(features, said, count, now, kinds)
+            elif not features.numbers:
                 continue
             marks = openings[: np.searchsorted(arrivals, now + TIE)][-1:]
-            yield now, cues, marks + (sounds.marks(frame) if sounds else [])
+            yield now, features, marks + (sounds.marks(frame) if sounds else [])
 
     def gather(self, corpus: Corpus) -> tuple[pd.DataFrame, Examples, dict[str, set[int]]]:
         """Each frame in an overlap, with ``time`` from its start; their examples; each call's marks."""
@@ -91,17 +99,17 @@ class OverlapReader:
             def within(now: float) -> np.ndarray:
                 return np.flatnonzero((start + TIE < now) & (now <= until + TIE))
 
-            places, found, marks = [], [], set(training_calls.opening_marks(listener.words))
+            places, found, marks = [], [], set(training_calls.opening_marks(Words.of(listener.words)))
             heard = listener.hear(Moment(call["duration"]))
-            for now, cues, known in self.frames(heard, lambda now: len(within(now)) > 0):
+            for now, features, known in self.frames(heard, lambda now: len(within(now)) > 0):
                 marks.update(known)
                 for row in within(now):
                     places.append((own["overlap_id"].iloc[row], round(now - start[row], 6)))
-                    found.append(cues)
+                    found.append(features)
             return places, Batch.of(found, self.names) if found else None, marks
 
         calls = [call for call in corpus.calls.to_dict("records") if call["call_id"] in overlaps]
-        results = parallel.ordered_map(read, calls, title="cues", local=True)
+        results = parallel.ordered_map(read, calls, title="features", local=True)
         places = pd.DataFrame([p for own, _, _ in results for p in own], columns=["overlap_id", "time"])
         if places.empty:
             raise NotEnoughData(f"{corpus.name!r} has no labelled overlap in which the caller can be heard.")
@@ -112,18 +120,20 @@ class OverlapReader:
         return rows, Examples(batch, positive, np.full(len(rows), np.inf), self.times), marks
 
 
-def _add_words(cues: Cues, said: Side, count: int, now: float, features: tuple[str, ...]) -> None:
+def _add_words(features: Features, said: Side, count: int, now: float, kinds: tuple[str, ...]) -> None:
     """From the first ``count`` words, which are those that have arrived."""
     first = said.first[np.searchsorted(said.first, count) - 1]
     start, end, words = said.start[first], said.end[count - 1], list(said.text[first:count])
-    if "timing" in features:
+    if "timing" in kinds:
         quiet = start - said.end[first - 1] if first else np.nan
-        cues.numbers |= dict(zip(_TIMING, (len(words), end - start, now - end, quiet), strict=True))
-    if "words" in features:
-        cues.terms = {f"has={word}": 0.5 for word in words[-8:]}
-        cues.terms |= {f"opening {n}={' '.join(words[:n])}": 1.0 for n in (1, 2)} | {f"last={words[-1]}": 1.0}
+        features.numbers |= dict(zip(_TIMING, (len(words), end - start, now - end, quiet), strict=True))
+    if "words" in kinds:
+        features.terms = {f"has={word}": 0.5 for word in words[-8:]}
+        features.terms |= {f"opening {n}={' '.join(words[:n])}": 1.0 for n in (1, 2)} | {
+            f"last={words[-1]}": 1.0
+        }
         brief = sounds_like_backchannel(Utterance("caller", start, end, " ".join(words[:8])))
-        cues.terms[f"only acknowledges={brief}"] = 2.0
+        features.terms[f"only acknowledges={brief}"] = 2.0
 
 
 class _Sounds:

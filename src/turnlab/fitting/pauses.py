@@ -1,7 +1,7 @@
 """Reading a pause. Training and the finished detector both read ``Heard`` through here.
 
-All cues are taken at the first score point, and from then on only the clock runs. The audio inside a pause
-is not used: after an end it has to be made up, and a model would learn to tell the two apart.
+All features are taken at the first score point, and from then on only the clock runs. The audio inside a
+pause is not used: after an end it has to be made up, and a model would learn to tell the two apart.
 """
 
 import dataclasses
@@ -16,14 +16,15 @@ from turnlab._base import parallel
 from turnlab._base.errors import NotEnoughData
 from turnlab.corpus.corpus import Corpus
 from turnlab.corpus.utterances import TIE
-from turnlab.detectors.cache import ask
-from turnlab.detectors.inputs import Listener
+from turnlab.detectors.inference import Answer, ask
+from turnlab.detectors.inputs import Listener, Moment, window_start
 from turnlab.detectors.protocol import END_OF_TURN, Detector, Facts, Heard, QueriedDetector
-from turnlab.detectors.scoring import SCORE_POINT, Questions, questions, score
+from turnlab.detectors.runner import Questions
+from turnlab.detectors.scoring import SCORE_POINT, questions, score
 from turnlab.fitting import prosody, training_calls, word_features
-from turnlab.fitting.examples import Examples
-from turnlab.fitting.features import Batch, Cues
+from turnlab.fitting.features import Batch, Examples, Features
 from turnlab.fitting.recipe import Recipe
+from turnlab.fitting.word_features import Words
 
 _TIMES = np.append(np.arange(2, 17) / 10, [1.8, 2.0, 2.5, 3.0])
 _PROSODY_SECONDS = 5.0
@@ -35,11 +36,12 @@ class PauseReader:
         #: By now the last word before the pause has arrived.
         self.first = max(SCORE_POINT, recipe.transcript_lag)
         self.times = np.append(self.first, _TIMES[self.first + TIE < _TIMES])
-        self.names = [
-            *word_features.TIMING * ("timing" in recipe.features),
-            *prosody.PROSODY * ("prosody" in recipe.features),
-            *(f"input {detector.facts.name}" for detector in recipe.inputs),
-        ]
+        self.names: list[str] = []
+        if "timing" in recipe.features:
+            self.names += word_features.TIMING
+        if "prosody" in recipe.features:
+            self.names += prosody.PROSODY
+        self.names += map(input_name, recipe.inputs)
         others = [detector.facts for detector in recipe.inputs]
         heard = {facts.channels for facts in others} | {"caller" if "prosody" in recipe.features else "none"}
         history = max([_PROSODY_SECONDS, *(facts.context for facts in others)])
@@ -55,51 +57,46 @@ class PauseReader:
             drifts=any(facts.drifts for facts in others),
         )
 
-    def query(self, heard: Heard) -> Cues:
-        """The cues of its own, without those of the inputs."""
-        cues, features = Cues(), self.recipe.features
+    def query(self, heard: Heard, words: Words) -> Features:
+        """The features of its own, without those of the inputs."""
+        features, kinds = Features(), self.recipe.features
         if self.recipe.reads_words:
-            caller, agent = word_features.sides(heard.words, heard.pause_start)
-            if "timing" in features:
-                word_features.add_timing(cues, caller, agent, heard.pause_start)
-            if "words" in features:
-                word_features.add_words(cues, caller, agent)
+            caller, agent = word_features.sides(words, heard.pause_start)
+            if "timing" in kinds:
+                word_features.add_timing(features, caller, agent, heard.pause_start)
+            if "words" in kinds:
+                word_features.add_words(features, caller, agent)
             if self.recipe.kind == "recurrent":
                 word_features.add_recent(
-                    cues, caller, agent, text="words" in features, timing="timing" in features
+                    features, caller, agent, text="words" in kinds, timing="timing" in kinds
                 )
-        if "prosody" in features:
+        if "prosody" in kinds:
             before = piece(heard, heard.caller, heard.pause_start - _PROSODY_SECONDS, heard.pause_start)
-            cues.numbers |= prosody.before_pause(before, heard.sample_rate)
-        return cues
+            features.numbers |= prosody.before_pause(before, heard.sample_rate)
+        return features
 
-    def marks(self, heard: Heard) -> list[int]:
+    def marks(self, heard: Heard, words: Words) -> list[int]:
         times = training_calls.mark(round(float(heard.turn_start), 3), round(float(heard.pause_start), 3))
-        return [*training_calls.opening_marks(heard.words)[-1:], times]
+        return [*training_calls.latest_opening_mark(words), times]
 
-    def input_scores(self, heard: Heard) -> dict[str, float]:
-        """Each input's latest score at the first score point, asked as ``turnlab.score`` would ask it."""
-        now, found = min(heard.time, heard.pause_start + self.first), {}
-        for detector in self.recipe.inputs:
-            answer = ask(detector, self._as_heard_by(detector, heard, now), f"given to {self.recipe.name}")
-            for time, signal, value in zip(answer["time"], answer["signal"], answer["value"], strict=True):
-                if signal == END_OF_TURN and heard.pause_start - TIE <= time <= now + TIE:
-                    found[f"input {detector.facts.name}"] = value
-        return found
+    def read_at(self, heard: Heard | Moment) -> float:
+        """When a pause's features are taken: at its first score point, or now if that is yet to come."""
+        return min(heard.time, heard.pause_start + self.first)
 
-    def _as_heard_by(self, detector: Detector, heard: Heard, now: float) -> Heard:
-        facts = detector.facts
-        start = (now if isinstance(detector, QueriedDetector) else heard.pause_start) - facts.context
-        start = max(start, heard.start, 0 if facts.lead_in is None else heard.turn_start - facts.lead_in)
+    def ask_input(self, detector: Detector, heard: Heard) -> Answer:
+        """An input's answer at the first score point, on the part of ``heard`` that it is entitled to."""
+        facts, now = detector.facts, self.read_at(heard)
+        until = now if isinstance(detector, QueriedDetector) else heard.pause_start
+        start = max(window_start(facts, until, heard.turn_start), heard.start)
         rate = facts.sample_rate or heard.sample_rate
 
         def audio(samples: np.ndarray, wanted: bool) -> np.ndarray:
-            cut = piece(heard, samples, start, now)[: None if wanted else 0]
-            return (
-                soxr.resample(cut, heard.sample_rate, rate) if len(cut) and rate != heard.sample_rate else cut
-            )
+            cut = piece(heard, samples, start, now) if wanted else samples[:0]
+            if len(cut) and rate != heard.sample_rate:
+                return soxr.resample(cut, heard.sample_rate, rate)
+            return cut
 
-        return dataclasses.replace(
+        own = dataclasses.replace(
             heard,
             caller=audio(heard.caller, facts.channels != "none"),
             agent=audio(heard.agent, facts.channels == "both"),
@@ -108,6 +105,20 @@ class PauseReader:
             time=now,
             words=heard.words[heard.words["end"] <= now - self.recipe.transcript_lag + TIE],
         )
+        return ask(detector, own, f"given to {self.recipe.name}")
+
+    def input_moment(self, detector: Detector, moment: Moment) -> Moment:
+        """The moment at which ``turnlab.score`` asks a queried input about the pause of ``moment``."""
+        now = self.read_at(moment)
+        start = max(window_start(detector.facts, now, moment.turn_start), moment.start)
+        return dataclasses.replace(moment, time=now, start=start, silent_from=min(moment.silent_from, now))
+
+    def input_score(self, answer: Answer, heard: Heard | Moment) -> float:
+        """The latest score in the pause by the first score point, or NaN."""
+        frames = zip(answer["time"], answer["signal"], answer["value"], strict=True)
+        first, last = heard.pause_start - TIE, self.read_at(heard) + TIE
+        scores = [value for time, signal, value in frames if signal == END_OF_TURN and first <= time <= last]
+        return scores[-1] if scores else np.nan
 
     def gather(self, corpus: Corpus) -> tuple[pd.DataFrame, Examples, dict[str, set[int]]]:
         """The pauses that last until the first score point, their examples, and each call's marks."""
@@ -115,25 +126,32 @@ class PauseReader:
         if not work:
             raise NotEnoughData(f"No pause in {corpus.name!r} lasts {self.first:g} s.")
         read = functools.partial(_read_call, self)
-        batches, marks = zip(*parallel.ordered_map(read, work, title="cues"), strict=True)
+        batches, marks = zip(*parallel.ordered_map(read, work, title="features"), strict=True)
         ids = [pause_id for asked in work for pause_id in asked.pause_ids]
-        rows, cues = corpus.pauses.set_index("pause_id").loc[ids].reset_index(), Batch.join(batches)
+        rows, features = corpus.pauses.set_index("pause_id").loc[ids].reset_index(), Batch.join(batches)
         for detector in self.recipe.inputs:
             given = score(corpus, detector, at=self.first, transcript_lag=self.recipe.transcript_lag)
             latest = given[given["time"] <= self.first + TIE].groupby("pause_id")["score"].last()
-            cues.numbers[:, self.names.index(f"input {detector.facts.name}")] = latest.reindex(ids)
+            features.numbers[:, self.names.index(input_name(detector))] = latest.reindex(ids)
         lasts = np.where(rows["label"] == "hold", rows["duration"], np.inf)
-        examples = Examples(cues, (rows["label"] == "end").to_numpy(dtype=bool), lasts, self.times)
+        examples = Examples(features, (rows["label"] == "end").to_numpy(dtype=bool), lasts, self.times)
         return rows, examples, {asked.call["call_id"]: own for asked, own in zip(work, marks, strict=True)}
+
+
+def input_name(detector: Detector) -> str:
+    """The feature that holds an input's score."""
+    return f"input {detector.facts.name}"
 
 
 def _read_call(reader: PauseReader, asked: Questions) -> tuple[Batch, set[int]]:
     listener = Listener(asked.call, asked.words, reader.facts, reader.recipe.transcript_lag)
     listener.expect(asked.moments)
-    found, marks = [], set(training_calls.opening_marks(listener.words))
+    words = Words.of(listener.words)
+    found, marks = [], set(training_calls.opening_marks(words))
     for heard in map(listener.hear, asked.moments):
-        found.append(reader.query(heard))
-        marks.update(reader.marks(heard))
+        arrived = words.first(len(heard.words))
+        found.append(reader.query(heard, arrived))
+        marks.update(reader.marks(heard, arrived))
     return Batch.of(found, reader.names), marks
 
 

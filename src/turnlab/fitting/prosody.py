@@ -1,4 +1,4 @@
-"""Cues from the level and pitch of the caller's voice. Each frame uses only the samples before its end."""
+"""The level and pitch of the caller's voice as features. A frame uses only the samples before its end."""
 
 from dataclasses import dataclass
 
@@ -8,6 +8,8 @@ from scipy import fft
 STEP = 0.02
 _LOWEST_HZ, _HIGHEST_HZ = 65, 400
 _VOICED = 0.55
+#: The power of digital silence, which keeps its level finite.
+_SILENCE = 1e-10
 _BLOCK = 500
 
 PROSODY = (
@@ -28,27 +30,43 @@ class Contour:
 
 
 def contour(samples: np.ndarray, rate: int) -> Contour:
-    """Pitch is the first strong peak in the autocorrelation of 40 ms."""
-    ends = np.round(np.arange(1, int(len(samples) / rate / STEP + 1e-6) + 1) * STEP * rate).astype(int)
-    size = round(2 * STEP * rate)
-    windows = np.lib.stride_tricks.sliding_window_view(np.pad(samples, (size, 0)), size)
-    lags = np.arange(rate // _HIGHEST_HZ, rate // _LOWEST_HZ + 1)
-    length = fft.next_fast_len(size + lags[-1], real=True)
+    """The level and pitch of a recording of any length."""
+    windows, ends = _windows(samples, rate)
     level, pitch = np.zeros(len(ends)), np.zeros(len(ends))
     for first in range(0, len(ends), _BLOCK):
         block = slice(first, first + _BLOCK)
-        frames = windows[ends[block]].astype(float)
-        frames -= frames.mean(axis=1, keepdims=True)
-        likeness = fft.irfft(np.abs(fft.rfft(frames, length)) ** 2, length)
-        power = likeness[:, 0] + 1e-10 * size
-        # The overlap shrinks with the lag, which favours the true period over its multiples.
-        lag = lags[likeness[:, lags].argmax(axis=1)]
-        strength = likeness[np.arange(len(lag)), lag] / power / (1 - lag / size)
-        level[block] = 10 * np.log10(power / size)
-        pitch[block] = np.where(
-            (strength > _VOICED) & (lag > lags[0]), 12 * np.log2(rate / lag / 100), np.nan
-        )
+        frames = _centred(windows[ends[block]])
+        level[block], pitch[block] = _level(frames), _pitch(frames, rate)
     return Contour(level, pitch)
+
+
+def _windows(samples: np.ndarray, rate: int) -> tuple[np.ndarray, np.ndarray]:
+    """The 40 ms before every sample, and the samples at which frames end."""
+    ends = np.round(np.arange(1, int(len(samples) / rate / STEP + 1e-6) + 1) * STEP * rate).astype(int)
+    size = round(2 * STEP * rate)
+    return np.lib.stride_tricks.sliding_window_view(np.append(np.zeros(size), samples), size), ends
+
+
+def _centred(frames: np.ndarray) -> np.ndarray:
+    frames -= frames.mean(axis=1, keepdims=True)
+    return frames
+
+
+def _level(frames: np.ndarray) -> np.ndarray:
+    return 10 * np.log10(np.einsum("ij,ij->i", frames, frames) / frames.shape[1] + _SILENCE)
+
+
+def _pitch(frames: np.ndarray, rate: int) -> np.ndarray:
+    """The first strong peak in each frame's autocorrelation."""
+    size, lowest, highest = frames.shape[1], rate // _HIGHEST_HZ, rate // _LOWEST_HZ
+    length = fft.next_fast_len(size + highest, real=True)
+    spectrum = fft.rfft(frames, length)
+    spectrum *= spectrum.conj()
+    likeness = fft.irfft(spectrum, length, overwrite_x=True)
+    # The overlap shrinks with the lag, which favours the true period over its multiples.
+    lag = lowest + likeness[:, lowest : highest + 1].argmax(axis=1)
+    strength = likeness[np.arange(len(lag)), lag] / (likeness[:, 0] + _SILENCE * size) / (1 - lag / size)
+    return np.where((strength > _VOICED) & (lag > lowest), 12 * np.log2(rate / lag / 100), np.nan)
 
 
 def slope(values: np.ndarray) -> float:
@@ -75,14 +93,18 @@ def last_run(on: np.ndarray, gap: int) -> slice:
 
 def before_pause(samples: np.ndarray, rate: int) -> dict[str, float]:
     """How the speech that ends with ``samples`` ended, against the rest of it, whatever the gain."""
-    found = contour(samples[len(samples) % round(STEP * rate) :], rate)
-    if len(found.level) < 10:
+    windows, ends = _windows(samples[len(samples) % round(STEP * rate) :], rate)
+    if len(ends) < 10:
         return {}
-    usual = np.quantile(found.level, 0.95)
-    sounding = found.level > usual - 25
+    frames = _centred(windows[ends])
+    level = _level(frames)
+    usual = np.quantile(level, 0.95)
+    sounding = level > usual - 25
+    pitch = np.full(len(frames), np.nan)
+    pitch[sounding] = _pitch(frames[sounding], rate)
     # Counted from the last sound, so that it matters little where a VAD or a label put the boundary.
     run = last_run(sounding, 10)
-    level, pitch = found.level[: run.stop] - usual, np.where(sounding, found.pitch, np.nan)[: run.stop]
+    level, pitch = level[: run.stop] - usual, pitch[: run.stop]
     voiced = np.isfinite(pitch)
     tail = last_run(voiced, 2)
     numbers = {
@@ -95,7 +117,7 @@ def before_pause(samples: np.ndarray, rate: int) -> dict[str, float]:
         "sounding_share": sounding.mean(),
     }
     if voiced.sum() >= 5:
-        tones = pitch[: tail.stop] - np.nanmedian(pitch)
+        tones = pitch[: tail.stop] - np.median(pitch[voiced])
         tones[np.abs(tones) > 10] = np.nan  # A jump of an octave is the tracker's, not the caller's.
         if len(kept := tones[np.isfinite(tones)]):
             numbers["final_pitch"], numbers["pitch_range"] = np.median(kept[-5:]), kept[-30:].std()

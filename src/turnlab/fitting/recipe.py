@@ -21,7 +21,7 @@ class Recipe:
     features: tuple[str, ...]
     transcript_lag: float
     languages: str
-    #: Other detectors, whose scores are cues.
+    #: Other detectors, whose scores are features.
     inputs: tuple[Detector, ...] = ()
 
     def __post_init__(self) -> None:

@@ -7,8 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from turnlab.fitting.examples import Examples
-from turnlab.fitting.features import Batch, Weights, knots_of, ranks
+from turnlab.fitting.features import Batch, Examples, Weights, knots_of, ranks
 
 _VOCABULARY, _EMBEDDING, _WIDTH, _CLOCK_WIDTH = 3000, 24, 48, 24
 _MOST_EPOCHS, _PATIENCE, _LEAST_GAIN = 40, 2, 1e-3
@@ -46,10 +45,10 @@ class Network(nn.Module):
 
 def train(examples: Examples, inner: Sequence[np.ndarray], seed: int) -> tuple[Weights, np.ndarray]:
     """A network without each ``inner`` fold, which says when to stop. Their outputs are averaged."""
-    seen, times = np.unique(examples.cues.tokens[examples.cues.tokens > 0], return_counts=True)
+    seen, times = np.unique(examples.features.tokens[examples.features.tokens > 0], return_counts=True)
     common = np.argsort(-times, kind="stable")[: min(_VOCABULARY, (times > 3).sum())]
-    weights = {"knots": knots_of(examples.cues.numbers, 11), "words": np.sort(seen[common])}
-    inputs = _inputs(weights, examples.cues)
+    weights = {"knots": knots_of(examples.features.numbers, 11), "words": np.sort(seen[common])}
+    inputs = _inputs(weights, examples.features)
     unseen = np.zeros((*examples.running.shape, 1))
     for number, out in enumerate(inner):
         with torch.random.fork_rng(devices=[]):
@@ -87,9 +86,9 @@ def _descend(network: Network, inputs: Inputs, examples: Examples, out: np.ndarr
     return best
 
 
-def outputs(weights: Weights, cues: Batch, times: np.ndarray) -> np.ndarray:
+def outputs(weights: Weights, features: Batch, times: np.ndarray) -> np.ndarray:
     """Log-odds, shaped (rows, times, 1)."""
-    inputs, found = _inputs(weights, cues), []
+    inputs, found = _inputs(weights, features), []
     with torch.random.fork_rng(devices=[]):
         network = Network(len(weights["words"]), inputs[2].shape[1])
     for member in sorted({name.split(".")[0] for name in weights if "." in name}):
@@ -105,9 +104,9 @@ def _predict(network: Network, inputs: Inputs, times: np.ndarray) -> np.ndarray:
         return torch.cat([network.eval()(*piece, clock) for piece in pieces]).numpy()
 
 
-def _inputs(weights: Weights, cues: Batch) -> Inputs:
-    known = np.isin(cues.tokens, weights["words"])
-    tokens = np.where(known, np.searchsorted(weights["words"], cues.tokens) + 2, cues.tokens > 0)
-    placed = ranks(cues.numbers, weights["knots"])
+def _inputs(weights: Weights, features: Batch) -> Inputs:
+    known = np.isin(features.tokens, weights["words"])
+    tokens = np.where(known, np.searchsorted(weights["words"], features.tokens) + 2, features.tokens > 0)
+    placed = ranks(features.numbers, weights["knots"])
     numbers = np.hstack([np.nan_to_num(placed), np.isnan(placed)]).astype(np.float32)
-    return [torch.from_numpy(part) for part in (tokens, cues.timings, numbers)]
+    return [torch.from_numpy(part) for part in (tokens, features.timings, numbers)]

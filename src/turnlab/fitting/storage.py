@@ -14,11 +14,12 @@ from turnlab.fitting.detector import BargeInModel, PauseModel, detector_for
 from turnlab.fitting.features import Weights
 from turnlab.fitting.model import Model
 from turnlab.fitting.recipe import Recipe
-from turnlab.fitting.training_calls import Memory
+from turnlab.fitting.training_calls import WHOLE, Memory
 
 MANIFEST, WEIGHTS = "detector.json", "weights.safetensors"
-#: The weights mean something only with the cues they were trained on, so a change in those is a new version.
-_FORMAT, _FORMAT_VERSION = "turnlab fitted model", 1
+#: Weights mean something only with the features they were trained on, so a change there is a new version.
+#: Version 2 added the input that a model falls back on.
+_FORMAT, _FORMAT_VERSION = "turnlab fitted model", 2
 
 
 def detectors_of(given: Source | Iterable[Source] | None) -> tuple[Detector, ...]:
@@ -32,13 +33,27 @@ def save(detector: PauseModel | BargeInModel, folder: Path, training: dict[str, 
         # safetensors would write a transposed view in the order of its memory.
         scratch.write_bytes(safetensors.numpy.save({n: a.copy("C") for n, a in detector.arrays().items()}))
     recipe = detector.recipe.stored()
-    manifest = {"format": _FORMAT, "format_version": _FORMAT_VERSION, "loader": "turnlab.fitting:load"}
+    # The oldest version that can hold it, so that an older turnlab opens all that it can score rightly.
+    version = 1 if detector.models[WHOLE].input is None else 2
+    manifest = {"format": _FORMAT, "format_version": version, "loader": "turnlab.fitting:load"}
     seal = files.hash_values(recipe, files.hash_file(folder / WEIGHTS))
     files.write_json(folder / MANIFEST, manifest | {"model": recipe, "training": training, "seal": seal})
 
 
 def load(folder: str | Path, *, inputs: Source | Iterable[Source] = ()) -> PauseModel | BargeInModel:
-    """The detector that ``Fit.save`` wrote. Any input of its that is not built in must be in ``inputs``."""
+    """Open the detector that ``Fit.save`` wrote.
+
+    Args:
+        folder: The model's folder.
+        inputs: The detectors whose scores it uses, where those are not built in.
+
+    Returns:
+        A detector for ``turnlab.score``, or for a replay's ``interruption`` if it is a barge-in model.
+
+    Raises:
+        TurnlabError: If the folder was changed or a newer turnlab wrote it, or if an input is missing or
+            has another version than in training.
+    """
     folder = Path(folder).expanduser()
     manifest = files.read_manifest(folder / MANIFEST, _FORMAT, _FORMAT_VERSION)
     stored, path = manifest.get("model", {}), folder / WEIGHTS

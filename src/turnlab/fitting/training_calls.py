@@ -9,7 +9,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
+
+from turnlab.fitting.word_features import Words
 
 OPENING_WORDS = 8
 #: The model trained on all calls, and the fold of a mark that calls in different folds share.
@@ -20,11 +21,20 @@ def mark(*values: object) -> int:
     return int.from_bytes(hashlib.blake2b(repr(values).encode(), digest_size=8).digest(), signed=True)
 
 
-def opening_marks(words: pd.DataFrame) -> list[int]:
+def opening_marks(words: Words) -> list[int]:
     """The marks of the first word, of the first two, and so on."""
-    first = words[:OPENING_WORDS]
-    timed = [(round(end, 3), text) for end, text in zip(first["end"].tolist(), first["text"], strict=True)]
+    timed = _opening(words)
     return [mark(timed[:count]) for count in range(1, len(timed) + 1)]
+
+
+def latest_opening_mark(words: Words) -> list[int]:
+    """The last of the ``opening_marks``, or none before the first word."""
+    return [mark(_opening(words))] if len(words.end) else []
+
+
+def _opening(words: Words) -> list[tuple[float, str]]:
+    ends, texts = words.end[:OPENING_WORDS].tolist(), words.text[:OPENING_WORDS].tolist()
+    return [(round(end, 3), text) for end, text in zip(ends, texts, strict=True)]
 
 
 @dataclass(frozen=True, eq=False)

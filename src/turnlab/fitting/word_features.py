@@ -1,17 +1,18 @@
-"""Cues from the timed words before a pause.
+"""Features of the timed words before a pause.
 
 The caller's words count if they were over when the pause began. The agent's count if they were over when
 the caller's last utterance began: anything later is already the agent's next move.
 """
 
 import itertools
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from turnlab.corpus.tables import MIN_HOLD
 from turnlab.corpus.utterances import TIE
-from turnlab.fitting.features import RECENT_WORDS, Cues
+from turnlab.fitting.features import RECENT_WORDS, Features
 
 #: The agent had the floor, and was not just listening, in an utterance of this many words.
 _FLOOR_WORDS = 3
@@ -22,6 +23,25 @@ TIMING = (
     *("pauses_in_turn", "listener_sounds", "agent_utterance", "share_10s", "share_30s", "share_of_call"),
     *("usual_pause", "long_pause", "yield_rate", "agent_usual_gap", "call_time"),
 )
+
+
+@dataclass(frozen=True, eq=False)
+class Words:
+    """``Heard.words`` as arrays. Taking a table's columns for every pause costs as much as its features."""
+
+    start: np.ndarray
+    end: np.ndarray
+    text: np.ndarray
+    is_caller: np.ndarray
+
+    @staticmethod
+    def of(table: pd.DataFrame) -> "Words":
+        start, end = (table[column].to_numpy(dtype=float) for column in ("start", "end"))
+        text, speaker = (np.asarray(table[column].array, dtype=object) for column in ("text", "speaker"))
+        return Words(start, end, text, speaker == "caller")
+
+    def first(self, count: int) -> "Words":
+        return Words(self.start[:count], self.end[:count], self.text[:count], self.is_caller[:count])
 
 
 class Side:
@@ -37,10 +57,9 @@ class Side:
         return float(np.maximum(self.closes - np.maximum(self.opens, time), 0).sum())
 
 
-def sides(words: pd.DataFrame, pause_start: float) -> tuple[Side, Side]:
-    """The caller's and the agent's part of ``Heard.words`` that a model may know."""
-    start, end = (words[column].to_numpy(dtype=float) for column in ("start", "end"))
-    text, own = words["text"].to_numpy(dtype=object), (words["speaker"] == "caller").to_numpy(dtype=bool)
+def sides(words: Words, pause_start: float) -> tuple[Side, Side]:
+    """The caller's and the agent's words that a model may know."""
+    start, end, text, own = words.start, words.end, words.text, words.is_caller
     said = own & (end <= pause_start + TIE)
     caller = Side(start[said], end[said], text[said])
     said = ~own & (end <= (caller.opens[-1] if len(caller.opens) else -np.inf) + TIE)
@@ -53,7 +72,7 @@ def _floor_lost(agent: Side) -> tuple[np.ndarray, float]:
     return floors, float(agent.closes[floors[-1]]) if len(floors) else 0.0
 
 
-def add_timing(cues: Cues, caller: Side, agent: Side, now: float) -> None:
+def add_timing(features: Features, caller: Side, agent: Side, now: float) -> None:
     if not len(caller.start):
         return
     lengths, gaps = caller.end - caller.start, caller.opens[1:] - caller.closes[:-1]
@@ -88,10 +107,10 @@ def add_timing(cues: Cues, caller: Side, agent: Side, now: float) -> None:
         before = np.searchsorted(caller.opens, agent.opens) - 1
         replies = (agent.opens[before >= 0] - caller.closes[before[before >= 0]]).clip(-0.5, 1.5)
         numbers["agent_usual_gap"] = replies.sum() / (len(replies) + 3)
-    cues.numbers |= numbers
+    features.numbers |= numbers
 
 
-def add_words(cues: Cues, caller: Side, agent: Side) -> None:
+def add_words(features: Features, caller: Side, agent: Side) -> None:
     if not len(caller.start):
         return
     said = list(caller.text[caller.first[-1] :])
@@ -109,10 +128,10 @@ def add_words(cues: Cues, caller: Side, agent: Side) -> None:
         terms[f"ended before={caller.text[caller.last[-2]]}"] = 0.5
     if len(agent.start) and (len(caller.first) == 1 or agent.end[-1] > caller.closes[-2]):
         terms |= {f"agent={word}": 0.5 for word in agent.text[agent.first[-1] :][-8:]}
-    cues.terms |= terms
+    features.terms |= terms
 
 
-def add_recent(cues: Cues, caller: Side, agent: Side, *, text: bool, timing: bool) -> None:
+def add_recent(features: Features, caller: Side, agent: Side, *, text: bool, timing: bool) -> None:
     """Both parties' latest words in the order they began."""
     latest = slice(-RECENT_WORDS - 1, None)
     words = sorted(
@@ -122,6 +141,7 @@ def add_recent(cues: Cues, caller: Side, agent: Side, *, text: bool, timing: boo
     )
     quiet_from = 0.0
     for start, end, word, agents in words:
-        cues.recent.append((word * text, (end - start) * timing, (start - quiet_from) * timing, agents))
+        length, gap = (end - start, start - quiet_from) if timing else (0.0, 0.0)
+        features.recent.append((word if text else "", length, gap, agents))
         quiet_from = max(quiet_from, end)
-    del cues.recent[:-RECENT_WORDS]
+    del features.recent[:-RECENT_WORDS]
