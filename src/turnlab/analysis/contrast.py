@@ -1,7 +1,8 @@
 """The two sides of a comparison: two finished runs, or two settings on one corpus."""
 
+import dataclasses
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -9,19 +10,28 @@ import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
+from turnlab._base.wording import listed
+from turnlab.analysis.tables import stack
 from turnlab.corpus.corpus import Corpus
 from turnlab.corpus.loading import load
 from turnlab.detectors.named_scores import score_all
 from turnlab.endpointing.outcomes import evaluate
 from turnlab.endpointing.policy import Policy
 from turnlab.formats.run_folder import Run, open_run
+from turnlab.stats.summary import By, summarize
 
 Side = str | Path | Mapping[str, Any]
+#: Stands for the label of a pause that only the other side has.
+ABSENT = "absent"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Contrast:
-    """Outcomes to pass to ``compare``, and where they came from: ``corpus``, or two ``runs``."""
+    """Outcomes to pass to ``compare``, and where they came from: ``corpus``, or two ``runs``.
+
+    Where a review changed labels between two runs, ``baseline`` and ``candidate`` hold only the pauses that
+    it left alone. ``changes`` lists the others, and ``summaries`` measures each run on all its own labels.
+    """
 
     baseline: pd.DataFrame
     candidate: pd.DataFrame
@@ -29,15 +39,52 @@ class Contrast:
     title: str
     corpus: Corpus | None = None
     runs: tuple[Run, ...] = ()
+    #: ``pause_id``, and its label ``before`` and ``after``. Equal labels mean that the pause was retimed.
+    changes: pd.DataFrame = field(
+        default_factory=lambda: pd.DataFrame(columns=["pause_id", "before", "after"])
+    )
+
+    def summaries(self, *, by: By = None, confidence: float = 0.95, seed: int = 0) -> pd.DataFrame:
+        """Each side's cutoffs and mean latency on all of its own pauses and labels, unpaired.
+
+        Args:
+            by: A column or several, to give each slice its own rows.
+            confidence: The level of the intervals.
+            seed: The seed of the bootstrap.
+
+        Returns:
+            Rows of ``summarize``, with "before" for the baseline and "after" for the candidate in ``labels``.
+        """
+        sides = [run.table("outcomes") for run in self.runs] or [self.baseline, self.candidate]
+        before, after = (summarize(side, by=by, confidence=confidence, seed=seed) for side in sides)
+        table = stack({"before": before, "after": after}, "labels")
+        table = table[table["metric"].isin(["cutoff_rate", "cutoff_turn_rate", "latency_mean"])]
+        return table.sort_values("metric", kind="stable", ignore_index=True)
 
 
 def contrast(
-    baseline: Side, candidate: Side, *, corpus: str | Path | Corpus = "demo", **options: Any
+    baseline: Side,
+    candidate: Side,
+    *,
+    corpus: str | Path | Corpus = "demo",
+    relabelled: bool = False,
+    **options: Any,
 ) -> Contrast:
-    """Each side is a run folder, or a mapping of ``detector``, ``threshold``, ``delay`` and ``timeout``.
+    """Gather the outcomes of two finished runs, or of two settings on one corpus.
 
-    Mappings are evaluated on ``corpus``, which is loaded with ``options``. Runs with another coverage
-    or annotation version are refused.
+    Args:
+        baseline: A run folder, or a mapping of ``detector``, ``threshold``, ``delay`` and ``timeout``.
+        candidate: The other side, of the same kind.
+        corpus: The calls on which two mappings are evaluated.
+        relabelled: Whether to accept two runs on the same calls whose labels differ, as after a review.
+        **options: Passed to ``turnlab.load`` with ``corpus``.
+
+    Returns:
+        Both sides' outcomes, their descriptions, and any labels that changed.
+
+    Raises:
+        TurnlabError: If a setting lacks a part, a run is unfinished or altered, or the runs are on other
+            calls. Also if they have other annotation versions, unless ``relabelled`` is set.
     """
     for side in (baseline, candidate):
         if not isinstance(side, str | Path | Mapping):
@@ -54,24 +101,58 @@ def contrast(
         )
     if isinstance(baseline, Mapping) or isinstance(candidate, Mapping):
         raise TurnlabError("Give two run folders or two settings, not one of each.")
+    return _of_runs(baseline, candidate, relabelled)
 
+
+def _of_runs(baseline: str | Path, candidate: str | Path, relabelled: bool) -> Contrast:
     runs = open_run(baseline), open_run(candidate)
     old, new = (run.manifest.get("corpus", {}) for run in runs)
-    for key, what in {"annotation_version": "annotation version", "calls": "coverage, in calls,"}.items():
+    alike = {"annotation_version": "annotation version", "calls": "coverage, in calls,"}
+    if relabelled:
+        del alike["annotation_version"]
+    for key, what in alike.items():
         if old.get(key) != new.get(key):
             raise TurnlabError(
                 f"These runs cannot be compared: the {what} is {old.get(key)!r} in {baseline} and "
                 f"{new.get(key)!r} in {candidate}. Run both on the same labelled calls."
             )
-    return Contrast(
+    title = old.get("name", "")
+    if old.get("synthetic") or new.get("synthetic"):
+        title += " (synthetic)"
+    sides = Contrast(
         baseline=runs[0].table("outcomes"),
         candidate=runs[1].table("outcomes"),
         descriptions=tuple(
             f"run {run.folder.name} ({run.manifest.get('setting', {}).get('text')})" for run in runs
         ),
-        title=f"{old.get('name', '')}{' (synthetic)' * any(side.get('synthetic') for side in (old, new))}",
+        title=title,
         runs=runs,
     )
+    same_labels = all(old.get(key) == new.get(key) for key in ("annotation_version", "label_hash"))
+    return _without_changes(sides) if relabelled and not same_labels else sides
+
+
+def _without_changes(sides: Contrast) -> Contrast:
+    """Set aside the pauses whose label or length differs, and those that only one side has."""
+    old, new = sides.baseline, sides.candidate
+    unit = "call_id" if "call_id" in old and "call_id" in new else "group"
+    if strays := sorted(set(old[unit]) ^ set(new[unit]), key=str):
+        raise TurnlabError(
+            f"These runs are not on the same calls: only one of them has {listed(strays)}. "
+            "Run both on the same calls; their labels may differ."
+        )
+    columns = ["pause_id", "label", "duration"]
+    both = old[columns].merge(new[columns], "outer", on="pause_id", suffixes=("_old", "_new"))
+    changed = (both["label_old"] != both["label_new"]) | (both["duration_old"] != both["duration_new"])
+    if changed.all():
+        raise TurnlabError(
+            "These runs have no pause in common with the same label and length, so one is not a review of "
+            "the other. Run both on the same calls, loaded with the same options."
+        )
+    changes = both.loc[changed, ["pause_id", "label_old", "label_new"]].reset_index(drop=True)
+    changes = changes.set_axis(["pause_id", "before", "after"], axis=1).fillna(ABSENT)
+    old, new = (side[~side["pause_id"].isin(changes["pause_id"])] for side in (old, new))
+    return dataclasses.replace(sides, baseline=old, candidate=new, changes=changes)
 
 
 def _evaluated(data: Corpus, side: Mapping[str, Any]) -> tuple[pd.DataFrame, str]:

@@ -7,20 +7,45 @@ import pandas as pd
 
 from turnlab._base.errors import NotEnoughData
 from turnlab._base.wording import amount, counted, title_of
+from turnlab.analysis.contrast import ABSENT, Contrast
 from turnlab.report import output
+from turnlab.report.formatting import joined
 from turnlab.stats.paired import verdict_in_words
 
 
-def headline(table: pd.DataFrame) -> str:
-    """The cutoffs and the latency in the result of ``summarize`` or of ``compare``, in words.
+def headline(table: pd.DataFrame | Contrast) -> str:
+    """The cutoffs and the latency of a result, in words.
 
     Args:
-        table: A summary, or a comparison with or without cohorts.
+        table: What ``summarize`` or ``compare`` returns, or a ``Contrast`` of runs before and after a review.
 
     Returns:
-        A clause for a summary, and a sentence for each metric of a comparison.
+        A clause for a summary, and whole sentences for the others.
     """
+    if isinstance(table, Contrast):
+        return _corrections(table)
     return _comparison(table) if "verdict" in table else _summary(table)
+
+
+def _corrections(sides: Contrast) -> str:
+    kinds = []
+    for (before, after), count in sides.changes.groupby(["before", "after"]).size().items():
+        if before == after:
+            kinds.append(f"{counted(count, f'{before} pause')} retimed")
+        elif ABSENT in (before, after):
+            kinds.append(f"{counted(count, 'pause')} {'added' if before == ABSENT else 'removed'}")
+        else:
+            kinds.append(f"{count:,} from {before} to {after}")
+    pauses = counted(len(sides.baseline) + len(sides.changes), "pause")
+    changed = (
+        f"{len(sides.changes):,} of {pauses} changed: {joined(kinds)}." if kinds else "No label changed."
+    )
+    summaries = sides.summaries()
+    sentences = [changed]
+    for labels, run in zip(("before", "after"), sides.descriptions, strict=True):
+        answer = _summary(summaries[summaries["labels"] == labels])
+        sentences.append(f"{labels.capitalize()} the corrections, in {run}, {answer}.")
+    return " ".join(sentences)
 
 
 def _summary(summary: pd.DataFrame) -> str:
@@ -28,13 +53,11 @@ def _summary(summary: pd.DataFrame) -> str:
         summary[summary["metric"] == metric].iloc[0]
         for metric in ("cutoff_rate", "cutoff_turn_rate", "latency_mean")
     )
-    cut = (
-        f"{cutoffs['count']:,} of {counted(cutoffs['n'], 'hold')} are cut off"
-        if cutoffs["n"]
-        else "there is no hold"
-    )
+    cut = "there is no hold"
     if cutoffs["n"]:
-        cut += f" ({cutoffs['estimate']:.1%}"
+        cut = (
+            f"{cutoffs['count']:,} of {counted(cutoffs['n'], 'hold')} are cut off ({cutoffs['estimate']:.1%}"
+        )
         cut += f", touching {turns['count']:,} of {counted(turns['n'], 'turn')})" if turns["n"] else ")"
     wait = f"the mean wait is {latency['estimate']:.2f} s" if latency["n"] else "there is no end to time"
     return f"{cut} and {wait}"
@@ -47,11 +70,7 @@ def _comparison(comparison: pd.DataFrame) -> str:
         name = title_of(metric).capitalize()
         if len(rows) == 1:
             row = rows.iloc[0]
-            old, new = (
-                amount(metric, row[side])
-                + ("" if pd.isna(row[f"{side}_count"]) else f" ({row[f'{side}_count']:,} of {row['n']:,})")
-                for side in ("baseline", "candidate")
-            )
+            old, new = _side(row, "baseline"), _side(row, "candidate")
             verdict = verdict_in_words(row["verdict"])
             parts.append(f"{name}: {verdict}, {new} against {old}.")
         elif len(rows):
@@ -61,6 +80,11 @@ def _comparison(comparison: pd.DataFrame) -> str:
             ]
             parts.append(f"{name}, of {len(rows)} cohorts: {', '.join(verdicts)}.")
     return " ".join(parts)
+
+
+def _side(row: pd.Series, side: str) -> str:
+    value, count = amount(row["metric"], row[side]), row[f"{side}_count"]
+    return value if pd.isna(count) else f"{value} ({count:,} of {row['n']:,})"
 
 
 @contextmanager
