@@ -17,9 +17,9 @@ from turnlab import TurnlabError
 from turnlab.benchmarks import eot_bench, fastturn, sid_bench, traces, turnbench
 from turnlab.benchmarks.demo_audio import RATE, encoded
 from turnlab.benchmarks.lines import write_lines
-from turnlab.benchmarks.models import Hearing
 from turnlab.corpus.tables import empty_table
 from turnlab.detectors import Facts
+from turnlab.detectors.runner import CallRunner
 
 BENCHMARKS = [eot_bench, turnbench, sid_bench, fastturn]
 
@@ -264,7 +264,7 @@ def test_turnbench_freezes_dev_thresholds_for_test(turnbench_copy, tmp_path):
 def trace_of(detector, speaking, monkeypatch):
     """A detector's traces on a call whose Silero chunks are ``speaking``."""
     time = np.arange(1, len(speaking) + 1) * 0.032
-    hearing = Hearing(
+    hearing = CallRunner(
         detector, {"call_id": "a", "duration": time[-1], "language": "en"}, empty_table("words"), 0.0
     )
     monkeypatch.setattr(

@@ -25,7 +25,18 @@ def _first_scores(pauses: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
 
 
 def discrimination(pauses: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
-    """AUC and average precision of each pause's first score, with ends as the positive class."""
+    """AUC and average precision of each pause's first score, with ends as the positive class.
+
+    Args:
+        pauses: A corpus's pauses.
+        scores: One detector's scores for them.
+
+    Returns:
+        One row: ``auc``, ``ap``, and how many holds and ends were scored and how many were not.
+
+    Raises:
+        TurnlabError: If no hold or no end has a score.
+    """
     from sklearn import metrics
 
     scored = _first_scores(pauses, scores)
@@ -40,11 +51,23 @@ def discrimination(pauses: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
 
 
 def calibration(pauses: pd.DataFrame, scores: pd.DataFrame, *, bins: int = 8, seed: int = 0) -> pd.DataFrame:
-    """The share of ends among pauses with similar first scores, in bins of about equal size."""
+    """The share of ends among pauses with similar first scores, in bins of about equal size.
+
+    Args:
+        pauses: A corpus's pauses.
+        scores: One detector's scores for them.
+        bins: How many bins to make. Tied scores can leave fewer.
+        seed: The seed of the group bootstrap.
+
+    Returns:
+        A row for each bin: its mean ``score``, its ``ends`` among ``n``, and that rate's 95% interval.
+
+    Raises:
+        TurnlabError: If no hold or no end has a score.
+    """
     checks.require_count(bins, "bins", least=2)
     scored = _first_scores(pauses, scores)
-    block = bootstrap.blocks_of(scored["group"].to_numpy())
-    draws = bootstrap.replicates(block.max() + 1, 2000, seed)
+    _, block, draws = bootstrap.resampled(scored["group"], 2000, seed)
     step = np.floor((scored["score"].rank(method="min") - 1) * bins / len(scored))
     rows = []
     for _, part in scored.assign(block=block).groupby(step):

@@ -13,12 +13,33 @@ _BAND_NAMES = ["under 0.3 s", "0.3 to 0.5 s", "0.5 to 1 s", "1 to 2 s", "2 s or 
 
 
 def length_bands(pauses: pd.DataFrame) -> pd.Series:
-    """Each pause's length as one of five bands, for slicing."""
+    """Each pause's length as one of five bands, for slicing.
+
+    Args:
+        pauses: Pauses or outcomes, with a ``duration`` in seconds.
+
+    Returns:
+        An ordered category for each row.
+
+    >>> length_bands(pd.DataFrame({"duration": [0.25, 1.0]})).tolist()
+    ['under 0.3 s', '1 to 2 s']
+    """
     return pd.cut(pauses["duration"], _BAND_EDGES, labels=_BAND_NAMES, right=False)
 
 
 def mechanisms(outcomes: pd.DataFrame, policy: Policy) -> pd.DataFrame:
-    """Count the cutoffs and the slow answers of ``policy`` by mechanism, with what would help each."""
+    """Count the cutoffs and the slow answers of ``policy`` by mechanism, with what would help each.
+
+    Args:
+        outcomes: What ``evaluate`` returns.
+        policy: The policy that gave those outcomes.
+
+    Returns:
+        A row for each mechanism: its ``count`` among ``n`` holds or ends, that ``rate``, and ``what_helps``.
+
+    Raises:
+        TurnlabError: If the outcomes lack a column or a latency.
+    """
     check_outcomes(outcomes)
     hold, end = (outcomes["label"] == label for label in ("hold", "end"))
     cut, answered = (outcomes["verdict"] == verdict for verdict in ("cutoff", "answered"))
@@ -54,6 +75,17 @@ def worst_cases(outcomes: pd.DataFrame, *, kind: str = "cutoff", count: int = 3)
 
     Cutoffs are ranked by how much too soon the answer came. Slow answers are ranked by latency, and
     then by how sure the detector was that the caller would go on.
+
+    Args:
+        outcomes: What ``evaluate`` or a replay returns.
+        kind: "cutoff" or "slow".
+        count: The most rows to return.
+
+    Returns:
+        Rows of ``outcomes``, the worst first.
+
+    Raises:
+        TurnlabError: If the kind is unknown, or the outcomes lack a column or a latency.
     """
     check_outcomes(outcomes)
     checks.require_choice(kind, "kind", ("cutoff", "slow"))

@@ -37,6 +37,19 @@ def find_slices(
 
     All counts are from the confirming half. A slice is ``confirmed`` if its cutoff rate there is
     clearly above that of the other holds, allowing for groups and for the number of slices tried.
+
+    Args:
+        outcomes: What ``evaluate`` or a replay returns.
+        columns: The columns to slice by. By default all but ids and what the policy or the length decides.
+        depth: The most conditions in a slice.
+        confidence: The level at which a slice is confirmed.
+        seed: The seed that splits the groups.
+
+    Returns:
+        A row for each suspect slice, confirmed ones first, with its counts and those of the other holds.
+
+    Raises:
+        NotEnoughData: If fewer than ten groups have a hold.
     """
     check_outcomes(outcomes)
     checks.require_share(confidence, "confidence")

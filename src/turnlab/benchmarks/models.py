@@ -24,7 +24,6 @@ UNDECLARED = "not declared"
 #: As in the other notebooks: a name, several, or "auto" for Smart Turn if there is audio.
 Detectors = Source | Iterable[Source] | None
 T = TypeVar("T")
-Hearing = CallRunner
 
 
 class Unsuited(TurnlabError):

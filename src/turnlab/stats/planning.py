@@ -23,8 +23,20 @@ def plan(
 ) -> pd.DataFrame:
     """About how many groups, and calls, like these would give an interval of each full width.
 
-    A width of 0.02 on a rate is one point either side. Widths shrink with the square root of the
-    number of groups, so this extrapolates from the present interval.
+    Widths shrink with the square root of the number of groups, so this extrapolates from the present one.
+
+    Args:
+        outcomes: What ``evaluate`` or a replay returns.
+        widths: One width or several. A width of 0.02 on a rate is one point either side.
+        metric: A metric of ``summarize``.
+        confidence: The level of the interval.
+        seed: The seed of the bootstrap.
+
+    Returns:
+        A row for each width, with the ``groups`` and ``calls`` that it takes and the ``present_width``.
+
+    Raises:
+        NotEnoughData: With fewer than ten groups, or a result that does not vary between them.
     """
     summary = summarize(outcomes, confidence=confidence, seed=seed).set_index("metric")
     checks.require_choice(metric, "metric", list(summary.index))

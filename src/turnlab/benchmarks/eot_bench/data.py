@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow
 import pyarrow.parquet
 import soundfile
+from scipy.io import wavfile
 
 from turnlab._base import checks, files
 from turnlab._base.errors import TurnlabError
@@ -92,7 +93,8 @@ def _unpack(shard: Path) -> Path:
                     mono, rate = np.asarray(audio["array"], dtype=np.float32), audio["sampling_rate"]
             except (soundfile.SoundFileError, KeyError, AttributeError) as error:
                 raise TurnlabError(f"{shard}: the audio of row {row} is missing or damaged.") from error
-            soundfile.write(folder / f"{row}.wav", mono, rate, subtype="FLOAT")
+            # soundfile would put the time of writing in a float file's header, and so change its hash.
+            wavfile.write(folder / f"{row}.wav", int(rate), mono)
 
     return cached_folder(build, "eot-bench audio", files.hash_input(shard))
 

@@ -13,11 +13,12 @@ from turnlab.benchmarks.fastturn import formats, scoring
 from turnlab.benchmarks.fastturn.data import clips_of
 from turnlab.benchmarks.fastturn.formats import STATES, SUITES
 from turnlab.benchmarks.lines import Lines
-from turnlab.benchmarks.models import Detectors, Hearing, Model, Runner, Unsuited, series
+from turnlab.benchmarks.models import Detectors, Model, Runner, Unsuited, series
 from turnlab.benchmarks.results import FROZEN, Data, Headline, Results, Rules
 from turnlab.corpus.corpus import Corpus
 from turnlab.detectors.protocol import END_OF_TURN
 from turnlab.detectors.registry import Source
+from turnlab.detectors.runner import CallRunner
 from turnlab.stats.summary import check_options
 
 BASELINE, _SETTING = "majority", "state"
@@ -134,7 +135,7 @@ def _predict(
     others = [state for state in STATES[2:] if state in _states(runner)]
     threshold = None if others else models.threshold_for(runner.name, thresholds)
 
-    def classify(hearing: Hearing) -> tuple[str | None, dict[str, float] | None]:
+    def classify(hearing: CallRunner) -> tuple[str | None, dict[str, float] | None]:
         end = hearing.call["duration"]
         answer = hearing.ask([hearing.moment(end, 0.0, end)])[0] if hearing.queried else hearing.whole()
         last = [series(answer, signal).to_numpy()[-1:] for signal in (END_OF_TURN, *others)]

@@ -10,7 +10,7 @@ from turnlab._base import files
 from turnlab.benchmarks import models, results, traces
 from turnlab.benchmarks.leniency import Allow, allowed
 from turnlab.benchmarks.lines import Lines
-from turnlab.benchmarks.models import Detectors, Hearing, Model, Runner, Unsuited
+from turnlab.benchmarks.models import Detectors, Model, Runner, Unsuited
 from turnlab.benchmarks.results import FROZEN, Data, Headline, Results, Rules
 from turnlab.benchmarks.sid_bench import formats, scoring
 from turnlab.benchmarks.sid_bench.data import clips_of
@@ -18,6 +18,7 @@ from turnlab.benchmarks.turnbench.evaluation import read_thresholds
 from turnlab.corpus.corpus import Corpus
 from turnlab.detectors.protocol import INTERRUPTION, SPEECH
 from turnlab.detectors.registry import Source
+from turnlab.detectors.runner import CallRunner
 from turnlab.formats.source import PathLike
 from turnlab.stats.summary import check_options
 
@@ -112,7 +113,7 @@ def _require_suited(runner: Runner) -> None:
 
 
 def _predict(runner: Runner, threshold: float) -> pd.DataFrame:
-    def first(hearing: Hearing) -> float | None:
+    def first(hearing: CallRunner) -> float | None:
         return traces.first_above(traces.traces(hearing)[INTERRUPTION], threshold, hearing.call["duration"])
 
     return _lines(
