@@ -1,0 +1,3 @@
+source: demo
+detectors: []
+output: eot-output

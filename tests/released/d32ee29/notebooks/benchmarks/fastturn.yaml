@@ -1,0 +1,3 @@
+detectors: []
+predictions:
+  smart-turn: fastturn-smart-turn.jsonl

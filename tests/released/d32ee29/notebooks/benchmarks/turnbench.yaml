@@ -1,0 +1,3 @@
+detectors:
+- rms
+limit: 4

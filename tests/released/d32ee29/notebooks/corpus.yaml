@@ -1,0 +1,3 @@
+call_id: demo-002
+vad: rms
+limit: 4

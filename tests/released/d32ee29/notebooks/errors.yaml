@@ -1,0 +1,5 @@
+detector: smart-turn.csv
+cases: 1
+limit: 32
+slice_by:
+- task

@@ -1,0 +1,3 @@
+limit: 6
+detectors:
+- smart-turn.csv

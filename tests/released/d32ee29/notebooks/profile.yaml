@@ -1,0 +1,5 @@
+detectors:
+- phrase
+limit: 6
+requests: 10
+cuts: 3

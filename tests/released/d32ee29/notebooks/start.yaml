@@ -1,0 +1,2 @@
+detector: smart-turn.csv
+limit: 24
