@@ -5,6 +5,7 @@ may be renamed or merged with another as long as its members stay.
 """
 
 import ast
+import dataclasses
 import functools
 import importlib
 import inspect
@@ -96,6 +97,8 @@ def _parameters(function):
         parameters = inspect.signature(function).parameters.values()
     except ValueError:  # An exception that takes whatever the built-in one does.
         return ["args var_positional optional"]
+    if dataclasses.is_dataclass(function) and [each.name for each in parameters] == ["args", "kwargs"]:
+        parameters = _field_parameters(function)
     described = []
     for parameter in parameters:
         kind = parameter.kind.name.lower()
@@ -103,6 +106,15 @@ def _parameters(function):
         if not parameter.name.startswith("_"):
             described.append(f"{parameter.name} {kind} {'required' if required else 'optional'}")
     return described
+
+
+def _field_parameters(cls):
+    """A validating dataclass may wrap its constructor, and then only its fields say what it takes."""
+    for field in dataclasses.fields(cls):
+        kind = inspect.Parameter.KEYWORD_ONLY if field.kw_only else inspect.Parameter.POSITIONAL_OR_KEYWORD
+        required = field.default is field.default_factory is dataclasses.MISSING
+        if field.init:
+            yield inspect.Parameter(field.name, kind, default=inspect.Parameter.empty if required else None)
 
 
 def _result_classes(function):

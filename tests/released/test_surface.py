@@ -48,6 +48,7 @@ def first():
 )
 def test_a_name_that_goes_is_noticed(first, monkeypatch, owner, name, path):
     monkeypatch.delattr(owner, name)
+    monkeypatch.delattr(owner, "__getattr__", raising=False)  # It would import the name again.
     assert f"{path} is gone" in names.breaks(first["names"])
 
 
