@@ -343,8 +343,9 @@ def test_a_fitted_folder_opens_only_through_turnlabs_own_loader(tmp_path, monkey
     assert opened().facts.name == tmp_path.name
     with pytest.raises(tl.TurnlabError, match="names the loader 'builtins:print'"):
         opened(loader="builtins:print")
-    with pytest.raises(tl.TurnlabError, match="format version 2"):
-        opened(format_version=2)
+    monkeypatch.undo()
+    with pytest.raises(tl.TurnlabError, match="format version 99"):
+        opened(format="turnlab fitted model", format_version=99)
 
 
 def test_two_detectors_may_not_share_a_name(call):

@@ -5,11 +5,9 @@ import time
 from pathlib import Path
 
 from turnlab._base import files
-from turnlab.detectors.inference import Answer, ask, load
+from turnlab.detectors.inference import Answer
 from turnlab.detectors.inputs import Listener, Moment
 from turnlab.detectors.protocol import Detector, ignores_words
-
-__all__ = ["Answer", "AnswerCache", "ask", "load"]
 
 #: Raise it when a change in turnlab changes what a detector hears.
 _CACHE_VERSION = 2

@@ -12,7 +12,7 @@ from typing import Any
 
 import pandas as pd
 
-from turnlab._base import checks, files
+from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab.detectors.plugins import as_detector, with_facts
 from turnlab.detectors.protocol import Detector, Facts
@@ -31,7 +31,6 @@ BUILT_IN = {
 }
 _SHOWN = ["name", "channels", "signals", "execution", "look_ahead", "languages", "licence", "version"]
 FITTED_MANIFEST = "detector.json"
-_FITTED_VERSION = 1
 _FITTED_LOADER = "turnlab.fitting:load"
 
 #: A name, ``module:attribute``, a URL, a fitted model's folder, a mapping with options, or an object.
@@ -106,7 +105,6 @@ def _fitted(folder: Path) -> Detector:
     except (OSError, ValueError) as error:
         raise TurnlabError(f"{folder} is not a fitted model: {path.name} cannot be read. {error}") from error
     manifest = manifest if isinstance(manifest, dict) else {}
-    files.require_version(manifest.get("format_version"), _FITTED_VERSION, path)
     if manifest.get("loader") != _FITTED_LOADER:
         raise TurnlabError(f"{path} names the loader {manifest.get('loader')!r}, not {_FITTED_LOADER!r}.")
     return as_detector(pkgutil.resolve_name(_FITTED_LOADER)(folder), {})

@@ -14,8 +14,7 @@ from turnlab.detectors.inference import Answer
 from turnlab.detectors.inputs import WITHOUT_AUDIO, Moment, window_start
 from turnlab.detectors.protocol import END_OF_TURN, Detector, QueriedDetector
 from turnlab.detectors.registry import Source, resolve
-from turnlab.detectors.runner import Questions as Questions
-from turnlab.detectors.runner import answer_calls, calls_with_words
+from turnlab.detectors.runner import Questions, answer_calls, calls_with_words
 
 #: A streaming detector listens to this much silence after an end: the longest default timeout.
 END_HORIZON = 5.0
