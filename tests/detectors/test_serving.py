@@ -47,10 +47,10 @@ def everything(heard):
     return audio + clock + len(str(heard.messages())) + heard.words["start"].sum() + len(heard.language)
 
 
-def assert_served_alike(corpus, source, url):
+def assert_served_alike(corpus, source, url, tolerance=0.0):
     """Another repetition, so that the served scores cannot come from the cache."""
     served = tl.score(corpus, url, repetition="served")
-    pd.testing.assert_frame_equal(served, tl.score(corpus, source), check_exact=True)
+    pd.testing.assert_frame_equal(served, tl.score(corpus, source), check_exact=False, rtol=0, atol=tolerance)
     assert served["score"].nunique() > 1
 
 
@@ -76,7 +76,8 @@ def test_a_fitted_folder_is_identical_at_its_own_score_points(demo, serve, tmp_p
     fit = fitting.fit(demo.select(ids[:24]), features=["timing", "words"], inputs=["phrase"], folds=2)
     fit.save(folder := tmp_path / "model")
     url = serve(folder)
-    assert_served_alike(demo.select(ids[23:25]), folder, url)
+    # Here a call is one batch, whose sums are rounded in another order.
+    assert_served_alike(demo.select(ids[23:25]), folder, url, tolerance=1e-12)
     assert identity(url) == identity(folder) and identity(url)["version"].startswith("source ")
 
 
