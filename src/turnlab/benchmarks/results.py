@@ -162,12 +162,32 @@ class Results:
         return formatting.side_by_side(self.headlines, ["subset", "figure", "model"], "measured")
 
     def slices(self, by: By) -> pd.DataFrame:
-        """Every metric ``by`` columns of the outcomes, at policies that were not tuned to those cases."""
+        """Every metric by slice, at policies that were not tuned to those cases.
+
+        Args:
+            by: A column of the outcomes, or several.
+
+        Returns:
+            Rows as in ``figures``, for each slice.
+
+        Raises:
+            TurnlabError: If the outcomes have no such column.
+        """
         unseen = self.outcomes[self.outcomes["measured"] != IN_SAMPLE]
         return self._summarize(unseen, [*KEYS, *keys_of(by)])
 
     def differences(self, baseline: str | None = None) -> pd.DataFrame:
-        """Each model minus ``baseline`` (by default the first), on the same cases and resampled groups."""
+        """Each model minus a baseline, on the same cases and resampled groups.
+
+        Args:
+            baseline: A model's name. By default the first.
+
+        Returns:
+            A row for each headline figure and model, with the columns and verdicts of ``analysis.compare``.
+
+        Raises:
+            TurnlabError: If no model has that name.
+        """
         names = list(self.outcomes["model"].unique())
         baseline = names[0] if baseline is None else baseline
         checks.require_choice(baseline, "baseline", names)
@@ -193,7 +213,14 @@ class Results:
         return pd.DataFrame(self.rules.headlines).merge(table, on=["setting", "metric"])
 
     def save(self, folder: str | Path) -> None:
-        """Write the official files, and benchmark.json, which the suite report reads."""
+        """Write the official files, and benchmark.json, which the suite report reads.
+
+        Args:
+            folder: Where to write them.
+
+        Raises:
+            TurnlabError: If the folder holds results already. They are never overwritten.
+        """
         folder = Path(folder).expanduser()
         if (folder / FILE).exists():
             raise TurnlabError(f"{folder} holds results, which are never overwritten. Name a new folder.")

@@ -92,7 +92,17 @@ class Suite:
 
 
 def collect(folders: PathLike | Iterable[PathLike]) -> Suite:
-    """Find the runs at or under ``folders``. Of a model's runs on the same cases the latest wins."""
+    """Gather finished benchmark runs. Of a model's runs on the same cases the latest wins.
+
+    Args:
+        folders: A folder or several, which are searched at any depth.
+
+    Returns:
+        Their figures, and the runs that were left out with the reasons.
+
+    Raises:
+        TurnlabError: If a folder does not exist, or there is no run.
+    """
     roots = [
         Path(one).expanduser().resolve()
         for one in ([folders] if isinstance(folders, str | os.PathLike) else folders)

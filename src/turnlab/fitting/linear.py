@@ -50,7 +50,8 @@ def outputs(weights: Weights, features: Batch, times: np.ndarray) -> np.ndarray:
     """Log-odds and expected log length, shaped (rows, 1, 2). Calibration turns them into a score by time."""
     numbers, words = _design_parts(weights, features)
     of_numbers, of_words, intercept = np.split(weights["coefficients"], [numbers.shape[1], -1])
-    return (numbers @ of_numbers + words @ of_words + intercept)[:, None]
+    # Unlike a matrix product, einsum gives a row the same last bit alone and in a batch.
+    return (np.einsum("ij,jk->ik", numbers, of_numbers.astype(float)) + words @ of_words + intercept)[:, None]
 
 
 def _design(weights: Weights, features: Batch) -> sparse.csr_matrix:

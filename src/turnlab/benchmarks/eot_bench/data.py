@@ -38,10 +38,21 @@ _STAND_IN_CALLS, _STAND_IN_SILENCE = 48, 1.5
 def load(
     source: PathLike, *, languages: str | Sequence[str] | None = None, limit: int | None = None
 ) -> Corpus:
-    """Load ``"hub"`` (the pinned release), a local copy, or ``"demo"`` (a synthetic stand-in).
+    """Load eot-bench as a corpus.
 
-    ``limit`` keeps so many turns of each language. Holds outside 0.2 to 5 s, which the benchmark does not
-    score, are labelled ambiguous; ``span_label`` keeps the official label.
+    Holds outside 0.2 to 5 s, which the benchmark does not score, are labelled ambiguous; ``span_label`` keeps
+    the official label.
+
+    Args:
+        source: "hub" for the pinned release, "demo" for a synthetic stand-in, or the path of a local copy.
+        languages: A language code or several. By default all.
+        limit: The most turns to keep of each language.
+
+    Returns:
+        A corpus with a call for each turn, and a pause for each of its silences.
+
+    Raises:
+        TurnlabError: If the data is missing, cannot be fetched, or breaks the official schema.
     """
     wanted = [languages] if isinstance(languages, str) else list(languages or [])
     for language in wanted if source == "hub" else []:

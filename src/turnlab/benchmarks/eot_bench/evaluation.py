@@ -62,11 +62,28 @@ def run(
     seed: int = 0,
     jobs: int | None = None,
 ) -> Results:
-    """Score silence alone, ``detectors``, and stored runs, each language apart.
+    """Score silence alone, detectors and stored runs, each language apart.
 
-    ``output`` is an upstream output tree, which needs no ``corpus``. ``predictions`` names files or
-    frames, which are scored in trace mode. Queried detectors are asked at ``score_point_s``, or with
-    None at every grid point, unless they state their own. Streaming detectors are scored in trace mode.
+    Args:
+        corpus: What ``load`` returns. Stored runs need none.
+        detectors: A detector or several, in any form that ``turnlab.score`` takes, or "auto".
+        output: An upstream output tree, all of whose runs are scored.
+        predictions: Files or frames by model name. They are scored in trace mode.
+        score_point_s: When a queried detector is asked, unless it states its own point. With None it is asked
+            at every grid point. Streaming detectors are scored in trace mode.
+        allow: What to let pass as the official scorer does: one name, several, or "official" for all.
+        folds: How many folds the held-out figures use.
+        confidence: The level of the intervals.
+        resamples: How many bootstrap replicates to draw.
+        seed: The seed of all random draws.
+        jobs: How many calls a thread-safe detector scores at a time.
+
+    Returns:
+        Every model's figures with their intervals, and the official files to save.
+
+    Raises:
+        TurnlabError: If there is nothing to score, two models share a name, or predictions do not cover the
+            spans.
     """
     check_options(confidence, resamples, seed)
     checks.require_count(folds, "folds", least=2)

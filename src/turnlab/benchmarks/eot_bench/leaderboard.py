@@ -28,9 +28,17 @@ POINTS = {
 
 
 def operating_points(tradeoff: pd.DataFrame) -> pd.DataFrame:
-    """The leaderboard's four points, from ``score``'s trade-off table or from ``vad_baseline``.
+    """The leaderboard's four points.
 
-    ``value`` is the published figure. A point that no policy reaches is NaN.
+    Args:
+        tradeoff: ``score``'s trade-off table, or that of ``vad_baseline``.
+
+    Returns:
+        A row for each point, in which ``value`` is the published figure. A point that no policy reaches is
+        NaN.
+
+    Raises:
+        TurnlabError: If the table lacks a column.
     """
     policy = ["threshold", "action_delay", "timeout"]
     checks.require_columns(tradeoff, "tradeoff", ["policy_type", "cutoff_rate", "mean_latency", *policy])
@@ -52,7 +60,20 @@ def vad_baseline(
     max_hold_span_duration: float = MAX_HOLD,
     longest_timeout: float = 3.5,
 ) -> pd.DataFrame:
-    """Silence alone on the leaderboard's 10 ms grid, from a span set or a corpus's pauses."""
+    """Silence alone on the leaderboard's 10 ms grid.
+
+    Args:
+        spans: A span set, or a corpus's pauses.
+        min_hold_span_duration: Holds shorter than this, in seconds, are not scored.
+        max_hold_span_duration: Nor are holds longer than this.
+        longest_timeout: The grid reaches at least this far, in seconds.
+
+    Returns:
+        A trade-off table with a row for each timeout.
+
+    Raises:
+        TurnlabError: If there is no hold within the limits.
+    """
     checks.require_columns(spans, "spans", ["label", "duration"])
     shortest, longest = min_hold_span_duration, max(max_hold_span_duration, longest_timeout)
     duration = checks.numbers(spans, "duration", "spans", "label")

@@ -37,12 +37,30 @@ class Submission:
 
 
 def read_predictions(path: PathLike) -> pd.DataFrame:
-    """Read and check a predictions file, or that of a run folder."""
+    """Read and check predictions.
+
+    Args:
+        path: A Parquet file, or an upstream run folder.
+
+    Returns:
+        The rows, in the official columns.
+
+    Raises:
+        TurnlabError: If the file is missing or breaks the official format.
+    """
     return open_submission(path).table
 
 
 def write_predictions(predictions: pd.DataFrame, path: PathLike) -> None:
-    """Check predictions and write them as the official Parquet file."""
+    """Check predictions and write them as the official Parquet file.
+
+    Args:
+        predictions: What ``predict`` returns.
+        path: The file.
+
+    Raises:
+        TurnlabError: If a row breaks the official format. Nothing is written then.
+    """
     checks.require_columns(predictions, "predictions", COLUMNS)
     files.write_parquet(Path(path), _checked(predictions, "predictions")[COLUMNS])
 

@@ -49,11 +49,25 @@ def score(
     max_hold_span_duration: float = spans.MAX_HOLD,
     allow: Allow = (),
 ) -> Score:
-    """Score a predictions file, a frame or an upstream run folder as eot-bench does.
+    """Score predictions as eot-bench does.
 
-    A file or frame is scored in trace mode unless ``score_point_s`` is given; a run folder follows its
-    manifest. ``allow`` names what to let pass as upstream does: ``"borrowed_scores"``,
-    ``"missing_spans"``, ``"unknown_labels"``, or ``"official"`` for all three.
+    Args:
+        predictions: A file, a frame, or an upstream run folder.
+        score_point_s: The one time into each silence at which the score counts. Without it a file or frame is
+            scored in trace mode, and a run folder follows its manifest.
+        thresholds: The thresholds to sweep, in place of the official ones.
+        action_delays: Likewise the delays, in seconds.
+        timeouts: Likewise the timeouts.
+        min_hold_span_duration: Holds shorter than this, in seconds, are not scored.
+        max_hold_span_duration: Nor are holds longer than this.
+        allow: What to let pass as upstream does: "borrowed_scores", "missing_spans", "unknown_labels", or
+            "official" for all three.
+
+    Returns:
+        The contents of the official tradeoff.parquet and summary.json.
+
+    Raises:
+        TurnlabError: If the predictions break the format, or need a leniency that is not allowed.
     """
     lenient, limits = allowed(allow, spans.LENIENCIES), (min_hold_span_duration, max_hold_span_duration)
     if not all(map(checks.is_number, limits)) or not 0 <= limits[0] <= limits[1]:

@@ -33,10 +33,20 @@ _STAND_IN_CALLS = 24
 
 
 def load(source: PathLike, *, transcripts: bool = False, limit: int | None = None) -> Corpus:
-    """Load ``"hub"`` (the pinned release), its archive or unpacked folder, or ``"demo"`` (a stand-in).
+    """Load FastTurn's test set as a corpus.
 
-    The transcripts give the label away, so they are left out. With ``transcripts`` they are loaded without
-    their tags, and results on them are ranked apart. ``limit`` keeps so many clips of each state.
+    Args:
+        source: "hub" for the pinned release, "demo" for a synthetic stand-in, or its archive or unpacked
+            folder.
+        transcripts: Whether to load the transcripts, without their tags. They give the label away, so results
+            on them are ranked apart.
+        limit: The most clips to keep of each state.
+
+    Returns:
+        A corpus with a call for each clip.
+
+    Raises:
+        TurnlabError: If the data is missing, cannot be fetched, or breaks the official schema.
     """
     path = RELEASE.locate(source, [ARCHIVE], write_stand_in)
     index = _find_index(path)

@@ -45,6 +45,18 @@ def predict(
     It is complete if the end-of-turn score is above ``threshold``, and otherwise incomplete. A streaming
     detector that also has ``backchannel`` or ``wait`` signals says its likeliest state instead, with
     incomplete as whatever probability is left.
+
+    Args:
+        corpus: What ``load`` returns.
+        detector: A detector, in any form that ``turnlab.score`` takes.
+        threshold: A score above this is a complete turn.
+        jobs: How many calls a thread-safe detector scores at a time.
+
+    Returns:
+        A row for each clip, for ``score`` or ``write_predictions``.
+
+    Raises:
+        TurnlabError: If the detector cannot score these clips.
     """
     return _predict(Runner(corpus, detector, jobs=jobs), STATES, threshold)
 
@@ -63,8 +75,25 @@ def run(
 ) -> Results:
     """Score the majority class, ``detectors`` at declared ``thresholds``, and stored ``predictions``.
 
-    A detector is scored in the suites all of whose states it can say, and a file in those whose every
-    state it has clips of.
+    A detector is scored in the suites all of whose states it can say, and a file in those whose every state
+    it has clips of.
+
+    Args:
+        corpus: What ``load`` returns.
+        detectors: A detector or several, in any form that ``turnlab.score`` takes, or "auto".
+        thresholds: One number, or one for each detector's name.
+        predictions: Files or frames by model name.
+        suites: Any of eot, real and full.
+        confidence: The level of the intervals.
+        resamples: How many bootstrap replicates to draw.
+        seed: The seed of all random draws.
+        jobs: How many calls a thread-safe detector scores at a time.
+
+    Returns:
+        Every model's figures with their intervals, and the official files to save.
+
+    Raises:
+        TurnlabError: If a suite is unknown, or a file breaks the format or leaves clips out.
     """
     check_options(confidence, resamples, seed)
     suites = [suites] if isinstance(suites, str) else list(dict.fromkeys(suites))

@@ -13,12 +13,30 @@ SUITES = {"eot": STATES[:2], "real": STATES[:3], "full": STATES}
 
 
 def read_predictions(path: PathLike) -> pd.DataFrame:
-    """Read and check lines of ``key``, ``state`` (null to abstain) and, optionally, ``probs``."""
+    """Read and check lines of ``key``, ``state`` (null to abstain) and, optionally, ``probs``.
+
+    Args:
+        path: The file.
+
+    Returns:
+        A row for each line.
+
+    Raises:
+        TurnlabError: If the file is missing or breaks the official format.
+    """
     return open_predictions(path)[0]
 
 
 def write_predictions(predictions: pd.DataFrame, path: PathLike) -> None:
-    """Check predictions and write them as JSON Lines."""
+    """Check predictions and write them as JSON Lines.
+
+    Args:
+        predictions: What ``predict`` returns.
+        path: The file.
+
+    Raises:
+        TurnlabError: If a row breaks the official format. Nothing is written then.
+    """
     table = open_predictions(predictions)[0].astype(object)
     lines.write_lines(path, table.where(table.notna(), None).to_dict("records"))
 

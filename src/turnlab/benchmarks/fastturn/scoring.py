@@ -27,10 +27,21 @@ class Score(NamedTuple):
 
 
 def score(predictions: Lines, annotations: PathLike | Corpus, *, suite: str = "eot") -> Score:
-    """Score predictions against data.jsonl or a corpus from ``load``, in the suite eot, real or full.
+    """Score predictions in one suite.
 
-    Every clip of the suite needs a line. A state outside the suite counts as an abstention. By the
-    convention of the published reruns, a zero denominator gives 0.
+    A state outside the suite counts as an abstention. By the convention of the published reruns, a zero
+    denominator gives 0.
+
+    Args:
+        predictions: A JSON Lines file, or a frame.
+        annotations: data.jsonl, or a corpus from ``load``.
+        suite: "eot", "real" or "full".
+
+    Returns:
+        The summary, a row for each class, and the confusion matrix.
+
+    Raises:
+        TurnlabError: If a clip of the suite has no line, or a line has no clip.
     """
     checks.require_choice(suite, "suite", SUITES)
     clips = (

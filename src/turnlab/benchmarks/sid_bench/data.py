@@ -53,11 +53,20 @@ def load(
     recording: str | None = None,
     limit: int | None = None,
 ) -> Corpus:
-    """Load ``"hub"`` (the pinned release), a local copy, or ``"demo"`` (a synthetic stand-in).
+    """Load SID-Bench as a corpus, without its transcripts.
 
-    ``splits`` are among en, zh and noise: by default those that are there. ``recording`` is a regular
-    expression for the start of a file's name that names its recording, which then is the unit of
-    resampling. ``limit`` keeps so many clips of each category of each split. Transcripts are not loaded.
+    Args:
+        source: "hub" for the pinned release, "demo" for a synthetic stand-in, or the path of a local copy.
+        splits: Any of en, zh and noise. By default those that are there.
+        recording: A regular expression for the start of a file's name that names its recording, which then is
+            the unit of resampling.
+        limit: The most clips to keep of each category of each split.
+
+    Returns:
+        A corpus with a call for each clip.
+
+    Raises:
+        TurnlabError: If the data is missing, cannot be fetched, or breaks the official schema.
     """
     wanted = [splits] if isinstance(splits, str) else list(splits or [])
     for split in wanted:

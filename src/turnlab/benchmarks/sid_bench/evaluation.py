@@ -43,6 +43,18 @@ def predict(corpus: Corpus, detector: Source, *, threshold: float, jobs: int | N
     """Official predictions: the end of the first whole frame whose interruption score is above ``threshold``.
 
     ``"silence"`` is Silero with a timer, which reaches 0.5 after half a second of unbroken speech.
+
+    Args:
+        corpus: What ``load`` returns.
+        detector: A detector, in any form that ``turnlab.score`` takes.
+        threshold: A score above this is an interruption.
+        jobs: How many calls a thread-safe detector scores at a time.
+
+    Returns:
+        A row for each clip, for ``score`` or ``write_predictions``.
+
+    Raises:
+        TurnlabError: If the detector gives nothing from which an interruption can be told.
     """
     runner = Runner(corpus, detector, jobs=jobs)
     _require_suited(runner)
@@ -61,10 +73,27 @@ def run(
     seed: int = 0,
     jobs: int | None = None,
 ) -> Results:
-    """Score silence alone, ``detectors`` and stored ``predictions``, each split apart.
+    """Score silence alone, detectors and stored predictions, each split apart.
 
-    The benchmark is a test set, so nothing is swept. ``thresholds`` is one number, one for each name, or
-    the folder of a TurnBench run, whose interruption thresholds are then used.
+    The benchmark is a test set, so nothing is swept.
+
+    Args:
+        corpus: What ``load`` returns.
+        detectors: A detector or several, in any form that ``turnlab.score`` takes, or "auto".
+        thresholds: One number, one for each name, or the folder of a TurnBench run, whose interruption
+            thresholds are then used.
+        predictions: Files or frames by model name.
+        allow: What to let pass as the official scorer does: one name, several, or "official" for all.
+        confidence: The level of the intervals.
+        resamples: How many bootstrap replicates to draw.
+        seed: The seed of all random draws.
+        jobs: How many calls a thread-safe detector scores at a time.
+
+    Returns:
+        Every model's figures with their intervals, and the official files to save.
+
+    Raises:
+        TurnlabError: If there is nothing to score, or predictions do not cover the clips.
     """
     check_options(confidence, resamples, seed)
     lenient, clips = allowed(allow, formats.LENIENCIES), clips_of(corpus)

@@ -21,12 +21,32 @@ Annotations = PathLike | Sequence[PathLike]
 
 
 def read_predictions(path: PathLike, *, allow: Allow = ()) -> pd.DataFrame:
-    """Read and check a predictions file. ``allow`` is as in ``score``."""
+    """Read and check a predictions file.
+
+    Args:
+        path: The file.
+        allow: What to let pass as the official scorer does: one name, several, or "official" for all.
+
+    Returns:
+        A row for each line.
+
+    Raises:
+        TurnlabError: If the file is missing or breaks the official format.
+    """
     return open_predictions(path, allowed(allow, LENIENCIES))[0]
 
 
 def write_predictions(predictions: pd.DataFrame, path: PathLike, *, allow: Allow = ()) -> None:
-    """Check predictions and write them as the official JSON Lines file."""
+    """Check predictions and write them as the official JSON Lines file.
+
+    Args:
+        predictions: What ``predict`` returns.
+        path: The file.
+        allow: What to let pass as the official scorer does: one name, several, or "official" for all.
+
+    Raises:
+        TurnlabError: If a row breaks the official format. Nothing is written then.
+    """
     lines.write_lines(path, open_predictions(predictions, allowed(allow, LENIENCIES))[0].to_dict("records"))
 
 

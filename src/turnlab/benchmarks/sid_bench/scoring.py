@@ -17,11 +17,20 @@ _IMPLAUSIBLY_LATE = 30.0
 
 
 def score(predictions: Lines, annotations: formats.Annotations, *, allow: Allow = ()) -> dict[str, Any]:
-    """``FIR``, ``IRL`` and ``APT`` as SID-Bench's notebook gives them, then counts and diagnostics.
+    """Score predictions as SID-Bench's notebook does.
 
-    IRL is NaN where no detection is late. The predictions must cover each annotation file that they name
-    a clip of. ``allow`` names what to let pass as upstream does: ``"inconsistent_flags"``,
-    ``"missing_clips"``, ``"repeated_clips"``, or ``"official"`` for all three.
+    Args:
+        predictions: A JSON Lines file, or a frame.
+        annotations: A corpus from ``load``, or the path of the annotation files.
+        allow: What to let pass as upstream does: "inconsistent_flags", "missing_clips", "repeated_clips", or
+            "official" for all three.
+
+    Returns:
+        ``FIR``, ``IRL`` and ``APT``, then counts and diagnostics. IRL is NaN where no detection is late.
+
+    Raises:
+        TurnlabError: If the predictions break the format, or do not cover each annotation file that they name
+            a clip of.
     """
     lenient = allowed(allow, formats.LENIENCIES)
     table, name = formats.open_predictions(predictions, lenient)

@@ -42,10 +42,21 @@ _STAND_IN_CALLS = {"dev": slice(0, 20), "test": slice(20, 26)}
 def load(
     source: PathLike, *, split: str = "dev", durations: annotations.Durations = None, limit: int | None = None
 ) -> Corpus:
-    """Load ``"hub"`` (the pinned release, which is gated), a local copy, or ``"demo"`` (a stand-in).
+    """Load TurnBench as a corpus. Its release on the hub is gated.
 
-    The end-of-turn gold becomes the pauses and the interruption gold the overlaps. ``limit`` keeps so many
-    conversations. Shards without audio need ``durations``, and serve to score stored predictions.
+    Args:
+        source: "hub" for the pinned release, "demo" for a synthetic stand-in, or the path of a local copy.
+        split: "dev" or "test".
+        durations: Upstream's durations file, or a mapping of seconds. Shards without audio need it, and serve
+            to score stored predictions.
+        limit: The most conversations to keep.
+
+    Returns:
+        A corpus with a call for each side of a conversation. The end-of-turn gold becomes its pauses, and the
+        interruption gold its overlaps.
+
+    Raises:
+        TurnlabError: If the data is missing, cannot be fetched, or breaks the official schema.
     """
     checks.require_choice(split, "split", RELEASES)
     release = RELEASES[split]

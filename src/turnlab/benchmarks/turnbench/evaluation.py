@@ -74,11 +74,28 @@ def run(
     seed: int = 0,
     jobs: int | None = None,
 ) -> Results:
-    """Score silence alone, the energy baseline, ``detectors`` and stored files on the dev ``corpus``.
+    """Score silence alone, the energy baseline, detectors and stored files.
 
-    Each threshold is chosen there, within the false-positive ``budget``, and frozen. With a ``test``
-    corpus the detectors' submissions for it are written too, and scored if it has labels.
-    ``probabilities`` gives each name one or two probability files, and ``predictions`` a submission.
+    Each threshold is chosen on the dev split, and then frozen.
+
+    Args:
+        corpus: The dev split, from ``load``.
+        detectors: A detector or several, in any form that ``turnlab.score`` takes, or "auto".
+        test: The test split. The detectors' submissions for it are written too, and scored if it has labels.
+        probabilities: One or two probability files for each model name.
+        predictions: A submission for each model name.
+        budget: The highest false-positive rate that a threshold may have.
+        folds: How many folds the held-out figures use.
+        confidence: The level of the intervals.
+        resamples: How many bootstrap replicates to draw.
+        seed: The seed of all random draws.
+        jobs: How many calls a thread-safe detector scores at a time.
+
+    Returns:
+        Every model's figures with their intervals, and the official files to save.
+
+    Raises:
+        TurnlabError: If the splits are the wrong way round, or a stored file breaks the official format.
     """
     check_options(confidence, resamples, seed)
     checks.require_count(folds, "folds", least=2)

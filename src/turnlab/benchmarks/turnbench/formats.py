@@ -48,9 +48,17 @@ class Probabilities:
 
 
 def read_predictions(path: PathLike) -> pd.DataFrame:
-    """A submission as rows of ``conversation_id``, ``speaker``, ``task`` (eot or int) and ``time``.
+    """Read and check a submission.
 
-    ``attrs["conversations"]`` lists every conversation in it, those with no event included.
+    Args:
+        path: The file.
+
+    Returns:
+        Rows of ``conversation_id``, ``speaker``, ``task`` (eot or int) and ``time``.
+        ``attrs["conversations"]`` lists every conversation in it, those with no event included.
+
+    Raises:
+        TurnlabError: If the file is missing or breaks the official format.
     """
     source = Source(path)
     content = _document(source, ["predictions"])
@@ -61,7 +69,15 @@ def read_predictions(path: PathLike) -> pd.DataFrame:
 
 
 def write_predictions(predictions: pd.DataFrame, path: PathLike) -> None:
-    """Check predictions and write them as the official submission."""
+    """Check predictions and write them as the official submission.
+
+    Args:
+        predictions: Rows as ``read_predictions`` returns them.
+        path: The file.
+
+    Raises:
+        TurnlabError: If a row breaks the official format. Nothing is written then.
+    """
     table = _checked(predictions, "predictions")
     times = {key: part.tolist() for key, part in table.groupby(COLUMNS[:3])["time"]}
     entries = [
@@ -75,7 +91,17 @@ def write_predictions(predictions: pd.DataFrame, path: PathLike) -> None:
 
 
 def read_probabilities(path: PathLike) -> Probabilities:
-    """Read and check a probs-eot.json or probs-int.json."""
+    """Read and check a probs-eot.json or probs-int.json.
+
+    Args:
+        path: The file.
+
+    Returns:
+        Its task, its frame rate, and a trace for each conversation and speaker.
+
+    Raises:
+        TurnlabError: If the file is missing or breaks the official format.
+    """
     source = Source(path)
     content = _document(source, ["task", "frame_rate_hz", "probs"])
     traces = {channel: entry["prob"] for channel, entry in _channels(source, content["probs"], ["prob"])}
@@ -86,7 +112,12 @@ def read_probabilities(path: PathLike) -> Probabilities:
 
 
 def write_probabilities(probabilities: Probabilities, path: PathLike) -> None:
-    """Write the official probability file."""
+    """Write the official probability file.
+
+    Args:
+        probabilities: One task's traces, as ``read_probabilities`` returns them.
+        path: The file.
+    """
     entries = [
         _entry(name, [{"prob": probabilities.traces[name, speaker].tolist()} for speaker in SPEAKERS])
         for name in dict.fromkeys(name for name, _ in probabilities.traces)

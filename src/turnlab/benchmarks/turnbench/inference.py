@@ -66,7 +66,17 @@ def predict(
 
 
 def rms_baseline(corpus: Corpus) -> pd.DataFrame:
-    """The official ``rms_vad`` submission: an event at each change between loud and quiet 20 ms windows."""
+    """The official ``rms_vad`` submission: an event at each change between loud and quiet 20 ms windows.
+
+    Args:
+        corpus: What ``load`` returns.
+
+    Returns:
+        Rows as ``read_predictions`` returns them.
+
+    Raises:
+        TurnlabError: If a call has no audio.
+    """
     data.durations_of(corpus)
     lists = {}
     for call in corpus.calls.to_dict("records"):

@@ -33,7 +33,17 @@ Annotations = PathLike | Corpus
 
 
 def gold(annotations: Annotations) -> pd.DataFrame:
-    """The consensus gold of both tasks: a row for each positive, negative and exclusion."""
+    """The consensus gold of both tasks.
+
+    Args:
+        annotations: A corpus from ``load``, or the path of the annotation files.
+
+    Returns:
+        A row for each positive, negative and exclusion.
+
+    Raises:
+        TurnlabError: If the annotations are missing or break the official schema.
+    """
     if isinstance(annotations, Corpus):
         return data.gold_of(annotations)
     return cases.table_of(shards.conversations_of(shards.read_rows(shards.shards_at(annotations))))
@@ -42,9 +52,19 @@ def gold(annotations: Annotations) -> pd.DataFrame:
 def score(
     predictions: Predictions, annotations: Annotations, durations: shards.Durations = None
 ) -> pd.DataFrame:
-    """Score a submission. Rows ``eot`` and ``int`` have the counts, the rates and latencies in ms.
+    """Score a submission as TurnBench does.
 
-    ``durations`` is upstream's durations file or a mapping. Without it the audio's headers are read.
+    Args:
+        predictions: A submission's file, or its rows.
+        annotations: A corpus from ``load``, or the path of the annotation files.
+        durations: Upstream's durations file, or a mapping of seconds. By default the audio's headers are
+            read.
+
+    Returns:
+        Rows ``eot`` and ``int``, with the counts, the rates, and latencies in ms.
+
+    Raises:
+        TurnlabError: If the submission breaks the format or does not cover the conversations.
     """
     sets, lengths = gold_and_durations(annotations, durations)
     table = formats.open_predictions(predictions, lengths)
@@ -55,14 +75,38 @@ def score(
 def sweep(
     probabilities: PathLike | Probabilities, annotations: Annotations, durations: shards.Durations = None
 ) -> pd.DataFrame:
-    """The official row for each candidate threshold of a probability file."""
+    """Score every candidate threshold of a probability file.
+
+    Args:
+        probabilities: The file, or what ``read_probabilities`` returns.
+        annotations: A corpus from ``load``, or the path of the annotation files.
+        durations: Upstream's durations file, or a mapping of seconds. By default the audio's headers are
+            read.
+
+    Returns:
+        The official row for each threshold.
+
+    Raises:
+        TurnlabError: If the file breaks the format or does not cover the conversations.
+    """
     sets, lengths = gold_and_durations(annotations, durations)
     matchers = {task: Matcher(sets, task, lengths) for task in cases.TASKS}
     return sweep_with(formats.open_probabilities(probabilities, lengths), matchers)[0]
 
 
 def operating_point(rows: pd.DataFrame, *, budget: float = BUDGET) -> pd.Series | None:
-    """The row of ``sweep`` with the highest recall within the false-positive budget, or None."""
+    """The threshold with the highest recall within the false-positive budget.
+
+    Args:
+        rows: What ``sweep`` returns.
+        budget: The highest false-positive rate, from 0 to 1.
+
+    Returns:
+        Its row, or None if no threshold keeps the budget.
+
+    Raises:
+        TurnlabError: If the budget is not a share, or the rows lack a column.
+    """
     checks.require_columns(rows, "The sweep's rows", ["theta", "recall", "fp_rate"])
     if not checks.is_number(budget) or not 0 <= budget <= 1:
         raise TurnlabError(f"budget must be a share from 0 to 1 (0.1 means 10%), not {budget!r}.")
