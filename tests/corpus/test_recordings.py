@@ -5,15 +5,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import soundfile
-import soxr
 
 import turnlab as tl
 from perf import recovery
+from tests.support.recorders import RATE, sound_of, write
 from turnlab.audio import decoding
 from turnlab.audio.reader import track_of
 from turnlab.cli import main
-
-RATE = 16_000
 
 
 @pytest.fixture(scope="module")
@@ -23,14 +21,7 @@ def call(demo):
 
 @pytest.fixture(scope="module")
 def sound(call):
-    (row,) = call.calls.to_dict("records")
-    return np.column_stack([track_of(row, who).read(0, row["duration"], RATE) for who in ("caller", "agent")])
-
-
-def write(path, samples, rate=RATE, **options):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    soundfile.write(path, soxr.resample(samples.astype("float32"), RATE, rate), rate, **options)
-    return path
+    return sound_of(call.calls.iloc[0])
 
 
 def assert_same_pauses(found, truth):
@@ -85,12 +76,13 @@ def test_files_are_paired_by_name(call, sound, tmp_path, own, other, caller, cal
     assert_same_pauses(found, call)
 
 
-def test_the_callers_channel_is_an_option_or_a_column(call, sound, tmp_path):
+def test_the_callers_channel_is_an_option_or_a_column(demo, call, sound, tmp_path):
     write(tmp_path / "a.wav", sound[:, ::-1])
     found = tl.load(tmp_path, caller=1)
     assert_same_pauses(found, call)
     assert "channel 1 (right)" in found.notes[0]
-    write(tmp_path / "b.wav", sound), write(tmp_path / "c.wav", sound)
+    write(tmp_path / "b.wav", sound_of(demo.calls.iloc[3]))
+    write(tmp_path / "c.wav", sound_of(demo.calls.iloc[6]))
     rows = (
         "File;Speaker;Caller;Task;Duration\nA.wav;007x;right;=1+1;5\n\nb.wav;007X;;order;6\nz.wav;1;0;x;7\n"
     )

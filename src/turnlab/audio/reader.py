@@ -91,6 +91,14 @@ def side_by_side(tracks: Sequence[Track], rate: int) -> Iterator[np.ndarray]:
                 return
 
 
+def together(tracks: Sequence[Track]) -> list[list[Track]]:
+    """The tracks in groups that ``side_by_side`` can read, in their order."""
+    groups: dict[tuple[Path, float], list[Track]] = {}
+    for track in tracks:
+        groups.setdefault((track.path, track.offset), []).append(track)
+    return list(groups.values())
+
+
 def track_of(call: Mapping[Any, Any], speaker: str) -> Track | None:
     """The audio of ``speaker`` in a row of the calls table, or None if there is none."""
     path, channel, offset = (call.get(f"{speaker}_{what}") for what in ("audio", "channel", "offset"))

@@ -8,15 +8,14 @@ from scipy import ndimage
 
 from turnlab._base import files
 from turnlab._base.errors import TurnlabError
-from turnlab.audio.reader import Track, frames, side_by_side
+from turnlab.audio import envelope
+from turnlab.audio.envelope import FRAME, SILENT
+from turnlab.audio.reader import Track, frames, side_by_side, together
 from turnlab.audio.vad import SILERO_RATE, SILERO_WINDOW, SileroStream
 
 #: Raise it when a change here changes what is found, since results are cached.
 RULE_VERSION = 1
-_FRAME = 128
-STEP = _FRAME / SILERO_RATE
-#: Levels are in dB below full scale, and digital silence counts as this.
-SILENT = -100.0
+STEP = FRAME / SILERO_RATE
 #: Silero misses quiet speech, so a channel whose peaks are below the first level is raised to the second.
 QUIET, COMFORTABLE, LARGEST_GAIN = -32.0, -20.0, 30.0
 #: Speech is this far above the line's noise, and at most this far below the speaker's loud sounds.
@@ -55,9 +54,9 @@ def find_speech(caller: Track, agent: Track) -> dict[str, Spans]:
 
 
 def _measure(caller: Track, agent: Track) -> Iterator[_Channel]:
-    one_file = (caller.path, caller.offset) == (agent.path, agent.offset)
-    for tracks in [[caller, agent]] if one_file else [[caller], [agent]]:
+    for tracks in together([caller, agent]):
         for track, channel in zip(tracks, _analyse(tracks, gain=0.0), strict=True):
+            envelope.store(track, channel.level)
             if len(channel.level) and SILENT < (peak := np.percentile(channel.level, 99.5)) < QUIET:
                 yield from _analyse([track], gain=min(COMFORTABLE - peak, LARGEST_GAIN))
             else:
@@ -75,15 +74,13 @@ def _analyse(tracks: list[Track], gain: float) -> list[_Channel]:
 
 def _vad(windows: np.ndarray, stream: SileroStream, gain: float) -> tuple[np.ndarray, np.ndarray]:
     """Levels and probabilities. Silero is the costly part, so it is spared the middle of each silence."""
-    # Three frames span a period of the lowest voice.
-    power = ndimage.convolve1d(windows.reshape(-1, _FRAME).var(axis=1), np.ones(3) / 3)
-    levels = 10 * np.log10(np.maximum(power, 10 ** (SILENT / 10)))
+    levels = envelope.levels(windows)
     level = levels.reshape(len(windows), -1).mean(axis=1)
     floor = max(np.percentile(level, 20) + ABOVE_NOISE, level.max() - RANGE - 10)
     sounding = ndimage.maximum_filter1d(level > min(floor, -45.0), 11)
     probability = np.zeros(len(windows), dtype=np.float32)
     probability[sounding] = stream.hear(np.clip(windows[sounding] * np.float32(10 ** (gain / 20)), -1, 1))
-    return levels, probability.repeat(SILERO_WINDOW // _FRAME)
+    return levels, probability.repeat(SILERO_WINDOW // FRAME)
 
 
 def _same_length(*channels: _Channel) -> Iterator[_Channel]:

@@ -154,7 +154,10 @@ def onnx_session(model: Path | bytes, *, device: str = "cpu", threads: int = 1) 
     import onnxruntime
 
     check_device(device, threads)
-    missing = TurnlabError(f"onnxruntime cannot use {device!r} here. It takes onnxruntime-gpu and a GPU.")
+    missing = TurnlabError(
+        f"onnxruntime cannot use {device!r} here. It takes a GPU and onnxruntime-gpu: remove onnxruntime "
+        "first, then install that."
+    )
     if _PROVIDERS[device] not in onnxruntime.get_available_providers():
         raise missing
     options = onnxruntime.SessionOptions()

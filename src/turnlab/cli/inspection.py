@@ -9,6 +9,7 @@ from turnlab import formats
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted, listed
 from turnlab.corpus.corpus import Corpus
+from turnlab.corpus.health.summary import health_summary
 from turnlab.corpus.loading import load
 from turnlab.corpus.readers import pause_table
 from turnlab.formats import run_folder
@@ -78,7 +79,15 @@ def _corpus(corpus: Corpus) -> list[str]:
     if "caller_audio" in shown:
         shown = shown.assign(caller_audio=shown["caller_audio"].map(lambda path: Path(path).name, "ignore"))
     shown.attrs["notes"] = corpus.notes
-    return [*lines, *_rows(shown), *(f"Excluded: {reason}" for reason in corpus.excluded)]
+    excluded = [f"Excluded: {reason}" for reason in corpus.excluded]
+    return [*lines, *_rows(shown), *excluded, *_health(corpus)]
+
+
+def _health(corpus: Corpus) -> list[str]:
+    if corpus.health.empty:
+        return ["Health: no problem is on record."] if corpus.has_audio else []
+    rows = [f"  {row.call_id}: {row.problem}. {row.detail}" for row in corpus.health.itertuples()]
+    return [health_summary(corpus), *rows]
 
 
 def _rows(table: pd.DataFrame) -> list[str]:

@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from turnlab._base import checks, files
+from turnlab._base.wording import counted
 from turnlab.audio.reader import track_of
 from turnlab.corpus import storage, tables
 
@@ -17,11 +18,30 @@ _NOT_SLICES = {"call_id", "group", "duration", "annotation_version", *tables.AUD
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Corpus:
-    """Six tables on the calls' clocks, validated when the corpus is made. See docs/corpus.md.
+    """Calls, what was said in them and their labels, as tables on the calls' clocks. See docs/corpus.md.
 
-    Columns of ``calls`` such as ``language`` are copied to ``pauses`` and ``overlaps``, so that
-    results can be sliced on them. ``notes`` are the caveats that every report on the corpus prints,
-    and ``excluded`` gives the reason for each recording that was left out.
+    ``turnlab.load`` makes one. Columns of ``calls`` such as ``language`` are copied to ``pauses`` and
+    ``overlaps``, so that results can be sliced on them.
+
+    Args:
+        calls: A row for each call, with its group, its length and where its audio is.
+        segments: Stretches of one party's speech.
+        words: Timed words.
+        turns: Stretches in which one party holds the floor.
+        pauses: The caller's silences, each labelled hold, end or ambiguous.
+        overlaps: The caller's sounds under the agent's speech, labelled.
+        health: A row for each problem of a recording: ``call_id``, ``problem``, and a ``detail`` that
+            ends with the fix. Empty when all is well. A copy has a row here and none in ``calls``.
+        name: What reports and figures call the corpus.
+        annotation_version: Names this state of the labels.
+        min_hold: The shortest silence, in seconds, that counts as a pause.
+        synthetic: Whether the calls were generated. Reports mark them.
+        partial: Whether only some of the source's calls were loaded.
+        notes: The caveats that every report on the corpus prints.
+        excluded: The reason for each recording that could not be read.
+
+    Raises:
+        TurnlabError: If a table lacks a column, or a row is impossible. The message names the row.
     """
 
     calls: pd.DataFrame
@@ -30,6 +50,7 @@ class Corpus:
     turns: pd.DataFrame = field(default_factory=lambda: tables.empty_table("turns"))
     pauses: pd.DataFrame = field(default_factory=lambda: tables.empty_table("pauses"))
     overlaps: pd.DataFrame = field(default_factory=lambda: tables.empty_table("overlaps"))
+    health: pd.DataFrame = field(default_factory=tables.empty_health)
     name: str = "corpus"
     annotation_version: str = "1"
     min_hold: float = tables.MIN_HOLD
@@ -53,6 +74,8 @@ class Corpus:
                 inherited = [c for c in calls if c not in _NOT_SLICES and c not in table]
                 table = table.join(calls.set_index("call_id")[inherited], on="call_id")
             object.__setattr__(self, name, table.reset_index(drop=True))
+        checks.require_columns(self.health, "health", tables.HEALTH_COLUMNS)
+        object.__setattr__(self, "health", self.health.reset_index(drop=True))
         self.pauses.attrs["min_hold"] = self.min_hold
         if len(self.turns) and "turn_id" in self.pauses:
             lost = ~self.pauses["turn_id"].isin(self.turns["turn_id"])
@@ -62,7 +85,10 @@ class Corpus:
     def __repr__(self) -> str:
         counts = self.pauses["label"].value_counts()
         labels = ", ".join(f"{counts.get(label, 0):,} {label}" for label in tables.PAUSE_LABELS)
-        return f"<Corpus {self.title}: {len(self.calls):,} calls; pauses: {labels}>"
+        summary = f"{self.title}: {len(self.calls):,} calls; pauses: {labels}"
+        if len(self.health):
+            summary += f"; {counted(len(self.health), 'problem')} in .health"
+        return f"<Corpus {summary}>"
 
     @property
     def title(self) -> str:
@@ -102,7 +128,8 @@ class Corpus:
     def save(self, folder: str | Path) -> None:
         """Write the corpus to a folder that ``turnlab.load`` reads.
 
-        The audio stays where it is and is named by a relative path, so move the two together.
+        The audio stays where it is and is named by a relative path, so move the two together. If it is
+        replaced or edited later, the saved corpus is refused.
 
         Args:
             folder: Where to write. It is made if need be.
@@ -115,7 +142,7 @@ class Corpus:
 
 
 def _tables(corpus: Corpus) -> dict[str, pd.DataFrame]:
-    return {name: getattr(corpus, name) for name in tables.COLUMNS}
+    return {name: getattr(corpus, name) for name in storage.TABLES}
 
 
 def open_corpus(folder: Path) -> Corpus:

@@ -7,15 +7,22 @@ from typing import Any
 
 import pandas as pd
 
-from turnlab._base import files
+from turnlab._base import files, parallel
 from turnlab._base.errors import TurnlabError
+from turnlab._base.wording import listed
+from turnlab.audio import recording
+from turnlab.audio.reader import track_of
 from turnlab.corpus import tables
 
 MANIFEST = "corpus.json"
 FORMAT = "turnlab corpus"
-FORMAT_VERSION = 1
+#: Version 1 has no health table and no hashes of the audio.
+FORMAT_VERSION = 2
+TABLES = (*tables.COLUMNS, "health")
 FACTS = ("name", "annotation_version", "min_hold", "synthetic", "partial", "notes", "excluded")
 _PATH_COLUMNS = [f"{speaker}_audio" for speaker in tables.SPEAKERS]
+#: Labels may run this many seconds past their audio before it is taken for another recording.
+_OVERRUN = 1.0
 
 
 def write(folder: Path, content: dict[str, pd.DataFrame], facts: dict[str, Any]) -> None:
@@ -38,6 +45,7 @@ def write(folder: Path, content: dict[str, pd.DataFrame], facts: dict[str, Any])
         **facts,
         "label_sources": sorted(calls["label_source"].unique()),
         "rows": {name: len(table) for name, table in content.items()},
+        "audio_sha256": _hashes(folder, calls),
     }
     files.write_json(folder / MANIFEST, manifest)
 
@@ -49,17 +57,57 @@ def _stored_path(audio: Path, folder: Path) -> str:
     return Path(os.path.relpath(audio.resolve(), folder.resolve())).as_posix()
 
 
+def _hashes(folder: Path, calls: pd.DataFrame) -> dict[str, str]:
+    """The hash of each audio file that is there, by its stored path."""
+    stored = {path for column in calls.columns.intersection(_PATH_COLUMNS) for path in calls[column].dropna()}
+    present = {name: path for name in sorted(stored) if (path := (folder / name).resolve()).is_file()}
+    hashes = parallel.ordered_map(
+        files.hash_input, present.values(), title="Checking audio", unit="file", local=True
+    )
+    return dict(zip(present, hashes, strict=True))
+
+
 def read(folder: Path) -> dict[str, Any]:
-    """The keyword arguments of the stored ``Corpus``."""
+    """The keyword arguments of the stored ``Corpus``.
+
+    Audio that is gone stops only what needs it. Audio that was replaced is refused here, since the labels
+    would be scored against another sound.
+    """
     manifest = files.read_manifest(folder / MANIFEST, FORMAT, FORMAT_VERSION)
     content = {}
-    for name in tables.COLUMNS:
+    for name in tables.COLUMNS if manifest["format_version"] == 1 else TABLES:
         path = folder / f"{name}.parquet"
         try:
             content[name] = pd.read_parquet(path)
         except (OSError, ValueError) as error:
             raise TurnlabError(f"{path} is missing or damaged: {error}") from error
     calls = content["calls"]
+    saved = manifest.get("audio_sha256", {})
+    found = _hashes(folder, calls) if saved else {}
+    replaced = [name for name in saved if found.get(name, saved[name]) != saved[name]]
     for column in calls.columns.intersection(_PATH_COLUMNS):
         calls[column] = calls[column].map(lambda path: str((folder / path).resolve()), na_action="ignore")
+    if manifest["format_version"] == 1:
+        replaced = _too_short_for_labels(calls, content["segments"])
+    if replaced:
+        raise TurnlabError(
+            f"{folder}: the audio has changed since the corpus was saved, so its labels no longer fit: "
+            f"{listed(replaced)}. Put the original files back, or load the recordings again and save a new "
+            "corpus."
+        )
     return {**content, **{key: manifest[key] for key in FACTS if key in manifest}}
+
+
+def _too_short_for_labels(calls: pd.DataFrame, segments: pd.DataFrame) -> list[str]:
+    """With no hashes to go by, the recordings that end before their caller's labelled speech does."""
+    spoken_until = segments[segments["speaker"] == "caller"].groupby("call_id")["end"].max()
+    short = []
+    for call in calls.to_dict("records"):
+        tracks = [track for who in tables.SPEAKERS if (track := track_of(call, who))]
+        try:
+            ends = [track.offset + recording.measure(track.path).seconds for track in tracks]
+        except TurnlabError:  # Whatever needs this audio will name the fault.
+            continue
+        if ends and spoken_until.get(call["call_id"], 0.0) > max(ends) + _OVERRUN:
+            short.append(str(tracks[0].path))
+    return short

@@ -21,14 +21,21 @@ COLUMNS = {
     "pauses": ("pause_id", "call_id", "group", "turn_id", "start", "duration", "label"),
     "overlaps": ("overlap_id", "call_id", "group", "start", "end", "label"),
 }
+HEALTH_COLUMNS = ("call_id", "problem", "detail")
 AUDIO_COLUMNS = tuple(f"{who}_{what}" for who in SPEAKERS for what in ("audio", "channel", "offset"))
 #: Labels may run this far past the end of a call, since tools round the last time up.
 END_SLACK = 0.25
 
 
 def empty_table(name: str) -> pd.DataFrame:
+    """One of ``COLUMNS`` with no rows."""
     times = ("start", "end", "duration")
     return pd.DataFrame({c: pd.Series(dtype=float if c in times else str) for c in COLUMNS[name]})
+
+
+def empty_health() -> pd.DataFrame:
+    """``Corpus.health`` when all is well."""
+    return pd.DataFrame({column: pd.Series(dtype=str) for column in HEALTH_COLUMNS})
 
 
 def check_pauses(pauses: pd.DataFrame, name: str = "pauses") -> None:
@@ -50,6 +57,7 @@ def check_pauses(pauses: pd.DataFrame, name: str = "pauses") -> None:
 
 
 def check_calls(calls: pd.DataFrame) -> None:
+    """Check a calls table, which must have a row."""
     checks.require_columns(calls, "calls", COLUMNS["calls"])
     if calls.empty:
         raise TurnlabError("calls: the corpus has no calls.")

@@ -1,5 +1,6 @@
 """Saying what a result was measured on, and with what."""
 
+import html
 from collections.abc import Mapping
 from dataclasses import asdict
 
@@ -8,10 +9,13 @@ import pandas as pd
 from turnlab._base.wording import counted
 from turnlab.analysis.contrast import Contrast
 from turnlab.corpus.corpus import Corpus, audio_hash, label_hash
+from turnlab.corpus.health.problems import COPY
+from turnlab.corpus.health.summary import health_summary
 from turnlab.corpus.tables import PAUSE_LABELS
 from turnlab.endpointing.policy import Policy
 from turnlab.report import output
 
+_SHOWN = 40
 _SOURCES = {
     "human": "people",
     "script": "the scripts",
@@ -28,13 +32,14 @@ _CAVEATS = {
 
 
 def corpus(data: Corpus) -> None:
-    """Describe the corpus with its caveats, and record its identity in the run's manifest.
+    """Describe the corpus with its broken recordings and caveats, and record it in the run's manifest.
 
     Args:
         data: The corpus on which the notebook's results are measured.
     """
     counts = {label: int((data.pauses["label"] == label).sum()) for label in PAUSE_LABELS}
     groups, sources = data.calls["group"].nunique(), sorted(data.calls["label_source"].unique())
+    _health(data)
     output.say(
         f"Measured on {data.title}: {counted(len(data.calls), 'call')} in "
         f"{counted(groups, 'independent group')}, with {counted(counts['hold'], 'hold')} and "
@@ -60,9 +65,33 @@ def corpus(data: Corpus) -> None:
         "groups": groups,
         "pauses": counts,
         "excluded": len(data.excluded),
+        "health": {
+            "calls": data.health["call_id"].nunique(),
+            "problems": data.health["problem"].value_counts().to_dict(),
+        },
         "synthetic": data.synthetic,
     }
     output.store_facts(corpus=identity, partial=data.partial)
+
+
+def _health(data: Corpus) -> None:
+    """Name each broken recording. The report puts this under its answer."""
+    if data.health.empty:
+        return
+    output.table("health", data.health, show=False)
+    summary = health_summary(data)
+    shown = data.health.sort_values("problem", key=lambda kinds: kinds == COPY, kind="stable").head(_SHOWN)
+    lines = [f"{row.call_id}: {row.problem}. {row.detail}" for row in shown.itertuples()]
+    items = [
+        f"<li><b>{html.escape(f'{row.call_id}: {row.problem}.')}</b> {html.escape(str(row.detail))}</li>"
+        for row in shown.itertuples()
+    ]
+    if len(data.health) > _SHOWN:
+        lines.append(
+            f"and {len(data.health) - _SHOWN:,} more, in corpus.health and the run's health.parquet."
+        )
+        items.append(f"<li>{lines[-1]}</li>")
+    output.show(f"{html.escape(summary)}<ul>{''.join(items)}</ul>", "\n".join([summary, *lines]), "alert")
 
 
 def detectors(scores: Mapping[str, pd.DataFrame | None]) -> None:

@@ -154,8 +154,8 @@ def _recorded_calls(
     for pair in _track_pairs(opened, root, caller):
         calls.append(_paired(pair, opened.pop(pair.caller), opened.pop(pair.agent)))
     _set_mixes_aside(calls, opened, unreadable, root)
-    for error in unreadable.values():
-        reject(error)
+    for refusal in unreadable.values():
+        reject(refusal)
     calls += opened.values()
     _name_sessions(calls)
     _shorten_names(calls)

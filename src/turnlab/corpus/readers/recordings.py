@@ -4,6 +4,7 @@ import dataclasses
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -11,8 +12,9 @@ from turnlab._base import parallel
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted, listed
 from turnlab.corpus.corpus import Corpus
+from turnlab.corpus.health import check, evidence
 from turnlab.corpus.labelling import label_calls
-from turnlab.corpus.readers import pairing
+from turnlab.corpus.readers import offsets, pairing
 from turnlab.corpus.readers.call_speech import Speech, speech_of
 from turnlab.corpus.readers.calls_table import read_facts
 from turnlab.corpus.readers.folder import Call, Folder, survey
@@ -20,6 +22,19 @@ from turnlab.corpus.readers.pairing import fold
 from turnlab.corpus.readers.speakers import LabelFile, read_label_file
 
 Reject = Callable[[TurnlabError], None]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Job:
+    """One call, with what the options and the folder's tables say of it."""
+
+    call: Call
+    labels: list[LabelFile]
+    caller: str | None
+    #: The calls table names the caller of this very call.
+    caller_is_stated: bool
+    #: The row's ``offsets.COLUMNS``.
+    offsets: dict[Any, float]
 
 
 def read(
@@ -33,6 +48,7 @@ def read(
     time_unit: str | None = None,
     on_error: str = "stop",
 ) -> Corpus:
+    """The calls of a folder or file, labelled and checked. The options are those of ``turnlab.load``."""
     root = source if source.is_dir() else source.parent
     excluded: list[str] = []
 
@@ -50,45 +66,71 @@ def read(
         raise TurnlabError(_nothing_in(source, folder, excluded))
     facts, unmatched = read_facts(next(iter(folder.calls_tables), None), calls)
     callers = {name: caller if pd.isna(own) else own for name, own in facts["caller"].items()}
+    stated = facts.reindex(columns=list(offsets.COLUMNS)).to_dict("index")
+    named = set(facts.index[facts["caller"].notna()])
     usable = _without_bare_mixes(calls, shared, root, reject)
 
-    def work(job: tuple[Call, list[LabelFile], str | None]) -> Speech | TurnlabError:
-        call, labels, own = job
+    def work(job: _Job) -> tuple[Speech, evidence.Evidence] | TurnlabError:
         try:
-            call.measure()
-            labels = labels + [read_label_file(path, party, time_unit) for path, party in call.labels.items()]
-            return speech_of(call, labels, own, transcribe)
+            return _read_call(job, time_unit, transcribe)
         except TurnlabError as error:
             return error
 
-    jobs = [(call, shared.get(call.name, []), callers[call.name]) for call in usable[:limit]]
-    found = []
+    jobs = [
+        _Job(call, shared.get(call.name, []), callers[call.name], call.name in named, stated[call.name])
+        for call in usable[:limit]
+    ]
+    results = []
     for result in parallel.ordered_map(work, jobs, title="Finding speech"):
         if isinstance(result, TurnlabError):
             reject(result)
         else:
-            found.append(result)
+            results.append(result)
+    problems = check.find_problems([known for _, known in results])
+    copies = check.copies_among(problems)
+    found = [speech for speech, known in results if known.call_id not in copies]
     if not found:
         raise TurnlabError(_nothing_in(source, folder, excluded))
     call_table = pd.DataFrame([speech.row for speech in found]).join(
-        facts.drop(columns="caller"), on="call_id"
+        facts.drop(columns=["caller", *offsets.COLUMNS], errors="ignore"), on="call_id"
     )
     segments, words = (
         pd.concat([getattr(speech, name) for speech in found], ignore_index=True)
         for name in ("segments", "words")
     )
     labels = label_calls(call_table, segments, agent=agent, min_hold=min_hold)
+    check.doubt(labels, problems)
     labels["pauses"] = _with_language(_doubt(labels["pauses"], found), words, call_table)
     return Corpus(
         calls=call_table,
         words=words,
         **labels,
+        health=check.health_table(problems),
         name=source.resolve().name,
         min_hold=min_hold,
         partial=len(jobs) < len(usable),
         notes=(*_notes(found, labels["pauses"], call_table, agent), *notes, *unmatched),
         excluded=tuple(excluded),
     )
+
+
+def _read_call(job: _Job, time_unit: str | None, transcribe: str | None) -> tuple[Speech, evidence.Evidence]:
+    call = job.call
+    notes = offsets.apply(call, job.offsets, job.caller)
+    call.measure()
+    labels = job.labels + [read_label_file(path, party, time_unit) for path, party in call.labels.items()]
+    speech = speech_of(
+        call, [offsets.on_call_clock(file, call, job.offsets) for file in labels], job.caller, transcribe
+    )
+    speech.notes.extend(notes)
+    known = evidence.gather(
+        speech.row,
+        speech.segments,
+        timed_by_audio=speech.timed_by_audio,
+        offsets_known=offsets.are_known(call, job.offsets),
+        sides_known=job.caller_is_stated or not speech.timed_by_audio,
+    )
+    return speech, known
 
 
 def _nothing_in(source: Path, folder: Folder, excluded: list[str]) -> str:

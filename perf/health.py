@@ -1,0 +1,156 @@
+"""The health check: how many broken calls it finds, how many sound ones it flags, and how it scales.
+
+Each way of breaking a call gets a folder of its own, in which some calls are broken and the rest are sound.
+"""
+
+import argparse
+import dataclasses
+import shutil
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import turnlab as tl
+from tests.support import breakage
+from tests.support.paths import SHARED
+from tests.support.recorders import RATE, sound_of, write
+from turnlab.audio.envelope import STEP
+from turnlab.corpus.health import check, evidence
+
+#: The real calls are also cut into pieces of this many seconds, since there are only two.
+PIECE = 60
+
+
+def demo_calls():
+    return {call["call_id"]: sound_of(call) for call in tl.load("demo").calls.to_dict("records")}
+
+
+def real_calls():
+    """Each of the two calls whole, and its four minutes one by one."""
+    rows = tl.load(SHARED / "data" / "support-calls", agent="human").calls.to_dict("records")
+    whole = {call["call_id"]: sound_of(call) for call in rows}
+    pieces = {
+        f"{name}-m{minute}": sound[minute * PIECE * RATE :][: PIECE * RATE]
+        for name, sound in whole.items()
+        for minute in range(4)
+    }
+    return whole, pieces
+
+
+def wrong_labels(found, truth):
+    """Holds and ends that the sound call does not have: none with that label starts within 0.25 s."""
+    wrong = 0
+    for pause in found[found.label != "ambiguous"].itertuples():
+        same = truth[(truth.call_id == pause.call_id.removesuffix("-copy")) & (truth.label == pause.label)]
+        wrong += not (abs(same.start - pause.start) <= 0.25).any()
+    return wrong
+
+
+def trial(way, calls, broken, sound_folder, truth, scratch):
+    """Break the calls named in ``broken``, beside the sound ones."""
+    folder = scratch / "trial"
+    shutil.copytree(sound_folder, folder, copy_function=lambda old, new: Path(new).hardlink_to(old))
+    for name in broken:
+        if way.problem == "copy":
+            way.write(folder, f"{name}-copy", calls[name])
+        else:
+            (folder / f"{name}.wav").unlink()
+            way.write(folder, name, calls[name])
+    corpus = tl.load(folder)
+    shutil.rmtree(folder)
+    health = corpus.health.assign(call_id=corpus.health.call_id.str.removesuffix("-copy"))
+    own = health[health.call_id.isin(broken)]
+    sound = len(calls) - len(broken)
+    return {
+        "broken": len(broken),
+        "flagged": own.call_id.nunique(),
+        "as this problem": own.call_id[own.problem == way.problem].nunique(),
+        "wrong labels left": wrong_labels(corpus.pauses, truth),
+        "sound beside them": sound,
+        "falsely flagged": health.call_id[~health.call_id.isin(broken)].nunique(),
+    }
+
+
+def measure(title, calls, rounds, ways, scratch):
+    """``rounds`` lists the calls that are broken together."""
+    folder = scratch / title
+    for name, sound in calls.items():
+        write(folder / f"{name}.wav", sound)
+    sound = tl.load(folder)
+    print(f"\n{title}: {sound.health.call_id.nunique()} of {len(calls)} sound calls flagged", flush=True)
+    for row in sound.health.itertuples():
+        print(f"  {row.call_id}: {row.detail}")
+    rows = {
+        name: pd.DataFrame(
+            [trial(way, calls, broken, folder, sound.pauses, scratch) for broken in rounds]
+        ).sum()
+        for name, way in ways.items()
+    }
+    print(pd.DataFrame(rows).T.to_string(), flush=True)
+    return sound
+
+
+def scaling(corpus, counts):
+    """Distinct calls are made by stretching each demo call's envelope in time, differently along the call."""
+    calls = [
+        evidence.gather(
+            call,
+            corpus.segments[corpus.segments.call_id == call["call_id"]],
+            timed_by_audio=True,
+            offsets_known=False,
+            sides_known=False,
+        )
+        for call in corpus.calls.to_dict("records")
+    ]
+    random = np.random.default_rng(0)
+
+    def warped(call, name):
+        steps = len(call.channels[0].envelope)
+        pace = random.uniform(0.7, 1.3, steps // 50 + 1).repeat(50)[:steps]
+        source = np.cumsum(pace) / pace.sum() * (steps - 1)
+        channels = [
+            dataclasses.replace(
+                own,
+                envelope=own.envelope[source.astype(int)],
+                speech=np.interp(own.speech / STEP, source, np.arange(steps)) * STEP,
+            )
+            for own in call.channels
+        ]
+        return dataclasses.replace(call, call_id=name, channels=channels)
+
+    print("\nAll checks on calls already read, with 50 copies planted among them")
+    for count in counts:
+        distinct = [warped(calls[number % len(calls)], str(number)) for number in range(count)]
+        planted = [dataclasses.replace(call, call_id=f"copy {call.call_id}") for call in distinct[-50:]]
+        began = time.process_time()
+        found = check.copies_among(check.find_problems(distinct + planted))
+        took, right = time.process_time() - began, sum(name.startswith("copy") for name in found)
+        print(
+            f"  {count:,} calls: {took:.1f} CPU s; {right} of 50 found, {len(found) - right} falsely",
+            flush=True,
+        )
+
+
+def main(scratch):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--broken", type=int, default=32, help="demo calls to break in each way")
+    parser.add_argument("--only", default="", help="the ways whose names hold this text")
+    options = parser.parse_args()
+    ways = {name: way for name, way in breakage.WAYS.items() if options.only in name}
+    calls = demo_calls()
+    broken = np.random.default_rng(0).choice(list(calls), options.broken, replace=False).tolist()
+    demo = measure("Synthetic demo calls", calls, [broken], ways, scratch)
+    if (SHARED / "data" / "support-calls").is_dir():
+        whole, pieces = real_calls()
+        measure("Real calls", whole, [[name] for name in whole], ways, scratch)
+        names = list(pieces)
+        measure("Minutes of the real calls", pieces, [names[at::4] for at in range(4)], ways, scratch)
+    scaling(demo, [1000, 5000])
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as name:
+        main(Path(name))

@@ -1,0 +1,5 @@
+"""The health check: what is wrong with a call's recording. docs/health.md gives the rules in words.
+
+``evidence`` gathers what is known of a call. ``channels`` and ``timing`` judge each call by itself,
+``sides`` and ``copies`` judge it against the others, and ``check`` runs them all.
+"""

@@ -1,0 +1,70 @@
+"""Running every check, and acting on what they find."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+import pandas as pd
+
+from turnlab.corpus import tables
+from turnlab.corpus.health import channels, copies, problems, sides, timing
+from turnlab.corpus.health.evidence import Evidence
+from turnlab.corpus.health.problems import Problem
+
+
+def find_problems(calls: Sequence[Evidence]) -> list[Problem]:
+    """The problems of these calls, each by itself and against the others, in the calls' order."""
+    recorded = [call for call in calls if call.channels]
+    found = {call.call_id: _own_problems(call) for call in recorded}
+    # Of several copies the soundest is kept, then the longest, and then the one with the plainest name.
+    ranked = sorted(
+        recorded, key=lambda call: (len(found[call.call_id]), -round(call.channels[0].end), len(call.call_id))
+    )
+    for problem in copies.check(ranked):
+        found[problem.call_id] = [problem]
+    sound = [
+        call
+        for call in recorded
+        if not found[call.call_id] and len(call.channels) == 2 and all(own.talk for own in call.channels)
+    ]
+    for problem in sides.check(sound):
+        found[problem.call_id].append(problem)
+    return [problem for own in found.values() for problem in own]
+
+
+def _own_problems(call: Evidence) -> list[Problem]:
+    of_channels = list(channels.check(call))
+    speech_is_sound = not of_channels and all(own.talk for own in call.channels)
+    return [
+        *timing.check_files(call),
+        *of_channels,
+        *timing.check_tracks(call, speech_is_sound=speech_is_sound),
+    ]
+
+
+def health_table(found: Iterable[Problem]) -> pd.DataFrame:
+    """The problems as ``Corpus.health``."""
+    rows = [(problem.call_id, problem.kind, problem.detail) for problem in found]
+    return pd.DataFrame(rows, columns=list(tables.HEALTH_COLUMNS), dtype=str)
+
+
+def copies_among(found: Iterable[Problem]) -> set[str]:
+    """The calls to leave out, so that no caller counts twice."""
+    return {problem.call_id for problem in found if problem.kind == problems.COPY}
+
+
+def doubt(labels: dict[str, pd.DataFrame], found: Iterable[Problem]) -> None:
+    """Make ambiguous the pauses and overlaps of ``labels`` that touch a stretch which cannot be judged."""
+    stretches: dict[str, list[tuple[float, float, str]]] = defaultdict(list)
+    for problem in found:
+        stretches[problem.call_id] += [(start, end, problem.kind) for start, end in problem.unjudged]
+    for name in ("pauses", "overlaps"):
+        table = labels[name]
+        ends = table["end"] if name == "overlaps" else table["start"] + table["duration"]
+        rows = table.groupby("call_id").indices
+        for call_id in stretches.keys() & rows.keys():
+            own = table.index[rows[call_id]]
+            for start, end, reason in stretches[call_id]:
+                inside = own[(table["start"][own] < end) & (ends[own] >= start)]
+                table.loc[inside, "label"] = "ambiguous"
+                if name == "pauses":
+                    table.loc[inside, ["reason", "certainty"]] = [reason, 0.0]

@@ -1,0 +1,129 @@
+"""Files that lack some of their length, and two tracks that do not share a clock."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from turnlab._base.wording import listed
+from turnlab.audio.envelope import STEP
+from turnlab.corpus.health import problems
+from turnlab.corpus.health.evidence import Channel, Evidence
+from turnlab.corpus.health.problems import WHOLE_CALL, Problem
+from turnlab.corpus.labelling import CUT_OFF
+
+#: Lengths that differ by fewer seconds than this are the same. Codecs pad, and recorders flush unevenly.
+TOLERANCE = 0.5
+#: A lost stretch this long could be taken for a pause.
+SHORTEST_GAP = 0.2
+#: A party who starts this long before the other has finished did not wait for them.
+EARLY = 0.15
+#: Shares of the less talkative party's speech under the other's: more than people manage, and nearly all.
+MUCH_OVERLAP, ALL_OVERLAP = 0.4, 0.85
+
+
+def check_files(evidence: Evidence) -> Iterator[Problem]:
+    """Files that are shorter than they declare, or have holes."""
+    files = {channel.track.path: channel for channel in reversed(evidence.channels)}
+    for own in reversed(files.values()):
+        name = f"The {own.party}'s file" if len(files) == 2 else "The file"
+        if _is_cut_short(own):
+            held, declared = own.extent.seconds, own.extent.declared
+            finding = f"{name} holds {held:.1f} s of the {declared:.1f} s that it declares."
+            # Whether a last reply cut the caller off cannot be told either.
+            yield Problem(evidence.call_id, problems.CUT_SHORT, finding, ((own.end - CUT_OFF, math.inf),))
+        offset = own.track.offset
+        gaps = [
+            (start + offset, end + offset) for start, end in own.extent.gaps if end - start >= SHORTEST_GAP
+        ]
+        if gaps:
+            when = listed((f"from {start:.1f} s to {end:.1f} s" for start, end in gaps), 3)
+            finding = f"{name} is damaged, and has no sound {when}."
+            yield Problem(evidence.call_id, problems.AUDIO_MISSING, finding, tuple(gaps))
+
+
+def _is_cut_short(own: Channel) -> bool:
+    return own.extent.declared is not None and own.extent.declared - own.extent.seconds > TOLERANCE
+
+
+def check_tracks(evidence: Evidence, *, speech_is_sound: bool) -> Iterator[Problem]:
+    """Two tracks against each other. Their turns are compared only if both channels gave sound speech."""
+    if len(evidence.channels) < 2:
+        return
+    shorter, longer = sorted(evidence.channels, key=lambda channel: channel.end)
+    missing = longer.end - shorter.end
+    unexplained = missing > TOLERANCE and not _is_cut_short(shorter)
+    lengths = f"The {shorter.party}'s track ends {missing:.1f} s before the {longer.party}'s"
+    # A label file for both parties puts them on one clock, whatever the audio does.
+    comparable = speech_is_sound and (evidence.timed_by_audio or shorter.track.path != longer.track.path)
+
+    if comparable and unexplained and _fits_better_later(shorter, longer, missing):
+        finding = f"{lengths}, and their turns fit better if it started that much later."
+        yield Problem(evidence.call_id, problems.OUT_OF_STEP, finding, WHOLE_CALL)
+        return
+    if comparable and (problem := _collisions(evidence)):
+        yield problem
+    speech_beyond = bool(len(longer.speech)) and longer.speech[-1, 1] > shorter.end + TOLERANCE
+    if unexplained and (speech_beyond or not evidence.offsets_known):
+        yield Problem(evidence.call_id, problems.LENGTHS_DIFFER, f"{lengths}.", ((shorter.end, math.inf),))
+
+
+def _overlap(one: Channel, other: Channel, delay: float = 0.0) -> float:
+    """The seconds for which both speak, if ``one`` is ``delay`` later."""
+    steps, shift = math.ceil(max(one.end, other.end) / STEP), round(delay / STEP)
+    return float((one.speaking(steps)[: steps - shift] & other.speaking(steps)[shift:]).sum() * STEP)
+
+
+def _fits_better_later(shorter: Channel, longer: Channel, missing: float) -> bool:
+    """Whether the shorter track lacks its beginning, and not its end."""
+    now = _overlap(shorter, longer)
+    return now - _overlap(shorter, longer, missing) >= max(0.3, now / 3)
+
+
+def _collisions(evidence: Evidence) -> Problem | None:
+    """Parties who hear each other take turns. On tracks that are out of step they collide."""
+    caller, agent = evidence.channels
+    both, least = _overlap(caller, agent), min(caller.talk, agent.talk)
+    share = both / least if both >= 2 else 0.0
+    if share >= ALL_OVERLAP and evidence.timed_by_audio:
+        leaked, mixed = sorted(evidence.channels, key=lambda channel: channel.talk)
+        if _follows(mixed, leaked):
+            finding = (
+                f"The {leaked.party} is heard on the {mixed.party}'s channel too, too loudly to tell apart."
+            )
+            return Problem(evidence.call_id, problems.BOTH_ON_ONE, finding, WHOLE_CALL)
+    # Callers often break in and agents seldom do, so it takes more to suspect the caller's track.
+    for first, second, fewest, often in ((caller, agent, 2, 0.6), (agent, caller, 3, 0.8)):
+        leads = _handovers(first, second)
+        early = int((leads > EARLY).sum())
+        if early >= max(fewest, often * len(leads)):
+            finding = (
+                f"The {second.party} starts before the {first.party} has finished at {early} of {len(leads)} "
+                f"changes of speaker, by a median of {np.median(leads[leads > EARLY]):.1f} s."
+            )
+            return Problem(evidence.call_id, problems.OUT_OF_STEP, finding, WHOLE_CALL)
+    if share >= MUCH_OVERLAP:
+        finding = f"Both speak at once for {both:.0f} s of the {least:.0f} s that the less talkative speaks."
+        return Problem(evidence.call_id, problems.OUT_OF_STEP, finding, WHOLE_CALL)
+    return None
+
+
+def _follows(mixed: Channel, leaked: Channel) -> bool:
+    """Whether one channel's loudness rises and falls with the other party's speech."""
+    steps = min(len(mixed.envelope), len(leaked.envelope))
+    during = leaked.speaking(steps)
+    one, other = mixed.envelope[:steps][during], leaked.envelope[:steps][during]
+    return bool(one.std() and other.std() and np.corrcoef(one, other)[0, 1] > 0.7)
+
+
+def _handovers(first: Channel, second: Channel) -> np.ndarray:
+    """At each change of speaker, how long before ``first`` stopped ``second`` began. Negative after a gap."""
+    following = np.searchsorted(second.speech[:, 1], first.speech[:, 1] + EARLY)
+    resumes = np.append(first.speech[1:, 0], math.inf)
+    leads = []
+    for (_, stop), resumed, index in zip(first.speech, resumes, following, strict=True):
+        if index < len(second.speech):
+            start, end = second.speech[index]
+            if start < resumed and resumed - stop > 1.0 and end - start > 0.5:
+                leads.append(stop - start)
+    return np.array(leads)
