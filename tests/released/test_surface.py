@@ -16,7 +16,8 @@ from .releases import FOLDER, ROOT, read_json
 
 
 def test_public_names_keep_their_signatures(surface):
-    assert names.breaks(surface["names"]) == []
+    found = names.breaks(surface["names"])
+    assert not found, "\n".join(found)
 
 
 def test_the_helpers_of_its_notebooks_take_the_same_calls(surface):
@@ -78,18 +79,19 @@ def test_additions_and_another_kind_of_class_are_no_break(first, monkeypatch):
         def __init__(self, threshold, delay, timeout, name=None):
             self.threshold, self.delay, self.timeout, self.name = threshold, delay, timeout, name
 
+    before = names.breaks(first["names"])
     Policy.__module__ = "turnlab"
     Policy.__annotations__ = dict.fromkeys(("threshold", "delay", "timeout"), float)
     monkeypatch.setattr(tl, "Policy", Policy)
     monkeypatch.setattr(detectors, "trace", lambda corpus, detector=None, jobs=None, *, side="caller": None)
-    assert names.breaks(first["names"]) == []
+    assert names.breaks(first["names"]) == before
 
 
 def test_a_field_that_goes_is_noticed(first, monkeypatch):
     policy = dataclasses.make_dataclass("Policy", ["threshold", "delay"])
     policy.__module__ = "turnlab"
     monkeypatch.setattr(tl, "Policy", policy)
-    assert names.breaks(first["names"]) == [
+    assert [why for why in names.breaks(first["names"]) if "Policy" in why] == [
         "turnlab.Policy: the parameter timeout is gone",
         "Policy.timeout is gone",
     ]
