@@ -46,7 +46,7 @@ STAGES = ("candidate", "confirmed", "cancelled", "pause", "resume", "stop")
         (lambda: LiveKit(min_words=1.5), "whole number"),
         (lambda: LiveKit(allow_interruptions="no"), "True or False"),
         (lambda: LiveKit(0.5), "by name"),
-        (lambda: Pipecat(threshold=0.7), "fixed at 0.5"),
+        (lambda: Pipecat(unlikely_threshold=0.7), "model.s is threshold"),
         (lambda: Pipecat(confidence=70), "from 0 to 1"),
         (lambda: OpenAI(type="semantic_vad", silence_duration_ms=300), "option of the other type"),
         (lambda: OpenAI(silence_duration_ms=0.5), "whole number"),

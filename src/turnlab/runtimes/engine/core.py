@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-#: One step of the VAD, in seconds.
-WINDOW = 0.032
+from turnlab.runtimes.export.live.timing import WINDOW as WINDOW
+
 NEVER = math.inf
 #: On a tie an input comes before a timer. A timer set this much early comes first.
 EARLY = 1e-6
@@ -80,6 +80,8 @@ class Row:
     #: The edge of speech that it reports: an onset, or the end of the last word or speech window.
     since: float = math.nan
     score: float = math.nan
+    #: When the adapter learns that the pause which begins here is an end.
+    finished_at: float = NEVER
     #: A transcript's words as split on spaces, and with each Chinese, Japanese or Thai character as one.
     words: int = 0
     tokens: int = 0

@@ -21,9 +21,6 @@ from turnlab.runtimes.engine.core import (
     play,
 )
 
-#: How long a decision waits for the audio model.
-_MODEL_PATIENCE = 1.0
-
 
 class State(dynamic.Learner):
     stt_mode: bool = False
@@ -50,8 +47,9 @@ class State(dynamic.Learner):
     words: int = 0
     interim_words: int = 0
     stt_ended: bool = False
-    score: float = math.nan
-    score_at: float = NEVER
+    #: The audio model has been asked about this pause, and when it says "finished".
+    asked: bool = False
+    finished_at: float = NEVER
 
     decide_at: float = NEVER
     decide_cause: int = 0
@@ -83,16 +81,15 @@ def _last_speech(s: State, now: float) -> float:
 def _decide(s: State, row: Row, cause: Cause) -> None:
     if s.has_stt and not s.has_text:
         return
-    ready, score = row.time, math.nan
+    ready, unfinished = row.time, False
     if s.text_model and s.has_text:
-        ready, score = row.time + s.model_lag, row.score
-    elif s.audio_model and s.score_at < NEVER:
-        ready, score = max(row.time, s.score_at), s.score
-        if ready > row.time + _MODEL_PATIENCE:
-            ready, score = row.time + _MODEL_PATIENCE, math.nan
-    if ready > row.time:
+        ready, unfinished = row.time + s.model_lag, row.score < s.threshold
+    elif s.audio_model and s.asked:
+        unfinished = s.finished_at == NEVER
+        if not unfinished:
+            ready = max(row.time, s.finished_at)
+    if ready > row.time + TIE:
         cause = Cause.MODEL
-    unfinished = score < s.threshold
     s.anchor = s.last_speech
     due = s.anchor + (s.max_delay if unfinished else s.delay)
     if due > ready + TIE:
@@ -115,7 +112,7 @@ def _end_turn(s: State, log: np.ndarray, now: float) -> None:
     else:
         stages.stop(s, log, now, Cause.COMMIT)
         commit(s, log, now, s.decide_cause)
-    s.has_text, s.words, s.score_at = False, 0, NEVER
+    s.has_text, s.words, s.asked = False, 0, False
     if _last_speech(s, now) == s.anchor:
         s.last_speech, s.turn_start, s.vad_started = math.nan, math.nan, False
 
@@ -189,10 +186,10 @@ def _on_vad(s: State, log: np.ndarray, row: Row) -> None:
     elif row.kind == Input.UNVOICED.value:
         s.voiced_at, s.voice_end = NEVER, row.since
     elif row.kind == Input.ASK.value:
-        s.score, s.score_at = row.score, row.time + s.model_lag
+        s.asked, s.finished_at = True, row.finished_at
     elif row.kind == Input.VAD_START.value:
         s.turn_start = s.turn_start if s.vad_started else row.since
-        s.vad_speaking, s.vad_started, s.onset, s.score_at = True, True, row.since, NEVER
+        s.vad_speaking, s.vad_started, s.onset, s.asked = True, True, row.since, False
         _speech_starts(s, log, row.time, row.since, Cause.VAD)
     else:
         s.vad_speaking, s.vad_started, s.last_speech = False, False, row.since

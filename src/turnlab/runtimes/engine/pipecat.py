@@ -6,7 +6,7 @@ from numba import njit
 from turnlab.runtimes.engine import stages
 from turnlab.runtimes.engine.core import EARLY, NEVER, Call, Cause, Input, Kind, Row, commit, emit, play
 
-#: Pipecat has no option for it.
+#: The stock strategy has no option for it.
 SMART_TURN_THRESHOLD = 0.5
 
 
@@ -21,6 +21,8 @@ class State(Call):
     min_words: int = 0
     use_interim: bool = True
     enable_interruptions: bool = True
+    #: New speech makes the Smart Turn strategy forget the transcript so far.
+    forgets_text: bool = False
 
     turn_open: bool = False
     bot_speaking: bool = False
@@ -141,7 +143,7 @@ def _on_input(s: State, log: np.ndarray, row: Row) -> None:
         if not s.min_words:
             _open(s, log, now, Cause.VAD)
         _discard(s)
-        s.wait_at = NEVER
+        s.wait_at, s.has_text = NEVER, s.has_text and not s.forgets_text
     elif row.kind == Input.VAD_STOP.value:
         _vad_stops(s, log, row, now)
     elif row.kind == Input.INTERIM.value or row.kind == Input.FINAL.value:

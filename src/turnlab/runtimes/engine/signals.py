@@ -74,7 +74,9 @@ class Signals:
         if self.loudness is not None and (self.speech is None or len(self.loudness) != len(self.speech)):
             raise TurnlabError(f"loudness has {len(self.loudness):,} windows. It needs as many as speech.")
         if not checks.is_number(self.model_lag) or not 0 <= self.model_lag <= 10:
-            raise TurnlabError(f"model_lag is seconds, from 0 to 10, not {self.model_lag!r}.")
+            raise TurnlabError(
+                f"model_lag is seconds, from 0 to 10, or for a Replayer 'measured', not {self.model_lag!r}."
+            )
 
     def __repr__(self) -> str:
         given = {name: value for name, value in vars(self).items() if hasattr(value, "__len__")}

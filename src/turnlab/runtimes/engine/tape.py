@@ -4,13 +4,14 @@ import functools
 import math
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
 from turnlab.runtimes.engine import vad as vads
 from turnlab.runtimes.engine.core import TIE, WINDOW, Cause, Input, Kind, Row, rows
+from turnlab.runtimes.engine.queries import Asking, Queries, find_queries
 from turnlab.runtimes.engine.signals import Signals
 
 #: Windows between two calls: more than any waits that may still be running when the first ends.
@@ -22,16 +23,51 @@ _TOKEN = re.compile(
 KINDS = np.array([kind.name.lower() for kind in Kind], dtype=object)
 CAUSES = np.array([cause.name.lower() for cause in Cause], dtype=object)
 
-#: Gives the end-of-turn score for each call number and time on that call's clock. The calls are in order.
-Scorer = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+class Scorer(Protocol):
+    """An end-of-turn model. Queries are call numbers, in order, with times on each call's own clock."""
+
+    #: The silent windows after which a policy consults it.
+    score_windows: list[int]
+
+    def scores(
+        self, calls: np.ndarray, times: np.ndarray, starts: tuple[np.ndarray, np.ndarray] | None = None
+    ) -> np.ndarray:
+        """``starts`` are those of each query's turn and pause, where the runtime knows them."""
+
+
+class GivenScores:
+    """The ``scores`` of ``Signals``. A policy consults them once in a pause."""
+
+    def __init__(self, calls: Sequence[Signals], score_windows: Sequence[int] = (0,)) -> None:
+        self._calls, self.score_windows = calls, list(score_windows)
+
+    def scores(self, calls: np.ndarray, times: np.ndarray, starts: object = None) -> np.ndarray:
+        found = np.empty(len(times))
+        for call in np.unique(calls):
+            own, scores = calls == call, self._calls[call].scores
+            found[own] = latest(scores["time"].to_numpy(), scores["value"].to_numpy(), times[own])
+        return found
 
 
 class Tape:
-    """Call ``n`` begins at ``origins[n]``. All calls have the same kinds of signal."""
+    """Call ``n`` begins at ``origins[n]``. All calls have the same kinds of signal.
 
-    def __init__(self, calls: Sequence[Signals], scorer: Scorer | None = None) -> None:
-        self.calls, self.model_lag = calls, calls[0].model_lag
-        self.scorer = scorer or (self._given_scores if calls[0].scores is not None else None)
+    ``recorded`` gives call numbers and times their times in the recording, if waits were put into that.
+    ``model_lag`` finds the model's seconds for an answer, if they are not those of the signals.
+    """
+
+    def __init__(
+        self,
+        calls: Sequence[Signals],
+        scorer: Scorer | None = None,
+        *,
+        recorded: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None,
+        model_lag: Callable[[], float] | None = None,
+    ) -> None:
+        if scorer is None and calls[0].scores is not None:
+            scorer = GivenScores(calls)
+        self.calls, self.scorer, self._recorded, self._model_lag = calls, scorer, recorded, model_lag
         speech = [np.zeros(0) if call.speech is None else call.speech for call in calls]
         self._speech = np.concatenate(speech)
         self._bounds = np.cumsum([0, *map(len, speech)])
@@ -49,6 +85,11 @@ class Tape:
         self._fixed = _join(parts)
         # Settings that differ only in their waits share one pass over the windows, and its scores.
         self.inputs = functools.lru_cache(maxsize=4)(self._inputs)
+        self.answers = functools.lru_cache(maxsize=4)(self._answers)
+
+    @property
+    def model_lag(self) -> float:
+        return self.calls[0].model_lag if self._model_lag is None else self._model_lag()
 
     def has(self, signal: str) -> bool:
         return getattr(self.calls[0], signal) is not None
@@ -72,15 +113,26 @@ class Tape:
             queries = np.flatnonzero(np.isin(inputs["kind"], asked))
             times = inputs["time"][queries]
             calls = self.call_of(times)
-            inputs["score"][queries] = self.scorer(calls, times - self.origins[calls])
+            inputs["score"][queries] = self.scorer.scores(calls, times - self.origins[calls])
         return inputs
 
-    def _given_scores(self, calls: np.ndarray, times: np.ndarray) -> np.ndarray:
-        found = np.empty(len(times))
-        for call in np.unique(calls):
-            own, scores = calls == call, self.calls[call].scores
-            found[own] = latest(scores["time"].to_numpy(), scores["value"].to_numpy(), times[own])
-        return found
+    def _answers(self, vad: vads.Vad, asking: Asking) -> tuple[Queries, np.ndarray]:
+        """An adapter's queries and their scores. One that is not due has minus infinity."""
+        assert self.scorer is not None
+        windows = asking.windows(self.scorer.score_windows)
+        queries = find_queries(self.inputs(vad, ()), asking, windows, self._in_recording)
+        pause, _ = np.nonzero(queries.due)
+        calls = self.call_of(queries.pause_start[pause])
+        origins = self.origins[calls]
+        starts = (queries.turn_start[pause] - origins, queries.pause_start[pause] - origins)
+        scores = np.full(queries.times.shape, -np.inf)
+        scores[queries.due] = self.scorer.scores(calls, queries.times[queries.due] - origins, starts)
+        return queries, scores
+
+    def _in_recording(self, times: np.ndarray) -> np.ndarray:
+        calls = self.call_of(times)
+        own = times - self.origins[calls]
+        return own if self._recorded is None else self._recorded(calls, own)
 
 
 def latest(times: np.ndarray, values: np.ndarray, at: np.ndarray) -> np.ndarray:

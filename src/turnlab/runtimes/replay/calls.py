@@ -1,7 +1,7 @@
 """Replaying a corpus: its signals are made once, and then any setting is cheap."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -11,20 +11,19 @@ import pandas as pd
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab.corpus.corpus import Corpus
-from turnlab.detectors.named_scores import score_all
-from turnlab.detectors.protocol import Detector, QueriedDetector
-from turnlab.detectors.registry import resolve
+from turnlab.detectors.protocol import Detector
 from turnlab.detectors.scoring import TRANSCRIPT_LAG
 from turnlab.endpointing.outcomes import HORIZON
-from turnlab.runtimes.engine.tape import Scorer, Tape
+from turnlab.runtimes.engine.tape import Tape
 from turnlab.runtimes.replay import recorded
 from turnlab.runtimes.replay.barge_in import BargeIn
 from turnlab.runtimes.replay.clock import Clock
 from turnlab.runtimes.replay.endpoints import Endpoints
+from turnlab.runtimes.replay.interruption_scores import interruption_trace
 from turnlab.runtimes.replay.overlaps import Overlaps
 from turnlab.runtimes.replay.pipecat_vad import PipecatSilero
-from turnlab.runtimes.replay.scores import interruption_trace, live, looked_up
 from turnlab.runtimes.replay.stt import STT, WORDS_A_SECOND
+from turnlab.runtimes.replay.turn_model import TurnModel
 from turnlab.runtimes.settings.base import Played, Setting, play, require_setting
 from turnlab.runtimes.settings.pipecat import Pipecat
 from turnlab.stats.bootstrap import divide
@@ -43,7 +42,8 @@ class PreparedCalls:
         stt: The assumed timing of transcripts, or its options. With None there are no transcripts.
         detector: Answers the settings that ask a model: a detector, its name, a scores table or its
             file. "auto" is Smart Turn if there is audio.
-        model_lag: Seconds from a query of the model to its answer.
+        model_lag: Seconds from a query of the model to its answer. "measured" charges the time that
+            the detector takes on this machine.
         interruption: Scores for adaptive barge-in: a detector, a table or its file.
 
     Raises:
@@ -58,7 +58,7 @@ class PreparedCalls:
         vad: str | Detector | None = "auto",
         stt: STT | Mapping[str, Any] | None = _USUAL_STT,
         detector: Source | None = "auto",
-        model_lag: float = 0.0,
+        model_lag: float | str = 0.0,
         interruption: Source | None = None,
     ) -> None:
         if not isinstance(corpus, Corpus):
@@ -80,15 +80,20 @@ class PreparedCalls:
         silero: str | Detector = PipecatSilero() if isinstance(runtime, Pipecat) else "silero"
         self._vad = (silero if corpus.has_audio else None) if vad == "auto" else vad
         self.clock = clock = Clock(corpus)
-        self.detector, scorer = self._scorer(detector)
+        transcript_lag = stt.lag if stt else TRANSCRIPT_LAG
+        self.model = None if detector is None else TurnModel(corpus, clock, detector, transcript_lag)
+        self.detector = None if self.model is None else self.model.name
+        self._measures_lag = isinstance(model_lag, str) and model_lag.strip().lower() == "measured"
+        given_lag: Any = 0.0 if self._measures_lag else model_lag
         scores = None if interruption is None else interruption_trace(corpus, clock, interruption)
         agent = recorded.agent_speech(corpus, clock)
         calls = recorded.signals_of(
-            corpus, clock, agent, vad=self._vad, stt=stt, interruption=scores, model_lag=model_lag
+            corpus, clock, agent, vad=self._vad, stt=stt, interruption=scores, model_lag=given_lag
         )
         #: Each call's signals, on the replay's clock.
         self.signals = dict(zip(corpus.calls["call_id"], calls, strict=True))
-        self.tape = Tape(calls, scorer)
+        self._given_lag = given_lag
+        self.tape = Tape(calls, self.model, recorded=clock.recorded, model_lag=lambda: self.model_lag)
         self.endpoints = Endpoints(corpus, clock, self.tape)
         self.overlaps = Overlaps(corpus, clock, self.tape, agent)
 
@@ -98,6 +103,33 @@ class PreparedCalls:
     def replay(self, setting: Setting) -> "Replay":
         """Replay every call under ``setting``. Raises ``TurnlabError`` if it needs a missing signal."""
         return Replay(self, require_setting(setting), play(setting, self.tape))
+
+    @property
+    def model_lag(self) -> float:
+        """The seconds that each answer of the turn model is charged."""
+        if self._measures_lag and self.model is not None:
+            return self.model.measured_lag
+        return self._given_lag
+
+    def scores(self, setting: Setting, call_ids: Iterable[str] | None = None) -> np.ndarray:
+        """The scores that the turn model gives when ``setting`` asks it, without its abstentions.
+
+        Args:
+            setting: Its VAD decides when the model is asked. Without a model there are no scores.
+            call_ids: Only these calls count. By default all do.
+        """
+        plan = require_setting(setting).plan(self.tape)
+        if plan.adapter:
+            queries, scores = self.tape.answers(plan.vad, plan.adapter.asking)
+            times = queries.pause_start
+        else:
+            inputs = self.tape.inputs(plan.vad, plan.asked)
+            asked = inputs[np.isin(inputs["kind"], plan.asked)]
+            times, scores = asked["time"], asked["score"]
+        if call_ids is not None:
+            wanted = self.corpus.calls["call_id"].isin(list(call_ids)).to_numpy()
+            scores = scores[wanted[self.tape.call_of(times)]]
+        return scores[np.isfinite(scores)]
 
     def assumptions(self, setting: Setting) -> list[str]:
         """What a report on this replay must state."""
@@ -119,26 +151,11 @@ class PreparedCalls:
                 f"{WORDS_A_SECOND:g} a second where there is no text."
             )
         if setting.has_model:
-            lag = self.tape.model_lag
-            said.append(
-                f"The turn model is {self.detector}, taken to answer {f'in {lag:g} s' if lag else 'at once'}."
-            )
+            answers = f"in {self.model_lag:g} s" if self.model_lag else "at once"
+            if self._measures_lag and self.model_lag:
+                answers += ", the median time that it took on this machine"
+            said.append(f"The turn model is {self.detector}, taken to answer {answers}.")
         return said
-
-    def _scorer(self, detector: Source | None) -> tuple[str | None, Scorer | None]:
-        if detector is None:
-            return None, None
-        if isinstance(detector, pd.DataFrame):
-            return "a table of scores", looked_up(self.corpus, self.clock, detector)
-        lag = self.stt.lag if self.stt else TRANSCRIPT_LAG
-        if isinstance(detector, str | Path) and Path(detector).is_file():
-            detector = str(detector)
-        elif isinstance(
-            model := resolve(str(detector) if isinstance(detector, Path) else detector), QueriedDetector
-        ):
-            return model.facts.name, live(self.corpus, self.clock, model, lag)
-        name, scores = score_all(self.corpus, [detector], transcript_lag=lag).popitem()
-        return name, looked_up(self.corpus, self.clock, scores)
 
 
 class Replay:

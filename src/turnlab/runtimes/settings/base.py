@@ -13,16 +13,26 @@ from pydantic_core import ArgsKwargs
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
+from turnlab.endpointing.policy import Policy
 from turnlab.runtimes.engine.core import Event, Input, rows
+from turnlab.runtimes.engine.queries import Asking, finished_at
 from turnlab.runtimes.engine.signals import Signals
 from turnlab.runtimes.engine.tape import Tape
 from turnlab.runtimes.engine.vad import Vad
 from turnlab.runtimes.settings.options import STRICT
 
 MOST_SETTINGS = 100_000
-_KINDS = ("vad", "turn_detection", "strategy", "type")
+_KINDS = ("vad", "turn_detection", "strategy", "type", "release")
 #: No input, with the timers that it sets, writes more events than this.
 _EVENTS_PER_INPUT = 10
+
+
+class Adapter(NamedTuple):
+    """The export's own code asks the model. A pause is finished by a score above the threshold, in time."""
+
+    asking: Asking
+    threshold: float
+    timeout: float
 
 
 class Plan(NamedTuple):
@@ -38,6 +48,7 @@ class Plan(NamedTuple):
     padding: float | None = None
     #: It is the VAD that finds the caller's speech.
     by_vad: bool = True
+    adapter: Adapter | None = None
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, config=STRICT)
@@ -52,6 +63,11 @@ class Setting:
     knobs: ClassVar[Mapping[str, str]]
     #: The options that an agent can change in the middle of a call, without touching its VAD.
     switchable: ClassVar[tuple[str, ...]]
+    #: The options that only barge-in uses, and those of the VAD, which it shares with endpointing.
+    barge_in_options: ClassVar[tuple[str, ...]]
+    vad_options: ClassVar[tuple[str, ...]]
+    #: Other names that the runtime has for options.
+    aliases: ClassVar[Mapping[str, str]] = {}
     #: Options that people look for and the runtime lacks, with the reason.
     _absent: ClassVar[Mapping[str, str]] = {}
 
@@ -60,14 +76,22 @@ class Setting:
     def _by_name(cls, given: ArgsKwargs) -> ArgsKwargs:
         if given.args:
             raise TurnlabError(f"{cls.__name__} takes its options by name, not as {given.args!r}.")
-        options = given.kwargs or {}
+        options = cls.own_names(given.kwargs or {})
         known = [field.name for field in dataclasses.fields(cls)]
         for name in options:
             if name not in known:
-                hint = cls._absent.get(name) or checks.did_you_mean(name, known)
+                hint = cls._absent.get(name) or checks.did_you_mean(name, [*known, *cls.aliases])
                 raise TurnlabError(f"{cls.__name__} has no option {name!r}. {hint}")
         unset = {name: value for name, value in cls._defaults(options).items() if options.get(name) is None}
         return ArgsKwargs((), {**options, **unset})
+
+    @classmethod
+    def own_names(cls, options: Mapping[str, Any]) -> dict[str, Any]:
+        """The options with each of the runtime's other names replaced by the attribute's."""
+        for alias, name in cls.aliases.items():
+            if alias in options and name in options:
+                raise TurnlabError(f"{alias} and {name} are one option. Give only one of them.")
+        return {cls.aliases.get(name, name): value for name, value in options.items()}
 
     @classmethod
     def _defaults(cls, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -119,6 +143,7 @@ class Setting:
         >>> LiveKit(mode="dynamic").grid(min_delay=[0.4, 0.8], max_delay=[0.6])
         [LiveKit(mode='dynamic', min_delay=0.4, max_delay=0.6)]
         """
+        options = self.own_names(options)
         lists = [values_in(values) for values in options.values()]
         if (count := np.prod([len(values) for values in lists], dtype=float)) > MOST_SETTINGS:
             raise TurnlabError(f"That is {count:,.0f} settings, past the limit of {MOST_SETTINGS:,}.")
@@ -141,6 +166,37 @@ class Setting:
         """
         return type(self)(**{name: value for name, value in self._changed().items() if name in _KINDS})
 
+    def with_policy(self, policy: Policy) -> Self:
+        """This setting with the end-of-turn options that run ``policy``. Barge-in stays as it is.
+
+        The VAD's silence is shortened where it would hold the policy up. No runtime answers before its
+        VAD has reported silence: ``nominal_policy`` gives the waits that result.
+
+        Raises:
+            TurnlabError: The runtime cannot run such a policy.
+
+        >>> from turnlab.runtimes import LiveKit, Pipecat
+        >>> Pipecat().with_policy(Policy(0.79, 0.6, 1.8))
+        Pipecat(threshold=0.79, delay=0.6, timeout=1.8)
+        >>> LiveKit().with_policy(Policy(0.79, 0.6, 1.8))
+        LiveKit(turn_detection='audio', min_delay=0.6, max_delay=1.8, threshold=0.79)
+        """
+        if not isinstance(policy, Policy):
+            raise TurnlabError(f"Expected a policy such as Policy(0.5, 0.3, 2.0), not {policy!r:.80}.")
+        if policy.threshold is None or policy.delay >= policy.timeout:
+            return dataclasses.replace(self, **self._for_silence(policy.timeout))
+        return dataclasses.replace(self, **self._for_model(policy))
+
+    @property
+    def nominal_policy(self) -> Policy | None:
+        """What it does given an exact VAD, and an instant STT and model. None if its waits are not fixed."""
+        raise NotImplementedError
+
+    @property
+    def runs_policy(self) -> bool:
+        """Whether turnlab's own rule for a policy takes the place of the runtime's."""
+        return False
+
     def notes(self) -> list[str]:
         """What the rules alone say about this setting: options without effect, and surprises."""
         return []
@@ -158,6 +214,12 @@ class Setting:
         """The engine and its options for these signals. Raises ``TurnlabError`` if one is missing."""
         raise NotImplementedError
 
+    def _for_silence(self, timeout: float) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _for_model(self, policy: Policy) -> dict[str, Any]:
+        raise NotImplementedError
+
     def _changed(self) -> dict[str, Any]:
         values = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         defaults = {field.name: field.default for field in dataclasses.fields(self)} | self._defaults(values)
@@ -171,6 +233,11 @@ class Setting:
         if argument := {"scores": "detector", "interruption": "interruption"}.get(signal):
             fix += f", or Replayer(corpus, {argument}=...)"
         raise TurnlabError(f"{self!r} needs {signal} for {why}. {fix}.")
+
+
+def policy_after(silence: float, threshold: float | None, delay: float, timeout: float) -> Policy:
+    """The policy that results when nothing is decided before a VAD has heard ``silence`` seconds."""
+    return Policy(threshold, round(max(delay, silence), 9), round(max(timeout, delay, silence), 9))
 
 
 def require_setting(setting: Setting) -> Setting:
@@ -196,6 +263,12 @@ class Played(NamedTuple):
 def play(setting: Setting, tape: Tape) -> Played:
     plan = setting.plan(tape)
     inputs = tape.inputs(plan.vad, plan.asked)
-    state = rows(plan.state, has_stt=tape.has("transcripts"), model_lag=tape.model_lag, **plan.options)
+    lag = tape.model_lag if setting.has_model else 0.0
+    if adapter := plan.adapter:
+        queries, scores = tape.answers(plan.vad, adapter.asking)
+        inputs = inputs.view(np.uint8).copy().view(inputs.dtype)  # Many times faster than copying records.
+        finished = finished_at(queries, scores, adapter.threshold, adapter.timeout, lag)
+        inputs["finished_at"][queries.rows] = finished
+    state = rows(plan.state, has_stt=tape.has("transcripts"), model_lag=lag, **plan.options)
     log = np.empty(_EVENTS_PER_INPUT * len(inputs), rows(Event, 0).dtype)
     return Played(plan, inputs, log[: plan.run(inputs, state, log)])

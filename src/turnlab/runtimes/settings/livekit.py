@@ -1,17 +1,20 @@
 """The options of LiveKit Agents."""
 
+import math
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar
 
 from pydantic.dataclasses import dataclass
 
 from turnlab._base.errors import TurnlabError
+from turnlab.endpointing.policy import Policy
 from turnlab.runtimes.engine import livekit as engine
 from turnlab.runtimes.engine.core import WINDOW, Input
+from turnlab.runtimes.engine.queries import Asking
 from turnlab.runtimes.engine.tape import Tape
 from turnlab.runtimes.engine.vad import Vad, windows_in
-from turnlab.runtimes.settings.base import Contradiction, Plan, Setting
-from turnlab.runtimes.settings.options import STRICT, Count, Probability, Seconds, Switch, one_of
+from turnlab.runtimes.settings.base import Adapter, Contradiction, Plan, Setting, policy_after
+from turnlab.runtimes.settings.options import STRICT, Count, Probability, Score, Seconds, Switch, one_of
 
 #: For an option whose default depends on other options.
 _DEPENDS: Any = None
@@ -24,7 +27,11 @@ class LiveKit(Setting):
     """A LiveKit Agents setting, under LiveKit's own names and with its defaults.
 
     ``turn_detection`` is "vad", "stt", or the kind of turn detector: "audio" or "text". A session that
-    names none has LiveKit's own audio model, which turnlab never calls.
+    names none has LiveKit's own audio model, which turnlab never calls. ``AgentSession``'s keywords,
+    such as ``max_endpointing_delay``, are accepted too.
+
+    ``threshold`` is turnlab's addition. With it the export runs a policy with any detector: it answers
+    after ``min_delay`` once a score is above the threshold, and otherwise after ``max_delay``.
 
     >>> from turnlab.runtimes import Signals
     >>> events = LiveKit(vad="plugin").replay(Signals(speech=[1.0] * 32 + [0.0] * 100))
@@ -39,7 +46,29 @@ class LiveKit(Setting):
         "delay": "min_delay",
         "timeout": "max_delay",
     }
-    switchable: ClassVar[tuple[str, ...]] = ("min_delay", "max_delay", "unlikely_threshold")
+    switchable: ClassVar[tuple[str, ...]] = ("min_delay", "max_delay", "unlikely_threshold", "threshold")
+    barge_in_options: ClassVar[tuple[str, ...]] = (
+        "allow_interruptions",
+        "min_duration",
+        "min_words",
+        "resume_false_interruption",
+        "false_interruption_timeout",
+        "aec_warmup_duration",
+    )
+    vad_options: ClassVar[tuple[str, ...]] = (
+        "vad",
+        "activation_threshold",
+        "deactivation_threshold",
+        "min_speech_duration",
+        "min_silence_duration",
+        "prefix_padding_duration",
+    )
+    aliases: ClassVar[Mapping[str, str]] = {
+        "min_endpointing_delay": "min_delay",
+        "max_endpointing_delay": "max_delay",
+        "min_interruption_duration": "min_duration",
+        "min_interruption_words": "min_words",
+    }
 
     vad: Annotated[str, one_of("builtin", "plugin")] = "builtin"
     activation_threshold: Probability = 0.5
@@ -54,6 +83,7 @@ class LiveKit(Setting):
     max_delay: Seconds = _DEPENDS
     alpha: Probability = 0.9
     unlikely_threshold: Probability = 0.5
+    threshold: Score | None = None
 
     allow_interruptions: Switch = True
     min_duration: Seconds = 0.5
@@ -70,6 +100,13 @@ class LiveKit(Setting):
             raise TurnlabError(
                 "With min_duration=0 LiveKit halts the agent even in silence. Give 0.05 or more."
             )
+        if self.threshold is not None and self.turn_detection in ("vad", "audio"):
+            object.__setattr__(self, "turn_detection", "audio")
+        elif self.threshold is not None:
+            raise Contradiction(
+                f"threshold does not go with turn_detection={self.turn_detection!r}. Leave that out: "
+                "a threshold works with any detector, text models included."
+            )
         if self.max_delay < self.min_delay and self.uses_max_delay:
             raise Contradiction(
                 f"max_delay {self.max_delay:g} is below min_delay {self.min_delay:g}. Raise it."
@@ -79,6 +116,11 @@ class LiveKit(Setting):
                 f"With an audio detector LiveKit refuses min_silence_duration={self.min_silence_duration:g}. "
                 f"Give {_LEAST_SILENCE_FOR_AUDIO} or more."
             )
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self.aliases:
+            raise AttributeError(f"LiveKit has no attribute {name!r}")
+        return getattr(self, self.aliases[name])
 
     def notes(self) -> list[str]:
         silence, notes = self._silence(), []
@@ -95,6 +137,8 @@ class LiveKit(Setting):
             )
         if not self.uses_max_delay:
             notes.append("max_delay is inert: in fixed mode only a turn detector's answer selects it.")
+        if self.runs_policy and self.unlikely_threshold != LiveKit.unlikely_threshold:
+            notes.append("unlikely_threshold is inert: threshold takes its place.")
         return notes
 
     def barge_in_notes(self) -> list[str]:
@@ -119,7 +163,7 @@ class LiveKit(Setting):
 
     @classmethod
     def _defaults(cls, options: Mapping[str, Any]) -> dict[str, Any]:
-        audio = options.get("turn_detection") == "audio"
+        audio = options.get("turn_detection") == "audio" or options.get("threshold") is not None
         return {
             "min_silence_duration": 0.55 if options.get("vad") == "plugin" else 0.25,
             "min_delay": 0.3 if audio else 0.5,
@@ -137,6 +181,50 @@ class LiveKit(Setting):
     @property
     def can_pause(self) -> bool:
         return self.resume_false_interruption and self.false_interruption_timeout is not None
+
+    @property
+    def runs_policy(self) -> bool:
+        return self.threshold is not None
+
+    @property
+    def nominal_policy(self) -> Policy | None:
+        if self.turn_detection == "stt" or self.mode == "dynamic":
+            return None
+        if not self.has_model:
+            return policy_after(self._silence(), None, self.min_delay, self.min_delay)
+        threshold = self.unlikely_threshold if self.threshold is None else self.threshold
+        return policy_after(self._silence(), threshold, self.min_delay, self.max_delay)
+
+    @property
+    def adapter(self) -> Adapter | None:
+        """How the export's audio detector is asked and judged, if there is one."""
+        if self.turn_detection != "audio":
+            return None
+        threshold = self.threshold
+        if threshold is None:  # By LiveKit's own rule, a score equal to the threshold is enough.
+            threshold = math.nextafter(self.unlikely_threshold, -math.inf)
+        # LiveKit learns of each silent window one window late.
+        asking = Asking(Input.ASK, windows_in(_ASK_AFTER) + 1, repeated=self.runs_policy)
+        return Adapter(asking, threshold, self.max_delay)
+
+    def _for_silence(self, timeout: float) -> dict[str, Any]:
+        silence = self.min_silence_duration
+        if self._silence() > timeout:
+            silence = max(timeout - WINDOW, 0.0)
+        rule = {"turn_detection": "vad", "mode": "fixed", "threshold": None}
+        return {**rule, "min_delay": timeout, "min_silence_duration": silence}
+
+    def _for_model(self, policy: Policy) -> dict[str, Any]:
+        silence = self.min_silence_duration
+        if self._silence() > policy.delay or silence < _LEAST_SILENCE_FOR_AUDIO:
+            silence = _LEAST_SILENCE_FOR_AUDIO
+        rule = {"turn_detection": "audio", "mode": "fixed", "threshold": policy.threshold}
+        return {
+            **rule,
+            "min_delay": policy.delay,
+            "max_delay": policy.timeout,
+            "min_silence_duration": silence,
+        }
 
     def _silence(self) -> float:
         return windows_in(self.min_silence_duration) * WINDOW
@@ -175,11 +263,6 @@ class LiveKit(Setting):
             "false_timeout": self.false_interruption_timeout or 0.0,
             "warmup": self.aec_warmup_duration or 0.0,
         }
-        asked: tuple[Input, ...] = ()
-        if audio:
-            asked = (Input.ASK,)
-        elif text:
-            asked = (Input.VAD_STOP, Input.FINAL)
-        return Plan(
-            engine.run, engine.State, options, vad, asked, self.prefix_padding_duration, by_vad=not stt
-        )
+        asked = (Input.VAD_STOP, Input.FINAL) if text else ()
+        padding = self.prefix_padding_duration
+        return Plan(engine.run, engine.State, options, vad, asked, padding, not stt, self.adapter)

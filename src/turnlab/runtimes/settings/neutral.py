@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Mapping
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from pydantic.dataclasses import dataclass
 
 from turnlab._base.errors import TurnlabError
+from turnlab.endpointing.policy import Policy
 from turnlab.runtimes.engine import neutral as engine
 from turnlab.runtimes.engine.core import WINDOW, Input
 from turnlab.runtimes.engine.tape import Tape
 from turnlab.runtimes.engine.vad import Vad
-from turnlab.runtimes.settings.base import Contradiction, Plan, Setting
+from turnlab.runtimes.settings.base import Contradiction, Plan, Setting, policy_after
 from turnlab.runtimes.settings.options import (
     LONGEST_WAIT,
     STRICT,
@@ -43,6 +44,20 @@ class Neutral(Setting):
         "timeout": "timeout",
     }
     switchable: ClassVar[tuple[str, ...]] = ("delay", "short_delay", "timeout", "threshold")
+    barge_in_options: ClassVar[tuple[str, ...]] = (
+        "interruption",
+        "min_duration",
+        "min_words",
+        "interruption_threshold",
+        "resume_false_interruption",
+        "false_interruption_timeout",
+    )
+    vad_options: ClassVar[tuple[str, ...]] = (
+        "activation_threshold",
+        "min_speech_duration",
+        "min_silence_duration",
+        "prefix_padding_duration",
+    )
 
     mode: Annotated[str, one_of("auto", "vad", "stt", "manual")] = "auto"
     activation_threshold: Probability = 0.5
@@ -85,6 +100,21 @@ class Neutral(Setting):
     @property
     def has_model(self) -> bool:
         return self.threshold is not None and self.mode != "manual"
+
+    @property
+    def nominal_policy(self) -> Policy | None:
+        if self.mode in ("stt", "manual") or self.short_delay is not None:
+            return None
+        timeout = self.timeout if self.has_model else self.delay
+        return policy_after(_windows(self.min_silence_duration) * WINDOW, self.threshold, self.delay, timeout)
+
+    def _for_silence(self, timeout: float) -> dict[str, Any]:
+        silence = min(self.min_silence_duration, timeout)
+        return {"threshold": None, "delay": timeout, "short_delay": None, "min_silence_duration": silence}
+
+    def _for_model(self, policy: Policy) -> dict[str, Any]:
+        silence = min(self.min_silence_duration, Neutral.min_silence_duration)
+        return {**vars(policy), "short_delay": None, "min_silence_duration": silence}
 
     def plan(self, tape: Tape) -> Plan:
         sources = {"vad": "speech", "stt": "stt_turns", "manual": "releases"}
@@ -136,6 +166,8 @@ class OpenAI(Setting):
     approximate: ClassVar[bool] = True
     knobs: ClassVar[Mapping[str, str]] = {"silence": "silence_duration_ms", "timeout": "eagerness"}
     switchable: ClassVar[tuple[str, ...]] = ("silence_duration_ms", "eagerness")
+    barge_in_options: ClassVar[tuple[str, ...]] = ("interrupt_response",)
+    vad_options: ClassVar[tuple[str, ...]] = ("threshold", "prefix_padding_ms")
 
     type: Annotated[str, one_of("server_vad", "semantic_vad")] = "server_vad"
     threshold: Probability = 0.5
@@ -189,6 +221,18 @@ class OpenAI(Setting):
     @property
     def has_model(self) -> bool:
         return self.type == "semantic_vad"
+
+    @property
+    def nominal_policy(self) -> Policy | None:
+        return self.policy.nominal_policy
+
+    def _for_silence(self, timeout: float) -> dict[str, Any]:
+        return {"type": "server_vad", "eagerness": "auto", "silence_duration_ms": round(1000 * timeout)}
+
+    def _for_model(self, policy: Policy) -> dict[str, Any]:
+        raise TurnlabError(
+            "OpenAI's turn detection takes no detector or threshold of yours. It can run a silence timeout."
+        )
 
     def plan(self, tape: Tape) -> Plan:
         if self.type == "semantic_vad":

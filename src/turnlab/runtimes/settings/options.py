@@ -57,7 +57,7 @@ Seconds = Annotated[
     expecting(f"seconds from 0 to {LONGEST_WAIT:g}", milliseconds_above=LONGEST_WAIT),
 ]
 Probability = Annotated[_Number, Field(ge=0, le=1), expecting("a number from 0 to 1")]
-#: A detector's score, which can be on any scale.
-Score = Annotated[_Number, expecting("a score, as a finite number")]
+#: A detector's score, which can be on any scale. It is not rounded, since scores may equal it.
+Score = Annotated[float, expecting("a score, as a finite number")]
 Count = Annotated[int, Field(ge=0), expecting("a whole number of 0 or more")]
 Switch = Annotated[bool, expecting("True or False")]

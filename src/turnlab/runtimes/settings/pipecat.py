@@ -2,25 +2,37 @@
 
 import math
 from collections.abc import Mapping
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
+from pydantic import BeforeValidator
 from pydantic.dataclasses import dataclass
 
 from turnlab._base.errors import TurnlabError
+from turnlab.endpointing.policy import Policy
 from turnlab.runtimes.engine import pipecat as engine
+from turnlab.runtimes.engine import pipecat_policy
 from turnlab.runtimes.engine.core import WINDOW, Input
+from turnlab.runtimes.engine.queries import Asking
 from turnlab.runtimes.engine.tape import Tape
 from turnlab.runtimes.engine.vad import Vad
-from turnlab.runtimes.settings.base import Plan, Setting
+from turnlab.runtimes.settings.base import Adapter, Contradiction, Plan, Setting, policy_after
 from turnlab.runtimes.settings.options import (
     LONGEST_WAIT,
     STRICT,
     Count,
     Probability,
+    Score,
     Seconds,
     Switch,
     one_of,
 )
+
+#: The releases whose rules differ, each with the full version that they were checked against.
+RELEASES = {"1.15": "1.15.0", "1.19": "1.19.0"}
+#: YAML reads 1.19 as a number, and people give the last digit too.
+_Release = Annotated[
+    str, one_of(*RELEASES), BeforeValidator(lambda given: ".".join(str(given).split(".")[:2]))
+]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, config=STRICT)
@@ -29,6 +41,10 @@ class Pipecat(Setting):
 
     ``strategy`` is "smart_turn" or "timeout". ``stop_secs`` is the VAD's, and ``smart_turn_stop_secs``
     that of ``SmartTurnParams``. ``min_words`` above 0 replaces the default start strategies.
+
+    ``threshold``, ``delay`` and ``timeout`` are turnlab's additions. Any of them replaces Pipecat's Smart
+    Turn strategy with the export's own, which runs a policy with any detector. Its waits count from the
+    end of speech. ``release`` is "1.15" or "1.19", whose stock Smart Turn strategies differ.
 
     >>> from turnlab.runtimes import Signals
     >>> events = Pipecat(strategy="timeout").replay(Signals(speech=[1.0] * 32 + [0.0] * 200))
@@ -45,10 +61,18 @@ class Pipecat(Setting):
         "stt_wait": "ttfs_p99_latency",
         "watchdog": "user_turn_stop_timeout",
     }
-    switchable: ClassVar[tuple[str, ...]] = ("user_speech_timeout", "smart_turn_stop_secs")
+    switchable: ClassVar[tuple[str, ...]] = (
+        "user_speech_timeout",
+        "smart_turn_stop_secs",
+        "threshold",
+        "delay",
+        "timeout",
+    )
+    barge_in_options: ClassVar[tuple[str, ...]] = ("enable_interruptions", "min_words", "use_interim")
+    vad_options: ClassVar[tuple[str, ...]] = ("confidence", "start_secs", "stop_secs", "min_volume")
     _absent: ClassVar[Mapping[str, str]] = dict.fromkeys(
-        ("threshold", "smart_turn_threshold", "unlikely_threshold"),
-        "Its Smart Turn threshold is fixed at 0.5, and it would ignore another. The VAD's is confidence.",
+        ("smart_turn_threshold", "unlikely_threshold"),
+        "The turn model's is threshold, and the VAD's is confidence.",
     )
 
     confidence: Probability = 0.7
@@ -59,6 +83,9 @@ class Pipecat(Setting):
     strategy: Annotated[str, one_of("smart_turn", "timeout")] = "smart_turn"
     user_speech_timeout: Seconds = 0.6
     smart_turn_stop_secs: Seconds = 3.0
+    threshold: Score | None = None
+    delay: Seconds | None = None
+    timeout: Seconds | None = None
     wait_for_transcript: Switch = True
     #: The latency that the STT service declares.
     ttfs_p99_latency: Seconds = 1.0
@@ -68,19 +95,37 @@ class Pipecat(Setting):
     min_words: Count = 0
     use_interim: Switch = True
 
+    release: _Release = "1.15"
+
     def __post_init__(self) -> None:
         if self.user_turn_stop_timeout < WINDOW:
             raise TurnlabError(
                 f"user_turn_stop_timeout must be seconds from {WINDOW:g} to {LONGEST_WAIT:g}, "
                 f"not {self.user_turn_stop_timeout!r}."
             )
+        if self.runs_policy and not self.has_model:
+            raise Contradiction(
+                "threshold, delay and timeout belong to strategy='smart_turn'. The wait of "
+                "strategy='timeout' is user_speech_timeout."
+            )
+        if self.delay is not None and self._timeout() < self.delay:
+            raise Contradiction(
+                f"The timeout, {self._timeout():g} s, is below delay {self.delay:g}. Raise it."
+            )
+        # These two are the class's, unless this release or this strategy has others.
+        object.__setattr__(self, "version", f"pipecat-ai {RELEASES[self.release]}")
+        if self.runs_policy:
+            timeout = "smart_turn_stop_secs" if self.timeout is None else "timeout"
+            object.__setattr__(self, "knobs", {**self.knobs, "delay": "delay", "timeout": timeout})
 
     def notes(self) -> list[str]:
+        if self.runs_policy:
+            return self._policy_notes()
         if self.has_model:
             own, inert = "smart_turn_stop_secs", "user_speech_timeout"
         else:
             own, inert = "user_speech_timeout", "smart_turn_stop_secs"
-        silence = _windows(self.stop_secs) * WINDOW
+        silence = self._silence()
         notes = [
             f"Pipecat's waits add up: {own} starts only after the VAD's {silence:.3f} s of silence.",
             f"{inert} is inert: it belongs to the other strategy.",
@@ -100,6 +145,60 @@ class Pipecat(Setting):
     def has_model(self) -> bool:
         return self.strategy == "smart_turn"
 
+    @property
+    def runs_policy(self) -> bool:
+        return (self.threshold, self.delay, self.timeout) != (None, None, None)
+
+    @property
+    def nominal_policy(self) -> Policy:
+        if not self.has_model:
+            return policy_after(self._silence(), None, self._timeout(), self._timeout())
+        threshold = engine.SMART_TURN_THRESHOLD if self.threshold is None else self.threshold
+        return policy_after(self._silence(), threshold, self.delay or 0.0, self._timeout())
+
+    @property
+    def adapter(self) -> Adapter | None:
+        """How the export's own stop strategy asks and judges the detector, if it is used."""
+        if not self.runs_policy:
+            return None
+        policy = self.nominal_policy
+        assert policy.threshold is not None
+        asking = Asking(Input.VAD_STOP, _windows(self.stop_secs), repeated=True)
+        return Adapter(asking, policy.threshold, policy.timeout)
+
+    def _policy_notes(self) -> list[str]:
+        notes = [f"The export's own stop strategy runs this policy: {self.nominal_policy}."]
+        if self.delay is not None and self.delay <= self._silence():
+            notes.append(
+                f"delay={self.delay:g} is inert: the VAD takes {self._silence():.3f} s to report silence."
+            )
+        if self._timeout() > self._silence() + self.user_turn_stop_timeout:
+            notes.append("The timeout is inert: the watchdog (user_turn_stop_timeout) fires first.")
+        return notes
+
+    def _for_silence(self, timeout: float) -> dict[str, Any]:
+        stop_secs = self.stop_secs
+        if self._silence() > timeout:
+            stop_secs = max(timeout // WINDOW, 1) * WINDOW
+        wait = max(timeout - _windows(stop_secs) * WINDOW, 0.0)
+        rule = {"strategy": "timeout", "threshold": None, "delay": None, "timeout": None}
+        return {**rule, "stop_secs": stop_secs, "user_speech_timeout": wait, **self._watchdog_after(timeout)}
+
+    def _for_model(self, policy: Policy) -> dict[str, Any]:
+        # The model is first asked when the VAD stops, and a policy's scores are taken 0.2 s into the pause.
+        rule = {"strategy": "smart_turn", "stop_secs": min(self.stop_secs, Pipecat.stop_secs)}
+        return {**rule, **vars(policy), **self._watchdog_after(policy.timeout)}
+
+    def _watchdog_after(self, timeout: float) -> dict[str, float]:
+        return {"user_turn_stop_timeout": max(self.user_turn_stop_timeout, timeout)}
+
+    def _silence(self) -> float:
+        return _windows(self.stop_secs) * WINDOW
+
+    def _timeout(self) -> float:
+        """The longest wait, from the end of speech."""
+        return self._silence() + self._wait() if self.timeout is None else self.timeout
+
     def _wait(self) -> float:
         if self.has_model:  # Silence is counted in whole chunks of audio.
             return max(math.ceil(self.smart_turn_stop_secs * 1000 / 32), 1) * WINDOW
@@ -114,16 +213,22 @@ class Pipecat(Setting):
         vad = Vad(
             self.confidence, _windows(self.start_secs), _windows(self.stop_secs), min_volume=self.min_volume
         )
-        options = {
-            "smart_turn": self.has_model,
-            "wait": self._wait(),
-            "stop_secs": self.stop_secs,
+        options: dict[str, Any] = {
             "stt_latency": self.ttfs_p99_latency if tape.has("transcripts") else 0.0,
             "wait_for_transcript": self.wait_for_transcript,
             "watchdog": self.user_turn_stop_timeout,
             "min_words": self.min_words,
             "use_interim": self.use_interim,
             "enable_interruptions": self.enable_interruptions,
+        }
+        if adapter := self.adapter:
+            options |= {"delay": self.nominal_policy.delay, "timeout": adapter.timeout}
+            return Plan(pipecat_policy.run, pipecat_policy.State, options, vad, adapter=adapter)
+        options |= {
+            "smart_turn": self.has_model,
+            "wait": self._wait(),
+            "stop_secs": self.stop_secs,
+            "forgets_text": self.has_model and self.release == "1.19",
         }
         return Plan(engine.run, engine.State, options, vad, (Input.VAD_STOP,) if self.has_model else ())
 

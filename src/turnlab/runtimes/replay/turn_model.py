@@ -1,0 +1,205 @@
+"""The end-of-turn model of a replay: its scores at the moments when a runtime wants them."""
+
+import functools
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from turnlab.corpus.corpus import Corpus
+from turnlab.detectors import inference
+from turnlab.detectors.inputs import Listener, Moment, window_start
+from turnlab.detectors.named_scores import score_all
+from turnlab.detectors.protocol import Detector, QueriedDetector
+from turnlab.detectors.registry import resolve
+from turnlab.detectors.runner import Questions, answer_calls
+from turnlab.detectors.scoring import END_HORIZON, SCORE_POINT, questions
+from turnlab.endpointing.evidence import gather
+from turnlab.runtimes.engine.core import WINDOW
+from turnlab.runtimes.engine.tape import latest
+from turnlab.runtimes.replay.clock import Clock
+from turnlab.runtimes.replay.recorded import by_call
+
+#: A detector that scores all the time is consulted after every so many windows of a pause.
+_STREAMING_STEP = 3
+#: Audio this much short of the first score point will do. So Pipecat's usual stop, at 0.192 s, is in time.
+_SLACK = 0.01
+_TIMED_CALLS, _TIMED_PAUSES = 7, 3
+
+
+class TurnModel:
+    """A detector or a table of scores, as ``Replayer`` was given it.
+
+    ``detector`` is None for a table. ``transcript_lag`` is how long after its end a word is known.
+    """
+
+    def __init__(self, corpus: Corpus, clock: Clock, source: Any, transcript_lag: float) -> None:
+        self.source, self.transcript_lag = source, transcript_lag
+        self._corpus, self._clock = corpus, clock
+        self.detector: Detector | None = None
+        self._table: _Table | None = None
+        if isinstance(source, pd.DataFrame):
+            self.name, scores = "a table of scores", source
+        elif isinstance(source, str | Path) and Path(source).is_file():
+            self.name, scores = score_all(corpus, [str(source)]).popitem()
+        else:
+            self.detector = resolve(str(source) if isinstance(source, Path) else source)
+            self.name, scores = self.detector.facts.name, None
+            if not isinstance(self.detector, QueriedDetector):
+                _, scores = score_all(corpus, [self.detector], transcript_lag=transcript_lag).popitem()
+        if scores is not None:
+            self._table = _Table(corpus, clock, scores)
+        #: The silent windows after which a policy consults it.
+        self.score_windows = (
+            _table_windows(scores) if self.detector is None else score_windows(self.detector, transcript_lag)
+        )
+
+    def __repr__(self) -> str:
+        return f"<Turn model {self.name}>"
+
+    def scores(
+        self, calls: np.ndarray, times: np.ndarray, starts: tuple[np.ndarray, np.ndarray] | None = None
+    ) -> np.ndarray:
+        """The score at each time of the replay's clock. In a gap of that clock the model hears silence.
+
+        ``starts`` are those of each query's turn and pause, as a VAD found them. Otherwise the labels say.
+        """
+        if self._table is not None:
+            return self._table.latest(calls, times)
+        assert self.detector is not None
+
+        def recorded(times: np.ndarray) -> np.ndarray:
+            return np.round(self._clock.recorded(calls, times), 5)
+
+        now = recorded(times)
+        silent_from = np.minimum(self._clock.held_at(calls, times), now)
+        if starts is None:
+            return ask(self._corpus, self.detector, self.transcript_lag, calls, now, silent_from)
+        found = np.empty(len(times))
+        turn, pause = (np.minimum(recorded(start), now) for start in starts)
+        for detector, own_calls in self._unseen:
+            own = np.isin(calls, own_calls)
+            asked = (calls[own], now[own], silent_from[own], (turn[own], pause[own]))
+            found[own] = ask(self._corpus, detector, self.transcript_lag, *asked)
+        return found
+
+    @functools.cached_property
+    def measured_lag(self) -> float:
+        """The median seconds that an answer took when it was first computed. A table takes none."""
+        if self.detector is None:
+            return 0.0
+        work = []
+        for asked in questions(self._corpus, self.detector)[:_TIMED_CALLS]:
+            first: dict[str, Moment] = {}
+            for pause_id, moment in zip(asked.pause_ids, asked.moments, strict=True):
+                first.setdefault(pause_id, moment)
+            work.append(Questions(asked.call, asked.words, list(first.values())[:_TIMED_PAUSES]))
+        answers = answer_calls(self.detector, work, lag=self.transcript_lag, jobs=1)
+        seconds = [inference.compute_seconds(answer) for call in answers for answer in call]
+        return round(float(np.median(seconds)), 3) if seconds else 0.0
+
+    @functools.cached_property
+    def _unseen(self) -> list[tuple[Detector, list[int]]]:
+        """The detectors that answer, each with its calls.
+
+        A fitted model knows its training calls by their labelled times, which a VAD's are not. So it is
+        asked beforehand, with a labelled moment, for the part of itself that never saw the call.
+        """
+        assert self.detector is not None
+        corpus, numbers = self._corpus, pd.Index(self._corpus.calls["call_id"])
+        chosen = dict.fromkeys(range(len(numbers)), self.detector)
+        if for_call := getattr(self.detector, "for_call", None):
+            for asked in questions(corpus, self.detector):
+                listener = Listener(asked.call, asked.words, self.detector.facts, self.transcript_lag)
+                chosen[numbers.get_loc(asked.call["call_id"])] = for_call(listener.hear(asked.moments[-1]))
+        alike: dict[object, tuple[Detector, list[int]]] = {}
+        for call, detector in chosen.items():
+            alike.setdefault(detector.facts.version or id(detector), (detector, []))[1].append(call)
+        return list(alike.values())
+
+
+def score_windows(detector: Detector, transcript_lag: float) -> list[int]:
+    """The silent windows after which a detector is asked, to match the points at which it is measured.
+
+    One that reads words is not asked before the last word can have arrived.
+    """
+    if not isinstance(detector, QueriedDetector):
+        return list(range(0, round(END_HORIZON / WINDOW), _STREAMING_STEP))
+    points = np.sort(np.ravel(getattr(detector, "score_point", SCORE_POINT))).astype(float)
+    if getattr(detector, "needs_words", False):
+        points = np.maximum(points, transcript_lag)
+    else:
+        points[0] -= _SLACK
+    return _windows(points)
+
+
+def _table_windows(scores: pd.DataFrame) -> list[int]:
+    """A table's times count from the labelled pause, which may begin a window after the VAD's."""
+    windows = _windows(scores["time"][scores["time"] <= END_HORIZON].unique())
+    return sorted({*windows, *(window + 1 for window in windows)}) or [0]
+
+
+def _windows(points: Sequence[float] | np.ndarray) -> list[int]:
+    return sorted({math.ceil(round(point / WINDOW, 6)) for point in points})
+
+
+def ask(
+    corpus: Corpus,
+    model: Detector,
+    lag: float,
+    calls: np.ndarray,
+    times: np.ndarray,
+    silent_from: np.ndarray,
+    starts: tuple[np.ndarray, np.ndarray] | None = None,
+) -> np.ndarray:
+    """A queried detector's answers at recorded times. ``starts`` are those of the turns and the pauses."""
+    ids, records, facts = pd.Index(corpus.calls["call_id"]), corpus.calls.to_dict("records"), model.facts
+    callers = corpus.turns[corpus.turns["speaker"] == "caller"]
+    words, turns, pauses = (
+        by_call(table, ids.get_indexer(table["call_id"])) for table in (corpus.words, callers, corpus.pauses)
+    )
+    rows = pd.Series(calls).groupby(calls).indices
+    work = []
+    for call, own in rows.items():
+        if starts is None:
+            begun = [np.sort(table[call]["start"].to_numpy(dtype=float)) for table in (turns, pauses)]
+            turn, pause = (np.maximum(latest(edges, edges, silent_from[own]), 0.0) for edges in begun)
+        else:
+            turn, pause = (edges[own] for edges in starts)
+        asked = np.column_stack([times[own], turn, pause, silent_from[own]]).tolist()
+        moments = [
+            Moment(time, window_start(facts, time, turn_start), turn_start, pause_start, until)
+            for time, turn_start, pause_start, until in asked
+        ]
+        work.append(Questions(records[call], words[call], moments))
+    found = np.empty(len(times))
+    for own, answers in zip(rows.values(), answer_calls(model, work, lag=lag), strict=True):
+        found[own] = [answer["value"][0] for answer in answers]
+    return found
+
+
+class _Table:
+    """Answers with the latest score of the latest pause. Before a pause's first there is no answer."""
+
+    def __init__(self, corpus: Corpus, clock: Clock, scores: pd.DataFrame) -> None:
+        gather(corpus.pauses, scores)  # The checks that a sweep makes.
+        pauses = corpus.pauses.assign(call=clock.numbers(corpus.pauses))
+        pauses["start"] = clock.replayed(pauses["call"].to_numpy(), pauses["start"].to_numpy(), ending=True)
+        blank = pauses[["pause_id"]].assign(time=0.0, score=-np.inf)
+        rows = pd.concat([blank, scores[blank.columns]])
+        rows = rows.merge(pauses, on="pause_id", suffixes=("", "_of_pause"))
+        rows = rows[(rows["label"] != "hold") | (rows["time"] < rows["duration"])]
+        rows = rows.assign(time=rows["start"] + rows["time"]).sort_values("time", kind="stable")
+        self._known = {
+            call: (own["time"].to_numpy(), own["score"].to_numpy()) for call, own in rows.groupby("call")
+        }
+
+    def latest(self, calls: np.ndarray, times: np.ndarray) -> np.ndarray:
+        found = np.full(len(times), -np.inf)
+        for call, (at, values) in self._known.items():
+            own = slice(*np.searchsorted(calls, [call, call + 1]))
+            found[own] = latest(at, values, times[own])
+        return found
