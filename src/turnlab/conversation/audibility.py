@@ -20,8 +20,16 @@ _TIE = 1e-3
 def heard(replay: Replay, log: pd.DataFrame) -> pd.DataFrame:
     """The replay's outcomes with what was audible in its simulated ``log``. Verdicts stay as they were.
 
-    An end gets ``audible_delay``, which is the horizon if it is ``unanswered``. A hold that was cut off
-    gets ``reply`` (heard or absorbed), ``talk_over`` if it was heard, and ``recovered``.
+    Args:
+        replay: The result of ``turnlab.runtimes.replay``.
+        log: What ``simulate`` made from it.
+
+    Returns:
+        The outcomes. An end gets ``audible_delay``, which is the horizon if it is ``unanswered``. A hold that
+        was cut off gets ``reply`` (heard or absorbed), ``talk_over`` if it was heard, and ``recovered``.
+
+    Raises:
+        TurnlabError: If the log is of another replay.
     """
     outcomes, log = replay.outcomes.reset_index(drop=True), tidy(log)
     clock = replay.calls.clock

@@ -18,8 +18,10 @@ class Clock:
         self._count = 0
 
     def after(self, delay: float, call: Callable[..., object], *arguments: object) -> Timer:
+        """Set a timer that calls ``call(*arguments)`` in ``delay`` seconds."""
         self._count += 1
-        timer = [((self.now + delay) * 1e6 + 0.5) // 1 / 1e6, self._count, call, arguments]
+        due = math.floor((self.now + delay) * 1e6 + 0.5) / 1e6
+        timer = [due, self._count, call, arguments]
         heappush(self._timers, timer)
         return timer
 
@@ -31,9 +33,11 @@ class Clock:
         return True
 
     def next_time(self) -> float:
+        """When the next timer is due, or infinity."""
         return self._timers[0][0] if self._timers else math.inf
 
     def step(self) -> None:
+        """Jump to the next timer and fire it, unless it was cancelled."""
         timer = heappop(self._timers)
         time, _, call, arguments = timer
         if call is not None:
@@ -41,5 +45,6 @@ class Clock:
             call(*arguments)
 
     def run(self) -> None:
+        """Fire timers until none is left."""
         while self._timers:
             self.step()

@@ -47,6 +47,7 @@ class Fakes:
         return await self._wait(self._rig.think, str(prompt))
 
     async def synthesize(self, text: str) -> Audio:
+        """The audio of ``text``, for ``play``."""
         return await self._wait(self._rig.synthesize, str(text))
 
     def play(self, audio: Audio) -> "asyncio.Future[str]":
@@ -114,20 +115,24 @@ class _Task(asyncio.Task[Any]):
         """Cancelling a task that has failed would make asyncio forget its exception."""
         return not self.done() and super().cancel(msg)
 
+    def unseen_exception(self) -> BaseException | None:
+        """What a finished task raised, unless someone has looked at it. Only this flag of asyncio's tells."""
+        return self.exception() if self._log_traceback else None
+
 
 class _Loop(asyncio.SelectorEventLoop):
     def __init__(self, clock: Clock) -> None:
         super().__init__(_Jump(clock))
         self._virtual = clock
         self.tasks: list[asyncio.Task[Any]] = []
-        self.ended: dict[asyncio.Task[Any], float] = {}
+        self.ended: dict[_Task, float] = {}
 
     def time(self) -> float:
         return self._virtual.now
 
     def create_task(self, coro: Any, **options: Any) -> "asyncio.Task[Any]":
         task = _Task(coro, loop=self, **options)
-        task.add_done_callback(lambda task: self.ended.setdefault(task, self.time()))
+        task.add_done_callback(lambda _: self.ended.setdefault(task, self.time()))
         self.tasks.append(task)
         return task
 
@@ -171,9 +176,8 @@ def drive(
         for time, kind in decisions:
             rig.clock.after(time, rig.decide, kind, tell)
         await asyncio.sleep(time + AFTERMATH)
-        # Asyncio marks a failed task until someone has looked at its exception.
         for task, time in loop.ended.items():
-            if task._log_traceback and (error := task.exception()):
+            if error := task.unseen_exception():
                 errors.append((time, error))
 
     try:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from turnlab.conversation import log as logs
-from turnlab.conversation.latencies import require_seconds
+from turnlab.conversation.latencies import AN_HOUR, require_seconds
 from turnlab.conversation.log import Event
 
 #: Each invariant, with what one case of it is.
@@ -28,12 +28,16 @@ _BEFORE, _AFTER = 24, 4
 
 
 class Violation(NamedTuple):
+    """Which invariant broke, when, and how."""
+
     invariant: str
     time: float
     detail: str
 
 
 class Checked(NamedTuple):
+    """The result of ``check``."""
+
     #: ``invariant``, ``call_id``, ``time``, ``detail`` and ``timeline``.
     violations: pd.DataFrame
     #: For each invariant its ``violations``, and the ``cases`` in which the log let it be tested.
@@ -45,17 +49,28 @@ def check(
 ) -> Checked:
     """Every violation in a conversation log, and how much there was to check.
 
+    Args:
+        log: A table with ``time`` and ``kind``, and optionally ``call_id``, ``generation`` and ``cause``.
+        stop_within: Seconds in which the agent must fall silent once the caller has the floor.
+        reply_within: Seconds in which a committed turn must get an audible answer.
+
+    Returns:
+        The ``violations``, each with a timeline, and the ``coverage`` of each invariant.
+
+    Raises:
+        TurnlabError: If the log is empty, or has an unknown kind or a time that is no number.
+
     >>> kinds = ["audio_start", "listen", "audio_stop", "hangup"]
     >>> check(pd.DataFrame({"time": [0, 1, 1.9, 3], "kind": kinds})).violations.detail[0]
     'The agent was audible for 0.900 s after the caller took the floor; the bound is 0.25 s.'
     """
     require_seconds(stop_within, "stop_within")
-    require_seconds(reply_within, "reply_within", most=3600)
+    require_seconds(reply_within, "reply_within", most=AN_HOUR)
     rows, cases = [], Counter[str]()
     for call_id, events in logs.calls_of(logs.tidy(log)):
-        watch = Watch(events, stop_within, reply_within)
-        cases.update(watch.cases)
-        rows += [(v.invariant, call_id, v.time, v.detail, timeline(events, v)) for v in watch.violations]
+        monitor = Monitor(events, stop_within, reply_within)
+        cases.update(monitor.cases)
+        rows += [(v.invariant, call_id, v.time, v.detail, timeline(events, v)) for v in monitor.violations]
     columns = {"invariant": str, "call_id": str, "time": float, "detail": str, "timeline": str}
     violations = pd.DataFrame(rows, columns=list(columns)).astype(columns)
     found = Counter(violations["invariant"])
@@ -80,8 +95,8 @@ def timeline(events: Sequence[Event], violation: Violation) -> str:
     return "\n".join(lines)
 
 
-class Watch:
-    """One pass over a call's events."""
+class Monitor:
+    """One pass over a call's events, which leaves its ``violations`` and the ``cases`` of each invariant."""
 
     def __init__(self, events: Sequence[Event], stop_within: float, reply_within: float) -> None:
         self.violations: list[Violation] = []
@@ -106,7 +121,8 @@ class Watch:
         self._finish(events[-1][0] if events else 0.0)
         if not self._listened:
             self.cases["plays_while_listening"] = 0
-            self.cases["speculative_write"] *= self._current is not None
+            if self._current is None:
+                self.cases["speculative_write"] = 0
         self.violations.sort(key=lambda violation: violation.time)
 
     def _flag(self, invariant: str, time: float, detail: str) -> None:
@@ -122,7 +138,8 @@ class Watch:
             self._hushed = time, why
 
     def _begin_turn(self) -> None:
-        self.cases["unfinished_turn"] += not self._open
+        if not self._open:
+            self.cases["unfinished_turn"] += 1
         self._open = True
 
     def _end_turn(self) -> None:
@@ -190,8 +207,11 @@ class Watch:
 
     def _write(self, time: float, generation: int | None) -> None:
         self.cases["speculative_write"] += 1
-        numbered = generation is not None and self._current is not None
-        if generation not in self._settled if numbered else self._listening:
+        if generation is not None and self._current is not None:
+            uncommitted = generation not in self._settled
+        else:
+            uncommitted = self._listening
+        if uncommitted:
             self._flag("speculative_write", time, "A write was made for a turn that had not been committed.")
 
     def _finish(self, time: float) -> None:

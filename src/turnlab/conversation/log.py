@@ -31,13 +31,21 @@ Event = tuple[float, str, int | None, str]
 
 
 def table_of(events: Iterable[Event]) -> pd.DataFrame:
+    """One call's events as a conversation log."""
     return pd.DataFrame(events, columns=COLUMNS).astype({"time": float, "generation": "Int64"})
 
 
 def read_log(path: str | Path) -> pd.DataFrame:
     """Read a conversation log from CSV, TSV, xlsx, JSONL or Parquet.
 
-    It needs ``time`` and ``kind``, and may have ``call_id``, ``generation`` and ``cause``.
+    Args:
+        path: A table with ``time`` and ``kind``. It may have ``call_id``, ``generation`` and ``cause``.
+
+    Returns:
+        The log with all five columns, in order of call and time.
+
+    Raises:
+        TurnlabError: If it is empty, has an unknown kind, or its times look like milliseconds.
     """
     source = Source(path)
     numeric = ["time", "generation", "format_version"]

@@ -7,7 +7,7 @@ from functools import partial
 
 from turnlab._base import checks
 from turnlab.conversation.clock import Timer
-from turnlab.conversation.latencies import require_seconds
+from turnlab.conversation.latencies import AN_HOUR, require_seconds
 from turnlab.conversation.rig import Audio, Job, Rig
 
 #: The last stage that may run before the turn is committed. The recogniser always does.
@@ -35,6 +35,12 @@ class Machine:
     The phases are idle, listening, candidate (an endpoint that may yet be withdrawn), transcribing,
     thinking (until the first frame), speaking, clarifying and ended. After ``idle_after`` seconds of
     silence it gives a reminder, and after ``reminders`` of those it hangs up.
+
+    Args:
+        rig: The fake stages and the player, which ``explore``, ``run`` and ``simulate`` supply.
+        speculation: The last stage that may run before the commit: "off", "thinking" or "synthesis".
+        idle_after: Seconds of silence before a reminder, or None for no reminders.
+        reminders: How many it gives.
     """
 
     def __init__(
@@ -43,7 +49,7 @@ class Machine:
         checks.require_choice(speculation, "speculation", SPECULATION)
         checks.require_count(reminders, "reminders", least=0)
         if idle_after is not None:
-            require_seconds(idle_after, "idle_after", most=3600)
+            require_seconds(idle_after, "idle_after", most=AN_HOUR)
         self.rig, self.speculation, self.idle_after, self.reminders = rig, speculation, idle_after, reminders
         self.generation = 0
         #: Speakers and their words. Of the agent's, only those that were heard.
@@ -65,6 +71,7 @@ class Machine:
         self.rig.clock.run()
 
     def tell(self, handler: str) -> None:
+        """Call the handler of that name."""
         getattr(self, handler)()
 
     def on_speech_start(self) -> None:
@@ -78,12 +85,14 @@ class Machine:
             self._turn = self.generation
 
     def on_speech_end(self) -> None:
+        """The caller has fallen silent, and may yet go on. Work starts, but nothing may be heard."""
         if self.phase == "listening":
             self._enter("candidate")
             self.draft = Draft(self.generation)
             self._advance(self.draft)
 
     def on_commit(self) -> None:
+        """The turn is over, so its reply may be played."""
         if self.phase in ("listening", "candidate"):
             draft = self.draft = self.draft or Draft(self.generation)
             draft.committed = self._owed = True
@@ -100,6 +109,7 @@ class Machine:
             self._enter("idle")
 
     def on_hangup(self) -> None:
+        """The call is over. All work and audio is cancelled."""
         if self.phase != "ended":
             self._enter("ended")
             self._invalidate()
@@ -110,10 +120,9 @@ class Machine:
         self.rig.note("phase", None, phase)
         if self._idle is not None:
             self.rig.clock.cancel(self._idle)
-        waiting = phase in ("idle", "clarifying")
-        self._idle = (
-            self.rig.clock.after(self.idle_after, self._on_idle) if waiting and self.idle_after else None
-        )
+        self._idle = None
+        if phase in ("idle", "clarifying") and self.idle_after:
+            self._idle = self.rig.clock.after(self.idle_after, self._on_idle)
 
     def _invalidate(self) -> None:
         self.generation += 1

@@ -16,7 +16,8 @@ _LEVELS = {
 }
 _HUMAN = {"color": style.GREEN, "alpha": 0.07, "linewidth": 0, "label": "people's usual gap (reference only)"}
 _STAGES = ("transcription", "thinking", "synthesis")
-_LANES = ("caller, as detected", *_STAGES, "agent audible")
+_CALLER, _AGENT = "caller, as detected", "agent audible"
+_LANES = (_CALLER, *_STAGES, _AGENT)
 
 
 def _wide(curves: pd.DataFrame, level: str) -> pd.DataFrame:
@@ -27,7 +28,16 @@ def _wide(curves: pd.DataFrame, level: str) -> pd.DataFrame:
 
 
 def delays(curves: pd.DataFrame, *, title: str = "", ax: Axes | None = None) -> Axes:
-    """Audible delay against endpointing delay, a point for each setting."""
+    """Audible delay against endpointing delay, a point for each setting.
+
+    Args:
+        curves: The ``curves`` of a ``study``.
+        title: The figure's title.
+        ax: The axes to draw on, or None for a new figure.
+
+    Returns:
+        The axes.
+    """
     ax = style.axis(ax, title)
     for (level, (label, colour)), size in zip(_LEVELS.items(), (9, 6.5, 4), strict=True):
         wide = _wide(curves, level)
@@ -46,7 +56,16 @@ def delays(curves: pd.DataFrame, *, title: str = "", ax: Axes | None = None) -> 
 
 
 def cutoffs(curves: pd.DataFrame, *, title: str = "", ax: Axes | None = None) -> Axes:
-    """Cutoffs against delay for each setting: as it was decided, and as the caller heard it."""
+    """Cutoffs against delay for each setting: as it was decided, and as the caller heard it.
+
+    Args:
+        curves: The ``curves`` of a ``study``.
+        title: The figure's title.
+        ax: The axes to draw on, or None for a new figure.
+
+    Returns:
+        The axes.
+    """
     ax = style.axis(ax, title, height=5.0)
     chosen = curves[curves["chosen"]].iloc[0]
     wide = _wide(curves, chosen["speculation"])
@@ -59,7 +78,8 @@ def cutoffs(curves: pd.DataFrame, *, title: str = "", ax: Axes | None = None) ->
     ax.plot(*ends, color=style.GREY, linewidth=0.6, linestyle="--")
     for name, (delay, rate, colour) in views.items():
         x, y = wide["estimate", delay], wide["estimate", rate]
-        ax.plot(x, y, "o", color=colour, label=f"as {name}" + marks * (name == "decided"), clip_on=False)
+        label = f"as decided{marks}" if name == "decided" else "as heard"
+        ax.plot(x, y, "o", color=colour, label=label, clip_on=False)
         ax.vlines(x, wide["low", rate], wide["high", rate], color=colour, alpha=0.5)
         own = wide.loc[chosen["setting"]]
         label = f"your setting as {name}: {own['count', rate]:,.0f} of {own['n', rate]:,.0f} holds"
@@ -92,7 +112,7 @@ def lanes(
     played = set(events.loc[events["kind"] == "audio_start", "generation"].dropna())
     for lane, began, ended, generation in _spans(events, end):
         if began <= end and ended >= start - before:
-            colour = {_LANES[0]: style.ORANGE, _LANES[-1]: style.BLUE}.get(lane)
+            colour = {_CALLER: style.ORANGE, _AGENT: style.BLUE}.get(lane)
             colour = colour or (style.GREEN if generation in played else style.GREY)
             ax.barh(_LANES.index(lane), ended - began, 0.6, began - start, color=colour, edgecolor=colour)
     commits = events.loc[(events["kind"] == "commit") & events["time"].between(start, end), "time"] - start
@@ -110,10 +130,15 @@ def _spans(events: pd.DataFrame, end: float) -> Iterator[tuple[str, float, float
     """The caller's bar runs from the decision that they speak to the one that they have fallen silent."""
     running: dict[tuple[str, object], float] = {}
     for time, kind, generation, cause in events[["time", "kind", "generation", "cause"]].to_numpy():
-        lane = cause if cause in _STAGES else _LANES[-1] if kind.startswith("audio") else _LANES[0]
+        if cause in _STAGES:
+            lane = cause
+        elif kind.startswith("audio"):
+            lane = _AGENT
+        else:
+            lane = _CALLER
         key = lane, generation if lane in _STAGES else None
         if kind in ("listen", "audio_start", "request", "speculate"):
             running.setdefault(key, time)
-        elif key in running and (lane != _LANES[0] or kind in ("speech_end", "commit", "dropped", "hangup")):
+        elif key in running and (lane != _CALLER or kind in ("speech_end", "commit", "dropped", "hangup")):
             yield lane, running.pop(key), time, generation
     yield from ((lane, began, end, generation) for (lane, generation), began in running.items())

@@ -16,7 +16,7 @@ from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted
 from turnlab.conversation import controllers, invariants, schedules
-from turnlab.conversation.invariants import REPLY_WITHIN, STOP_WITHIN, Violation, Watch
+from turnlab.conversation.invariants import REPLY_WITHIN, STOP_WITHIN, Monitor, Violation
 from turnlab.conversation.latencies import require_seconds
 from turnlab.conversation.log import Event, table_of
 from turnlab.conversation.machine import Machine
@@ -70,18 +70,37 @@ def explore(
 ) -> Exploration:
     """Run the agent on that many schedules: the enumerated ones, then random ones.
 
+    Args:
+        agent: ``Machine`` or a subclass, whatever makes a controller from ``Fakes``, or "file.py:Class".
+        schedules: How many to run.
+        seed: The seed of the random ones.
+        stop_within: Seconds in which the agent must fall silent once the caller has the floor.
+        reply_within: Seconds in which a committed turn must get an audible answer.
+
+    Returns:
+        A race for each invariant that broke, on the plainest schedule that was found to break it.
+
+    Raises:
+        TurnlabError: If the agent is no controller, spins, or behaves differently when it is run again.
+
     >>> explore(Machine, schedules=100)
     No violation in 100 schedules.
     """
     checks.require_count(schedules, "schedules")
     checks.require_count(seed, "seed", least=0)
-    return _apart(_Trials(agent, stop_within, reply_within).explore, schedules, seed)
+    return _outside_event_loop(_Trials(agent, stop_within, reply_within).explore, schedules, seed)
 
 
 def assert_no_races(agent: Agent, schedule: Schedule | None = None, **options: Any) -> None:
-    """For pytest: fail with each race's schedule and timeline. The options are those of ``explore``.
+    """For pytest: fail with each race's schedule and timeline.
 
-    Given a ``schedule``, such as one from an earlier failure, it runs only that.
+    Args:
+        agent: As for ``explore``.
+        schedule: The only one to run, such as that of an earlier failure. None explores many.
+        **options: Those of ``explore``.
+
+    Raises:
+        AssertionError: If an invariant broke, or the agent let an exception escape.
     """
     __tracebackhide__ = True
     if schedule is None:
@@ -90,24 +109,43 @@ def assert_no_races(agent: Agent, schedule: Schedule | None = None, **options: A
             raise AssertionError(repr(found))
         return
     schedules.validate(schedule)
-    events, violations = _apart(_Trials(agent, **options).run, schedule)
+    events, violations = _outside_event_loop(_Trials(agent, **options).run, schedule)
     if violations:
         parts = [f"{v.invariant}: {v.detail}\n{invariants.timeline(events, v)}" for v in violations]
         raise AssertionError("\n\n".join(parts))
 
 
 def run(agent: Agent, schedule: Schedule) -> pd.DataFrame:
-    """The conversation log of the agent on one schedule."""
+    """The conversation log of the agent on one schedule.
+
+    Args:
+        agent: As for ``explore``.
+        schedule: When the caller speaks, and how long each stage takes.
+
+    Returns:
+        A table of ``time``, ``kind``, ``generation`` and ``cause``.
+
+    Raises:
+        TurnlabError: If the agent is no controller, or the schedule is not valid.
+    """
     schedules.validate(schedule)
-    return table_of(_apart(_Trials(agent).run, schedule)[0])
+    return table_of(_outside_event_loop(_Trials(agent).run, schedule)[0])
 
 
-def _apart(work: Callable[..., Any], *arguments: object) -> Any:
+def _outside_event_loop(work: Callable[..., Any], *arguments: object) -> Any:
     """In a thread of its own if this one runs an event loop already, as Jupyter and async tests do."""
-    if asyncio._get_running_loop() is None:
+    if not _loop_is_running():
         return work(*arguments)
     with ThreadPoolExecutor(1) as pool:
         return pool.submit(work, *arguments).result()
+
+
+def _loop_is_running() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
 
 
 class _Trials:
@@ -137,7 +175,7 @@ class _Trials:
             self.agent(rig).follow(decisions)
         else:
             errors = controllers.drive(self.agent, rig, decisions)
-        violations = Watch(rig.log, self.stop_within, self.reply_within).violations
+        violations = Monitor(rig.log, self.stop_within, self.reply_within).violations
         for time, error in errors[:1]:
             violations.insert(
                 0, Violation("exception", time, "".join(traceback.format_exception(error)).rstrip())

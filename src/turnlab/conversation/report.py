@@ -23,7 +23,12 @@ _VIOLATIONS = {"invariant": str, "call_id": str, "time": float, "detail": str, "
 
 
 def conclusion(study: Study, violations: pd.DataFrame) -> None:
-    """The answer, and the headline values for the manifest."""
+    """Give the report's answer, and record the headline values in the manifest.
+
+    Args:
+        study: The result of ``speculation.study``.
+        violations: The table that ``violations`` returned.
+    """
     rows = study.summary.set_index("metric")
     decided, audible, cut, heard = (
         rows.loc[name]
@@ -109,7 +114,17 @@ def speculation(study: Study) -> None:
 
 
 def check_logs(simulated: pd.DataFrame, logs: Any, table: Any, **bounds: float) -> dict[str, Checked]:
-    """Check the simulation, a runtime's ``logs`` and a ``table`` of events, and say what was left out."""
+    """Check every log at hand against the invariants, and say what was left out.
+
+    Args:
+        simulated: The simulation's log.
+        logs: A runtime's logs as ``import_log`` takes them, or None.
+        table: The path of a conversation log, or None.
+        **bounds: ``stop_within`` and ``reply_within``, as for ``check``.
+
+    Returns:
+        The result of ``check`` for each source, by its name in the report.
+    """
     found = {"the simulation": simulated}
     if logs:
         with if_enough_data():
@@ -123,7 +138,15 @@ def check_logs(simulated: pd.DataFrame, logs: Any, table: Any, **bounds: float) 
 
 
 def violations(checked: Mapping[str, Checked], explored: Exploration | None = None) -> pd.DataFrame:
-    """Show what was checked in each source and what broke, and store the run's ``violations`` table."""
+    """Show what was checked in each source and what broke, and store the run's ``violations`` table.
+
+    Args:
+        checked: The result of ``check_logs``.
+        explored: The result of ``explore`` on the user's controller, if there is one.
+
+    Returns:
+        The stored table: a row for each violation, with its source and its timeline.
+    """
     coverage = {
         f"violations in {source}": [_found(*row) for _, *row in result.coverage.to_numpy()]
         for source, result in checked.items()
@@ -157,15 +180,17 @@ def _found(count: int, cases: int, per: str) -> str:
 
 
 def faults(explored: Mapping[str, Exploration]) -> None:
-    """A row for each invariant that each machine broke."""
-    rows = [
-        (
-            name,
-            race.invariant if race else "none",
-            f"{race.failures if race else 0:,} of {found.schedules:,}",
-            repr(race.schedule) if race else None,
-        )
-        for name, found in explored.items()
-        for race in found.races or [None]
-    ]
+    """Store and show a row for each invariant that each machine broke.
+
+    Args:
+        explored: For each machine's name, the result of ``explore``.
+    """
+    rows: list[tuple[str, str, str, str | None]] = []
+    for name, found in explored.items():
+        for race in found.races:
+            rows.append(
+                (name, race.invariant, f"{race.failures:,} of {found.schedules:,}", repr(race.schedule))
+            )
+        if not found.races:
+            rows.append((name, "none", f"0 of {found.schedules:,}", None))
     output.table("races", pd.DataFrame(rows, columns=["machine", "broke", "schedules", "shrunk to"]))

@@ -25,12 +25,16 @@ _MARK = re.compile(r"#(\d+)")
 
 
 class Audio(NamedTuple):
+    """A synthesised reply, ready to be played."""
+
     text: str
     #: The generation that it really answers, whatever the agent takes it for.
     source: int
 
 
 class Job(NamedTuple):
+    """A request to a fake stage that has not finished."""
+
     stage: str
     source: int
     timer: Timer
@@ -50,6 +54,7 @@ class Rig:
         self._timings, self._wordless = timings, wordless
 
     def note(self, kind: str, generation: int | None, cause: str = "") -> None:
+        """Add an event to the log, at the present time."""
         self.log.append((self.clock.now, kind, generation, cause))
 
     def decide(self, kind: str, tell: Callable[[str], object], cause: str = "") -> None:
@@ -75,11 +80,13 @@ class Rig:
         return self._start("transcription", self.latencies.transcription, self.generation, done, text)
 
     def think(self, transcript: str, done: Callable[[str], object]) -> Job:
+        """Start the model. ``done`` gets its reply to the newest utterance in ``transcript``."""
         source = self._source(transcript)
         text = f"here is my whole answer to that (#{source})"
         return self._start("thinking", self.latencies.thinking, source, done, text)
 
     def synthesize(self, text: str, done: Callable[[Audio], object]) -> Job:
+        """Start the synthesiser. ``done`` gets the audio."""
         source = self._source(text)
         return self._start("synthesis", self.latencies.synthesis, source, done, Audio(text, source))
 
@@ -148,7 +155,8 @@ class Player:
         if not self._clips:
             return
         clock, lag = self._rig.clock, self._rig.latencies.stop
-        dropped = [self._clips.pop() for _ in range(len(self._clips) - self.audible)]
+        waiting = len(self._clips) - 1 if self.audible else len(self._clips)
+        dropped = [self._clips.pop() for _ in range(waiting)]
         if not self.audible:
             clock.cancel(self._timer)
         elif clock.cancel(self._timer, lag):

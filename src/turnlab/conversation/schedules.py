@@ -1,16 +1,24 @@
 """Schedules: when the caller speaks, and how long each stage takes each time."""
 
+import math
 import random
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
-from turnlab.conversation.latencies import Latencies, latencies_from, require_seconds
+from turnlab.conversation.latencies import (
+    AN_HOUR,
+    Latencies,
+    Seconds,
+    latencies_from,
+    require_seconds,
+    validated,
+)
 
-SOUNDS = ("words", "unclear", "noise")
+Sound = Literal["words", "unclear", "noise"]
 #: No generated schedule takes longer to stop the player, or to answer.
 SLOWEST_STOP, SLOWEST_ANSWER = 0.15, 5.0
+#: Seconds that a slow stage takes, and by which an interruption just misses the end of one.
 _SLOW, _JUST = 1.2, 0.02
 
 
@@ -25,12 +33,12 @@ class Utterance(NamedTuple):
     """One stretch of the caller's speech, in seconds."""
 
     #: The silence before it. By default the agent has long finished.
-    after: float = 5.0
-    length: float = 0.5
+    after: Seconds = 5.0
+    length: Seconds = 0.5
     #: From its end to the commit, which does not come if the next utterance starts first.
-    endpoint: float = 0.3
+    endpoint: Seconds = 0.3
     #: The recogniser finds no words in one that is "unclear", and "noise" is dropped, not committed.
-    sound: str = "words"
+    sound: Sound = "words"
     latencies: Latencies = Latencies()
 
     def __repr__(self) -> str:
@@ -48,6 +56,7 @@ class Schedule(NamedTuple):
 
 
 def validate(schedule: Schedule) -> None:
+    """Raise a ``TurnlabError`` that names the first part of a user's schedule that is not valid."""
     if not isinstance(schedule, Schedule) or not isinstance(schedule.utterances, tuple | list):
         raise TurnlabError(f"Expected Schedule([Utterance(...), ...]), not {schedule!r}.")
     for utterance in schedule.utterances or [None]:
@@ -55,12 +64,10 @@ def validate(schedule: Schedule) -> None:
             raise TurnlabError(
                 f"A schedule holds one or more Utterance(latencies=Latencies()), not {utterance!r}."
             )
-        for name in ("after", "length", "endpoint"):
-            require_seconds(getattr(utterance, name), name)
-        checks.require_choice(utterance.sound, "sound", SOUNDS)
         latencies_from(utterance.latencies._asdict())
+        validated(Utterance, utterance._asdict())
     if schedule.hangup is not None:
-        require_seconds(schedule.hangup, "hangup", most=3600)
+        require_seconds(schedule.hangup, "hangup", most=AN_HOUR)
 
 
 def decisions(schedule: Schedule, reply_within: float) -> list[tuple[float, str]]:
@@ -107,7 +114,8 @@ def randomised(seed: int, *, only_words: bool = False) -> Iterator[Schedule]:
     draw = random.Random(seed).random
 
     def seconds(most: float) -> float:
-        return draw() ** 2 * most * 1000 // 1 / 1000
+        """Whole milliseconds up to ``most``, short ones more often."""
+        return math.floor(draw() ** 2 * most * 1000) / 1000
 
     def silence(before: Utterance) -> float:
         if draw() < 0.5:
@@ -120,9 +128,14 @@ def randomised(seed: int, *, only_words: bool = False) -> Iterator[Schedule]:
         for _ in range(1 + int(draw() * 4)):
             stages = seconds(_SLOW), seconds(_SLOW), seconds(_SLOW), seconds(0.3)
             latencies = Latencies(*stages, round(0.1 + seconds(3.0), 3), seconds(SLOWEST_STOP), seconds(0.5))
-            sound = "words" if only_words or draw() < 0.85 else SOUNDS[1 + (draw() < 0.5)]
+            sound: Sound = "words"
+            if not only_words and draw() >= 0.85:
+                sound = "noise" if draw() < 0.5 else "unclear"
             after = silence(utterances[-1]) if utterances else 1.0
             utterances.append(Utterance(after, seconds(2.0), seconds(1.5), sound, latencies))
-        ending = draw()
-        hangup = silence(utterances[-1]) if ending < 0.3 else 60.0 if ending < 0.35 else None
+        ending, hangup = draw(), None
+        if ending < 0.3:
+            hangup = silence(utterances[-1])
+        elif ending < 0.35:
+            hangup = 60.0  # Long enough for the agent's reminders.
         yield Schedule(tuple(utterances), hangup)

@@ -44,10 +44,11 @@ def _plainer(schedule: Schedule) -> Iterator[Schedule]:
     """Each has fewer utterances, or fewer values of its own, or a rounder one. So shrinking ends."""
     utterances = schedule.utterances
     own = {place: value for place, value in _values(schedule) if value != _DEFAULTS[place[1]]}
-    cuts = [
-        schedule._replace(utterances=utterances[:n] + utterances[n + 1 :])
-        for n in range(len(utterances) if len(utterances) > 1 else 0)
-    ]
+    cuts = []
+    if len(utterances) > 1:
+        cuts = [
+            schedule._replace(utterances=utterances[:n] + utterances[n + 1 :]) for n in range(len(utterances))
+        ]
     resets = [_with(schedule, place, _DEFAULTS[place[1]]) for place in own]
     yield from cuts + resets
     for place, value in own.items():
@@ -55,7 +56,10 @@ def _plainer(schedule: Schedule) -> Iterator[Schedule]:
             yield from (_with(schedule, place, other) for other in _rounder(value))
     # A race is a matter of order, so a change may fail again only once the interruption is aimed anew.
     plain = Schedule(tuple(Utterance(after=u.after, sound=u.sound) for u in utterances), schedule.hangup)
-    for base in [plain] * (plain != schedule) + cuts + resets:
+    bases = cuts + resets
+    if plain != schedule:
+        bases.insert(0, plain)
+    for base in bases:
         for place, value in _values(base):
             if place[1] in ("after", "hangup") and value != _DEFAULTS[place[1]]:
                 yield from (_with(base, place, moved) for moved in _ROUND)
@@ -67,7 +71,7 @@ def _plainer(schedule: Schedule) -> Iterator[Schedule]:
 
 
 def _rounder(value: float) -> list[float]:
-    return _ROUND[: _ROUND.index(value) if value in _ROUND else None]
+    return _ROUND[: _ROUND.index(value)] if value in _ROUND else _ROUND
 
 
 def _values(schedule: Schedule) -> Iterator[tuple[_Place, Any]]:

@@ -28,6 +28,18 @@ def simulate(
     """The conversation log of the reference machine on every call, on the replay's clock.
 
     Transcripts arrive when the replay's did, so ``transcription`` counts only in a replay without an STT.
+
+    Args:
+        replay: The result of ``turnlab.runtimes.replay``.
+        latencies: Seconds by stage, or a list of ``Latencies`` to draw from for each reply.
+        speculation: The last stage that may run before the commit: "off", "thinking" or "synthesis".
+        seed: The seed of those draws.
+
+    Returns:
+        A table of ``call_id``, ``time``, ``kind``, ``generation`` and ``cause``.
+
+    Raises:
+        TurnlabError: If a stage is unknown, or its latency is not seconds.
     """
     if not isinstance(replay, Replay):
         raise TurnlabError(f"Give the result of turnlab.runtimes.replay, not {type(replay).__name__}.")
@@ -76,11 +88,8 @@ def decisions_of(events: Sequence[tuple[float, str]]) -> Iterator[tuple[float, s
         elif kind in ("agent_start", "agent_end", "stop"):
             agent = kind == "agent_start"
 
-        if (
-            speaking
-            and not agent
-            and (kind == "speech_start" or (kind in ("agent_end", "stop") and not listening))
-        ):
+        outlasted_agent = kind in ("agent_end", "stop") and not listening
+        if speaking and not agent and (kind == "speech_start" or outlasted_agent):
             listening = True
             yield time, "listen"
         elif kind == "speech_end" and listening:

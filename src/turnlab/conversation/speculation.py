@@ -20,6 +20,8 @@ _DELAYS = (0.3, 0.5, 0.7, 0.9, 1.2, 1.5, 2.0)
 
 
 class Study(NamedTuple):
+    """The result of ``study``."""
+
     #: Of the setting itself, at the chosen level of speculation.
     log: pd.DataFrame
     outcomes: pd.DataFrame
@@ -40,9 +42,26 @@ def study(
     confidence: float = 0.95,
     seed: int = 0,
 ) -> Study:
-    """``vary`` gives options and their values for the neighbours. By default it varies the main wait."""
+    """Simulate a setting and its neighbours at each level of speculation.
+
+    Args:
+        replayer: The calls.
+        setting: The runtime's setting.
+        vary: Options and their values for the neighbours. By default it varies the main wait.
+        latencies: A sample to draw from for each reply, as from ``stage_latencies``.
+        speculation: The level whose log and outcomes are kept.
+        confidence: The level of the intervals.
+        seed: The seed of the draws and of the bootstrap.
+
+    Returns:
+        The setting's own log, outcomes and summary, what speculation gains, and every neighbour's summary.
+
+    Raises:
+        TurnlabError: If ``vary`` names an unknown option, or makes more than 50 settings.
+    """
     checks.require_choice(speculation, "speculation", SPECULATION)
-    if not isinstance(vary := vary or _main_wait(setting), Mapping):
+    vary = vary or _main_wait(setting)
+    if not isinstance(vary, Mapping):
         raise TurnlabError(
             f"vary gives options with their values, as in {{min_delay: [0.3, 0.6]}}, not {vary!r}."
         )

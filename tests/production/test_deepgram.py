@@ -1,0 +1,93 @@
+"""Deepgram Flux's messages, and the threshold that their confidences point to."""
+
+import pytest
+
+import turnlab as tl
+from tests.production.calls import T0, deploy, events, write
+from turnlab import production
+from turnlab.production import report as tell
+from turnlab.production.flux_thresholds import flux_thresholds
+
+
+def turn(index, start, *steps, **fields):
+    """The messages of one turn, from its times and confidences. The last ends it."""
+    kinds = ["StartOfTurn", *["Update"] * (len(steps) - 1), "EndOfTurn"]
+    common = {"type": "TurnInfo", "turn_index": index, "audio_window_start": start, **fields}
+    return [
+        {**common, "event": kind, "audio_window_end": time, "end_of_turn_confidence": confidence}
+        for kind, (time, confidence) in zip(kinds, [(start + 0.2, 0.01), *steps], strict=True)
+    ]
+
+
+# The hold at 2 s reaches 0.55. The ends at 5 and 12.5 s reach 0.65 after 0.3 s, and 0.8 after 0.7 s.
+MESSAGES = [
+    *turn(0, 0, (2.3, 0.55), (3.4, 0.1), (5.3, 0.65), (5.7, 0.8)),
+    *turn(1, 10, (12.8, 0.65), (13.2, 0.8)),
+]
+
+
+def test_each_end_of_turn_is_a_commit_and_each_confidence_a_probability(corpus, tmp_path):
+    logs = production.read_logs(write(tmp_path / "a.jsonl", {"type": "Connected"}, *MESSAGES))
+    assert logs.commits["commit"].tolist() == [5.7, 13.2]
+    assert logs.predictions["probability"].tolist() == [m["end_of_turn_confidence"] for m in MESSAGES]
+    deployed = production.align(logs, corpus)
+    assert deployed.outcomes["verdict"].tolist() == ["waited", "answered", "answered", "ambiguous"]
+    assert "taken to begin with the recording" in deployed.notes[0]
+    best = deployed.headroom({"flux": tl.sweep(deployed.pauses, deployed.scores).frontier()}).iloc[0]
+    assert (best["cutoffs"], best["latency_mean"]) == (0, pytest.approx(0.3))
+    assert 0.55 <= best["threshold"] < 0.65
+
+
+def test_thresholds_up_to_the_deployed_one_are_judged(corpus, tmp_path, capsys):
+    deployed = deploy(corpus, tmp_path, *MESSAGES, clock="logged")
+    table = flux_thresholds(deployed, corpus)
+    assert table["eot_threshold"].tolist() == [0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8]
+    assert table["cutoffs"].tolist() == [1, 1, 0, 0, 0, 0, 0]
+    assert table["latency_mean"].tolist() == pytest.approx([0.3] * 4 + [0.7] * 3)
+    tell.flux_threshold(deployed, corpus)
+    assert (
+        "With eot_threshold=0.65, Flux would have decided in 0.30 s instead of 0.70 s"
+        in capsys.readouterr().out
+    )
+
+
+def test_a_threshold_that_would_fire_in_mid_speech_is_charged_for_it(corpus, tmp_path):
+    deployed = deploy(corpus, tmp_path, *turn(0, 0, (4, 0.6), (4.5, 0.1), (5.4, 0.7)), clock="logged")
+    assert flux_thresholds(deployed, corpus)["early_ends"].tolist() == [1, 1, 1, 0, 0]
+
+
+def test_a_higher_threshold_gets_no_credit_for_confidences_that_were_never_seen(corpus, tmp_path):
+    messages = [*turn(0, 0, (2.4, 0.7)), *turn(1, 3, (5.4, 0.9)), *turn(2, 10, (12.9, 0.9))]
+    deployed = deploy(corpus, tmp_path, *messages, clock="logged")
+    assert tl.evaluate(deployed.pauses, deployed.scores, tl.Policy(0.8, 0.2, 5))["verdict"][0] == "cutoff"
+
+
+def test_messages_as_a_client_logs_them(corpus, tmp_path):
+    words = [{"word": "a", "start": 0.02, "end": 1}, {"word": "table", "start": 4, "end": 5.02}]
+    spoken = turn(0, 0, (5.7, 0.4), words=words, trigger="timeout")
+    idle = {
+        **spoken[0],
+        "event": "Update",
+        "turn_index": 1,
+        "audio_window_end": 6,
+        "end_of_turn_confidence": 1,
+    }
+    configured = {"type": "ConfigureSuccess", "thresholds": {"eot_threshold": 0.8, "eot_timeout_ms": 700}}
+    lines = [{"received": T0, "message": message} for message in (configured, *spoken, idle)]
+    deployed = deploy(corpus, tmp_path, *lines, clock="logged")
+    assert deployed.predictions["probability"].tolist() == [0.01, 0.4]
+    assert deployed.outcomes["cause"][1] == "timeout"
+    assert deployed.clocks.loc[0, ["edges_that_fit", "residual"]].tolist() == [2, pytest.approx(0.02)]
+    assert str(deployed.settings["a"]) == "Deepgram Flux with eot_threshold 0.8 and eot_timeout_ms 700"
+
+
+def test_several_connections_are_not_laid_on_one_clock(corpus, tmp_path):
+    messages = [*turn(0, 0, (5.4, 0.8), request_id="x"), *turn(0, 0, (2.9, 0.8), request_id="y")]
+    with pytest.raises(tl.TurnlabError, match="several Flux connections"):
+        deploy(corpus, tmp_path, *messages, clock="logged")
+
+
+def test_the_agents_own_commits_outrank_those_of_its_recogniser(corpus, tmp_path):
+    deployed = deploy(corpus, tmp_path, *MESSAGES, *events(5.9, 13.4))
+    assert deployed.commits["commit"].tolist() == [5.9, 13.4]
+    assert "(a (deepgram-flux)): 1 of 2." in " ".join(deployed.notes)
