@@ -1,6 +1,6 @@
 """How long each stage between the caller's words and the agent's voice takes."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Annotated, Any, NamedTuple, TypeVar
 
@@ -13,6 +13,8 @@ from turnlab._base.errors import TurnlabError
 LONGEST, AN_HOUR = 60.0, 3600.0
 Seconds = Annotated[float, Field(strict=True, ge=0, le=LONGEST)]
 _Kind = TypeVar("_Kind")
+#: Making an adapter is slow, and a simulation validates a sample of hundreds.
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 class Latencies(NamedTuple):
@@ -63,11 +65,6 @@ def validated(kind: type[_Kind], fields: Mapping[str, Any]) -> _Kind:
             raise TurnlabError(f"{name} is seconds, from 0 to {LONGEST:g}, not {value!r}.") from None
         raise TurnlabError(f"{name}: {first['msg']}, not {value!r}.") from None
     return made
-
-
-@cache
-def _adapter(kind: type) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
 
 
 def require_seconds(value: Any, name: str, least: float = 0.0, most: float = LONGEST) -> None:
