@@ -7,11 +7,13 @@ import sys
 import threading
 import time
 import types
+from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pytest
 
 import turnlab as tl
+from tests.support.small_notebooks import write_batch
 from turnlab._base import parallel
 from turnlab._base.parallel import ordered_map
 from turnlab.detectors import trace
@@ -27,28 +29,47 @@ def test_threads_work_side_by_side_and_results_keep_their_order():
     second_done = threading.Event()
 
     def work(number):
-        assert second_done.wait(30) if number == 0 else not second_done.set()
+        if number == 0:
+            assert second_done.wait(60)
+        else:
+            second_done.set()
         return number * number
 
     assert ordered_map(work, iter(range(5)), jobs=2) == [0, 1, 4, 9, 16]
     assert ordered_map(work, []) == []
 
 
+def test_each_result_is_handed_over_in_order_in_the_callers_thread():
+    seen = []
+    ordered_map(
+        abs, [-1, 2, -3], jobs=2, on_result=lambda result: seen.append((result, threading.get_ident()))
+    )
+    assert seen == [(result, threading.get_ident()) for result in (1, 2, 3)]
+
+
 def test_processes_are_other_processes():
     assert os.getpid() not in ordered_map(lambda _: os.getpid(), range(2), jobs=2, processes=True)
 
 
-def test_the_first_error_stops_the_rest():
-    begun = []
+def test_the_first_error_stops_the_rest(monkeypatch):
+    begun, cancelled = [], threading.Event()
 
     def work(number):
         begun.append(number)
-        time.sleep(0.01)
+        if number:
+            assert cancelled.wait(60)
         return 1 / number
 
+    class Pool(ThreadPoolExecutor):
+        def shutdown(self, wait=True, *, cancel_futures=False):
+            super().shutdown(wait=False, cancel_futures=cancel_futures)
+            cancelled.set()
+            super().shutdown(wait=wait)
+
+    monkeypatch.setattr(parallel, "ThreadPoolExecutor", Pool)
     with pytest.raises(ZeroDivisionError):
         ordered_map(work, range(1000), jobs=2)
-    assert len(begun) < 500
+    assert len(begun) <= 3
     with pytest.raises(tl.TurnlabError, match="jobs must be"):
         ordered_map(abs, [1], jobs=0)
 
@@ -61,6 +82,7 @@ def test_a_map_inside_a_map_starts_no_more_threads():
 
 
 def test_an_hour_of_work_leaves_a_few_lines_in_a_log_and_a_moment_leaves_none(monkeypatch, capsys):
+    monkeypatch.setattr(parallel, "time", types.SimpleNamespace(monotonic=lambda: 0.0))
     ordered_map(abs, range(100))
     assert capsys.readouterr().err == ""
     monkeypatch.setattr(parallel, "time", types.SimpleNamespace(monotonic=iter(range(4000)).__next__))
@@ -126,13 +148,11 @@ def test_scores_and_traces_from_the_cluster_equal_the_local_ones(cluster, demo, 
 
 
 def test_a_batch_runs_on_the_workers_and_its_runs_do_not_wait_for_them(cluster, tmp_path, monkeypatch):
-    from test_batch import write_batch
-
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv(parallel.SCHEDULER_VARIABLE, cluster.address)
     summary = run_batch(write_batch(tmp_path, "matrix: {size: [2, 3]}"), tmp_path / "out")
     assert summary["square"].tolist() == [4, 9]
-    assert set(summary["cache"]) == {str(cluster.cache)} and summary["scheduler"].isna().all()
+    assert set(summary["cache"]) == {str(cluster.cache)} and not summary["scheduler"].any()
 
 
 def test_a_worker_killed_in_mid_run_loses_nothing(cluster, demo, tmp_path, monkeypatch):

@@ -1,39 +1,15 @@
 """``turnlab batch``, on a notebook that squares a number."""
 
-import nbformat
+import zipfile
+
 import pandas as pd
 import pytest
 
+from tests.support.small_notebooks import write_batch, write_notebook
 from turnlab import TurnlabError, cli
 from turnlab._base import files
 from turnlab.runs import open_run
 from turnlab.runs.batch import read_batch, run_batch
-
-CELLS = [
-    "size = 1\nlabel = 'x'\ndetectors = []\nfrom_run = None",
-    """
-import json, os, pathlib
-if pathlib.Path(f"fatal-{size}").exists():
-    os._exit(1)
-assert not pathlib.Path(f"broken-{size}").exists(), "<b>broken</b>"
-if from_run:
-    size = json.loads(pathlib.Path(from_run, "manifest.json").read_text())["results"]["square"]
-seen = {"cache": os.environ.get("TURNLAB_CACHE"), "scheduler": os.environ.get("TURNLAB_SCHEDULER")}
-facts = {"answer": f"{label} {size * size}", "results": {"square": size * size, **seen}}
-pathlib.Path(os.environ["TURNLAB_RUN_FOLDER"], "facts.json").write_text(json.dumps(facts))
-""",
-]
-
-
-def write_batch(folder, text):
-    cells = [nbformat.v4.new_code_cell(source) for source in CELLS]
-    cells[0].metadata["tags"] = ["parameters"]
-    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
-    nbformat.write(
-        nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel}), folder / "square.ipynb"
-    )
-    (folder / "batch.yaml").write_text(f"notebook: square.ipynb\n{text}\n")
-    return folder / "batch.yaml"
 
 
 @pytest.fixture(autouse=True)
@@ -76,6 +52,29 @@ def test_a_kernel_that_dies_is_a_failed_row(tmp_path):
     assert row.status == "failed" and "kernel died" in row.answer.lower()
 
 
+def test_a_resumed_batch_runs_again_when_an_input_or_the_notebook_has_changed(tmp_path, capsys):
+    code = """import json, os, pathlib
+facts = {"answer": pathlib.Path(corpus, "a.txt").read_text()}
+pathlib.Path(os.environ["TURNLAB_RUN_FOLDER"], "facts.json").write_text(json.dumps(facts))"""
+    write_notebook(tmp_path / "echo.ipynb", "corpus = 'demo'", code)
+    (tmp_path / "batch.yaml").write_text("notebook: echo.ipynb\nparameters: {corpus: 0412}")
+    (labels := tmp_path / "0412" / "a.txt").parent.mkdir()
+    out = labels.parent / "out"  # The batch's own files are no input, even among the calls.
+
+    def resumed(content):
+        labels.write_text(content)
+        assert cli.main(["batch", "batch.yaml", "--out", str(out)]) == 0
+        return open_run(out / "echo").manifest, capsys.readouterr().out
+
+    first, _ = resumed("old")
+    assert resumed("old")[0] == first
+    second, printed = resumed("new")
+    assert second["answer"] == "new" and "Run again, as the content of corpus had changed" in printed
+    assert b'"old"' in zipfile.ZipFile(out / "superseded" / "echo-1.zip").read("manifest.json")
+    write_notebook(tmp_path / "echo.ipynb", "corpus = 'demo'\nseed = 0", code)
+    assert "as the notebook had changed" in resumed("new")[1]
+
+
 def test_a_matrix_is_every_combination_with_readable_names(tmp_path):
     text = """matrix:
   size: [1, 2]
@@ -99,7 +98,8 @@ def test_a_matrix_is_every_combination_with_readable_names(tmp_path):
         ("matrix: {size: [1, big]}", "must be a number"),
         ("matrix: {size: [1, 1]}", "two runs would be named"),
         (f"matrix: {{size: {list(range(40))}, label: {list(range(40))}}}", "1,600 runs"),
-        ("then: [frontier]", "must hold lines"),
+        ("then: [frontier]", "then: entry 1 must hold lines"),
+        ("then: {name: x}", "then, entry 1: it needs a 'notebook'"),
     ],
     ids=lambda value: value[:30],
 )

@@ -10,13 +10,18 @@ from turnlab.formats import run_folder
 
 @pytest.fixture
 def store(demo, tmp_path):
-    def write(name, timeout=2.0, rows=slice(None), version="1", tables=None, **facts):
+    def write(
+        name, timeout=2.0, rows=slice(None), version="1", tables=None, health=None, columns=None, **facts
+    ):
         outcomes = tl.evaluate(demo.pauses, None, tl.Policy(None, timeout, timeout))[rows]
+        outcomes = outcomes.assign(**(columns or {}))
         hashes = {}
         for title, table in {"outcomes": outcomes, **(tables or {})}.items():
             files.write_parquet(path := tmp_path / name / f"{title}.parquet", table)
             hashes[path.name] = files.hash_file(path)
         corpus = {"pauses": demo.pauses.label.value_counts().to_dict(), "annotation_version": version}
+        if health is not None:
+            corpus |= {"calls": 100, "health": {"calls": sum(health.values()), "problems": health}}
         manifest = {"format": run_folder.FORMAT, "format_version": 1, "status": "complete", "partial": False}
         manifest |= {"corpus": corpus, "files": hashes, **facts}
         files.write_json(tmp_path / name / "manifest.json", manifest | {"seal": run_folder.seal(manifest)})
@@ -31,6 +36,7 @@ def gate(tmp_path, capsys):
         (tmp_path / "rules.yaml").write_text(rules)
         status = main(["gate", str(run), "--rules", str(tmp_path / "rules.yaml")])
         printed = capsys.readouterr()
+        check.out = printed.out
         return status, printed.err + "".join(line for line in printed.out.splitlines() if "FAIL" in line)
 
     return check
@@ -61,12 +67,92 @@ def test_the_shipped_rules_pass_a_safe_setting(store, gate):
         ({"status": "running"}, BUDGET, "not complete"),
         ({"tables": {"violations": pd.DataFrame({"time": [1.0]})}}, BUDGET, "1 invariant violation"),
         ({}, "max_violations: 0", "did not check invariants"),
+        ({}, "max_unhealthy: 0", "did not check its recordings"),
+        (
+            {"health": {"copy": 5, "cut short": 1}},
+            BUDGET,
+            "6 recordings with a problem (copy: 5, cut short: 1)",
+        ),
+        ({"health": {"copy": 1}}, "max_unhealthy: 0", "1 recording with a problem"),
+        ({"notebook": "production", "columns": {"long_wait": True}}, BUDGET, "every call was served"),
+        ({"columns": {"cause": "logged"}}, "limits: [{metric: timeout_rate, max: 0.5}]", "unavailable"),
     ],
 )
 def test_the_gate_fails_with_the_reason(store, gate, run, rules, reason):
     status, printed = gate(store("run", **run), rules)
     assert status == 1
     assert reason in printed
+
+
+@pytest.mark.parametrize(
+    ("run", "rules", "line"),
+    [
+        (
+            {"health": {"copy": 5}},
+            BUDGET,
+            "pass  health: 5 recordings with a problem (copy: 5); the limit is 5",
+        ),
+        ({"health": {"copy": 9}}, "max_unhealthy: 9", "pass  health: 9 recordings"),
+        ({}, BUDGET, "note  the run did not check its recordings' health"),
+        ({}, BUDGET.replace("0.06", "6e-2"), "the limit is 6.0%"),
+        ({}, BUDGET.replace("0.06", "0,06"), "the limit is 6.0%"),
+    ],
+)
+def test_the_gate_passes_and_says_why(store, gate, run, rules, line):
+    assert gate(store("run", **run), rules) == (0, "")
+    assert line in gate.out
+
+
+def test_live_calls_with_the_long_wait_count_for_coverage_alone(store, gate, demo):
+    long_wait = demo.pauses["call_id"].isin(demo.calls["call_id"][:3])
+    holds = (demo.pauses["label"][~long_wait] == "hold").sum()
+    gate(store("live", notebook="production", columns={"long_wait": long_wait}), BUDGET)
+    assert "415 of 415 holds have" in gate.out and f"of {holds} holds;" in gate.out
+    assert "leave out 3 calls served with the long wait" in gate.out
+    gate(store("replayed", notebook="frontier", columns={"long_wait": long_wait}), BUDGET)
+    assert "of 415 holds;" in gate.out
+
+
+OLD_RUNTIME = {
+    "notebook": "runtime",
+    "parameters": {"options": {"min_delay": 0.3}, "detector": "auto"},
+    "setting": {"options": {"min_delay": 2.0}, "text": "min_delay 2"},
+}
+RECORDED = {"setting": "min_delay 2", "detector": "smart-turn", "origin": "recommended"}
+
+
+@pytest.mark.parametrize(
+    ("run", "said", "passed_over"),
+    [
+        (OLD_RUNTIME, ["own recommendation", "Setting:  min_delay 2", "parameter was 'auto'", "0.3"], True),
+        (OLD_RUNTIME | {"parameters": {"options": {}}}, ["own recommendation"], False),
+        (
+            OLD_RUNTIME | {"results": RECORDED | {"given_setting": "min_delay 0.3"}},
+            ["Detector: smart-turn"],
+            True,
+        ),
+        (OLD_RUNTIME | {"results": RECORDED | {"given_setting": "min_delay 2"}}, [], False),
+        (OLD_RUNTIME | {"results": RECORDED | {"origin": "given"}}, ["that the run was given"], False),
+        (
+            {"notebook": "errors", "setting": {"detector": "silence", "text": "silence: 2 s"}},
+            ["that the run was given", "Setting:  silence: 2 s", "Detector: none (silence alone)"],
+            False,
+        ),
+        ({"notebook": "production"}, ["the deployed agent", "Setting:  not stated in the logs"], False),
+        ({}, ["did not record", "Setting:  not recorded", "Detector: not recorded"], False),
+    ],
+)
+def test_the_gate_says_what_it_checked(store, gate, run, said, passed_over):
+    assert gate(store("run", **run), BUDGET) == (0, "")
+    assert [words for words in said if words not in gate.out] == []
+    assert ("-p fixed true" in gate.out) == passed_over
+    assert ("not the given setting" in gate.out.splitlines()[-1]) == passed_over
+
+
+def test_a_pass_on_too_few_calls_is_not_worded_as_no_regression(store, gate):
+    store("old", rows=slice(12))
+    gate(store("hasty", 0.3, rows=slice(12)), "baseline: old\nno_regression: [{metric: cutoff_rate}]")
+    assert "too few calls to test, so this check could not have failed" in gate.out
 
 
 def test_no_regression_is_paired_with_the_baseline(store, gate):
@@ -79,7 +165,20 @@ def test_no_regression_is_paired_with_the_baseline(store, gate):
 
 @pytest.mark.parametrize(
     ("rules", "message"),
-    [("", "no rules"), ("limit: []", "Did you mean 'limits'"), (BUDGET.replace("0.06", "5"), "write 0.05")],
+    [
+        ("", "no rules"),
+        ("limit: []", "Did you mean 'limits'"),
+        (BUDGET.replace("0.06", "5"), "limits, entry 1: max 5 is not a share. For 5%, write 0.05"),
+        (BUDGET.replace("0.06", "5%"), "max must be a number such as 0.05, not '5%'. For 5%, write 0.05"),
+        (BUDGET.replace("0.06", "-1"), "max must be 0 or more, not -1"),
+        (BUDGET.replace("max", "mx"), "unknown name 'mx'. Did you mean 'max'"),
+        (BUDGET.replace("}", ", use: low}"), "use must be 'high' or 'estimate', not 'low'"),
+        ("limits: [{metric: cutoff_rate}]", "it needs a 'max'"),
+        ("limits: {metric: cutoff_rate}", "limits must be a list"),
+        ("no_regression: [{metric: cutoff_rate}]", "go together"),
+        (f"{BUDGET}\nconfidence: 95", "share between 0 and 1"),
+        ("max_unhealthy: 0.5", "max_unhealthy must be a whole number"),
+    ],
 )
 def test_bad_rules_are_refused(store, gate, rules, message):
     status, printed = gate(store("run"), rules)

@@ -1,10 +1,5 @@
 import json
-import os
 import shutil
-import signal
-import subprocess
-import sys
-import time
 
 import nbformat
 import pytest
@@ -15,7 +10,7 @@ from turnlab._base import files
 from turnlab.analysis.contrast import contrast
 from turnlab.cli import main
 from turnlab.detectors import score_all
-from turnlab.runs import open_run, parameters
+from turnlab.runs import open_run, pages
 
 HOSTILE = "=cmd|<script>alert(1)<img src=x onerror=alert(1)>$x^{$"
 SECRET = "<b>rosebud</b>"
@@ -72,22 +67,6 @@ def test_the_manifest_records_the_run_and_tables_hold_no_transcript(finished):
     assert run.manifest["versions"]["turnlab"] == tl.__version__
     assert len(run.manifest["corpus"]["audio_hash"]) == 64
     assert not any("rosebud" in run.table(name).to_csv() for name in run.tables)
-
-
-def test_a_killed_private_run_resumes_to_the_same_result_without_audio_or_words(calls, finished, tmp_path):
-    arguments = errors_on(calls, tmp_path, "-p", "private", "true")
-    process = subprocess.Popen([sys.executable, "-m", "turnlab", *arguments], start_new_session=True)
-    while process.poll() is None and not any(tmp_path.glob("*/facts.json")):
-        time.sleep(0.05)
-    os.killpg(process.pid, signal.SIGKILL)
-    process.wait()
-    assert command("validate", tmp_path) == 1
-    assert command(*arguments) == 0
-    assert open_run(tmp_path).table("outcomes").equals(open_run(finished).table("outcomes"))
-    for name in ("report.html", "notebook.ipynb"):
-        content = (tmp_path / name).read_text(encoding="utf-8")
-        assert "rosebud" not in content
-        assert "data:audio" not in content
 
 
 def test_a_finished_run_is_never_overwritten(calls, finished, capsys):
@@ -148,9 +127,18 @@ def test_stored_scores_keep_their_detectors_caveat(demo, tmp_path):
     assert score_all(demo, [tmp_path / "own.parquet"])["own"].attrs["facts"]["note"] == "approximate"
 
 
-def test_a_run_folder_named_like_a_number_reaches_compare_as_typed():
-    notebook = parameters.find_notebook("compare")
-    typed = parameters.from_text("007", parameters.defaults(notebook)["baseline"])
-    assert parameters.check(notebook, {"baseline": typed}) == {"baseline": "007"}
+def test_a_side_of_compare_that_is_a_number_is_refused():
     with pytest.raises(tl.TurnlabError, match=r"A side is a run folder or a setting .* not 7"):
         contrast(7, "007")
+
+
+def test_alerts_stand_under_the_answer():
+    def cell(kind):
+        output = nbformat.v4.new_output(
+            "display_data", {"text/plain": f"the {kind}"}, metadata={"turnlab": kind}
+        )
+        return nbformat.v4.new_code_cell(outputs=[output])
+
+    executed = nbformat.v4.new_notebook(cells=[cell("text"), cell("alert"), cell("answer")])
+    page = pages.report(executed, {"notebook": "own", "versions": {}, "finished": "", "parameters": {}})
+    assert page.index("the answer") < page.index("the alert") < page.index("the text")

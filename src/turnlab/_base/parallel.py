@@ -16,7 +16,7 @@ import cloudpickle
 import joblib
 from tqdm import tqdm
 
-from turnlab._base import checks
+from turnlab._base import options
 from turnlab._base.errors import TurnlabError
 
 #: The address of a dask.distributed scheduler, such as tcp://HOST:8786. Unset, work stays local.
@@ -42,6 +42,7 @@ def ordered_map(
     jobs: int | None = None,
     processes: bool = False,
     local: bool = False,
+    on_result: Callable[[Result], None] | None = None,
 ) -> list[Result]:
     """``[function(item) for item in items]``, in parallel. The first error stops it and is raised.
 
@@ -49,15 +50,16 @@ def ordered_map(
     they release the interpreter's lock; ``processes`` suits plain Python. If TURNLAB_SCHEDULER is set
     and ``local`` is not, that cluster does it: ``function`` must then pickle, name files by paths that
     the workers see, and be safe to run twice. A map inside a map runs in its caller's thread.
+    ``on_result`` is called in the caller's thread with each result as it arrives, in the items' order.
 
     >>> ordered_map(abs, [-3, 1, -2], local=True)
     [3, 1, 2]
     """
     if jobs is not None:
-        checks.require_count(jobs, "jobs")
+        options.require_count(jobs, "jobs")
     listed = list(items)
     if getattr(_here, "busy", False) or not listed:
-        return [function(item) for item in listed]
+        return _collected(map(function, listed), on_result)
     workers = min(jobs or cores(), len(listed))
     results: Generator[Result, None, None]
     if not local and (address := scheduler()):
@@ -70,7 +72,16 @@ def ordered_map(
     else:
         results = _on_threads(function, listed, workers)
     with contextlib.closing(results):
-        return list(_with_progress(results, len(listed), title, unit))
+        return _collected(_with_progress(results, len(listed), title, unit), on_result)
+
+
+def _collected(results: Iterable[Result], on_result: Callable[[Result], None] | None) -> list[Result]:
+    collected = []
+    for result in results:
+        if on_result is not None:
+            on_result(result)
+        collected.append(result)
+    return collected
 
 
 def cores() -> int:
@@ -79,6 +90,7 @@ def cores() -> int:
 
 
 def scheduler() -> str | None:
+    """The address of the Dask scheduler to work on, or None."""
     return os.environ.get(SCHEDULER_VARIABLE, "").strip() or None
 
 
@@ -93,8 +105,14 @@ def _work(function: Callable[[Item], Result], item: Item) -> Result:
 def _on_threads(
     function: Callable[[Item], Result], items: Sequence[Item], workers: int
 ) -> Generator[Result, None, None]:
-    with ThreadPoolExecutor(workers) as pool:
+    pool, wait = ThreadPoolExecutor(workers), True
+    try:
         yield from pool.map(lambda item: _work(function, item), items)
+    except KeyboardInterrupt:
+        wait = False  # The caller may have to stop the work that has begun.
+        raise
+    finally:
+        pool.shutdown(wait=wait, cancel_futures=True)
 
 
 def _on_cluster(

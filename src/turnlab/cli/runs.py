@@ -12,15 +12,18 @@ from turnlab._base.wording import counted
 
 def run(arguments: argparse.Namespace) -> int:
     """Run one notebook, and print its answer."""
-    from turnlab.runs import execution, parameters
+    from turnlab.runs import parameters, values
+
+    notebook = parameters.Notebook.read(parameters.find_notebook(arguments.notebook))
+    typed = {name: value for path in arguments.file for name, value in values.read_yaml(path).items()}
+    typed |= {name: values.from_text(text) for name, text in arguments.parameter}
+    given = notebook.check(typed)
+
+    from turnlab.runs import execution, kernel
 
     _use_scheduler(arguments)
-    notebook = parameters.find_notebook(arguments.notebook)
-    declared = parameters.defaults(notebook)
-    given = {name: value for path in arguments.file for name, value in parameters.read_yaml(path).items()}
-    given |= {name: parameters.from_text(text, declared.get(name)) for name, text in arguments.parameter}
-    run = execution.run(notebook, given, arguments.out, progress=True)
-    print(f"{run.manifest.get('answer', '')}\nReport: {arguments.out / 'report.html'}".lstrip())
+    manifest = execution.run(notebook, given, arguments.out, kernel.Launch(progress=True))
+    print(f"{manifest.get('answer', '')}\nReport: {arguments.out / 'report.html'}".lstrip())
     return 0
 
 
@@ -30,6 +33,9 @@ def batch(arguments: argparse.Namespace) -> int:
 
     _use_scheduler(arguments)
     summary = run_batch(arguments.batch, arguments.out, jobs=arguments.jobs)
+    if "note" in summary:
+        for row in summary.dropna(subset="note").itertuples():
+            print(f"{row.run}: {row.note}")
     failed = summary[summary["status"] != "complete"]
     for row in failed.itertuples():
         print(f"{row.run}: {row.answer}", file=sys.stderr)
@@ -62,15 +68,12 @@ def report(arguments: argparse.Namespace) -> int:
 
 
 def gate(arguments: argparse.Namespace) -> int:
-    """Check a run against release rules, and print every check."""
+    """Check a run against release rules, and print what was checked and every check."""
     from turnlab.runs.gate import gate
 
-    found = gate(arguments.run, arguments.rules)
-    for check in found:
-        print(f"{'pass' if check.passed else 'FAIL'}  {check.reason}")
-    failures = sum(not check.passed for check in found)
-    print(f"Gate {'failed' if failures else 'passed'}: {failures} of {len(found)} checks failed.")
-    return 1 if failures else 0
+    verdict = gate(arguments.run, arguments.rules)
+    print(verdict)
+    return 0 if verdict.passed else 1
 
 
 def _use_scheduler(arguments: argparse.Namespace) -> None:

@@ -8,31 +8,31 @@ import pandas as pd
 
 from turnlab._base import checks, files
 from turnlab._base.errors import TurnlabError
+from turnlab._base.redaction import ID_COLUMNS, ranked_aliases
+from turnlab._base.run_files import FORMAT, LOCK, MANIFEST, NOTEBOOK, REPORT, read_manifest, seal
 
-MANIFEST = "manifest.json"
-REPORT = "report.html"
-NOTEBOOK = "notebook.ipynb"
-LOCK = ".lock"
-FORMAT = "turnlab run"
-FORMAT_VERSION = 1
+__all__ = ["FORMAT", "LOCK", "MANIFEST", "NOTEBOOK", "REPORT", "Run", "open_run", "paired_outcomes", "seal"]
 
 
 @dataclass(frozen=True)
 class Run:
-    """A run folder and its manifest."""
+    """A run ``folder`` and its ``manifest``, as ``open_run`` gives them."""
 
     folder: Path
     manifest: dict[str, Any]
 
     @property
     def complete(self) -> bool:
+        """Whether the notebook ran to its end."""
         return self.manifest.get("status") == "complete"
 
     @property
     def tables(self) -> list[str]:
+        """The names of the stored tables."""
         return [name.removesuffix(".parquet") for name in self.manifest["files"] if name.endswith(".parquet")]
 
     def table(self, name: str) -> pd.DataFrame:
+        """Read one of ``tables``. Any other ``name`` raises ``TurnlabError``."""
         if name not in self.tables:
             raise TurnlabError(
                 f"{self.folder} has no table {name!r}. {checks.did_you_mean(name, self.tables)}"
@@ -40,7 +40,7 @@ class Run:
         return pd.read_parquet(self.folder / f"{name}.parquet")
 
     def problems(self, *, ignore: tuple[str, ...] = ()) -> list[str]:
-        """Why this is not a whole, unchanged run. Empty if it is."""
+        """Why this is not a whole, unchanged run, apart from the files in ``ignore``. Empty if it is."""
         if not self.complete:
             return [f"the run is not complete (its status is {self.manifest.get('status')!r})"]
         found = []
@@ -53,17 +53,38 @@ class Run:
         return found
 
 
-def seal(manifest: dict[str, Any]) -> str:
-    """A hash of the manifest's other entries. It shows an accidental edit; it is not a signature."""
-    return files.hash_values({key: value for key, value in manifest.items() if key != "seal"})
-
-
 def open_run(folder: str | Path, *, check: bool = True) -> Run:
-    """Open a run folder. Unless ``check`` is off, an unfinished or altered run is refused."""
+    """Open the folder that ``turnlab run`` wrote.
+
+    Args:
+        folder: The run folder.
+        check: False also opens a run that is unfinished, or whose files have changed.
+
+    Returns:
+        The run, with its ``manifest`` and its ``tables``.
+
+    Raises:
+        TurnlabError: If the folder holds no run, one of a newer format, or one that fails the check.
+    """
     folder = Path(folder).expanduser()
-    if not (folder / MANIFEST).is_file():
-        raise TurnlabError(f"{folder} is not a run folder: it has no {MANIFEST}.")
-    run = Run(folder, {"files": {}, **files.read_manifest(folder / MANIFEST, FORMAT, FORMAT_VERSION)})
+    run = Run(folder, {"files": {}, **read_manifest(folder)})
     if check and (problems := run.problems()):
         raise TurnlabError(f"{folder} is not a valid run: {'; '.join(problems)}.")
     return run
+
+
+def paired_outcomes(baseline: Run, candidate: Run) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The two runs' outcomes, with ids that match wherever the calls do.
+
+    A private run numbers its ids in their sorted order. So if either run is private, both tables are
+    numbered again in that way.
+    """
+    first, second = baseline.table("outcomes"), candidate.table("outcomes")
+    if "private" in baseline.manifest or "private" in candidate.manifest:
+        return _numbered(first), _numbered(second)
+    return first, second
+
+
+def _numbered(outcomes: pd.DataFrame) -> pd.DataFrame:
+    ids = {column: outcomes[column].map(str, "ignore") for column in ID_COLUMNS if column in outcomes}
+    return outcomes.assign(**{name: old.map(ranked_aliases(name, old.dropna())) for name, old in ids.items()})

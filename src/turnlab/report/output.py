@@ -13,17 +13,18 @@ from IPython.display import display
 
 from turnlab._base import files
 from turnlab._base.errors import TurnlabError
+from turnlab._base.run_files import FACTS_FILE, FOLDER_VARIABLE
+from turnlab.corpus.corpus import Corpus
 from turnlab.endpointing.outcomes import TEXT_COLUMNS
+from turnlab.report import privacy
 from turnlab.report.formatting import readable
 
-#: ``turnlab run`` tells the kernel where to store things through this environment variable.
-FOLDER_VARIABLE = "TURNLAB_RUN_FOLDER"
-FACTS_FILE = "facts.json"
 SHOWN_ROWS = 60
 _BOX = "padding:.6em 1em;margin:.6em 0;border-left:4px solid"
 _STYLES = {
     "answer": f"{_BOX} #0173b2;background:#0173b214;font-size:1.15em;line-height:1.45",
     "warning": f"{_BOX} #de8f05;background:#de8f0514;white-space:pre-line",
+    "alert": f"{_BOX} #de8f05;background:#de8f0514",
     "text": "margin:.5em 0",
 }
 
@@ -34,40 +35,67 @@ def markup(content: str, kind: str = "text") -> str:
 
 
 def show(content: str, plain: str, kind: str = "text") -> None:
+    """Display trusted HTML with its plain form. report.html opens with the kinds "answer" and "alert"."""
     display({"text/html": markup(content, kind), "text/plain": plain}, raw=True, metadata={"turnlab": kind})
 
 
 def say(text: object) -> None:
-    """A paragraph."""
+    """Show ``text`` as a paragraph. It is never read as markup."""
     show(html.escape(str(text)), str(text))
 
 
 def warn(text: object) -> None:
-    """A caveat that the reader must not miss."""
+    """Show ``text`` in a box, as a caveat that the reader must not miss."""
     show(html.escape(str(text)), str(text), "warning")
 
 
 def answer(text: object) -> None:
-    """The notebook's conclusion. report.html opens with it, wherever in the notebook it is given."""
+    """Show ``text`` as the notebook's conclusion.
+
+    report.html opens with it, wherever in the notebook it is given, and ``turnlab run`` prints it.
+    """
     show(html.escape(str(text)), str(text), "answer")
     store_facts(answer=str(text))
 
 
 def record(**results: object) -> None:
-    """Headline values for the manifest's ``results`` and for a batch's summary table."""
+    """Store headline values in the manifest's ``results``, and so in a batch's summary. Nothing is shown.
+
+    The gate prints ``setting``, ``detector`` and ``origin`` as what it checked: see docs/runs.md.
+    Outside ``turnlab run`` this does nothing.
+    """
     store_facts(results={**_facts().get("results", {}), **results})
 
 
+def protect(corpus: Corpus) -> None:
+    """Tell a private run whose ids and columns to withhold, before anything of them is shown."""
+    privacy.protect(corpus)
+
+
 def table(name: str, frame: pd.DataFrame, *, show: bool = True) -> None:
-    """Store a table as ``name``.parquet, without any transcript columns, and show its first rows."""
-    frame = frame.drop(columns=list(TEXT_COLUMNS), errors="ignore")
+    """Show a table's first rows, and under ``turnlab run`` store it whole.
+
+    Args:
+        name: The stored file is ``name``.parquet.
+        frame: The table. Transcript columns are left out, and in a private run all but the safe ones.
+        show: False only stores it.
+
+    Raises:
+        TurnlabError: If ``name`` cannot name a file.
+    """
+    frame = privacy.table(frame.drop(columns=list(TEXT_COLUMNS), errors="ignore"))
     if path := stored_path(name, ".parquet"):
         files.write_parquet(path, frame)
     if show:
-        show_table(frame)
+        _show_rows(frame)
 
 
 def show_table(frame: pd.DataFrame) -> None:
+    """Show a table's first rows without storing it."""
+    _show_rows(privacy.table(frame))
+
+
+def _show_rows(frame: pd.DataFrame) -> None:
     shown = readable(frame.head(SHOWN_ROWS))
     more = f"The first {SHOWN_ROWS} of {len(frame):,} rows." if len(frame) > SHOWN_ROWS else ""
     if shown.empty:
@@ -82,7 +110,15 @@ def table_html(shown: pd.DataFrame) -> str:
 
 
 def figure(name: str, drawn: Any) -> None:
-    """Show a figure (or the figure of an axis) and store it as figures/``name``.png."""
+    """Show a figure, and under ``turnlab run`` store it.
+
+    Args:
+        name: The stored file is figures/``name``.png.
+        drawn: A Matplotlib figure or one of its axes. The figure is closed afterwards.
+
+    Raises:
+        TurnlabError: If ``name`` cannot name a file.
+    """
     picture = png(drawn)
     if path := stored_path(name, ".png", "figures"):
         path.write_bytes(picture)
@@ -91,8 +127,10 @@ def figure(name: str, drawn: Any) -> None:
 
 
 def png(drawn: Any) -> bytes:
+    """The picture of a Matplotlib figure or of an axis's figure, which is then closed."""
     from matplotlib import pyplot
 
+    privacy.redact_figure(drawn.figure)
     buffer = io.BytesIO()
     drawn.figure.savefig(buffer, format="png", dpi=110, metadata={"Software": None})
     pyplot.close(drawn.figure)
@@ -100,6 +138,7 @@ def png(drawn: Any) -> bytes:
 
 
 def stored_path(name: str, suffix: str, subfolder: str = "") -> Path | None:
+    """Where to write a file of the run, or None outside ``turnlab run``."""
     if files.safe_name(name) != name:
         raise TurnlabError(f"{name!r} cannot name a stored file. Use letters, digits, - and _.")
     if not (folder := os.environ.get(FOLDER_VARIABLE)):
@@ -110,7 +149,9 @@ def stored_path(name: str, suffix: str, subfolder: str = "") -> Path | None:
 
 def _facts() -> dict[str, Any]:
     path = stored_path(FACTS_FILE, "")
-    return (path and files.read_cached(path)) or {}
+    if path is None:
+        return {}
+    return files.read_cached(path) or {}
 
 
 def store_facts(**facts: object) -> None:

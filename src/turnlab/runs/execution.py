@@ -1,161 +1,183 @@
-"""Running one notebook through papermill into a run folder."""
+"""Running one notebook into a run folder."""
 
+import dataclasses
 import datetime
 import importlib.metadata
-import json
-import logging
-import os
 import platform
 import shutil
-import sys
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import filelock
-import papermill
 
-from turnlab._base import files
+from turnlab._base import files, run_files
 from turnlab._base.errors import TurnlabError
-from turnlab.formats import run_folder
-from turnlab.formats.run_folder import MANIFEST, NOTEBOOK, REPORT, Run, open_run
-from turnlab.report.output import FACTS_FILE, FOLDER_VARIABLE
-from turnlab.runs import pages, parameters
+from turnlab._base.run_files import LOCK, MANIFEST, NOTEBOOK, REPORT
+from turnlab.runs import kernel, pages, private
+from turnlab.runs.kernel import Launch
+from turnlab.runs.parameters import Notebook
 
 _PACKAGES = {
-    *("turnlab", "numpy", "pandas", "scipy", "scikit-learn", "torch", "torchaudio", "onnxruntime"),
+    *("turnlab", "numpy", "pandas", "scipy", "scikit-learn", "torch", "torchaudio", "onnxruntime", "av"),
     *("silero-vad", "soundfile", "soxr", "papermill", "pipecat-ai", "livekit-agents", "transformers"),
 }
 _WORK_PREFIX = "unfinished-"
 
 
-def describe_job(notebook: Path, given: Mapping[str, Any]) -> dict[str, Any]:
-    """What makes two runs the same job, as it stands in the manifest."""
-    values = {**parameters.defaults(notebook), **parameters.check(notebook, given)}
-    code = [cell.source for cell in parameters.read_notebook(notebook).cells]
-    job = {"notebook": notebook.stem, "notebook_hash": files.hash_values(code), "parameters": values}
-    return dict(json.loads(json.dumps(job, default=str)))
+def run(
+    notebook: Notebook,
+    given: Mapping[str, Any],
+    out: Path,
+    launch: Launch,
+    *,
+    inputs: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
+    """Execute a notebook into a run folder.
 
-
-def run(notebook: Path, given: Mapping[str, Any], out: Path, *, progress: bool = False) -> Run:
-    """Execute ``notebook`` into ``out``: a new folder, or one whose run was killed or failed.
-
-    The work is done in a subfolder and moved into place, and the manifest says "complete" last.
+    The work is done in another folder and moved into place, and the manifest says "complete" last.
     A second try costs little, because the models' answers are cached.
+
+    Args:
+        notebook: What to run.
+        given: Its parameters, from ``notebook.check``.
+        out: A new folder, or one whose run was killed or failed.
+        launch: How to start the kernel.
+        inputs: For the manifest, what a batch compares when it is resumed.
+
+    Returns:
+        The manifest.
+
+    Raises:
+        TurnlabError: If ``out`` is taken, or the notebook fails. The manifest then says "failed".
     """
-    job = describe_job(notebook, given)
     out = out.expanduser().resolve()
     _require_free(out)
     out.mkdir(parents=True, exist_ok=True)
     try:
-        with filelock.FileLock(out / run_folder.LOCK, timeout=0):
+        with filelock.FileLock(out / LOCK, timeout=0):
             _require_free(out)
-            _run_locked(notebook, parameters.check(notebook, given), out, job, progress)
+            manifest = _run_locked(notebook, given, out, launch, inputs)
     except filelock.Timeout:
         raise TurnlabError(f"Another process is running a notebook into {out}.") from None
-    (out / run_folder.LOCK).unlink(missing_ok=True)
-    return open_run(out, check=False)
+    (out / LOCK).unlink(missing_ok=True)
+    return manifest
 
 
 def _require_free(out: Path) -> None:
-    if (out / MANIFEST).exists():
-        if open_run(out, check=False).complete:
-            raise TurnlabError(
-                f"{out} holds a finished run, and a run is never overwritten. Name a new folder."
-            )
-    elif not (out / run_folder.LOCK).exists():
+    if run_files.is_complete(out):
+        raise TurnlabError(f"{out} holds a finished run, and a run is never overwritten. Name a new folder.")
+    if not (out / MANIFEST).exists() and not (out / LOCK).exists():
         files.require_empty(out, "what it holds")
 
 
 def _run_locked(
-    notebook: Path, given: dict[str, Any], out: Path, job: dict[str, Any], progress: bool
-) -> None:
+    notebook: Notebook, given: Mapping[str, Any], out: Path, launch: Launch, inputs: Mapping[str, Any] | None
+) -> dict[str, Any]:
+    values = notebook.with_defaults(given)
+    is_private = private.is_asked_for(values)
     manifest = {
-        "format": run_folder.FORMAT,
-        "format_version": run_folder.FORMAT_VERSION,
+        "format": run_files.FORMAT,
+        "format_version": run_files.FORMAT_VERSION,
         "status": "running",
-        **job,
-        "seed": job["parameters"].get("seed"),
-        "partial": job["parameters"].get("limit") is not None,
+        "notebook": notebook.name,
+        "notebook_hash": notebook.code_hash,
+        # What a private run's parameters give away is known only once its calls are read.
+        "parameters": {"private": True} if is_private else values,
+        "seed": values.get("seed"),
+        "partial": values.get("limit") is not None,
         "started": _now(),
         "versions": _versions(),
     }
+    if inputs is not None:
+        manifest["inputs"] = inputs
     files.write_json(out / MANIFEST, manifest)
     for stale in out.glob(f"{_WORK_PREFIX}*"):
         shutil.rmtree(stale, ignore_errors=True)
-    work = Path(tempfile.mkdtemp(prefix=_WORK_PREFIX, dir=out))
+    # A private run works outside its folder, which must hold nothing unredacted even if the run is killed.
+    work = Path(tempfile.mkdtemp(prefix=_WORK_PREFIX, dir=None if is_private else out))
     try:
-        execute(notebook, given, work / NOTEBOOK, folder=work, progress=progress)
-    except TurnlabError as error:
-        files.write_json(out / MANIFEST, manifest | {"status": "failed", "error": str(error)})
+        executed, facts = _execute_into(work, notebook, given, launch)
+        manifest |= facts | {
+            "partial": manifest["partial"] or facts.get("partial", False),
+            "finished": _now(),
+        }
+        kernel.write(executed, work / NOTEBOOK)
+        (work / REPORT).write_text(pages.report(executed, manifest), encoding="utf-8")
+        hashes = _move_files(work, out)
+    except BaseException as error:
+        cause = private.FAILURE if is_private else str(error) or "It was stopped."
+        files.write_json(out / MANIFEST, manifest | {"status": "failed", "error": cause})
         raise
+    return _write_sealed(out, manifest | {"status": "complete", "files": hashes})
 
-    facts = files.read_cached(work / FACTS_FILE) or {}
-    (work / FACTS_FILE).unlink(missing_ok=True)
-    manifest |= facts | {"partial": manifest["partial"] or facts.get("partial", False), "finished": _now()}
-    (work / REPORT).write_text(pages.report(work / NOTEBOOK, manifest), encoding="utf-8")
+
+def _execute_into(
+    work: Path, notebook: Notebook, given: Mapping[str, Any], launch: Launch
+) -> tuple[Any, dict[str, Any]]:
+    """The executed notebook, and its entries for the manifest. Its other files are left in ``work``."""
+    values = notebook.with_defaults(given)
+    is_private = private.is_asked_for(values)
+    variables = {
+        **launch.variables,
+        run_files.FOLDER_VARIABLE: str(work),
+        run_files.PRIVATE_VARIABLE: str(private.prepare(work, values, launch.directory))
+        if is_private
+        else "",
+    }
+    launch = dataclasses.replace(launch, variables=variables)
+    executed = kernel.execute(notebook, given, launch, failed=work / NOTEBOOK)
+    facts = files.read_cached(work / run_files.FACTS_FILE) or {}
+    (work / run_files.FACTS_FILE).unlink(missing_ok=True)
+    if is_private:
+        facts = private.redact(work, executed, facts, values)
+    return executed, facts
+
+
+def _move_files(work: Path, out: Path) -> dict[str, str]:
     hashes = {}
     for path in sorted(path for path in work.rglob("*") if path.is_file()):
         name = path.relative_to(work).as_posix()
         hashes[name] = files.hash_file(path)
         (out / name).parent.mkdir(parents=True, exist_ok=True)
-        path.replace(out / name)
+        shutil.move(path, out / name)
     shutil.rmtree(work)
-    _finish(out, manifest | {"status": "complete", "files": hashes})
+    return hashes
 
 
-def _finish(out: Path, manifest: dict[str, Any]) -> None:
-    files.write_json(out / MANIFEST, manifest | {"seal": run_folder.seal(manifest)})
+def _write_sealed(out: Path, manifest: dict[str, Any]) -> dict[str, Any]:
+    sealed = manifest | {"seal": run_files.seal(manifest)}
+    files.write_json(out / MANIFEST, sealed)
+    return sealed
 
 
-def execute(
-    notebook: Path,
-    given: Mapping[str, Any],
-    target: Path,
-    *,
-    folder: Path | None = None,
-    progress: bool = False,
-) -> None:
-    """Run papermill in the present working directory, so that relative paths mean what the user meant."""
-    logging.getLogger("papermill").setLevel(logging.ERROR)
-    os.environ[FOLDER_VARIABLE] = str(folder or "")
-    try:
-        papermill.execute_notebook(
-            parameters.read_notebook(notebook),
-            str(target).replace("{", "{{").replace("}", "}}"),  # papermill treats the path as a template
-            parameters=dict(given),
-            kernel_name="python3",
-            shutdown_kernel="immediate",
-            progress_bar=False,
-            request_save_on_cell_execute=False,
-            autosave_cell_every=0,
-            stderr_file=sys.stderr if progress else None,
-            extra_arguments=["--log-level=ERROR"],
-        )
-    except papermill.PapermillExecutionError as error:
-        if error.ename in ("TurnlabError", "NotEnoughData"):
-            raise TurnlabError(error.evalue) from None
-        raise TurnlabError(
-            f"Cell {error.exec_count} of {notebook.name} failed with {error.ename}: {error.evalue}\n"
-            f"The traceback is in {target}."
-        ) from None
-    finally:
-        del os.environ[FOLDER_VARIABLE]
+def execute(notebook: Path, given: Mapping[str, Any], target: Path) -> None:
+    """Write only the executed notebook to ``target``, as plain papermill would."""
+    launch = Launch(variables={run_files.FOLDER_VARIABLE: ""})
+    kernel.write(kernel.execute(Notebook.read(notebook), given, launch, failed=target), target)
 
 
 def render_again(folder: Path, target: Path | None = None) -> Path:
-    """Write report.html, or ``target``, from the executed notebook. No model and no kernel is needed."""
+    """Write report.html, or ``target``, from the executed notebook. No model and no kernel is needed.
+
+    Raises:
+        TurnlabError: If the run is unfinished or altered, or ``target`` exists.
+    """
+    from turnlab.formats.run_folder import open_run
+
     found = open_run(folder, check=False)
     if problems := found.problems(ignore=(REPORT,)):
         raise TurnlabError(f"{folder} is not a valid run: {'; '.join(problems)}.")
     if target is not None and target.exists():
         raise TurnlabError(f"{target} exists. Name a new file.")
+    stored = found.folder / NOTEBOOK
+    executed = kernel.read(stored.read_text(encoding="utf-8"), stored)
     with files.atomic(target or found.folder / REPORT) as scratch:
-        scratch.write_text(pages.report(found.folder / NOTEBOOK, found.manifest), encoding="utf-8")
+        scratch.write_text(pages.report(executed, found.manifest), encoding="utf-8")
     if target is None:
         hashes = found.manifest["files"] | {REPORT: files.hash_file(found.folder / REPORT)}
-        _finish(found.folder, found.manifest | {"files": hashes})
+        _write_sealed(found.folder, found.manifest | {"files": hashes})
     return target or found.folder / REPORT
 
 

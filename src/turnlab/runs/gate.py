@@ -1,4 +1,4 @@
-"""``turnlab gate``: may this run be released? docs/runs.md gives the rules file's format."""
+"""``turnlab gate``: may this run be released? docs/runs.md lists the checks."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -7,16 +7,19 @@ from typing import Any
 
 import pandas as pd
 
-from turnlab._base import checks
+from turnlab._base import options
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import amount, counted
 from turnlab.analysis.contrast import contrast
-from turnlab.formats.run_folder import Run, open_run
-from turnlab.runs import parameters
-from turnlab.stats.paired import compare
-from turnlab.stats.summary import keys_of, summarize
+from turnlab.formats.run_folder import Run, open_run, paired_outcomes
+from turnlab.runs.rules import Limit, NoRegression, Rules, read_rules
+from turnlab.runs.subject import Subject, subject_of
+from turnlab.stats import paired
+from turnlab.stats.summary import summarize
 
-_KEYS = ("limits", "baseline", "no_regression", "confidence", "max_violations")
+#: Without a rule, this share of the calls may have a health problem. Up to 2% of sound calls are flagged,
+#: so a limit of none would fail most large corpora.
+UNHEALTHY_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -25,49 +28,56 @@ class Check:
     reason: str
 
 
-def gate(folder: Path, rules_file: Path) -> list[Check]:
-    """Every check that was made. Whatever cannot be measured fails."""
-    rules = _read_rules(rules_file)
+@dataclass(frozen=True)
+class Verdict:
+    """What was checked, every check that was made, and notes on what could not be."""
+
+    subject: Subject
+    checks: list[Check]
+    notes: list[str]
+
+    @property
+    def passed(self) -> bool:
+        return all(check.passed for check in self.checks)
+
+    def __str__(self) -> str:
+        subject = self.subject
+        lines = [
+            f"Checked:  {subject.description}",
+            f"Setting:  {subject.setting}",
+            f"Detector: {subject.detector}",
+        ]
+        if subject.passed_over:
+            lines.append(subject.passed_over)
+        lines += [f"{'pass' if check.passed else 'FAIL'}  {check.reason}" for check in self.checks]
+        lines += [f"note  {note}" for note in self.notes]
+        failures = sum(not check.passed for check in self.checks)
+        outcome = "Gate passed" if self.passed else "Gate failed"
+        if subject.passed_over:
+            outcome += " for the recommendation, which is not the given setting"
+        return "\n".join([*lines, f"{outcome}: {failures} of {len(self.checks)} checks failed."])
+
+
+def gate(folder: Path, rules_file: Path) -> Verdict:
+    """Check the run in ``folder`` against a rules file. Whatever a rule asks for and is missing fails.
+
+    Raises:
+        TurnlabError: If the folder holds no run, or the rules have a mistake.
+    """
+    rules = read_rules(rules_file)
     run = open_run(folder, check=False)
+    subject = subject_of(run.manifest)
     if problems := run.problems():
-        return [Check(False, problem) for problem in problems]
-    found = [*_coverage(run), *_violations(run, rules)]
-    if rules["limits"] or rules["no_regression"]:
-        if "outcomes" not in run.tables or (outcomes := run.table("outcomes")).empty:
-            return [*found, Check(False, "the run has no outcomes to check")]
-        for rule in rules["limits"]:
-            found += _limit(outcomes, rule, rules["confidence"])
-        for rule in rules["no_regression"]:
-            found += _regression(run, rules_file.parent / str(rules["baseline"]), rule, rules["confidence"])
-    return found
-
-
-def _read_rules(path: Path) -> dict[str, Any]:
-    given = parameters.read_yaml(path)
-    parameters.require_keys(given, _KEYS, str(path))
-    rules: dict[str, Any] = {"limits": [], "no_regression": [], "confidence": 0.95} | given
-    checks.require_share(rules["confidence"], f"{path}: confidence")
-    checks.require_count(rules.get("max_violations", 0), f"{path}: max_violations", least=0)
-    for section, number, extra in (("limits", "max", ("use",)), ("no_regression", "margin", ())):
-        if not isinstance(rules[section], list):
-            raise TurnlabError(f"{path}: {section} must be a list, each entry starting with '- metric:'.")
-        for rule in rules[section]:
-            parameters.require_keys(rule, ("metric", "by", number, *extra), f"{path}, {section}")
-            value = rule.get(number, None if number == "max" else 0)
-            if "metric" not in rule or not checks.is_number(value) or value < 0:
-                raise TurnlabError(
-                    f"{path}: {rule} needs a metric, and a {number} that is a number like 0.05."
-                )
-            if str(rule["metric"]).endswith("_rate") and value > 1:
-                raise TurnlabError(
-                    f"{path}: {number} {value} is not a share. For {value}%, write {value / 100:g}."
-                )
-            checks.require_choice(rule.get("use", "high"), f"'use' in {path}", ("high", "estimate"))
-    if bool(rules["no_regression"]) != bool(rules.get("baseline")):
-        raise TurnlabError(f"{path}: no_regression and baseline (a run folder) go together.")
-    if not (rules["limits"] or rules["no_regression"] or "max_violations" in rules):
-        raise TurnlabError(f"{path} has no rules, so it would pass anything. Add limits or no_regression.")
-    return rules
+        return Verdict(subject, [Check(False, problem) for problem in problems], [])
+    checks = [*_coverage(run), *_health(run, rules), *_violations(run, rules)]
+    notes = []
+    if rules.limits or rules.no_regression:
+        checks += _metrics(run, rules, rules_file.parent)
+        if left_out := _long_wait_calls(run):
+            notes.append(f"the metrics leave out {counted(left_out, 'call')} served with the long wait")
+    if "health" not in run.manifest.get("corpus", {}) and rules.max_unhealthy is None:
+        notes.append("the run did not check its recordings' health")
+    return Verdict(subject, checks, notes)
 
 
 def _coverage(run: Run) -> Iterator[Check]:
@@ -83,59 +93,132 @@ def _coverage(run: Run) -> Iterator[Check]:
             yield Check(0 < due <= seen, f"coverage: {seen:,} of {counted(due, label)} have an outcome")
 
 
-def _violations(run: Run, rules: Mapping[str, Any]) -> Iterator[Check]:
-    allowed = rules.get("max_violations", 0)
+def _health(run: Run, rules: Rules) -> Iterator[Check]:
+    corpus = run.manifest.get("corpus", {})
+    if "health" not in corpus:
+        if rules.max_unhealthy is not None:
+            yield Check(False, "health: the run did not check its recordings")
+        return
+    unhealthy, problems = corpus["health"]["calls"], corpus["health"]["problems"]
+    if rules.max_unhealthy is None:
+        allowed = int(UNHEALTHY_SHARE * corpus["calls"] + 1e-9)
+        limit = (
+            f"{allowed:,} ({UNHEALTHY_SHARE:.0%} of {counted(corpus['calls'], 'call')}; see max_unhealthy)"
+        )
+    else:
+        allowed = rules.max_unhealthy
+        limit = f"{allowed:,} (of {counted(corpus['calls'], 'call')})"
+    found = f"{counted(unhealthy, 'recording')} with a problem"
+    if problems:
+        found += f" ({', '.join(f'{problem}: {count:,}' for problem, count in problems.items())})"
+    yield Check(unhealthy <= allowed, f"health: {found}; the limit is {limit}")
+
+
+def _violations(run: Run, rules: Rules) -> Iterator[Check]:
     if "violations" in run.tables:
-        count = len(run.table("violations"))
+        count, allowed = len(run.table("violations")), rules.max_violations or 0
         yield Check(count <= allowed, f"{counted(count, 'invariant violation')}, of {allowed} allowed")
-    elif "max_violations" in rules:
+    elif rules.max_violations is not None:
         yield Check(False, "the run did not check invariants")
 
 
-def _named(row: Mapping[Any, Any], rule: Mapping[str, Any]) -> str:
-    return row["metric"] + "".join(f" [{key} = {row[key]}]" for key in keys_of(rule.get("by")))
+def _metrics(run: Run, rules: Rules, rules_folder: Path) -> Iterator[Check]:
+    if "outcomes" not in run.tables or (outcomes := run.table("outcomes")).empty:
+        yield Check(False, "the run has no outcomes to check")
+        return
+    outcomes = outcomes[~_long_wait(run, outcomes)]
+    if outcomes.empty:
+        yield Check(False, "every call was served with the long wait, and none with the deployed setting")
+        return
+    for limit in rules.limits:
+        _require_slices(run, limit)
+        yield from _limit(outcomes, limit, rules.confidence)
+    for rule in rules.no_regression:
+        yield from _regression(run, rules_folder / str(rules.baseline), rule, rules.confidence)
 
 
-def _limit(outcomes: pd.DataFrame, rule: Mapping[str, Any], confidence: float) -> Iterator[Check]:
-    metric, use = rule["metric"], rule.get("use", "high")
-    summary = summarize(outcomes, by=rule.get("by"), confidence=confidence)
-    checks.require_choice(metric, "metric", list(summary["metric"].unique()))
+def _long_wait(run: Run, outcomes: pd.DataFrame) -> pd.Series:
+    """The outcomes of live calls that were served with the long wait, and so not by the deployed setting."""
+    if "long_wait" not in outcomes or subject_of(run.manifest).origin != "deployed":
+        return pd.Series(False, index=outcomes.index)
+    return outcomes["long_wait"].fillna(False).astype(bool)
+
+
+def _long_wait_calls(run: Run) -> int:
+    if "outcomes" not in run.tables:
+        return 0
+    outcomes = run.table("outcomes")
+    return int(outcomes[_long_wait(run, outcomes)].reindex(columns=["call_id"])["call_id"].nunique())
+
+
+def _require_slices(run: Run, rule: Limit) -> None:
+    for column in rule.by:
+        if column in run.manifest.get("private", {}).get("withheld_columns", []):
+            raise TurnlabError(
+                f"A rule slices by {column!r}, and this private run withheld that column. "
+                "Name it in the run's slice_by or policy_by to keep it."
+            )
+
+
+def _named(row: Mapping[Any, Any], by: list[str]) -> str:
+    return row["metric"] + "".join(f" [{key} = {row[key]}]" for key in by)
+
+
+def _limit(outcomes: pd.DataFrame, rule: Limit, confidence: float) -> Iterator[Check]:
+    metric = rule.metric
+    summary = summarize(outcomes, by=rule.by, confidence=confidence)
+    options.require_choice(metric, "metric", list(summary["metric"].unique()))
     rows = summary[summary["metric"] == metric]
+    if metric == "timeout_rate" and (outcomes["cause"] == "logged").any():
+        yield Check(False, f"{metric} is unavailable: the logs do not say why the agent answered")
+        return
     if not rows["n"].any():
         yield Check(False, f"{metric} is unavailable in this run")
     # A slice with no cases of the kind, such as a task without holds, has nothing to get wrong.
     for row in rows[rows["n"] > 0].to_dict("records"):
-        basis = ("" if pd.isna(row["count"]) else f"{row['count']:,} of ") + counted(row["n"], row["per"])
-        bound = "no interval" if pd.isna(row["high"]) else f"upper bound {amount(metric, row['high'])}"
-        shown = basis if use == "estimate" else f"{basis}; {bound}"
+        basis = counted(row["n"], row["per"])
+        if pd.notna(row["count"]):
+            basis = f"{row['count']:,} of {basis}"
+        if rule.use == "high":
+            basis += (
+                "; no interval" if pd.isna(row["high"]) else f"; upper bound {amount(metric, row['high'])}"
+            )
         yield Check(
-            row[use] <= rule["max"] + 1e-9,
-            f"{_named(row, rule)} is {amount(metric, row['estimate'])} ({shown}); "
-            f"the limit is {amount(metric, rule['max'])}",
+            row[rule.use] <= rule.max + 1e-9,
+            f"{_named(row, rule.by)} is {amount(metric, row['estimate'])} ({basis}); "
+            f"the limit is {amount(metric, rule.max)}",
         )
 
 
-def _regression(run: Run, baseline: Path, rule: Mapping[str, Any], confidence: float) -> Iterator[Check]:
-    metric, margin = rule["metric"], rule.get("margin")
+def _sides(baseline: Path, candidate: Run) -> list[pd.DataFrame]:
+    """Both runs' outcomes, without the pauses that either served with the long wait."""
+    runs = contrast(baseline, candidate.folder).runs
+    sides = paired_outcomes(*runs)
+    long = pd.concat(side["pause_id"][_long_wait(run, side)] for run, side in zip(runs, sides, strict=True))
+    return [side[~side["pause_id"].isin(long)] for side in sides]
+
+
+def _regression(run: Run, baseline: Path, rule: NoRegression, confidence: float) -> Iterator[Check]:
+    metric = rule.metric
     try:
-        sides = contrast(baseline, run.folder)
-        comparison = compare(sides.baseline, sides.candidate, by=rule.get("by"), confidence=confidence)
+        comparison = paired.compare(*_sides(baseline, run), by=rule.by, confidence=confidence)
     except TurnlabError as error:
         yield Check(False, f"baseline: {error}")
         return
     rows = comparison[comparison["metric"] == metric].to_dict("records")
     if not rows:
-        yield Check(
-            False, f"{metric} cannot be compared. {checks.did_you_mean(metric, set(comparison['metric']))}"
-        )
+        hint = options.did_you_mean(metric, comparison["metric"].unique())
+        yield Check(False, f"{metric} cannot be compared. {hint}")
     for row in rows:
+        if rule.margin is not None:
+            passed, conclusion = row["high"] <= rule.margin, f"the margin is {amount(metric, rule.margin)}"
+        else:
+            passed, conclusion = pd.notna(row["high"]) and row["verdict"] != "worse", row["verdict"]
+            if passed and row["verdict"] == paired.TOO_FEW:
+                conclusion += ", so this check could not have failed"
         interval = " to ".join(amount(metric, row[edge], "+") for edge in ("low", "high"))
-        passed = pd.notna(row["high"]) and (
-            row["verdict"] != "worse" if margin is None else row["high"] <= margin
-        )
         yield Check(
             passed,
-            f"{_named(row, rule)} against the baseline: {amount(metric, row['difference'], '+')} "
-            f"({interval}, n = {row['n']:,}); "
-            + (row["verdict"] if margin is None else f"the margin is {amount(metric, margin)}"),
+            f"{_named(row, rule.by)} against the baseline: {amount(metric, row['difference'], '+')} "
+            f"({interval}, n = {row['n']:,}); {conclusion}",
         )

@@ -2,13 +2,10 @@
 
 import html
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import jinja2
 import mistune
-
-from turnlab.runs.parameters import read_notebook
 
 #: Cells with this tag are for someone at the keyboard, and stay out of the report.
 HIDDEN_TAG = "not-in-report"
@@ -16,12 +13,12 @@ HIDDEN_TAG = "not-in-report"
 _templates = jinja2.Environment(loader=jinja2.PackageLoader("turnlab.runs"), autoescape=True)
 
 
-def report(notebook: Path, manifest: Mapping[str, Any]) -> str:
-    """The notebook's words and outputs without its code, under its title and its answer."""
+def report(notebook: Any, manifest: Mapping[str, Any]) -> str:
+    """An executed notebook's words and outputs without its code, under its title, answer and alerts."""
     title = ""
-    answers: list[str] = []
+    lifted: dict[str, list[str]] = {"answer": [], "alert": []}
     blocks: list[str] = []
-    for cell in read_notebook(notebook).cells:
+    for cell in notebook.cells:
         if HIDDEN_TAG in cell.metadata.get("tags", []):
             continue
         if cell.cell_type == "markdown":
@@ -30,10 +27,11 @@ def report(notebook: Path, manifest: Mapping[str, Any]) -> str:
                 title, _, text = text[2:].partition("\n")
             blocks.append(str(mistune.html(text)))
         for output in cell.get("outputs", []):
-            is_answer = output.get("metadata", {}).get("turnlab") == "answer"
-            (answers if is_answer else blocks).append(_output_html(output))
+            kind = output.get("metadata", {}).get("turnlab")
+            lifted.get(kind, blocks).append(_output_html(output))
+    opening = lifted["answer"] + lifted["alert"]
     page = _templates.get_template("report.html")
-    return page.render(title=title or manifest["notebook"], answers=answers, blocks=blocks, manifest=manifest)
+    return page.render(title=title or manifest["notebook"], opening=opening, blocks=blocks, manifest=manifest)
 
 
 def _output_html(output: Mapping[str, Any]) -> str:
@@ -50,5 +48,6 @@ def _output_html(output: Mapping[str, Any]) -> str:
 
 
 def index(title: str, rows: Sequence[Mapping[str, Any]]) -> str:
+    """A batch's page, from the rows of its summary."""
     complete = sum(row["status"] == "complete" for row in rows)
     return _templates.get_template("index.html").render(title=title, rows=rows, complete=complete)

@@ -1,25 +1,108 @@
 """Finding a notebook, and checking parameters against the ones it declares."""
 
 import ast
-import re
-from collections.abc import Iterable, Mapping
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import nbformat
-import yaml
-
-from turnlab._base import checks, files
+from turnlab._base import files, options
 from turnlab._base.errors import TurnlabError
+from turnlab.runs import values
+from turnlab.runs.values import read_yaml
 
-#: Of parameter, batch and rules files. It is in a comment, so that papermill reads them unchanged.
-FORMAT_VERSION = 1
-_VERSION_COMMENT = re.compile(rb"^#\s*turnlab \w+, format (\d+)", re.MULTILINE)
-_LARGEST_FILE = 1_000_000
+__all__ = ["Notebook", "check", "find_notebook", "read_yaml", "require_keys"]
+
+_KINDS = {"bool": bool, "int": float, "float": float, "str": str, "list": list, "dict": dict}
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One assignment in the cell tagged "parameters". With no ``kinds``, any value is taken."""
+
+    name: str
+    default: Any
+    kinds: tuple[type, ...]
+
+    def read(self, value: Any) -> Any:
+        """``value`` as this parameter's kind, or ``TurnlabError`` if it is of another."""
+        if self.kinds == (list,):
+            return self._read_list(value)
+        meant = values.as_kind(value, self.kinds)
+        # Where text is expected, a list or a mapping often is too: detectors = "auto".
+        if not self.kinds or str in self.kinds or _kind_of(meant) in self.kinds:
+            return meant
+        if meant is None and (float in self.kinds or self.default is None):
+            return None
+        wording = {
+            bool: "true or false",
+            float: f"a number such as {self.default}" if options.is_number(self.default) else "a number",
+            list: "a list such as [a, b]",
+            dict: "a mapping such as {name: value}",
+        }
+        expected = " or ".join(wording[kind] for kind in self.kinds)
+        hint = values.number_hint(meant) if float in self.kinds else ""
+        raise TurnlabError(f"Parameter {self.name} must be {expected}, not {meant!r}.{hint}")
+
+    def _read_list(self, value: Any) -> list[Any] | None:
+        kinds = {kind for item in self.default or [] if (kind := _kind_of(item))}
+        item_kinds = kinds or values.USUAL_KINDS.get(self.name, ())
+        if values.as_kind(value, [str]) is None:
+            return None
+        is_one_number = float in item_kinds and values.as_number(str(value)) is not None
+        if isinstance(value, str) and not is_one_number:
+            value = [type(value)(part.strip()) for part in value.split(",") if part.strip()]
+        return list(values.as_kind(value if isinstance(value, list) else [value], item_kinds))
+
+
+@dataclass(frozen=True)
+class Notebook:
+    """A notebook as it was when it was read: what is checked, hashed and run is the same text."""
+
+    path: Path
+    text: str
+    code_hash: str
+    parameters: dict[str, Parameter]
+
+    @classmethod
+    def read(cls, path: Path) -> "Notebook":
+        """Read it as plain JSON, since nbformat takes most of a second to import."""
+        try:
+            text = path.read_text(encoding="utf-8")
+            cells = json.loads(text)["cells"]
+            sources = ["".join(cell["source"]) for cell in cells]
+            tagged = ["parameters" in cell.get("metadata", {}).get("tags", []) for cell in cells]
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            cause = f"it has no {error}" if isinstance(error, KeyError) else error
+            raise TurnlabError(f"{path} cannot be read as a notebook: {cause}") from error
+        declarations = "\n".join(
+            source for source, is_tagged in zip(sources, tagged, strict=True) if is_tagged
+        )
+        parameters = {parameter.name: parameter for parameter in _declared(declarations, path)}
+        return cls(path, text, files.hash_values(sources), parameters)
+
+    @property
+    def name(self) -> str:
+        return self.path.stem
+
+    def check(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """``given``, with each value read by its parameter's kind.
+
+        Raises:
+            TurnlabError: For a name that the notebook does not declare, or a value of another kind.
+        """
+        require_keys(given, self.parameters, f"The parameters of {self.name}")
+        return {str(name): self.parameters[name].read(value) for name, value in given.items()}
+
+    def with_defaults(self, checked: Mapping[str, Any]) -> dict[str, Any]:
+        """Every parameter's value, as JSON would give it back. A default that is no literal is None."""
+        defaults = {name: parameter.default for name, parameter in self.parameters.items()}
+        return dict(json.loads(json.dumps({**defaults, **checked}, default=str)))
 
 
 def find_notebook(name: str | Path) -> Path:
-    """A path to a notebook, or the name of one that ships with turnlab."""
+    """The path of a notebook, from that path or from the name of one that ships with turnlab."""
     if (path := Path(name).expanduser()).suffix == ".ipynb":
         if not path.is_file():
             raise TurnlabError(f"There is no notebook at {path}.")
@@ -32,119 +115,58 @@ def find_notebook(name: str | Path) -> Path:
     }
     if short := [found for found in shipped.values() if found.stem == str(name)]:
         return short[0]
-    checks.require_choice(str(name), "notebook", shipped)
+    options.require_choice(str(name), "notebook", shipped)
     return shipped[str(name)]
 
 
-def read_notebook(path: Path) -> Any:
-    try:
-        return nbformat.read(path, as_version=4)
-    except (OSError, ValueError, AttributeError, nbformat.ValidationError) as error:
-        raise TurnlabError(f"{path} cannot be read as a notebook: {error}") from error
+def check(notebook: Path, given: Mapping[str, Any]) -> dict[str, Any]:
+    """``Notebook.check`` for the notebook at a path."""
+    return Notebook.read(notebook).check(given)
 
 
-def defaults(notebook: Path) -> dict[str, Any]:
-    """The assignments in the cell tagged "parameters". One that is not a literal has no known default."""
-    return {name: default for name, (default, _) in _declarations(notebook).items()}
-
-
-def _declarations(notebook: Path) -> dict[str, tuple[Any, bool]]:
-    """Each parameter's default, and whether it is annotated with a union, as in ``dict | str``."""
-    found = {}
-    for cell in read_notebook(notebook).cells:
-        if "parameters" not in cell.metadata.get("tags", []):
-            continue
-        try:
-            statements = ast.parse(cell.source).body
-        except SyntaxError as error:
-            raise TurnlabError(f"{notebook}: its parameters cell is not plain Python: {error}.") from error
-        for line in statements:
-            if isinstance(line, ast.Assign):
-                found[ast.unparse(line.targets[0])] = _literal(line.value), False
-            elif isinstance(line, ast.AnnAssign) and line.value is not None:
-                found[ast.unparse(line.target)] = _literal(line.value), isinstance(line.annotation, ast.BinOp)
-    return found
-
-
-def _literal(value: ast.expr) -> Any:
-    try:
-        return ast.literal_eval(value)
-    except ValueError:
-        return None
-
-
-class _Loader(yaml.SafeLoader):
-    """Refuses a key given twice, where YAML would let the last one win in silence."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode) and key.value in seen:
-                raise yaml.MarkedYAMLError(
-                    problem=f"{key.value!r} is given twice", problem_mark=key.start_mark
-                )
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
-
-
-# A folder named 2026-03-01 is a name, not a date.
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
-
-
-def read_yaml(path: str | Path) -> dict[str, Any]:
-    """A parameter, batch or rules file."""
-    path = Path(path).expanduser()
-    try:
-        if path.stat().st_size > _LARGEST_FILE:
-            raise TurnlabError(f"{path} is past the limit of {_LARGEST_FILE:,} bytes for a settings file.")
-        raw = path.read_bytes()
-        content = yaml.load(raw, _Loader)
-    except (OSError, yaml.YAMLError) as error:
-        raise TurnlabError(f"{path} cannot be read as YAML: {error}") from error
-    if version := _VERSION_COMMENT.search(raw):
-        files.require_version(int(version[1]), FORMAT_VERSION, path)
-    if not isinstance(content, dict | None):
-        raise TurnlabError(f"{path} must hold lines of 'name: value'.")
-    return content or {}
-
-
-def require_keys(given: object, known: Iterable[str], where: str) -> None:
-    if not isinstance(given, Mapping):
-        raise TurnlabError(f"{where} must hold lines of 'name: value', not {given!r:.80}.")
+def require_keys(given: Iterable[object], known: Iterable[str], where: str) -> None:
     names = list(known)
     for key in given:
         if key not in names:
-            raise TurnlabError(f"{where}: unknown name {key!r}. {checks.did_you_mean(key, names)}")
+            raise TurnlabError(f"{where}: unknown name {key!r}. {options.did_you_mean(key, names)}")
 
 
-def from_text(text: str, default: Any) -> Any:
-    """A value typed on the command line. Where the notebook expects text, 007 and "no" stay text."""
+def _declared(source: str, path: Path) -> Iterator[Parameter]:
     try:
-        value = yaml.load(text, _Loader)
-    except yaml.YAMLError:
-        return text
-    if isinstance(value, list | dict):
-        return value if text[0] in "[{" and not Path(text[:255]).exists() else text
-    if isinstance(default, str | dict) or isinstance(value, str):
-        return None if text == "None" else text
-    return value
+        statements = ast.parse(source).body
+    except SyntaxError as error:
+        raise TurnlabError(f"{path}: its parameters cell is not plain Python: {error}.") from error
+    for line in statements:
+        if isinstance(line, ast.Assign):
+            yield _parameter(ast.unparse(line.targets[0]), line.value, None)
+        elif isinstance(line, ast.AnnAssign) and line.value is not None:
+            yield _parameter(ast.unparse(line.target), line.value, line.annotation)
 
 
-def check(notebook: Path, given: Mapping[str, Any]) -> dict[str, Any]:
-    """``given``, if the notebook declares every name and each value is of the default's kind."""
-    declared = _declarations(notebook)
-    require_keys(given, declared, f"The parameters of {notebook.stem}")
-    checked = dict(given)
-    for name, value in given.items():
-        default, several_kinds = declared[name]
-        if several_kinds:
-            continue
-        if isinstance(default, list) and not isinstance(value, list | None):
-            checked[name] = [part.strip() for part in value.split(",")] if isinstance(value, str) else [value]
-        elif isinstance(default, bool) and not isinstance(value, bool):
-            raise TurnlabError(f"Parameter {name} must be true or false, not {value!r}.")
-        elif checks.is_number(default) and not (checks.is_number(value) or value is None):
-            raise TurnlabError(f"Parameter {name} must be a number such as {default}, not {value!r}.")
-        elif isinstance(default, dict) and not isinstance(value, dict):
-            raise TurnlabError(f"Parameter {name} must be a mapping such as {{name: value}}, not {value!r}.")
-    return checked
+def _parameter(name: str, value: ast.expr, annotation: ast.expr | None) -> Parameter:
+    try:
+        default = ast.literal_eval(value)
+    except ValueError:
+        default = None
+    if isinstance(annotation, ast.BinOp) or (annotation is not None and default is None):
+        members = [member for member in _members(annotation) if member != "None"]
+        understood = all(member in _KINDS for member in members)
+        kinds = tuple(dict.fromkeys(_KINDS[member] for member in members)) if understood else ()
+        return Parameter(name, default, kinds)
+    usual, own = values.USUAL_KINDS.get(name, ()), _kind_of(default)
+    if own is None or own in usual:
+        return Parameter(name, default, usual)
+    return Parameter(name, default, (own,))
+
+
+def _members(annotation: ast.expr) -> list[str]:
+    """The types in an annotation such as ``list[str] | None``, without their arguments."""
+    if isinstance(annotation, ast.BinOp):
+        return _members(annotation.left) + _members(annotation.right)
+    return [ast.unparse(annotation).partition("[")[0]]
+
+
+def _kind_of(value: object) -> type | None:
+    if options.is_number(value):
+        return float
+    return next((kind for kind in (bool, str, list, dict) if isinstance(value, kind)), None)

@@ -1,0 +1,38 @@
+"""The names that a run's runner, its kernel and its readers agree on. docs/runs.md gives the format."""
+
+from pathlib import Path
+from typing import Any
+
+from turnlab._base import files
+from turnlab._base.errors import TurnlabError
+
+MANIFEST = "manifest.json"
+REPORT = "report.html"
+NOTEBOOK = "notebook.ipynb"
+LOCK = ".lock"
+FORMAT = "turnlab run"
+FORMAT_VERSION = 1
+
+#: The runner tells the kernel where to store things through this environment variable.
+FOLDER_VARIABLE = "TURNLAB_RUN_FOLDER"
+#: In that folder, the kernel collects its entries for the manifest in this file.
+FACTS_FILE = "facts.json"
+#: Set in a private run only: the file of its ``Redaction``.
+PRIVATE_VARIABLE = "TURNLAB_RUN_REDACTION"
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    """The manifest of the run in ``folder``, finished or not."""
+    if not (folder / MANIFEST).is_file():
+        raise TurnlabError(f"{folder} is not a run folder: it has no {MANIFEST}.")
+    return files.read_manifest(folder / MANIFEST, FORMAT, FORMAT_VERSION)
+
+
+def is_complete(folder: Path) -> bool:
+    """Whether ``folder`` holds a run that finished."""
+    return (folder / MANIFEST).exists() and read_manifest(folder).get("status") == "complete"
+
+
+def seal(manifest: dict[str, Any]) -> str:
+    """A hash of the manifest's other entries. It shows an accidental edit; it is not a signature."""
+    return files.hash_values({key: value for key, value in manifest.items() if key != "seal"})

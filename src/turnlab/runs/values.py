@@ -1,0 +1,203 @@
+"""Values as people type them in settings files and after ``-p``, read by the kind that is expected.
+
+YAML alone would make 266 of the folder 0412, False of the language no, and text of 5e-2. So an unquoted
+value stays ``Plain`` text until it is known what it is for.
+"""
+
+import itertools
+import math
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from turnlab._base import files
+from turnlab._base.errors import TurnlabError
+
+#: Of parameter, batch and rules files. It is in a comment, so that papermill reads them unchanged.
+FORMAT_VERSION = 1
+_VERSION_COMMENT = re.compile(r"^#\s*turnlab \w+, format (\d+)", re.MULTILINE)
+_LARGEST_FILE = 1_000_000
+
+#: The kinds of turnlab's own parameters and options, where a default such as None or [] does not tell.
+USUAL_KINDS: dict[str, tuple[type, ...]] = {
+    **dict.fromkeys(("limit", "max_latency"), (float,)),
+    **dict.fromkeys(("caller", "clock"), (float, str)),
+    **dict.fromkeys(("source", "test_source", "output", "runs", "logs", "conversation_log"), (str,)),
+    **dict.fromkeys(("detector", "detectors", "inputs", "interruption", "name", "weights"), (str,)),
+    **dict.fromkeys(("policy_by", "split_by", "language", "languages", "recording"), (str,)),
+}
+
+_NOTHING = ("null", "Null", "NULL", "None", "~")
+_YES_NO = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_NUMBER = re.compile(r"[-+]?(\d+(_\d+)*([.,]\d*)?|\.\d+)([eE][-+]?\d+)?")
+_THOUSANDS_OR_DECIMALS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_NAME_OF_DIGITS = re.compile(r"0\d+|\+\d{5,}")
+_WHOLE = re.compile(r"[-+]?\d+")
+
+
+class Plain(str):
+    """A value that was typed without quotes."""
+
+
+def as_number(text: str) -> int | float | None:
+    """The number that ``text`` stands for, or None. 1,500 could be two numbers, and gives None.
+
+    >>> [as_number(text) for text in ("5e-2", "0,05", "012", "1e3", "1,500", "5%")]
+    [0.05, 0.05, 12, 1000, None, None]
+    """
+    text = text.strip()
+    if not _NUMBER.fullmatch(text) or _THOUSANDS_OR_DECIMALS.fullmatch(text):
+        return None
+    number = float(text.replace(",", "."))
+    if not math.isfinite(number):
+        return None
+    if _WHOLE.fullmatch(text):
+        return int(text)
+    has_decimals = "." in text or "," in text
+    return int(number) if number.is_integer() and not has_decimals else number
+
+
+def number_hint(value: object) -> str:
+    """A sentence, with a space before it, on how to write a ``value`` that is nearly a number."""
+    text = str(value).strip()
+    if _THOUSANDS_OR_DECIMALS.fullmatch(text):
+        return f" Its comma could mean two things: write {text.replace(',', '')} or {text.replace(',', '.')}."
+    if text.endswith("%") and (percent := as_number(text[:-1])) is not None:
+        return f" For {text}, write {percent / 100:g}."
+    return ""
+
+
+def as_kind(value: Any, kinds: Collection[type] = ()) -> Any:
+    """``value`` with all its ``Plain`` parts read. Text that fits none of ``kinds`` stays text.
+
+    Args:
+        value: What ``read_yaml`` or ``from_text`` gave, or any Python value.
+        kinds: Some of ``bool``, ``float`` (any number) and ``str``, for the value or a list's items.
+            With none, a value is what it looks like.
+
+    >>> as_kind(Plain("no"), [str]), as_kind(Plain("no"), [bool]), as_kind([Plain("0412"), Plain("5e-2")])
+    ('no', False, ['0412', 0.05])
+    """
+    if isinstance(value, dict):
+        return {_as_key(key): as_kind(item, USUAL_KINDS.get(key, ())) for key, item in value.items()}
+    if isinstance(value, list):
+        return [as_kind(item, kinds) for item in value]
+    if not isinstance(value, str):
+        return value
+    could_be_text = not kinds or str in kinds
+    if could_be_text and not isinstance(value, Plain):
+        return value
+    text = str(value)
+    if text in _NOTHING or (not text and str not in kinds):
+        return None
+    if (not kinds or bool in kinds) and text.strip().lower() in _YES_NO:
+        return _YES_NO[text.strip().lower()]
+    if not kinds and text == ".inf":
+        return math.inf
+    if could_be_text and _NAME_OF_DIGITS.fullmatch(text):
+        return text
+    if (not kinds or float in kinds) and (number := as_number(text)) is not None:
+        return number
+    return text
+
+
+def _as_key(key: Any) -> Any:
+    """A key is a name, unless it is written just as Python would write a number, or is true or false."""
+    if not isinstance(key, Plain):
+        return key
+    meant = as_kind(key)
+    return meant if meant is not None and str(meant).lower() == key.lower() else str(key)
+
+
+def from_text(text: str) -> Any:
+    """A value typed after ``-p``: a list, a mapping, or else ``Plain`` text."""
+    if text.startswith(("[", "{")) and not Path(text[:200]).exists():
+        try:
+            return yaml.load(text, _Loader)
+        except yaml.YAMLError:
+            pass  # It may be meant as text. If not, the parameter's check says what is expected.
+    return Plain(text)
+
+
+def read_yaml(path: str | Path) -> dict[str, Any]:
+    """A parameter, batch or rules file, with its unquoted values still ``Plain``.
+
+    Raises:
+        TurnlabError: If the file is missing, too large, not YAML, not a mapping, or of a newer format.
+    """
+    path = Path(path).expanduser()
+    try:
+        if path.stat().st_size > _LARGEST_FILE:
+            raise TurnlabError(f"It is past the limit of {_LARGEST_FILE:,} bytes for a settings file.")
+        text = files.read_text(path)
+        content = yaml.load(text, _Loader)
+    except (OSError, yaml.YAMLError, TurnlabError) as error:
+        cause = str(error).replace('in "<unicode string>", ', "in ")
+        raise TurnlabError(f"{path} cannot be read as YAML: {cause}") from error
+    if version := _VERSION_COMMENT.search(text):
+        files.require_version(int(version[1]), FORMAT_VERSION, path)
+    if not isinstance(content, dict | None):
+        raise TurnlabError(f"{path} must hold lines of 'name: value'.")
+    return content or {}
+
+
+class _Loader(yaml.SafeLoader):
+    """Leaves scalars as text, mends decimal commas inside brackets, and refuses a key that is given twice."""
+
+    def construct_text(self, node: yaml.ScalarNode) -> str:
+        return node.value if node.style else Plain(node.value)
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        # YAML reads {delay: 0,5} as a delay of 0, and a key 5 without a value.
+        pairs: list[tuple[yaml.Node, yaml.Node]] = []
+        for key, value in node.value:
+            if pairs and value.value == "" and _split_by_comma(pairs[-1][1], key):
+                pairs[-1] = pairs[-1][0], _joined(pairs[-1][1], key)
+            else:
+                pairs.append((key, value))
+        node.value = pairs
+        seen = set()
+        for key, _ in pairs:
+            if isinstance(key, yaml.ScalarNode) and key.value in seen:
+                problem = f"{key.value!r} is given twice"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+    def construct_sequence(self, node: yaml.SequenceNode, deep: bool = False) -> Any:
+        # [0,5, 1,0] is two numbers with decimal commas, and [1,2,3] is three whole ones.
+        items = node.value
+        splits = [_split_by_comma(left, right) for left, right in itertools.pairwise(items)]
+        in_pairs = splits == [place % 2 == 0 for place in range(len(splits))] and len(items) % 2 == 0
+        if splits and in_pairs and (len(items) > 2 or _NAME_OF_DIGITS.fullmatch(items[1].value)):
+            node.value = [_joined(*pair) for pair in zip(items[::2], items[1::2], strict=True)]
+        elif any(splits) and any(_spaced(left, right) for left, right in itertools.pairwise(items)):
+            unclear = _joined(*items[splits.index(True) :][:2]).value
+            raise TurnlabError(
+                f"In the list on line {node.start_mark.line + 1}, {unclear} could be one number or two. "
+                f"Write {unclear.replace(',', '.')} or {unclear.replace(',', ', ')}."
+            )
+        return super().construct_sequence(node, deep)
+
+
+for _tag in ("str", "int", "float", "bool", "timestamp"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_text)
+
+
+def _spaced(left: yaml.Node, right: yaml.Node) -> bool:
+    return bool(right.start_mark.index > left.end_mark.index + 1)
+
+
+def _split_by_comma(left: yaml.Node, right: yaml.Node) -> bool:
+    """Whether these are digits on the two sides of a comma that has no space after it."""
+    both_plain = all(isinstance(node, yaml.ScalarNode) and not node.style for node in (left, right))
+    if not both_plain or _spaced(left, right):
+        return False
+    return bool(_WHOLE.fullmatch(left.value) and right.value.isdigit())
+
+
+def _joined(left: yaml.Node, right: yaml.Node) -> yaml.ScalarNode:
+    return yaml.ScalarNode(left.tag, f"{left.value},{right.value}", left.start_mark, right.end_mark)
