@@ -5,7 +5,7 @@ PYTHON ?= python3
 EXTRAS := smart-turn,whisper,text,webrtc,dask,dev
 OUT ?= runs/demo-$(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: demo lab test lint bench snapshots env
+.PHONY: demo lab test lint bench snapshots release env
 
 demo: env
 	"$(BIN)/turnlab" run frontier -f params/frontier.yaml --out "$(OUT)"
@@ -31,6 +31,10 @@ bench: env
 snapshots: env
 	"$(BIN)/python" -m tests.snapshots $(ONLY)
 	"$(BIN)/ruff" format --quiet tests/notebooks
+
+# Record a release, so that later code is tested against it: make release COMMIT=v0.2.0
+release: env
+	"$(BIN)/python" -m tests.released.record "$(or $(COMMIT),HEAD)"
 
 env: .venv/.installed
 
