@@ -69,3 +69,37 @@ class Population:
 
 ORDINARY = Population(pause_share=0.15, bias_share=0.15)
 STRONG = Population(pause_share=0.5, bias_share=0.5)
+
+
+@dataclass(frozen=True)
+class ShortCalls:
+    """One turn a caller, with few holds and one score each. Smart Turn on real callers is about as good."""
+
+    #: Between the raw scores of ends and of holds: 1.22, 0.55 and 0 give AUCs of 0.81, 0.66, 0.5.
+    separation: float
+
+    def draw(self, groups: int, rng: np.random.Generator) -> tuple[pd.DataFrame, pd.DataFrame]:
+        group = np.repeat(np.arange(groups), rng.poisson(1.5, groups) + 1)
+        end = np.diff(group, append=-1) != 0
+        slowness, bias = rng.normal(0, 0.3, groups)[group], rng.normal(0, 0.5, groups)[group]
+        duration = np.minimum(SHORTEST + rng.lognormal(-1.3 + slowness, 1.1), LONGEST)
+        raw = np.where(end, 0.5, -0.5) * self.separation + 0.8 * bias + rng.normal(0, 0.9, len(group))
+        ids = np.arange(len(group)).astype(str)
+        pauses = pd.DataFrame({"pause_id": ids, "group": group, "turn_id": group, "duration": duration})
+        scores = pd.DataFrame({"pause_id": ids, "time": 0.2, "score": expit(2.5 * raw)})
+        return pauses.assign(label=np.where(end, "end", "hold")), scores
+
+    def truth(self, threshold, delay, timeout) -> tuple[np.ndarray, np.ndarray]:
+        level = logit(np.clip(np.inf if threshold is None else threshold, 0, 1)) / 2.5
+        hold, end = (ndtr((side * self.separation - level) / np.hypot(0.4, 0.9)) for side in (-0.5, 0.5))
+
+        def longer(wait):
+            excess = np.log(np.maximum(np.asarray(wait) - SHORTEST, 1e-12))
+            return np.where(np.asarray(wait) < LONGEST, ndtr((-1.3 - excess) / np.hypot(0.3, 1.1)), 0.0)
+
+        return longer(timeout) + hold * (longer(delay) - longer(timeout)), timeout - end * (timeout - delay)
+
+    best_latency = Population.best_latency
+
+
+GOOD, WEAK, USELESS = ShortCalls(1.22), ShortCalls(0.55), ShortCalls(0.0)

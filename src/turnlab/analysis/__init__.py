@@ -4,10 +4,13 @@ from turnlab.analysis.choice import Choice, SlicedChoice
 from turnlab.analysis.contrast import Contrast, contrast
 from turnlab.analysis.diagnostics import calibration, discrimination
 from turnlab.analysis.failures import length_bands, mechanisms, worst_cases
-from turnlab.analysis.recommendation import Recommendation, recommend
+from turnlab.analysis.menu_table import menu
+from turnlab.analysis.model_verdict import model_verdicts
+from turnlab.analysis.recommendation import Recommendation, per_state, recommend
 from turnlab.analysis.slice_finder import find_slices
 from turnlab.analysis.sweep import Sweep
 from turnlab.analysis.tables import points, stack
+from turnlab.analysis.today import baseline
 from turnlab.stats.paired import compare
 from turnlab.stats.planning import plan
 
@@ -17,6 +20,7 @@ __all__ = [
     "Recommendation",
     "SlicedChoice",
     "Sweep",
+    "baseline",
     "calibration",
     "compare",
     "contrast",
@@ -24,6 +28,9 @@ __all__ = [
     "find_slices",
     "length_bands",
     "mechanisms",
+    "menu",
+    "model_verdicts",
+    "per_state",
     "plan",
     "points",
     "recommend",

@@ -1,162 +1,191 @@
-"""Putting policies in order from safe to bold, on a few groups.
+"""Ways of answering in pauses, in the form that the selection procedure takes."""
 
-The raw frontier of a small sample follows its luck. So the order comes from kernel-smoothed cutoff
-rates and latencies. The smoothing affects only how good the order is: nothing smoothed is ever reported,
-and the guarantee comes from testing the order on other groups.
-"""
-
-from collections.abc import Mapping
-from dataclasses import dataclass
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
+import pandas as pd
+from scipy import sparse
 
+from turnlab.analysis.hidden_holds import RecordedBot
+from turnlab.analysis.smoothing import Smoother, Surface
 from turnlab.endpointing.evidence import Evidence
-from turnlab.endpointing.grid import Grid, thin
-from turnlab.endpointing.policy import Policy
-from turnlab.endpointing.separable import undominated
-from turnlab.stats.guarantee import Budget
+from turnlab.endpointing.grid import Grid
+from turnlab.endpointing.outcomes import outcomes_of
+from turnlab.endpointing.policy import EPSILON, Policy
+from turnlab.stats import selection
+from turnlab.stats.metrics import turn_numbers
+from turnlab.stats.selection import Candidates, Order, Totals
 
-_LEVELS = 60
-_STEPS = 200
-_MOST_PAUSES = 5000
-#: In standard deviations, before the usual n ** -0.2. Wide, because only the tails matter here.
-_BANDWIDTH = 2.5
-#: A slice's own estimate and the common one weigh the same at this many cases.
-_PRIOR_CASES = 20
-#: Scores are used only if, at the budget, they look better than a plain timeout by this share,
-#: and by 1 / sqrt(holds) more: about what luck gives a useless detector.
-_WORTH_A_MODEL = 0.03
-
-
-@dataclass(frozen=True, eq=False)
-class Surface:
-    """Smoothed cutoff rate and mean firing time of every policy, flattened from (levels, pairs)."""
-
-    rate: np.ndarray
-    latency: np.ndarray
-    holds: int
-    ends: int
-
-    def shrunk_to(self, common: "Surface") -> "Surface":
-        by_holds, by_ends = (n / (n + _PRIOR_CASES) for n in (self.holds, self.ends))
-        rate = by_holds * self.rate + (1 - by_holds) * common.rate
-        return Surface(rate, by_ends * self.latency + (1 - by_ends) * common.latency, self.holds, self.ends)
+SILENCE = "silence"
+#: A detector is used if it tells ends from holds by this many standard errors.
+_LEAST_SEPARATION = 2.0
+#: Detectors are ranked by their smoothed waits at these cutoff rates.
+_RANKING_RATES = np.geomspace(0.02, 0.2, 8)
+#: Verdicts are worked out for about this many pauses × candidates at a time.
+_CELLS = 4_000_000
 
 
-class Smoother:
-    """Smooths over log pause length and over the scores' ranks, so a detector's scale does not matter."""
+class Pick(NamedTuple):
+    """A detector's name, and a policy or a runtime's setting to use it with."""
 
-    def __init__(self, evidence: Evidence, grid: Grid) -> None:
-        self.grid = grid
-        self._scores = np.sort(evidence.best[evidence.hold | evidence.end])
-        wanted = np.append(-np.inf, thin(np.unique(self._scores), _LEVELS))
-        self.levels = np.unique(
-            np.minimum(np.searchsorted(grid.thresholds, wanted), len(grid.thresholds) - 1)
+    detector: str
+    policy: Any
+
+
+class Family(NamedTuple):
+    """Candidates among which an agent can switch from one dialogue state to the next, by position."""
+
+    detector: str
+    #: The smoothed figures of all the rows that were looked at, and a way to get those of some of them.
+    common: Surface
+    surface: Callable[[np.ndarray], Surface]
+    #: The positions in a surface that may be used, the surest one, and the candidate at a position.
+    among: np.ndarray
+    safest: int
+    pick: Callable[[int], Pick]
+
+
+class PauseCandidates(Candidates):
+    """Candidates that answer in ``pauses``. An error is a hold that is cut off, or a turn with one."""
+
+    def __init__(self, pauses: pd.DataFrame, earliest: np.ndarray, per: str) -> None:
+        self.pauses, self.earliest, self.per = pauses, earliest, per
+        self.hold, self.end = ((pauses["label"] == label).to_numpy(dtype=bool) for label in ("hold", "end"))
+        self.bot = RecordedBot.of(pauses)
+        self.judged = self.hold | self.end
+        #: Each pause's group, counted from 0, or -1 if the pause is ambiguous.
+        self.group = np.full(len(pauses), -1)
+        self.group[self.judged], names = pd.factorize(pauses["group"][self.judged], sort=True)
+        self._case = turn_numbers(pauses) if per == "turn" else np.arange(len(pauses))
+        counted = self.judged if per == "turn" else self.hold
+        first = np.unique(self._case[counted], return_index=True)[1]
+        self.cases = np.bincount(self.group[counted][first], minlength=len(names))
+        self.timed = np.bincount(self.group[self.end], minlength=len(names))
+
+    @abstractmethod
+    def cut(self, candidates: Sequence[Any], holds: np.ndarray) -> np.ndarray:
+        """Whether each candidate cuts off each of the pauses at ``holds``, shaped (holds, candidates)."""
+
+    @abstractmethod
+    def fire(self, candidates: Sequence[Any], rows: np.ndarray) -> np.ndarray:
+        """When each candidate would answer in the pauses at ``rows``, were they long enough."""
+
+    @abstractmethod
+    def outcomes(self, candidate: Any) -> pd.DataFrame:
+        """The outcomes table of one candidate, row for row with ``pauses``."""
+
+    def switchable(self, rows: np.ndarray) -> Family:
+        """What the pauses of a mask suggest choosing among, for each dialogue state."""
+        raise NotImplementedError
+
+    def rows_of(self, groups: np.ndarray) -> np.ndarray:
+        """A mask of the holds and ends of the ``groups`` (a mask)."""
+        return groups[self.group] & self.judged
+
+    def totals(self, candidates: Sequence[Any], groups: np.ndarray) -> Totals:
+        rows, number = self.rows_of(groups), np.cumsum(groups) - 1
+        holds, ends = np.flatnonzero(rows & self.hold), np.flatnonzero(rows & self.end)
+        _, first, case = np.unique(self._case[holds], return_index=True, return_inverse=True)
+        by_case = _adder(case, len(first))
+        cases_by_group = _adder(number[self.group[holds[first]]], groups.sum())
+        ends_by_group = _adder(number[self.group[ends]], groups.sum())
+        errors, waits = np.zeros((2, groups.sum(), len(candidates)))
+        width = max(_CELLS // max(rows.sum(), 1), 1)
+        for start in range(0, len(candidates), width):
+            part = slice(start, start + width)
+            errors[:, part] = cases_by_group @ (by_case @ self.cut(candidates[part], holds) > 0)
+            waits[:, part] = ends_by_group @ (self.fire(candidates[part], ends) - self.earliest[ends, None])
+        return Totals(errors, waits)
+
+    def heard_out(self) -> np.ndarray:
+        """A mask of the groups in which no recorded bot cut a pause short."""
+        if self.bot is None:
+            return np.ones(len(self.cases), dtype=bool)
+        return np.bincount(self.group[self.bot.early], minlength=len(self.cases)) == 0
+
+    def hidden_fire(self, candidates: Sequence[Any]) -> np.ndarray:
+        """When each candidate would answer in holds like the hidden ones: the longer half of those seen."""
+        holds = np.flatnonzero(self.hold)
+        longest = holds[np.argsort(self.pauses["duration"].to_numpy(dtype=float)[holds])][len(holds) // 2 :]
+        return self.fire(candidates, longest[-2000:])
+
+
+def _adder(key: np.ndarray, size: int) -> sparse.csr_array:
+    """The matrix that adds rows up by ``key``."""
+    return sparse.csr_array((np.ones(len(key)), (key, np.arange(len(key)))), shape=(size, len(key)))
+
+
+class Policies(PauseCandidates):
+    """The policies of one or more sweeps of the same pauses. A candidate is a ``Pick``."""
+
+    def __init__(self, sweeps: Mapping[str, tuple[Evidence, Grid]], per: str) -> None:
+        self.evidence = {name: evidence for name, (evidence, _) in sweeps.items()}
+        first = next(iter(self.evidence.values()))
+        super().__init__(first.pauses, first.earliest, per)
+        self.smoothers = {
+            name: Smoother(evidence, grid, self.bot) for name, (evidence, grid) in sweeps.items()
+        }
+        self._duration = first.duration
+        self._crossings: dict[tuple[str, float | None], np.ndarray] = {}
+
+    def order(self, groups: np.ndarray) -> Order:
+        family = self.switchable(self.rows_of(groups))
+        rate, wait = family.common.rate, family.common.wait
+        steps = family.among[selection.front(rate[family.among], wait[family.among])]
+        steps = np.append(family.safest, steps[steps != family.safest])
+        return Order([family.pick(step) for step in steps], rate[steps], wait[steps])
+
+    def switchable(self, rows: np.ndarray) -> Family:
+        """The policies of the detector that looks quickest on ``rows``."""
+        families = [self._family(name, rows) for name in self.smoothers]
+        return families[0] if len(families) == 1 else min(families, key=_typical_wait)
+
+    def _family(self, name: str, rows: np.ndarray) -> Family:
+        smoother = self.smoothers[name]
+        surface = smoother.surface(rows)
+        among = np.arange(len(surface.rate))
+        if smoother.plain and smoother.separation(rows) < _LEAST_SEPARATION:
+            among = among[: smoother.plain]
+        # The longest plain timeout is the surest policy, whatever the data.
+        safest = smoother.plain - 1 if smoother.plain else int(surface.rate.argmin())
+        return Family(
+            name,
+            surface,
+            smoother.surface,
+            among,
+            safest,
+            lambda step: self.pick(name, smoother.policy(step)),
         )
-        self._level_ranks = self._ranks(grid.thresholds[self.levels], "right")
-        self.common = self.surface(evidence)
 
-    def policy(self, position: int) -> Policy:
-        level, pair = divmod(position, len(self.grid.delay))
-        return self.grid.policy(self.levels[level], pair)
+    def pick(self, name: str, policy: Policy) -> Pick:
+        """A policy without a threshold is put down to silence alone, where that is among the sweeps."""
+        return Pick(SILENCE if policy.threshold is None and SILENCE in self.evidence else name, policy)
 
-    def _ranks(self, scores: np.ndarray, side: str) -> np.ndarray:
-        """Normal scores. A score sits in the middle of its ties, and a threshold just above them."""
-        right = np.searchsorted(self._scores, scores, "right")
-        rank = right if side == "right" else (np.searchsorted(self._scores, scores) + right) / 2
-        return special.ndtri((rank + 0.5) / (len(self._scores) + 1))
+    def fire(self, candidates: Sequence[Pick], rows: np.ndarray) -> np.ndarray:
+        keys = [(name, policy.threshold) for name, policy in candidates]
+        crossings = {key: self._crossings_of(*key)[rows] for key in set(keys)}
+        delay, timeout = np.array([(policy.delay, policy.timeout) for _, policy in candidates]).T
+        return np.minimum(np.maximum(np.array([crossings[key] for key in keys]).T, delay), timeout)
 
-    def _exceeds(self, scores: np.ndarray) -> np.ndarray:
-        """The smoothed chance that each score exceeds each threshold, shaped (levels, scores)."""
-        chance = np.zeros((len(self.levels), len(scores)))
-        if (scored := np.isfinite(scores)).any():
-            chance[:, scored] = _above(self._ranks(scores[scored], "middle"), self._level_ranks, 0.01)
-        return chance
+    def _crossings_of(self, name: str, threshold: float | None) -> np.ndarray:
+        if (name, threshold) not in self._crossings:
+            self._crossings[name, threshold] = self.evidence[name].crossings(threshold)
+        return self._crossings[name, threshold]
 
-    def surface(self, evidence: Evidence) -> Surface:
-        waits, delay, timeout = self.grid.waits, self.grid.delay, self.grid.timeout
-        holds, ends = (thin(np.flatnonzero(rows), _MOST_PAUSES) for rows in (evidence.hold, evidence.end))
-        rate, latency = np.zeros((2, len(self.levels), len(delay)))
-        if len(holds):
-            origin = 0.9 * min(waits[0], evidence.duration[holds].min()) - 1e-3
-            longer = _above(np.log(evidence.duration[holds] - origin), np.log(waits - origin), 0.1)
-            both = self._exceeds(evidence.best[holds]) @ longer.T / len(holds)
-            rate = both[:, delay] - both[:, timeout] + longer.mean(axis=1)[timeout]
-        if len(ends):
-            saved = self._time_saved(evidence, ends)
-            latency = waits[timeout] + saved[:, delay] - saved[:, timeout]
-        return Surface(rate.ravel(), latency.ravel(), int(evidence.hold.sum()), int(evidence.end.sum()))
+    def cut(self, candidates: Sequence[Pick], holds: np.ndarray) -> np.ndarray:
+        return self._duration[holds, None] > self.fire(candidates, holds) + EPSILON
 
-    def _time_saved(self, evidence: Evidence, ends: np.ndarray) -> np.ndarray:
-        """The mean of ``max(wait - crossing, 0)``: the integral of the share crossed by each time."""
-        waits = self.grid.waits
-        owner = np.searchsorted(ends, evidence.record_pause)
-        own = np.isin(evidence.record_pause, ends)
-        best = np.full((len(waits) + 1, len(ends)), -np.inf)
-        np.maximum.at(
-            best, (np.searchsorted(waits, evidence.record_time[own]), owner[own]), evidence.record_score[own]
-        )
-        crossed, running = np.zeros((len(self.levels), len(waits))), best[0]
-        for step in range(len(waits)):
-            if step == 0 or np.isfinite(best[step]).any():
-                running = np.maximum(running, best[step])
-                crossed[:, step:] = self._exceeds(running).mean(axis=1, keepdims=True)
-        return np.pad((crossed[:, :-1] * np.diff(waits)).cumsum(axis=1), ((0, 0), (1, 0)))
+    def wait_range(self, candidates: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
+        delay, timeout = np.array([(policy.delay, policy.timeout) for _, policy in candidates]).T
+        return delay - self.earliest[self.end].max(), timeout - self.earliest[self.end].min()
+
+    def outcomes(self, candidate: Pick) -> pd.DataFrame:
+        return outcomes_of(self.evidence[candidate.detector], candidate.policy)
 
 
-def _above(values: np.ndarray, cuts: np.ndarray, least_spread: float) -> np.ndarray:
-    """A Gaussian kernel's mass above each cut, for each value. The smoothed variance is the sample's."""
-    width = _BANDWIDTH * len(values) ** -0.2
-    shrink = 1 / np.sqrt(1 + width**2)
-    centres = values.mean() + (values - values.mean()) * shrink
-    return special.ndtr((centres - cuts[:, None]) / (width * shrink * max(values.std(), least_spread)))
-
-
-def safest(grid: Grid, budget: Budget) -> Policy:
-    """The policy that is surest to keep the budget, whatever the data."""
-    if budget.on_latency:
-        return grid.policy(0, 0)
-    return grid.policy(len(grid.thresholds) - 1, len(grid.delay) - 1)
-
-
-def contenders(smoother: Smoother, budget: Budget) -> np.ndarray:
-    """The positions of all policies, or of the plain timeouts if the scores add next to nothing."""
-    spent, aim = smoother.common.rate, smoother.common.latency
-    if budget.on_latency:
-        spent, aim = aim, spent
-    within = np.where(spent <= budget.limit, aim, np.inf)
-    plain = np.flatnonzero(smoother.grid.delay == smoother.grid.timeout)
-    margin = min(_WORTH_A_MODEL + max(smoother.common.holds, 1) ** -0.5, 0.5)
-    if len(plain) and within.min() > (1 - margin) * within[plain].min():
-        return plain
-    return np.arange(len(aim))
-
-
-def _front(surface: Surface, among: np.ndarray) -> np.ndarray:
-    return among[undominated(surface.rate[among], surface.latency[among])]
-
-
-def single_path(smoother: Smoother, budget: Budget) -> list[Policy]:
-    """The smoothed frontier, in steps of about equal ratio in whatever is budgeted."""
-    surface = smoother.common
-    front = _front(surface, contenders(smoother, budget))
-    if budget.on_latency:
-        front, spent = front[::-1], surface.latency
-    else:
-        spent = surface.rate
-    targets = np.geomspace(budget.limit / 50, budget.limit * 20, _STEPS)
-    steps = front[np.unique(np.maximum(np.searchsorted(spent[front], targets, "right") - 1, 0))]
-    return list(dict.fromkeys([safest(smoother.grid, budget), *map(smoother.policy, steps)]))
-
-
-def priced_paths(
-    smoother: Smoother, surfaces: Mapping[str, Surface], prices: np.ndarray, budget: Budget
-) -> list[list[Policy]]:
-    """For each row of ``prices`` (seconds of waiting per cutoff, by slice), each slice's cheapest policy."""
-    columns, among = [], contenders(smoother, budget)
-    for surface, price in zip(surfaces.values(), prices.T, strict=True):
-        front = _front(surface, among)
-        cost = surface.ends * surface.latency[front] + price[:, None] * surface.holds * surface.rate[front]
-        columns.append([smoother.policy(position) for position in front[cost.argmin(axis=1)]])
-    return [list(step) for step in zip(*columns, strict=True)]
+def _typical_wait(family: Family) -> float:
+    rate, wait = family.common.rate[family.among], family.common.wait[family.among]
+    front = selection.front(rate, wait)
+    return float(np.log(np.interp(_RANKING_RATES, rate[front], wait[front], left=1e3)).mean())

@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass, field
 import numpy as np
 import pandas as pd
 
+from turnlab.analysis.candidates import PauseCandidates
+from turnlab.analysis.options import Option, Options
 from turnlab.endpointing.policy import Policy
 from turnlab.stats.guarantee import Budget
 from turnlab.stats.paired import compare
@@ -16,9 +18,8 @@ from turnlab.stats.summary import summarize
 class Choice:
     """With probability ``confidence``, ``policy`` keeps ``metric`` within ``budget`` on new callers.
 
-    ``bound`` is the upper confidence bound that it passed with. ``outcomes`` are those of the groups it
-    was tested on. They played no part in ranking the policies, so ``latency`` (for a cutoff budget) and
-    the cutoff rate (for a latency budget) measured on them are not flattered by the choice.
+    ``bound`` is the upper confidence bound that it passed with, and ``outcomes`` are what it does on the
+    calls that it was chosen on. Where it stands for an option with no guarantee, ``bound`` is NaN.
     """
 
     policy: Policy
@@ -30,11 +31,11 @@ class Choice:
 
     @property
     def latency(self) -> float:
-        """The mean latency on the test groups."""
+        """The mean latency on these calls."""
         return float(self.outcomes["latency"].mean())
 
     def summary(self) -> pd.DataFrame:
-        """Every metric on the test groups, as ``turnlab.summarize`` gives it."""
+        """Every metric on these calls, as ``turnlab.summarize`` gives it."""
         return summarize(self.outcomes, confidence=self.confidence)
 
     def __str__(self) -> str:
@@ -44,10 +45,23 @@ class Choice:
         policy = str(self.policy)
         return (
             f"{policy[0].upper()}{policy[1:]}: with {100 * self.confidence:g}% confidence, that gives new "
-            f"callers {budget} (in the test, {cutoffs['count']:,} of {cutoffs['n']:,} "
+            f"callers {budget} (on these calls, {cutoffs['count']:,} of {cutoffs['n']:,} "
             f"{'turn' if budget.per == 'turn' else 'hold'}s were cut off and the mean wait was "
             f"{self.latency:.2f} s)."
         )
+
+
+def choice_of(options: Options, option: Option) -> Choice:
+    """One option of a menu, with its outcomes."""
+    assert isinstance(options.source, PauseCandidates)
+    return Choice(
+        policy=option.pick.policy,
+        metric=options.budget.metric,
+        budget=options.budget.limit,
+        confidence=options.budget.confidence,
+        bound=option.bound,
+        outcomes=options.source.outcomes(option.pick),
+    )
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -55,7 +69,8 @@ class SlicedChoice:
     """One policy for each value of ``column``. Together they keep the budget of ``single``.
 
     The slices in ``thin`` had too little data of their own, and take the policy that is best for all
-    pauses together. ``single`` is the best one policy, chosen and tested on the same groups.
+    pauses together. ``single`` is the one policy that they would replace. In ``held_out`` each caller is
+    served by the policies that the other callers suggested.
     """
 
     column: str
@@ -65,13 +80,15 @@ class SlicedChoice:
     bound: float
     outcomes: pd.DataFrame = field(repr=False)
     single: Choice = field(repr=False)
+    held_out: pd.DataFrame | None = field(default=None, repr=False)
 
     def gain(self) -> pd.DataFrame:
-        """These policies (the candidate) against the single policy (the baseline), on the test groups."""
-        return compare(self.single.outcomes, self.outcomes, confidence=self.single.confidence)
+        """These policies (the candidate) against the single policy (the baseline), on unseen callers."""
+        outcomes = self.outcomes if self.held_out is None else self.held_out
+        return compare(self.single.outcomes, outcomes, confidence=self.single.confidence)
 
     def table(self) -> pd.DataFrame:
-        """Each slice's policy and raw counts on the test groups, and any assumed costs beside them."""
+        """Each slice's policy and raw counts on these calls, and any assumed costs beside them."""
         counts = self._counts(self.outcomes)
         policies = pd.DataFrame(
             [asdict(policy) for policy in self.policies.values()], counts.index, dtype=float

@@ -1,16 +1,19 @@
-"""One recommendation from the sweeps of several detectors."""
+"""One recommendation from several detectors, and whether dialogue states would improve on it."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 
 import pandas as pd
 
-from turnlab._base import checks
 from turnlab._base.errors import NotEnoughData
-from turnlab.analysis.choice import Choice
-from turnlab.analysis.in_sample import fastest, policy_of
-from turnlab.analysis.sweep import Sweep
-from turnlab.endpointing.policy import EPSILON, Policy
+from turnlab.analysis import menu_text
+from turnlab.analysis.candidates import SILENCE, Pick
+from turnlab.analysis.choice import Choice, SlicedChoice, choice_of
+from turnlab.analysis.model_verdict import model_verdicts
+from turnlab.analysis.options import Option, Options
+from turnlab.analysis.per_state import PerState, sliced_choice
+from turnlab.analysis.sweep import Sweep, policies_of
+from turnlab.endpointing.policy import Policy
 from turnlab.stats.guarantee import Budget
 
 
@@ -18,8 +21,8 @@ from turnlab.stats.guarantee import Budget
 class Recommendation:
     """The detector and policy to use, and the sentence that says so.
 
-    If nothing can be vouched for, ``choice`` is None and ``policy`` is merely the best in sample.
-    ``table`` has a row for each detector that could be vouched for, measured on its test groups.
+    If nothing can be vouched for, ``choice`` is None and ``policy`` is the menu's ``budget`` option.
+    ``table`` has a row for each detector that could be vouched for on its own.
     """
 
     detector: str
@@ -41,52 +44,37 @@ def recommend(
     confidence: float = 0.95,
     seed: int = 0,
 ) -> Recommendation:
-    """``choose`` for each detector, and the best of those choices.
+    """The ``guaranteed`` option of ``menu``, or its ``budget`` option where there is none.
 
-    Picking among k detectors is k chances to be wrong, so each is tested with a k-th of the risk.
-    "silence" takes no share: its policies are among those of every detector, and it is named if the
-    best choice is one of them.
+    The arguments are those of ``menu``.
     """
     budget = Budget.of(max_cutoff, max_latency, per, confidence)
-    checks.require_count(len(results), "The number of sweeps")
-    rivals = [name for name in results if name != "silence"] or list(results)
-    each = 1 - (1 - confidence) / len(rivals)
-    choices, refusals = {}, {}
+    options = Options(policies_of(results, per), budget)
+    try:
+        option = options.guaranteed()
+    except NotEnoughData as refusal:
+        option, choice = options.within_budget(), None
+        sentence = f"{refusal} {menu_text.recommendation(options, {'budget': option}, 'budget')}"
+    else:
+        choice = choice_of(options, option)
+        sentence = str(choice)
+        if option.pick.policy.threshold is not None:
+            sentence = f"Use {option.pick.detector} and {sentence[0].lower()}{sentence[1:]}"
+    if option.pick.policy.threshold is None:
+        sentence = " ".join(
+            [sentence, *model_verdicts(results, confidence=confidence, seed=seed)["sentence"]]
+        )
+    rows = []
     for name, result in results.items():
         try:
-            choices[name] = result.choose(max_cutoff, each, max_latency=max_latency, per=per, seed=seed)
-        except NotEnoughData as refusal:
-            refusals[name] = refusal
-    table = pd.DataFrame([_row(name, choice, budget) for name, choice in choices.items()])
-    aim = "cutoff_rate" if budget.on_latency else "latency_mean"
-
-    if vouched := [name for name in rivals if name in choices]:
-        best = table.set_index("detector")[aim][vouched].idxmin()
-        choice = choices[best]
-        sentence = str(choice)
-        if choice.policy.threshold is not None:
-            sentence = f"Use {best} and {sentence[0].lower()}{sentence[1:]}"
-        elif best != "silence":
-            sentence += f" Scores from {' or '.join(vouched)} did not improve on this plain timeout."
-            best = "silence" if "silence" in results else best
-        return Recommendation(
-            detector=best, policy=choice.policy, choice=choice, sentence=sentence, table=table
-        )
-    picks = pd.DataFrame({name: _best_in_sample(results[name].frontier(), budget) for name in rivals}).T
-    best = picks[aim].idxmin()
+            own = result.choose(max_cutoff, confidence, max_latency=max_latency, per=per, seed=seed)
+        except NotEnoughData:
+            continue
+        rows.append(_row(name, own, budget))
+    detector, policy = option.pick
     return Recommendation(
-        detector=best,
-        policy=policy_of(picks.loc[best]),
-        choice=None,
-        sentence=str(refusals[best]),
-        table=table,
+        detector=detector, policy=policy, choice=choice, sentence=sentence, table=pd.DataFrame(rows)
     )
-
-
-def _best_in_sample(frontier: pd.DataFrame, budget: Budget) -> pd.Series:
-    if not budget.on_latency:
-        return fastest(frontier, budget.limit)
-    return frontier.iloc[max((frontier["latency_mean"] <= budget.limit + EPSILON).sum() - 1, 0)]
 
 
 def _row(name: str, choice: Choice, budget: Budget) -> dict[str, object]:
@@ -103,3 +91,56 @@ def _row(name: str, choice: Choice, budget: Budget) -> dict[str, object]:
         "ends": (outcomes["label"] == "end").sum(),
         "latency_mean": choice.latency,
     }
+
+
+def per_state(
+    results: Mapping[str, Sweep],
+    menu: pd.DataFrame,
+    column: str,
+    *,
+    cutoff_cost: Mapping[str, float] | None = None,
+) -> SlicedChoice:
+    """One policy for each value of ``column``, chosen by the rule of the menu's recommended row.
+
+    Args:
+        results: The sweeps that the menu was made from.
+        menu: The result of ``menu``.
+        column: Something that the agent knows in advance, such as what it has just asked for.
+        cutoff_cost: As in ``Sweep.choose_by``.
+
+    Returns:
+        The policies. Their ``gain()`` is against the recommended row, on callers who had no say in them.
+
+    Raises:
+        NotEnoughData: If no slice has enough pauses for a policy of its own, or none can meet the rule.
+    """
+    budget = Budget(menu.attrs["metric"], menu.attrs["budget"], menu.attrs["confidence"])
+    row = menu[menu["recommended"]].iloc[0]
+    policies = policies_of(results, menu_text.unit(budget))
+    if row["detector"] != SILENCE:
+        policies = policies_of({row["detector"]: results[row["detector"]]}, policies.per)
+    states = PerState(policies, column, cutoff_cost)
+    if len(states.names) < 2 or len(states.thin_names()) == len(states.names):
+        raise NotEnoughData(f"There are too few pauses for a setting of its own for any value of {column}.")
+    single = Options(policies, budget)
+    recommended = single.measure(Pick(row["detector"], row["policy"]))
+    today = next((menu.loc[name] for name in ("today", "default") if name in menu.index), row)
+    options = Options(states, budget)
+    option = same_rule(options, str(row.name), today)
+    if option.step is None:
+        raise NotEnoughData(f"These calls show no settings by {column} that improve on the recommended one.")
+    return sliced_choice(options, option, choice_of(single, recommended))
+
+
+def same_rule(options: Options, name: str, today: pd.Series) -> Option:
+    """The option called ``name`` on another path. ``today`` is that row of the menu."""
+    if name == "guaranteed":
+        return options.guaranteed()
+    if name == "budget":
+        return options.within_budget()
+    nothing = options.source.cases[:0]
+    figures = today["cutoff_rate"], today["latency_mean"], today["evidence"]
+    current = Option(
+        Pick(today["detector"], today["policy"]), None, today["cutoffs"], nothing, nothing, *figures
+    )
+    return options.safer(current) if name == "safer" else options.faster(current)

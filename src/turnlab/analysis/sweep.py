@@ -8,8 +8,11 @@ import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
-from turnlab.analysis import in_sample, selection
-from turnlab.analysis.choice import Choice, SlicedChoice
+from turnlab.analysis import in_sample
+from turnlab.analysis.candidates import Policies
+from turnlab.analysis.choice import Choice, SlicedChoice, choice_of
+from turnlab.analysis.options import Options
+from turnlab.analysis.per_state import PerState, sliced_choice
 from turnlab.endpointing import separable
 from turnlab.endpointing.evidence import Evidence, gather
 from turnlab.endpointing.grid import Grid, Values, make_grid
@@ -55,11 +58,11 @@ class Sweep:
     """The result of ``turnlab.sweep``. Its tables describe these pauses; ``choose`` vouches for new ones."""
 
     def __init__(self, evidence: Evidence, grid: Grid) -> None:
-        self._evidence, self._grid = evidence, grid
+        self.evidence, self.grid = evidence, grid
         self._terms = separable.tabulate(evidence, grid.thresholds, grid.waits)
 
     def __len__(self) -> int:
-        return len(self._grid.thresholds) * len(self._grid.delay)
+        return len(self.grid.thresholds) * len(self.grid.delay)
 
     def __repr__(self) -> str:
         return (
@@ -74,15 +77,15 @@ class Sweep:
                 f"A table of {len(self):,} policies is past the limit of {MOST_TABLE_ROWS:,}. "
                 "Use frontier(), or sweep fewer thresholds."
             )
-        return separable.rows(self._terms, self._grid, *self._grid.all_policies())
+        return separable.rows(self._terms, self.grid, *self.grid.all_policies())
 
     @functools.cached_property
     def _frontier(self) -> tuple[np.ndarray, np.ndarray]:
-        return separable.frontier(self._terms, self._grid)
+        return separable.frontier(self._terms, self.grid)
 
     def frontier(self) -> pd.DataFrame:
         """The policies that no other beats on both cutoffs and latency, fastest first."""
-        return separable.rows(self._terms, self._grid, *self._frontier)[::-1].reset_index(drop=True)
+        return separable.rows(self._terms, self.grid, *self._frontier)[::-1].reset_index(drop=True)
 
     def operating_points(self) -> pd.DataFrame:
         """eot-bench's four points on this sweep's grid. One that no policy reaches is NaN."""
@@ -90,19 +93,19 @@ class Sweep:
 
     def neighbourhood(self, policy: Policy) -> pd.DataFrame:
         """A coarse table of delays and thresholds at the timeout of ``policy``, for a heat map."""
-        return in_sample.neighbourhood(self._evidence, self._grid, policy)
+        return in_sample.neighbourhood(self.evidence, self.grid, policy)
 
     def band(self, *, confidence: float = 0.95, resamples: int = 2000, seed: int = 0) -> pd.DataFrame:
         """How far the frontier moves when groups are resampled: ``low`` and ``high`` latency by budget."""
         check_options(confidence, resamples, seed)
-        return in_sample.band(self._evidence, self._grid, self._frontier, confidence, resamples, seed)
+        return in_sample.band(self.evidence, self.grid, self._frontier, confidence, resamples, seed)
 
     def cross_validate(self, max_cutoff: float = 0.05, *, folds: int = 5, seed: int = 0) -> pd.DataFrame:
         """The fastest policy within budget on these pauses, and how such a pick does on unseen groups."""
         checks.require_share(max_cutoff, "max_cutoff")
         checks.require_count(folds, "folds", least=2)
         checks.require_count(seed, "seed", least=0)
-        return in_sample.cross_validate(self._evidence, self._grid, self.frontier(), max_cutoff, folds, seed)
+        return in_sample.cross_validate(self.evidence, self.grid, self.frontier(), max_cutoff, folds, seed)
 
     def choose(
         self,
@@ -117,10 +120,13 @@ class Sweep:
 
         The budget is ``per`` hold or per turn. With ``max_latency`` instead, the policy with the fewest
         cutoffs whose mean latency stays within it. Raises ``NotEnoughData`` if none can be vouched for.
-        Trying seeds until the answer pleases voids the guarantee.
+        That is so with too few callers, and on calls in which a recorded bot hid the long holds. The answer
+        does not depend on ``seed``.
         """
         budget = Budget.of(max_cutoff, max_latency, per, confidence)
-        return selection.choose(self._evidence, self._grid, budget, seed)
+        checks.require_count(seed, "seed", least=0)
+        options = Options(policies_of({"detector": self}, per), budget)
+        return choice_of(options, options.guaranteed())
 
     def choose_by(
         self,
@@ -138,4 +144,27 @@ class Sweep:
         ``"default"`` for the rest. The total cost is then minimised, still within the budget.
         """
         budget = Budget.of(max_cutoff, None, per, confidence)
-        return selection.choose_by(self._evidence, self._grid, budget, column, cutoff_cost, seed)
+        policies = policies_of({"detector": self}, per)
+        options = Options(PerState(policies, column, cutoff_cost), budget)
+        single = self.choose(max_cutoff, confidence, per=per, seed=seed)
+        return sliced_choice(options, options.guaranteed(), single)
+
+
+def policies_of(results: Mapping[str, Sweep], per: str, kind: type[Policies] = Policies) -> Policies:
+    """Several sweeps as one set of candidates. Those without scores come first, to win ties."""
+    if (
+        not isinstance(results, Mapping)
+        or not results
+        or not all(isinstance(r, Sweep) for r in results.values())
+    ):
+        raise TurnlabError(
+            'Give sweeps by their detectors\' names, as in {"silence": turnlab.sweep(pauses)}.'
+        )
+    ordered = sorted(results.items(), key=lambda item: item[1].evidence.scored)
+    columns = ["pause_id", "group", "duration", "label"]
+    for name, result in ordered[1:]:
+        if not result.evidence.pauses[columns].equals(ordered[0][1].evidence.pauses[columns]):
+            raise TurnlabError(
+                f"The sweeps of {ordered[0][0]} and {name} are of different pauses. Sweep one table."
+            )
+    return kind({name: (result.evidence, result.grid) for name, result in ordered}, per)

@@ -1,8 +1,7 @@
 """Fixed-sequence testing (Learn then Test) on per-group totals. docs/choosing.md gives the method.
 
-Candidates are put in order, from safe to bold, on a few groups. They are then tested in that order on
-the other groups, up to the first failure. Since the order was fixed beforehand, the chance of passing
-any candidate that truly breaks the budget is that of a single test, however many there are.
+Candidates are tested from safe to bold, up to the first failure. The chance of passing any candidate
+that truly breaks the budget is then that of a single test, however many there are.
 """
 
 import math
@@ -13,9 +12,19 @@ from scipy import special
 
 from turnlab._base import checks
 from turnlab._base.errors import NotEnoughData, TurnlabError
+from turnlab._base.wording import counted
 
-FEWEST_TO_ORDER = 8
-FEWEST_TO_TEST = 30
+#: With cases from fewer groups than this, too little is known of how errors cluster.
+FEWEST_WITH_CASES = 30
+#: The share of the stated risk that a test spends. The rest is kept in hand for its approximations.
+_RISK_SPENT = 0.9
+#: For each metric that can be budgeted: what an error is called, and what it is counted among.
+_TERMS = {
+    "cutoff_rate": ("cutoffs", "hold"),
+    "cutoff_turn_rate": ("cutoffs", "turn"),
+    "false_interruption_rate": ("false interruptions", "agent turn"),
+    "latency_mean": ("cutoffs", "end"),
+}
 
 
 @dataclass(frozen=True)
@@ -28,6 +37,7 @@ class Budget:
 
     @staticmethod
     def of(max_cutoff: float | None, max_latency: float | None, per: str, confidence: float) -> "Budget":
+        """The budget that a user's options describe, checked."""
         checks.require_share(confidence, "confidence")
         if confidence < 0.5:
             raise TurnlabError(
@@ -49,35 +59,24 @@ class Budget:
         return self.metric == "latency_mean"
 
     @property
-    def per(self) -> str:
-        return {"cutoff_rate": "hold", "cutoff_turn_rate": "turn", "latency_mean": "end"}[self.metric]
+    def errors(self) -> str:
+        return _TERMS[self.metric][0]
 
     @property
-    def fewest_to_test(self) -> int:
+    def per(self) -> str:
+        return _TERMS[self.metric][1]
+
+    @property
+    def fewest_groups(self) -> int:
         """Enough groups that a kind of caller who alone would use up the budget is among them."""
         if self.on_latency:
-            return FEWEST_TO_TEST
-        return max(math.ceil(math.log1p(-self.confidence) / math.log1p(-self.limit)), FEWEST_TO_TEST)
+            return FEWEST_WITH_CASES
+        return max(math.ceil(math.log1p(-self.confidence) / math.log1p(-self.limit)), FEWEST_WITH_CASES)
 
     def __str__(self) -> str:
         if self.on_latency:
             return f"a mean latency of at most {self.limit:g} s"
-        return f"cutoffs in at most {100 * self.limit:g}% of {self.per}s"
-
-
-def split(groups: np.ndarray, budget: Budget, seed: int, *, share: float = 0.0) -> np.ndarray:
-    """Draw the groups that order the candidates, from ``groups``: those that bear on the budget.
-
-    The cost of a rough order falls as 1/n and the bound's margin as 1/sqrt(n), so by default only
-    about the square root of the groups is spent on it. ``share`` asks for more.
-    """
-    checks.require_count(seed, "seed", least=0)
-    spare = len(groups) - budget.fewest_to_test
-    if spare < FEWEST_TO_ORDER:
-        needed = budget.fewest_to_test + FEWEST_TO_ORDER
-        raise _refusal(budget, len(groups), needed, "so few could miss a whole kind of caller", "at least")
-    wanted = max(round(1.6 * math.sqrt(len(groups))), round(share * len(groups)), FEWEST_TO_ORDER)
-    return np.random.default_rng(seed).permutation(groups)[: min(wanted, spare)]
+        return f"{self.errors} in at most {100 * self.limit:g}% of {self.per}s"
 
 
 def certify(
@@ -85,15 +84,17 @@ def certify(
     count: np.ndarray,
     budget: Budget,
     *,
-    groups: int,
     low: np.ndarray | float = 0.0,
     high: np.ndarray | float = 1.0,
 ) -> tuple[int, float]:
     """The last candidate before the first that fails, and its upper bound.
 
-    ``total`` is shaped (test groups, candidates) and ``count`` (test groups,). Under each candidate a
-    single case lies between ``low`` and ``high``. ``groups`` counts all the groups, for the message.
+    ``total`` is shaped (groups, candidates) and ``count`` (groups,). Under each candidate a single case
+    lies between ``low`` and ``high``. Raises ``NotEnoughData`` if the first candidate fails.
     """
+    groups, with_cases = len(count), np.count_nonzero(count)
+    if with_cases < 2:
+        raise _refusal(budget, groups, max(budget.fewest_groups, groups * FEWEST_WITH_CASES))
     total, count = total[count > 0], count[count > 0]
     width = np.broadcast_to(np.subtract(high, low), total.shape[1:])
     events = (total - count[:, None] * low) / np.where(width > 0, width, 1.0)
@@ -101,33 +102,47 @@ def certify(
     estimate = low + width * rate
 
     # A candidate with few errors says little about how they cluster, so none is credited with less
-    # clustering than the first candidate that reaches the budget.
+    # clustering than those from the budget to three times the budget show.
     effect = design_effects(events, count)
-    reached = np.flatnonzero(estimate >= budget.limit)
-    effect = np.maximum(effect, effect[reached[0] if len(reached) else -1])
-    few_groups = (special.ndtri(0.975) / special.stdtrit(len(count) - 1, 0.975)) ** 2
-    trials = count.sum() / effect * few_groups
-    bounds = low + width * _clopper_pearson(rate, trials, budget.confidence)
+    beyond = (estimate >= budget.limit) & (estimate <= 3 * budget.limit)
+    nearest = np.abs(estimate - budget.limit).argmin()
+    effect = np.maximum(effect, effect[beyond].mean() if beyond.any() else effect[nearest])
+    trials = effective_trials(count, effect)
+    bounds = low + width * upper_bound(rate, trials, budget.confidence)
 
     failed = np.flatnonzero(bounds > budget.limit + 1e-9)
     last = (failed[0] if len(failed) else len(bounds)) - 1
-    if last >= 0:
+    fewest = max(budget.fewest_groups, math.ceil(groups * FEWEST_WITH_CASES / with_cases))
+    if last >= 0 and groups >= fewest:
         return int(last), float(bounds[last])
-    growth = np.geomspace(1.05, 1000, 200)
-    later = estimate[0] + width[0] * (
-        _clopper_pearson(rate[0], trials[0] * growth, budget.confidence) - rate[0]
+
+    growth = np.geomspace(1, 1000, 300)
+    later = estimate[0] + width[0] * (upper_bound(rate[0], trials[0] * growth, budget.confidence) - rate[0])
+    if (later <= budget.limit).any():
+        raise _refusal(budget, groups, max(fewest, math.ceil(groups * growth[later <= budget.limit][0])))
+    if groups < fewest:
+        raise _refusal(budget, groups, fewest)
+    seen = f"{estimate[0]:.2f} s" if budget.on_latency else f"{total[:, 0].sum():.0f} of {count.sum():.0f}"
+    raise NotEnoughData(
+        f"No setting in this sweep can be vouched for with {budget}: even the safest gave {seen}. "
+        "More calls like these will not change that. Widen the grid or the budget.",
+        groups,
     )
-    if (later > budget.limit).all():
-        seen = (
-            f"{estimate[0]:.2f} s" if budget.on_latency else f"{total[:, 0].sum():.0f} of {count.sum():.0f}"
-        )
-        raise NotEnoughData(
-            f"No policy in this sweep can be vouched for with {budget}: even the safest gave {seen}. "
-            "More calls like these will not change that. Widen the grid or the budget.",
-            groups,
-        )
-    needed = math.ceil(groups * growth[np.argmax(later <= budget.limit)])
-    raise _refusal(budget, groups, needed, "even the safest policy's bound is too wide", "about")
+
+
+def change_bound(added: np.ndarray, removed: np.ndarray, count: np.ndarray, confidence: float) -> float:
+    """An upper bound on a paired change in a rate, from each group's errors ``added`` and ``removed``.
+
+    The two rates' own bounds are combined in quadrature (MOVER), so it holds for few errors too.
+    """
+    events, count = np.column_stack([added, removed])[count > 0], count[count > 0]
+    if len(count) < 2:
+        return np.nan
+    up, down = events.sum(axis=0) / count.sum()
+    trials = effective_trials(count, design_effects(events, count))
+    most_added = upper_bound(up, trials[0], confidence)
+    fewest_removed = 1 - upper_bound(1 - down, trials[1], confidence)
+    return float(up - down + np.hypot(most_added - up, down - fewest_removed))
 
 
 def design_effects(events: np.ndarray, count: np.ndarray) -> np.ndarray:
@@ -138,15 +153,24 @@ def design_effects(events: np.ndarray, count: np.ndarray) -> np.ndarray:
     return np.maximum(variance * cases / np.maximum(rate * (1 - rate), 1e-12), 1.0)
 
 
-def _clopper_pearson(rate: np.ndarray, trials: np.ndarray, confidence: float) -> np.ndarray:
-    return special.betaincinv(rate * trials + 1, np.maximum((1 - rate) * trials, 1e-9), confidence)
+def effective_trials(count: np.ndarray, effect: np.ndarray) -> np.ndarray:
+    """How many independent trials the groups' cases are worth (Korn and Graubard)."""
+    cases, groups = count.sum(), len(count)
+    return cases / effect * (special.stdtrit(cases - 1, 0.95) / special.stdtrit(groups - 1, 0.95)) ** 2
 
 
-def _refusal(budget: Budget, groups: int, needed: int, reason: str, hedge: str) -> NotEnoughData:
+def upper_bound(rate: np.ndarray, trials: np.ndarray, confidence: float) -> np.ndarray:
+    """Jeffreys' one-sided bound on a binomial rate, and never less than the exact bound for no events."""
+    level = 1 - _RISK_SPENT * (1 - confidence)
+    jeffreys = special.betaincinv(rate * trials + 0.5, (1 - rate) * trials + 0.5, level)
+    return np.maximum(np.maximum(jeffreys, rate), 1 - (1 - confidence) ** (1 / trials))
+
+
+def _refusal(budget: Budget, groups: int, needed: int) -> NotEnoughData:
     return NotEnoughData(
         f"No setting can be vouched for yet. To promise {budget} with {100 * budget.confidence:g}% "
-        f"confidence takes {hedge} {needed:,} calls from different callers. These come from {groups:,} "
-        f"independent group{'s' * (groups != 1)}, and {reason}.",
+        f"confidence takes at least {needed:,} calls from different callers. These come from "
+        f"{counted(groups, 'caller')}, so {needed - groups:,} more are needed.",
         groups,
         needed,
     )

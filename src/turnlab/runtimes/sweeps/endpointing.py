@@ -10,14 +10,13 @@ import pandas as pd
 
 from turnlab._base.errors import NotEnoughData, TurnlabError
 from turnlab.analysis.choice import Choice, slice_names
-from turnlab.analysis.selection import THIN_ENDS, THIN_HOLDS, slices_of
+from turnlab.analysis.per_state import THIN_ENDS, THIN_HOLDS, slices_of
 from turnlab.endpointing.outcomes import HORIZON
 from turnlab.runtimes.advice import Advice
 from turnlab.runtimes.replay.calls import PreparedCalls
 from turnlab.runtimes.settings.base import Setting
 from turnlab.runtimes.sweeps import selection
 from turnlab.runtimes.sweeps.base import LARGER_SHARE, SettingSweep
-from turnlab.stats import guarantee
 from turnlab.stats.bootstrap import divide
 from turnlab.stats.guarantee import Budget
 from turnlab.stats.metrics import turn_numbers
@@ -174,7 +173,7 @@ class EndpointSweep(SettingSweep):
 
     def _split(self, budget: Budget, seed: int, share: float) -> np.ndarray:
         rows = self._cases(self._cut[:1], self._fire[:1], budget)[1]
-        fit = np.isin(self._group, guarantee.split(np.unique(self._group[rows]), budget, seed, share=share))
+        fit = np.isin(self._group, selection.split(np.unique(self._group[rows]), budget, seed, share=share))
         selection.require_both(self._group, fit, (self._hold, self._end), "both holds and ends")
         return fit
 

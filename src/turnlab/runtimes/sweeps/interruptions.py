@@ -15,7 +15,6 @@ from turnlab.runtimes.replay.recorded import STOP_HORIZON
 from turnlab.runtimes.settings.base import Setting
 from turnlab.runtimes.sweeps import selection
 from turnlab.runtimes.sweeps.base import LARGER_SHARE, SettingSweep
-from turnlab.stats import guarantee
 from turnlab.stats.bootstrap import divide
 from turnlab.stats.guarantee import Budget
 
@@ -79,7 +78,7 @@ class BargeInSweep(SettingSweep):
 
     def _choose(self, budget: Budget, seed: int) -> tuple[Setting, float, np.ndarray]:
         turns = self._groups[0]
-        spent = guarantee.split(np.unique(turns), budget, seed, share=LARGER_SHARE)
+        spent = selection.split(np.unique(turns), budget, seed, share=LARGER_SHARE)
         group = np.concatenate(self._groups)
         is_turn, fit = np.arange(len(group)) < len(turns), pd.Index(group).isin(spent)
         selection.require_both(group, fit, (is_turn, ~is_turn), "a labelled interruption")

@@ -65,7 +65,17 @@ def certify(
     """``values`` is shaped (steps of the path, cases). Only the ``tested`` cases have a say."""
     own = np.unique(group[tested], return_inverse=True)[1]
     total = sums(values[:, tested], own).T.astype(float)
-    return guarantee.certify(total, np.bincount(own), budget, groups=len(np.unique(group)), **limits)
+    return guarantee.certify(total, np.bincount(own), budget, **limits)
+
+
+def split(groups: np.ndarray, budget: Budget, seed: int, *, share: float) -> np.ndarray:
+    """Draw the groups that put the settings in order."""
+    spare, needed = len(groups) - budget.fewest_groups, budget.fewest_groups + 8
+    if spare < 8:
+        message = f"No setting can be vouched for yet. It takes at least {needed:,} calls."
+        raise NotEnoughData(message, len(groups), needed)
+    wanted = max(round(1.6 * np.sqrt(len(groups))), round(share * len(groups)), 8)
+    return np.random.default_rng(seed).permutation(groups)[: min(wanted, spare)]
 
 
 def require_both(

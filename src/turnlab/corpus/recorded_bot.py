@@ -1,0 +1,26 @@
+"""When a recorded bot began to speak in each pause. Nobody knows how long the caller would have paused."""
+
+import numpy as np
+import pandas as pd
+
+#: The column of ``pauses``: seconds into the pause. It is empty where the bot stayed silent.
+BOT_START = "bot_start"
+_CUT_OFF = "cut off by the agent"
+
+
+def with_bot_starts(pauses: pd.DataFrame, segments: pd.DataFrame) -> pd.DataFrame:
+    """The pauses of calls that a bot answered, with ``BOT_START``. Both tables come from ``label_calls``."""
+    if pauses.empty:
+        return pauses
+    kinds = {"call_id": object, "start": float}
+    replies = segments[(segments["speaker"] == "agent") & (segments["role"] == "floor")]
+    replies = replies[list(kinds)].astype(kinds).sort_values("start")
+    starts = pauses[list(kinds)].astype(kinds).sort_values("start")
+    following = pd.merge_asof(
+        starts, replies.assign(reply=replies["start"]), on="start", by="call_id", direction="forward"
+    ).set_index(starts.index)
+    gap = (following["reply"] - following["start"]).reindex(pauses.index).round(6)
+    # A bot that started before the caller had stopped has no start inside the pause.
+    start = gap.where(gap <= pauses["duration"] + 1e-6, 0.0)
+    spoke = (pauses["label"] == "end") | (pauses["reason"] == _CUT_OFF)
+    return pauses.assign(**{BOT_START: np.where(spoke, start, np.nan)})

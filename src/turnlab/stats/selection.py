@@ -1,0 +1,155 @@
+"""The one selection procedure: a path of candidates from safe to bold, and where to stop on it.
+
+A cutoff budget is decided by the few longest holds, so no caller can be spared to put candidates in
+order. The order is therefore made from everybody, but from smoothed rates, which lean little on those
+holds. What luck is left in it is measured by cross-fitting: each fold of callers is served from a path
+made without it, at the same mean wait. A step is charged the errors that this adds.
+
+Everything here works on per-group totals, and nothing knows what a candidate is.
+"""
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from turnlab.stats import guarantee
+from turnlab.stats.folds import group_kfold
+from turnlab.stats.guarantee import Budget
+
+FOLDS = 5
+#: The edges of the steps of a path, in smoothed error rate. Each step is 4% bolder than the last.
+_RATE_STEPS = np.geomspace(5e-4, 1, 195)
+_TIE = 1e-9
+
+
+class Order(NamedTuple):
+    """Candidates from safe to bold, with the smoothed error rates and mean waits that ranked them."""
+
+    candidates: Sequence[Any]
+    rate: np.ndarray
+    wait: np.ndarray
+
+
+class Totals(NamedTuple):
+    """Each group's errors and summed waits under each candidate, shaped (groups, candidates)."""
+
+    errors: np.ndarray
+    waits: np.ndarray
+
+
+class Candidates(ABC):
+    """Something to choose among: policies, a runtime's settings, or one policy for each slice."""
+
+    #: For each group, the number of cases that can be errors, and the number of waits.
+    cases: np.ndarray
+    timed: np.ndarray
+
+    @abstractmethod
+    def order(self, groups: np.ndarray) -> Order:
+        """The path that the ``groups`` (a mask) suggest, without a look at the others."""
+
+    @abstractmethod
+    def totals(self, candidates: Sequence[Any], groups: np.ndarray) -> Totals:
+        """What the ``candidates`` do in the ``groups`` (a mask), with a row for each of those."""
+
+    @abstractmethod
+    def wait_range(self, candidates: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
+        """The shortest and the longest single wait that each candidate can give."""
+
+
+def front(rate: np.ndarray, wait: np.ndarray) -> np.ndarray:
+    """Positions of the quickest candidate at each step of ``rate``, from safe to bold. Ties go to the first.
+
+    >>> front(np.array([0.5, 0.1, 0.2, 0.01]), np.array([0.3, 1.0, 1.1, 2.0])).tolist()
+    [3, 1, 0]
+    """
+    step = np.searchsorted(_RATE_STEPS, rate)
+    quickest = np.full(len(_RATE_STEPS) + 1, np.inf)
+    np.minimum.at(quickest, step, wait)
+    before = np.minimum.accumulate(np.append(np.inf, quickest[:-1]))
+    quickest[quickest >= before - _TIE] = -np.inf
+    winners = np.flatnonzero(wait <= quickest[step] + _TIE)
+    return winners[np.unique(step[winners], return_index=True)[1]]
+
+
+@dataclass(frozen=True, eq=False)
+class Path:
+    """An order with its totals: ``seen`` under its own candidates, ``held_out`` under each fold's."""
+
+    source: Candidates
+    order: Order
+    seen: Totals
+    held_out: Totals
+    #: Each group's fold, and for each fold the candidates that stood in for the steps.
+    fold: np.ndarray
+    stand_ins: Sequence[Sequence[Any]]
+
+    @functools.cached_property
+    def errors(self) -> np.ndarray:
+        """Each group's seen errors, moved towards its held-out ones at the steps where those are more.
+
+        The first extra error is let go: two equally good candidates often differ by one.
+        """
+        extra = self.held_out.errors - self.seen.errors
+        return self.seen.errors + extra * (1 - 1 / np.maximum(extra.sum(axis=0), 1))
+
+    @property
+    def wait(self) -> np.ndarray:
+        """Each step's mean wait."""
+        return self.seen.waits.sum(axis=0) / self.source.timed.sum()
+
+
+def cross_fit(source: Candidates) -> Path:
+    """Make the path and its totals. The folds are fixed, so the same calls always give the same path."""
+    everyone = np.ones(len(source.cases), dtype=bool)
+    order = source.order(everyone)
+    seen = source.totals(order.candidates, everyone)
+    fold = group_kfold(np.arange(len(everyone)), FOLDS, seed=0)
+    held_out = Totals(seen.errors.copy(), seen.waits.copy())
+    stand_ins = []
+    for number in range(fold.max() + 1):
+        own = fold == number
+        candidates = order.candidates
+        if source.cases[~own].any() and source.timed[~own].any():
+            without = source.order(~own)
+            nearest = np.abs(without.wait - order.wait[:, None]).argmin(axis=1)
+            candidates = [without.candidates[position] for position in nearest]
+            held_out.errors[own], held_out.waits[own] = source.totals(candidates, own)
+        stand_ins.append(candidates)
+    return Path(source, order, seen, held_out, fold, stand_ins)
+
+
+def last_within(values: np.ndarray, limit: float) -> int | None:
+    """The last step before the first whose value is past ``limit``, or None if the very first is.
+
+    >>> last_within(np.array([0.0, 0.02, 0.07, 0.04]), 0.05)
+    1
+    """
+    past = np.flatnonzero(values > limit + _TIE)
+    step = (past[0] if len(past) else len(values)) - 1
+    return int(step) if step >= 0 else None
+
+
+def within_wait(path: Path, limit: float) -> int | None:
+    """The safest step whose mean wait is within ``limit``."""
+    steps = np.flatnonzero(path.wait <= limit + _TIE)
+    return int(steps[0]) if len(steps) else None
+
+
+def guaranteed(path: Path, budget: Budget, groups: np.ndarray | None = None) -> tuple[int, float]:
+    """The best step that keeps ``budget`` with its confidence, and the bound that it passed with.
+
+    Only the ``groups`` (a mask) have a say, if they are given. Raises ``NotEnoughData`` if no step passes.
+    """
+    rows = slice(None) if groups is None else groups
+    if not budget.on_latency:
+        return guarantee.certify(path.errors[rows], path.source.cases[rows], budget)
+    low, high = path.source.wait_range(path.order.candidates[::-1])
+    step, bound = guarantee.certify(
+        path.seen.waits[rows, ::-1], path.source.timed[rows], budget, low=low, high=high
+    )
+    return len(path.order.candidates) - 1 - step, bound
