@@ -27,20 +27,18 @@ def test_the_choice_keeps_its_budget_where_the_in_sample_pick_does_not(populatio
     assert lucky >= 24
 
 
-def test_a_choice_is_tested_on_whole_groups_and_states_its_bound():
+def test_a_choice_states_its_bound_and_what_it_does_on_these_calls():
     pauses, scores = draw(150)
     choice = tl.sweep(pauses, scores).choose(0.05)
-    tested = pauses[pauses.group.isin(choice.outcomes.group)]
-    assert len(tested) == len(choice.outcomes) < len(pauses)
     assert choice.summary().estimate[0] < choice.bound <= 0.05
-    assert choice.latency == pytest.approx(tl.evaluate(tested, scores, choice.policy).latency.mean())
+    assert choice.outcomes.equals(tl.evaluate(pauses, scores, choice.policy))
 
 
 def test_too_few_groups_are_refused_however_many_pauses_they_hold():
     pauses, scores = draw(400)
-    with pytest.raises(tl.NotEnoughData, match="at least 67 calls") as refusal:
+    with pytest.raises(tl.NotEnoughData, match="at least 59 calls") as refusal:
         tl.sweep(pauses.assign(group=pauses.group % 25), scores).choose(0.05)
-    assert (refusal.value.groups, refusal.value.needed) == (25, 67)
+    assert (refusal.value.groups, refusal.value.needed) == (25, 59)
 
 
 def test_the_reverse_keeps_a_latency_budget():
@@ -71,7 +69,7 @@ def test_a_useless_detector_gives_a_plain_timeout():
     results = {"silence": tl.sweep(pauses), "constant": tl.sweep(pauses, scores.assign(score=0.5))}
     best = analysis.recommend(results, max_cutoff=0.05)
     assert (best.detector, best.policy) == ("silence", results["silence"].choose(0.05).policy)
-    assert "Scores from constant did not improve" in str(best)
+    assert "Whether constant helps was not tested" in str(best)
 
 
 def test_a_refused_recommendation_still_has_a_setting_to_draw():

@@ -1,24 +1,15 @@
 """Checks on tables and options, with errors that name the rows."""
 
-import difflib
-import math
 from collections.abc import Collection, Iterable, Sequence
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from turnlab._base.errors import TurnlabError
+from turnlab._base.options import did_you_mean, is_number, require_choice, require_count, require_share  # noqa: F401
 
 SHOWN_ROWS = 5
-
-
-def did_you_mean(word: object, known: Iterable[object]) -> str:
-    """The nearest known name, or else all of them."""
-    names = [str(name) for name in known]
-    close = difflib.get_close_matches(str(word), names, n=1)
-    return f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(names)}."
 
 
 def require_columns(table: pd.DataFrame, name: str, columns: Iterable[str]) -> None:
@@ -71,22 +62,3 @@ def require_unique(table: pd.DataFrame, key: str, name: str) -> None:
 def require_among(table: pd.DataFrame, column: str, known: Collection[str], name: str, key: str) -> None:
     bad = ~table[column].isin(known)
     refuse_rows(table, bad, name, f"unknown {column}", [key, column], f"Use one of: {', '.join(known)}.")
-
-
-def is_number(value: object) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
-
-
-def require_share(value: Any, name: str) -> None:
-    if not is_number(value) or not 0 < value < 1:
-        raise TurnlabError(f"{name} must be a share between 0 and 1 (0.05 means 5%), not {value!r}.")
-
-
-def require_count(value: Any, name: str, least: int = 1) -> None:
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-        raise TurnlabError(f"{name} must be a whole number of {least} or more, not {value!r}.")
-
-
-def require_choice(value: object, name: str, known: Collection[str]) -> None:
-    if not isinstance(value, str) or value not in known:
-        raise TurnlabError(f"Unknown {name} {value!r}. {did_you_mean(value, known)}")
