@@ -137,8 +137,10 @@ def test_amazon_speakers_punctuation_and_language(write):
 def test_whisper_and_its_relatives(write):
     words = [{"word": " It's", "start": 1, "end": 1.5}, {"word": "42"}]
     path = write({"segments": [{"start": 1, "end": 2, "text": " It's 42", "speaker": "S0", "words": words}]})
-    assert rows(read_words(path)) == [["S0", 1, 1.5, "It's"]]
-    assert read_words(path).attrs["notes"] == ["Skipped the words that have no times: 1 of 2."]
+    assert rows(read_words(path)) == [["S0", 1, 1.5, "It's"], ["S0", 1.5, 2, "42"]]
+    assert read_words(path).attrs["notes"] == [
+        "Words with no times were placed between their neighbours: 1 of 2."
+    ]
     cpp = {"transcription": [{"offsets": {"from": 1000, "to": 2000}, "text": " hi"}]}
     for content in (cpp, {"chunks": [{"timestamp": [1, 2], "text": "hi"}]}):
         assert rows(read_segments(write(content))) == [["", 1, 2, "hi"]]
@@ -155,7 +157,7 @@ def test_whisper_and_its_relatives(write):
         ("a.txt", "1\t2\ta\nsoon\t3\tb", "row 2 is not an Audacity label"),
         ("a.srt", "1\n00:00:01,000 --> 00:00:02,000\na\n\n2\n00:00:03,000 -> 00:00:04,000\nb", "row 6"),
         ("a.vtt", "WEBVTT\n\n00:01 --> 00:02\na", "row 3 has malformed times"),
-        ("a.json", '{"segments": [{"start": 1, "text": "a"}]}', "end is empty: row 1"),
+        ("a.json", '{"segments": [{"text": "a"}]}', "the transcript has no times"),
         ("a.json", '{"audio_url": "a.wav", "status": "queued"}', "status is 'queued'"),
         ("a.json", '{"name": "a"}', "not a label file"),
         ("a.docx", "text", "label files end in"),

@@ -5,7 +5,8 @@ and ``frame.attrs["notes"]`` lists whatever was assumed or left out on the way.
 """
 
 from turnlab.formats.detect import SUFFIXES, detect_format
-from turnlab.formats.named_tables import read_calls, read_pauses, read_scores
+from turnlab.formats.named_tables import read_calls, read_scores
+from turnlab.formats.pauses import read_pauses
 from turnlab.formats.segments import read_segments, read_words
 from turnlab.formats.table import read_table
 

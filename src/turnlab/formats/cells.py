@@ -15,7 +15,7 @@ import pandas as pd
 
 from turnlab._base.wording import counted
 from turnlab.formats.header import SEARCHED_ROWS, Columns, Row, plain_name
-from turnlab.formats.source import Source, as_text
+from turnlab.formats.source import MissingField, Source, as_text
 
 MAX_UNPACKED_BYTES = 2_000_000_000
 DELIMITERS = ",;\t|"
@@ -166,7 +166,8 @@ def require_header(source: Source, columns: Columns, titles: list[str]) -> None:
     if missing := columns.missing(titles):
         raise source.error(
             f"missing column {', '.join(missing)}. The header must name {', '.join(columns.layouts[0])}, "
-            f"and the nearest row holds: {', '.join(titles):.300}."
+            f"and the nearest row holds: {', '.join(titles):.300}.",
+            MissingField,
         )
 
 

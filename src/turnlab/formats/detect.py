@@ -10,6 +10,7 @@ from turnlab.formats.lines import AUDACITY_LINE
 from turnlab.formats.named_tables import SEGMENT_COLUMNS
 from turnlab.formats.source import PathLike, Source
 from turnlab.formats.table import TABLE_SUFFIXES
+from turnlab.formats.transcripts import retell_utterances
 
 _BY_SUFFIX = TABLE_SUFFIXES | {
     ".rttm": "rttm",
@@ -29,7 +30,17 @@ SUFFIXES = frozenset([*_BY_SUFFIX, ".json", ".txt"])
 
 
 def detect_format(path: PathLike) -> str:
-    """The name of a label file's format, as ``read_segments`` takes it."""
+    """Tell a label file's format from its ending and, for .json and .txt, from its content.
+
+    Args:
+        path: The file.
+
+    Returns:
+        The format's name as ``read_segments`` takes it, such as "textgrid" or "whisper".
+
+    Raises:
+        TurnlabError: If the file is missing or is not a label file.
+    """
     return detect(Source(path))
 
 
@@ -76,6 +87,10 @@ def _json_format(source: Source) -> str:
             return "deepgram"
         if "items" in results or "channel_labels" in results or isinstance(data.get("Transcript"), list):
             return "amazon-transcribe"
+        if isinstance(live := data.get("Segments"), list) and any("Transcript" in part for part in live):
+            return "amazon-transcribe"
+        if retell_utterances(data) is not None:
+            return "retell"
         if data.keys() & {"audio_url", "acoustic_model", "audio_duration"} and "segments" not in data:
             return "assemblyai"
         if any(isinstance(data.get(key), list) for key in ("segments", "chunks", "transcription")):
@@ -83,8 +98,9 @@ def _json_format(source: Source) -> str:
         if data.keys() >= {"words", "duration"}:
             return "whisper"
     raise source.error(
-        "this is not a label file. JSON must come from Whisper, Deepgram, AssemblyAI, Amazon Transcribe or "
-        "Label Studio, with times, or be a list of objects with start and end. If it does, pass format=."
+        "this is not a label file. JSON must come from Whisper, Deepgram, AssemblyAI, Amazon Transcribe, "
+        "Contact Lens, Retell or Label Studio, with times, or be a list of objects with start and end. "
+        "If it does, pass format=."
     )
 
 

@@ -31,11 +31,21 @@ class Columns:
     layouts: Sequence[Sequence[str]]
     numeric: Sequence[str]
     aliases: Mapping[str, Sequence[str]]
+    #: Columns of a layout that may have empty cells.
+    blank_allowed: Sequence[str] = ()
+    #: An alias that starts with one of these wins over the column's own name: pause_start over start.
+    preferred_prefixes: tuple[str, ...] = ()
 
-    @property
-    def known(self) -> list[str]:
+    @functools.cached_property
+    def _titles(self) -> dict[str, list[str]]:
+        """Each known column's titles without their separators, best first."""
         required = [column for layout in self.layouts for column in layout]
-        return list(dict.fromkeys([*required, *self.numeric, *self.aliases]))
+        titles = {}
+        for column in [*required, *self.numeric, *self.aliases]:
+            names = [plain_name(name) for name in (column, *self.aliases.get(column, ()))]
+            names.sort(key=lambda name: not name.startswith(self.preferred_prefixes))
+            titles[column] = [name.replace("_", "") for name in names]
+        return titles
 
     def locate(self, titles: Sequence[str]) -> dict[int, tuple[str, str | None]]:
         """The position of each known column, with its name and the unit that its title states."""
@@ -48,10 +58,10 @@ class Columns:
                 stem = "".join(word for word in words[:-1] if word != "in")
                 with_unit.setdefault(stem, (position, UNITS[words[-1]]))
         found: dict[int, tuple[str, str | None]] = {}
-        for column in self.known:
+        for column, names in self._titles.items():
             offered = with_unit | bare if column in self.numeric else bare
-            for name in (column, *self.aliases.get(column, ())):
-                match = offered.get(plain_name(name).replace("_", ""))
+            for name in names:
+                match = offered.get(name)
                 if match and match[0] not in found:
                     found[match[0]] = (column, match[1])
                     break

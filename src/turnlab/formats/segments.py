@@ -1,15 +1,19 @@
 """Segments and words from any label file, checked and in one shape."""
 
+import re
+
 import pandas as pd
 
 from turnlab._base import checks
+from turnlab._base.wording import listed
 from turnlab.formats import lines, subtitles, tiers, transcripts
+from turnlab.formats.callers import fold, one_spelling
 from turnlab.formats.detect import detect
 from turnlab.formats.label_studio import label_studio
 from turnlab.formats.labels import Labels
 from turnlab.formats.named_tables import SEGMENT_COLUMNS, recording_name
 from turnlab.formats.source import PathLike, Source
-from turnlab.formats.table import TABLE_SUFFIXES, open_table
+from turnlab.formats.table import TABLE_SUFFIXES, open_table, require_cells
 from turnlab.formats.times import DAY, PER_SECOND, convert_numbers, refuse_milliseconds
 
 COLUMNS = ["speaker", "start", "end", "text"]
@@ -25,29 +29,55 @@ _READERS = {
     "deepgram": transcripts.deepgram,
     "assemblyai": transcripts.assemblyai,
     "amazon-transcribe": transcripts.amazon,
+    "retell": transcripts.retell,
 }
+#: The name of a table whose text is single words.
+_WORDS_FILE = re.compile(r"(?i)(?:.*[\s._-])?words")
 FORMATS = (*dict.fromkeys(TABLE_SUFFIXES.values()), *_READERS)
 
 
 def read_segments(path: PathLike, *, format: str | None = None, time_unit: str | None = None) -> pd.DataFrame:
     """Read a label or transcript file as ``speaker``, ``start``, ``end`` and ``text``, sorted by start.
 
-    Times are float seconds. ``speaker`` and ``text`` are strings, empty where the file has none.
-    ``call_id``, ``language`` and a table's other columns follow where the file has them.
-    ``attrs["format"]`` names the format, and ``attrs["notes"]`` lists what was assumed or skipped.
+    Args:
+        path: The file, in any format of docs/label-files.md.
+        format: Needed only where it cannot be told from the file.
+        time_unit: "s" or "ms", needed only where the file does not state its own.
 
-    ``format`` is needed only where it cannot be told from the file, and ``time_unit`` ("s" or "ms")
-    only where the file does not state its own. A file that cannot be read raises ``TurnlabError``.
+    Returns:
+        A row for each segment, with times in seconds. ``speaker`` and ``text`` are empty strings where the
+        file has none. ``call_id``, ``language`` and a table's other columns follow where the file has them.
+        ``attrs["format"]`` names the format, and ``attrs["notes"]`` lists what was assumed or skipped.
+
+    Raises:
+        TurnlabError: If the file cannot be read in full. The message names the row and the value.
     """
-    return _read(path, format, time_unit, words=False)
+    return _read(path, format, time_unit, ["segments"])[0]
 
 
 def read_words(path: PathLike, *, format: str | None = None, time_unit: str | None = None) -> pd.DataFrame:
-    """Like ``read_segments``, with a row for each timed word. Empty if the file has no word times."""
-    return _read(path, format, time_unit, words=True)
+    """Read the timed words of a label or transcript file.
+
+    Args:
+        path: The file, in any format of docs/label-files.md.
+        format: Needed only where it cannot be told from the file.
+        time_unit: "s" or "ms", needed only where the file does not state its own.
+
+    Returns:
+        A table like that of ``read_segments`` with a row for each word, or no rows if the file times none.
+
+    Raises:
+        TurnlabError: If the file cannot be read in full. The message names the row and the value.
+    """
+    return _read(path, format, time_unit, ["words"])[0]
 
 
-def _read(path: PathLike, format: str | None, time_unit: str | None, *, words: bool) -> pd.DataFrame:
+def read_segments_and_words(path: PathLike, time_unit: str | None) -> list[pd.DataFrame]:
+    """Both tables, from one reading of the file."""
+    return _read(path, None, time_unit, ["segments", "words"])
+
+
+def _read(path: PathLike, format: str | None, time_unit: str | None, kinds: list[str]) -> list[pd.DataFrame]:
     if time_unit is not None:
         checks.require_choice(time_unit, "time_unit", PER_SECOND)
     source = Source(path)
@@ -55,23 +85,33 @@ def _read(path: PathLike, format: str | None, time_unit: str | None, *, words: b
     checks.require_choice(format, "format", FORMATS)
     with source.reading(format):
         if format in _READERS:
-            table, known = _from_labels(source, _READERS[format](source), time_unit, words=words)
+            labels = _READERS[format](source)
+            found = [_from_labels(source, labels, time_unit, words=kind == "words") for kind in kinds]
         else:
-            table, known = _from_table(source, format, time_unit, words=words)
-        _check(source, table, unit_known="start" in known and bool(known - {"start"}))
-        for column in ("speaker", "text"):
-            table[column] = table[column].astype(object).fillna("").astype(str) if column in table else ""
+            table, known = _open_segment_table(source, format, time_unit)
+            found = [(_from_table(source, table, words=kind == "words"), known) for kind in kinds]
+        tables = [
+            _finished(source, table, known, kind) for (table, known), kind in zip(found, kinds, strict=True)
+        ]
+    for table in tables:
+        table.attrs = {"format": format, "notes": source.notes}
+    return tables
+
+
+def _finished(source: Source, table: pd.DataFrame, known: set[str], kind: str) -> pd.DataFrame:
+    _check(source, table, unit_known="start" in known and bool(known - {"start"}))
+    for column in ("speaker", "text"):
+        table[column] = table[column].astype(object).fillna("").astype(str) if column in table else ""
     if 0 < (unnamed := (table["speaker"] == "").sum()) < len(table):
         source.note(f"The speaker is empty in {unnamed:,} of {len(table):,} rows.")
     speakers = pd.Series(table["speaker"].unique(), dtype=object)
-    if alike := sorted(speakers[speakers.map(str.casefold).duplicated(keep=False)]):
-        source.note(f"These speakers differ only in letter case and were kept apart: {', '.join(alike)}.")
-    if table.empty and not words:
+    if alike := sorted(speakers[speakers.map(fold).duplicated(keep=False)]):
+        source.note(f"These speakers differ only in letter case and were read as one: {listed(alike)}.")
+        table["speaker"] = one_spelling(table["speaker"])
+    if table.empty and kind == "segments":
         source.note("The file has no segments.")
     table = table[[*COLUMNS, *table.columns.drop(COLUMNS)]]
-    table = table.sort_values("start", kind="stable", ignore_index=True)
-    table.attrs = {"format": format, "notes": source.notes}
-    return table
+    return table.sort_values("start", kind="stable", ignore_index=True)
 
 
 def _from_labels(
@@ -90,16 +130,15 @@ def _from_labels(
     times = ["start", "duration" if "duration" in table else "end"]
     known = convert_numbers(source, table, dict.fromkeys(times, labels.unit or time_unit))
     for column in times:
-        fix = "Give it a time, or remove it."
-        checks.refuse_rows(table, table[column].isna(), source.name, f"{column} is empty", COLUMNS, fix)
+        require_cells(source, table, column, COLUMNS, "Give it a time, or remove it.")
     if "duration" in table:
         table["end"] = (table["start"] + table.pop("duration")).round(9)
+    if "estimated" in table:
+        table["estimated"] = table["estimated"].notna()
     return table, known
 
 
-def _from_table(
-    source: Source, format: str, time_unit: str | None, *, words: bool
-) -> tuple[pd.DataFrame, set[str]]:
+def _open_segment_table(source: Source, format: str, time_unit: str | None) -> tuple[pd.DataFrame, set[str]]:
     table, known = open_table(source, SEGMENT_COLUMNS, format, time_unit)
     if "end" not in table:
         table["end"] = (table["start"] + table["duration"]).round(9)
@@ -107,15 +146,24 @@ def _from_table(
         table["call_id"] = table["file"].map(recording_name, na_action="ignore")
     if "call_id" in table:
         checks.require_filled(table, "call_id", source.name, "start")
+        table["call_id"] = one_spelling(table["call_id"])
+    if "word" not in table and "text" in table and _WORDS_FILE.fullmatch(source.path.stem):
+        phrases = table["text"].str.contains(" ", na=False)
+        if phrases.mean() < 0.5:
+            table["word"] = table.pop("text")
+    return table, known
+
+
+def _from_table(source: Source, table: pd.DataFrame, *, words: bool) -> pd.DataFrame:
     if "word" in table and (words or "text" not in table):
-        table["text"] = table.pop("word")
-    elif words:
-        table = table.iloc[:0].copy()
-    elif "segment_id" in table and "word" not in table:
+        return table.assign(text=table["word"]).drop(columns="word")
+    if words:
+        return table.iloc[:0].copy()
+    if "segment_id" in table and "word" not in table:
         key = [column for column in ("call_id", "speaker", "segment_id") if column in table]
         repeated = table.duplicated(key, keep=False) & table["segment_id"].notna()
         checks.refuse_rows(table, repeated, source.name, "duplicate segment_id", key, "Give each its own id.")
-    return table, known
+    return table.copy()
 
 
 def _check(source: Source, table: pd.DataFrame, *, unit_known: bool) -> None:

@@ -26,6 +26,10 @@ def as_text(value: Any) -> str:
     return "" if value is None else unicodedata.normalize("NFC", str(value)).strip()
 
 
+class MissingField(TurnlabError):
+    """A file lacks a column or a cell that its reader needs."""
+
+
 class Source:
     """An input file that exists and is within the size limit. ``notes`` collects what its reader assumed."""
 
@@ -69,10 +73,10 @@ class Source:
         if sentence not in self.notes:
             self.notes.append(sentence)
 
-    def error(self, problem: str) -> TurnlabError:
+    def error(self, problem: str, kind: type[TurnlabError] = TurnlabError) -> TurnlabError:
         if "\0" in vars(self).get("text", ""):  # Whatever a parser made of it, this is the cause.
             problem = "it holds bytes that are not text. Export it again as UTF-8 text."
-        return TurnlabError(f"{self.name}: {problem}")
+        return kind(f"{self.name}: {problem}")
 
     def limit(self, count: int, most: int, what: str) -> None:
         if count > most:

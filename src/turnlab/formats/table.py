@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from turnlab._base import checks
+from turnlab._base.errors import TurnlabError
 from turnlab.formats import cells
 from turnlab.formats.header import Columns, plain_name
-from turnlab.formats.source import PathLike, Source, as_text
+from turnlab.formats.source import MissingField, PathLike, Source, as_text
 from turnlab.formats.times import convert_numbers
 
 TABLE_SUFFIXES = {
@@ -20,6 +21,7 @@ TABLE_SUFFIXES = {
     ".ndjson": "jsonl",
     ".parquet": "parquet",
 }
+_TYPED_READERS = {"xlsx": cells.xlsx, "jsonl": cells.jsonl, "parquet": cells.parquet}
 _TOTALS = ("total", "totals", "grand total", "sum", "average", "mean")
 
 
@@ -32,10 +34,18 @@ def read_table(
 ) -> pd.DataFrame:
     """Read a CSV, TSV, xlsx, JSONL or Parquet table, indexed by the row numbers of the file.
 
-    The header is the row that names the ``required`` columns, and each of them must be filled.
-    ``numeric`` columns become floats where present, in seconds if their title states a unit.
-    ``aliases`` maps a column to the other titles it may have, in order of preference.
-    Cells otherwise stay as typed, and empty ones are missing values.
+    Args:
+        path: The file. Its header is the row that names the ``required`` columns.
+        required: Columns that must be there, with every cell filled.
+        numeric: Columns that become floats where present, in seconds if their title states a unit.
+        aliases: The other titles that a column may have, in order of preference.
+
+    Returns:
+        The table, with its titles in lower case and underscores. Cells stay as typed, and empty ones are
+        missing values. ``attrs["notes"]`` lists what was assumed or skipped.
+
+    Raises:
+        TurnlabError: If the file cannot be read in full. The message names the row and the value.
     """
     return open_table(Source(path), Columns([required], numeric, aliases or {}))[0]
 
@@ -53,8 +63,7 @@ def open_table(
         if format in ("csv", "tsv"):
             table, delimiter = cells.delimited(source, columns)
         else:
-            readers = {"xlsx": cells.xlsx, "jsonl": cells.jsonl, "parquet": cells.parquet}
-            table = readers[format](source, columns)
+            table = _TYPED_READERS[format](source, columns)
         stated = _name_columns(source, table, columns)
         units = {column: stated[column] or time_unit for column in columns.numeric if column in stated}
         known = convert_numbers(source, table, units, delimiter)
@@ -63,11 +72,34 @@ def open_table(
                 table[column] = _text(table[column])
         _refuse_total(source, table, list(units))
         required = next(layout for layout in columns.layouts if set(layout) <= set(stated))
+        fix = "Fill it in, or remove rows that are not data."
         for column in required:
-            fix = "Fill it in, or remove rows that are not data."
-            checks.refuse_rows(table, table[column].isna(), source.name, f"{column} is empty", required, fix)
+            if column not in columns.blank_allowed:
+                require_cells(source, table, column, required, fix)
     table.attrs = {"format": format, "notes": source.notes}
     return table, known
+
+
+def require_cells(source: Source, table: pd.DataFrame, column: str, show: Sequence[str], fix: str) -> None:
+    """Raise ``MissingField`` if ``column`` has an empty cell."""
+    try:
+        checks.refuse_rows(table, table[column].isna(), source.name, f"{column} is empty", show, fix)
+    except TurnlabError as error:
+        raise MissingField(str(error)) from None
+
+
+def has_columns(path: PathLike, columns: Columns) -> bool:
+    """Whether a table's header names the ``columns``. Of delimited text, only the top is split."""
+    source = Source(path)
+    format = TABLE_SUFFIXES.get(source.path.suffix.lower(), "jsonl")
+    try:
+        with source.reading(format):
+            if format in ("csv", "tsv"):
+                return not columns.missing(cells.find_header(source, columns)[1][1])
+            _TYPED_READERS[format](source, columns)
+    except MissingField:
+        return False
+    return True
 
 
 def _name_columns(source: Source, table: pd.DataFrame, columns: Columns) -> dict[str, str | None]:
@@ -82,6 +114,8 @@ def _name_columns(source: Source, table: pd.DataFrame, columns: Columns) -> dict
         if names[position] != column:
             conversion = ", from milliseconds" if unit == "ms" else ""
             source.note(f"Read column {titles[position]!r} as {column}{conversion}.")
+            if column in names and names.index(column) not in found:
+                names[names.index(column)] = f"own_{column}"
         names[position] = column
     table.columns = names
     return dict(found.values())

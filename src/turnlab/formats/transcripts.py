@@ -1,58 +1,65 @@
-"""The JSON of speech recognisers: Whisper, Deepgram, AssemblyAI and Amazon Transcribe."""
+"""The JSON of speech recognisers and call platforms: Whisper, Deepgram, AssemblyAI, Amazon and Retell.
 
+A missing field loses no speech. An untimed word or segment is placed between its neighbours, with a note.
+"""
+
+from collections import Counter
+from itertools import groupby
 from typing import Any
 
+from turnlab._base.wording import counted
 from turnlab.formats.labels import Entry, Labels, entry
-from turnlab.formats.source import Source
+from turnlab.formats.source import MissingField, Source
 
 #: Where a file has words alone, a silence this long starts a new segment. It is the shortest pause.
 SEGMENT_GAP = 0.2
+#: Where nothing bounds an untimed word, it is taken to last this many seconds.
+WORD_SECONDS = 0.4
+_RETELL_EVENTS = ("tool_call", "node_transition", "dtmf")
+
+#: A segment and the words in it.
+Said = tuple[Entry, list[Entry]]
 
 
 def whisper(source: Source) -> Labels:
     data = source.json
     language = data.get("language") or data.get("result", {}).get("language")
+
+    def read(item: Entry, start: Any, end: Any) -> Entry:
+        return entry(item.get("speaker"), start, end, item.get("word", item.get("text")), language=language)
+
+    def timed(item: Entry) -> Entry:
+        return read(item, item.get("start"), item.get("end"))
+
     if "transcription" in data:  # whisper.cpp
-        spans = [(s.get("speaker"), s["offsets"], s["text"]) for s in data["transcription"]]
-        return Labels(
-            [entry(who, t["from"], t["to"], text, language=language) for who, t, text in spans], [], "ms"
-        )
+        spans = [(item, item.get("offsets") or {}) for item in data["transcription"]]
+        return _complete(source, [(read(s, t.get("from"), t.get("to")), []) for s, t in spans], "ms")
     if "chunks" in data:  # Transformers
-        chunks = data["chunks"]
-        return Labels(
-            [entry(c.get("speaker"), c["timestamp"][0], c["timestamp"][1], c["text"]) for c in chunks]
-        )
-
-    def read(item: Entry, speaker: Any = None) -> Entry:
-        text = item.get("word", item.get("text"))
-        return entry(
-            item.get("speaker", speaker), item.get("start"), item.get("end"), text, language=language
-        )
-
-    found = data.get("segments") or []
-    words = [read(word, segment.get("speaker")) for segment in found for word in segment.get("words") or []]
-    words = words or [read(word) for word in data.get("words") or []]
-    return Labels([read(segment) for segment in found] or _join(source, words), words, unit=None)
+        chunks = [read(chunk, *(chunk.get("timestamp") or (None, None))) for chunk in data["chunks"]]
+        return _complete(source, [(chunk, []) for chunk in chunks], "s")
+    said = [(timed(s), [timed(word) for word in s.get("words") or []]) for s in data.get("segments") or []]
+    loose = [] if any(words for _, words in said) else [timed(word) for word in data.get("words") or []]
+    return _complete(source, said, None, loose)
 
 
 def deepgram(source: Source) -> Labels:
     results = source.json["results"]
     channels = results["channels"]
 
-    def read(item: Entry, channel: int, text: str) -> Entry:
+    def read(item: Entry, channel: int, text: str | None) -> Entry:
         speaker = f"ch_{channel}" if len(channels) > 1 else item.get("speaker")
         language = item.get("language") or channels[channel].get("detected_language")
         return entry(speaker, item.get("start"), item.get("end"), text, language=language)
 
     words = [
-        read(word, number, word.get("punctuated_word") or word["word"])
+        read(word, number, word.get("punctuated_word") or word.get("word"))
         for number, channel in enumerate(channels)
-        for word in channel["alternatives"][0]["words"]
+        for best in channel["alternatives"][:1]
+        for word in best.get("words") or []
     ]
-    segments = [
-        read(said, said.get("channel", 0), said["transcript"]) for said in results.get("utterances") or []
-    ]
-    return Labels(segments or _join(source, words), words)
+    utterances = results.get("utterances") or []
+    said: list[Said] = [(read(u, u.get("channel") or 0, u.get("transcript")), []) for u in utterances]
+    return _complete(source, said, "s", words)
 
 
 def assemblyai(source: Source) -> Labels:
@@ -62,28 +69,27 @@ def assemblyai(source: Source) -> Labels:
 
     def read(item: Entry) -> Entry:
         speaker = item.get("speaker") if item.get("channel") is None else f"ch_{item['channel']}"
-        return entry(
-            speaker, item.get("start"), item.get("end"), item["text"], language=data.get("language_code")
-        )
+        span = item.get("start"), item.get("end")
+        return entry(speaker, *span, item.get("text"), language=data.get("language_code"))
 
     utterances = data.get("utterances") or []
-    words = [read(word) for word in data.get("words") or [w for u in utterances for w in u.get("words", [])]]
-    return Labels([read(said) for said in utterances] or _join(source, words, 1000), words, "ms")
+    words = data.get("words") or [word for utterance in utterances for word in utterance.get("words") or []]
+    return _complete(source, [(read(u), []) for u in utterances], "ms", [read(word) for word in words])
 
 
 def amazon(source: Source) -> Labels:
-    if "Transcript" in source.json:
-        return _call_analytics(source.json)
+    if "results" not in source.json:
+        return _call_analytics(source)
     results = source.json["results"]
     channels = (results.get("channel_labels") or {}).get("channels") or [results]
     # Older jobs give the speakers in a list of their own.
     speakers = {
-        (item["start_time"], item["end_time"]): item["speaker_label"]
+        (item.get("start_time"), item.get("end_time")): item.get("speaker_label")
         for segment in (results.get("speaker_labels") or {}).get("segments", [])
         for item in segment["items"]
     }
 
-    def read(item: Entry, text: str, channel: str | None = None) -> Entry:
+    def read(item: Entry, text: str | None, channel: str | None = None) -> Entry:
         span = item.get("start_time"), item.get("end_time")
         speaker = channel or item.get("channel_label") or item.get("speaker_label") or speakers.get(span)
         return entry(speaker, *span, text, language=item.get("language_code") or results.get("language_code"))
@@ -91,38 +97,155 @@ def amazon(source: Source) -> Labels:
     words: list[Entry] = []
     for channel in channels:
         for item in channel["items"]:
-            text = item["alternatives"][0]["content"]
-            if item["type"] != "punctuation":
+            text = (item.get("alternatives") or [{}])[0].get("content", "")
+            if item.get("type") != "punctuation":
                 words.append(read(item, text, channel.get("channel_label")))
             elif words:
                 words[-1]["text"] += text
-    segments = [read(segment, segment["transcript"]) for segment in results.get("audio_segments") or []]
+    segments = [read(segment, segment.get("transcript")) for segment in results.get("audio_segments") or []]
     if any(word["speaker"] for word in words) and not all(segment["speaker"] for segment in segments):
         segments = []
-    return Labels(segments or _join(source, words), words)
+    return _complete(source, [(segment, []) for segment in segments], "s", words)
 
 
-def _call_analytics(data: Entry) -> Labels:
-    def read(item: Entry, speaker: str) -> Entry:
+def _call_analytics(source: Source) -> Labels:
+    """Transcribe's Call Analytics, and Contact Lens after a call or during it."""
+    data = source.json
+    roles = {one.get("ParticipantId"): one.get("ParticipantRole") for one in data.get("Participants") or []}
+    roles.pop(None, None)
+    turns = data.get("Transcript") or [s["Transcript"] for s in data.get("Segments", []) if "Transcript" in s]
+
+    def read(item: Entry, speaker: str | None) -> Entry:
         span = item.get("BeginOffsetMillis"), item.get("EndOffsetMillis")
-        return entry(speaker, *span, item["Content"], language=data.get("LanguageCode"))
+        return entry(speaker, *span, item.get("Content"), language=data.get("LanguageCode"))
 
-    labels = Labels([], unit="ms")
-    for turn in data["Transcript"]:
-        labels.segments.append(read(turn, turn["ParticipantRole"]))
-        for item in turn.get("Items", []):
-            if item["Type"] != "punctuation":
-                labels.words.append(read(item, turn["ParticipantRole"]))
-            elif labels.words:
-                labels.words[-1]["text"] += item["Content"]
-    return labels
+    said = []
+    for turn in turns:
+        participant = turn.get("ParticipantId")
+        speaker = turn.get("ParticipantRole") or roles.get(participant) or participant
+        words: list[Entry] = []
+        for item in turn.get("Items") or []:
+            if item.get("Type") != "punctuation":
+                words.append(read(item, speaker))
+            elif words:
+                words[-1]["text"] += item.get("Content", "")
+        said.append((read(turn, speaker), words))
+    return _complete(source, said, "ms")
 
 
-def _join(source: Source, words: list[Entry], per_second: int = 1) -> list[Entry]:
+def retell_utterances(data: Any) -> list[Entry] | None:
+    """The utterances of Retell's call object, which a webhook wraps in ``call``. None for other JSON."""
+    call = data.get("call", data) if isinstance(data, dict) else None
+    if not isinstance(call, dict):
+        return None
+    for key in ("transcript_object", "transcript_with_tool_calls"):
+        if isinstance(call.get(key), list):
+            return [item for item in call[key] if not str(item.get("role")).startswith(_RETELL_EVENTS)]
+    return None
+
+
+def retell(source: Source) -> Labels:
+    utterances = retell_utterances(source.json)
+    if utterances is None:
+        raise source.error("it has no transcript_object. Fetch the call when it has ended.")
+    said = []
+    for utterance in utterances:
+        role, spoken = utterance.get("role"), utterance.get("words") or []
+        words = [entry(role, word.get("start"), word.get("end"), word.get("word")) for word in spoken]
+        said.append((entry(role, None, None, utterance.get("content")), words))
+    return _complete(source, said, "s")
+
+
+def _complete(source: Source, said: list[Said], unit: str | None, loose: list[Entry] | None = None) -> Labels:
+    """Fill in what the file leaves out. ``loose`` words are those that it does not list under a segment."""
+    per_second = 1000 if unit == "ms" else 1
+    loose = loose or []
+    words = [word for _, own in said for word in own] + loose
+    untimed = sum(map(_lacks_time, words))
+    for segment, own in said:
+        _share_with_words(segment, own, per_second)
+    segments = [segment for segment, _ in said]
+    if (segments or words) and all(item["start"] is None for item in segments + words):
+        raise source.error("the transcript has no times. Ask the recogniser for timestamps.", MissingField)
+
+    if guessed := [segment for segment in segments if _lacks_time(segment)]:
+        source.note(
+            f"A time is missing in {counted(len(guessed), 'segment')}, and was estimated from the text."
+        )
+        _place(segments, per_second)
+        for segment in guessed:
+            segment["estimated"] = True
+    if untimed:
+        source.note(
+            f"Words with no times were placed between their neighbours: {untimed:,} of {len(words):,}."
+        )
+        for segment, own in said:
+            _place(own, per_second, within=segment)
+        _place(loose, per_second)
+    return Labels(segments or _join(source, words, per_second), words, unit)
+
+
+def _lacks_time(item: Entry) -> bool:
+    return item["start"] is None or item["end"] is None
+
+
+def _share_with_words(segment: Entry, words: list[Entry], per_second: int) -> None:
+    """What a segment lacks comes from its words, and a word with no speaker has its segment's."""
+    if not segment["speaker"]:
+        named = Counter(word["speaker"] for word in words if word["speaker"])
+        segment["speaker"] = max(named, key=named.__getitem__, default="")
+    for word in words:
+        word["speaker"] = word["speaker"] or segment["speaker"]
+    segment["text"] = segment["text"] or " ".join(word["text"] for word in words)
+    if _lacks_time(segment) and any(word["start"] is not None for word in words):
+        spread = [dict(word) for word in words]
+        _place(spread, per_second)
+        segment["start"] = _first_given(segment["start"], spread[0]["start"])
+        segment["end"] = _first_given(segment["end"], spread[-1]["end"])
+
+
+def _place(items: list[Entry], per_second: int, within: Entry | None = None) -> None:
+    """Give times to each run of untimed items, which share the room between their neighbours.
+
+    Words ``within`` a segment fill that room, since the segment says that there was speech. Otherwise the
+    room may hold silence or the other party, and a run is as long as its text takes to say.
+    """
+    bounds = within or {}
+    for lacking, run in groupby(range(len(items)), key=lambda position: _lacks_time(items[position])):
+        if not lacking:
+            continue
+        positions = list(run)
+        first, last = items[positions[0]], items[positions[-1]]
+        earlier = bounds.get("start") if first is items[0] else items[positions[0] - 1]["end"]
+        later = bounds.get("end") if last is items[-1] else items[positions[-1] + 1]["start"]
+        lengths = [max(len(items[position]["text"].split()), 1) for position in positions]
+        needed = WORD_SECONDS * per_second * sum(lengths)
+
+        start = float(_first_given(first["start"], earlier, 0.0))
+        end = _first_given(last["end"], later)
+        end = start + needed if end is None or float(end) < start else float(end)
+        if within is None and first["start"] is None and (last["end"] is not None or earlier is None):
+            start = max(start, end - needed)
+        elif within is None and last["end"] is None:
+            end = min(end, start + needed) if end - start > 2 * needed else end
+        step = (end - start) / sum(lengths)
+        for position, length in zip(positions, lengths, strict=True):
+            item = items[position]
+            item["start"] = _first_given(item["start"], round(start, 6))
+            start += step * length
+            item["end"] = _first_given(item["end"], max(round(start, 6), float(item["start"])))
+            item["start"] = min(item["start"], item["end"], key=float)
+
+
+def _first_given(*values: Any) -> Any:
+    return next((value for value in values if value is not None), None)
+
+
+def _join(source: Source, words: list[Entry], per_second: int) -> list[Entry]:
     """Segments made of each speaker's words."""
     for number, word in enumerate(words, 1):
-        if word["start"] is None or word["end"] is None or float(word["end"]) < float(word["start"]):
-            raise source.error(f"word {number} lacks a time or ends before it starts: {word!r:.200}.")
+        if float(word["end"]) < float(word["start"]):
+            raise source.error(f"word {number} ends before it starts: {word!r:.200}.")
     segments: list[Entry] = []
     for word in sorted(words, key=lambda word: (word["speaker"], float(word["start"]))):
         last = segments[-1] if segments and segments[-1]["speaker"] == word["speaker"] else None

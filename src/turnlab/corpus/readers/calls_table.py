@@ -1,67 +1,167 @@
-"""The optional calls table: who called, and the columns to slice by."""
+"""The optional calls tables: who called, when each track starts, and the columns to slice by."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 
 from turnlab import formats
+from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
-from turnlab._base.wording import listed
+from turnlab._base.wording import counted, listed
 from turnlab.corpus import tables
 from turnlab.corpus.readers.folder import Call
-from turnlab.corpus.readers.pairing import fold
+from turnlab.formats.callers import fold, one_spelling, person_columns, with_groups
 from turnlab.formats.named_tables import recording_name
 
-_GROUP_TITLES = ("group", "speaker", "speaker_id", "caller_id")
 _CALLER_TITLES = ("caller", "caller_channel")
-#: Columns that turnlab fills itself. The table's own are kept, as call_duration and so on.
-_TAKEN = {
-    *(column for columns in tables.COLUMNS.values() for column in columns),
-    *tables.AUDIO_COLUMNS,
-    *("annotation_version", "sample_rate", "codec", "reason", "certainty", "earliest", "latest"),
-    *("score", "fire", "cause", "latency", "cutoff", "missed", "premature", "length"),
-}
+_OFFSETS = [f"{party}_offset" for party in tables.SPEAKERS]
+#: Columns that turnlab fills itself. A table's own are kept under another name, such as call_duration.
+RESERVED = frozenset(
+    [
+        *(column for columns in tables.COLUMNS.values() for column in columns),
+        *tables.AUDIO_COLUMNS,
+        *("annotation_version", "sample_rate", "codec", "reason", "certainty", "earliest", "latest"),
+        *("score", "fire", "cause", "latency", "cutoff", "missed", "premature", "length"),
+    ]
+)
 
 
-def read_facts(path: Path | None, calls: Sequence[Call]) -> tuple[pd.DataFrame, list[str]]:
-    """A row for each call by its name, with ``group`` and ``caller``; and notes on what did not match."""
+def read_facts(
+    paths: Sequence[Path], calls: Sequence[Call], given: Path | None = None
+) -> tuple[pd.DataFrame, list[str]]:
+    """What the calls tables say, in a row for each call by its name; and notes on what did not match.
+
+    Of several ``paths``, each speaks of the calls below its own folder, and the deeper wins a cell. The table
+    that was ``given`` as an option wins over all. The result always has ``caller`` and the two offsets.
+    """
     names = pd.Index([call.name for call in calls], name="call_id")
-    if path is None:
-        return pd.DataFrame({"group": names, "caller": None}, index=names), []
-    table = formats.read_calls(path)
-    known = {fold(track.path.stem): call.name for call in calls for track in call.audio}
-    known |= {fold(name): name for name in names}
-    matched = table["call_id"].map(
-        lambda name: known.get(fold(name)) or known.get(fold(recording_name(name)))
-    )
-    if matched.isna().all():
-        raise TurnlabError(
-            f"{path}: none of its calls ({listed(table['call_id'])}) is among the recordings "
-            f"({listed(names)}). A call_id is a recording's name, without its ending and its party."
-        )
-    notes = []
-    if matched.isna().any():
+    scopes = [] if given is None else [(given, calls)]
+    for path in sorted(paths, key=lambda path: len(path.parts), reverse=True):
+        below = [call for call in calls if call.folder.is_relative_to(path.parent)]
+        scopes.append((path, calls if len(paths) == 1 else below or calls))
+
+    facts, notes = pd.DataFrame(index=names), []
+    described: set[str] = set()
+    titles = [f"{path.parent.name}/{path.name}" if len(paths) > 1 else path.name for path, _ in scopes]
+    for (path, scope), title in zip(scopes, titles, strict=True):
+        table = formats.read_calls(path)
+        matched = _match(table, scope)
+        if matched.isna().all() and (len(paths) <= 1 or path == given):
+            raise TurnlabError(
+                f"{path}: none of its calls ({listed(table['call_id'])}) is among the recordings "
+                f"({listed(names)}). A call_id is a recording's name, without its ending and its party."
+            )
+        notes += [f"{title}: {note}" for note in table.attrs["notes"]]
+        if matched.isna().any():
+            notes.append(
+                f"{title} names calls that were not found: {listed(table['call_id'][matched.isna()])}."
+            )
+        table = _with_track_offsets(table, matched, scope, path)
+        if unused := [column for column in table if "offset" in column and column not in _OFFSETS]:
+            notes.append(
+                f"{title}: {listed(unused)} moved no track. That takes caller_offset or agent_offset."
+            )
+        own = table.drop(columns=["call_id", "file"], errors="ignore").astype(object).groupby(matched).first()
+        facts = _overlaid(facts, own.reindex(names))
+        described.update(matched.dropna())
+    if scopes and (absent := [name for name in names if name not in described]):
+        subject = f"{titles[0]} has" if len(scopes) == 1 else "The calls tables have"
+        notes.append(f"{subject} no row for {listed(absent)}.")
+
+    caller = next((facts.pop(title).convert_dtypes() for title in _CALLER_TITLES if title in facts), None)
+    if caller is not None:
+        caller = caller.astype("string").astype(object).where(caller.notna(), None)
+    return facts.assign(caller=caller, **facts.reindex(columns=_OFFSETS).astype(float)), notes
+
+
+def with_facts(calls: pd.DataFrame, facts: pd.DataFrame, ids: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """``calls`` with their slices and ``group``, and notes on who was taken for one caller.
+
+    ``facts`` is from ``read_facts``. ``ids`` has a row for each of ``calls`` with what its labels say.
+    """
+    facts = facts.drop(columns=["caller", *_OFFSETS]).reindex(calls["call_id"]).set_axis(calls.index)
+    if person_columns(facts):
+        ids = ids.drop(columns=person_columns(ids))
+    facts, notes = with_groups(_overlaid(facts, ids.set_axis(calls.index)))
+    group = facts.pop("group")
+    if notes and group.isna().any():
         notes.append(
-            f"{path.name} names calls that were not found: {listed(table['call_id'][matched.isna()])}."
+            f"No caller is named in {counted(group.isna().sum(), 'call')}, and each counts as a new one."
         )
-    if len(absent := names.difference(matched.dropna())):
-        notes.append(f"{path.name} has no row for {listed(absent)}.")
-    facts = table.drop(columns=["call_id", "file"], errors="ignore").replace("", None)
-    facts = facts.apply(_one_spelling).groupby(matched).first().reindex(names)
-    group, caller = (_take(facts, titles) for titles in (_GROUP_TITLES, _CALLER_TITLES))
-    facts = facts.astype(object).fillna("unknown").rename(columns=lambda c: f"call_{c}" if c in _TAKEN else c)
-    return facts.assign(group=group.fillna(names.to_series()), caller=caller), notes
+    slices = {}
+    for column, cells in facts.items():
+        name = f"call_{column}" if column in RESERVED else str(column)
+        if column == "long_wait":
+            slices[name] = cells.astype("boolean").fillna(False).astype(bool)
+        else:
+            slices[name] = one_spelling(cells).astype(object).fillna("unknown")
+    return calls.assign(**slices, group=group.fillna(calls["call_id"])), notes
 
 
-def _one_spelling(cells: pd.Series) -> pd.Series:
-    """Values that differ only in letter case are one value, spelt as it first was."""
-    return cells.groupby(cells.map(fold, na_action="ignore")).transform("first") if cells.count() else cells
+def ids_of_labels(cells: Sequence[dict[str, object]]) -> pd.DataFrame:
+    """Each call's ``Speech.ids`` as a table. Speakers' names count only if they tell some calls apart."""
+    ids = pd.DataFrame(list(cells), index=range(len(cells)))
+    if "speaker" in ids:
+        names = ids["speaker"].dropna().map(fold)
+        if not 1 < names.nunique() < len(names) or len(person_columns(ids)) > 1:
+            return ids.drop(columns="speaker")
+    return ids
 
 
-def _take(facts: pd.DataFrame, titles: Sequence[str]) -> pd.Series:
-    for title in titles:
-        if title in facts:
-            cells = facts.pop(title).convert_dtypes()
-            return cells.astype("string").astype(object).where(cells.notna(), None)
-    return pd.Series(None, index=facts.index, dtype=object)
+def _overlaid(top: pd.DataFrame, below: pd.DataFrame) -> pd.DataFrame:
+    filled = {
+        column: top[column].fillna(cells) if column in top else cells for column, cells in below.items()
+    }
+    return top.assign(**{str(column): cells for column, cells in filled.items()})
+
+
+def _match(table: pd.DataFrame, calls: Sequence[Call]) -> pd.Series:
+    """The name of the call that each row is about. A shorter name counts only if one call has it."""
+    owners = defaultdict(set)
+    for call in calls:
+        stems = [f"{track.path.parent.name}/{track.path.stem}" for track in call.audio]
+        for name in (call.name, *stems):
+            parts = fold(name).split("/")
+            for first in range(len(parts)):
+                owners["/".join(parts[first:])].add(call.name)
+    known = {key: next(iter(names)) for key, names in owners.items() if len(names) == 1}
+    known |= {fold(call.name): call.name for call in calls}
+
+    def find(call_id: str, file: object) -> str | None:
+        for name in (call_id, file) if isinstance(file, str) else (call_id,):
+            parts = [*fold(name).replace("\\", "/").split("/")[:-1], recording_name(fold(name))]
+            for key in (fold(name), *("/".join(parts[first:]) for first in range(len(parts)))):
+                if key in known:
+                    return known[key]
+        return None
+
+    files = table["file"] if "file" in table else table["call_id"]
+    return pd.Series(list(map(find, table["call_id"], files)), index=table.index, dtype=object)
+
+
+def _with_track_offsets(
+    table: pd.DataFrame, matched: pd.Series, calls: Sequence[Call], path: Path
+) -> pd.DataFrame:
+    """In a table with a row for each party's file, a plain ``offset`` is that party's."""
+    if "offset" not in table:
+        return table
+    parties = {
+        (call.name, fold(track.path.stem)): party
+        for call in calls
+        if len({track.path for track in call.audio}) == 2
+        for party, track in zip(tables.SPEAKERS, call.audio, strict=True)
+    }
+    files = table["file"].fillna(table["call_id"]) if "file" in table else table["call_id"]
+    keys = zip(matched, files.map(recording_name).map(fold), strict=True)
+    party = pd.Series([parties.get(key) for key in keys], index=table.index)
+    if party.isna().all():
+        return table
+    fix = "Name one party's file in such a row, or call the column caller_offset or agent_offset."
+    whose = matched.notna() & party.isna() & (table["offset"].fillna(0) != 0)
+    checks.refuse_rows(
+        table, whose, str(path), "cannot tell whose offset this is", ["call_id", "offset"], fix
+    )
+    own = pd.DataFrame({f"{who}_offset": table["offset"].where(party == who) for who in tables.SPEAKERS})
+    return _overlaid(table.drop(columns="offset"), own)

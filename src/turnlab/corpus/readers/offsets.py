@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from turnlab.corpus import tables
 from turnlab.corpus.readers.folder import Call, channel_of
-from turnlab.corpus.readers.speakers import LabelFile
+from turnlab.corpus.readers.label_files import LabelFile
 
 #: In the calls table: the moment of the call at which each party's file starts. NaN where it is not stated.
 COLUMNS = tuple(f"{party}_offset" for party in tables.SPEAKERS)
@@ -38,13 +38,7 @@ def on_call_clock(labels: LabelFile, call: Call, row: Mapping[str, float]) -> La
         return labels
     offsets = _stated(row) or [track.offset for track in call.audio] or [0.0, 0.0]
     late = offsets[tables.SPEAKERS.index(labels.party)]
-    if not late:
-        return labels
-    segments, words = (
-        table.assign(start=table["start"] + late, end=table["end"] + late)
-        for table in (labels.segments, labels.words)
-    )
-    return dataclasses.replace(labels, segments=segments, words=words)
+    return labels.shifted(late) if late else labels
 
 
 def _stated(row: Mapping[str, float]) -> list[float] | None:

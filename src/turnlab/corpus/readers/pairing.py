@@ -7,20 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from turnlab._base.errors import TurnlabError
+from turnlab.formats.callers import AGENT_NAMES, CALLER_NAMES, fold
 
-#: What people call the two parties. Any other name works when it is given as ``caller``.
-CALLER_NAMES = frozenset(["caller", "customer", "user", "client", "patient", "human"])
-AGENT_NAMES = frozenset(["agent", "bot", "assistant", "operator", "doctor", "ai", "system"])
 #: What recorders call the file that holds both parties.
 MIX_NAMES = frozenset(
     ["mix", "mixed", "mixdown", "merged", "combined", "composite", "both", "full", "mono", "stereo"]
 )
 _SEPARATORS = re.compile(r"([-_. /]+)")
-
-
-def fold(name: object) -> str:
-    """A name as it is compared: whatever its letter case, and however its accents are encoded."""
-    return unicodedata.normalize("NFC", str(name)).casefold().strip()
 
 
 def name_of(path: Path, folder: Path) -> str:

@@ -1,33 +1,78 @@
-"""A corpus from a table of labelled pauses alone."""
+"""A corpus from a table of labelled pauses alone, and finding such tables."""
 
+import contextlib
 from pathlib import Path
+
+import pandas as pd
 
 from turnlab import formats
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
+from turnlab._base.wording import counted, listed
 from turnlab.corpus.corpus import Corpus
-from turnlab.formats.table import TABLE_SUFFIXES
+from turnlab.corpus.utterances import TIE
+from turnlab.formats.header import Columns
+from turnlab.formats.pauses import CLIP_COLUMNS, labels_of
+from turnlab.formats.source import Source
+from turnlab.formats.table import TABLE_SUFFIXES, has_columns, open_table
+
+_WITH_IDS = Columns([["pause_id"]], (), {})
+#: A folder with more tables than this has one for each call, and none of them is searched for pauses.
+_MOST_TABLES = 12
 
 
 def find(source: Path) -> Path | None:
-    """``source`` if it is a table with a pause_id column, or a folder's table that is called pauses."""
-    if source.is_dir():
-        named = (path for path in sorted(source.iterdir()) if path.stem.lower() == "pauses")
-        return next((path for path in named if path.suffix.lower() in TABLE_SUFFIXES), None)
-    if source.suffix.lower() not in TABLE_SUFFIXES:
-        return None
-    try:
-        formats.read_table(source, required=["pause_id"])
-    except TurnlabError as error:  # Any other fault is for read_pauses to name.
-        if "missing column pause_id" in str(error) and "pauses" not in source.stem.lower():
-            return None
-    return source
+    """``source`` if it is a table of pauses, or a folder's table that is called pauses or labels clips."""
+    if not source.is_dir():
+        is_table = source.suffix.lower() in TABLE_SUFFIXES
+        if is_table and ("pauses" in source.stem.lower() or has_columns(source, _WITH_IDS)):
+            return source
+        return source if _labels_clips(source) else None
+    visible = [path for path in sorted(source.iterdir()) if not path.name.startswith((".", "~$"))]
+    found = [path for path in visible if path.suffix.lower() in TABLE_SUFFIXES and path.is_file()]
+    if named := [path for path in found if path.stem.lower() == "pauses"]:
+        return named[0]
+    found += [path for path in visible if path.suffix.lower() == ".json"]
+    of_clips = [path for path in found if _labels_clips(path)] if len(found) <= _MOST_TABLES else []
+    if len(of_clips) > 1:
+        names = listed(path.name for path in of_clips)
+        raise TurnlabError(
+            f"{source} holds several tables of labelled pauses: {names}. Give the path of one."
+        )
+    return of_clips[0] if of_clips else None
+
+
+def _labels_clips(path: Path) -> bool:
+    """A table of segments may have a file and a label too, so the labels must be those of pauses."""
+    if path.suffix.lower() not in (*TABLE_SUFFIXES, ".json"):
+        return False
+    with contextlib.suppress(TurnlabError):  # Its own reader names the fault.
+        if has_columns(path, CLIP_COLUMNS):
+            table, _ = open_table(Source(path), Columns([["file"]], (), CLIP_COLUMNS.aliases))
+            if "label" not in table or "pause" in path.stem.lower():
+                return "speaker" not in table or "text" not in table
+            words = table["label"].dropna()
+            is_binary = set(words.str.lower()) <= {"0", "1", "true", "false", "yes", "no"}
+            return bool(labels_of(words).notna().mean() > 0.5) or (is_binary and "text" not in table)
+    return False
+
+
+def short_holds(pauses: pd.DataFrame, min_hold: float) -> pd.Series:
+    """Which pauses are holds too short for any wait that can be judged to cut them off."""
+    return (pauses["label"] == "hold") & (pauses["duration"] < min_hold - TIE)
 
 
 def read(source: Path, *, min_hold: float) -> Corpus:
+    """The pauses of a table, or of a folder's table, with no audio."""
     path = find(source) or source
     pauses = formats.read_pauses(path)
     notes = ["This is a table of pauses, with no audio or words.", *pauses.attrs.get("notes", [])]
+    if short := int(short_holds(pauses, min_hold).sum()):
+        holds = counted(int((pauses["label"] == "hold").sum()), "hold")
+        notes.append(
+            f"Shorter than min_hold ({min_hold:g} s): {short:,} of {holds}. They are kept and no wait cuts "
+            "them off, so cutoff rates are lower than they would be without them."
+        )
     if "call_id" not in pauses:
         pauses["call_id"] = pauses["group"]
     checks.require_filled(pauses, "call_id", str(path), "pause_id")

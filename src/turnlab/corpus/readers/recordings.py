@@ -1,6 +1,7 @@
 """A corpus from the user's own recordings and label files. docs/recordings.md says what a folder may hold."""
 
 import dataclasses
+import shlex
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -15,13 +16,14 @@ from turnlab.corpus.corpus import Corpus
 from turnlab.corpus.health import check, evidence
 from turnlab.corpus.labelling import label_calls
 from turnlab.corpus.readers import offsets, pairing
-from turnlab.corpus.readers.call_speech import Speech, speech_of
-from turnlab.corpus.readers.calls_table import read_facts
+from turnlab.corpus.readers.call_speech import Speech, speech_of, speech_tables
+from turnlab.corpus.readers.calls_table import ids_of_labels, read_facts, with_facts
 from turnlab.corpus.readers.folder import Call, Folder, survey
+from turnlab.corpus.readers.label_files import LabelFile, as_table, read_labels, read_shared_file, summarise
 from turnlab.corpus.readers.pairing import fold
-from turnlab.corpus.readers.speakers import LabelFile, read_label_file
 
 Reject = Callable[[TurnlabError], None]
+_NO_SEGMENTS = as_table([])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,6 +49,7 @@ def read(
     transcribe: str | None = None,
     time_unit: str | None = None,
     on_error: str = "stop",
+    calls_table: Path | None = None,
 ) -> Corpus:
     """The calls of a folder or file, labelled and checked. The options are those of ``turnlab.load``."""
     root = source if source.is_dir() else source.parent
@@ -64,7 +67,7 @@ def read(
     calls, shared, notes = _share_labels(folder, root, time_unit, reject)
     if not calls:
         raise TurnlabError(_nothing_in(source, folder, excluded))
-    facts, unmatched = read_facts(next(iter(folder.calls_tables), None), calls)
+    facts, unmatched = read_facts(folder.calls_tables, calls, calls_table)
     callers = {name: caller if pd.isna(own) else own for name, own in facts["caller"].items()}
     stated = facts.reindex(columns=list(offsets.COLUMNS)).to_dict("index")
     named = set(facts.index[facts["caller"].notna()])
@@ -91,13 +94,12 @@ def read(
     found = [speech for speech, known in results if known.call_id not in copies]
     if not found:
         raise TurnlabError(_nothing_in(source, folder, excluded))
-    call_table = pd.DataFrame([speech.row for speech in found]).join(
-        facts.drop(columns=["caller", *offsets.COLUMNS], errors="ignore"), on="call_id"
+    rows, ids = (
+        pd.DataFrame([speech.row for speech in found]),
+        ids_of_labels([speech.ids for speech in found]),
     )
-    segments, words = (
-        pd.concat([getattr(speech, name) for speech in found], ignore_index=True)
-        for name in ("segments", "words")
-    )
+    call_table, of_callers = with_facts(rows, facts, ids)
+    segments, words = speech_tables(found)
     labels = label_calls(call_table, segments, agent=agent, min_hold=min_hold)
     check.doubt(labels, problems)
     labels["pauses"] = _with_language(_doubt(labels["pauses"], found), words, call_table)
@@ -109,7 +111,7 @@ def read(
         name=source.resolve().name,
         min_hold=min_hold,
         partial=len(jobs) < len(usable),
-        notes=(*_notes(found, labels["pauses"], call_table, agent), *notes, *unmatched),
+        notes=(*_notes(found, labels["pauses"], call_table, agent), *of_callers, *notes, *unmatched),
         excluded=tuple(excluded),
     )
 
@@ -118,14 +120,16 @@ def _read_call(job: _Job, time_unit: str | None, transcribe: str | None) -> tupl
     call = job.call
     notes = offsets.apply(call, job.offsets, job.caller)
     call.measure()
-    labels = job.labels + [read_label_file(path, party, time_unit) for path, party in call.labels.items()]
+    own, set_aside = read_labels(call, time_unit)
+    labels = job.labels + own
     speech = speech_of(
         call, [offsets.on_call_clock(file, call, job.offsets) for file in labels], job.caller, transcribe
     )
     speech.notes.extend(notes)
+    speech.file_notes.extend(set_aside)
     known = evidence.gather(
         speech.row,
-        speech.segments,
+        as_table(speech.segments) if call.audio else _NO_SEGMENTS,
         timed_by_audio=speech.timed_by_audio,
         offsets_known=offsets.are_known(call, job.offsets),
         sides_known=job.caller_is_stated or not speech.timed_by_audio,
@@ -151,23 +155,18 @@ def _share_labels(
     shared: dict[str, list[LabelFile]] = {}
     strays = []
     for path in folder.common_labels:
+        only = next(iter(calls)) if recorded and len(calls) == 1 else pairing.name_of(path, root)
         try:
-            whole = read_label_file(path, None, time_unit)
+            parts = read_shared_file(path, time_unit, only)
         except TurnlabError as error:
             reject(error)
             continue
-        only = next(iter(calls)) if recorded and len(calls) == 1 else pairing.name_of(path, root)
-        segments, words = (
-            dict(iter(table.groupby(table["call_id"].astype(str)))) if "call_id" in table else {only: table}
-            for table in (whole.segments, whole.words)
-        )
-        for name, part in segments.items():
+        for name, part in parts.items():
             if recorded and fold(name) not in calls:
                 strays.append(name)
                 continue
-            call = calls.setdefault(fold(name), Call(name))
-            own = dataclasses.replace(whole, segments=part, words=words.get(name, whole.words[:0]))
-            shared.setdefault(call.name, []).append(own)
+            call = calls.setdefault(fold(name), Call(name, folder=path.parent))
+            shared.setdefault(call.name, []).append(part)
     notes = []
     if strays:
         notes.append(f"Labels were not used for want of a recording: {listed(strays)}.")
@@ -194,20 +193,37 @@ def _without_bare_mixes(
             TurnlabError(
                 f"{path} is mono and has no partner or labels, and one channel cannot tell who speaks. "
                 "It takes a stereo file with a party on each channel, two files named like call_caller.wav "
-                f"and call_agent.wav, or a label file of the same name with the speakers' times.{hint}"
+                f"and call_agent.wav, or a label file of the same name with the speakers' times.{hint} "
+                f"{_how_to_get_times(path)}"
             )
         )
     return [call for call in calls if call.name not in bare]
 
 
+def _how_to_get_times(path: Path) -> str:
+    return (
+        f"To get those times, run `whisperx {shlex.quote(f'./{path.name}')} --diarize --hf_token TOKEN "
+        "--output_format json` in its folder, and set caller to the caller's name in that file, such as "
+        f"SPEAKER_01. Or write {path.stem}.csv with the header speaker,start,end "
+        "and rows like caller,0.5,2.1."
+    )
+
+
 def _doubt(pauses: pd.DataFrame, found: list[Speech]) -> pd.DataFrame:
     """Where no agent could have answered, a caller who goes on says nothing about turn-taking."""
     rows = pauses.groupby("call_id").indices
-    for speech in found:
-        for start, end, reason in speech.doubts:
-            own = pauses.iloc[rows.get(speech.row["call_id"], [])]
-            inside = own.index[(own["start"] < end) & (own["start"] + own["duration"] > start)]
-            pauses.loc[inside, ["label", "reason", "certainty"]] = ["ambiguous", reason, 0.0]
+    starts, ends = pauses["start"].to_numpy(), (pauses["start"] + pauses["duration"]).to_numpy()
+    reasons = {
+        row: reason
+        for speech in found
+        for start, end, reason in speech.doubts
+        for row in rows.get(speech.row["call_id"], [])
+        if starts[row] < end and ends[row] > start
+    }
+    if reasons:
+        doubted = pauses.index[list(reasons)]
+        pauses.loc[doubted, ["label", "certainty"]] = ["ambiguous", 0.0]
+        pauses.loc[doubted, "reason"] = list(reasons.values())
     return pauses
 
 
@@ -230,6 +246,7 @@ def _notes(found: list[Speech], pauses: pd.DataFrame, calls: pd.DataFrame, agent
     where = listed(f"{side} in {counted(count, 'call')}" for side, count in sides.most_common())
     notes = [f"The caller is {where}; if that is wrong, set caller."]
     notes += dict.fromkeys(note for speech in found for note in speech.notes)
+    notes += summarise(note for speech in found for note in speech.file_notes)
     if agent == "bot":
         waits = pauses["duration"][pauses["label"] == "end"]
         usual = (

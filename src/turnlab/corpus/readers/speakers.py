@@ -1,125 +1,176 @@
-"""Turning a call's label files into speech of the caller and of the agent."""
+"""Telling which of a label file's speakers is the caller, and fitting its times to the audio."""
 
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from turnlab import formats
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
+from turnlab._base.wording import counted
 from turnlab.audio.reader import Track
 from turnlab.corpus import tables
-from turnlab.corpus.readers import pairing
 from turnlab.corpus.readers.folder import Call, channel_of
+from turnlab.corpus.readers.label_files import LabelFile, Span, as_table
+from turnlab.corpus.readers.pairing import is_caller
+from turnlab.formats.callers import AGENT_NAMES, CALLER_NAMES, fold
 
-#: A recogniser's or a subtitler's times run across pauses, so two channels of audio are trusted more.
-TRANSCRIPTS = ("srt", "vtt", "whisper", "deepgram", "assemblyai", "amazon-transcribe")
 _SAMPLED_SEGMENTS = 20
+#: Whisper hears 30 s at a time, and may stretch its last segments to the end of that window.
+_LONGEST_OVERRUN = 30.0
+#: A speaker is heard on one track if it is this many dB louder than the other.
+_CLEAR_LEAD = 3.0
 _CHANNEL_NAME = re.compile(r"ch(?:annel)?[_ ]?\d|\d", re.IGNORECASE)
+#: Names that diarizers and annotators give anew in every call.
+_NAME_IN_CALL = re.compile(r"(?:spk|spkr|speaker|ch|channel|s|p)?[_ -]?(?:\d\d?|[a-z])", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class LabelFile:
-    """The part of one file that is about one call. ``party`` is set if all of it is one party's."""
+class Parties:
+    """A label file's spans, with ``speaker`` as caller or agent."""
 
-    path: Path
-    format: str
-    segments: pd.DataFrame
-    words: pd.DataFrame
-    party: str | None = None
-
-
-def read_label_file(path: Path, party: str | None, time_unit: str | None) -> LabelFile:
-    segments, words = (
-        read(path, time_unit=time_unit) for read in (formats.read_segments, formats.read_words)
-    )
-    format = segments.attrs["format"]
-    if format == "audacity" and party is None and segments["text"].map(pairing.fold).nunique() <= 2:
-        segments = segments.assign(speaker=segments["text"], text="")
-    return LabelFile(path, format, segments, words, party)
+    file: LabelFile
+    segments: list[Span]
+    words: list[Span]
+    #: The party whom the labels call the caller is heard on the call's second track.
+    swapped: bool
+    #: The cells that may say who the caller is. ``speaker`` is their name, if it could be a person's.
+    ids: dict[str, Any]
+    notes: list[str]
 
 
-def with_parties(
-    labels: LabelFile, call: Call, caller: str | None
-) -> tuple[pd.DataFrame, pd.DataFrame, bool]:
-    """The file's segments and words with ``speaker`` as caller or agent, checked against the audio.
+def with_parties(labels: LabelFile, call: Call, caller: str | None, known: Sequence[Span] = ()) -> Parties:
+    """Assign a file's spans to the parties, and check them against the audio.
 
-    The flag says that the party whom the labels call the caller is heard on the call's second track.
+    Where the file does not say who speaks, the louder channel does, or else the ``known`` speech.
     """
-    for table in (labels.segments, labels.words) if call.audio else ():
-        late = table["end"] > call.duration + tables.END_SLACK
-        problem = f"past the end of the audio, which lasts {call.duration:.2f} s"
-        fix = "Are these milliseconds, or the labels of another recording?"
-        checks.refuse_rows(table, late, str(labels.path), problem, ["speaker", "start", "end"], fix)
-    both = [labels.segments, labels.words]
-    names = sorted(set(labels.segments["speaker"]) - {""})
-    swapped = False
-    if labels.party is not None or labels.segments.empty:
-        segments, words = (table.assign(speaker=labels.party) for table in both)
-    elif not names or (len(names) == 1 and len(call.audio) == 2 and labels.format in TRANSCRIPTS):
-        if len(call.audio) < 2:
+    notes = list(labels.notes)
+    segments, words = _within_audio(labels, call, notes)
+    names, two_channels = labels.speakers, len(call.audio) == 2
+    party_of: dict[str, str] = {}
+    own, swapped = [], False
+    if labels.party is not None:
+        party_of = dict.fromkeys(["", *names], labels.party)
+        own = list(party_of) if labels.party == "caller" else []
+    elif len(names) > 1 or (names and not (two_channels and labels.is_transcript)):
+        found = _callers(labels, names, call, caller)
+        is_named = caller is not None and channel_of(caller) is None
+        if found is not None:
+            own, swapped = found
+            party_of = {name: "caller" if name in own else "agent" for name in names}
+        elif is_named or not (two_channels and labels.is_transcript):
+            told = "" if caller is None else f", and caller is {caller!r}"
+            raise TurnlabError(
+                f"{labels.path}: which speaker is the caller? Its speakers are "
+                f"{', '.join(map(repr, names[:10]))}{told}. Set caller to one of them, or "
+                "name one for each call in the calls table's caller column."
+            )
+
+    def overheard(span: Span) -> str:
+        if two_channels:
+            return "caller" if (_lead(span, call.audio) > 0) != swapped else "agent"
+        if known:
+            return max(known, key=lambda other: overlap(span, other)).speaker
+        if not names:
             raise TurnlabError(
                 f"{labels.path} does not say who speaks. Add a speaker to each row, or give each party "
                 "a file, named like call_caller and call_agent."
             )
-        segments, words = (table.assign(speaker=_louder(table, call.audio)) for table in both)
-    else:
-        for table in both:
-            fix = "Name the speaker, or remove the row."
-            checks.refuse_rows(table, table["speaker"] == "", str(labels.path), "no speaker", ["start"], fix)
-        own, swapped = _callers(labels, names, call, caller)
-        segments, words = (
-            table.assign(speaker=np.where(table["speaker"].isin(own), "caller", "agent")) for table in both
-        )
-    return segments, words, swapped
+        unnamed = [other for other in segments if not other.speaker] or [span]
+        raise _refusal(labels, unnamed, "no speaker", ["start"], "Name the speaker, or remove the row.")
+
+    segments, words = (_assigned(spans, party_of, overheard) for spans in (segments, words))
+    return Parties(labels, segments, words, swapped, _ids(labels, own, caller), notes)
 
 
-def _callers(labels: LabelFile, names: list[str], call: Call, caller: str | None) -> tuple[list[str], bool]:
+def overlap(one: Span, other: Span) -> float:
+    """Seconds that two spans share, or minus the gap between them."""
+    return min(one.end, other.end) - max(one.start, other.start)
+
+
+def _assigned(spans: list[Span], party_of: dict[str, str], overheard: Callable[[Span], str]) -> list[Span]:
+    if all(name == party for name, party in party_of.items()) and all(s.speaker in party_of for s in spans):
+        return spans
+    return [Span(party_of.get(span.speaker) or overheard(span), *span[1:]) for span in spans]
+
+
+def _ids(labels: LabelFile, own: list[str], caller: str | None) -> dict[str, Any]:
+    ids = {key: cell for name in ("", *own) for key, cell in labels.ids.get(name, {}).items()}
+    name = own[0] if caller is None and len(own) == 1 else ""
+    if name and fold(name) not in CALLER_NAMES and not _NAME_IN_CALL.fullmatch(name):
+        ids["speaker"] = name
+    return ids
+
+
+def _within_audio(labels: LabelFile, call: Call, notes: list[str]) -> tuple[list[Span], list[Span]]:
+    """The segments and words, with a transcript's overrun cut off. Any other overrun is refused."""
+    if not call.audio:
+        return labels.segments, labels.words
+    latest = call.duration + tables.END_SLACK
+    late = [span for span in labels.segments if span.end > latest]
+    late = late or [span for span in labels.words if span.end > latest]
+    if not late:
+        return labels.segments, labels.words
+    # Where its times are the labels, only the last thing that each party says may overrun.
+    few = len(call.audio) == 2 or sum(span.end > latest for span in labels.segments) <= 2
+    if not (labels.is_transcript and few and max(s.end for s in late) <= call.duration + _LONGEST_OVERRUN):
+        problem = f"past the end of the audio, which lasts {call.duration:.2f} s"
+        fix = "Are these milliseconds, or the labels of another recording?"
+        raise _refusal(labels, late, problem, ["speaker", "start", "end"], fix)
+    notes.append(f"Times past the end of the audio were cut to it, in {counted(len(late), 'row')}.")
+    if lost := sum(span.start >= call.duration for span in late):
+        notes.append(f"Left out {counted(lost, 'row')} that began after the end of the audio.")
+    segments, words = (
+        [span._replace(end=min(span.end, call.duration)) for span in spans if span.start < call.duration]
+        for spans in (labels.segments, labels.words)
+    )
+    return segments, words
+
+
+def _refusal(labels: LabelFile, spans: list[Span], problem: str, show: list[str], fix: str) -> TurnlabError:
+    table = as_table(spans).set_axis(pd.Index([span.row + 1 for span in spans]))
+    try:
+        checks.refuse_rows(table, np.ones(len(table), dtype=bool), str(labels.path), problem, show, fix)
+    except TurnlabError as error:
+        return error
+    raise AssertionError("There were no rows to refuse.")
+
+
+def _callers(
+    labels: LabelFile, names: list[str], call: Call, caller: str | None
+) -> tuple[list[str], bool] | None:
+    """The caller's names and whether they are heard on the second track, or None if nothing tells."""
     channel = channel_of(caller)
-    own = [name for name in names if pairing.is_caller(name, caller)]
+    own = [name for name in names if is_caller(name, caller)]
     if not own and channel is not None:
-        own = [name for name in names if pairing.is_caller(name, None)]
-    agents = [name for name in names if pairing.fold(name) in pairing.AGENT_NAMES]
+        own = [name for name in names if is_caller(name, None)]
+    agents = [name for name in names if fold(name) in AGENT_NAMES]
     if not own and caller is None and agents and len(names) - len(agents) <= 1:
         own = [name for name in names if name not in agents]
         if not own:
             return [], False
     if len(call.audio) == 2 and (own or caller is None or channel is not None):
-        lead = {
-            name: _lead(labels.segments[labels.segments["speaker"] == name], call.audio) for name in names
-        }
+        lead = {name: _usual_lead(labels.segments, name, call.audio) for name in names}
         if own:
             others = [lead[name] for name in names if name not in own]
-            return own, lead[own[0]] < min(others, default=0.0) - 3
-        if max(lead.values()) > 3 > 0 > min(lead.values()):
+            return own, lead[own[0]] < min(others, default=0.0) - _CLEAR_LEAD
+        if max(lead.values()) > _CLEAR_LEAD and min(lead.values()) < 0:
             return [name for name in names if lead[name] > 0], False
-    if not own and len(names) == 2 and all(_CHANNEL_NAME.fullmatch(name) for name in names):
-        own = [names[channel]] if channel is not None else []
-    if not own:
-        raise TurnlabError(
-            f"{labels.path}: which speaker is the caller? Its speakers are {', '.join(map(repr, names[:10]))}"
-            f"{'' if caller is None else f', and caller is {caller!r}'}. Set caller to one of them, or "
-            "name one for each call in the calls table's caller column."
-        )
-    return own, False
+    if not own and channel is not None and len(names) == 2 and all(map(_CHANNEL_NAME.fullmatch, names)):
+        own = [names[channel]]
+    return (own, False) if own else None
 
 
-def _lead(segments: pd.DataFrame, audio: list[Track]) -> float:
-    """By how many dB the first track is louder than the second during these segments."""
-    longest = (segments["end"] - segments["start"]).nlargest(_SAMPLED_SEGMENTS).index
-    return float(np.median(_leads(segments.loc[longest], audio)))
+def _usual_lead(segments: list[Span], name: str, audio: list[Track]) -> float:
+    own = sorted((span for span in segments if span.speaker == name), key=lambda span: span.start - span.end)
+    return float(np.median([_lead(span, audio) for span in own[:_SAMPLED_SEGMENTS]]))
 
 
-def _louder(table: pd.DataFrame, audio: list[Track]) -> np.ndarray:
-    return np.where(_leads(table, audio) > 0, "caller", "agent")
-
-
-def _leads(table: pd.DataFrame, audio: list[Track]) -> np.ndarray:
-    energy = [
-        [np.square(track.read(start, min(end, start + 10), 8000)).sum() + 1e-9 for track in audio]
-        for start, end in zip(table["start"], table["end"], strict=True)
-    ]
-    return -10 * np.diff(np.log10(np.reshape(energy, (-1, 2)))).ravel()
+def _lead(span: Span, audio: list[Track]) -> float:
+    """By how many dB the first track is louder than the second during a span."""
+    end = min(span.end, span.start + 10)
+    first, second = (np.square(track.read(span.start, end, 8000)).sum() + 1e-9 for track in audio)
+    return float(10 * np.log10(first / second))

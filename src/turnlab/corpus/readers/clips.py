@@ -1,0 +1,268 @@
+"""A corpus from clips of the caller alone and a table of their labelled pauses.
+
+Each clip is a call with no agent. The table says where the caller is silent, and the rest is speech::
+
+    clip       ========      ===========        ======
+    table              hold             end           end
+    turns      |--- one turn -----------|       |-----|
+"""
+
+import os
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from turnlab._base import checks, parallel
+from turnlab._base.errors import TurnlabError
+from turnlab._base.wording import counted
+from turnlab.audio.decoding import AUDIO_SUFFIXES
+from turnlab.corpus import tables
+from turnlab.corpus.corpus import Corpus
+from turnlab.corpus.labelling import make_id
+from turnlab.corpus.readers import pause_table
+from turnlab.corpus.readers.call_speech import audio_columns
+from turnlab.corpus.readers.calls_table import RESERVED, read_facts, with_facts
+from turnlab.corpus.readers.folder import Call, channel_of, open_call
+from turnlab.corpus.utterances import TIE
+from turnlab.formats.callers import fold, person_columns
+from turnlab.formats.named_tables import recording_name
+from turnlab.formats.pauses import CLIP_COLUMNS, PAUSE_COLUMNS, read_clips
+from turnlab.formats.table import TABLE_SUFFIXES, has_columns
+
+_PAUSE_OWN = ("pause_id", "turn_id", "start", "duration", "label", "earliest", "latest")
+
+
+def has_audio(path: Path) -> bool:
+    """Whether a table of pauses has clips. One with its own ids may name files that were left behind."""
+    if not path.is_file() or not has_columns(path, CLIP_COLUMNS):
+        return False
+    if not has_columns(path, PAUSE_COLUMNS):
+        return True
+    return any(clip.is_file() for clip in _locate(read_clips(path)["file"], path.parent).values())
+
+
+def read(
+    source: Path,
+    *,
+    caller: str | None,
+    limit: int | None,
+    min_hold: float,
+    time_unit: str | None = None,
+    on_error: str = "stop",
+    calls_table: Path | None = None,
+) -> Corpus:
+    """The clips of a table, or of a folder's table. The options are those of ``turnlab.load``."""
+    path = pause_table.find(source) or source
+    if caller is not None and channel_of(caller) is None:
+        raise TurnlabError(f"For clips, caller is a channel: 0 (left) or 1 (right), not {caller!r}.")
+    table = read_clips(path, time_unit)
+    if table.empty:
+        raise TurnlabError(f"{path} has a header and no pauses.")
+    notes = [f"{path.name}: {note}" for note in table.attrs["notes"]]
+    table.attrs = {}
+    table["clip"] = table["file"].map(_locate(table["file"], path.parent))
+    table = _with_call_ids(table, path.parent)
+    clips = dict(zip(table["call_id"], table["clip"], strict=True))
+    names = list(clips)[:limit]
+    calls, excluded = _open({name: clips[name] for name in names}, table, path, on_error)
+    if any(len(call.audio) == 2 for call in calls):
+        notes.append(
+            f"Of the clips in stereo, only channel {channel_of(caller) or 0} was read; caller sets it."
+        )
+    for call in calls:
+        call.audio = [call.audio[-1] if channel_of(caller) == 1 else call.audio[0]]
+
+    lengths = {call.name: call.duration for call in calls}
+    table = _fitted(table[table["call_id"].isin(lengths)], lengths, path)
+    call_table, of_calls, said = _calls(calls, table, path, calls_table)
+    short = pause_table.short_holds(table, min_hold)
+    if short.any():
+        holds = counted(int((table["label"] == "hold").sum()), "hold")
+        notes.append(f"Dropped as shorter than min_hold ({min_hold:g} s): {short.sum():,} of {holds}.")
+    kept = table[~short].drop(columns=["file", "clip", *of_calls])
+    return Corpus(
+        calls=call_table,
+        **_timeline(kept, call_table),
+        name=source.resolve().name,
+        min_hold=min_hold,
+        partial=len(names) < len(clips),
+        notes=(
+            f"These are clips of the caller alone, with labels imported as given from {path.name}. "
+            "No agent is in them, and the caller is taken to speak wherever no pause is listed.",
+            *said,
+            *notes,
+        ),
+        excluded=tuple(excluded),
+    )
+
+
+def _locate(files: pd.Series, folder: Path) -> dict[str, Path]:
+    """Where each named clip is. A path that leads nowhere may be the name of one file below ``folder``."""
+    found = {name: folder / Path(name.replace("\\", "/")).expanduser() for name in files.unique()}
+    if lost := [name for name, path in found.items() if not path.is_file()]:
+        below = defaultdict(list)
+        for parent, _, names in os.walk(folder):
+            for name in names:
+                if Path(name).suffix.lower() in AUDIO_SUFFIXES:
+                    below[fold(Path(name).stem)].append(Path(parent, name))
+        # Two paths that end alike are two clips, and one file cannot stand for both.
+        claims = defaultdict(set)
+        for name in found:
+            claims[fold(recording_name(name))].add(fold(found[name]))
+        for name in lost:
+            stem = fold(recording_name(name))
+            alike = [path for path in below[stem] if fold(path) == fold(found[name])]
+            alike = alike or (below[stem] if len(claims[stem]) == 1 else [])
+            if len(alike) == 1:
+                found[name] = alike[0]
+    return {name: path.parent.resolve() / path.name for name, path in found.items()}
+
+
+def _with_call_ids(table: pd.DataFrame, folder: Path) -> pd.DataFrame:
+    """A clip is named by its ``call_id`` or its file. An id that several clips share is ``source_call``."""
+    clips = list(table["clip"].unique())
+    if "call_id" in table:
+        pairs = table[["call_id", "clip"]].drop_duplicates()
+        if len(pairs) == len(clips) == pairs["call_id"].nunique():
+            return table
+        table = table.rename(columns={"call_id": "source_call"})
+    names = [clip.stem for clip in clips]
+    if len(set(map(fold, names))) < len(clips):
+        top = os.path.commonpath([clip.parent for clip in clips])
+        names = [clip.relative_to(top).with_suffix("").as_posix() for clip in clips]
+        if len(set(map(fold, names))) < len(clips):
+            names = [clip.relative_to(top).as_posix() for clip in clips]
+    return table.assign(call_id=table["clip"].map(dict(zip(clips, names, strict=True))))
+
+
+def _open(
+    clips: dict[str, Path], table: pd.DataFrame, path: Path, on_error: str
+) -> tuple[list[Call], list[str]]:
+    """The clips that can be read, and the reason for each that cannot."""
+    way_on = 'To go on without such clips, set on_error to "exclude" (a notebook\'s load_options).'
+    if on_error == "stop":
+        lost = table["call_id"].isin([name for name, clip in clips.items() if not clip.is_file()])
+        fix = f"A path starts from the table's folder. {way_on}"
+        checks.refuse_rows(table, lost, str(path), "there is no such audio file", ["file"], fix)
+
+    def work(name: str) -> Call | TurnlabError:
+        try:
+            return open_call(clips[name], name)
+        except TurnlabError as error:
+            return error
+
+    opened = parallel.ordered_map(work, clips, title="Opening clips", unit="clip", local=True)
+    errors = [str(result) for result in opened if isinstance(result, TurnlabError)]
+    if len(errors) == len(opened):
+        raise TurnlabError(f"{path} has no usable clip. {' '.join(errors[:3])}")
+    if errors and on_error == "stop":
+        raise TurnlabError(f"{errors[0]} {way_on}")
+    excluded = [error.replace(f"{path.parent.resolve()}/", "") for error in errors]
+    return [result for result in opened if isinstance(result, Call)], excluded
+
+
+def _fitted(table: pd.DataFrame, lengths: dict[str, float], path: Path) -> pd.DataFrame:
+    """The pauses in order, checked against their clips. One with no end lasts until the clip's end."""
+    place = table["call_id"].map({name: place for place, name in enumerate(lengths)})
+    table = table.assign(place=place).sort_values(["place", "start"], kind="stable").drop(columns="place")
+    length, show = table["call_id"].map(lengths), ["file", "start", "duration", "label"]
+    following = table.groupby("call_id")["start"].shift(-1)
+    fix = "Say when this pause ends. Only a clip's last pause may run to its end."
+    checks.refuse_rows(table, table["duration"].isna() & following.notna(), str(path), "no end", show, fix)
+    table["duration"] = table["duration"].fillna((length - table["start"]).clip(lower=0).round(6))
+    over = table["start"] + table["duration"]
+    # A clip may be cut where the turn ends, while the table has the silence that followed.
+    late = over.where(table["label"] == "hold", table["start"]) > length + tables.END_SLACK
+    fix = 'Times count from the start of the clip. If they are milliseconds, pass time_unit="ms".'
+    checks.refuse_rows(table, late, str(path), "past the end of the clip", show, fix)
+    clash = (over > following + TIE) | (table["start"] == following)
+    fix = "List each pause once. Is the end a duration, or the duration an end?"
+    checks.refuse_rows(table, clash, str(path), "a pause runs into the next one", show, fix)
+    return table
+
+
+def _calls(
+    calls: list[Call], table: pd.DataFrame, path: Path, given: Path | None
+) -> tuple[pd.DataFrame, list[str], list[str]]:
+    """The calls table, the columns of ``table`` that moved into it, and notes."""
+    rows = [{"call_id": call.name, "duration": call.duration, **audio_columns(call)} for call in calls]
+    call_table = pd.DataFrame(rows).assign(label_source="imported")
+    by_call = table.drop(columns=["file", "clip", *_PAUSE_OWN], errors="ignore").groupby(
+        "call_id", sort=False
+    )
+    scalar = [c for c in by_call.obj if c != "call_id" and table[c].map(pd.api.types.is_scalar).all()]
+    people = [column for column in (*person_columns(table), "caller", "group") if column in table]
+    for column in people:
+        two = table[column].map(fold, na_action="ignore").groupby(table["call_id"]).transform("nunique") > 1
+        fix = "A clip holds one caller."
+        checks.refuse_rows(table, two, str(path), f"{column} differs within a clip", ["file", column], fix)
+    steady = [column for column in scalar if column in people or by_call[column].nunique().max() <= 1]
+    own = by_call[steady].first().reindex(call_table["call_id"]) if steady else call_table[[]]
+    if "caller" in own:
+        own = (
+            own.drop(columns="caller") if "caller_id" in own else own.rename(columns={"caller": "caller_id"})
+        )
+
+    beside = [file for file in sorted(path.parent.iterdir()) if fold(file.stem) == "calls" and file != path]
+    beside = [file for file in beside if file.suffix.lower() in TABLE_SUFFIXES]
+    facts, unmatched = read_facts(beside[:1], calls, given)
+    call_table, notes = with_facts(call_table, facts, own)
+    if not notes and "source_call" in call_table:
+        known = call_table["source_call"] != "unknown"
+        call_table["group"] = call_table["source_call"].where(known, call_table["call_id"])
+        notes = ["Clips with one call_id count as one caller; if callers recur, add a speaker column."]
+    elif not notes and len(calls) > 1:
+        notes = ["Each clip counts as a new caller; if callers recur, name them in a speaker column."]
+    return call_table, steady, notes + unmatched
+
+
+def _timeline(pauses: pd.DataFrame, calls: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """The pauses with their ids, and the caller's segments and turns between them."""
+    lengths = dict(zip(calls["call_id"], calls["duration"], strict=True))
+    segments: list[tuple[str, float, float]] = []
+    turns: list[dict[str, Any]] = []
+    turn_of = []
+    rows = pauses.reindex(columns=["call_id", "start", "duration", "label", "turn_id"]).fillna(
+        {"turn_id": ""}
+    )
+    listed = list(rows.itertuples(index=False, name=None))
+    resumed, is_open = 0.0, False
+    for position, (call_id, start, duration, label, given_turn) in enumerate(listed):
+        if start > resumed:
+            segments.append((call_id, resumed, start))
+        if not is_open:
+            turns.append({"call_id": call_id, "start": min(resumed, start), "given": given_turn})
+        turns[-1]["end"] = start
+        turn_of.append(len(turns) - 1)
+        resumed = round(start + duration, 6)
+        following = listed[position + 1] if position + 1 < len(listed) else None
+        if following is not None and following[0] == call_id:
+            is_open = label != "end" and following[4] == given_turn
+            continue
+        if label == "hold" and lengths[call_id] > resumed:  # The caller goes on to the end of the clip.
+            segments.append((call_id, resumed, lengths[call_id]))
+            turns[-1]["end"] = lengths[call_id]
+        resumed, is_open = 0.0, False
+    if not turns:
+        return {}
+
+    groups = calls.set_index("call_id")["group"]
+    turn_table = pd.DataFrame(turns).assign(speaker="caller")
+    ids = turn_table.pop("given")
+    if not ids.is_unique or (ids == "").any():
+        ids = pd.Series([make_id(turn["call_id"], "tc", turn["start"]) for turn in turns])
+    turn_table = turn_table.assign(turn_id=ids, group=turn_table["call_id"].map(groups))
+    extra = [column for column in pauses if column not in (*_PAUSE_OWN, "call_id")]
+    pauses = pauses.rename(columns={c: f"pause_{c}" for c in extra if c in RESERVED})
+    if "pause_id" not in pauses:
+        pauses["pause_id"] = [make_id(call_id, "p", start) for call_id, start, *_ in listed]
+    pauses = pauses.assign(turn_id=ids.to_numpy()[turn_of], group=pauses["call_id"].map(groups))
+    first = list(tables.COLUMNS["pauses"])
+    speech = pd.DataFrame(segments, columns=["call_id", "start", "end"]).assign(speaker="caller")
+    return {
+        "pauses": pauses[[*first, *pauses.columns.drop(first)]],
+        "turns": turn_table[list(tables.COLUMNS["turns"])],
+        "segments": speech[list(tables.COLUMNS["segments"])].assign(text="", role="floor"),
+    }

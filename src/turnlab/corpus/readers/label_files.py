@@ -1,0 +1,197 @@
+"""A call's label files as lists of spans, and which of them to use.
+
+Spans are tuples and not tables because a corpus has thousands of calls of a few dozen rows each, where a
+pandas operation costs more than walking the rows. perf/loading.py measures it.
+"""
+
+import dataclasses
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from turnlab._base.errors import TurnlabError
+from turnlab._base.wording import listed
+from turnlab.corpus.readers.folder import Call
+from turnlab.formats.callers import AGENT_NAMES, CALLER_NAMES, fold, person_columns
+from turnlab.formats.segments import read_segments_and_words
+from turnlab.formats.source import MissingField
+
+#: A recogniser's or a subtitler's times run across pauses, so two channels of audio are trusted more.
+TRANSCRIPTS = ("srt", "vtt", "whisper", "deepgram", "assemblyai", "amazon-transcribe", "retell")
+_MOST_NOTES = 12
+
+#: A file's name, and what its reader assumed or skipped.
+Note = tuple[str, str]
+
+
+class Span(NamedTuple):
+    """A segment or a word."""
+
+    speaker: str
+    start: float
+    end: float
+    text: str = ""
+    language: str | None = None
+    #: The file gave it no time, or only one.
+    estimated: bool = False
+    #: Its place among the file's segments or words, for messages.
+    row: int = 0
+
+
+@dataclass(frozen=True)
+class LabelFile:
+    """The part of one file that is about one call. ``party`` is set if all of it is one party's."""
+
+    path: Path
+    format: str
+    segments: list[Span]
+    words: list[Span]
+    party: str | None = None
+    notes: tuple[str, ...] = ()
+    #: For each speaker, the cells of the columns that may say who the person is.
+    ids: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    @property
+    def is_transcript(self) -> bool:
+        return self.format in TRANSCRIPTS
+
+    @property
+    def speakers(self) -> list[str]:
+        return sorted({span.speaker for span in self.segments} - {""})
+
+    def shifted(self, seconds: float) -> "LabelFile":
+        segments, words = (
+            [span._replace(start=span.start + seconds, end=span.end + seconds) for span in spans]
+            for spans in (self.segments, self.words)
+        )
+        return dataclasses.replace(self, segments=segments, words=words)
+
+
+def read_label_file(path: Path, party: str | None, time_unit: str | None) -> LabelFile:
+    """A file that is about one call."""
+    return _read(path, party, time_unit, "", by_call=False)[""]
+
+
+def read_shared_file(path: Path, time_unit: str | None, only: str) -> dict[str, LabelFile]:
+    """Each call's part of a file, by its ``call_id``. A file without that column is about ``only``."""
+    return _read(path, None, time_unit, only, by_call=True)
+
+
+def _read(
+    path: Path, party: str | None, unit: str | None, only: str, *, by_call: bool
+) -> dict[str, LabelFile]:
+    segments, words = read_segments_and_words(path, unit)
+    format, notes = segments.attrs["format"], tuple(segments.attrs["notes"])
+    if format == "audacity" and party is None and segments["text"].map(fold).nunique() <= 2:
+        segments = segments.assign(speaker=segments["text"], text="")
+    segments, words = _with_roles(segments), _with_roles(words)
+    named = by_call and "call_id" in segments
+    if not named:
+        segments, words = segments.assign(call_id=only), words.assign(call_id=only)
+
+    spoken, said, ids = _spans_by_call(segments), _spans_by_call(words), _ids_by_call(segments)
+    return {
+        name: LabelFile(path, format, spoken[name], said[name], party, notes, ids[name])
+        for name in (sorted(spoken) if named else [only])
+    }
+
+
+def _with_roles(table: pd.DataFrame) -> pd.DataFrame:
+    """Where ``speaker`` holds people's ids and another column their roles, the roles say who speaks."""
+    roles = CALLER_NAMES | AGENT_NAMES
+    for column in table.columns.intersection(["role", "party"]):
+        given, named = (set(map(fold, table[name].unique())) for name in (column, "speaker"))
+        if given <= roles and not named & roles and "speaker_id" not in table:
+            return table.assign(speaker_id=table["speaker"], speaker=table[column])
+    return table
+
+
+def _spans_by_call(table: pd.DataFrame) -> defaultdict[str, list[Span]]:
+    spans = defaultdict(list)
+    if len(table):
+        optional = {"language": None, "estimated": False}
+        filled = table.assign(row=table.index, **{k: v for k, v in optional.items() if k not in table})
+        rows = map(Span._make, zip(*(filled[column].tolist() for column in Span._fields), strict=True))
+        for call_id, span in zip(table["call_id"].astype(str).tolist(), rows, strict=True):
+            spans[call_id].append(span)
+    return spans
+
+
+def _ids_by_call(segments: pd.DataFrame) -> defaultdict[str, dict[str, dict[str, Any]]]:
+    ids: defaultdict[str, dict[str, dict[str, Any]]] = defaultdict(dict)
+    columns = [c for c in (*person_columns(segments), "group") if c in segments and c != "speaker"]
+    if columns:
+        first = segments.groupby([segments["call_id"].astype(str), "speaker"])[columns].first()
+        for (call_id, speaker), cells in zip(first.index, first.to_dict("records"), strict=True):
+            ids[call_id][speaker] = {str(key): cell for key, cell in cells.items() if pd.notna(cell)}
+    return ids
+
+
+def read_labels(call: Call, time_unit: str | None) -> tuple[list[LabelFile], list[Note]]:
+    """The call's own label files, and a note for each that was set aside.
+
+    Two channels say who spoke when, so beside them a file that lacks a field does not refuse the call.
+    """
+    files, notes = [], []
+    for path, party in call.labels.items():
+        try:
+            files.append(read_label_file(path, party, time_unit))
+        except TurnlabError as error:
+            spare = isinstance(error, MissingField) or path.suffix.lower() in (".json", ".srt", ".vtt")
+            if len(call.audio) < 2 or not spare:
+                raise
+            notes.append(set_aside(path, error))
+
+    def worth(file: LabelFile) -> tuple[bool, int, bool, int]:
+        named = bool(file.speakers)
+        return named and len(call.audio) < 2, len(file.words), named, len(file.segments)
+
+    best: dict[str | None, LabelFile] = {}
+    for file in sorted((file for file in files if file.is_transcript), key=worth, reverse=True):
+        if best.setdefault(file.party, file) is not file:
+            notes.append((file.path.name, "Not used, as the call has a fuller transcript."))
+    return [file for file in files if not file.is_transcript or best[file.party] is file], notes
+
+
+def set_aside(path: Path, error: TurnlabError) -> Note:
+    cause = str(error).removeprefix(str(path)).lstrip(": ")
+    return path.name, f"Not used, and the call was labelled from its two channels: {cause}"
+
+
+def summarise(notes: Iterable[Note]) -> list[str]:
+    """One sentence for each kind of note, however many files have it.
+
+    >>> summarise([("a.srt", "Cut 1 cue."), ("b.srt", "Cut 3 cues."), ("b.srt", "Read as cp1251.")])
+    ['a.srt: Cut 1 cue. Likewise in b.srt.', 'b.srt: Read as cp1251.']
+    """
+    kinds: dict[str, tuple[str, dict[str, None]]] = {}
+    for name, sentence in dict.fromkeys(notes):
+        kind = re.sub(r"[\d,.]+|s\b|'[^']*'", "", sentence)[:70]
+        kind = sentence if sentence.startswith("Read column") else kind
+        kinds.setdefault(kind, (sentence, {}))[1][name] = None
+    sentences = []
+    for sentence, (first, *others) in kinds.values():
+        likewise = f" Likewise in {listed(others, most=3)}." if others else ""
+        sentences.append(f"{first}: {sentence}{likewise}")
+    if len(sentences) > _MOST_NOTES:
+        more = len(sentences) - _MOST_NOTES
+        sentences[_MOST_NOTES:] = [
+            f"The label files have {more} more notes; turnlab inspect FILE shows them."
+        ]
+    return sentences
+
+
+def as_table(spans: Sequence[Span]) -> pd.DataFrame:
+    """``speaker``, ``start``, ``end`` and ``text``, and ``language`` if a span has one."""
+    columns = dict(
+        zip(Span._fields, zip(*spans, strict=True) if spans else [()] * len(Span._fields), strict=True)
+    )
+    kinds: dict[str, Any] = {"speaker": str, "start": float, "end": float, "text": str}
+    if any(isinstance(language, str) for language in columns["language"]):
+        kinds["language"] = None
+    return pd.DataFrame({name: pd.Series(columns[name], dtype=kind) for name, kind in kinds.items()})
