@@ -17,9 +17,9 @@ WINDOW = 0.032
 START, END = 0.512, 1.536
 
 
-def check_trials(runtime, seeds, recordings=()):
+def check_trials(runtime, seeds, recordings=(), **options):
     """One disagreement in each of a runtime's two tests is 1% of its 200 scenarios."""
-    trials = {seed: scenarios.trial(runtime, seed, recordings) for seed in seeds}
+    trials = {seed: scenarios.trial(runtime, seed, recordings, **options) for seed in seeds}
     differing = {seed: sides for seed, (same, *sides) in trials.items() if not same}
     assert len(differing) <= 1, differing
     return {kind for _, _, real in trials.values() for kind, _ in real}
@@ -31,6 +31,11 @@ def check_trials(runtime, seeds, recordings=()):
 )
 def test_random_scenarios(runtime, kinds):
     assert check_trials(runtime, range(160)) == kinds
+
+
+@pytest.mark.parametrize("runtime", ["livekit", "pipecat"])
+def test_random_policies(runtime):
+    assert {"commit", "stop"} <= check_trials(runtime, range(200, 260), policy=True)
 
 
 @pytest.mark.parametrize("runtime", ["livekit", "pipecat"])

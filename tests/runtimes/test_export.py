@@ -64,10 +64,11 @@ def test_livekit_is_given_only_keys_that_it_knows_and_uses():
     assert set(handling) <= set(turn.TurnHandlingOptions.__annotations__)
     assert set(handling["endpointing"]) <= set(turn.EndpointingOptions.__annotations__)
     assert set(handling["interruption"]) <= set(turn.InterruptionOptions.__annotations__)
-    plain = export(
-        LiveKit(max_delay=2, alpha=0.5, unlikely_threshold=0.2, resume_false_interruption=False)
-    ).text
-    assert not any(name in plain for name in ("max_delay", "alpha", "unlikely", "false_interruption_timeout"))
+    plain = LiveKit(max_delay=2, alpha=0.5, unlikely_threshold=0.2, resume_false_interruption=False)
+    written = repr(module_of(export(plain))["SETTING"])
+    assert not any(
+        name in written for name in ("max_delay", "alpha", "unlikely", "false_interruption_timeout")
+    )
 
 
 def test_a_threshold_goes_to_the_users_own_model_and_never_to_livekits():
@@ -77,7 +78,7 @@ def test_a_threshold_goes_to_the_users_own_model_and_never_to_livekits():
     assert options(detector=dict)["turn_handling"]["turn_detection"] == {"unlikely_threshold": 0.8}
     assert "TurnDetector(" not in exported.text
     with pytest.raises(TypeError, match="Pass detector="):
-        options()
+        module_of(export(LiveKit(turn_detection="text")))["session_options"]()
 
 
 def test_pipecat_reads_back_every_value():

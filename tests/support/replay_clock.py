@@ -11,8 +11,12 @@ EPOCH = 1000.0
 
 class _Selector(selectors.SelectSelector):
     now = EPOCH
+    #: While requests are under way on real sockets, the virtual clock stands still.
+    requests = 0
 
     def select(self, timeout=None):
+        if self.requests:
+            return super().select(0 if timeout == 0 else 0.01)
         if timeout is None:
             raise RuntimeError("Every task is waiting and no timer is set.")
         self.now += timeout
@@ -30,6 +34,14 @@ class VirtualLoop(asyncio.SelectorEventLoop):
 
     def time(self):
         return self._clock.now
+
+    async def outside_time(self, request):
+        """Await something that really takes time, such as a sidecar's answer, in no virtual time."""
+        self._clock.requests += 1
+        try:
+            return await request
+        finally:
+            self._clock.requests -= 1
 
     def run_in_executor(self, executor, work, *args):
         future, result = self.create_future(), work(*args)

@@ -12,12 +12,11 @@ from unittest import mock
 
 import numpy as np
 from livekit import rtc
-from livekit.agents import Agent, AgentSession, StopResponse, stt
-from livekit.agents.inference import vad as builtin
-from livekit.agents.voice import io, turn
+from livekit.agents import Agent, AgentSession, StopResponse, inference, stt
+from livekit.agents.voice import io
 from livekit.plugins.silero import onnx_model
 
-from tests.support import replay_clock
+from tests.support import replay_clock, replay_export
 from turnlab.runtimes import export
 from turnlab.runtimes.engine.tape import latest
 
@@ -26,10 +25,12 @@ logging.getLogger("livekit.agents").setLevel(logging.ERROR)
 _session_once = functools.cache(onnx_model.new_inference_session)
 
 
-def drive(setting, signals, *, audio=None, code=None):
-    """The session's decisions as (kind, time). Given ``audio``, LiveKit's own VAD network hears it."""
-    module = {}
-    exec(code or export(setting).text, module)
+def drive(setting, signals, *, audio=None, own_model=False, code=None, **options):
+    """The session's decisions as (kind, time). ``options`` go to ``session_options``.
+
+    Given ``audio``, LiveKit's own VAD network hears it, and with ``own_model`` the export's detector does.
+    """
+    module = replay_export.load(code or export(setting).text, signals, own_model=own_model)
     with contextlib.ExitStack() as stack:
         stack.enter_context(mock.patch.object(onnx_model, "new_inference_session", _session_once))
         if audio is None:
@@ -38,17 +39,19 @@ def drive(setting, signals, *, audio=None, code=None):
                 return float(signals.speech[round((time.time() - replay_clock.EPOCH) / WINDOW) - 1])
 
             network = type("Network", (), {"predict": predict, "reset": lambda _: None})
-            stack.enter_context(mock.patch.object(builtin, "_NativeVAD", network))
+            if hasattr(inference, "VAD"):  # Early releases have only the plugin.
+                stack.enter_context(mock.patch.object(inference.vad, "_NativeVAD", network))
             stack.enter_context(mock.patch.object(onnx_model.OnnxModel, "__call__", network.predict))
-        return replay_clock.run(_call(module, setting, signals, audio))
+        return replay_clock.run(_call(module, setting, signals, audio, options))
 
 
-async def _call(module, setting, signals, audio):
+async def _call(module, setting, signals, audio, options):
     clock = replay_clock.Stopwatch()
-    model = {"audio": AudioModel, "text": TextModel}.get(setting.turn_detection)
-    options = {"detector": functools.partial(model, clock, signals)} if model else {}
+    if setting.turn_detection == "text":
+        options["detector"] = functools.partial(TextModel, clock, signals)
     has_stt = {} if signals.transcripts is None else {"stt": Recogniser()}
     session = AgentSession(**module["session_options"](**options), **has_stt, user_away_timeout=None)
+    module["watch"](session)
     session.input.audio = Microphone(clock, len(signals.speech), audio)
     session.output.audio = speaker = Speaker(clock)
     await session.start(Listener(clock, signals), record=False)
@@ -112,16 +115,22 @@ class Listener(Agent):
                 if hasattr(row, "kind"):
                     kind = kinds.END_OF_SPEECH if row.kind == "end" else kinds.START_OF_SPEECH
                     ended = self.clock.origin + row.speech_end if timed else None
-                    yield stt.SpeechEvent(type=kind, created_at=now, speech_end_time=ended)
+                    yield speech_event(type=kind, created_at=now, speech_end_time=ended)
                 elif not (timed and any(muted[int(row.speech_end / WINDOW - 1e-6) :][:1])):
                     said = stt.SpeechData(
                         language="en", text=row.text, end_time=row.speech_end if timed else 0
                     )
                     kind = kinds.FINAL_TRANSCRIPT if row.final else kinds.INTERIM_TRANSCRIPT
-                    yield stt.SpeechEvent(type=kind, created_at=now, alternatives=[said])
+                    yield speech_event(type=kind, created_at=now, alternatives=[said])
             await listening
         finally:
             listening.cancel()
+
+
+def speech_event(**fields):
+    """Earlier releases have fewer fields, and their providers could not send the others."""
+    known = stt.SpeechEvent.__dataclass_fields__
+    return stt.SpeechEvent(**{name: value for name, value in fields.items() if name in known})
 
 
 class TextModel:
@@ -144,30 +153,6 @@ class TextModel:
         score = self.score()
         await asyncio.sleep(self.signals.model_lag)
         return score
-
-
-class AudioModel(TextModel):
-    """Both the detector and its stream."""
-
-    is_fallback, prediction_timeout = False, 1.0
-    cancel_inference = flush = push_audio = end_input = lambda *_, **__: None
-
-    def stream(self, **_):
-        return self
-
-    async def backchannel_threshold(self, language):
-        return None
-
-    async def aclose(self):
-        pass
-
-    def predict(self):
-        future, answer = (
-            self.clock.loop.create_future(),
-            turn.TurnDetectionEvent("eot_prediction", self.score(), 0),
-        )
-        self.clock.loop.call_later(self.signals.model_lag, lambda: future.done() or future.set_result(answer))
-        return future
 
 
 class Speaker(io.AudioOutput):

@@ -1,6 +1,7 @@
 """Drive a real Pipecat pipeline, built from turnlab's export, with one call's signals.
 
-Only the two networks and the STT are scripted. The loudness gate hears real samples.
+The STT is scripted, and so are the two networks unless asked otherwise.
+The loudness gate hears real samples.
 """
 
 import asyncio
@@ -13,23 +14,32 @@ from pipecat.audio.turn.smart_turn.base_smart_turn import BaseSmartTurn
 from pipecat.audio.vad.vad_analyzer import VADAnalyzer
 from pipecat.frames import frames
 from pipecat.pipeline.pipeline import Pipeline
-from pipecat.pipeline.worker import PipelineWorker
 from pipecat.processors.aggregators.llm_context import LLMContext
 from pipecat.processors.aggregators.llm_response_universal import LLMUserAggregator
-from pipecat.workers.runner import WorkerRunner
 
-from tests.support import replay_clock
+from tests.support import replay_clock, replay_export
 from turnlab.runtimes import export
 from turnlab.runtimes.engine.tape import latest
+
+try:
+    from pipecat.pipeline.worker import PipelineWorker
+    from pipecat.workers.runner import WorkerRunner
+except ImportError:  # Early releases ran tasks.
+    from pipecat.pipeline.runner import PipelineRunner
+    from pipecat.pipeline.task import PipelineTask as PipelineWorker
+
+    WorkerRunner = None
 
 WINDOW, SAMPLES, RATE = 0.032, 512, 16_000
 logger.disable("pipecat")
 
 
-def drive(setting, signals, audio, *, own_vad=False, code=None):
-    """The pipeline's decisions as (kind, time). With ``own_vad``, Pipecat's Silero hears the audio."""
-    module = {}
-    exec(code or export(setting).text, module)
+def drive(setting, signals, audio, *, own_vad=False, own_model=False, code=None, **options):
+    """The pipeline's decisions as (kind, time). ``options`` go to ``user_params``.
+
+    With ``own_vad``, Pipecat's Silero hears the audio, and with ``own_model`` the export's detector does.
+    """
+    module = replay_export.load(code or export(setting).text, signals, own_model=own_model)
     stamp = frames.VADUserStoppedSpeakingFrame.__post_init__
 
     def restamp(frame):
@@ -37,11 +47,11 @@ def drive(setting, signals, audio, *, own_vad=False, code=None):
         frame.timestamp = time.time()  # Its default is bound to the real clock.
 
     with mock.patch.object(frames.VADUserStoppedSpeakingFrame, "__post_init__", restamp):
-        call = _call(module, setting, signals, audio, own_vad)
+        call = _call(module, setting, signals, audio, own_vad, own_model, options)
         return replay_clock.run(call, _process_speech_segment=signals.model_lag)
 
 
-async def _call(module, setting, signals, audio, own_vad):
+async def _call(module, setting, signals, audio, own_vad, own_model, options):
     clock, script = replay_clock.Stopwatch(), iter(signals.speech.tolist())
 
     class Vad(VADAnalyzer):
@@ -58,8 +68,12 @@ async def _call(module, setting, signals, audio, own_vad):
             )
             return {"prediction": int(score > 0.5), "probability": score}
 
-    module |= {"LocalSmartTurnAnalyzerV3": SmartTurn} | ({} if own_vad else {"SileroVADAnalyzer": Vad})
-    aggregator = LLMUserAggregator(LLMContext(), params=module["user_params"]())
+    if not own_model:
+        module["LocalSmartTurnAnalyzerV3"] = SmartTurn
+    if not own_vad:
+        module["SileroVADAnalyzer"] = Vad
+    context = LLMContext()
+    aggregator = LLMUserAggregator(context, params=module["user_params"](context=context, **options))
     aggregator.add_event_handler("on_user_turn_stopped", lambda *_: clock.note("commit"))
     worker = PipelineWorker(
         Pipeline([aggregator]), cancel_on_idle_timeout=False, enable_rtvi=False, enable_turn_tracking=False
@@ -90,6 +104,8 @@ async def _call(module, setting, signals, audio, own_vad):
         await worker.queue_frame(frames.EndFrame())
         return decisions
 
+    if WorkerRunner is None:
+        return (await asyncio.gather(PipelineRunner(handle_sigint=False).run(worker), feed()))[1]
     runner = WorkerRunner(handle_sigint=False)
     await runner.add_workers(worker)
     return (await asyncio.gather(runner.run(), feed()))[1]

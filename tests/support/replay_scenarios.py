@@ -1,13 +1,19 @@
 """Seeded random calls and settings, and the comparison of a replay with the real framework on them."""
 
+import dataclasses
 import functools
 
 import numpy as np
 
+from turnlab import Policy
 from turnlab.audio import vad
 from turnlab.audio.reader import Track
-from turnlab.runtimes import LiveKit, Pipecat, Signals
+from turnlab.detectors import Facts
+from turnlab.runtimes import LiveKit, Pipecat, Signals, export
+from turnlab.runtimes.engine.tape import GivenScores, Tape
 from turnlab.runtimes.replay.loudness import momentary
+from turnlab.runtimes.replay.turn_model import score_windows
+from turnlab.runtimes.settings.base import play
 
 WINDOW, SAMPLES, RATE = 0.032, 512, 16_000
 DECISIONS = ("commit", "pause", "resume", "stop")
@@ -141,9 +147,10 @@ def _seconds(rng, low, high):
     return round(np.ceil(seconds / WINDOW) * WINDOW, 3) if rng.random() < 0.2 else round(seconds, 2)
 
 
-def replayed(setting, signals):
+def replayed(setting, signals, windows=(0,)):
     """The replay's decisions as (kind, time), for as long as the audio lasts."""
-    events = setting.replay(signals)
+    tape = Tape([signals], None if signals.scores is None else GivenScores([signals], windows))
+    events = tape.events(play(setting, tape).log)
     return [
         (kind, time) for kind, time in zip(events["kind"], events["time"], strict=True) if kind in DECISIONS
     ]
@@ -160,20 +167,46 @@ def agree(replay, real, until=np.inf):
     return True
 
 
-def trial(runtime, seed, recordings=()):
-    """One scenario: whether the two agree, and the decisions of the replay and of the framework."""
+def trial(runtime, seed, recordings=(), *, policy=False, **changes):
+    """One scenario: whether the two agree, and the decisions of the replay and of the framework.
+
+    With ``policy`` the setting runs a random one, and its detector is asked several times in a pause.
+    ``changes`` are options that take the place of the random ones.
+    """
     rng = np.random.default_rng(seed)
-    setting = {"livekit": livekit_setting, "pipecat": pipecat_setting}[runtime](rng)
+    setting = dataclasses.replace(random_setting(runtime, rng, policy=policy), **changes)
     signals, audio = scenario(rng, setting, recordings)
-    ours, real = replayed(setting, signals), drive(setting, signals, audio)
+    detector = Scripted(_pick(rng, [0.2], [0.2, 0.5, 0.8, 1.2], [0.4, 0.6]))
+    ours = replayed(setting, signals, score_windows(detector, 0.0))
+    real = drive(setting, signals, audio, code=export(setting, detector=detector if policy else None).text)
     return agree(ours, real, ACTIVE + TAIL - 0.1), ours, real
 
 
-def drive(setting, signals, audio, *, own_vad=False, code=None):
+def random_setting(runtime, rng, *, policy=False):
+    setting = {"livekit": livekit_setting, "pipecat": pipecat_setting}[runtime](rng)
+    if not policy:
+        return setting
+    delay = _seconds(rng, 0.0, 1.0)
+    return setting.with_policy(Policy(_pick(rng, 0.3, 0.5, 0.8), delay, delay + _seconds(rng, 0.1, 1.5)))
+
+
+class Scripted:
+    """A detector with these score points. The drivers take its answers from the signals."""
+
+    facts = Facts(name="scripted", version="1", channels="none")
+
+    def __init__(self, score_point):
+        self.score_point = score_point
+
+    def query(self, heard):
+        raise NotImplementedError
+
+
+def drive(setting, signals, audio, *, own_vad=False, **options):
     if isinstance(setting, LiveKit):
         from tests.support import replay_livekit
 
-        return replay_livekit.drive(setting, signals, audio=audio if own_vad else None, code=code)
+        return replay_livekit.drive(setting, signals, audio=audio if own_vad else None, **options)
     from tests.support import replay_pipecat
 
-    return replay_pipecat.drive(setting, signals, audio, own_vad=own_vad, code=code)
+    return replay_pipecat.drive(setting, signals, audio, own_vad=own_vad, **options)

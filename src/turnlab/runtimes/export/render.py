@@ -1,181 +1,295 @@
 """A setting as its runtime takes it, with the evidence for it and the setting to go back to."""
 
+import dataclasses
 import functools
 import importlib.metadata
 import json
-import pprint
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import pandas as pd
 
 from turnlab._base import files
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import amount, counted
+from turnlab.detectors.protocol import Detector
+from turnlab.detectors.registry import resolve
+from turnlab.detectors.scoring import TRANSCRIPT_LAG
 from turnlab.runtimes.advice import Advice
+from turnlab.runtimes.export import versions
+from turnlab.runtimes.export.assembly import assemble
+from turnlab.runtimes.export.detector import STOCK_SHA256, describe, weights_of
+from turnlab.runtimes.export.detector import CannotExport as CannotExport
+from turnlab.runtimes.export.instructions import instructions
+from turnlab.runtimes.export.reading import FILE_NAMES, FORMAT_VERSION, JSON_FORMAT_VERSION, read_export
+from turnlab.runtimes.export.values import to_values
 from turnlab.runtimes.settings.base import Setting, require_setting
 from turnlab.runtimes.settings.livekit import LiveKit
 from turnlab.runtimes.settings.neutral import OpenAI
 from turnlab.runtimes.settings.pipecat import Pipecat
+from turnlab.runtimes.settings.registry import setting_of
 
-FORMAT_VERSION = 1
 _STATUS = {True: "EVIDENCE states its guarantee.", False: "NO GUARANTEE: see EVIDENCE."}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Export:
-    """``text`` is a Python module, or for OpenAI a JSON document. ``name`` is a file name for it."""
+    """``text`` is a Python module, or for OpenAI a JSON document. ``name`` is a file name for it.
+
+    ``instructions`` say how to use it. ``weights`` finds the model's file, if one belongs beside it.
+    """
 
     name: str
     text: str
     evidence: dict[str, Any] = field(default_factory=dict)
+    instructions: tuple[str, ...] = ()
+    weights: Mapping[str, Callable[[], Path]] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return self.text
 
     def save(self, path: str | Path) -> Path:
-        """Write it to a new file, or under its ``name`` into a folder."""
+        """Write it to a new file, or under its ``name`` into a folder. Weights are put beside it.
+
+        Returns:
+            The path of the file.
+
+        Raises:
+            TurnlabError: A file of that name has other content, or the weights cannot be found.
+        """
         path = Path(path).expanduser()
         path = path / self.name if path.is_dir() else path
-        if path.exists() and path.read_bytes() != self.text.encode():
-            raise TurnlabError(f"{path} exists, and may be the setting in use. Name a new file.")
-        with files.atomic(path) as scratch:
-            scratch.write_bytes(self.text.encode())
+        contents = {path.with_name(name): find().read_bytes() for name, find in self.weights.items()}
+        contents[path] = self.text.encode()
+        for target, content in contents.items():
+            if target.exists() and target.read_bytes() != content:
+                raise TurnlabError(f"{target} exists, and may be the setting in use. Name a new file.")
+        for target, content in contents.items():
+            with files.atomic(target) as scratch:
+                scratch.write_bytes(content)
         return path
 
 
-def export(chosen: Advice | Setting, *, previous: Setting | None = None) -> Export:
+@dataclass(frozen=True, kw_only=True)
+class _Choice:
+    """An advice, a bare setting or an exported file, in one form."""
+
+    setting: Setting
+    evidence: dict[str, Any]
+    by_value: Mapping[str, Setting] = field(default_factory=dict)
+    #: The replay's turn model, or what an exported file says of its own, and that file's folder.
+    model: Any = None
+    described: dict[str, Any] = field(default_factory=dict)
+    folder: Path | None = None
+
+
+def export(
+    chosen: Advice | Setting | str | Path,
+    *,
+    previous: Setting | None = None,
+    detector: Any = None,
+    barge_in: Advice | Setting | str | Path | None = None,
+) -> Export:
     """Write a recommendation, or a bare setting, for LiveKit, Pipecat or OpenAI.
 
-    Options that the runtime would ignore are left out.
+    Args:
+        chosen: An advice, a setting, or the path of an earlier export.
+        previous: The setting to roll back to.
+        detector: The turn model, in any form that ``turnlab.score`` takes. An advice knows its own, unless
+            it was measured on a table of scores. For a bare setting the default is Smart Turn.
+        barge_in: A second choice in any form of ``chosen``, from which the barge-in options are taken.
+
+    Returns:
+        The file's ``name`` and ``text``, and ``save`` to write it.
+
+    Raises:
+        CannotExport: The file would not do what was measured.
+        TurnlabError: The settings are of no runtime, or of different ones.
 
     >>> json.loads(export(OpenAI(type="semantic_vad")).text)["setting"]["session"]["audio"]["input"]
     {'turn_detection': {'type': 'semantic_vad', 'eagerness': 'auto', 'interrupt_response': True}}
     """
-    setting = chosen.setting if isinstance(chosen, Advice) else require_setting(chosen)
-    if not can_export(setting):
+    choice = _choice_of(chosen)
+    if not can_export(choice.setting):
         raise TurnlabError(
-            f"{setting!r} belongs to no runtime. Only LiveKit, Pipecat and OpenAI are exported."
+            f"{choice.setting!r} belongs to no runtime. Only LiveKit, Pipecat and OpenAI are exported."
         )
+    if barge_in is not None:
+        choice = _combined(choice, _choice_of(barge_in))
+    setting, evidence, runtime = choice.setting, choice.evidence, type(choice.setting).__name__.lower()
     if previous is not None and type(previous) is not type(setting):
         raise TurnlabError(f"previous must be a {type(setting).__name__} setting too, not {previous!r}.")
-    write = _WRITERS[type(setting)]
-    by_value = chosen.by_value if isinstance(chosen, Advice) else {}
-    values: dict[str, Any] = {
-        "setting": write(setting),
-        "by_value": {value: write(own) for value, own in by_value.items()},
-        "previous": previous and write(previous),
-        "evidence": _evidence(chosen, setting),
-    }
+    values: dict[str, Any] = {"SETTING": to_values(setting)}
+    values["BY_VALUE"] = {value: to_values(own) for value, own in choice.by_value.items()}
+    if previous is not None:
+        values["PREVIOUS"] = to_values(previous)
+    values["EVIDENCE"] = evidence
     if isinstance(setting, OpenAI):
-        document = {"format": "turnlab export", "format_version": FORMAT_VERSION}
-        document |= {key: value for key, value in values.items() if value}
-        return Export("openai_turn_detection.json", json.dumps(document, indent=2) + "\n", values["evidence"])
+        document = {"format": "turnlab export", "format_version": JSON_FORMAT_VERSION}
+        document |= {name.lower(): value for name, value in values.items() if value}
+        return Export(FILE_NAMES[runtime], json.dumps(document, indent=2) + "\n", evidence)
 
-    runtime, both = type(setting).__name__.lower(), [setting, previous or setting]
-    text = (
-        _templates()
-        .get_template(f"{runtime}.py.jinja")
-        .render(
-            **values,
-            version=setting.version,
-            status=_STATUS[values["evidence"]["guaranteed"]],
-            needs_detector=any(each.has_model for each in both),
-            vads=sorted({getattr(each, "vad", "") for each in both}),
-            stt_latency=getattr(setting, "ttfs_p99_latency", None),
-        )
+    settings = [setting, *choice.by_value.values()]
+    described, model = _detector_for(choice, detector, settings, previous)
+    settings += [] if previous is None else [previous]
+    values |= {"DETECTOR": described, "RUNTIME": versions.requirements(settings)}
+    lines = instructions(
+        setting, described, has_previous=previous is not None, by_value=bool(choice.by_value)
     )
-    return Export(f"{runtime}_turn_handling.py", text, values["evidence"])
+    title = f"Turn handling for {setting.version}. {_STATUS[bool(evidence['guaranteed'])]}"
+    scorer = "no_detector"
+    if described:
+        scorer = "smart_turn" if "weights" in described else "sidecar"
+    uses_plugin = any(getattr(each, "vad", None) == "plugin" for each in settings)
+    text = assemble(
+        format_version=FORMAT_VERSION,
+        docstring="\n\n".join([title, *lines]) + "\n",
+        values=values,
+        runtime=runtime,
+        scorer=scorer,
+        unused_imports=() if uses_plugin else ["from livekit.plugins import silero"],
+    )
+    weights = {}
+    if "weights" in described:
+        weights[described["weights"]] = functools.partial(weights_of, described, model, choice.folder)
+    if "serve" in described:
+        lines.append(f"The sidecar's command: {described['serve']}")
+    return Export(
+        FILE_NAMES[runtime], text, evidence, tuple(" ".join(line.split()) for line in lines), weights
+    )
 
 
 def can_export(setting: Setting) -> bool:
-    return type(setting) in _WRITERS
+    """Whether the setting belongs to a runtime."""
+    return isinstance(setting, LiveKit | Pipecat | OpenAI)
 
 
-@functools.cache
-def _templates() -> jinja2.Environment:
-    loader = jinja2.PackageLoader("turnlab.runtimes.export")
-    templates = jinja2.Environment(loader=loader, trim_blocks=True, keep_trailing_newline=True)
-    templates.filters["literal"] = _literal
-    return templates
+def _choice_of(chosen: Advice | Setting | str | Path) -> _Choice:
+    if isinstance(chosen, Advice):
+        evidence = _evidence(chosen.setting, chosen)
+        model = getattr(chosen, "model", None)
+        return _Choice(setting=chosen.setting, evidence=evidence, by_value=chosen.by_value, model=model)
+    if not isinstance(chosen, str | Path):
+        return _Choice(setting=require_setting(chosen), evidence=_evidence(chosen, None))
+    found = read_export(chosen)
+    setting = setting_of(found.runtime, found.path)
+    return _Choice(
+        setting=setting,
+        evidence=_evidence(setting, None) | found.evidence,
+        by_value={value: setting_of(found.runtime, options) for value, options in found.by_value.items()},
+        described=found.detector,
+        folder=found.path.parent,
+    )
 
 
-def _literal(value: object, indent: str = "") -> str:
-    """Python source for a value, an entry to a line. All text goes through ``repr``."""
-    inner = indent + "    "
-    if isinstance(value, dict):
-        return (
-            "{\n" + "".join(f"{inner}{k!r}: {_literal(v, inner)},\n" for k, v in value.items()) + indent + "}"
+def _combined(turns: _Choice, barge_in: _Choice) -> _Choice:
+    """The first choice with the barge-in options of the second. Both rest on one VAD."""
+    own, other = turns.setting, barge_in.setting
+    if type(own) is not type(other):
+        raise TurnlabError(f"barge_in must be a {type(own).__name__} setting too, not {other!r}.")
+    differing = [name for name in own.vad_options if getattr(own, name) != getattr(other, name)]
+    if differing:
+        both = ", ".join(f"{name} {getattr(own, name)} against {getattr(other, name)}" for name in differing)
+        raise CannotExport(
+            f"An agent has one VAD, and these two choices were measured with different ones: {both}. "
+            "Choose the barge-in again, with the endpointing's exported file as its options."
         )
-    if isinstance(value, list) and value:
-        return "[\n" + "".join(f"{inner}{_literal(item, inner)},\n" for item in value) + indent + "]"
-    return pprint.pformat(value, width=80).replace("\n", f"\n{indent}")
+    options = {name: getattr(other, name) for name in own.barge_in_options}
+    evidence = {**turns.evidence, "barge_in": barge_in.evidence.get("barge_in", barge_in.evidence)}
+    if changed := [name for name, value in options.items() if getattr(own, name) != value]:
+        evidence["combined"] = (
+            f"The end of turn was measured before barge-in changed {', '.join(changed)}. That can matter "
+            "where the caller speaks over the agent. To measure both, run this file as a fixed setting."
+        )
+    return dataclasses.replace(
+        turns,
+        setting=dataclasses.replace(own, **options),
+        by_value={value: dataclasses.replace(each, **options) for value, each in turns.by_value.items()},
+        evidence=evidence,
+    )
 
 
-def _evidence(chosen: Advice | Setting, setting: Setting) -> dict[str, Any]:
+def _detector_for(
+    choice: _Choice, named: Any, settings: list[Setting], previous: Setting | None
+) -> tuple[dict[str, Any], Detector | None]:
+    """The file's ``DETECTOR``, which is empty if no setting asks one through the file's own code."""
+    stock = [each for each in settings if isinstance(each, Pipecat) and each.has_model and not each.adapter]
+    adapted = [each for each in [*settings, previous] if getattr(each, "adapter", None)]
+    if not stock and not adapted:
+        return {}, None
+    try:
+        described, model = _measured_detector(choice, named)
+    except CannotExport:
+        if stock or any(each and each.runs_policy for each in adapted):
+            raise
+        return {}, None  # LiveKit's own rule also takes a detector that the user builds.
+    if stock and described.get("sha256") != STOCK_SHA256:
+        raise CannotExport(
+            f"{stock[0]!r} was measured with {described['name']}, but Pipecat's own strategy always runs "
+            "Smart Turn v3.2. Give the setting a threshold, as in {threshold: 0.5}, and the export runs "
+            "the measured detector."
+        )
+    for each in settings:
+        threshold = getattr(each, "threshold", None)
+        if "weights" in described and threshold is not None and threshold > 1:
+            raise CannotExport(f"Smart Turn's scores are from 0 to 1, so none is above {threshold:g}.")
+    return described if adapted else {}, model
+
+
+def _measured_detector(choice: _Choice, named: Any) -> tuple[dict[str, Any], Detector | None]:
+    model = choice.model
+    lag = TRANSCRIPT_LAG if model is None else model.transcript_lag
+    measured, detector = choice.described, None
+    if model is not None and model.detector is not None:
+        measured, detector = describe(model.source, model.detector, lag), model.detector
+    if named is None and measured:
+        return measured, detector
+    if named is None and model is not None:
+        raise CannotExport(
+            f"This setting was measured with {model.name}, which are stored scores. A live agent needs the "
+            "detector that gave them: measure with that, or name it with export(..., detector=...)."
+        )
+    if named is None and choice.folder is not None:
+        _require_stock(choice)
+    source = "smart-turn" if named is None else named
+    detector = resolve(source)
+    described = describe(source, detector, lag)
+    if measured and any(described[key] != measured[key] for key in ("name", "version")):
+        raise CannotExport(
+            f"This setting was measured with {measured['name']}, not with this {described['name']}. "
+            "A threshold does not carry over to another model."
+        )
+    return described, detector
+
+
+def _require_stock(choice: _Choice) -> None:
+    """A file with no detector of its own may have been measured with any, which only its evidence names."""
+    for sentence in choice.evidence.get("basis", []):
+        if sentence.startswith("The turn model is ") and not sentence.startswith(
+            "The turn model is smart-turn,"
+        ):
+            raise CannotExport(f"The exported file says: {sentence} Name it with export(..., detector=...).")
+
+
+def _evidence(setting: Setting, advice: Advice | None) -> dict[str, Any]:
     evidence: dict[str, Any] = {
         "runtime": setting.version,
         "turnlab": importlib.metadata.version("turnlab"),
-        "guaranteed": isinstance(chosen, Advice) and chosen.guaranteed,
+        "guaranteed": advice is not None and advice.guaranteed,
     }
-    if not isinstance(chosen, Advice):
+    if advice is None:
         return evidence | {"claim": "No guarantee: this setting was exported without a measurement."}
-    rows = chosen.summary[chosen.summary["n"] > 0].to_dict("records")
-    evidence |= {"claim": chosen.sentence, "measured": {row["metric"]: _measured(row) for row in rows}}
-    evidence |= {"upper_bound": round(chosen.bound, 6)} if chosen.bound is not None else {}
-    evidence |= {"by": chosen.column} if chosen.column else {}
-    return evidence | {"basis": list(chosen.basis)}
+    rows = advice.summary[advice.summary["n"] > 0].to_dict("records")
+    evidence |= {"claim": advice.sentence, "measured": {row["metric"]: _measured(row) for row in rows}}
+    if advice.bound is not None:
+        evidence["upper_bound"] = round(float(advice.bound), 6)
+    if advice.column:
+        evidence["by"] = advice.column
+    return evidence | {"basis": list(advice.basis)}
 
 
 def _measured(row: dict[Any, Any]) -> str:
     count = "" if pd.isna(row["count"]) else f"{row['count']:,} of "
     return f"{amount(row['metric'], row['estimate'])} ({count}{counted(row['n'], row['per'])})"
-
-
-def _options(setting: Setting, *names: str) -> dict[str, Any]:
-    return {name: value for name in names if (value := getattr(setting, name)) is not None}
-
-
-def _livekit(s: LiveKit) -> dict[str, Any]:
-    endpointing = ["mode", "min_delay"]
-    if s.uses_max_delay:
-        endpointing.append("max_delay")
-    if s.mode == "dynamic":
-        endpointing.append("alpha")
-    # Left to itself, LiveKit may pick its hosted adaptive mode, which was not replayed.
-    interruption: dict[str, Any] = {"enabled": s.allow_interruptions, "mode": "vad"}
-    if s.allow_interruptions:
-        interruption |= _options(s, "min_duration", "min_words") | {"resume_false_interruption": s.can_pause}
-        interruption |= _options(s, "false_interruption_timeout") if s.can_pause else {}
-    handling = {"endpointing": _options(s, *endpointing), "interruption": interruption}
-    vad = ("activation_threshold", "deactivation_threshold", "min_speech_duration", "min_silence_duration")
-    return {
-        "vad_kind": s.vad,
-        "vad": _options(s, *vad, "prefix_padding_duration"),
-        **({"detector": _options(s, "unlikely_threshold")} if s.has_model else {}),
-        "turn_handling": handling if s.has_model else {"turn_detection": s.turn_detection, **handling},
-        "aec_warmup_duration": s.aec_warmup_duration,
-    }
-
-
-def _pipecat(s: Pipecat) -> dict[str, Any]:
-    start = _options(s, "use_interim", "enable_interruptions")
-    if s.min_words:
-        start = {"min_words": s.min_words, **start}
-    values = {"vad": _options(s, "confidence", "start_secs", "stop_secs", "min_volume"), "start": start}
-    if s.has_model:
-        values["smart_turn"] = {"stop_secs": s.smart_turn_stop_secs}
-        values["stop"] = _options(s, "wait_for_transcript")
-    else:
-        values["stop"] = _options(s, "user_speech_timeout", "wait_for_transcript")
-    return {**values, "user_turn_stop_timeout": s.user_turn_stop_timeout}
-
-
-def _openai(s: OpenAI) -> dict[str, Any]:
-    audio = {"input": {"turn_detection": _options(s, *s.option_names)}}
-    return {"type": "session.update", "session": {"type": "realtime", "audio": audio}}
-
-
-_WRITERS: dict[type, Any] = {LiveKit: _livekit, Pipecat: _pipecat, OpenAI: _openai}

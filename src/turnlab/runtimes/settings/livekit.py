@@ -69,6 +69,13 @@ class LiveKit(Setting):
         "min_interruption_duration": "min_duration",
         "min_interruption_words": "min_words",
     }
+    _absent: ClassVar[Mapping[str, str]] = {
+        "interruption.mode": "Only the mode 'vad' can be replayed: the adaptive one is hosted.",
+        **dict.fromkeys(
+            ("preemptive_generation", "user_away_timeout", "min_consecutive_speech_delay"),
+            "It does not move the end of a turn. Leave it out here, and keep it in your agent.",
+        ),
+    }
 
     vad: Annotated[str, one_of("builtin", "plugin")] = "builtin"
     activation_threshold: Probability = 0.5

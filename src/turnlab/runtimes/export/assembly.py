@@ -1,0 +1,65 @@
+"""Joins the modules of ``live`` and a setting's values into one Python file."""
+
+import ast
+import importlib.resources
+import pprint
+import sys
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+HEADER = "# turnlab export, format"
+_SHARED = ("errors", "timing", "decision_log", "transcript", "call")
+
+
+def assemble(
+    *,
+    format_version: int,
+    docstring: str,
+    values: Mapping[str, Any],
+    runtime: str,
+    scorer: str,
+    unused_imports: Collection[str] = (),
+) -> str:
+    """The file's text. ``docstring`` must be turnlab's own words; users' text belongs in ``values``."""
+    imports: set[str] = set()
+    check = _body("version_check", imports)
+    bodies = [_body(name, imports) for name in (*_SHARED, scorer, f"{runtime}_adapter")]
+    imports -= set(unused_imports)
+    standard = {line for line in imports if line.split()[1].split(".")[0] in sys.stdlib_module_names}
+    head = [
+        f'{HEADER} {format_version}\n"""{docstring}"""',
+        "# The runtime is imported only after its version has been checked.\n# ruff: noqa: E402",
+        _import_block(standard),
+        *(f"{name} = {literal(value)}" for name, value in values.items()),
+    ]
+    checked = f"INSTALLED = check_runtime(RUNTIME)\n\n{_import_block(imports - standard)}"
+    return "\n\n\n".join(["\n\n".join(head), check, checked, *bodies]) + "\n"
+
+
+def literal(value: object, indent: str = "") -> str:
+    """Python source for a value, an entry to a line. All text goes through ``repr``."""
+    inner = indent + "    "
+    if isinstance(value, dict) and value:
+        entries = "".join(f"{inner}{key!r}: {literal(item, inner)},\n" for key, item in value.items())
+        return f"{{\n{entries}{indent}}}"
+    if isinstance(value, list) and len(repr(value)) > 80 and isinstance(value[0], str):
+        return "[\n" + "".join(f"{inner}{literal(item, inner)},\n" for item in value) + indent + "]"
+    return pprint.pformat(value, width=80, compact=True).replace("\n", f"\n{indent}")
+
+
+def _body(module: str, imports: set[str]) -> str:
+    """A module's code after its imports. Those of other packages are added to ``imports``."""
+    source = importlib.resources.files(f"{__package__}.live").joinpath(f"{module}.py").read_text("utf-8")
+    docstring, *statements = ast.parse(source).body
+    last = docstring
+    for statement in statements:
+        if isinstance(statement, ast.Import | ast.ImportFrom):
+            last, line = statement, ast.unparse(statement)
+            if not line.startswith("from turnlab."):
+                imports.add(line)
+    return "\n".join(source.splitlines()[last.end_lineno :]).strip()
+
+
+def _import_block(lines: Collection[str]) -> str:
+    ordered: Sequence[str] = sorted(lines, key=lambda line: (line.startswith("from"), line))
+    return "\n".join(ordered)

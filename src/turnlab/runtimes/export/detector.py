@@ -1,0 +1,82 @@
+"""The detector that an export runs: in the agent's process, or behind a sidecar."""
+
+import json
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from turnlab._base.errors import TurnlabError
+from turnlab.detectors.identity import identity
+from turnlab.detectors.models import smart_turn
+from turnlab.detectors.plugins import unwrapped
+from turnlab.detectors.protocol import END_OF_TURN, Detector, QueriedDetector
+from turnlab.runtimes.replay.turn_model import score_windows
+
+#: The release of Smart Turn that Pipecat's own strategy runs.
+STOCK_SHA256 = smart_turn.SHA256["3.2"]
+
+
+class CannotExport(TurnlabError):
+    """An export would not do what was measured. The message gives the reason and the way out."""
+
+
+def describe(source: Any, detector: Detector, transcript_lag: float) -> dict[str, Any]:
+    """The export's ``DETECTOR``: all that the exported code must know to ask it as it was asked here.
+
+    Raises:
+        CannotExport: No live agent could run it that way.
+    """
+    facts, known = detector.facts, identity(source, detector)
+    if END_OF_TURN not in facts.signals:
+        raise CannotExport(f"{facts.name} does not score pauses, so it cannot end a turn.")
+    if facts.channels == "both":
+        raise CannotExport(
+            f"{facts.name} was measured with the agent's audio too, and neither runtime gives a turn "
+            "detector that. Measure a detector that hears only the caller."
+        )
+    if known["version"] is None:
+        raise CannotExport(
+            f"{facts.name} has no version, so the export could not check that its sidecar serves what was "
+            "measured. Put it in a file, or declare one: Facts(name=..., version=...)."
+        )
+    described = {
+        **known,
+        "streaming": not isinstance(detector, QueriedDetector),
+        "hears_audio": facts.channels != "none",
+        "reads_words": bool(getattr(detector, "needs_words", False)),
+        "context": float(facts.context),
+        "lead_in": None if facts.lead_in is None else float(facts.lead_in),
+        "score_windows": score_windows(detector, transcript_lag),
+    }
+    model = unwrapped(detector)
+    if isinstance(model, smart_turn.SmartTurn) and (facts.lead_in, facts.sample_rate) == (
+        model.facts.lead_in,
+        model.facts.sample_rate,
+    ):
+        release = next(
+            name for name, sha256 in smart_turn.SHA256.items() if sha256 in str(model.facts.version)
+        )
+        return {
+            **described,
+            "weights": f"smart-turn-v{release}-cpu.onnx",
+            "sha256": smart_turn.SHA256[release],
+        }
+    return {**described, "serve": _serve_command(source)}
+
+
+def weights_of(described: Mapping[str, Any], detector: Detector | None, beside: Path | None) -> Path:
+    """An export's checked Smart Turn file: the measured one's, else from ``beside`` or installed."""
+    if detector is not None and isinstance(model := unwrapped(detector), smart_turn.SmartTurn):
+        return model.weights()[0]
+    release = next(name for name, sha256 in smart_turn.SHA256.items() if sha256 == described["sha256"])
+    has_file = beside is not None and (beside / described["weights"]).is_file()
+    return smart_turn.pinned_weights(beside if has_file else None, release)[0]
+
+
+def _serve_command(source: Any) -> str:
+    if isinstance(source, str | Path):
+        return f"turnlab serve {shlex.quote(str(source))}"
+    if isinstance(source, Mapping) and isinstance(source["detector"], str | Path):
+        return f"turnlab serve {shlex.quote(json.dumps(dict(source), default=str))}"
+    return "turnlab serve DETECTOR, with its saved folder or its file.py:name"

@@ -1,0 +1,63 @@
+"""How to use an exported Python file: the paragraphs of its docstring."""
+
+import textwrap
+from collections.abc import Mapping
+from typing import Any
+
+from turnlab.runtimes.settings.base import Setting
+from turnlab.runtimes.settings.pipecat import Pipecat
+
+
+def instructions(
+    setting: Setting, detector: Mapping[str, Any], *, has_previous: bool, by_value: bool
+) -> list[str]:
+    """The first paragraph is the code that loads the file. No text of the user's is among them."""
+    reads_words = detector.get("reads_words", False)
+    if isinstance(setting, Pipecat):
+        entry, arguments = "user_params", "context=context" if reads_words else ""
+        code = f"    aggregators = LLMContextAggregatorPair(context, user_params=user_params({arguments}))"
+        said = [
+            f"The replay took the STT service's ttfs_p99_latency to be {setting.ttfs_p99_latency} s. "
+            "That is set on the service."
+        ]
+        if by_value:
+            said.append("Pass an entry of BY_VALUE to user_params when the call begins.")
+    else:
+        needs_own = setting.has_model and not (detector and getattr(setting, "adapter", None))
+        entry, arguments = "session_options", "detector=make_detector" if needs_own else ""
+        code = f"    session = AgentSession(**session_options({arguments}), stt=..., llm=..., tts=...)"
+        if reads_words:
+            code += "\n    watch(session)"
+        said = []
+        if needs_own:
+            said.append(
+                "make_detector(unlikely_threshold=...) must build the turn model that EVIDENCE names. "
+                "A threshold does not carry over to another model, LiveKit's own included."
+            )
+        if by_value:
+            said.append("switch(session, value) takes the waits of an entry of BY_VALUE during a call.")
+
+    if "weights" in detector:
+        said.append(
+            "Smart Turn runs in the agent's process. Keep its .onnx file beside this one, and run: "
+            "pip install onnxruntime soxr"
+        )
+    elif detector:
+        said.append(
+            "The detector runs in a sidecar. Start it with the command in DETECTOR, and if it is not on "
+            f"this machine's port 8765, pass sidecar=URL to {entry}. While it is slow, down or serves "
+            "another model, each turn waits for the timeout and a warning is logged."
+        )
+    if reads_words:
+        said.append(
+            "A runtime gives no word times, so the words are spread evenly over the speech. That is exact "
+            "for a detector that reads only text. For a fitted model, which also reads the words' lengths, "
+            "it is an approximation: check the decision log before you rely on the measured rates."
+        )
+    if has_previous:
+        said.append(f"To roll back, pass PREVIOUS to {entry}.")
+    said.append(
+        f'To log each decision for turnlab, pass log="FOLDER" and call="NAME OF THE RECORDING" to {entry}. '
+        "With long_wait_share=0.05 too, one call in twenty waits 5 s after every turn, and is marked."
+    )
+    return [code, *(textwrap.fill(paragraph, 105) for paragraph in said)]

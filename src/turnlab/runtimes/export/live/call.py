@@ -1,0 +1,213 @@
+"""One live call, as both runtimes' adapters follow it."""
+
+import asyncio
+import math
+import random
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from turnlab.runtimes.export.live.decision_log import DecisionLog
+from turnlab.runtimes.export.live.errors import NoScore, logger
+from turnlab.runtimes.export.live.timing import TURN_GAP, WINDOW
+from turnlab.runtimes.export.live.transcript import Transcript
+from turnlab.runtimes.export.live.values import DETECTOR
+
+#: A caller who is silent for this many seconds has finished, so this wait cuts no hold short.
+LONG_WAIT = 5.0
+#: Seconds of audio kept beyond the detector's context.
+SPARE_AUDIO = 6.0
+
+
+class Pause:
+    """A silence of the caller, and what the detector has said about it so far."""
+
+    def __init__(self, start: float, began: float, asks: list[float]) -> None:
+        #: Its start on the audio's clock, and on the event loop's.
+        self.start, self.began = start, began
+        #: The audio times at which the detector is still to be asked.
+        self.asks = asks
+        self.tasks: list[asyncio.Task[None]] = []
+        self.answer: dict[str, Any] = {"score": None}
+        self.finished = asyncio.Event()
+
+    async def is_finished_within(self, timeout: float) -> bool:
+        """Wait for a score above the threshold, until ``timeout`` seconds into the pause at most."""
+        if not self.finished.is_set():
+            try:
+                await asyncio.wait_for(self.finished.wait(), self.left_of(timeout))
+            except asyncio.TimeoutError:  # noqa: UP041 (before Python 3.11 it is a class of its own)
+                return False
+        return True
+
+    def left_of(self, wait: float) -> float:
+        return max(self.began + wait - asyncio.get_running_loop().time(), 0.0)
+
+
+class Call:
+    """Keeps the caller's audio, asks the detector in each pause, and logs what is decided.
+
+    Its clock is the seconds of audio heard so far, which is also the clock of the call's recording.
+
+    Args:
+        header: What the log says about the runtime, the detector and the measured setting.
+        scorer: The detector, or None if none is asked.
+        log: A folder for the decision log. Without it nothing is written.
+        call: The name of the call's recording, without its extension. The log needs it.
+        long_wait_share: The share of calls, drawn at random, in which every turn gets ``long_wait``.
+        long_wait: Seconds. The log marks such a call, whose holds the agent has not cut short.
+        language: The call's language, for a detector that takes one.
+    """
+
+    def __init__(
+        self,
+        header: dict[str, Any],
+        scorer: Any = None,
+        *,
+        log: str | Path | None = None,
+        call: str | None = None,
+        long_wait_share: float = 0.0,
+        long_wait: float = LONG_WAIT,
+        language: str = "unknown",
+    ) -> None:
+        if log is not None and not call:
+            raise ValueError("The log needs call=, the name of this call's recording without its extension.")
+        if not 0 <= long_wait_share <= 1:
+            raise ValueError(f"long_wait_share is from 0 to 1 (0.05 means 5%), not {long_wait_share!r}.")
+        if not 0 < long_wait <= 60:
+            raise ValueError(f"long_wait is seconds, up to 60, not {long_wait!r}.")
+        if long_wait_share and log is None:
+            raise ValueError("long_wait_share needs log=, which marks the calls that got the long wait.")
+        self.scorer, self.language, self.transcript = scorer, language, Transcript()
+        self.log = None if log is None else DecisionLog(log, str(call))
+        #: The wait of every turn, if this call was drawn for the long one.
+        self.long_wait = long_wait if random.SystemRandom().random() < long_wait_share else None
+        self._header = {"format": "turnlab-decisions", "version": 1, **header, "long_wait": False}
+        if long_wait_share:
+            self._header["long_wait_share"] = long_wait_share
+        if self.long_wait:
+            self._header |= {"long_wait": True, "long_wait_s": long_wait}
+
+        #: A score above it finishes a pause.
+        self.threshold = math.inf
+        self.now = 0.0
+        self.pause: Pause | None = None
+        self._audio, self._rate = bytearray(), 0
+        self._frame_seconds = self._frame_arrived = self._turn_start = 0.0
+        self._speech_end = -math.inf
+
+    def hear(self, pcm: bytes, rate: int, channels: int) -> None:
+        """Take a frame of the caller's 16-bit audio. It never waits for the detector."""
+        if not self._rate and self.log:
+            self.log.write("call", **self._header)
+        if rate != self._rate:
+            self._audio, self._rate = bytearray(), rate
+        samples = np.frombuffer(pcm, np.int16)[::channels]
+        self._frame_seconds, self._frame_arrived = len(samples) / rate, asyncio.get_running_loop().time()
+        self.now += self._frame_seconds
+        if self.scorer:
+            self._audio += samples.tobytes()
+            del self._audio[: -2 * round((DETECTOR["context"] + SPARE_AUDIO) * rate)]
+            self._ask_if_due()
+
+    def speech_started(self, windows_ago: int) -> None:
+        self._leave_pause()
+        onset = self._windows_ago(windows_ago)
+        new_turn = onset - self._speech_end >= TURN_GAP
+        if new_turn:
+            self._turn_start = onset
+        self._speech_end = math.inf
+        self.transcript.started("caller", onset, new_turn=new_turn)
+
+    def pause_started(self, windows_ago: int, *, ask_once: bool = False) -> Pause:
+        """The detector is asked now, or at each of its score points, unless the caller goes on."""
+        self._leave_pause()
+        self._speech_end = start = self._windows_ago(windows_ago)
+        self.transcript.stopped("caller", start)
+        windows = []
+        if self.scorer:
+            points = [windows_ago] if ask_once else DETECTOR["score_windows"]
+            windows = sorted({max(point, windows_ago) for point in points})
+        began = asyncio.get_running_loop().time() - windows_ago * WINDOW
+        self.pause = pause = Pause(start, began, [start + window * WINDOW for window in windows])
+        self._ask_if_due()
+        return pause
+
+    def scored(self, pause: Pause, score: float | None, time: float, seconds: float) -> None:
+        """Take the answer for the audio up to ``time``. None is an abstention."""
+        if pause.finished.is_set():
+            return
+        pause.answer = {"score": score, "score_time": round(time, 5), "inference_s": round(seconds, 5)}
+        if self.long_wait:
+            self._record("wait", "long_wait", pause)
+        elif score is not None and score > self.threshold:
+            pause.asks.clear()
+            pause.finished.set()
+        else:
+            self._record("wait", "abstained" if score is None else "score", pause)
+
+    def committed(self) -> None:
+        if self.long_wait:
+            cause = "long_wait"
+        elif self.pause is None:
+            cause = "transcript"
+        else:
+            cause = "score" if self.pause.finished.is_set() else "timeout"
+        self._record("commit", cause, self.pause)
+        self._leave_pause()
+
+    async def aclose(self) -> None:
+        self._leave_pause()
+        if self.scorer:
+            await self.scorer.aclose()
+
+    def _windows_ago(self, count: int) -> float:
+        return max(math.floor(self.now / WINDOW + 1e-4) - count, 0) * WINDOW
+
+    def _leave_pause(self) -> None:
+        if self.pause:
+            for task in self.pause.tasks:
+                task.cancel()
+        self.pause = None
+
+    def _ask_if_due(self) -> None:
+        pause = self.pause
+        while pause and pause.asks and pause.asks[0] <= self.now + 1e-6:
+            pause.tasks.append(asyncio.create_task(self._ask(pause, self._query(pause, pause.asks.pop(0)))))
+
+    def _query(self, pause: Pause, time: float) -> dict[str, Any]:
+        """What the detector may know at ``time``, cut as it was when it was measured."""
+        start = max((pause.start if DETECTOR["streaming"] else time) - DETECTOR["context"], 0.0)
+        if DETECTOR["lead_in"] is not None:
+            start = max(start, self._turn_start - DETECTOR["lead_in"])
+        last = len(self._audio) // 2 - round((self.now - time) * self._rate)
+        count = min(round((time - start) * self._rate), last) if DETECTOR["hears_audio"] else 0
+        return {
+            "start": round(time - count / self._rate, 6),
+            "time": round(time, 5),
+            "turn_start": round(self._turn_start, 5),
+            "pause_start": round(pause.start, 5),
+            "sample_rate": self._rate,
+            "caller": np.frombuffer(self._audio[2 * (last - count) : 2 * last], np.int16),
+            "language": self.language,
+            "words": self.transcript.words(self.now),
+        }
+
+    async def _ask(self, pause: Pause, query: dict[str, Any]) -> None:
+        loop = asyncio.get_running_loop()
+        asked = loop.time()
+        try:
+            score = await self.scorer.score(query)
+        except Exception as error:  # Whatever went wrong, the turn waits for its timeout.
+            logger.warning("%s gave no score, so the turn waits for its timeout: %s", DETECTOR["name"], error)
+            self._record("wait", error.cause if isinstance(error, NoScore) else "error", pause)
+        else:
+            self.scored(pause, score, query["time"], loop.time() - asked)
+
+    def _record(self, action: str, cause: str, pause: Pause | None) -> None:
+        if self.log is None:
+            return
+        since_frame = min(asyncio.get_running_loop().time() - self._frame_arrived, self._frame_seconds)
+        known = {"score": None} if pause is None else {**pause.answer, "speech_end": round(pause.start, 5)}
+        self.log.write("decision", time=round(self.now + since_frame, 5), action=action, cause=cause, **known)

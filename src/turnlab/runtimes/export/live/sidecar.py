@@ -1,0 +1,62 @@
+"""A detector behind ``turnlab serve``. docs/detectors.md gives the protocol."""
+
+import asyncio
+import base64
+import json
+import math
+from typing import Any
+
+import aiohttp
+
+from turnlab.runtimes.export.live.errors import NoScore
+from turnlab.runtimes.export.live.values import DETECTOR
+
+SIDECAR_URL = "http://127.0.0.1:8765"
+#: Seconds after which a request is given up.
+SIDECAR_PATIENCE = 1.0
+
+
+class Scorer:
+    """The sidecar at ``sidecar``. A score counts only if it says that the measured detector gave it."""
+
+    def __init__(self, sidecar: str = SIDECAR_URL) -> None:
+        self._url = f"{sidecar.rstrip('/')}/query"
+        self._identity = {"name": DETECTOR["name"], "version": DETECTOR["version"]}
+        self._session: aiohttp.ClientSession | None = None
+
+    async def score(self, query: dict[str, Any]) -> float | None:
+        if DETECTOR["reads_words"] and not any(word["speaker"] == "caller" for word in query["words"]):
+            raise NoScore("no_words", "it reads words, and none of the caller's has arrived in this call")
+        body = await asyncio.get_running_loop().run_in_executor(None, self._encode, query)
+        try:
+            status, content = await asyncio.wait_for(self._post(body), SIDECAR_PATIENCE)
+        except asyncio.TimeoutError:  # noqa: UP041 (before Python 3.11 it is a class of its own)
+            raise NoScore("sidecar_slow", f"{self._url} took over {SIDECAR_PATIENCE:g} s") from None
+        except (aiohttp.ClientError, OSError) as error:
+            raise NoScore("sidecar_down", f"{self._url} cannot be reached ({error})") from None
+        if status not in (200, 409):
+            raise NoScore("error", f"{self._url} answered with status {status}: {content[:200]!r}")
+        reply = json.loads(content)
+        if status == 409 or reply.get("detector") != self._identity:
+            served = reply.get("error") or reply.get("detector") or "it does not say which it serves"
+            raise NoScore("sidecar_mismatch", f"{self._url} does not serve {self._identity}: {served}")
+        score = reply["score"]
+        if score is not None and (type(score) not in (int, float) or not math.isfinite(score)):
+            raise NoScore("error", f"{self._url} answered with the score {score!r:.80}")
+        return score
+
+    async def aclose(self) -> None:
+        if self._session:
+            await self._session.close()
+        self._session = None
+
+    def _encode(self, query: dict[str, Any]) -> bytes:
+        audio = base64.b64encode((query["caller"].astype("<f4") / 32768).tobytes()).decode()
+        request = {"protocol": 1, "detector": self._identity, **query, "caller": audio}
+        return json.dumps({**request, "agent": "", "messages": []}).encode()
+
+    async def _post(self, body: bytes) -> tuple[int, bytes]:
+        if self._session is None:
+            self._session = aiohttp.ClientSession(headers={"Content-Type": "application/json"})
+        async with self._session.post(self._url, data=body, allow_redirects=False) as response:
+            return response.status, await response.read()

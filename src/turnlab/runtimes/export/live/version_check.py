@@ -1,0 +1,34 @@
+"""The check of the installed runtime. It stands before the imports that an old release would fail."""
+
+import importlib.metadata
+import re
+import warnings
+from typing import Any
+
+
+def check_runtime(runtime: dict[str, Any]) -> str:
+    """Return the installed release. Warn if it is untested, and raise ImportError if it cannot work."""
+    package, tested = runtime["package"], runtime["tested"]
+    fix = f"pip install {package}=={runtime['replayed']}"
+    try:
+        installed = importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:
+        raise ImportError(f"This export needs {package}, which is not installed. Run: {fix}") from None
+    if release_numbers(installed) < release_numbers(runtime["oldest"]):
+        raise ImportError(
+            f"This export cannot work on {package} {installed}. It needs {runtime['oldest']} or later, "
+            f"because {runtime['because']}. Run: {fix}"
+        )
+    if installed not in tested:
+        warnings.warn(
+            f"This setting was measured under the rules of {package} {runtime['replayed']}, and is known to "
+            f"behave the same on {', '.join(tested)}. On {installed}, which is installed, turns may end at "
+            f"other times. Check the decision log, or run: {fix}",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+    return installed
+
+
+def release_numbers(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version)[:3]]

@@ -1,0 +1,106 @@
+"""An exported file, read back. It is parsed and never run."""
+
+import ast
+import json
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from turnlab._base import files
+from turnlab._base.errors import TurnlabError
+from turnlab._base.wording import listed
+from turnlab.runtimes.export.values import to_options
+
+FORMAT_VERSION = 2
+#: OpenAI's file is a message with no code of ours, and has not changed.
+JSON_FORMAT_VERSION = 1
+FILE_NAMES = {
+    "livekit": "livekit_turn_handling.py",
+    "pipecat": "pipecat_turn_handling.py",
+    "openai": "openai_turn_detection.json",
+}
+_NAMES = ("SETTING", "BY_VALUE", "EVIDENCE", "DETECTOR")
+_LARGEST_BYTES = 10_000_000
+
+
+class Exported(NamedTuple):
+    path: Path
+    runtime: str
+    options: dict[str, Any]
+    by_value: dict[str, dict[str, Any]]
+    evidence: dict[str, Any]
+    #: Empty if the file runs no detector of its own.
+    detector: dict[str, Any]
+
+
+def read_export(source: str | Path) -> Exported:
+    """Read an export, or the only one in a run's folder.
+
+    Raises:
+        TurnlabError: It is missing, is no export, has a newer format, or computes its values.
+    """
+    path = _find(Path(source).expanduser())
+    content = path.read_bytes()
+    try:
+        found = (
+            _json_values(path, content) if path.suffix.lower() == ".json" else _python_values(path, content)
+        )
+        runtime, options = to_options(found["SETTING"])
+        by_value = {value: to_options(own)[1] for value, own in found.get("BY_VALUE", {}).items()}
+        evidence, detector = dict(found.get("EVIDENCE", {})), dict(found.get("DETECTOR", {}))
+    except (SyntaxError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise TurnlabError(
+            f"{path} is not a setting as turnlab exports it ({type(error).__name__}: {error}). Give the "
+            f"{' or '.join(FILE_NAMES.values())} of a run, with its values written out."
+        ) from error
+    left_out = _left_out_of_format_1(runtime, options, content, evidence)
+    by_value = {value: left_out | own for value, own in by_value.items()}
+    return Exported(path, runtime, left_out | options, by_value, evidence, detector)
+
+
+def _find(path: Path) -> Path:
+    if path.is_dir():
+        found = [each for name in FILE_NAMES.values() for each in sorted(path.rglob(name))]
+        if len(found) != 1:
+            raise TurnlabError(
+                f"{path} must hold one export, and holds: {listed(found) or 'none'}. Name the file."
+            )
+        return found[0]
+    if not path.is_file():
+        raise TurnlabError(
+            f"{str(path)!r} is no file. Give an exported file, or options as names with values, such as "
+            "{min_delay: 0.8}."
+        )
+    if path.stat().st_size > _LARGEST_BYTES:
+        raise TurnlabError(f"{path} is too large to be an export. Give the file that a run wrote.")
+    return path
+
+
+def _json_values(path: Path, content: bytes) -> dict[str, Any]:
+    document = json.loads(content)
+    files.require_version(document["format_version"], JSON_FORMAT_VERSION, path)
+    return {name: document[name.lower()] for name in _NAMES if name.lower() in document}
+
+
+def _python_values(path: Path, content: bytes) -> dict[str, Any]:
+    if stated := re.search(rb"# turnlab export, format (\d+)", content):
+        files.require_version(int(stated[1]), FORMAT_VERSION, path)
+    found = {}
+    for statement in ast.parse(content).body:
+        target = statement.targets[0] if isinstance(statement, ast.Assign) else None
+        if isinstance(statement, ast.Assign) and isinstance(target, ast.Name) and target.id in _NAMES:
+            found[target.id] = ast.literal_eval(statement.value)
+        elif isinstance(target, ast.Subscript) and ast.unparse(target).startswith("SETTING["):
+            raise ValueError(f"line {statement.lineno} changes SETTING")
+    return found
+
+
+def _left_out_of_format_1(
+    runtime: str, options: dict[str, Any], content: bytes, evidence: dict[str, Any]
+) -> dict[str, Any]:
+    """The first format gave these two options only in its sentences."""
+    if runtime == "pipecat" and (stated := re.search(rb"ttfs_p99_latency to be ([\d.]+) s", content)):
+        return {"ttfs_p99_latency": float(stated[1])}
+    if "unlikely_threshold" in options and (kind := re.search(r"turn_detection='(\w+)'", str(evidence))):
+        return {"turn_detection": kind[1]}
+    return {}
