@@ -1,17 +1,21 @@
 """What scoring adds to the models' own cost, how it scales, and the unit costs behind docs/scaling.md.
 
-python benchmarks/detectors.py [PART]... [--corpus PATH] [--calls N]
+python -m perf.detectors [PART]... [--corpus PATH] [--calls N]
 """
 
 import argparse
+import base64
 import contextlib
 import dataclasses
+import json
 import os
 import tempfile
+import threading
 import time
 from pathlib import Path
 from unittest import mock
 
+import httpx
 import numpy as np
 import soundfile
 from sklearn.metrics import roc_auc_score
@@ -20,9 +24,10 @@ import turnlab as tl
 from turnlab._base import parallel
 from turnlab.audio import vad
 from turnlab.audio.reader import track_of
-from turnlab.detectors import SmartTurn, resolve, trace
+from turnlab.detectors import SmartTurn, declare, resolve, score_all, trace
 from turnlab.detectors.inference import load
 from turnlab.detectors.models import smart_turn
+from turnlab.detectors.sidecar import serving
 
 
 @contextlib.contextmanager
@@ -129,7 +134,7 @@ def units(corpus):
         with cold_cache() as cache:
             cold, warm = (seconds(lambda w=work, m=model: w(corpus, m, jobs=1)) for _ in range(2))
             stored = sum(path.stat().st_size for path in cache.rglob("*.json"))
-        each = f" ({1000 * cold / len(corpus.pauses):.1f} ms a pause)" * (work is tl.score)
+        each = f" ({1000 * cold / len(corpus.pauses):.1f} ms a pause)" if work is tl.score else ""
         print(
             f"  {name}: {cold / hours:,.1f} CPU s an hour of calls{each}, {warm / hours:,.1f} a second time, "
             f"cache {stored / hours / 1e6:.2f} MB an hour"
@@ -138,14 +143,56 @@ def units(corpus):
 
 def ranking(corpus):
     """How well each detector tells ends from holds 0.2 s into a pause. An abstention ranks last."""
-    for name in ["phrase", "text"] + ["smart-turn"] * corpus.has_audio:
+    names = ["phrase", "text", "smart-turn"] if corpus.has_audio else ["phrase", "text"]
+    for name in names:
         scored = tl.score(corpus, name).merge(corpus.pauses).query("label != 'ambiguous'")
         ends = scored["label"] == "end"
         auc = roc_auc_score(ends, scored["score"].rank())
         print(f"{name} on {corpus.title}: AUC {auc:.2f} on {ends.sum()} ends and {(~ends).sum()} holds")
 
 
-PARTS = {part.__name__: part for part in (overhead, silero, cores, units, ranking)}
+def cached(corpus):
+    SmartTurn().load()
+    with cold_cache():
+        cold, warm = (seconds(lambda: score_all(corpus, "smart-turn")) for _ in range(2))
+    print(
+        f"Smart Turn on {len(corpus.pauses)} pauses: {cold:.1f} CPU s, and {1000 * warm:.0f} ms when cached "
+        f"(1/{cold / warm:.0f})"
+    )
+
+
+def served(_corpus):
+    """Clock time of a request with 8 s of audio and 100 words, to a detector that does nothing."""
+    audio = np.random.default_rng(0).normal(0, 0.1, 8 * 16_000).astype("<f4")
+    words = [
+        {"speaker": "caller", "start": n / 20, "end": n / 20 + 0.05, "text": "Word,"} for n in range(100)
+    ]
+    request = {
+        "protocol": 1,
+        "sample_rate": 16_000,
+        "start": 0,
+        "time": 8,
+        "turn_start": 0,
+        "pause_start": 7.8,
+    }
+    with serving.make_server(declare(version="1")(lambda heard: 0.5)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        with httpx.Client(base_url=f"http://127.0.0.1:{server.server_port}", trust_env=False) as client:
+
+            def ask():
+                body = request | {"caller": base64.b64encode(audio.tobytes()).decode(), "words": words}
+                client.post("/query", content=json.dumps(body)).raise_for_status()
+
+            took = 1000 * np.array([seconds(ask, time.perf_counter) for _ in range(200)])
+            worked = 1000 * seconds(lambda: [ask() for _ in range(200)]) / 200
+        server.shutdown()
+    print(
+        f"A served request, beyond the model: {np.median(took):.1f} ms at the median and "
+        f"{np.percentile(took, 95):.1f} ms at p95; {worked:.1f} ms of CPU on both sides together"
+    )
+
+
+PARTS = {part.__name__: part for part in (overhead, silero, cores, units, ranking, cached, served)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

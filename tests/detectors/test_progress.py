@@ -85,7 +85,7 @@ def test_a_slow_callback_is_called_less_often(monkeypatch):
         calls.append(clock.now)
         clock.now += 1
 
-    throttle = progress.Throttle()
+    throttle = progress._Throttle()
     while clock.now < 20:
         throttle.run_if_due(draw)
         clock.now += 1

@@ -1,16 +1,19 @@
-"""What a long job says while it runs: how long it should take, and the scores so far."""
+"""The scores so far, while a job runs. Callers come in a random order, so these are a sample of all."""
 
-import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
-from turnlab._base.wording import counted
+from turnlab.corpus.corpus import Corpus
+from turnlab.detectors.inference import Answer
+from turnlab.detectors.protocol import END_OF_TURN, Detector
+from turnlab.detectors.runner import Questions
 
-#: A forecast rests on this much work, and is printed if this much is left. Both are seconds.
-_ENOUGH_SECONDS, _LONG_SECONDS = 3.0, 20.0
+_ORDER_SEED = 0
+_TIE = 1e-9
 #: A callback waits this many seconds, and this many times as long as it took the last time.
 _LEAST_WAIT, _WAIT_FACTOR = 2.0, 5
 
@@ -28,7 +31,7 @@ class Progress:
     callers: int
 
 
-class Throttle:
+class _Throttle:
     """Runs an action now and then, so that drawing a figure takes a small share of a job's time."""
 
     def __init__(self) -> None:
@@ -42,42 +45,58 @@ class Throttle:
             self._due = ended + max(_LEAST_WAIT, _WAIT_FACTOR * (ended - began))
 
 
-class Forecast:
-    """Prints once, to stderr, how long the rest of a long job should take at the pace of its first calls.
-
-    ``sizes`` is the amount of work in each call, in the order in which they finish. ``workers`` calls run
-    at a time; on a cluster that is not known, and it is None.
-    """
-
-    def __init__(self, title: str, sizes: list[float], unit: str, workers: int | None) -> None:
-        self._title, self._sizes, self._unit, self._workers = title, sizes, unit, workers
-        self._done = self._timed = 0
-        self._seconds = self._size = 0.0
-        self._decided = False
-
-    def add(self, seconds: float) -> None:
-        """Note the seconds of model work that the next call took, which are 0 if it was cached."""
-        if seconds > 0:
-            self._timed += 1
-            self._seconds += seconds
-            self._size += self._sizes[self._done]
-        self._done += 1
-        if self._decided or self._seconds < _ENOUGH_SECONDS or not self._size:
-            return
-        self._decided = True
-        left = self._seconds / self._size * sum(self._sizes[self._done :]) / (self._workers or 1)
-        if left >= _LONG_SECONDS:
-            shared = ", shared among the cluster's workers" if self._workers is None else ""
-            print(
-                f"{self._title}: the other {counted(len(self._sizes) - self._done, self._unit)} should take "
-                f"about {_roughly(left)}{shared}, at the pace of the first {self._timed:,}.",
-                file=sys.stderr,
-            )
+def by_random_caller(work: Sequence[Questions]) -> np.ndarray:
+    """The calls' positions, with the callers shuffled and each caller's calls together."""
+    caller, callers = pd.factorize(pd.Series([str(asked.call["group"]) for asked in work]), sort=True)
+    place = np.random.default_rng(_ORDER_SEED).permutation(len(callers))
+    return np.argsort(place[caller], kind="stable")
 
 
-def _roughly(seconds: float) -> str:
-    if seconds < 90:
-        return f"{round(seconds, -1):.0f} s"
-    if seconds < 90 * 60:
-        return f"{seconds / 60:.0f} minutes"
-    return f"{seconds / 3600:,.1f} hours"
+class ScoreCollector:
+    """Turns each call's answers into rows of scores as it finishes, and reports when a caller is done."""
+
+    def __init__(
+        self,
+        corpus: Corpus,
+        model: Detector,
+        calls: list[Questions],
+        charge_compute: bool | float,
+        on_progress: Callable[[Progress], object] | None,
+    ) -> None:
+        self.calls, self._corpus, self._name = calls, corpus, model.facts.name
+        self._charge_compute, self._on_progress = charge_compute, on_progress
+        self._callers = [asked.call["group"] for asked in calls]
+        self._rows: list[list[tuple[str, float, float]]] = []
+        self._throttle, self._computed = _Throttle(), False
+
+    def add(self, answers: list[Answer], computed: bool) -> None:
+        self._rows.append(_score_rows(self.calls[len(self._rows)], answers, self._charge_compute))
+        self._computed |= computed
+        done = len(self._rows)
+        between_callers = done < len(self.calls) and self._callers[done] != self._callers[done - 1]
+        if (on_progress := self._on_progress) and self._computed and between_callers:
+            self._throttle.run_if_due(lambda: on_progress(self._progress()))
+
+    def table(self, positions: Iterable[int]) -> pd.DataFrame:
+        """The scores of the finished calls at these positions."""
+        rows = [row for position in positions for row in self._rows[position]]
+        return pd.DataFrame(rows, columns=["pause_id", "time", "score"])
+
+    def _progress(self) -> Progress:
+        done, pauses = set(self._callers[: len(self._rows)]), self._corpus.pauses
+        scores: dict[str, pd.DataFrame | None] = {self._name: self.table(range(len(self._rows)))}
+        return Progress(
+            self._name, pauses[pauses["group"].isin(done)], scores, len(done), len(set(self._callers))
+        )
+
+
+def _score_rows(
+    asked: Questions, answers: list[Answer], charge_compute: bool | float
+) -> list[tuple[str, float, float]]:
+    rows = []
+    for pause_id, moment, answer in zip(asked.pause_ids, asked.moments, answers, strict=True):
+        wait = answer["compute"] if charge_compute is True else float(charge_compute)
+        for at, signal, value in zip(answer["time"], answer["signal"], answer["value"], strict=True):
+            if signal == END_OF_TURN and at >= moment.pause_start - _TIE:
+                rows.append((pause_id, round(max(at - moment.pause_start, 0.0) + wait, 6), value))
+    return rows

@@ -14,9 +14,9 @@ import pandas as pd
 from turnlab._base import checks, parallel
 from turnlab.detectors import inference
 from turnlab.detectors.cache import AnswerCache
+from turnlab.detectors.forecast import Forecast
 from turnlab.detectors.inference import Answer
 from turnlab.detectors.inputs import Listener, Moment
-from turnlab.detectors.progress import Forecast
 from turnlab.detectors.protocol import Detector, QueriedDetector
 
 Result = TypeVar("Result")

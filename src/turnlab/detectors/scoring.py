@@ -12,7 +12,7 @@ from turnlab._base.errors import TurnlabError
 from turnlab.corpus.corpus import Corpus
 from turnlab.detectors.inference import Answer
 from turnlab.detectors.inputs import WITHOUT_AUDIO, Moment, window_start
-from turnlab.detectors.progress import Progress, Throttle
+from turnlab.detectors.progress import Progress, ScoreCollector, by_random_caller
 from turnlab.detectors.protocol import END_OF_TURN, Detector, Facts, QueriedDetector
 from turnlab.detectors.registry import Source, resolve
 from turnlab.detectors.runner import Questions, answer_calls, calls_with_words
@@ -22,7 +22,6 @@ END_HORIZON = 5.0
 SCORE_POINT = 0.2
 TRANSCRIPT_LAG = 0.2
 _TIE = 1e-9
-_ORDER_SEED = 0
 
 
 def score(
@@ -76,70 +75,14 @@ def score(
         _seconds([charge_compute], "charge_compute, if not true or false,")
     _seconds([transcript_lag], "transcript_lag")
     work = questions(corpus, model, at)
-    order = _by_random_caller(work)
-    collector = _Collector(corpus, model, [work[number] for number in order], charge_compute, on_progress)
+    order = by_random_caller(work)
+    collector = ScoreCollector(corpus, model, [work[number] for number in order], charge_compute, on_progress)
     given = answer_calls(
         model, collector.calls, lag=transcript_lag, repetition=repetition, jobs=jobs, on_result=collector.add
     )
     scores = collector.table(np.argsort(order))
     scores.attrs |= _fallback(model, given)
     return scores
-
-
-def _by_random_caller(work: Sequence[Questions]) -> np.ndarray:
-    """The calls' positions, with the callers shuffled and each caller's calls together."""
-    caller, callers = pd.factorize(pd.Series([str(asked.call["group"]) for asked in work]), sort=True)
-    place = np.random.default_rng(_ORDER_SEED).permutation(len(callers))
-    return np.argsort(place[caller], kind="stable")
-
-
-class _Collector:
-    """Turns each call's answers into rows of scores as it finishes, and reports when a caller is done."""
-
-    def __init__(
-        self,
-        corpus: Corpus,
-        model: Detector,
-        calls: list[Questions],
-        charge_compute: bool | float,
-        on_progress: Callable[[Progress], object] | None,
-    ) -> None:
-        self.calls, self._corpus, self._name = calls, corpus, model.facts.name
-        self._charge_compute, self._on_progress = charge_compute, on_progress
-        self._callers = [asked.call["group"] for asked in calls]
-        self._rows: list[list[tuple[str, float, float]]] = []
-        self._throttle, self._computed = Throttle(), False
-
-    def add(self, answers: list[Answer], computed: bool) -> None:
-        self._rows.append(_score_rows(self.calls[len(self._rows)], answers, self._charge_compute))
-        self._computed |= computed
-        done = len(self._rows)
-        between_callers = done < len(self.calls) and self._callers[done] != self._callers[done - 1]
-        if (on_progress := self._on_progress) and self._computed and between_callers:
-            self._throttle.run_if_due(lambda: on_progress(self._progress()))
-
-    def table(self, positions: Iterable[int]) -> pd.DataFrame:
-        rows = [row for position in positions for row in self._rows[position]]
-        return pd.DataFrame(rows, columns=["pause_id", "time", "score"])
-
-    def _progress(self) -> Progress:
-        done, pauses = set(self._callers[: len(self._rows)]), self._corpus.pauses
-        scores: dict[str, pd.DataFrame | None] = {self._name: self.table(range(len(self._rows)))}
-        return Progress(
-            self._name, pauses[pauses["group"].isin(done)], scores, len(done), len(set(self._callers))
-        )
-
-
-def _score_rows(
-    asked: Questions, answers: list[Answer], charge_compute: bool | float
-) -> list[tuple[str, float, float]]:
-    rows = []
-    for pause_id, moment, answer in zip(asked.pause_ids, asked.moments, answers, strict=True):
-        wait = answer["compute"] if charge_compute is True else float(charge_compute)
-        for time, signal, value in zip(answer["time"], answer["signal"], answer["value"], strict=True):
-            if signal == END_OF_TURN and time >= moment.pause_start - _TIE:
-                rows.append((pause_id, round(max(time - moment.pause_start, 0.0) + wait, 6), value))
-    return rows
 
 
 def trace(corpus: Corpus, detector: Source, *, jobs: int | None = None) -> pd.DataFrame:
