@@ -27,7 +27,7 @@ def serve(arguments: argparse.Namespace) -> int:
             Exception
         ) as error:  # The detector's own code may raise anything, and may refuse made-up input.
             _warn(f"a trial request with a second of noise failed, and real ones may too: {error!r}")
-        if not ipaddress.ip_address(server.server_address[0]).is_loopback:
+        if not ipaddress.ip_address(server.socket.getsockname()[0]).is_loopback:
             _warn("other machines can reach this address, and there is no login or encryption.")
         served = identity(source, detector)
         if served["version"] is None:

@@ -31,7 +31,7 @@ def identity(source: Source, detector: Detector | None = None) -> dict[str, Any]
     {'name': 'rms', 'version': 'above 0.01'}
     """
     detector = detector or resolve(source)
-    options = dict(source) if isinstance(source, Mapping) else {"detector": source}
+    options: dict[str, Any] = dict(source) if isinstance(source, Mapping) else {"detector": source}
     origin, overridden = options.pop("detector"), options.pop("facts", None) or {}
     options.pop("name", None)
 

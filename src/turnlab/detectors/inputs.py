@@ -66,7 +66,10 @@ class Listener:
 
     def identity(self) -> list[object]:
         """Everything about the call that can change an answer."""
-        return [self.audio_identity(), self._words, self.call["language"], self.lag]
+        content = [self.audio_identity(), self._words, self.call["language"], self.lag]
+        if self.caller is None and not self._words[0]:
+            content.append(self.call["call_id"])  # Or all such calls would share one ever-growing file.
+        return content
 
     @functools.cached_property
     def rate(self) -> int:

@@ -138,7 +138,7 @@ def _heard(request: Mapping[str, Any], facts: Facts, earliest: float) -> Heard:
     caller = agent = np.zeros(0, dtype=np.float32)
     rate = facts.sample_rate or 0
     if facts.channels != "none":
-        sent = request.get("sample_rate")
+        sent: Any = request.get("sample_rate")
         if not checks.is_number(sent) or sent != int(sent) or not _LOWEST_RATE <= sent <= _HIGHEST_RATE:
             raise BadRequest(f"sample_rate must be a whole number of samples a second, not {sent!r:.40}.")
         rate = facts.sample_rate or int(sent)
