@@ -112,7 +112,7 @@ def test_a_failed_request_is_never_a_score(call, serve, tmp_path, reply, tries, 
     server, tokens = scripted([reply])
     with pytest.raises(tl.TurnlabError, match=message):
         tl.score(call, serve(server))
-    assert len(tokens) == tries and not (tmp_path / "cache").exists()
+    assert len(tokens) == tries and not list((tmp_path / "cache").rglob("*.json"))
 
 
 def test_a_slow_or_absent_server_is_an_error(call, serve):
