@@ -161,9 +161,8 @@ class PreparedCalls:
 class Replay:
     """What one setting does with every call. Each table's ``attrs["runtime"]`` names the rules' version."""
 
-    def __init__(self, calls: PreparedCalls, setting: Setting, played: Played) -> None:
-        self.setting, self.calls, self._played = setting, calls, played
-        self._replayer = calls
+    def __init__(self, replayer: PreparedCalls, setting: Setting, played: Played) -> None:
+        self.setting, self.calls, self._played = setting, replayer, played
 
     def __repr__(self) -> str:
         return f"<Replay of {self.calls.corpus.title} under {self.setting}>"

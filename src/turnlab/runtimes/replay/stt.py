@@ -5,13 +5,12 @@ from typing import Annotated
 import numpy as np
 import pandas as pd
 from pydantic import Field
-from pydantic.dataclasses import dataclass
 
 from turnlab.corpus.corpus import Corpus
 from turnlab.detectors.scoring import TRANSCRIPT_LAG
 from turnlab.runtimes.engine.signals import Ready
 from turnlab.runtimes.replay.clock import Clock
-from turnlab.runtimes.settings.options import STRICT, Switch, expecting
+from turnlab.runtimes.settings.options import Switch, expecting, validated
 
 WORDS_A_SECOND = 2.5
 _TIE = 1e-6
@@ -20,7 +19,7 @@ _Lag = Annotated[
 ]
 
 
-@dataclass(frozen=True, kw_only=True, config=STRICT)
+@validated
 class STT:
     """How transcripts are assumed to arrive. Every word is recognised.
 

@@ -8,7 +8,6 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import pandas as pd
 from pydantic import model_validator
-from pydantic.dataclasses import dataclass
 from pydantic_core import ArgsKwargs
 
 from turnlab._base import checks
@@ -19,7 +18,7 @@ from turnlab.runtimes.engine.queries import Asking, finished_at
 from turnlab.runtimes.engine.signals import Signals
 from turnlab.runtimes.engine.tape import Tape
 from turnlab.runtimes.engine.vad import Vad
-from turnlab.runtimes.settings.options import STRICT
+from turnlab.runtimes.settings.options import validated
 
 MOST_SETTINGS = 100_000
 _KINDS = ("vad", "turn_detection", "strategy", "type", "release")
@@ -51,7 +50,7 @@ class Plan(NamedTuple):
     adapter: Adapter | None = None
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, config=STRICT)
+@validated
 class Setting:
     """A runtime's rules with a value for each of its options."""
 

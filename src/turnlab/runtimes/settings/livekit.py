@@ -4,8 +4,6 @@ import math
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar
 
-from pydantic.dataclasses import dataclass
-
 from turnlab._base.errors import TurnlabError
 from turnlab.endpointing.policy import Policy
 from turnlab.runtimes.engine import livekit as engine
@@ -14,7 +12,7 @@ from turnlab.runtimes.engine.queries import Asking
 from turnlab.runtimes.engine.tape import Tape
 from turnlab.runtimes.engine.vad import Vad, windows_in
 from turnlab.runtimes.settings.base import Adapter, Contradiction, Plan, Setting, policy_after
-from turnlab.runtimes.settings.options import STRICT, Count, Probability, Score, Seconds, Switch, one_of
+from turnlab.runtimes.settings.options import Count, Probability, Score, Seconds, Switch, one_of, validated
 
 #: For an option whose default depends on other options.
 _DEPENDS: Any = None
@@ -22,7 +20,7 @@ _ASK_AFTER = 0.2
 _LEAST_SILENCE_FOR_AUDIO = 0.25
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, config=STRICT)
+@validated
 class LiveKit(Setting):
     """A LiveKit Agents setting, under LiveKit's own names and with its defaults.
 

@@ -4,8 +4,6 @@ import math
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar
 
-from pydantic.dataclasses import dataclass
-
 from turnlab._base.errors import TurnlabError
 from turnlab.endpointing.policy import Policy
 from turnlab.runtimes.engine import neutral as engine
@@ -15,19 +13,19 @@ from turnlab.runtimes.engine.vad import Vad
 from turnlab.runtimes.settings.base import Contradiction, Plan, Setting, policy_after
 from turnlab.runtimes.settings.options import (
     LONGEST_WAIT,
-    STRICT,
     Count,
     Probability,
     Score,
     Seconds,
     Switch,
     one_of,
+    validated,
 )
 
 _LONGEST_WAITS = {"low": 8.0, "medium": 4.0, "auto": 4.0, "high": 2.0}
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, config=STRICT)
+@validated
 class Neutral(Setting):
     """A policy with no vendor's quirks. Every wait counts from the end of speech.
 
@@ -155,7 +153,7 @@ class Neutral(Setting):
         return Plan(engine.run, engine.State, options, vad, asked, padding, by_vad=mode == "vad")
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, config=STRICT)
+@validated
 class OpenAI(Setting):
     """An approximation of the Realtime API's turn detection, whose rules are not published.
 

@@ -1,6 +1,8 @@
 """The kinds of option that a setting can have, as pydantic types whose errors name the option."""
 
-from typing import Annotated, Any
+import inspect
+from dataclasses import fields
+from typing import Annotated, Any, TypeVar, dataclass_transform
 
 import numpy as np
 from pydantic import (
@@ -12,13 +14,26 @@ from pydantic import (
     ValidatorFunctionWrapHandler,
     WrapValidator,
 )
+from pydantic.dataclasses import dataclass
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 
 LONGEST_WAIT = 60.0
 #: Text is never taken for a number, nor a number for a switch.
-STRICT = ConfigDict(strict=True, allow_inf_nan=False, extra="forbid", defer_build=True)
+_STRICT = ConfigDict(strict=True, allow_inf_nan=False, extra="forbid", defer_build=True)
+Options = TypeVar("Options")
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True)
+def validated(cls: type[Options]) -> type[Options]:
+    """Make a frozen dataclass that pydantic checks. Its help lists the options without their validators."""
+    inherits_repr = cls.__repr__ is not object.__repr__
+    made: Any = dataclass(cls, frozen=True, kw_only=True, repr=not inherits_repr, config=_STRICT)
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    options = [inspect.Parameter(field.name, keyword, default=field.default) for field in fields(made)]
+    made.__signature__ = inspect.Signature(options)
+    return made
 
 
 def expecting(expected: str, *, milliseconds_above: float = np.inf) -> WrapValidator:

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator
-from pydantic.dataclasses import dataclass
 
 from turnlab._base.errors import TurnlabError
 from turnlab.endpointing.policy import Policy
@@ -18,13 +17,13 @@ from turnlab.runtimes.engine.vad import Vad
 from turnlab.runtimes.settings.base import Adapter, Contradiction, Plan, Setting, policy_after
 from turnlab.runtimes.settings.options import (
     LONGEST_WAIT,
-    STRICT,
     Count,
     Probability,
     Score,
     Seconds,
     Switch,
     one_of,
+    validated,
 )
 
 #: The releases whose rules differ, each with the full version that they were checked against.
@@ -35,7 +34,7 @@ _Release = Annotated[
 ]
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, config=STRICT)
+@validated
 class Pipecat(Setting):
     """A Pipecat setting, under Pipecat's own names and with its defaults.
 

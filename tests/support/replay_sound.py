@@ -1,0 +1,105 @@
+"""Play recorded calls through a real pipeline or session built from an export, and compare with the replay.
+
+The VAD and the detector are the real ones. The STT and the agent's speech are the replay's own.
+"""
+
+import contextlib
+import dataclasses
+import json
+import threading
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import soundfile
+
+from tests.support import replay_scenarios as scenarios
+from turnlab import production
+from turnlab.audio.reader import track_of
+from turnlab.detectors.sidecar.serving import make_server
+from turnlab.runtimes import Replayer, export
+from turnlab.runtimes.export.live.timing import WINDOW
+
+
+class Agreement(NamedTuple):
+    live_commits: int
+    replayed_commits: int
+    within_a_window: int
+    #: The verdict of each pause: from the live log, from the replay of the same unbroken audio, and from the
+    #: replay that a report shows, which holds the recording at each end.
+    verdicts: pd.DataFrame
+    logs: production.Logs
+
+
+@contextlib.contextmanager
+def served(detector):
+    """The URL of a sidecar on a free port of this machine."""
+    server = make_server(detector)
+    threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
+    try:
+        yield f"http://127.0.0.1:{server.server_port}"
+    finally:
+        server.shutdown()
+        server.server_close()
+
+
+def as_played(corpus, folder):
+    """The calls with the caller's audio as a runtime gets it: whole windows of 16-bit samples at 16 kHz.
+
+    Silence is added, so that the last turn's wait is over before the audio is.
+    """
+    paths, durations = [], []
+    for call in corpus.calls.to_dict("records"):
+        audio = track_of(call, "caller").read(0, call["duration"], scenarios.RATE)
+        paths.append(str(folder / f"{call['call_id']}.wav"))
+        audio = np.pad(audio, (0, -len(audio) % scenarios.SAMPLES + 100 * scenarios.SAMPLES))
+        durations.append(len(audio) / scenarios.RATE)
+        soundfile.write(paths[-1], scenarios.pcm(audio), scenarios.RATE)
+    calls = corpus.calls.assign(caller_audio=paths, caller_channel=0, caller_offset=0.0, duration=durations)
+    return dataclasses.replace(corpus, calls=calls)
+
+
+def compare(corpus, setting, folder, *, detector="smart-turn", model_lag=0.0, **options):
+    """``corpus`` comes from ``as_played``. ``options`` go to the export's entry point."""
+    folder.mkdir(parents=True)
+    replaying = {"runtime": setting, "detector": detector, "model_lag": model_lag}
+    # With no pause labelled an end, the replay never holds the recording, so it hears what the runtime hears.
+    unbroken = dataclasses.replace(corpus, pauses=corpus.pauses.assign(label="ambiguous"))
+    calls = Replayer(unbroken, **replaying)
+    events, exported = calls.replay(setting).events, export(setting, detector=detector).save(folder)
+
+    live_commits = replayed_commits = close = 0
+    for call in corpus.calls.itertuples():
+        audio, signals = soundfile.read(call.caller_audio, dtype="int16")[0], calls.signals[call.call_id]
+        heard = len(audio) // scenarios.SAMPLES
+        real = {"own_vad": True, "own_model": True, "code": exported}
+        log = {"log": folder / "live", "call": call.call_id}
+        decisions = scenarios.drive(setting, signals, audio, **real, **log, **options)
+        last = (heard - 2) * WINDOW
+        live = np.array([time for kind, time in decisions if kind == "commit" and time < last])
+        own = events[(events["call_id"] == call.call_id) & (events["kind"] == "commit")]
+        replayed = own["time"][own["time"] < last].to_numpy()
+        apart = np.abs(live[:, None] - replayed).min(axis=1, initial=np.inf)
+        live_commits, replayed_commits = live_commits + len(live), replayed_commits + len(replayed)
+        close += int((apart <= WINDOW + 1e-4).sum())
+        _write_log(folder / "replayed", call.call_id, own["time"][own["time"] <= heard * WINDOW])
+
+    logs = production.read_logs(folder / "live")
+    outcomes = {
+        "live": production.align(logs, corpus).outcomes,
+        "replayed": production.align(production.read_logs(folder / "replayed"), corpus).outcomes,
+        "reported": Replayer(corpus, **replaying).replay(setting).outcomes,
+    }
+    verdicts = pd.DataFrame(
+        {name: table.set_index("pause_id")["verdict"] for name, table in outcomes.items()}
+    )
+    verdicts["label"] = corpus.pauses.set_index("pause_id")["label"]
+    return Agreement(live_commits, replayed_commits, close, verdicts, logs)
+
+
+def _write_log(folder, call, commits):
+    header = {"type": "call", "format": "turnlab-decisions", "version": 1, "runtime": "replay"}
+    lines = [header, *({"type": "decision", "time": time, "action": "commit"} for time in commits)]
+    folder.mkdir(exist_ok=True)
+    text = "".join(json.dumps({**line, "call": call}) + "\n" for line in lines)
+    (folder / f"{call}.decisions.jsonl").write_text(text, encoding="utf-8")
