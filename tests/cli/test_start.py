@@ -31,7 +31,7 @@ def test_help_and_a_refusal_import_nothing_heavy(arguments):
 
 def test_the_runner_leaves_tables_and_figures_to_the_kernel(tmp_path):
     notebook = write_notebook(tmp_path / "own.ipynb", "seed = 0")
-    assert not imported_by("run", notebook, "--out", tmp_path / "out") & {"pandas", "matplotlib"}
+    assert not imported_by("run", notebook, "--out", tmp_path / "out") & {"pandas", "matplotlib", "IPython"}
     assert (tmp_path / "out" / "report.html").exists()
 
 

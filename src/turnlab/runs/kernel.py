@@ -13,6 +13,7 @@ from typing import Any
 
 import nbformat
 import papermill
+from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 
@@ -83,6 +84,11 @@ def execute(notebook: Notebook, given: Mapping[str, Any], launch: Launch, *, fai
     held = contextlib.ExitStack()
 
     class Manager(AsyncKernelManager):
+        @property
+        def kernel_spec(self) -> KernelSpec:
+            """This very Python, which has turnlab. A search for installed kernels would import IPython."""
+            return KernelSpec(argv=[sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"])
+
         async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
             options |= {"cwd": str(launch.directory), "env": {**os.environ, **launch.variables}}
             await super().start_kernel(**options)
