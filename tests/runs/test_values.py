@@ -104,6 +104,11 @@ def test_a_file_is_read_in_the_encoding_that_it_was_saved_in(tmp_path, encoding)
         values.read_yaml(tmp_path / "p.yaml")
 
 
+def test_spaces_pasted_from_a_web_page_are_spaces(tmp_path):
+    (tmp_path / "p.yaml").write_text("options:\n\xa0\xa0vad:\xa0silero", encoding="utf-8")
+    assert values.read_yaml(tmp_path / "p.yaml") == {"options": {"vad": "silero"}}
+
+
 def test_a_name_given_twice_is_refused(tmp_path):
     (tmp_path / "p.yaml").write_text("seed: 1\nseed: 2")
     with pytest.raises(TurnlabError, match="'seed' is given twice"):

@@ -1,5 +1,7 @@
 """The ``turnlab`` command. ``parser`` declares every flag, and the other modules do the commands' work."""
 
+import atexit
+import gc
 import importlib
 import sys
 from collections.abc import Sequence
@@ -17,6 +19,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         The exit status: 0 on success, 1 if a check or a batch's run failed, 2 on bad input or a failed
         run, and 130 after Ctrl-C.
     """
+    # Python's last collection of garbage, on its way out, takes a tenth of a short command's time.
+    atexit.register(gc.freeze)
     arguments = build_parser().parse_args(argv)
     module, _, function = vars(arguments).pop("command").partition(":")
     try:

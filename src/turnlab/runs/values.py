@@ -20,6 +20,8 @@ from turnlab._base.errors import TurnlabError
 FORMAT_VERSION = 1
 _VERSION_COMMENT = re.compile(r"^#\s*turnlab \w+, format (\d+)", re.MULTILINE)
 _LARGEST_FILE = 1_000_000
+#: No-break spaces where YAML needs plain ones, as text that was copied from a web page has them.
+_PASTED_SPACES = re.compile(r"(?:^|(?<=[:,-]))[ \xa0]+", re.MULTILINE)
 
 #: The kinds of turnlab's own parameters and options, where a default such as None or [] does not tell.
 USUAL_KINDS: dict[str, tuple[type, ...]] = {
@@ -132,7 +134,7 @@ def read_yaml(path: str | Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > _LARGEST_FILE:
             raise TurnlabError(f"It is past the limit of {_LARGEST_FILE:,} bytes for a settings file.")
-        text = files.read_text(path)
+        text = _PASTED_SPACES.sub(lambda spaces: " " * len(spaces[0]), files.read_text(path))
         content = yaml.load(text, _Loader)
     except (OSError, yaml.YAMLError, TurnlabError) as error:
         cause = str(error).replace('in "<unicode string>", ', "in ")
