@@ -1,6 +1,6 @@
 """The health check: how many broken calls it finds, how many sound ones it flags, and how it scales.
 
-Each way of breaking a call gets a folder of its own, in which some calls are broken and the rest are sound.
+Each way of breaking a call gets a folder of its own and is loaded as a user's would be.
 """
 
 import argparse
@@ -50,20 +50,24 @@ def wrong_labels(found, truth):
 
 
 def trial(way, calls, broken, sound_folder, truth, scratch):
-    """Break the calls named in ``broken``, beside the sound ones."""
+    """Break the calls named in ``broken``. The sound ones lie beside them where the check compares calls."""
     folder = scratch / "trial"
-    shutil.copytree(sound_folder, folder, copy_function=lambda old, new: Path(new).hardlink_to(old))
+    folder.mkdir()
+    if way.problem == "copy":
+        beside = list(calls)
+    elif way.problem == "sides swapped":
+        beside = [name for name in calls if name not in broken]
+    else:
+        beside = []
+    for name in beside:
+        (folder / f"{name}.wav").symlink_to(sound_folder / f"{name}.wav")
     for name in broken:
-        if way.problem == "copy":
-            way.write(folder, f"{name}-copy", calls[name])
-        else:
-            (folder / f"{name}.wav").unlink()
-            way.write(folder, name, calls[name])
+        way.write(folder, f"{name}-copy" if way.problem == "copy" else name, calls[name])
     corpus = tl.load(folder)
     shutil.rmtree(folder)
     health = corpus.health.assign(call_id=corpus.health.call_id.str.removesuffix("-copy"))
     own = health[health.call_id.isin(broken)]
-    sound = len(calls) - len(broken)
+    sound = len(set(beside) - set(broken))
     return {
         "broken": len(broken),
         "flagged": own.call_id.nunique(),

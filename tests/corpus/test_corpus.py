@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import turnlab as tl
+from tests.support.recorders import cut, sound_of, write
 from turnlab.corpus import tables
 from turnlab.corpus.labelling import label_calls
 
@@ -65,6 +66,51 @@ def test_a_saved_corpus_opens_whole_after_a_move(demo, tmp_path):
         pd.testing.assert_frame_equal(getattr(opened, name), getattr(small, name))
     assert opened.calls.caller_audio[0] == str(tmp_path / "new" / "demo-001.opus")
     assert (opened.synthetic, opened.notes) == (True, demo.notes)
+
+
+@pytest.fixture
+def saved(demo, tmp_path):
+    """A saved corpus of one call, whose audio is a.wav beside it."""
+    call = demo.select(["demo-002"])
+    audio = str(write(tmp_path / "a.wav", sound_of(call.calls.iloc[0])))
+    calls = call.calls.assign(caller_audio=audio, agent_audio=audio)
+    dataclasses.replace(call, calls=calls).save(tmp_path / "corpus")
+    return tmp_path / "corpus"
+
+
+def test_a_saved_corpus_whose_audio_was_replaced_is_refused(saved):
+    audio = saved.parent / "a.wav"
+    original = audio.read_bytes()
+    audio.write_bytes(original[:44] + bytes(len(original) - 44))
+    with pytest.raises(tl.TurnlabError, match=r"audio has changed.*a\.wav.*original files back"):
+        tl.load(saved)
+    audio.write_bytes(original)
+    assert tl.load(saved).health_checked
+    audio.unlink()
+    assert len(tl.load(saved).pauses) == 8
+
+
+def test_a_corpus_of_the_first_format_opens_unless_its_audio_is_too_short(saved):
+    manifest = json.loads((saved / "corpus.json").read_text())
+    del manifest["audio_sha256"], manifest["health_checked"]
+    (saved / "corpus.json").write_text(json.dumps(manifest | {"format_version": 1}))
+    (saved / "health.parquet").unlink()
+    corpus = tl.load(saved)
+    assert (len(corpus.pauses), len(corpus.health), corpus.health_checked) == (8, 0, False)
+    cut(saved.parent / "a.wav", 0.2)
+    with pytest.raises(tl.TurnlabError, match="audio has changed"):
+        tl.load(saved)
+
+
+def test_when_a_recorded_bot_spoke_is_known_also_in_the_first_format(tmp_path):
+    (tmp_path / "calls").mkdir()
+    rows = "speaker,start,end\ncaller,0,2\ncaller,2.5,4\nagent,4.9,8\n"
+    (tmp_path / "calls" / "a.csv").write_text(rows)
+    assert "bot_start" not in tl.load(tmp_path / "calls", agent="human").pauses
+    corpus = tl.load(tmp_path / "calls")
+    assert corpus.pauses.bot_start.fillna(-1).tolist() == [-1, 0.9]
+    dataclasses.replace(corpus, pauses=corpus.pauses.drop(columns="bot_start")).save(tmp_path / "saved")
+    assert tl.load(tmp_path / "saved").pauses.bot_start.fillna(-1).tolist() == [-1, 0.9]
 
 
 def test_a_newer_format_is_refused(demo, tmp_path):

@@ -53,7 +53,7 @@ def test_every_format_gives_the_same_pauses(call, sound, tmp_path, name, rate, s
     assert_same_pauses(found, call)
     assert found.calls.label_source[0] == "rule"
     notes = " ".join(found.notes)
-    assert all(words in notes for words in ("channel 0 (left)", "favour that VAD", "underestimated"))
+    assert all(words in notes for words in ("channel 0 (left)", "favour that VAD", "taken to be a bot"))
 
 
 @pytest.mark.parametrize(

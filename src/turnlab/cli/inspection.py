@@ -84,10 +84,14 @@ def _corpus(corpus: Corpus) -> list[str]:
 
 
 def _health(corpus: Corpus) -> list[str]:
-    if corpus.health.empty:
-        return ["Health: no problem is on record."] if corpus.has_audio else []
-    rows = [f"  {row.call_id}: {row.problem}. {row.detail}" for row in corpus.health.itertuples()]
-    return [health_summary(corpus), *rows]
+    if len(corpus.health):
+        rows = [f"  {row.call_id}: {row.problem}. {row.detail}" for row in corpus.health.itertuples()]
+        return [health_summary(corpus), *rows]
+    if corpus.health_checked:
+        return ["The health check found no problem in the recordings."]
+    if corpus.has_audio:
+        return ["The recordings' health was not checked. To check it, inspect the folder of recordings."]
+    return []
 
 
 def _rows(table: pd.DataFrame) -> list[str]:

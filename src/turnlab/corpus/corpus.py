@@ -11,7 +11,14 @@ from turnlab._base import checks, files
 from turnlab._base.wording import counted
 from turnlab.audio.reader import track_of
 from turnlab.corpus import storage, tables
+from turnlab.corpus.recorded_bot import BOT_START, with_bot_starts
 
+_TAKEN_FOR_A_BOT = "The recorded agent is taken to be a bot"
+#: Among the notes of calls that were labelled as a bot's.
+BOT_NOTE = (
+    f"{_TAKEN_FOR_A_BOT}: a caller who went on just after it started was cut off, and that pause is a hold. "
+    'If it was a person, set agent to "human".'
+)
 #: Columns of ``calls`` that describe the recording and make no sense as a slice of its pauses.
 _NOT_SLICES = {"call_id", "group", "duration", "annotation_version", *tables.AUDIO_COLUMNS}
 
@@ -32,6 +39,7 @@ class Corpus:
         overlaps: The caller's sounds under the agent's speech, labelled.
         health: A row for each problem of a recording: ``call_id``, ``problem``, and a ``detail`` that
             ends with the fix. Empty when all is well. A copy has a row here and none in ``calls``.
+        health_checked: Whether the recordings were checked at all. If not, an empty ``health`` says nothing.
         name: What reports and figures call the corpus.
         annotation_version: Names this state of the labels.
         min_hold: The shortest silence, in seconds, that counts as a pause.
@@ -51,6 +59,7 @@ class Corpus:
     pauses: pd.DataFrame = field(default_factory=lambda: tables.empty_table("pauses"))
     overlaps: pd.DataFrame = field(default_factory=lambda: tables.empty_table("overlaps"))
     health: pd.DataFrame = field(default_factory=tables.empty_health)
+    health_checked: bool = False
     name: str = "corpus"
     annotation_version: str = "1"
     min_hold: float = tables.MIN_HOLD
@@ -147,7 +156,13 @@ def _tables(corpus: Corpus) -> dict[str, pd.DataFrame]:
 
 def open_corpus(folder: Path) -> Corpus:
     """Read a folder that ``Corpus.save`` wrote."""
-    return Corpus(**storage.read(folder))
+    stored = storage.read(folder)
+    pauses, segments = stored["pauses"], stored["segments"]
+    # The first format knew of a recorded bot only by its note.
+    had_bot = any(note.startswith(_TAKEN_FOR_A_BOT) for note in stored.get("notes", []))
+    if had_bot and BOT_START not in pauses and "reason" in pauses and "role" in segments:
+        stored["pauses"] = with_bot_starts(pauses, segments)
+    return Corpus(**stored)
 
 
 def label_hash(corpus: Corpus) -> str:

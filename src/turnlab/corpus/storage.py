@@ -19,7 +19,16 @@ FORMAT = "turnlab corpus"
 #: Version 1 has no health table and no hashes of the audio.
 FORMAT_VERSION = 2
 TABLES = (*tables.COLUMNS, "health")
-FACTS = ("name", "annotation_version", "min_hold", "synthetic", "partial", "notes", "excluded")
+FACTS = (
+    "name",
+    "annotation_version",
+    "min_hold",
+    "synthetic",
+    "partial",
+    "notes",
+    "excluded",
+    "health_checked",
+)
 _PATH_COLUMNS = [f"{speaker}_audio" for speaker in tables.SPEAKERS]
 #: Labels may run this many seconds past their audio before it is taken for another recording.
 _OVERRUN = 1.0

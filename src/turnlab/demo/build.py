@@ -6,6 +6,7 @@ from tqdm.auto import tqdm
 
 from turnlab._base import checks, files
 from turnlab.corpus.corpus import Corpus
+from turnlab.corpus.health.check import with_health
 from turnlab.demo import labels, plan, render, scripts, timeline
 from turnlab.demo.speech import Synthesiser
 
@@ -24,6 +25,6 @@ def build(folder: Path, out: Path, synthesise: Synthesiser, *, calls: int = CALL
         audio = (out / "audio" / f"{planned.call_id}.opus").resolve()
         render.write_opus(audio, render.mix(laid_out))
         rows.append(labels.rows(laid_out, audio))
-    corpus = labels.corpus_of(rows)
+    corpus = with_health(labels.corpus_of(rows))
     corpus.save(out)
     return corpus

@@ -37,6 +37,7 @@ def corpus(data: Corpus) -> None:
     Args:
         data: The corpus on which the notebook's results are measured.
     """
+    output.protect(data)
     counts = {label: int((data.pauses["label"] == label).sum()) for label in PAUSE_LABELS}
     groups, sources = data.calls["group"].nunique(), sorted(data.calls["label_source"].unique())
     _health(data)
@@ -65,12 +66,11 @@ def corpus(data: Corpus) -> None:
         "groups": groups,
         "pauses": counts,
         "excluded": len(data.excluded),
-        "health": {
-            "calls": data.health["call_id"].nunique(),
-            "problems": data.health["problem"].value_counts().to_dict(),
-        },
         "synthetic": data.synthetic,
     }
+    if data.health_checked or len(data.health):
+        problems = data.health["problem"].value_counts().to_dict()
+        identity["health"] = {"calls": data.health["call_id"].nunique(), "problems": problems}
     output.store_facts(corpus=identity, partial=data.partial)
 
 

@@ -1,17 +1,61 @@
 """Running every check, and acting on what they find."""
 
+import dataclasses
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import pandas as pd
 
+from turnlab._base import parallel
 from turnlab.corpus import tables
+from turnlab.corpus.corpus import Corpus
 from turnlab.corpus.health import channels, copies, problems, sides, timing
-from turnlab.corpus.health.evidence import Evidence
+from turnlab.corpus.health.evidence import Evidence, gather
 from turnlab.corpus.health.problems import Problem
 
 
-def find_problems(calls: Sequence[Evidence]) -> list[Problem]:
+def with_health(corpus: Corpus, *, clips: bool = False) -> Corpus:
+    """A corpus that came with its own labels, once its recordings are checked.
+
+    The labels stay as given, so a copy is kept, and counts as the same caller as its original. With
+    ``clips``, a recording that is only a part of another is no copy, since a set of clips often cuts one
+    turn at each of its pauses.
+    """
+    rows = corpus.segments.groupby("call_id").indices
+    jobs = [
+        (call, corpus.segments.iloc[rows.get(call["call_id"], [])])
+        for call in corpus.calls.to_dict("records")
+    ]
+    known = parallel.ordered_map(
+        lambda job: gather(*job, timed_by_audio=False, offsets_known=True, sides_known=True),
+        jobs,
+        title="Checking audio",
+    )
+    found = find_problems(known, parts_are_copies=not clips)
+    return dataclasses.replace(
+        corpus,
+        **_with_copies_grouped(corpus, found),
+        health=health_table(found),
+        health_checked=any(call.channels for call in known),
+    )
+
+
+def _with_copies_grouped(corpus: Corpus, found: Iterable[Problem]) -> dict[str, Any]:
+    """The tables that have a ``group``, with those of each copy and its original made one."""
+    group_of = corpus.calls.set_index("call_id")["group"]
+    merged = {group: group for group in group_of}
+    for problem in found:
+        if problem.original is not None:
+            old, new = merged[group_of[problem.call_id]], merged[group_of[problem.original]]
+            merged = {group: new if into == old else into for group, into in merged.items()}
+    grouped = {name: getattr(corpus, name) for name, columns in tables.COLUMNS.items() if "group" in columns}
+    return {
+        name: table.assign(group=table["group"].map(merged)) for name, table in grouped.items() if len(table)
+    }
+
+
+def find_problems(calls: Sequence[Evidence], *, parts_are_copies: bool = True) -> list[Problem]:
     """The problems of these calls, each by itself and against the others, in the calls' order."""
     recorded = [call for call in calls if call.channels]
     found = {call.call_id: _own_problems(call) for call in recorded}
@@ -19,7 +63,7 @@ def find_problems(calls: Sequence[Evidence]) -> list[Problem]:
     ranked = sorted(
         recorded, key=lambda call: (len(found[call.call_id]), -round(call.channels[0].end), len(call.call_id))
     )
-    for problem in copies.check(ranked):
+    for problem in copies.check(ranked, parts=parts_are_copies):
         found[problem.call_id] = [problem]
     sound = [
         call

@@ -27,20 +27,26 @@ LEAST_SHARED = 0.8
 #: So many fingerprints a channel, each of so many values, which lie so many steps apart.
 _PRINTS, _VALUES, _STRIDE = 12, 48, 4
 _PROPOSALS = 6
+#: Seconds that a codec may add to a recording.
+_PADDING = 0.1
 
 
-def check(calls: Sequence[Evidence]) -> Iterator[Problem]:
-    """A problem for each call that is a copy of one before it."""
+def check(calls: Sequence[Evidence], *, parts: bool) -> Iterator[Problem]:
+    """A problem for each call that is a copy of one before it, or with ``parts`` of a part of one."""
     index = _Index(len(calls))
     for number, call in enumerate(calls):
         shapes = [_shape(channel) for channel in call.channels]
         prints = [_fingerprints(shape) for shape in shapes]
         # The bot says the same in every call, so only the caller's fingerprints are looked up.
         for other, side, shift in index.proposals(*prints[0]):
+            if not parts and abs(call.channels[0].end - calls[other].channels[0].end) > _PADDING:
+                continue
             theirs = [_shape(channel) for channel in calls[other].channels]
             if _same_sound(shapes, theirs[side:] + theirs[:side], shift):
-                finding = f"It has the same sound as {calls[other].call_id}, so it is left out."
-                yield Problem(call.call_id, problems.COPY, finding)
+                original = calls[other].call_id
+                yield Problem(
+                    call.call_id, problems.COPY, f"It has the same sound as {original}.", (), original
+                )
                 break
         else:
             for side, own in enumerate(prints):

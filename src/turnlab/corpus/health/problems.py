@@ -40,6 +40,8 @@ class Problem:
     kind: str
     finding: str
     unjudged: tuple[Span, ...] = ()
+    #: For a copy, the call that it is a copy of.
+    original: str | None = None
 
     @property
     def detail(self) -> str:

@@ -18,6 +18,10 @@ TOLERANCE = 0.5
 SHORTEST_GAP = 0.2
 #: A party who starts this long before the other has finished did not wait for them.
 EARLY = 0.15
+#: Shares of the changes of speaker, and a number of them that chance does not sway.
+MOST, NEARLY_ALL, MANY = 0.6, 0.8, 10
+#: Seconds: a usual reply that few agents are slower than, and the largest shift that is tried.
+SLOW_REPLY, LONGEST_SHIFT = 1.8, 8.0
 #: Shares of the less talkative party's speech under the other's: more than people manage, and nearly all.
 MUCH_OVERLAP, ALL_OVERLAP = 0.4, 0.85
 
@@ -70,7 +74,8 @@ def check_tracks(evidence: Evidence, *, speech_is_sound: bool) -> Iterator[Probl
 
 def _overlap(one: Channel, other: Channel, delay: float = 0.0) -> float:
     """The seconds for which both speak, if ``one`` is ``delay`` later."""
-    steps, shift = math.ceil(max(one.end, other.end) / STEP), round(delay / STEP)
+    shift = round(delay / STEP)
+    steps = math.ceil(max(one.end, other.end) / STEP) + shift
     return float((one.speaking(steps)[: steps - shift] & other.speaking(steps)[shift:]).sum() * STEP)
 
 
@@ -92,20 +97,33 @@ def _collisions(evidence: Evidence) -> Problem | None:
                 f"The {leaked.party} is heard on the {mixed.party}'s channel too, too loudly to tell apart."
             )
             return Problem(evidence.call_id, problems.BOTH_ON_ONE, finding, WHOLE_CALL)
-    # Callers often break in and agents seldom do, so it takes more to suspect the caller's track.
-    for first, second, fewest, often in ((caller, agent, 2, 0.6), (agent, caller, 3, 0.8)):
-        leads = _handovers(first, second)
-        early = int((leads > EARLY).sum())
-        if early >= max(fewest, often * len(leads)):
+    replies, answers = _handovers(caller, agent), _handovers(agent, caller)
+    # Callers often break in and agents seldom do, so it takes more to suspect the agent's track of being
+    # late: nearly every change of speaker, many of them, or replies that are as slow as it would make them.
+    is_slow = len(replies) > 0 and -np.median(replies) >= SLOW_REPLY
+    enough = (2, MOST) if is_slow or len(answers) >= MANY else (3, NEARLY_ALL)
+    for first, second, leads, (fewest, often) in (
+        (caller, agent, replies, (2, MOST)),
+        (agent, caller, answers, enough),
+    ):
+        early = leads[leads > EARLY]
+        if len(early) >= max(fewest, often * len(leads)) and _a_delay_helps(second, first, early.max()):
             finding = (
-                f"The {second.party} starts before the {first.party} has finished at {early} of {len(leads)} "
-                f"changes of speaker, by a median of {np.median(leads[leads > EARLY]):.1f} s."
+                f"The {second.party} starts before the {first.party} has finished at {len(early)} of "
+                f"{len(leads)} changes of speaker, by a median of {np.median(early):.1f} s."
             )
             return Problem(evidence.call_id, problems.OUT_OF_STEP, finding, WHOLE_CALL)
     if share >= MUCH_OVERLAP:
         finding = f"Both speak at once for {both:.0f} s of the {least:.0f} s that the less talkative speaks."
         return Problem(evidence.call_id, problems.OUT_OF_STEP, finding, WHOLE_CALL)
     return None
+
+
+def _a_delay_helps(early: Channel, other: Channel, lead: float) -> bool:
+    """Lively people overlap too, but no shift of their tracks makes them overlap less."""
+    delays = np.linspace(0, min(lead + 1, LONGEST_SHIFT), 17)
+    now, *shifted = (_overlap(early, other, delay) for delay in delays)
+    return min(shifted) <= 0.8 * now
 
 
 def _follows(mixed: Channel, leaked: Channel) -> bool:

@@ -13,6 +13,7 @@ from turnlab._base.errors import TurnlabError
 from turnlab.audio.reader import open_audio
 from turnlab.corpus import tables
 from turnlab.corpus.corpus import Corpus
+from turnlab.corpus.health.check import with_health
 from turnlab.corpus.labelling import label_calls
 
 CREDIT = (
@@ -52,7 +53,7 @@ def read(folder: Path, *, caller: str | None, limit: int | None, min_hold: float
         except (KeyError, TypeError, ValueError) as error:
             raise TurnlabError(f"{path} is not a Harper Valley transcript: {error!r}.") from error
     call_table = pd.DataFrame(calls).assign(label_source="rule", language="en", condition="telephone")
-    return Corpus(
+    corpus = Corpus(
         calls=call_table,
         words=pd.DataFrame(words, columns=_SPAN),
         **label_calls(call_table, pd.DataFrame(segments, columns=_SPAN), agent="human", min_hold=min_hold),
@@ -61,6 +62,7 @@ def read(folder: Path, *, caller: str | None, limit: int | None, min_hold: float
         partial=len(calls) < len(paths),
         notes=(CREDIT,),
     )
+    return with_health(corpus)
 
 
 def _seconds(start_ms: int, duration_ms: int) -> tuple[float, float]:

@@ -12,7 +12,7 @@ import pandas as pd
 from turnlab._base import parallel
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted, listed
-from turnlab.corpus.corpus import Corpus
+from turnlab.corpus.corpus import BOT_NOTE, Corpus
 from turnlab.corpus.health import check, evidence
 from turnlab.corpus.labelling import label_calls
 from turnlab.corpus.readers import offsets, pairing
@@ -21,6 +21,7 @@ from turnlab.corpus.readers.calls_table import ids_of_labels, read_facts, with_f
 from turnlab.corpus.readers.folder import Call, Folder, survey
 from turnlab.corpus.readers.label_files import LabelFile, as_table, read_labels, read_shared_file, summarise
 from turnlab.corpus.readers.pairing import fold
+from turnlab.corpus.recorded_bot import with_bot_starts
 
 Reject = Callable[[TurnlabError], None]
 _NO_SEGMENTS = as_table([])
@@ -103,15 +104,18 @@ def read(
     labels = label_calls(call_table, segments, agent=agent, min_hold=min_hold)
     check.doubt(labels, problems)
     labels["pauses"] = _with_language(_doubt(labels["pauses"], found), words, call_table)
+    if agent == "bot":
+        labels["pauses"] = with_bot_starts(labels["pauses"], labels["segments"])
     return Corpus(
         calls=call_table,
         words=words,
         **labels,
         health=check.health_table(problems),
+        health_checked=any(known.channels for _, known in results),
         name=source.resolve().name,
         min_hold=min_hold,
         partial=len(jobs) < len(usable),
-        notes=(*_notes(found, labels["pauses"], call_table, agent), *of_callers, *notes, *unmatched),
+        notes=(*_notes(found, call_table, agent), *of_callers, *notes, *unmatched),
         excluded=tuple(excluded),
     )
 
@@ -241,22 +245,14 @@ def _with_language(pauses: pd.DataFrame, words: pd.DataFrame, calls: pd.DataFram
     return pauses.assign(language=last["language"].fillna(pauses["call_id"].map(of_call)))
 
 
-def _notes(found: list[Speech], pauses: pd.DataFrame, calls: pd.DataFrame, agent: str) -> list[str]:
+def _notes(found: list[Speech], calls: pd.DataFrame, agent: str) -> list[str]:
     sides = Counter(speech.caller for speech in found)
     where = listed(f"{side} in {counted(count, 'call')}" for side, count in sides.most_common())
     notes = [f"The caller is {where}; if that is wrong, set caller."]
     notes += dict.fromkeys(note for speech in found for note in speech.notes)
     notes += summarise(note for speech in found for note in speech.file_notes)
     if agent == "bot":
-        waits = pauses["duration"][pauses["label"] == "end"]
-        usual = (
-            f" (a median of {waits.median():.2f} s over {counted(len(waits), 'end')})" if len(waits) else ""
-        )
-        notes.append(
-            "The recorded agent is taken to be a bot: a caller who went on just after it started was cut "
-            f"off, and that pause is a hold. Pauses longer than its own wait{usual} were rarely heard out, "
-            'so cutoffs at longer waits are underestimated. If it was a person, set agent to "human".'
-        )
+        notes.append(BOT_NOTE)
     if len(calls) > 1 and (calls["group"] == calls["call_id"]).all():
         notes.append("Each call counts as a new caller; if callers recur, name them in a calls table.")
     return notes
