@@ -67,5 +67,5 @@ def _file(detector: Detector, content: list[object], repetition: object) -> Path
     )
 
 
-def _key(moment: Moment) -> str:
-    return " ".join(f"{value:.6f}" for value in vars(moment).values())
+def _key(at: Moment) -> str:
+    return f"{at.time:.6f} {at.start:.6f} {at.turn_start:.6f} {at.pause_start:.6f} {at.silent_from:.6f}"

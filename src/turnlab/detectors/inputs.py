@@ -96,6 +96,10 @@ class Listener:
     def words(self) -> pd.DataFrame:
         return spoken_words(zip(*self._words, strict=True))
 
+    @functools.cached_property
+    def _word_ends(self) -> np.ndarray:
+        return self.words["end"].to_numpy()
+
     def hear(self, moment: Moment) -> Heard:
         real_until = min(moment.time, moment.silent_from)
         length = round((moment.time - moment.start) * self.rate)
@@ -107,7 +111,7 @@ class Listener:
             agent = self._read(self.agent, moment.start, real_until)[:length]
             agent = np.pad(agent, (0, length - len(agent)))
         spoken_by = min(moment.time - self.lag, moment.silent_from) + _TIE
-        arrived = self.words["end"].to_numpy().searchsorted(spoken_by, side="right")
+        arrived = self._word_ends.searchsorted(spoken_by, side="right")
         return Heard(
             caller=caller,
             agent=agent,
