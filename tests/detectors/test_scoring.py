@@ -13,7 +13,7 @@ from scipy.io import wavfile
 
 import turnlab as tl
 from turnlab import report
-from turnlab.detectors import Facts, audit, declare, inference, profile, resolve, score_all, trace
+from turnlab.detectors import Facts, audit, declare, inference, profile, resolve, runnable, score_all, trace
 
 RATE = 8000
 
@@ -346,6 +346,24 @@ def test_a_fitted_folder_opens_only_through_turnlabs_own_loader(tmp_path, monkey
     monkeypatch.undo()
     with pytest.raises(tl.TurnlabError, match="format version 99"):
         opened(format="turnlab fitted model", format_version=99)
+
+
+def test_auto_is_each_built_in_detector_that_suits_the_calls_or_as_an_entry_only_smart_turn(call):
+    def with_calls(calls):
+        return dataclasses.replace(call, calls=calls)
+
+    for language in ("en", "en-GB", "English", "unknown"):
+        assert list(runnable(with_calls(call.calls.assign(language=language)), "auto")) == [
+            "phrase",
+            "smart-turn",
+        ]
+    assert list(runnable(with_calls(call.calls.assign(language="hi")), "auto")) == ["smart-turn"]
+    assert list(runnable(dataclasses.replace(call, words=call.words[:0]), "auto")) == ["smart-turn"]
+    assert list(runnable(call, ["auto"])) == ["smart-turn"]
+    transcript = with_calls(call.calls.drop(columns=["caller_audio"]))
+    assert list(score_all(transcript)) == ["silence", "phrase"] and list(score_all(transcript, ["auto"])) == [
+        "silence"
+    ]
 
 
 def test_two_detectors_may_not_share_a_name(call):

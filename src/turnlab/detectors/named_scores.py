@@ -21,6 +21,7 @@ from turnlab.detectors.scoring import score
 from turnlab.formats import read_scores
 
 SILENCE = "silence"
+_MAYBE_ENGLISH = r"(en|eng|english)([-_ ].*)?|unknown"
 _SCORE_FILES = (".csv", ".tsv", ".xlsx", ".jsonl", ".parquet")
 #: Options of ``score`` that an entry may set for itself.
 _OWN_OPTIONS = ("at", "transcript_lag", "charge_compute", "repetition")
@@ -47,8 +48,9 @@ def score_all(
     Args:
         corpus: The calls.
         detectors: One entry, a list, or names between commas. An entry is anything that ``turnlab.score``
-            takes, the path of a scores table, or a mapping with a model's ``outputs``. "auto" is Smart
-            Turn if the corpus has audio.
+            takes, the path of a scores table, or a mapping with a model's ``outputs``. "auto" alone is
+            ``phrase`` if the corpus has words that may be English, and Smart Turn if it has audio. As an
+            entry of a list it is only Smart Turn.
         on_progress: As in ``turnlab.score``. Its scores also hold "silence" and the detectors that are
             done, for the same pauses.
         **options: Those of ``turnlab.score``.
@@ -64,7 +66,7 @@ def score_all(
     >>> list(score_all(tl.load("demo", limit=1), ["phrase"]))
     ['silence', 'phrase']
     """
-    entries = [_entry(source, options) for source in listed_sources(corpus, detectors)]
+    entries = [_entry(source, options) for source in _lineup(corpus, detectors)]
     names = [SILENCE, *(entry.name for entry in entries)]
     if twice := [name for name in names if names.count(name) > 1]:
         raise _named_twice(twice[0])
@@ -108,7 +110,7 @@ def runnable(corpus: Corpus, detectors: Source | Iterable[Source] | None) -> dic
         TurnlabError: If an entry is read from files, two share a name, or there is none.
     """
     found: dict[str, Source] = {}
-    for source in listed_sources(corpus, detectors):
+    for source in _lineup(corpus, detectors):
         entry = _entry(source, {})
         if isinstance(entry.source, Path | Recorded):
             raise TurnlabError(f"{entry.name} is read from files, so there is no detector to run.")
@@ -127,6 +129,16 @@ def runnable(corpus: Corpus, detectors: Source | Iterable[Source] | None) -> dic
 
 def _named_twice(name: str) -> TurnlabError:
     return TurnlabError(f"Two detectors are named {name!r}. Give one its own: {{detector: ..., name: ...}}.")
+
+
+def _lineup(corpus: Corpus, detectors: Source | Iterable[Source] | None) -> list[Any]:
+    """``listed_sources``, but "auto" alone also brings in the phrase rules, where they can apply."""
+    sources = listed_sources(corpus, detectors)
+    if not isinstance(detectors, str) or detectors.strip() != "auto" or corpus.words.empty:
+        return sources
+    if corpus.calls["language"].astype(str).str.fullmatch(_MAYBE_ENGLISH, case=False).any():
+        return ["phrase", *sources]
+    return sources
 
 
 def listed_sources(corpus: Corpus, detectors: Source | Iterable[Source] | None) -> list[Any]:
