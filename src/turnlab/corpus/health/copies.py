@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy import ndimage, signal
+from scipy import ndimage
 
 from turnlab.audio.envelope import SILENT, STEP
 from turnlab.corpus.health import problems
@@ -93,7 +93,8 @@ def _fingerprints(shape: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     padded = np.pad(shape, (reach, _VALUES * _STRIDE + reach))
     total = np.concatenate([[0], np.cumsum(padded, dtype=float)])
     rise = (total[2 * reach :] - 2 * total[reach:-reach] + total[: -2 * reach]) / reach
-    onsets = signal.find_peaks(rise, height=RANGE / 5, distance=round(1 / STEP))[0][:_PRINTS]
+    is_steepest = rise == ndimage.maximum_filter1d(rise, round(1.5 / STEP))
+    onsets = np.flatnonzero(is_steepest & (rise >= RANGE / 5))[:_PRINTS]
     smooth = ndimage.uniform_filter1d(padded, _STRIDE)
     prints = smooth[onsets[:, None] + np.arange(_VALUES) * _STRIDE]
     prints -= prints.mean(axis=1, keepdims=True)
