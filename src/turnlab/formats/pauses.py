@@ -31,18 +31,19 @@ _IS_END_TITLES = (
     *("endpoint", "endpoint_bool", "is_endpoint", "is_complete", "complete", "turn_complete"),
 )
 _LABEL_TITLES = ("pause_label", "pause_type", "turn_label", "type", "class", "category", "annotation", "tag")
+_TIMES = ["duration", "start", "earliest", "latest", "bot_start"]
 _SILENCES = ("pause", "silence", "gap")
 
 PAUSE_COLUMNS = Columns(
     layouts=[["pause_id", "group", "duration", "label"], ["pause_id", "duration", "label"]],
-    numeric=["duration", "start", "earliest", "latest"],
+    numeric=_TIMES,
     aliases={"call_id": (), "turn_id": (), "long_wait": ()},
 )
 CLIP_COLUMNS = Columns(
     layouts=[
         ["file", "start", until, label] for label in ("label", "is_end") for until in ("end", "duration")
     ],
-    numeric=["start", "end", "duration", "earliest", "latest"],
+    numeric=[*_TIMES, "end"],
     aliases={
         "file": FILE_TITLES,
         "start": [f"{of}_{word}" for of in _SILENCES for word in ("start", *START_TITLES)] + [*START_TITLES],
@@ -126,7 +127,7 @@ def _checked(source: Source, table: pd.DataFrame, known: set[str], key: str) -> 
         if word != label:
             source.note(f"Read the label {word!r} as {label}.")
     table["label"] = labels
-    for column in table.columns.intersection(["duration", "start", "earliest", "latest"]):
+    for column in table.columns.intersection(_TIMES):
         check_pause_times(source, table, column, key, within_pause=column != "start" and column not in known)
     if "latest" in table and "earliest" in table:
         backwards, show = table["latest"] < table["earliest"], [key, "earliest", "latest"]

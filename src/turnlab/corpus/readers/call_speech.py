@@ -153,21 +153,26 @@ def _spread(part: Parties, segments: list[Span]) -> list[Span]:
         pieces = [span for span in covered if span.speaker == said.speaker]
         if not (part.file.party or part.file.speakers):
             # A recogniser that heard a mix may run on into the other party's turn.
-            pieces += [
-                span
-                for span in covered
-                if span.speaker != said.speaker
-                and overlap(span, said) > LONGEST_WORDLESS
-                and all(overlap(span, own) < overlap(span, said) / 2 for own in pieces)
-            ]
+            others = [span for span in covered if span.speaker != said.speaker]
+            pieces += [span for span in others if _is_part_of(span, said, pieces)]
         pieces = sorted(pieces, key=lambda span: span.start) or [said]
         reached = np.cumsum([overlap(span, said) for span in pieces])
         tokens = said.text.split()
-        places = np.searchsorted(reached, reached[-1] * (np.arange(len(tokens)) + 0.5) / len(tokens))
+        letters = np.array([len(token) + 1 for token in tokens])
+        places = np.searchsorted(reached, reached[-1] * (letters.cumsum() - letters / 2) / letters.sum())
         for token, place in zip(tokens, places, strict=True):
             piece = pieces[place]
             words.append(Span(piece.speaker, max(piece.start, said.start), min(piece.end, said.end), token))
     return words
+
+
+def _is_part_of(span: Span, said: Span, main: list[Span]) -> bool:
+    """Whether an utterance's text covers the quieter party's ``span``, which could be a backchannel."""
+    shared, length = overlap(span, said), span.end - span.start
+    if any(overlap(span, own) > shared / 2 for own in main):
+        return False
+    is_inside = any(own.start < span.start for own in main) and any(own.end > span.end for own in main)
+    return shared > LONGEST_WORDLESS or (shared > length / 2 and not is_inside)
 
 
 def _transcribed(call: Call, segments: list[Span], model: str) -> list[Span]:

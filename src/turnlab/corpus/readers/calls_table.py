@@ -23,7 +23,7 @@ RESERVED = frozenset(
         *(column for columns in tables.COLUMNS.values() for column in columns),
         *tables.AUDIO_COLUMNS,
         *("annotation_version", "sample_rate", "codec", "reason", "certainty", "earliest", "latest"),
-        *("score", "fire", "cause", "latency", "cutoff", "missed", "premature", "length"),
+        *("score", "fire", "cause", "latency", "cutoff", "missed", "premature", "length", "bot_start"),
     ]
 )
 
@@ -97,7 +97,7 @@ def with_facts(calls: pd.DataFrame, facts: pd.DataFrame, ids: pd.DataFrame) -> t
             slices[name] = cells.astype("boolean").fillna(False).astype(bool)
         else:
             slices[name] = one_spelling(cells).astype(object).fillna("unknown")
-    return calls.assign(**slices, group=group.fillna(calls["call_id"])), notes
+    return calls.assign(**slices, group=group.fillna(calls["call_id"]).astype(str)), notes
 
 
 def ids_of_labels(cells: Sequence[dict[str, object]]) -> pd.DataFrame:

@@ -27,19 +27,20 @@ from turnlab.corpus.readers.calls_table import RESERVED, read_facts, with_facts
 from turnlab.corpus.readers.folder import Call, channel_of, open_call
 from turnlab.corpus.utterances import TIE
 from turnlab.formats.callers import fold, person_columns
+from turnlab.formats.header import Columns
 from turnlab.formats.named_tables import recording_name
 from turnlab.formats.pauses import CLIP_COLUMNS, PAUSE_COLUMNS, read_clips
 from turnlab.formats.table import TABLE_SUFFIXES, has_columns
 
-_PAUSE_OWN = ("pause_id", "turn_id", "start", "duration", "label", "earliest", "latest")
+_PAUSE_OWN = ("pause_id", "turn_id", "start", "duration", "label", "earliest", "latest", "bot_start")
 
 
 def has_audio(path: Path) -> bool:
     """Whether a table of pauses has clips. One with its own ids may name files that were left behind."""
-    if not path.is_file() or not has_columns(path, CLIP_COLUMNS):
-        return False
     if not has_columns(path, PAUSE_COLUMNS):
-        return True
+        return has_columns(path, Columns([["file"]], (), CLIP_COLUMNS.aliases))
+    if not has_columns(path, CLIP_COLUMNS):
+        return False
     return any(clip.is_file() for clip in _locate(read_clips(path)["file"], path.parent).values())
 
 
@@ -224,9 +225,8 @@ def _timeline(pauses: pd.DataFrame, calls: pd.DataFrame) -> dict[str, pd.DataFra
     segments: list[tuple[str, float, float]] = []
     turns: list[dict[str, Any]] = []
     turn_of = []
-    rows = pauses.reindex(columns=["call_id", "start", "duration", "label", "turn_id"]).fillna(
-        {"turn_id": ""}
-    )
+    given_turns = pauses["turn_id"].fillna("") if "turn_id" in pauses else ""
+    rows = pauses[["call_id", "start", "duration", "label"]].assign(turn_id=given_turns)
     listed = list(rows.itertuples(index=False, name=None))
     resumed, is_open = 0.0, False
     for position, (call_id, start, duration, label, given_turn) in enumerate(listed):
