@@ -164,14 +164,9 @@ class PauseModel(_Fitted):
         for moment in moments:
             now, spoken_by = self._reader.read_at(moment), min(moment.time - listener.lag, moment.silent_from)
             key = (
-                (
-                    moment.turn_start,
-                    moment.pause_start,
-                    round(now, 6),
-                    round(min(moment.silent_from, now), 6),
-                ),
+                (moment.turn_start, moment.pause_start, now, min(moment.silent_from, now)),
                 bisect.bisect(word_ends, spoken_by + TIE),
-                round(min(spoken_by, now - self.recipe.transcript_lag), 6),
+                min(spoken_by, now - self.recipe.transcript_lag),
                 moment.start if uses_window else None,
             )
             if key in known:

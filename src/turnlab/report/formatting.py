@@ -14,6 +14,7 @@ from turnlab.stats import paired, summary
 Row = Mapping[Any, Any]
 #: Each unit's scale, decimals and suffix.
 _UNITS = {"%": (100, 1, "%"), "ms": (1000, 0, " ms"), "s": (1, 3, " s"), "/h": (1, 0, " an hour")}
+_SECONDS = ("delay", "action_delay", "timeout", "duration", "fire", "mean_latency")
 
 
 def readable(table: pd.DataFrame, *, keep_names: bool = False) -> pd.DataFrame:
@@ -134,7 +135,7 @@ def _cell(column: str, value: object) -> str:
         return str(value)
     if column.split("_")[-1] in ("rate", "share"):
         return amount("_rate", float(value))
-    if column.startswith("latency") or column in ("delay", "timeout", "duration", "fire"):
+    if column.startswith("latency") or column in _SECONDS:
         return amount(column, float(value))
     if abs(float(value)) >= 1000:
         return f"{value:,.0f}"
