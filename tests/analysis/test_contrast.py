@@ -8,7 +8,7 @@ from turnlab.formats import run_folder
 
 @pytest.fixture
 def store(tmp_path):
-    def write(name, pauses, timeout, version):
+    def write(name, pauses, timeout, version, **more):
         path = tmp_path / name / "outcomes.parquet"
         files.write_parquet(path, tl.evaluate(pauses, None, tl.Policy(None, timeout, timeout)))
         manifest = {
@@ -19,6 +19,7 @@ def store(tmp_path):
             "corpus": {"annotation_version": version, "calls": pauses["call_id"].nunique()},
             "setting": {"text": f"wait {timeout} s"},
             "files": {path.name: files.hash_file(path)},
+            **more,
         }
         files.write_json(path.with_name("manifest.json"), manifest | {"seal": run_folder.seal(manifest)})
         return path.parent
@@ -46,7 +47,7 @@ def test_a_review_shows_both_answers_and_pairs_only_what_it_left_alone(demo, sto
     paired = analysis.compare(sides.baseline, sides.candidate).set_index("metric")
     assert paired.loc["cutoff_rate", "n"] == len(holds) - 5
     said = report.headline(sides)
-    assert f"5 of {len(demo.pauses)} pauses changed: 1 pause removed, 3 from hold to end and 1 hold" in said
+    assert f"in 5 of {len(demo.pauses)} pauses: 1 pause removed, 3 from hold to end and 1 hold" in said
     assert f"After the corrections, in run new (wait 1.0 s), {after} of {len(holds) - 4} holds" in said
 
 
@@ -55,6 +56,14 @@ def test_a_review_that_changed_nothing_is_an_ordinary_comparison(demo, store):
     sides = analysis.contrast(*runs, relabelled=True)
     assert sides.changes.empty
     assert len(sides.baseline) == len(sides.candidate) == len(demo.pauses)
+
+
+def test_private_runs_are_matched_only_while_no_pause_is_added_or_removed(demo, store):
+    old, reviewed = store("old", demo.pauses, 1.0, "1", private={}), demo.pauses.copy()
+    reviewed.loc[reviewed["label"].eq("hold").idxmax(), "label"] = "ambiguous"
+    assert len(analysis.contrast(old, store("new", reviewed, 1.0, "2"), relabelled=True).changes) == 1
+    with pytest.raises(tl.TurnlabError, match="cannot be matched"):
+        analysis.contrast(old, store("fewer", reviewed[1:], 1.0, "2"), relabelled=True)
 
 
 def test_other_calls_are_not_taken_for_a_review(demo, store):

@@ -17,7 +17,7 @@ from turnlab.corpus.loading import load
 from turnlab.detectors.named_scores import score_all
 from turnlab.endpointing.outcomes import evaluate
 from turnlab.endpointing.policy import Policy
-from turnlab.formats.run_folder import Run, open_run
+from turnlab.formats.run_folder import Run, open_run, paired_outcomes
 from turnlab.stats.summary import By, summarize
 
 Side = str | Path | Mapping[str, Any]
@@ -119,9 +119,10 @@ def _of_runs(baseline: str | Path, candidate: str | Path, relabelled: bool) -> C
     title = old.get("name", "")
     if old.get("synthetic") or new.get("synthetic"):
         title += " (synthetic)"
+    outcomes = paired_outcomes(*runs)
     sides = Contrast(
-        baseline=runs[0].table("outcomes"),
-        candidate=runs[1].table("outcomes"),
+        baseline=outcomes[0],
+        candidate=outcomes[1],
         descriptions=tuple(
             f"run {run.folder.name} ({run.manifest.get('setting', {}).get('text')})" for run in runs
         ),
@@ -135,6 +136,11 @@ def _of_runs(baseline: str | Path, candidate: str | Path, relabelled: bool) -> C
 def _without_changes(sides: Contrast) -> Contrast:
     """Set aside the pauses whose label or length differs, and those that only one side has."""
     old, new = sides.baseline, sides.candidate
+    if len(old) != len(new) and any("private" in run.manifest for run in sides.runs):
+        raise TurnlabError(
+            f"These runs have {len(old):,} and {len(new):,} pauses. A private run numbers its pauses, so "
+            "they cannot be matched once one is added or removed. Compare runs that are not private."
+        )
     unit = "call_id" if "call_id" in old and "call_id" in new else "group"
     if strays := sorted(set(old[unit]) ^ set(new[unit]), key=str):
         raise TurnlabError(

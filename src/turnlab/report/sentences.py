@@ -38,7 +38,9 @@ def _corrections(sides: Contrast) -> str:
             kinds.append(f"{count:,} from {before} to {after}")
     pauses = counted(len(sides.baseline) + len(sides.changes), "pause")
     changed = (
-        f"{len(sides.changes):,} of {pauses} changed: {joined(kinds)}." if kinds else "No label changed."
+        f"Labels differ in {len(sides.changes):,} of {pauses}: {joined(kinds)}."
+        if kinds
+        else "No label changed."
     )
     summaries = sides.summaries()
     sentences = [changed]
