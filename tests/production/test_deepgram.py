@@ -54,6 +54,7 @@ def test_thresholds_up_to_the_deployed_one_are_judged(corpus, tmp_path, capsys):
 def test_a_threshold_that_would_fire_in_mid_speech_is_charged_for_it(corpus, tmp_path):
     deployed = deploy(corpus, tmp_path, *turn(0, 0, (4, 0.6), (4.5, 0.1), (5.4, 0.7)), clock="logged")
     assert flux_thresholds(deployed, corpus)["early_ends"].tolist() == [1, 1, 1, 0, 0]
+    assert "Holds with no logged probability: 1 of 1." in " ".join(deployed.notes)
 
 
 def test_a_higher_threshold_gets_no_credit_for_confidences_that_were_never_seen(corpus, tmp_path):

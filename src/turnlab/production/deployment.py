@@ -214,7 +214,13 @@ def _judge_calls(
 
 
 def _with_every_end(scores: pd.DataFrame, pauses: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
-    """An end with no logged probability gets one that crosses no threshold."""
+    """An end with no logged probability gets one that crosses no threshold. A hold needs none for that."""
+    holds = pauses["pause_id"][pauses["label"] == "hold"]
+    if unscored_holds := int((~holds.isin(scores["pause_id"])).sum()):
+        notes.append(
+            f"Holds with no logged probability: {unscored_holds:,} of {len(holds):,}. No threshold cuts them "
+            "off on the logged model's frontier, which flatters it if the model scored them."
+        )
     ends = pauses["pause_id"][pauses["label"] == "end"]
     if len(unscored := ends[~ends.isin(scores["pause_id"])]):
         notes.append(

@@ -43,7 +43,16 @@ def deployed(
         heard = means.loc[name]
         label = f"{name}: {heard['estimate']:.2f} s, {counted(heard['n'], 'end')}"
         ax.hlines(rate["estimate"], wait["estimate"], heard["estimate"], color=style.INK, linestyle=":", lw=1)
-        ax.plot(heard["estimate"], rate["estimate"], "o", ms=9, mec=style.INK, mfc="white", label=label)
+        ax.plot(
+            heard["estimate"],
+            rate["estimate"],
+            "o",
+            ms=9,
+            mec=style.INK,
+            mfc="white",
+            label=label,
+            clip_on=False,
+        )
         ax.set_xlim(right=max(ax.get_xlim()[1], 1.08 * heard["estimate"]))
     ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.13), ncols=2, fontsize=8.5, frameon=False)
     return ax
