@@ -39,7 +39,8 @@ def test_each_end_of_turn_is_a_commit_and_each_confidence_a_probability(corpus, 
 
 
 def test_thresholds_up_to_the_deployed_one_are_judged(corpus, tmp_path, capsys):
-    deployed = deploy(corpus, tmp_path, *MESSAGES, clock="logged")
+    quoted = [{key: str(value) for key, value in message.items()} for message in MESSAGES]
+    deployed = deploy(corpus, tmp_path, *quoted, clock="logged")
     table = flux_thresholds(deployed, corpus)
     assert table["eot_threshold"].tolist() == [0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8]
     assert table["cutoffs"].tolist() == [1, 1, 0, 0, 0, 0, 0]

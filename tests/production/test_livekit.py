@@ -11,9 +11,12 @@ import soundfile
 
 import turnlab as tl
 from tests.production.calls import CALLER, T0, deploy, report, user, write
+from tests.production.test_decisions import ordinary, with_long_wait
 from turnlab import production
 from turnlab.audio.reader import open_audio
 from turnlab.conversation import import_log
+from turnlab.production import report as tell
+from turnlab.report import output
 
 
 def report_on(turns, node=False):
@@ -169,3 +172,12 @@ def test_speech_events_that_are_stamped_late_do_not_move_the_clock(
     assert fit["edges"] == fit["edges_that_fit"] == (4 if named else 8)
     assert fit["sdk_version"] == version
     assert [named in note for note in deployed.notes if "stamp" in note] == ([True] if named else [])
+
+
+def test_the_marks_of_long_waits_reach_the_next_run(sessions, tmp_path, monkeypatch):
+    lines = [*ordinary("session-0")[:1], *with_long_wait("session-1")]
+    deployed = production.align(production.read_logs(write(tmp_path / "a.jsonl", *lines)), tl.load(sessions))
+    monkeypatch.setenv(output.FOLDER_VARIABLE, str(tmp_path))
+    tell.setting(deployed)
+    again = tl.load(sessions, calls_table=tmp_path / "calls.parquet")
+    assert again.calls["long_wait"].tolist() == [False, True, False, False]

@@ -11,8 +11,8 @@ import pandas as pd
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab.corpus.corpus import Corpus
-from turnlab.corpus.readers.pairing import fold
 from turnlab.formats import read_table
+from turnlab.formats.callers import fold
 from turnlab.formats.named_tables import recording_name
 from turnlab.production.logs import Logs
 from turnlab.production.readers import decisions, deepgram, livekit

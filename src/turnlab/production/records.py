@@ -66,9 +66,7 @@ class Session:
 
     def number(self, record: Record, key: str, *, required: bool = False) -> float:
         """A field as a number. It is NaN if it is absent, which is listed as impossible if ``required``."""
-        value = record.data.get(key)
-        if isinstance(value, str) and _NUMBER.fullmatch(value):
-            value = float(value)
+        value = unquoted(record.data.get(key))
         if value is None:
             return self.reject(record, f"{key} is missing", "") if required else NAN
         if not checks.is_number(value):
@@ -94,6 +92,11 @@ def seconds_of(date: str) -> float | None:
     except ValueError:
         return None
     return moment.timestamp() if moment.tzinfo else None
+
+
+def unquoted(value: Any) -> Any:
+    """A number in quotes as a number, and anything else as it is."""
+    return float(value) if isinstance(value, str) and _NUMBER.fullmatch(value) else value
 
 
 def mapping(value: Any) -> dict[str, Any]:

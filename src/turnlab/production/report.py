@@ -122,8 +122,8 @@ def _mark_long_waits(deployed: Deployment) -> None:
         f"Served with the long wait: {marked['call_id'].nunique():,} of "
         f"{counted(deployed.outcomes['call_id'].nunique(), 'call')}, in which the agent cut off "
         f"{found['cutoffs']:,} of {counted(int(found['holds']), 'hold')}. They are marked in the outcomes, "
-        "and are not part of the setting's results. To mark them in the next frontier run, copy this run's "
-        "calls.parquet into the folder of the recordings."
+        "and are not part of the setting's results. To mark them in the next frontier run, give it this "
+        'run\'s calls.parquet: -p load_options "{calls_table: RUN/calls.parquet}", where RUN is this folder.'
     )
 
 

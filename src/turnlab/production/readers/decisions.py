@@ -43,8 +43,11 @@ class _Header(pydantic.BaseModel, coerce_numbers_to_str=True):
 
 def is_line(record: Record) -> bool:
     """Whether a record belongs to a decision log."""
-    data = record.data
-    return data.get("format") == FORMAT or (data.get("type") == "decision" and "call" in data)
+    return record.data.get("format") == FORMAT or _is_decision(record)
+
+
+def _is_decision(record: Record) -> bool:
+    return "call" in record.data and str(record.data.get("type")).strip().lower() == "decision"
 
 
 def read(session: Session) -> None:
@@ -71,7 +74,7 @@ def read(session: Session) -> None:
             f"{call} begins {len(headers)} times. If those were different calls, give each a name of its own."
         )
     for line in lines:
-        if line.data.get("type") == "decision":
+        if _is_decision(line):
             _decision(session, line)
 
 
@@ -105,7 +108,7 @@ def _setting(header: _Header, call: str) -> LoggedSetting:
 
 def _decision(session: Session, line: Record) -> None:
     time = validation.audio_time(session, line, "time")
-    action, cause = str(line.data.get("action")), str(line.data.get("cause") or "logged")
+    action, cause = str(line.data.get("action")).strip().lower(), str(line.data.get("cause") or "logged")
     session.add("decisions", time=time, action=action, cause=cause)
     if action not in ("commit", "wait"):
         return

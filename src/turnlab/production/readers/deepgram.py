@@ -4,10 +4,11 @@ from math import isnan
 
 from turnlab._base import checks
 from turnlab.production import validation
-from turnlab.production.records import NAN, Record, Session, items, mapping
+from turnlab.production.records import NAN, Record, Session, items, mapping, unquoted
 from turnlab.production.setting import LoggedSetting
 
 RUNTIME = "deepgram-flux"
+_EVENTS = ("StartOfTurn", "Update", "EagerEndOfTurn", "TurnResumed", "EndOfTurn")
 _NOTE = (
     "Flux's times count the audio that was sent, so they leave out the network and the server's delay. "
     "Unless clock says otherwise, that audio is taken to begin with the recording."
@@ -47,6 +48,8 @@ def read(session: Session) -> None:
     }
     for time, message in timed:
         event = message.data.get("event")
+        if event not in _EVENTS:
+            session.reject(message, "event is none of Flux's", event)
         # Between turns Flux goes on sending updates, whose confidence is about no speech.
         before_turn = bool(began) and time < began.get(str(message.data.get("turn_index")), float("inf"))
         if not (event == "Update" and (before_turn or message.data.get("transcript") == "")):
@@ -65,7 +68,7 @@ def _end_of_turn(session: Session, message: Record, time: float) -> None:
     validation.add_edge(session, "end", end)
     commit = validation.add_commit(session, end if isnan(time) else time, time, start, end)
     commit["cause"] = message.data.get("trigger")
-    if checks.is_number(confidence := message.data.get("end_of_turn_confidence")):
+    if checks.is_number(confidence := unquoted(message.data.get("end_of_turn_confidence"))):
         commit["score"] = confidence
 
 

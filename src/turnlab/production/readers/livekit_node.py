@@ -8,7 +8,7 @@ import re
 from typing import Any
 
 from turnlab._base import checks
-from turnlab.production.records import LATEST_SECOND, items, mapping
+from turnlab.production.records import LATEST_SECOND, items, mapping, unquoted
 
 #: Added to a report that was converted.
 MARK = "written_by_node"
@@ -23,8 +23,8 @@ def as_python(data: dict[str, Any]) -> dict[str, Any]:
         report = _converted(data) | {MARK: True}
         options = mapping(report.get("options"))
         for name in _OPTIONS_IN_MILLISECONDS:
-            if checks.is_number(options.get(name)):
-                options[name] /= 1000
+            if checks.is_number(milliseconds := unquoted(options.get(name))):
+                options[name] = milliseconds / 1000
         return report
     metrics = mapping(data.get("metrics", data))
     if metrics.get("type") in _METRICS and any(name.endswith("Ms") for name in metrics):
@@ -47,7 +47,7 @@ def _is_node_report(data: dict[str, Any]) -> bool:
 
 
 def _in_milliseconds(moment: Any) -> bool:
-    return checks.is_number(moment) and moment > LATEST_SECOND
+    return checks.is_number(unquoted(moment)) and unquoted(moment) > LATEST_SECOND
 
 
 def _converted(value: Any) -> Any:
@@ -59,9 +59,9 @@ def _converted(value: Any) -> Any:
     for key, item in value.items():
         name = re.sub(r"(?<=[a-z0-9])([A-Z])", r"_\1", key).lower()
         if name in _MOMENTS and _in_milliseconds(item):
-            converted[name] = item / 1000
-        elif name.endswith("_ms") and checks.is_number(item):
-            converted[name.removesuffix("_ms")] = item / 1000
+            converted[name] = unquoted(item) / 1000
+        elif name.endswith("_ms") and checks.is_number(unquoted(item)):
+            converted[name.removesuffix("_ms")] = unquoted(item) / 1000
         else:
             converted[name] = _converted(item)
     return converted
