@@ -16,7 +16,7 @@ ROWS = [("a", 1.0, 1.5, "hold"), ("a", 2.5, 3.5, "end"), ("a", 4.0, 5.0, "end"),
 @pytest.fixture
 def load(tmp_path):
     for name in "ab":
-        write(tmp_path / "wav" / f"{name}.wav", np.zeros(5 * RATE))
+        write(tmp_path / "wav" / f"{name}.wav", np.random.default_rng(ord(name)).normal(0, 0.05, 5 * RATE))
 
     def load(text, name="pauses.csv", **options):
         (tmp_path / name).parent.mkdir(exist_ok=True)
@@ -81,7 +81,7 @@ def test_a_replay_cuts_off_the_holds_that_outlast_its_wait(demo_clips):
     outcomes = runtimes.replay(demo_clips, setting, vad=None, detector=None).outcomes
     holds, ends = (outcomes[outcomes.label == label] for label in ("hold", "end"))
     assert holds.fire.notna().tolist() == (holds.duration > 0.8).tolist()
-    assert ends.latency.between(0.75, 1).all()
+    assert ends.latency.between(0.75, 0.85).all()
 
 
 def test_speech_and_turns_lie_between_the_pauses(load, tmp_path):

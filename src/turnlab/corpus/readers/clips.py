@@ -20,6 +20,7 @@ from turnlab._base.wording import counted
 from turnlab.audio.decoding import AUDIO_SUFFIXES
 from turnlab.corpus import tables
 from turnlab.corpus.corpus import Corpus
+from turnlab.corpus.health.check import with_health
 from turnlab.corpus.labelling import make_id
 from turnlab.corpus.readers import pause_table
 from turnlab.corpus.readers.call_speech import audio_columns
@@ -32,6 +33,7 @@ from turnlab.formats.named_tables import recording_name
 from turnlab.formats.pauses import CLIP_COLUMNS, PAUSE_COLUMNS, read_clips
 from turnlab.formats.table import TABLE_SUFFIXES, has_columns
 
+_SHORTEST_TAIL = 0.3
 _PAUSE_OWN = ("pause_id", "turn_id", "start", "duration", "label", "earliest", "latest", "bot_start")
 
 
@@ -78,12 +80,20 @@ def read(
     lengths = {call.name: call.duration for call in calls}
     table = _fitted(table[table["call_id"].isin(lengths)], lengths, path)
     call_table, of_calls, said = _calls(calls, table, path, calls_table)
+    # A VAD needs a moment to hear that speech is over, so a clip that stops dead is followed by silence.
+    heard_out = table[table["label"] != "hold"].groupby("call_id")["start"].max() + _SHORTEST_TAIL
+    needed = call_table["call_id"].map(heard_out).astype(float).round(6)
+    if cut := int((needed > call_table["duration"]).sum()):
+        notes.append(
+            f"Silence is taken to follow where the audio stops with the turn, in {counted(cut, 'clip')}."
+        )
+        call_table["duration"] = call_table["duration"].clip(lower=needed)
     short = pause_table.short_holds(table, min_hold)
     if short.any():
         holds = counted(int((table["label"] == "hold").sum()), "hold")
         notes.append(f"Dropped as shorter than min_hold ({min_hold:g} s): {short.sum():,} of {holds}.")
     kept = table[~short].drop(columns=["file", "clip", *of_calls])
-    return Corpus(
+    corpus = Corpus(
         calls=call_table,
         **_timeline(kept, call_table),
         name=source.resolve().name,
@@ -97,6 +107,7 @@ def read(
         ),
         excluded=tuple(excluded),
     )
+    return with_health(corpus, clips=True)
 
 
 def _locate(files: pd.Series, folder: Path) -> dict[str, Path]:
