@@ -109,8 +109,8 @@ def test_a_long_job_says_once_how_long_it_should_take_from_the_calls_that_were_n
     tl.score(corpus, call_number(version="1"))
     printed = capsys.readouterr()
     assert not printed.out and [line for line in printed.err.splitlines() if "should take" in line] == [
-        "spy: the other 98 calls should take about 2 minutes, at the pace of the first 2.",
-        "spy: the other 80 calls should take about 2 minutes, at the pace of the first 2.",
+        "spy: the other 98 calls should take about 2 minutes, judging by 2 calls.",
+        "spy: the other 80 calls should take about 2 minutes, judging by 2 calls.",
     ]
 
 

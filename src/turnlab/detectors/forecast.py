@@ -36,7 +36,7 @@ class Forecast:
             shared = ", shared among the cluster's workers" if self._workers is None else ""
             print(
                 f"{self._title}: the other {counted(len(self._sizes) - self._done, self._unit)} should take "
-                f"about {_roughly(left)}{shared}, at the pace of the first {self._timed:,}.",
+                f"about {_roughly(left)}{shared}, judging by {counted(self._timed, self._unit)}.",
                 file=sys.stderr,
             )
 
