@@ -1,7 +1,8 @@
 # turnlab parameters, format 1
 # turnlab run frontier -f params/frontier.yaml --out runs/frontier
 corpus: demo
-detectors: [smart-turn]
+detectors: auto
+today: 0.8 # seconds of silence; replace it with the setting that you run
 max_cutoff: 0.05
 per: hold
 confidence: 0.95

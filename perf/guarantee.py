@@ -1,99 +1,216 @@
-"""Does `choose` keep its promise? Simulated callers with a known truth, and splits of Switchboard."""
+"""Does the menu keep its word? Simulated callers with a known truth, and resamples of Switchboard."""
 
 import argparse
-import os
-from pathlib import Path
+import contextlib
+import math
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 
 import turnlab as tl
-from tests.support.population import ORDINARY, STRONG
+from tests.support import recorded_bot
+from tests.support.paths import SHARED
+from tests.support.population import GOOD, ORDINARY, STRONG, USELESS, WEAK
+from turnlab import analysis
+from turnlab.analysis.candidates import Pick
+from turnlab.analysis.options import Options
+from turnlab.analysis.sweep import policies_of
 from turnlab.endpointing.grid import DEFAULT_WAITS
+from turnlab.stats.guarantee import Budget
 
-BUDGET, LATENCY_BUDGET = 0.05, 0.8
-THRESHOLDS = np.linspace(0, 1, 101)
-#: Intervals are checked at a fixed policy near the budget.
-FIXED = tl.Policy(0.6, 0.5, 2.2)
+BUDGET = Budget("cutoff_rate", 0.05, 0.95)
+LATENCY_BUDGET = 0.8
+TODAY = tl.Policy(None, 1.2, 1.2)
+SIMULATED = {
+    "short calls, AUC 0.81": (GOOD, (30, 100)),
+    "short calls, AUC 0.66": (WEAK, (100,)),
+    "short calls, AUC 0.5": (USELESS, (100,)),
+    "ordinary": (ORDINARY, (100, 400)),
+    "strong speaker effects": (STRONG, (100, 400)),
+}
+#: Intervals, the model's verdict and the latency budget cost more, and are checked in one draw of this many.
+EVERY = 4
 
 
 def truth(population, policy):
-    return population.truth(policy.threshold, policy.delay, policy.timeout)
+    return tuple(map(float, population.truth(policy.threshold, policy.delay, policy.timeout)))
 
 
-def one_draw(population, groups, seed):
-    pauses, scores = population.draw(groups, np.random.default_rng([groups, seed]))
-    result = tl.sweep(pauses, scores, thresholds=THRESHOLDS)
-    lucky = result.frontier().query("cutoff_rate <= @BUDGET").iloc[0]
-    row = {"in_sample_broken": population.truth(lucky.threshold, lucky.delay, lucky.timeout)[0] > BUDGET}
+def options_of(results, today):
+    """The menu's rows, without its intervals and sentences. A refusal leaves ``guaranteed`` out."""
+    options = Options(policies_of(results, "hold"), BUDGET)
+    current = options.measure(Pick(next(iter(results)), today))
+    rows = {
+        "budget": options.within_budget(),
+        "faster": options.faster(current),
+        "safer": options.safer(current),
+    }
+    with contextlib.suppress(tl.NotEnoughData):
+        rows["guaranteed"] = options.guaranteed()
+    return options, rows
+
+
+def judged(options, rows, true, seed):
+    found = {"guaranteed_rate": math.nan, "guaranteed_wait": math.inf}
+    for name, option in rows.items():
+        rate, wait = true(option.pick.policy)
+        found |= {f"{name}_rate": rate, f"{name}_wait": wait, f"{name}_bias": option.rate - rate}
+        if seed % EVERY == 0:
+            low, high = options.intervals(option, seed)[0]
+            found[f"{name}_covered"] = low <= rate <= high
+    return found
+
+
+def simulated_draw(population, groups, seed):
+    pauses, scores = population.draw(groups, np.random.default_rng([groups, seed, 1]))
+    results = {"model": tl.sweep(pauses, scores, thresholds=np.linspace(0, 1, 201) if groups > 100 else None)}
+    found = judged(*options_of(results, TODAY), lambda policy: truth(population, policy), seed)
+    if population is USELESS:
+        alone = options_of({"silence": tl.sweep(pauses)}, TODAY)[1]
+        found |= {f"{name}_wait_alone": option.wait for name, option in alone.items()}
+    if seed % EVERY == 0 and groups == 100:
+        found["verdict"] = analysis.model_verdicts(results, seed=seed)["verdict"].iloc[0]
+        reverse = results["model"].choose(max_latency=LATENCY_BUDGET).policy
+        found["reverse_broken"] = truth(population, reverse)[1] > LATENCY_BUDGET + 1e-9
+        lucky = results["model"].frontier().query("cutoff_rate <= 0.05").iloc[0]
+        found["in_sample_broken"] = truth(population, lucky)[0] > BUDGET.limit
+    return found
+
+
+def by_state_draw(population, groups, seed):
+    """Three states, drawn for each turn, whose holds are stretched by known factors."""
+    rng, stretch = np.random.default_rng([groups, seed, 2]), np.array([0.5, 1.0, 1.6])
+    pauses, scores = population.draw(groups, rng)
+    state = rng.integers(3, size=pauses["turn_id"].max() + 1)[pauses["turn_id"]]
+    pauses = pauses.assign(state=state, duration=0.2 + (pauses["duration"] - 0.2) * stretch[state])
     try:
-        choice = result.choose(BUDGET, seed=seed)
-        rate, latency = truth(population, choice.policy)
-        row |= {"broken": rate > BUDGET, "latency": latency, "bias": choice.latency - latency}
+        policies = tl.sweep(pauses, scores).choose_by("state").policies
     except tl.NotEnoughData:
-        pass
-    if groups == 100:
-        reverse = result.choose(max_latency=LATENCY_BUDGET, seed=seed)
-        row["reverse_broken"] = truth(population, reverse.policy)[1] > LATENCY_BUDGET + 1e-9
-        summary = tl.summarize(tl.evaluate(pauses, scores, FIXED), seed=seed).set_index("metric")
-        for metric, value in zip(("cutoff_rate", "latency_mean"), truth(population, FIXED), strict=True):
-            row[f"{metric}_covered"] = summary.low[metric] <= value <= summary.high[metric]
-    return row
+        return {"guaranteed_rate": math.nan}
+    rates = [
+        population.truth(p.threshold, *(0.2 + (np.array([p.delay, p.timeout]) - 0.2) / stretch[int(name)]))[0]
+        for name, p in policies.items()
+    ]
+    return {"guaranteed_rate": np.mean(rates)}
 
 
-def share(flags, draws):
-    count = int(flags.eq(True).sum())
-    return f"{count:,} of {draws:,} ({count / draws:.1%})"
+def real_draw(calls, groups, seed):
+    holds = calls["duration"][calls["label"] == "hold"].to_numpy()
+    sample = recorded_bot.resample(calls, groups, np.random.default_rng([groups, seed]))
+    options, rows = options_of({"silence": tl.sweep(sample)}, TODAY)
+    return judged(
+        options, rows, lambda policy: ((holds > policy.timeout + 1e-9).mean(), policy.timeout), seed
+    )
 
 
-def simulate(name, population, draws):
-    best = population.best_latency(BUDGET, DEFAULT_WAITS)
-    print(f"{name} speaker effects, {population}: best possible latency {best:.3f} s")
-    for groups in (25, 100, 400):
-        rows = Parallel(n_jobs=-1)(delayed(one_draw)(population, groups, seed) for seed in range(draws))
-        table = pd.DataFrame(rows).reindex(columns=[*rows[0], "broken", "latency", "bias"])
-        table = table.loc[:, ~table.columns.duplicated()]
-        print(f"  {groups} groups: answered {share(table.latency.notna(), draws)}")
-        print(f"    budget broken {share(table.broken, draws)}")
-        print(f"    budget broken by the in-sample pick {share(table.in_sample_broken, draws)}")
-        if table.latency.notna().any():
-            print(f"    median latency {table.latency.median() / best - 1:.1%} above the best possible")
+def bot_draw(source, groups, seed):
+    """``source`` is a population, with scores, or a table of real calls, without."""
+    rng = np.random.default_rng([groups, seed, 3])
+    start, giving_up = rng.uniform(0.6, 2.0), rng.uniform(0, 0.9)
+    if isinstance(source, pd.DataFrame):
+        pauses, scores = recorded_bot.resample(source, groups, rng), None
+        holds = source["duration"][source["label"] == "hold"].to_numpy()
+
+        def true(policy):
+            return (holds > policy.timeout + 1e-9).mean(), policy.timeout
+    else:
+        pauses, scores = source.draw(groups, rng)
+
+        def true(policy):
+            return truth(source, policy)
+
+    recorded = tl.Policy(None, round(start, 2), round(start, 2))
+    results = {"model": tl.sweep(recorded_bot.record(pauses, start, giving_up, rng), scores)}
+    options, rows = options_of(results, recorded)
+    found = judged(options, rows, true, seed) | {"start": start}
+    if scores is not None:  # With Poisson(1.5) holds a turn, a rate per hold gives the rate per turn.
+        for name in ("faster", "safer", "budget"):
+            change = math.exp(-1.5 * true(recorded)[0]) - math.exp(-1.5 * found[f"{name}_rate"])
+            found[f"{name}_change_broken"] = change > options.change_bound(rows[name])
+    return found
+
+
+def share(flags):
+    flags = flags.dropna().astype(float)
+    return f"{int(flags.sum()):,} of {len(flags):,} ({flags.mean():.1%})"
+
+
+def run(title, draw, source, groups, arguments):
+    rows = Parallel(arguments.jobs)(delayed(draw)(source, groups, seed) for seed in range(arguments.draws))
+    table = pd.DataFrame(rows)
+    print(f"{title}, {groups} callers")
+    print(f"  guaranteed: answered {share(table.guaranteed_rate.notna())}", end="; ")
+    print(f"broken {share(table.guaranteed_rate > BUDGET.limit)}")
+    for column in table.filter(regex="_(covered|broken)$"):
+        print(f"  {column.replace('_', ' ')} {share(table[column])}")
+    for column in table.filter(regex="(budget|faster|safer)_bias"):
+        print(f"  {column.replace('_', ' ')} {100 * table[column].mean():+.2f} points")
+    return table
+
+
+def waits(table, best, today):
+    print(
+        f"  median wait over the best ({best:.2f} s): guaranteed {table.guaranteed_wait.median() / best:.3f}"
+    )
+    print(f"  budget: true rate {table.budget_rate.mean():.2%}, wait {table.budget_wait.median() / best:.3f}")
+    for name in ("faster", "safer"):
+        rate, wait = table[f"{name}_rate"].mean(), table[f"{name}_wait"].mean()
+        change = f"{100 * (rate - today):+.2f} points ({rate / today - 1:+.1%})"
+        print(f"  {name} against 1.2 s: cutoffs {change}, wait {wait / TODAY.timeout - 1:+.1%}", flush=True)
+
+
+def simulated(arguments):
+    for title, (population, sizes) in SIMULATED.items():
+        for groups in sizes:
+            table = run(title, simulated_draw, population, groups, arguments)
+            if "verdict" in table:
+                print(f"  the model's verdict: {table.verdict.value_counts().to_dict()}")
+            for column in table.filter(regex="(budget|guaranteed)_wait_alone"):
+                both = table[[column.removesuffix("_alone"), column]].dropna().mean()
+                print(f"  {column.split('_')[0]}: the detector adds {both.iloc[0] / both.iloc[1] - 1:+.1%}")
+            waits(table, population.best_latency(BUDGET.limit, DEFAULT_WAITS), truth(population, TODAY)[0])
+
+
+def by_state(arguments):
+    run("choose_by, short calls, AUC 0.81", by_state_draw, GOOD, 200, arguments)
+    run("choose_by, strong speaker effects", by_state_draw, STRONG, 100, arguments)
+
+
+def switchboard_calls(turns):
+    return recorded_bot.short_calls(tl.load(SHARED / "data" / "switchboard-ms98").pauses, turns)
+
+
+def switchboard(arguments):
+    for title, turns in {"whole conversations": 10_000, "calls of 4 turns": 4}.items():
+        calls = switchboard_calls(turns)
+        holds = calls["duration"][calls["label"] == "hold"]
+        best = tl.sweep(calls).frontier().query("cutoff_rate <= 0.05").latency_mean.min()
+        table = run(f"Switchboard, {title}", real_draw, calls, 100, arguments)
+        waits(table, best, (holds > TODAY.timeout + 1e-9).mean())
+
+
+def bots(arguments):
+    sources = {"short calls, AUC 0.81": GOOD, "Switchboard, calls of 4 turns": switchboard_calls(4)}
+    for title, source in sources.items():
+        table = run(f"Recorded bot, {title}", bot_draw, source, 200, arguments)
+        for starts, part in table.groupby(pd.cut(table.start, [0.6, 0.9, 1.3, 2.0]), observed=True):
+            rates = f"mean {part.budget_rate.mean():.1%}, over 7.5% in {share(part.budget_rate > 0.075)}"
             print(
-                f"    bias of the latency estimate {table.bias.mean():+.4f} s (s.e. {table.bias.sem():.4f})"
+                f"  budget, bot starts in {starts} s: {rates}, wait {part.budget_wait.median():.2f} s",
+                flush=True,
             )
-        for column in table.columns.intersection(
-            ["reverse_broken", "cutoff_rate_covered", "latency_mean_covered"]
-        ):
-            print(f"    {column.replace('_', ' ')} {share(table[column], draws)}", flush=True)
-
-
-def switchboard(folder, draws):
-    """Choose on some conversations; judge on all of them (the population), and on the others alone."""
-    pauses = tl.load(folder).pauses[["pause_id", "group", "duration", "label"]]
-    holds, names = pauses[pauses.label == "hold"], pauses.group.unique()
-    best = tl.sweep(pauses).frontier().query("cutoff_rate <= @BUDGET").latency_mean.min()
-    print(f"Switchboard, silence alone, {len(names)} conversations: best latency on all {best:.2f} s")
-    for size in (100, 150):
-        rows = []
-        for seed in range(draws):
-            drawn = np.random.default_rng(seed).choice(names, size, replace=False)
-            wait = tl.sweep(pauses[pauses.group.isin(drawn)]).choose(BUDGET, seed=seed).policy.timeout
-            cut = holds.duration > wait + 1e-9
-            rows.append((cut.mean() > BUDGET, cut[~holds.group.isin(drawn)].mean() > BUDGET, wait))
-        table = pd.DataFrame(rows, columns=["whole", "rest", "wait"])
-        print(f"  {size} conversations: median latency {table.wait.median():.2f} s")
-        print(f"    over budget on all {share(table.whole, draws)}; on the others {share(table.rest, draws)}")
 
 
 if __name__ == "__main__":
+    parts = {part.__name__: part for part in (simulated, by_state, switchboard, bots)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--draws", type=int, default=2000)
-    count = parser.parse_args().draws
-    simulate("Ordinary", ORDINARY, count)
-    simulate("Strong", STRONG, count)
-    data = Path(os.environ.get("TURNLAB_SHARED", "../shared")) / "data" / "switchboard-ms98"
-    if data.is_dir():
-        switchboard(data, count // 4)
-    else:
-        print("Switchboard: not measured. Set TURNLAB_SHARED to the folder that holds data/switchboard-ms98.")
+    parser.add_argument("parts", nargs="*", default=list(parts), help=f"any of {', '.join(parts)}")
+    parser.add_argument("--draws", type=int, default=1000)
+    parser.add_argument("--jobs", type=int, default=-1)
+    given = parser.parse_args()
+    for name in given.parts:
+        if name in ("switchboard", "bots") and not (SHARED / "data").is_dir():
+            print(f"{name}: not measured. Set TURNLAB_SHARED to the folder that holds data/switchboard-ms98.")
+        else:
+            parts[name](given)

@@ -1,2 +1,3 @@
-detectors: [smart-turn.csv]
+detectors: [phrase, smart-turn.csv]
+today: 0.8
 cutoff_cost: {reference_number: 30, default: 10}

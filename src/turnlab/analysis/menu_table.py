@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import NotEnoughData, TurnlabError
 from turnlab.analysis import menu_text
-from turnlab.analysis.candidates import SILENCE, Pick, Policies
+from turnlab.analysis.candidates import SILENCE, PauseCandidates, Pick, Policies
 from turnlab.analysis.options import Option, Options
 from turnlab.analysis.sweep import Sweep, policies_of
 from turnlab.analysis.today import Baseline, given
@@ -49,7 +50,8 @@ def menu(
         A row for each option. ``cutoffs`` were counted on these calls. ``cutoff_rate`` is the rate to expect
         on new callers, between ``cutoff_low`` and ``cutoff_high``, and ``evidence`` says whether it is
         guaranteed, estimated or extrapolated. ``attrs`` has the ``sentence`` that recommends a row, and
-        ``notes``. The row ``guaranteed`` is absent where nothing can be vouched for.
+        ``notes``. On calls with a recorded bot, ``change_high`` bounds how many more turns are cut off than
+        by that bot, as a share of turns. The row ``guaranteed`` is absent where nothing can be vouched for.
 
     Raises:
         TurnlabError: If the sweeps are of different pauses, or ``today`` needs scores that are not there.
@@ -108,6 +110,7 @@ def menu_of(options: Options, today: Baseline | None, option: str, seed: int) ->
         "metric": budget.metric,
         "budget": budget.limit,
         "confidence": budget.confidence,
+        "today": None if today is None else today.origin,
         "callers": len(options.source.cases),
         "callers_needed": None if refusal is None else refusal.needed,
         "observed_until": None if options.bot is None else options.bot.usual_start,
@@ -142,7 +145,7 @@ def _row(options: Options, option: Option, seed: int) -> dict[str, object]:
         "detector": option.pick.detector,
         "policy": option.pick.policy,
         "cutoffs": option.count,
-        f"{menu_text.unit(options.budget)}s".replace(" ", "_"): int(options.source.cases.sum()),
+        menu_text.cases_column(options.budget): int(options.source.cases.sum()),
         "cutoff_rate": option.rate,
         "cutoff_low": rate.low,
         "cutoff_high": rate.high,
@@ -152,6 +155,10 @@ def _row(options: Options, option: Option, seed: int) -> dict[str, object]:
         "latency_high": wait.high,
         "evidence": option.evidence,
     }
+    source = options.source
+    if isinstance(source, PauseCandidates) and source.per == "turn":
+        holds = np.flatnonzero(source.hold)
+        row |= {"holds_cut": int(source.cut([option.pick], holds).sum()), "holds": len(holds)}
     if options.bot is not None:
         row["change_high"] = options.change_bound(option)
     return row

@@ -24,7 +24,13 @@ def setting(pick: Pick) -> str:
     return str(pick.policy) if pick.detector == SILENCE else f"with {pick.detector}, {pick.policy}"
 
 
-def _wait(budget: Budget) -> str:
+def cases_column(budget: Budget) -> str:
+    """The menu's column that counts them."""
+    return f"{unit(budget)}s".replace(" ", "_")
+
+
+def wait_name(budget: Budget) -> str:
+    """What the other axis is called."""
     return "mean time to stop" if budget.metric == "false_interruption_rate" else "mean wait"
 
 
@@ -38,10 +44,10 @@ def recommendation(options: Options, rows: Mapping[str, Option], best: str) -> s
         basis = "" if options.bot is None else "extrapolated; "
         claim = f"{confidence} ({row.wait:.2f} s here), with {expected} ({basis}{here})"
     elif row.evidence == GUARANTEED:
-        claim = f"{confidence} ({here}), at a {_wait(budget)} of {row.wait:.2f} s"
+        claim = f"{confidence} ({here}), at a {wait_name(budget)} of {row.wait:.2f} s"
     else:
         basis = f"{row.evidence}, not guaranteed; {here}"
-        claim = f"expect {expected} ({basis}) at a {_wait(budget)} of {row.wait:.2f} s"
+        claim = f"expect {expected} ({basis}) at a {wait_name(budget)} of {row.wait:.2f} s"
     if best == "today":
         return f"Keep today's setting ({setting(row.pick)}): {claim}."
     for name, when in {"today": "today", "default": "for the default"}.items():
@@ -73,7 +79,7 @@ def notes(
         found.append('No setting tried is as quick as the budget, so the "budget" option is the quickest.')
     elif not budget.on_latency and rows[best].rate > budget.limit:
         found.append(
-            f"That is still over the budget of {budget}. Keeping it takes a {_wait(budget)} of "
+            f"That is still over the budget of {budget}. Keeping it takes a {wait_name(budget)} of "
             f'{within.wait:.2f} s: the "budget" option.'
         )
     if refusal is not None:
@@ -81,7 +87,7 @@ def notes(
     elif best != "guaranteed":
         found.append(
             f"A promise of {budget}, with {100 * budget.confidence:g}% confidence, takes a "
-            f'{_wait(budget)} of {rows["guaranteed"].wait:.2f} s: the "guaranteed" option.'
+            f'{wait_name(budget)} of {rows["guaranteed"].wait:.2f} s: the "guaranteed" option.'
         )
     if len(options.source.cases) < _FEW_CALLERS:
         found.append(
@@ -99,7 +105,7 @@ def _possible(options: Options) -> str:
     if (promise := options.widest_promise()) is None:
         return "They cannot guarantee any useful budget."
     budget, option = promise
-    return f"They could guarantee {budget}, at a {_wait(budget)} of {option.wait:.2f} s."
+    return f"They could guarantee {budget}, at a {wait_name(budget)} of {option.wait:.2f} s."
 
 
 def _recorded_bot(options: Options, row: Option) -> list[str]:

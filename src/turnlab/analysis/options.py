@@ -130,10 +130,10 @@ class Options:
         )
         low, high = bootstrap.rate_interval(errors, cases, draws, confidence)
         if self.bot is not None and np.isfinite(low):
-            weight, tail = self.bot.unseen.weight, (1 - confidence) / 2
-            edges = self._under_each_fit([option.pick] * 2, np.array([low, high]) * self._cases, 0)
-            low = np.quantile(edges[:, 0], tail, weights=weight, method="inverted_cdf")
-            high = np.quantile(edges[:, 1], 1 - tail, weights=weight, method="inverted_cdf")
+            # The low edge stays what was seen: it may be that no caller gave up.
+            highs = self._under_each_fit([option.pick], np.array([high * self._cases]), 0)[:, 0]
+            level = (1 + confidence) / 2
+            high = np.quantile(highs, level, weights=self.bot.unseen.weight, method="inverted_cdf")
         if option.evidence == GUARANTEED and not self.budget.on_latency:
             high = option.bound
         rate = Interval(float(np.minimum(low, option.rate)), float(np.maximum(high, option.rate)))

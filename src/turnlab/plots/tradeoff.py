@@ -1,6 +1,8 @@
 """Latency against cutoffs."""
 
+import itertools
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,15 +22,33 @@ def frontier(
     *,
     bands: Mapping[str, pd.DataFrame] | None = None,
     points: pd.DataFrame | None = None,
+    menu: pd.DataFrame | None = None,
     budget: float | None = None,
+    observed_until: float | None = None,
     title: str = "",
     ax: Axes | None = None,
 ) -> Axes:
     """A staircase through the measured points of each frontier.
 
-    ``points`` has ``point`` (a name), ``latency_mean``, ``cutoffs`` and ``holds``; each is marked with
-    its counts. ``budget`` draws a cutoff budget.
+    Args:
+        curves: Each detector's ``Sweep.frontier``, by name.
+        bands: Their ``Sweep.band``, to shade.
+        points: Rows of ``point`` (a name), ``latency_mean``, ``cutoffs`` and ``holds``, to mark with counts.
+        menu: The result of ``analysis.menu``. Its options are marked, and it sets the next two.
+        budget: A budget on cutoffs per hold, drawn as a line.
+        observed_until: When a recorded bot began to speak. Longer waits are shaded as never observed.
+        title: Of the figure.
+        ax: Where to draw. By default a new figure.
+
+    Returns:
+        The axis.
     """
+    marked = [] if points is None else points.dropna(subset="latency_mean").to_dict("records")
+    if menu is not None:
+        marked = _options(menu) + marked
+        observed_until = menu.attrs["observed_until"]
+        if menu.attrs["metric"] == "cutoff_rate":
+            budget = menu.attrs["budget"]
     ax = style.axis(ax, title, height=5.0)
     colours = iter(style.PALETTE * len(curves))
     for name, curve in curves.items():
@@ -50,17 +70,13 @@ def frontier(
     if budget is not None:
         ax.axhline(budget, color=style.RED, linestyle=":", label=f"budget: {100 * budget:g}% cutoffs")
 
-    marked = [] if points is None else points.dropna(subset="latency_mean").to_dict("records")
-    for row, shape in zip(marked, "*osD^vP" * len(marked), strict=False):
-        rate, size = row["cutoffs"] / row["holds"], 15 if shape == "*" else 7
-        label = (
-            f"{style.plain(row['point'], 45)}: {row['latency_mean']:.2f} s, "
-            f"{row['cutoffs']:,.0f} of {row['holds']:,.0f} ({rate:.1%})"
+    if observed_until is not None:
+        label = "never observed: the recorded bot had begun to speak"
+        ax.axvspan(
+            observed_until, 1e3, fill=False, hatch="///", color=style.GREY, alpha=0.3, lw=0, label=label
         )
-        fill = style.INK if shape == "*" else "white"
-        ax.plot(
-            row["latency_mean"], rate, shape, ms=size, mec=style.INK, mfc=fill, label=label, clip_on=False
-        )
+    for row, shape in zip(marked, itertools.cycle("*osD^vP")):
+        _mark(ax, row, shape)
 
     # Far tails say little, so the view ends soon after each curve is within a small cutoff rate.
     tails = [
@@ -69,12 +85,40 @@ def frontier(
     ]
     right = max([1.0, *tails, *(row["latency_mean"] for row in marked)])
     top = max([0.5, *(row["cutoffs"] / row["holds"] for row in marked)])
+    top = max([top, *(row.get("extrapolated", 0) for row in marked)])
     top = max(top, *(c["cutoff_rate"].median() for c in curves.values()))
     ax.set(xlim=(0, 1.08 * right), ylim=(0, min(1.15 * top, 1.02)))
     ax.set(xlabel="Mean wait after the caller has finished (s)", ylabel="Mid-turn pauses cut off")
     ax.yaxis.set_major_formatter(style.percent())
     ax.legend(loc="upper right", fontsize=8.5, framealpha=0.95)
     return ax
+
+
+def _options(menu: pd.DataFrame) -> list[dict[str, Any]]:
+    """A point for each distinct setting of a menu, the recommended one first."""
+    points: dict[object, dict[str, Any]] = {}
+    for option, row in menu.sort_values("recommended", ascending=False, kind="stable").iterrows():
+        point = {
+            "point": f"{option} (recommended)" if row["recommended"] else option,
+            "latency_mean": row["latency_mean"],
+            "cutoffs": row.get("holds_cut", row["cutoffs"]),
+            "holds": row["holds"],
+        }
+        if row["evidence"] == "extrapolated" and "holds_cut" not in row:
+            point["extrapolated"] = row["cutoff_rate"]
+        points.setdefault((row["detector"], row["policy"]), point)
+    return list(points.values())
+
+
+def _mark(ax: Axes, row: Mapping[Any, Any], shape: str) -> None:
+    wait, rate = row["latency_mean"], row["cutoffs"] / row["holds"]
+    counts = f"{row['cutoffs']:,.0f} of {row['holds']:,.0f} ({rate:.1%})"
+    label = f"{style.plain(row['point'], 45)}: {wait:.2f} s, {counts}"
+    if "extrapolated" in row:
+        label += f", extrapolated to {row['extrapolated']:.1%}"
+        ax.plot([wait, wait], [rate, row["extrapolated"]], ":_", color=style.INK, markevery=[1], linewidth=1)
+    size, fill = (15, style.INK) if shape == "*" else (7, "white")
+    ax.plot(wait, rate, shape, ms=size, mec=style.INK, mfc=fill, label=label, clip_on=False)
 
 
 def heat_map(

@@ -5,6 +5,7 @@ Under ``turnlab run`` it is also stored in the run folder. Text is always shown 
 
 from turnlab.report.explorer import explore
 from turnlab.report.listening import cases
+from turnlab.report.options import menu
 from turnlab.report.output import answer, figure, record, say, table, warn
 from turnlab.report.provenance import contrast, corpus, detectors, setting
 from turnlab.report.sentences import headline, if_enough_data
@@ -19,6 +20,7 @@ __all__ = [
     "figure",
     "headline",
     "if_enough_data",
+    "menu",
     "record",
     "say",
     "setting",

@@ -10,11 +10,14 @@ import numpy as np
 from scipy import special
 
 _BIN = 0.05
-#: The prior, wide around what Switchboard and eot-bench show: the median and the spread of log length.
-_LOG_MEDIAN, _LOG_MEDIAN_SD = np.log(0.35), 0.7
-_SPREAD, _SPREAD_SD = 1.0, 0.25
 #: Where the distribution may begin, as shares of the shortest length that is recorded.
-_ORIGINS = (0.0, 0.5, 0.75, 0.9, 1.0)
+_ORIGINS = np.linspace(0, 1, 5)
+#: The prior is wide around what Switchboard and eot-bench show. From the first origin to the last, these
+#: are the usual median beyond it and the usual spread of log length.
+_MEDIANS, _SPREADS = (0.45, 0.28), (0.7, 1.0)
+_LOG_MEDIAN_SD, _LOG_SPREAD_SD = 0.6, 0.25
+#: Lengths are only roughly log-normal, so no sample counts for more than this many in fixing the tail.
+_MOST_TRUSTED = 400
 _MOST_FITS = 1200
 
 
@@ -36,14 +39,11 @@ def unseen_lengths(
     an unknown share of all, that passed their deadline and were recorded all the same.
     """
     edges = np.append(np.arange(shortest, longest - _BIN / 2, _BIN), longest)
-    origin, median, spread = (
-        axis.ravel()[:, None]
-        for axis in np.meshgrid(
-            shortest * np.array(_ORIGINS),
-            _LOG_MEDIAN + _LOG_MEDIAN_SD * np.linspace(-3, 3, 41),
-            _SPREAD + _SPREAD_SD * np.linspace(-2.6, 3, 19),
-        )
-    )
+    axes = np.meshgrid(_ORIGINS, np.linspace(-3, 3, 41), np.linspace(-3, 3, 19))
+    place, median_z, spread_z = (axis.reshape(-1, 1) for axis in axes)
+    origin = shortest * place
+    median = np.log(np.interp(place, (0, 1), _MEDIANS)) + _LOG_MEDIAN_SD * median_z
+    spread = np.interp(place, (0, 1), _SPREADS) * np.exp(_LOG_SPREAD_SD * spread_z)
     beyond = special.ndtr((median - np.log(np.maximum(edges - origin, 1e-9))) / spread)
     beyond[:, -1] = 0
     mass = -np.diff(beyond, axis=1)
@@ -52,10 +52,8 @@ def unseen_lengths(
     seen_mass = (mass @ in_time)[:, None]
 
     counts = np.histogram(np.clip(seen, shortest, longest), edges)[0]
-    log_weight = np.log(mass / seen_mass + 1e-300) @ counts
-    log_weight -= (((median - _LOG_MEDIAN) / _LOG_MEDIAN_SD) ** 2 + ((spread - _SPREAD) / _SPREAD_SD) ** 2)[
-        :, 0
-    ] / 2
+    log_weight = np.log(mass / seen_mass + 1e-300) @ counts * _MOST_TRUSTED / (_MOST_TRUSTED + len(seen))
+    log_weight -= (median_z**2 + spread_z**2)[:, 0] / 2
     late = (len(seen) + 1) * mass * (1 - in_time) / seen_mass
     # A fit must leave room for the recorded overruns, and cannot hide more than there are deadlines.
     expected = late.sum(axis=1)
