@@ -10,6 +10,7 @@ from turnlab import TurnlabError, cli
 from turnlab._base import files
 from turnlab.runs import open_run
 from turnlab.runs.batch import read_batch, run_batch
+from turnlab.runs.gate import gate
 
 
 @pytest.fixture(autouse=True)
@@ -122,7 +123,7 @@ def test_every_shipped_batch_file_is_valid(tmp_path):
         assert read_batch(path, tmp_path)[0]
 
 
-def test_a_batch_compares_two_of_its_runs(tmp_path):
+def test_a_batch_compares_two_private_runs_and_the_gate_pairs_them(tmp_path):
     (tmp_path / "batch.yaml").write_text("""notebook: errors
 parameters: {detector: silence, limit: 12, private: true}
 matrix: {timeout: [0.3, 2.0]}
@@ -134,3 +135,8 @@ then:
     found = open_run(tmp_path / "out" / "compare").table("comparison").set_index("metric")
     assert found.loc["latency_mean", "difference"] == pytest.approx(1.7)
     assert found.loc["cutoff_rate", "verdict"] == "better"
+    (tmp_path / "rules.yaml").write_text(
+        "baseline: out/errors,timeout=2.0\nno_regression: [{metric: cutoff_rate}]"
+    )
+    verdict = gate(tmp_path / "out" / "errors,timeout=0.3", tmp_path / "rules.yaml")
+    assert verdict.checks[-1].reason.endswith("; worse") and "0.3 s" in verdict.subject.setting

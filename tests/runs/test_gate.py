@@ -67,6 +67,9 @@ def test_the_shipped_rules_pass_a_safe_setting(store, gate):
         ({"status": "running"}, BUDGET, "not complete"),
         ({"tables": {"violations": pd.DataFrame({"time": [1.0]})}}, BUDGET, "1 invariant violation"),
         ({}, "max_violations: 0", "did not check invariants"),
+        ({"notebook": "production", "rows": slice(700)}, BUDGET, "have an outcome; 98% must"),
+        ({"notebook": "production", "rows": slice(810)}, f"{BUDGET}\nmin_coverage: 1", "have an outcome"),
+        ({"rows": slice(810)}, BUDGET, "have an outcome"),
         ({}, "max_unhealthy: 0", "did not check its recordings"),
         (
             {"health": {"copy": 5, "cut short": 1}},
@@ -93,6 +96,7 @@ def test_the_gate_fails_with_the_reason(store, gate, run, rules, reason):
             "pass  health: 5 recordings with a problem (copy: 5); the limit is 5",
         ),
         ({"health": {"copy": 9}}, "max_unhealthy: 9", "pass  health: 9 recordings"),
+        ({"notebook": "production", "rows": slice(810)}, BUDGET, "have an outcome; 98% must"),
         ({}, BUDGET, "note  the run did not check its recordings' health"),
         ({}, BUDGET.replace("0.06", "6e-2"), "the limit is 6.0%"),
         ({}, BUDGET.replace("0.06", "0,06"), "the limit is 6.0%"),
@@ -177,6 +181,7 @@ def test_no_regression_is_paired_with_the_baseline(store, gate):
         ("limits: {metric: cutoff_rate}", "limits must be a list"),
         ("no_regression: [{metric: cutoff_rate}]", "go together"),
         (f"{BUDGET}\nconfidence: 95", "share between 0 and 1"),
+        (f"{BUDGET}\nmin_coverage: 98", "min_coverage must be a share"),
         ("max_unhealthy: 0.5", "max_unhealthy must be a whole number"),
     ],
 )

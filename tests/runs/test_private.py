@@ -19,7 +19,17 @@ from turnlab.runs import open_run
 
 PHONES = ["+15550100231", "+15550100232", "+15550100233"]
 CALLS = ["5550199_a", "Zoë O'Hara & son", "5550197"]
-SECRETS = ["55501", "Hara", "rosebud", "overdraft", "87654321", "Brokenshire", "home of alice", "data:audio"]
+SECRETS = [
+    "55501",
+    "Hara",
+    "rosebud",
+    "overdraft",
+    "87654321",
+    "Brokenshire",
+    "home of alice",
+    "zimmerman",
+    "data:audio",
+]
 
 
 @pytest.fixture(scope="module")
@@ -30,8 +40,14 @@ def calls(demo, tmp_path_factory):
         shutil.copy(call["caller_audio"], folder / f"{name}.opus")
         own = demo.segments[demo.segments.call_id == call["call_id"]]
         own[["speaker", "start", "end"]].assign(text="rosebud").to_csv(folder / f"{name}.csv", index=False)
+    shutil.copy(folder / f"{CALLS[0]}.opus", folder / "zimmerman.opus")
     (folder / "Brokenshire.wav").write_text("no sound")
     facts = {"group": PHONES, "task": ["billing", "billing", "sales"], "account": 87654321}
+    facts |= {
+        "status": "overdraft",
+        "end": "overdraft",
+        "latency": "overdraft",
+    }  # turnlab uses these names too.
     pd.DataFrame({"call_id": CALLS, **facts, "notes": "an overdraft"}).to_csv(
         folder / "calls.csv", index=False
     )
@@ -59,7 +75,7 @@ def leaks(folder, secrets):
         if path.suffix == ".parquet":
             content += f"{(table := pd.read_parquet(path)).to_csv()}{table.attrs}"
         content = re.sub(
-            r"[\w+/]{200,}|\b[0-9a-f]{64}\b(?<!_)|\d\.\d+", "", content
+            r"[\w+/]{200,}|\b[0-9a-f]{64}\b|\d\.\d+", "", content
         )  # Where digits fall by chance.
         found |= {(path.name, secret) for secret in secrets if secret in content}
     return found

@@ -4,6 +4,7 @@ The runner redacts the executed notebook and the manifest afterwards, with the i
 """
 
 import functools
+import itertools
 import os
 import re
 from pathlib import Path
@@ -15,18 +16,24 @@ from turnlab._base.redaction import ID_COLUMNS, Redaction
 from turnlab._base.run_files import PRIVATE_VARIABLE
 from turnlab.corpus.corpus import Corpus
 
-#: Of the calls' own columns, these describe the recording and not the caller.
-_SAFE_OF_CALLS = {
+#: These describe a recording or a pause, and not the caller. Any other column of a corpus is the user's own.
+SAFE_COLUMNS = {
     *ID_COLUMNS,
-    *("duration", "language", "condition", "label_source", "annotation_version", "long_wait"),
+    *("language", "condition", "label_source", "annotation_version", "codec", "long_wait"),
+    *("label", "cause", "verdict"),
 }
-#: What a table with a row for each call, pause or event keeps, beside its slices and computed numbers.
-SAFE_COLUMNS = _SAFE_OF_CALLS | {
-    *("start", "end", "time", "label", "earliest", "latest", "length"),
-    *("score", "fire", "cause", "verdict", "latency", "detector", "option"),
-    *("event", "kind", "place", "ending", "status", "problem", "detail"),
-    *("action", "mid_speech", "setting", "eot_threshold"),
+#: These are safe as numbers. As text, a user's "start" or "score" may be anything.
+_SAFE_NUMBERS = {
+    *("start", "end", "duration", "earliest", "latest", "bot_start", "certainty", "sample_rate"),
+    *("score", "fire", "latency"),
 }
+#: Words that a run computes. Like the numbers that it computes, they stay unless the corpus has the column.
+_COMPUTED_WORDS = {
+    *("length", "detector", "option", "setting", "runtime", "sdk_version"),
+    *("event", "action", "kind", "place", "ending", "status", "problem", "detail"),
+}
+#: The time of day would find a call in the phone records.
+_CLOCK_TIMES = {"recording_start", "logged_at"}
 #: A cell that looks like this is a name, an address, a number or a sentence, and not an everyday word.
 _TELLING = re.compile(r"\S \S|@|\d{5}")
 
@@ -37,9 +44,11 @@ def protect(corpus: Corpus) -> None:
         return
     tables = (corpus.calls, corpus.turns, corpus.pauses, corpus.overlaps)
     for column in ID_COLUMNS:
-        redaction.add_ids(column, (i for table in tables if column in table for i in table[column].dropna()))
-    own = set(corpus.calls) - _SAFE_OF_CALLS
-    own |= {column for table in tables for column in table} - SAFE_COLUMNS
+        ids = [table[column].dropna() for table in tables if column in table]
+        redaction.add_ids(column, itertools.chain(*ids))
+    # A copy that was dropped is no call of the corpus, and the report on its health names it.
+    redaction.add_ids("call_id", corpus.health["call_id"])
+    own = {column for table in tables for column in table} - SAFE_COLUMNS
     redaction.users_columns = sorted({*(redaction.users_columns or []), *map(str, own)})
     # A search for bad slices can quote any column. A refusal can quote any cell of a file.
     withheld = (own & {*corpus.calls, *corpus.pauses}) - {*redaction.slices, "reason"}
@@ -71,13 +80,12 @@ def table(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _is_safe(column: pd.Series, redaction: Redaction) -> bool:
-    if column.name in redaction.slices:
+    name, is_number = column.name, pd.api.types.is_numeric_dtype(column)
+    if name in SAFE_COLUMNS or name in redaction.slices or (name in _SAFE_NUMBERS and is_number):
         return True
-    if redaction.users_columns is None:
-        return column.name in SAFE_COLUMNS
-    if column.name in redaction.users_columns:
+    if redaction.users_columns is None or name in redaction.users_columns or name in _CLOCK_TIMES:
         return False
-    return column.name in SAFE_COLUMNS or bool(pd.api.types.is_numeric_dtype(column))
+    return is_number or name in _COMPUTED_WORDS
 
 
 def redact_figure(figure: Any) -> None:

@@ -20,6 +20,9 @@ from turnlab.stats.summary import summarize
 #: Without a rule, this share of the calls may have a health problem. Up to 2% of sound calls are flagged,
 #: so a limit of none would fail most large corpora.
 UNHEALTHY_SHARE = 0.05
+#: Without a rule, this share of a deployed agent's pauses must have an outcome, as live logs lose a few
+#: records. In any other run, all must.
+LIVE_COVERAGE = 0.98
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ def gate(folder: Path, rules_file: Path) -> Verdict:
     subject = subject_of(run.manifest)
     if problems := run.problems():
         return Verdict(subject, [Check(False, problem) for problem in problems], [])
-    checks = [*_coverage(run), *_health(run, rules), *_violations(run, rules)]
+    checks = [*_coverage(run, rules), *_health(run, rules), *_violations(run, rules)]
     notes = []
     if rules.limits or rules.no_regression:
         checks += _metrics(run, rules, rules_file.parent)
@@ -80,17 +83,22 @@ def gate(folder: Path, rules_file: Path) -> Verdict:
     return Verdict(subject, checks, notes)
 
 
-def _coverage(run: Run) -> Iterator[Check]:
+def _coverage(run: Run, rules: Rules) -> Iterator[Check]:
     corpus = run.manifest.get("corpus", {})
     if run.manifest["partial"]:
         yield Check(False, "coverage: the run is partial")
     if corpus.get("excluded"):
         yield Check(False, f"coverage: {counted(corpus['excluded'], 'recording')} excluded")
     if "outcomes" in run.tables:
+        least = rules.min_coverage
+        if least is None:
+            least = LIVE_COVERAGE if subject_of(run.manifest).origin == "deployed" else 1
+        needed = f"; {100 * least:g}% must" if least < 1 else ""
         labels = run.table("outcomes").reindex(columns=["label"])["label"]
         for label in ("hold", "end"):
             seen, due = int((labels == label).sum()), corpus.get("pauses", {}).get(label, 0)
-            yield Check(0 < due <= seen, f"coverage: {seen:,} of {counted(due, label)} have an outcome")
+            enough = due > 0 and seen >= least * due - 1e-9
+            yield Check(enough, f"coverage: {seen:,} of {counted(due, label)} have an outcome{needed}")
 
 
 def _health(run: Run, rules: Rules) -> Iterator[Check]:

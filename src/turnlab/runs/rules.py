@@ -50,6 +50,7 @@ class Rules(Section, frozen=True):
     confidence: Number = 0.95
     max_violations: Count | None = None
     max_unhealthy: Count | None = None
+    min_coverage: Annotated[Number, Field(le=1)] | None = None
 
     @field_validator("confidence")
     @classmethod

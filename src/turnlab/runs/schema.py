@@ -18,6 +18,7 @@ _EXPECTED = {
     "float_type": "must be a number such as 0.05",
     "int_type": "must be a whole number",
     "greater_than_equal": "must be 0 or more",
+    "less_than_equal": "must be a share such as 0.98",
     "string_type": "must be a name",
     "dict_type": "must hold lines of 'name: value'",
     "model_type": "must hold lines of 'name: value'",
