@@ -12,8 +12,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import soundfile
+import soxr
 
 import turnlab as tl
+from tests.support.recorders import RATE, declare, encode
 from turnlab.audio.reader import track_of
 from turnlab.audio.vad import SILERO_RATE, silero
 
@@ -37,16 +39,17 @@ def recovered(truth, found):
 def ingest(folder):
     """Runs in a process of its own with an empty cache, so that the peak memory is this load's."""
     with tempfile.TemporaryDirectory() as os.environ["TURNLAB_CACHE"]:
-        began = time.perf_counter()
+        began, cpu_began = time.perf_counter(), time.process_time()
         heard = tl.load(folder).calls.duration.sum()
-        took = time.perf_counter() - began
-    return heard, took, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+        took, cpu = time.perf_counter() - began, time.process_time() - cpu_began
+    return heard, took, cpu, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 
 def report(name, folder):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        heard, took, memory = pool.submit(ingest, folder).result()
-    print(f"  {name}: {heard / 60:.0f} minutes at {heard / took:.0f} times real time, {memory:.2f} GB")
+        heard, took, cpu, memory = pool.submit(ingest, folder).result()
+    speed = f"{heard / took:.0f} times real time, and {heard / cpu:.0f} times its CPU time"
+    print(f"  {name}: {heard / 60:.0f} minutes at {speed}, {memory:.2f} GB", flush=True)
 
 
 def main(scratch):
@@ -68,11 +71,16 @@ def main(scratch):
             picked = np.random.default_rng(number).choice(len(calls), 8)
             soundfile.write(folder / f"{number}.wav", np.concatenate([calls[i] for i in picked]), 8000)
         report(f"{count} stereo WAV calls", folder)
+    for number in range(6):
+        sound = soxr.resample(soundfile.read(scratch / "wav12" / f"{number}.wav")[0], 8000, RATE)
+        encode(scratch / "webm" / f"{number}.webm", "libopus", sound, options={"compression_level": "0"})
+    report("6 stereo WebM calls, which FFmpeg decodes at 48 kHz", scratch / "webm")
     report("the demo's Opus files", scratch / "opus")
     with soundfile.SoundFile(scratch / "long.wav", "w", 8000, 2) as long:
         while long.frames < 7200 * 8000:
             long.write(calls[long.frames % len(calls)])
     report("one long call, on one core", scratch / "long.wav")
+    report("the same with no length in its header", declare(scratch / "long.wav", 0))
     noise = np.random.default_rng(0).normal(0, 0.1, (4, 30 * SILERO_RATE)).astype(np.float32)
     began = time.perf_counter()
     silero(iter(noise))

@@ -66,11 +66,11 @@ def piped_mp3(path, samples, rate=44_100):
 
 def declare(path, size):
     """Put another length in a plain WAV file's header."""
-    data = bytearray(path.read_bytes())
-    at = data.index(b"data") + 4
-    data[4:8] = (size and min(size + at - 4, 2**32 - 1)).to_bytes(4, "little")
-    data[at : at + 4] = size.to_bytes(4, "little")
-    path.write_bytes(data)
+    with path.open("r+b") as stream:
+        at = stream.read(200).index(b"data") + 4
+        for place, value in {4: size + at - 4 if size else 0, at: size}.items():
+            stream.seek(place)
+            stream.write(value.to_bytes(4, "little"))
     return path
 
 

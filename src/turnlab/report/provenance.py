@@ -15,7 +15,8 @@ from turnlab.corpus.tables import PAUSE_LABELS
 from turnlab.endpointing.policy import Policy
 from turnlab.report import output
 
-_SHOWN = 40
+#: Problems beyond these are folded away in the report.
+_SHOWN = 10
 _SOURCES = {
     "human": "people",
     "script": "the scripts",
@@ -80,18 +81,13 @@ def _health(data: Corpus) -> None:
         return
     output.table("health", data.health, show=False)
     summary = health_summary(data)
-    shown = data.health.sort_values("problem", key=lambda kinds: kinds == COPY, kind="stable").head(_SHOWN)
-    lines = [f"{row.call_id}: {row.problem}. {row.detail}" for row in shown.itertuples()]
-    items = [
-        f"<li><b>{html.escape(f'{row.call_id}: {row.problem}.')}</b> {html.escape(str(row.detail))}</li>"
-        for row in shown.itertuples()
-    ]
-    if len(data.health) > _SHOWN:
-        lines.append(
-            f"and {len(data.health) - _SHOWN:,} more, in corpus.health and the run's health.parquet."
-        )
-        items.append(f"<li>{lines[-1]}</li>")
-    output.show(f"{html.escape(summary)}<ul>{''.join(items)}</ul>", "\n".join([summary, *lines]), "alert")
+    copies_last = data.health.sort_values("problem", key=lambda kinds: kinds == COPY, kind="stable")
+    rows = [(f"{row.call_id}: {row.problem}.", str(row.detail)) for row in copies_last.itertuples()]
+    items = [f"<li><b>{html.escape(title)}</b> {html.escape(detail)}</li>" for title, detail in rows]
+    content = f"{html.escape(summary)}<ul>{''.join(items[:_SHOWN])}</ul>"
+    if rest := items[_SHOWN:]:
+        content += f"<details><summary>{len(rest):,} more</summary><ul>{''.join(rest)}</ul></details>"
+    output.show(content, "\n".join([summary, *map(" ".join, rows)]), "alert")
 
 
 def detectors(scores: Mapping[str, pd.DataFrame | None]) -> None:

@@ -24,7 +24,7 @@ FIXES = {
     LENGTHS_DIFFER: f"If one file starts late, {_STATE_OFFSET}. If they start together, put 0 there.",
     OUT_OF_STEP: f"If one track starts late, {_STATE_OFFSET}. Otherwise record both on one clock, in stereo.",
     BOTH_ON_ONE: "Record each party alone on a channel, or add a label file that says who speaks when.",
-    SWAPPED: "Name this call's caller in the calls table's caller column, which also ends this warning.",
+    SWAPPED: "Give this call's caller, such as left or right, in the calls table's caller column.",
     COPY: "Delete the copy.",
 }
 

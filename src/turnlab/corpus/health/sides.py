@@ -36,11 +36,12 @@ def check(calls: Sequence[Evidence]) -> Iterator[Problem]:
         votes = (own != 0) & (np.maximum(alike, unlike) >= LEAST_AGREEMENT * (len(calls) - 1))
         weights = np.clip(odds, -_LARGEST_WEIGHT, _LARGEST_WEIGHT) * votes
         if (weights > 0).sum() >= 2 and weights.sum() >= THRESHOLD:
-            reasons = [
-                f"the {'caller' if own[at] > 0 else 'agent'} {TRAITS[at]} (the reverse of {unlike[at]})"
-                for at in np.flatnonzero(weights > 0)
-            ]
-            finding = f"Against the {len(calls) - 1} other calls, {', '.join(reasons)}."
+            against = np.flatnonzero(weights > 0)
+            reasons = ", ".join(f"the {'caller' if own[at] > 0 else 'agent'} {TRAITS[at]}" for at in against)
+            finding = (
+                f"Here {reasons}. Each is the other way round in at least {unlike[against].min()} of the "
+                f"{len(calls) - 1} calls that it was compared with."
+            )
             yield Problem(call.call_id, problems.SWAPPED, finding, WHOLE_CALL)
 
 

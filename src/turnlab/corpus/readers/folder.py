@@ -16,8 +16,9 @@ from turnlab.audio import recording
 from turnlab.audio.decoding import AUDIO_SUFFIXES
 from turnlab.audio.reader import Track, side_by_side
 from turnlab.corpus.readers import pairing
-from turnlab.corpus.readers.pairing import fold, name_of
+from turnlab.corpus.readers.pairing import name_of
 from turnlab.formats import run_folder
+from turnlab.formats.callers import fold
 from turnlab.formats.table import TABLE_SUFFIXES
 
 MOST_FILES = 1_000_000

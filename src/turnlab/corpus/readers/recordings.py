@@ -20,8 +20,8 @@ from turnlab.corpus.readers.call_speech import Speech, speech_of, speech_tables
 from turnlab.corpus.readers.calls_table import ids_of_labels, read_facts, with_facts
 from turnlab.corpus.readers.folder import Call, Folder, survey
 from turnlab.corpus.readers.label_files import LabelFile, as_table, read_labels, read_shared_file, summarise
-from turnlab.corpus.readers.pairing import fold
 from turnlab.corpus.recorded_bot import with_bot_starts
+from turnlab.formats.callers import fold
 
 Reject = Callable[[TurnlabError], None]
 _NO_SEGMENTS = as_table([])
