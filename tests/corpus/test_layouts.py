@@ -113,6 +113,15 @@ def test_a_transcript_named_after_the_mix_goes_with_the_tracks(demo, sound, tmp_
     assert len(tl.load(tmp_path).words) == 69
 
 
+def test_transcripts_of_mixes_that_share_a_name_go_to_their_own_calls(sounds, tmp_path):
+    for name in list(sounds)[:2]:
+        for party, track in zip(("user", "bot", "mix"), [*sounds[name].T, sounds[name][:, 0]], strict=True):
+            write(tmp_path / name / f"{party}.wav", track)
+        (tmp_path / name / "mix.srt").write_text(f"1\n00:00:01,000 --> 00:00:02,000\n{name}\n")
+    said = tl.load(tmp_path).segments.query("text != ''")
+    assert said.text.tolist() == said.call_id.tolist() == list(sounds)[:2]
+
+
 def test_two_calls_of_one_name_are_still_refused(sounds, tmp_path):
     write(tmp_path / "a.wav", sounds["demo-002"])
     write(tmp_path / "a.flac", sounds["demo-008"])

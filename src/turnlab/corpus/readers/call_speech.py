@@ -16,7 +16,7 @@ from turnlab.audio import transcription
 from turnlab.audio.segmentation import find_speech
 from turnlab.corpus import tables
 from turnlab.corpus.labelling import RULE_NOTE
-from turnlab.corpus.readers.folder import Call, channel_of
+from turnlab.corpus.readers.call import Call, channel_of
 from turnlab.corpus.readers.label_files import LabelFile, Note, Span, as_table, set_aside
 from turnlab.corpus.readers.speakers import Parties, overlap, with_parties
 from turnlab.corpus.utterances import LONGEST_WORDLESS

@@ -11,7 +11,7 @@ from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted, listed
 from turnlab.corpus import tables
-from turnlab.corpus.readers.folder import Call
+from turnlab.corpus.readers.call import Call
 from turnlab.formats.callers import fold, one_spelling, person_columns, with_groups
 from turnlab.formats.named_tables import recording_name
 

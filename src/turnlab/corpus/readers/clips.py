@@ -23,9 +23,9 @@ from turnlab.corpus.corpus import Corpus
 from turnlab.corpus.health.check import with_health
 from turnlab.corpus.labelling import make_id
 from turnlab.corpus.readers import pause_table
+from turnlab.corpus.readers.call import Call, channel_of, open_call
 from turnlab.corpus.readers.call_speech import audio_columns
 from turnlab.corpus.readers.calls_table import RESERVED, read_facts, with_facts
-from turnlab.corpus.readers.folder import Call, channel_of, open_call
 from turnlab.corpus.utterances import TIE
 from turnlab.formats.callers import fold, person_columns
 from turnlab.formats.header import Columns

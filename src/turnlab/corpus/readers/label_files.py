@@ -16,7 +16,7 @@ import pandas as pd
 
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import listed
-from turnlab.corpus.readers.folder import Call
+from turnlab.corpus.readers.call import Call
 from turnlab.formats.callers import AGENT_NAMES, CALLER_NAMES, fold, person_columns
 from turnlab.formats.segments import read_segments_and_words
 from turnlab.formats.source import MissingField

@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping
 
 from turnlab.corpus import tables
-from turnlab.corpus.readers.folder import Call, channel_of
+from turnlab.corpus.readers.call import Call, channel_of
 from turnlab.corpus.readers.label_files import LabelFile
 
 #: In the calls table: the moment of the call at which each party's file starts. NaN where it is not stated.

@@ -1,5 +1,6 @@
 """Telling from file names which files make up one call, and whose each is."""
 
+import os
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
@@ -26,6 +27,11 @@ class Pair:
     name: str
     caller: Path
     agent: Path
+
+    @property
+    def folder(self) -> Path:
+        """The nearest folder that holds both files."""
+        return Path(os.path.commonpath([self.caller.parent, self.agent.parent]))
 
 
 def pair_up(paths: Iterable[Path], folder: Path, caller: str | None) -> tuple[list[Pair], list[Path]]:

@@ -16,9 +16,10 @@ from turnlab.corpus.corpus import BOT_NOTE, Corpus
 from turnlab.corpus.health import check, evidence
 from turnlab.corpus.labelling import label_calls
 from turnlab.corpus.readers import offsets, pairing
+from turnlab.corpus.readers.call import Call
 from turnlab.corpus.readers.call_speech import Speech, speech_of, speech_tables
 from turnlab.corpus.readers.calls_table import ids_of_labels, read_facts, with_facts
-from turnlab.corpus.readers.folder import Call, Folder, survey
+from turnlab.corpus.readers.folder import Folder, survey
 from turnlab.corpus.readers.label_files import LabelFile, as_table, read_labels, read_shared_file, summarise
 from turnlab.corpus.recorded_bot import with_bot_starts
 from turnlab.formats.callers import fold

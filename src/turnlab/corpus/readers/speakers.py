@@ -13,7 +13,7 @@ from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted
 from turnlab.audio.reader import Track
 from turnlab.corpus import tables
-from turnlab.corpus.readers.folder import Call, channel_of
+from turnlab.corpus.readers.call import Call, channel_of
 from turnlab.corpus.readers.label_files import LabelFile, Span, as_table
 from turnlab.corpus.readers.pairing import is_caller
 from turnlab.formats.callers import AGENT_NAMES, CALLER_NAMES, fold
