@@ -69,6 +69,8 @@ def test_calls_with_the_long_wait_are_marked_and_are_not_the_settings(tmp_path, 
     assert deployed.summary().set_index("metric").loc["latency_mean", "estimate"] == pytest.approx(1.2)
 
     monkeypatch.setenv(output.FOLDER_VARIABLE, str(tmp_path))
+    tell.setting(deployed, private=True)
+    assert not (tmp_path / "calls.parquet").exists()
     tell.setting(deployed)
     said = capsys.readouterr().out
     assert "Served with the long wait: 1 of 2 calls, in which the agent cut off 0 of 1 hold." in said

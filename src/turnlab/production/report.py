@@ -60,17 +60,21 @@ def verdict(deployed: Deployment, summary: pd.DataFrame, delays: pd.DataFrame, h
     return " ".join(sentences)
 
 
-def setting(deployed: Deployment) -> None:
+def setting(deployed: Deployment, *, private: bool = False) -> None:
     """State the deployed setting as far as the logs show it, and record it for the gate.
 
     With an export's decision log, also count the decisions by cause, and store the ``calls`` table that
     marks the calls served with the long wait.
+
+    Args:
+        deployed: The result of ``align``.
+        private: Whether the run renames its calls. The table is then left out.
     """
     _state_setting(deployed)
     if len(deployed.decisions):
         _count_decisions(deployed.decisions)
     if "long_wait" in deployed.outcomes:
-        _mark_long_waits(deployed)
+        _mark_long_waits(deployed, private)
 
 
 def _state_setting(deployed: Deployment) -> None:
@@ -110,9 +114,13 @@ def _count_decisions(decisions: pd.DataFrame) -> None:
     output.table("causes", decisions[["action", "cause"]].value_counts().reset_index(name="decisions"))
 
 
-def _mark_long_waits(deployed: Deployment) -> None:
+def _mark_long_waits(deployed: Deployment, private: bool) -> None:
     calls = deployed.clocks[["call_id", "long_wait"]]
-    output.table("calls", calls, show=False)
+    if private:
+        next_step = "run this report again without private, which renames the calls"
+    else:
+        output.table("calls", calls, show=False)
+        next_step = 'give it -p load_options "{calls_table: RUN/calls.parquet}", where RUN is this folder'
     output.record(long_wait_calls=int(calls["long_wait"].sum()))
     marked = deployed.outcomes[deployed.outcomes["long_wait"]]
     if marked.empty:
@@ -122,8 +130,7 @@ def _mark_long_waits(deployed: Deployment) -> None:
         f"Served with the long wait: {marked['call_id'].nunique():,} of "
         f"{counted(deployed.outcomes['call_id'].nunique(), 'call')}, in which the agent cut off "
         f"{found['cutoffs']:,} of {counted(int(found['holds']), 'hold')}. They are marked in the outcomes, "
-        "and are not part of the setting's results. To mark them in the next frontier run, give it this "
-        'run\'s calls.parquet: -p load_options "{calls_table: RUN/calls.parquet}", where RUN is this folder.'
+        f"and are not part of the setting's results. To mark them in the next frontier run, {next_step}."
     )
 
 
