@@ -1,6 +1,7 @@
 """A private run, searched file by file for planted secrets."""
 
 import hashlib
+import json
 import re
 import shutil
 import sys
@@ -109,6 +110,20 @@ def test_it_has_the_results_of_a_plain_run_and_pairs_with_one(private, calls, ca
     rules.write_text("limits: [{metric: cutoff_rate, max: 1, by: notes}]")
     assert main(["gate", str(private.folder), "--rules", str(rules)]) == 2
     assert "this private run withheld that column" in capsys.readouterr().err
+
+
+def test_exported_files_lose_paths_and_still_load(tmp_path):
+    code = """import json, os, pathlib
+folder = pathlib.Path(os.environ["TURNLAB_RUN_FOLDER"])
+(folder / "export.py").write_text(f"MODEL, SIZE = {model!r}, 123456789")
+(folder / "export.json").write_text(json.dumps({"model": model, "phone": 15550100231}))
+print(model)"""
+    notebook = write_notebook(tmp_path / "own.ipynb", "private = True\nmodel = ''", code)
+    (model := tmp_path / "home of alice" / "model").mkdir(parents=True)
+    assert main(["run", str(notebook), "-p", "model", str(model), "--out", str(out := tmp_path / "out")]) == 0
+    assert (out / "export.py").read_text() == "MODEL, SIZE = '.../model', 123456789"
+    assert json.loads((out / "export.json").read_text()) == {"model": ".../model", "phone": "[withheld]"}
+    assert leaks(open_run(out).folder, [*SECRETS, str(tmp_path)]) == set()
 
 
 def test_a_failure_is_printed_and_not_stored(tmp_path, monkeypatch, capsys):

@@ -4,6 +4,7 @@ Tables and figures are redacted where they are made, by ``turnlab.report.privacy
 """
 
 import html
+import json
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -18,7 +19,7 @@ FAILURE = "It failed or was stopped. A private run prints the cause, and does no
 
 _REDACTION_FILE = "redaction.json"
 _SLICE_PARAMETERS = ("slice_by", "policy_by", "cohorts")
-_PROSE_FILES = (".csv", ".tsv", ".json", ".jsonl", ".md", ".txt")
+_PROSE_FILES = (".csv", ".tsv", ".jsonl", ".md", ".txt")
 _CODE_FILES = (".py", ".yaml", ".yml", ".js", ".ts")
 #: File names that say nothing of a caller, and that advice in a report may have to mention.
 _COMMON_STEMS = ("calls", "pauses", "segments", "words", "audio", "caller", "agent", "session_report")
@@ -63,10 +64,8 @@ def redact(work: Path, executed: Any, facts: dict[str, Any], parameters: dict[st
     shown = {name: redaction.value(value) for name, value in parameters.items()}
     _redact_notebook(executed, shown, redaction)
     for path in work.rglob("*"):
-        if path.suffix in _PROSE_FILES:
-            path.write_text(redaction.text(files.read_text(path)), encoding="utf-8")
-        elif path.suffix in _CODE_FILES:
-            path.write_text(redaction.without_paths(files.read_text(path)), encoding="utf-8")
+        if path.is_file() and path.suffix in (".json", *_PROSE_FILES, *_CODE_FILES):
+            _redact_file(path, redaction)
     # This hash is of the ids and times alone, so with few calls a guessed phone number could be confirmed.
     facts.get("corpus", {}).pop("label_hash", None)
     private = {
@@ -75,6 +74,18 @@ def redact(work: Path, executed: Any, facts: dict[str, Any], parameters: dict[st
     }
     entries = {name: redaction.value(value) for name, value in facts.items()}
     return entries | {"parameters": shown, "private": private}
+
+
+def _redact_file(path: Path, redaction: Redaction) -> None:
+    text = files.read_text(path)
+    if path.suffix == ".json":
+        content = json.loads(text)
+        if (redacted := redaction.value(content)) != content:
+            files.write_json(path, redacted)
+        return
+    rewritten = redaction.text(text) if path.suffix in _PROSE_FILES else redaction.without_paths(text)
+    if rewritten != text:
+        path.write_text(rewritten, encoding="utf-8")
 
 
 def _redact_notebook(executed: Any, shown: dict[str, Any], redaction: Redaction) -> None:
