@@ -116,9 +116,9 @@ def test_exported_files_lose_paths_and_still_load(tmp_path):
     code = """import json, os, pathlib
 folder = pathlib.Path(os.environ["TURNLAB_RUN_FOLDER"])
 (folder / "export.py").write_text(f"MODEL, SIZE = {model!r}, 123456789")
-(folder / "export.json").write_text(json.dumps({"model": model, "phone": 15550100231}))
+(folder / "export.json").write_text(json.dumps({"model": model, "phone": phone}))
 print(model)"""
-    notebook = write_notebook(tmp_path / "own.ipynb", "private = True\nmodel = ''", code)
+    notebook = write_notebook(tmp_path / "own.ipynb", "private = True\nmodel = ''\nphone = 15550100231", code)
     (model := tmp_path / "home of alice" / "model").mkdir(parents=True)
     assert main(["run", str(notebook), "-p", "model", str(model), "--out", str(out := tmp_path / "out")]) == 0
     assert (out / "export.py").read_text() == "MODEL, SIZE = '.../model', 123456789"

@@ -4,6 +4,7 @@ Each imports its own machinery, so that a misspelt parameter is refused before p
 """
 
 import argparse
+import importlib
 import os
 import sys
 
@@ -19,6 +20,7 @@ def run(arguments: argparse.Namespace) -> int:
     typed |= {name: values.from_text(text) for name, text in arguments.parameter}
     given = notebook.check(typed)
 
+    _import_nbformat()
     from turnlab.runs import execution, kernel
 
     _use_scheduler(arguments)
@@ -74,6 +76,20 @@ def gate(arguments: argparse.Namespace) -> int:
     verdict = gate(arguments.run, arguments.rules)
     print(verdict)
     return 0 if verdict.passed else 1
+
+
+def _import_nbformat() -> None:
+    """Import it without jsonschema's optional checker of web addresses, which no notebook's schema uses.
+
+    That checker compiles a grammar when it is imported: 0.6 s, or a tenth of a run whose scores are cached.
+    """
+    unused = "rfc3987_syntax"
+    if unused not in sys.modules:
+        sys.modules[unused] = None  # type: ignore[assignment]
+        try:
+            importlib.import_module("nbformat")
+        finally:
+            del sys.modules[unused]
 
 
 def _use_scheduler(arguments: argparse.Namespace) -> None:
