@@ -17,7 +17,7 @@ _ORIGINS = np.linspace(0, 1, 5)
 _MEDIANS, _SPREADS = (0.45, 0.28), (0.7, 1.0)
 _LOG_MEDIAN_SD, _LOG_SPREAD_SD = 0.6, 0.25
 #: Lengths are only roughly log-normal, so no sample counts for more than this many in fixing the tail.
-_MOST_TRUSTED = 400
+_MOST_TRUSTED = 1000
 _MOST_FITS = 1200
 
 
