@@ -46,8 +46,8 @@ def test_no_budget_is_promised_from_a_bots_calls():
 @pytest.mark.parametrize("start", [0.8, 1.5])
 def test_the_hidden_holds_are_about_as_many_as_extrapolated(start, giving_up):
     whole, pauses, _ = recorded(start, giving_up, groups=600, population=ORDINARY)
-    hidden = (whole.label == "hold").sum() - (pauses.label == "hold").sum()
-    assert RecordedBot.of(pauses).longer(np.zeros(1))[0] == pytest.approx(hidden, rel=0.3, abs=60)
+    found = (pauses.label == "hold").sum() + RecordedBot.of(pauses).longer(np.zeros(1))[0]
+    assert found == pytest.approx((whole.label == "hold").sum(), rel=0.04)
 
 
 def test_the_budget_row_allows_for_them():

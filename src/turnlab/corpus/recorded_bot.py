@@ -13,14 +13,14 @@ def with_bot_starts(pauses: pd.DataFrame, segments: pd.DataFrame) -> pd.DataFram
     if pauses.empty:
         return pauses
     kinds = {"call_id": object, "start": float}
-    replies = segments[(segments["speaker"] == "agent") & (segments["role"] == "floor")]
-    replies = replies[list(kinds)].astype(kinds).sort_values("start")
+    # Any sound counts: a reply that the caller stopped at once is as short as a backchannel.
+    replies = segments.loc[segments["speaker"] == "agent", list(kinds)].astype(kinds).sort_values("start")
     starts = pauses[list(kinds)].astype(kinds).sort_values("start")
     following = pd.merge_asof(
         starts, replies.assign(reply=replies["start"]), on="start", by="call_id", direction="forward"
     ).set_index(starts.index)
     gap = (following["reply"] - following["start"]).reindex(pauses.index).round(6)
     # A bot that started before the caller had stopped has no start inside the pause.
-    start = gap.where(gap <= pauses["duration"] + 1e-6, 0.0)
+    inside = gap <= pauses["duration"] + 1e-6
     spoke = (pauses["label"] == "end") | (pauses["reason"] == _CUT_OFF)
-    return pauses.assign(**{BOT_START: np.where(spoke, start, np.nan)})
+    return pauses.assign(**{BOT_START: np.select([inside, spoke], [gap, 0.0], np.nan)})
