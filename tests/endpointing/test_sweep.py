@@ -95,3 +95,9 @@ def test_early_and_late_answers_are_flagged_and_not_clipped(pair):
 
 def test_transcripts_stay_out_of_outcomes(pair):
     assert "text" not in tl.evaluate(pair[0].assign(text="secret"), None, tl.Policy(None, 1, 1))
+
+
+def test_a_table_of_ambiguous_pauses_says_why_they_are():
+    pauses = pd.DataFrame({"pause_id": [1, 2], "group": 1, "duration": 1.0, "label": "ambiguous"})
+    with pytest.raises(tl.TurnlabError, match=r"ambiguous because: out of step \(2\)"):
+        tl.sweep(pauses.assign(reason="out of step"))

@@ -147,7 +147,7 @@ def _runs():
 
     def execute_nearby(notebook, target, **options):
         """papermill stores the path that it is given in the notebook."""
-        return execute(notebook, os.path.relpath(target), **options)
+        return execute(notebook, target and os.path.relpath(target), **options)
 
     given = {"corpus": "labels", "detector": "silence", "timeout": 0.5, "slice_by": "task", "cases": 1}
     flags = [word for pair in (given | {"private": "true"}).items() for word in ("-p", *pair)]

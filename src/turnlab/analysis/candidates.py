@@ -100,10 +100,11 @@ class PauseCandidates(Candidates):
         return Totals(errors, waits)
 
     def heard_out(self) -> np.ndarray:
-        """A mask of the groups in which no recorded bot cut a pause short."""
+        """A mask of the groups in which no recorded bot cut a pause short, though it had an end to answer."""
         if self.bot is None:
             return np.ones(len(self.cases), dtype=bool)
-        return np.bincount(self.group[self.bot.early], minlength=len(self.cases)) == 0
+        cut_short = np.bincount(self.group[self.bot.early], minlength=len(self.cases)) > 0
+        return ~cut_short & (self.timed > 0)
 
     def hidden_fire(self, candidates: Sequence[Any]) -> np.ndarray:
         """When each candidate would answer in holds like the hidden ones: the longer half of those seen."""

@@ -53,7 +53,10 @@ def recommendation(options: Options, rows: Mapping[str, Option], best: str) -> s
     for name, when in {"today": "today", "default": "for the default"}.items():
         if name in rows and name != best:
             now = rows[name]
-            claim += f", against {now.rate:.1%} ({now.count:,} of {cases:,}) at {now.wait:.2f} s {when}"
+            seen = f"{now.count:,} of {cases:,}"
+            if now.evidence == EXTRAPOLATED:
+                seen = f"extrapolated from {seen}"
+            claim += f", against {now.rate:.1%} ({seen}) at {now.wait:.2f} s {when}"
     return f'Use the "{best}" option ({setting(row.pick)}): {claim}.'
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
+from turnlab._base.wording import listed
 from turnlab.corpus import tables
 from turnlab.endpointing.policy import EPSILON
 
@@ -66,7 +67,13 @@ def gather(pauses: pd.DataFrame, scores: pd.DataFrame | None) -> Evidence:
     tables.check_pauses(pauses)
     hold, end = ((pauses["label"] == label).to_numpy(dtype=bool) for label in ("hold", "end"))
     if not (hold | end).any():
-        raise TurnlabError(f"pauses: nothing to measure. None of its {len(pauses)} rows is a hold or an end.")
+        message = f"pauses: nothing to measure. None of its {len(pauses)} rows is a hold or an end."
+        if len(pauses) and "reason" in pauses:
+            reasons = listed(
+                f"{reason} ({count:,})" for reason, count in pauses["reason"].value_counts().items()
+            )
+            message += f" They are ambiguous because: {reasons}. `turnlab inspect FOLDER` says more."
+        raise TurnlabError(message)
     duration = pauses["duration"].to_numpy(dtype=float)
     earliest = np.zeros(len(pauses))
     if "earliest" in pauses:
