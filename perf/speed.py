@@ -1,4 +1,4 @@
-"""Speed of the sweep and its statistics, on simulated callers."""
+"""CPU time of the sweep and its statistics, on simulated callers."""
 
 import multiprocessing
 import resource
@@ -10,14 +10,15 @@ import numpy as np
 import turnlab as tl
 from tests.support import literal_sweep
 from tests.support.population import ORDINARY
+from turnlab import analysis
 
 
 def seconds(work, repeats=3):
     best = np.inf
     for _ in range(repeats):
-        began = time.perf_counter()
+        began = time.process_time()
         work()
-        best = min(best, time.perf_counter() - began)
+        best = min(best, time.process_time() - began)
     return best
 
 
@@ -47,6 +48,13 @@ def main():
         print(f"  2,000 frontier replicates on {name}: {seconds(result.band):.3f} s (target 2 s)")
     result = tl.sweep(pauses, scores, thresholds=grid["thresholds"])
     print(f"  choose on 101 thresholds: {seconds(result.choose):.3f} s (target 0.1 s)")
+
+    pauses, scores = ORDINARY.draw(20_000, np.random.default_rng(0))
+    results = {"silence": tl.sweep(pauses), "model": tl.sweep(pauses, scores)}
+    folds = seconds(results["model"].cross_validate, repeats=1)
+    menu = seconds(lambda: (analysis.menu(results, today=0.8), analysis.model_verdicts(results)), repeats=1)
+    print(f"20,000 calls: the menu and the model's verdict {menu:.1f} s, cross-validation {folds:.1f} s")
+    print(f"  {menu / folds:.2f} times (target 0.25)")
 
     print("At scale, on 101 thresholds (target for a million pauses: 15 s and 3 GB)")
     for size, shuffled in [(250_000, False), (500_000, False), (1_000_000, False), (1_000_000, True)]:

@@ -118,7 +118,11 @@ class Options:
         if step is None:
             return today
         option = self._at(step, picked_by_count=False)
-        return option if option.rate < today.rate - 1e-9 else today
+        if option.rate >= today.rate - 1e-9:
+            return today
+        # Having had to beat today's count is worth about half an error.
+        expected = self._rates([option.pick], option.errors.sum(keepdims=True), 0.5)[0]
+        return replace(option, rate=min(float(expected), today.rate))
 
     def intervals(self, option: Option, seed: int) -> tuple[Interval, Interval]:
         """Intervals for the error rate and for the mean wait."""
@@ -178,13 +182,13 @@ class Options:
         count, waits = int(path.seen.errors[:, step].sum()), path.seen.waits[:, step]
         return Option(pick, step, count, errors, waits, float(rate), float(path.wait[step]), self._evidence)
 
-    def _rates(self, picks: list[Pick], errors: np.ndarray, extra: int) -> np.ndarray:
+    def _rates(self, picks: list[Pick], errors: np.ndarray, extra: float) -> np.ndarray:
         """Error rates with ``extra`` errors in as many more cases, and with the holds that a bot hid."""
         if self.bot is None:
             return (errors + extra) / (self._cases + extra)
         return self.bot.unseen.weight @ self._under_each_fit(picks, errors, extra)
 
-    def _under_each_fit(self, picks: list[Pick], errors: np.ndarray, extra: int) -> np.ndarray:
+    def _under_each_fit(self, picks: list[Pick], errors: np.ndarray, extra: float) -> np.ndarray:
         """The rates under each extrapolation of the hidden holds, shaped (fits, picks)."""
         assert self.bot is not None and isinstance(self.source, PauseCandidates)
         hidden = self.bot.unseen.longer[:, :1]

@@ -148,7 +148,8 @@ class Smoother:
         evidence = self.evidence
         scored = rows & np.isfinite(evidence.best)
         holds, ends = (
-            self._ranks(evidence.best[scored & own], "middle") for own in (evidence.hold, evidence.end)
+            self._ranks(thin(evidence.best[scored & own], _MOST_PAUSES), "middle")
+            for own in (evidence.hold, evidence.end)
         )
         if min(len(holds), len(ends)) < 2:
             return 0.0
