@@ -160,3 +160,16 @@ def test_an_offset_that_is_unclear_is_refused_or_noted(late_agent):
         tl.load(late_agent)
     (late_agent / "calls.csv").write_text("call_id,offset\na,1.5\n")
     assert any("offset moved no track" in note for note in tl.load(late_agent).notes)
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [(["s1", "S1", "s2", "s3"], [2, 1, 1]), (["SPEAKER_00"] * 3 + ["SPEAKER_01"], [1] * 4)],
+)
+def test_beside_a_role_the_speaker_is_a_person(tmp_path, names, expected):
+    table = segments(CALLS).rename(columns={"speaker": "role"})
+    table["speaker"] = table.call_id.map(dict(zip(CALLS, names, strict=True))).where(
+        table.role == "caller", "x9"
+    )
+    table.to_csv(tmp_path / "segments.csv", index=False)
+    assert sizes(tl.load(tmp_path)) == expected

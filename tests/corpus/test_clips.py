@@ -195,3 +195,10 @@ def test_segments_with_a_file_and_a_label_are_not_clips(tmp_path):
     rows = "file,speaker,start,end,label\na.wav,caller,0,1,question\na.wav,agent,2,4,answer\n"
     (tmp_path / "segments.csv").write_text(rows)
     assert tl.load(tmp_path).pauses.reason.tolist() == ["agent replies"]
+
+
+def test_a_stray_table_does_not_turn_whole_calls_into_clips(demo, tmp_path):
+    write(tmp_path / "a.wav", sound_of(demo.calls.iloc[0])[: 9 * RATE])
+    (tmp_path / "checked.csv").write_text("file,start,end,label\na.wav,1,2,hold\n")
+    assert tl.load(tmp_path).calls.label_source[0] == "rule"
+    assert tl.load(tmp_path / "checked.csv").calls.label_source[0] == "imported"

@@ -213,3 +213,7 @@ def test_both_ways_that_the_refusal_of_a_mono_mix_shows_work(load, said, tmp_pat
 def test_a_words_table_may_call_its_column_text(call, tmp_path):
     call.words[["call_id", "speaker", "start", "end", "text"]].to_csv(tmp_path / "Words.csv", index=False)
     assert len(tl.load(tmp_path).words) == 69
+    call.segments[["call_id", "speaker", "start", "end", "text"]].to_csv(
+        tmp_path / "segments.csv", index=False
+    )
+    assert sorted(tl.load(tmp_path).segments.text) == sorted(call.segments.text)

@@ -18,12 +18,12 @@ _PEOPLE = ("speaker", "caller", "customer", "user", "client", "patient", "partic
 _ID_TITLES = (
     "speaker",
     *(f"{who}_{what}" for what in ("id", "uuid") for who in _PEOPLE),
-    *("customer", "user", "client", "patient", "account_id", "subject_id", "spk_id", "spk"),
+    *("customer", "user", "patient", "account_id", "subject_id", "spk_id", "spk"),
 )
 _PHONE_TITLES = (
     *(f"{who}_{what}" for who in _PEOPLE for what in ("phone", "phone_number", "number")),
     *("phone", "phone_number", "phone_no", "telephone", "tel", "mobile", "msisdn", "ani"),
-    *("from_number", "from_phone", "calling_number", "from"),
+    *("from_number", "from_phone", "calling_number"),
 )
 #: The columns that may name the caller, in order of preference.
 PERSON_TITLES = (*_ID_TITLES, *_PHONE_TITLES, "email", "customer_email", "user_email")
@@ -120,9 +120,12 @@ def _ids(cells: pd.Series, title: str) -> pd.Series:
 
 def _with_far_end(table: pd.DataFrame) -> pd.DataFrame:
     """In a call that the agent placed, the person is the one who was dialled."""
-    for near, far in (("from_number", "to_number"), ("from", "to")):
-        if {near, far, "direction"} <= set(table):
-            outbound = table["direction"].map(fold).str.startswith("out")
-            phone = table[near].where(~outbound, table[far])
-            return table.drop(columns=[near, far]).assign(customer_phone=phone)
-    return table
+    if {"from", "to"} <= set(table) and all(
+        _PHONE.fullmatch(as_text(cell)) for cell in table["from"].dropna()
+    ):
+        table = table.rename(columns={"from": "from_number", "to": "to_number"})
+    if not {"from_number", "to_number", "direction"} <= set(table):
+        return table
+    outbound = table["direction"].map(fold).str.startswith("out")
+    phone = table["from_number"].where(~outbound, table["to_number"])
+    return table.drop(columns=["from_number", "to_number"]).assign(customer_phone=phone)

@@ -1,5 +1,6 @@
 """What the reader of each label format hands over."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,4 +25,5 @@ class Labels:
 def entry(speaker: Any, start: Any, end: Any, text: Any, **more: Any) -> Entry:
     """An entry, without those of ``more`` that the file does not give."""
     given = {key: value for key, value in more.items() if value is not None}
+    start, end = (None if isinstance(time, float) and math.isnan(time) else time for time in (start, end))
     return {"speaker": as_text(speaker), "start": start, "end": end, "text": as_text(text), **given}

@@ -74,16 +74,18 @@ def speech_of(call: Call, labels: list[LabelFile], caller: str | None, transcrib
         doubts = [(start, end, "unbroken sound, such as hold music") for start, end in found["music"]]
         notes.append(RULE_NOTE)
     else:
-        segments = [span for part in timed or given for span in _finest(part)]
+        segments = _labelled_speech(timed or given)
         guessed = [span for part in timed or given for span in part.segments if span.estimated]
         doubts = [(span.start - _NEAR, span.end + _NEAR, "the transcript lacks a time") for span in guessed]
         if not timed:
             notes.append(_TRANSCRIPT_NOTE)
+    untimed = given
     if transcribe and not words and call.audio:
+        untimed = []
         words = _transcribed(call, segments, transcribe)
         notes.append(f"Words and their times are from {transcribe}, and hold its mistakes.")
     if not any(span.text for span in segments):
-        heard = [] if transcribe else [word for part in given for word in _spread(part, segments)]
+        heard = [word for part in untimed for word in _spread(part, segments)]
         segments = _with_text(segments, words + heard)
         if heard:
             notes.append(_SPREAD_NOTE)
@@ -125,22 +127,30 @@ def _with_parties(
     return given, notes + [(part.file.path.name, note) for part in given for note in part.notes]
 
 
-def _finest(part: Parties) -> list[Span]:
-    """A file's words where it times them, and else its segments."""
-    if not part.words:
-        return part.segments
-    return part.words + _wordless(part) if part.file.is_transcript else part.words
+def _labelled_speech(parts: list[Parties]) -> list[Span]:
+    """Each file's words where it times them, and else its segments. No text is taken from two files."""
+    spelt_out = {span.speaker for part in parts if not part.words for span in part.segments if span.text}
+    speech = []
+    for part in parts:
+        speech += [word._replace(text="") if word.speaker in spelt_out else word for word in part.words]
+        if not part.words:
+            speech += part.segments
+        elif part.file.is_transcript:
+            speech += _wordless(part)
+    return speech
 
 
 def _wordless(part: Parties) -> list[Span]:
     """The segments with text for which the file lists no words."""
-    middles = sorted((word.start + word.end) / 2 for word in part.words)
-    own = {who: [word for word in part.words if word.speaker == who] for who in tables.SPEAKERS}
+    named = bool(part.file.speakers)
+    middles = {
+        who: sorted((word.start + word.end) / 2 for word in part.words if word.speaker == who or not named)
+        for who in tables.SPEAKERS
+    }
 
     def has_words(span: Span) -> bool:
-        if part.file.speakers:
-            return any(overlap(span, word) > 0 or span.start == word.start for word in own[span.speaker])
-        return bisect.bisect_left(middles, span.start) < bisect.bisect_right(middles, span.end)
+        own = middles[span.speaker]
+        return bisect.bisect_left(own, span.start) < bisect.bisect_right(own, span.end)
 
     return [span for span in part.segments if span.text and not has_words(span)]
 
@@ -180,7 +190,7 @@ def _transcribed(call: Call, segments: list[Span], model: str) -> list[Span]:
     for who, track in zip(tables.SPEAKERS, (call.audio[0], call.audio[-1]), strict=True):
         spans = sorted([span.start, span.end] for span in segments if span.speaker == who)
         heard = transcription.words(track, spans, model).filter(Span._fields).to_dict("records")
-        words += [Span(who, **word) for word in heard]  # type: ignore[misc]
+        words += [Span(who, **word) for word in heard]
     return words
 
 

@@ -1,5 +1,6 @@
 """The optional calls tables: who called, when each track starts, and the columns to slice by."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,10 +13,13 @@ from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted, listed
 from turnlab.corpus import tables
 from turnlab.corpus.readers.call import Call
+from turnlab.corpus.readers.speakers import NAME_IN_CALL
 from turnlab.formats.callers import fold, one_spelling, person_columns, with_groups
 from turnlab.formats.named_tables import recording_name
+from turnlab.formats.source import as_text
 
 _CALLER_TITLES = ("caller", "caller_channel")
+_DIARIZED = re.compile(r"(?:spk|speaker|ch|channel)[_ -]?0\d|(?:spk_|ch_)?[01]", re.IGNORECASE)
 _OFFSETS = [f"{party}_offset" for party in tables.SPEAKERS]
 #: Columns that turnlab fills itself. A table's own are kept under another name, such as call_duration.
 RESERVED = frozenset(
@@ -101,12 +105,17 @@ def with_facts(calls: pd.DataFrame, facts: pd.DataFrame, ids: pd.DataFrame) -> t
 
 
 def ids_of_labels(cells: Sequence[dict[str, object]]) -> pd.DataFrame:
-    """Each call's ``Speech.ids`` as a table. Speakers' names count only if they tell some calls apart."""
+    """Each call's ``Speech.ids`` as a table, without the names that stand for a party and not a person."""
     ids = pd.DataFrame(list(cells), index=range(len(cells)))
+    if "speaker_id" in ids:
+        names = set(ids["speaker_id"].dropna().map(as_text))
+        is_one_side = len(names) == 1 and all(map(NAME_IN_CALL.fullmatch, names))
+        if is_one_side or all(map(_DIARIZED.fullmatch, names)):
+            ids = ids.drop(columns="speaker_id")
     if "speaker" in ids:
-        names = ids["speaker"].dropna().map(fold)
-        if not 1 < names.nunique() < len(names) or len(person_columns(ids)) > 1:
-            return ids.drop(columns="speaker")
+        spoken = ids["speaker"].dropna().map(fold)
+        if not 1 < spoken.nunique() < len(spoken) or len(person_columns(ids)) > 1:
+            ids = ids.drop(columns="speaker")
     return ids
 
 

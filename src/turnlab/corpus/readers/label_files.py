@@ -17,7 +17,7 @@ import pandas as pd
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import listed
 from turnlab.corpus.readers.call import Call
-from turnlab.formats.callers import AGENT_NAMES, CALLER_NAMES, fold, person_columns
+from turnlab.formats.callers import fold, person_columns
 from turnlab.formats.segments import read_segments_and_words
 from turnlab.formats.source import MissingField
 
@@ -53,7 +53,7 @@ class LabelFile:
     words: list[Span]
     party: str | None = None
     notes: tuple[str, ...] = ()
-    #: For each speaker, the cells of the columns that may say who the person is.
+    #: For each speaker, the cells of the columns that may say who the person is, and their ``role``.
     ids: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     @property
@@ -89,7 +89,6 @@ def _read(
     format, notes = segments.attrs["format"], tuple(segments.attrs["notes"])
     if format == "audacity" and party is None and segments["text"].map(fold).nunique() <= 2:
         segments = segments.assign(speaker=segments["text"], text="")
-    segments, words = _with_roles(segments), _with_roles(words)
     named = by_call and "call_id" in segments
     if not named:
         segments, words = segments.assign(call_id=only), words.assign(call_id=only)
@@ -99,16 +98,6 @@ def _read(
         name: LabelFile(path, format, spoken[name], said[name], party, notes, ids[name])
         for name in (sorted(spoken) if named else [only])
     }
-
-
-def _with_roles(table: pd.DataFrame) -> pd.DataFrame:
-    """Where ``speaker`` holds people's ids and another column their roles, the roles say who speaks."""
-    roles = CALLER_NAMES | AGENT_NAMES
-    for column in table.columns.intersection(["role", "party"]):
-        given, named = (set(map(fold, table[name].unique())) for name in (column, "speaker"))
-        if given <= roles and not named & roles and "speaker_id" not in table:
-            return table.assign(speaker_id=table["speaker"], speaker=table[column])
-    return table
 
 
 def _spans_by_call(table: pd.DataFrame) -> defaultdict[str, list[Span]]:
@@ -124,7 +113,7 @@ def _spans_by_call(table: pd.DataFrame) -> defaultdict[str, list[Span]]:
 
 def _ids_by_call(segments: pd.DataFrame) -> defaultdict[str, dict[str, dict[str, Any]]]:
     ids: defaultdict[str, dict[str, dict[str, Any]]] = defaultdict(dict)
-    columns = [c for c in (*person_columns(segments), "group") if c in segments and c != "speaker"]
+    columns = [c for c in (*person_columns(segments), "group", "role") if c in segments and c != "speaker"]
     if columns:
         first = segments.groupby([segments["call_id"].astype(str), "speaker"])[columns].first()
         for (call_id, speaker), cells in zip(first.index, first.to_dict("records"), strict=True):

@@ -9,7 +9,10 @@ from turnlab import formats
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted, listed
+from turnlab.audio.decoding import AUDIO_SUFFIXES
+from turnlab.audio.recording import read_header
 from turnlab.corpus.corpus import Corpus
+from turnlab.corpus.readers.pairing import pair_up
 from turnlab.corpus.utterances import TIE
 from turnlab.formats.header import Columns
 from turnlab.formats.pauses import CLIP_COLUMNS, labels_of
@@ -32,14 +35,26 @@ def find(source: Path) -> Path | None:
     found = [path for path in visible if path.suffix.lower() in TABLE_SUFFIXES and path.is_file()]
     if named := [path for path in found if path.stem.lower() == "pauses"]:
         return named[0]
+    recorded = {path.stem for path in visible if path.suffix.lower() in AUDIO_SUFFIXES}
     found += [path for path in visible if path.suffix.lower() == ".json"]
+    found = [path for path in found if path.stem not in recorded]
     of_clips = [path for path in found if _labels_clips(path)] if len(found) <= _MOST_TABLES else []
+    if of_clips and _holds_whole_calls(source):
+        return None
     if len(of_clips) > 1:
         names = listed(path.name for path in of_clips)
         raise TurnlabError(
             f"{source} holds several tables of labelled pauses: {names}. Give the path of one."
         )
     return of_clips[0] if of_clips else None
+
+
+def _holds_whole_calls(folder: Path) -> bool:
+    """Whether both parties are recorded, so that a table that is not called pauses is a stray."""
+    audio = sorted(path for path in folder.rglob("[!.]*") if path.suffix.lower() in AUDIO_SUFFIXES)
+    with contextlib.suppress(TurnlabError):
+        return bool(audio) and (read_header(audio[0]).channels > 1 or bool(pair_up(audio, folder, None)[0]))
+    return False
 
 
 def _labels_clips(path: Path) -> bool:

@@ -25,7 +25,7 @@ _LONGEST_OVERRUN = 30.0
 _CLEAR_LEAD = 3.0
 _CHANNEL_NAME = re.compile(r"ch(?:annel)?[_ ]?\d|\d", re.IGNORECASE)
 #: Names that diarizers and annotators give anew in every call.
-_NAME_IN_CALL = re.compile(r"(?:spk|spkr|speaker|ch|channel|s|p)?[_ -]?(?:\d\d?|[a-z])", re.IGNORECASE)
+NAME_IN_CALL = re.compile(r"(?:spk|spkr|speaker|ch|channel|s|p)?[_ -]?(?:\d\d?|[a-z])", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -53,14 +53,15 @@ def with_parties(labels: LabelFile, call: Call, caller: str | None, known: Seque
     party_of: dict[str, str] = {}
     own, swapped = [], False
     if labels.party is not None:
-        party_of = dict.fromkeys(["", *names], labels.party)
+        party_of = dict.fromkeys(["", *names, *(word.speaker for word in words)], labels.party)
         own = list(party_of) if labels.party == "caller" else []
     elif len(names) > 1 or (names and not (two_channels and labels.is_transcript)):
         found = _callers(labels, names, call, caller)
         is_named = caller is not None and channel_of(caller) is None
         if found is not None:
             own, swapped = found
-            party_of = {name: "caller" if name in own else "agent" for name in names}
+            heard = {*names, *(word.speaker for word in words)} - {""}
+            party_of = {name: "caller" if name in own else "agent" for name in heard}
         elif is_named or not (two_channels and labels.is_transcript):
             told = "" if caller is None else f", and caller is {caller!r}"
             raise TurnlabError(
@@ -100,8 +101,12 @@ def _assigned(spans: list[Span], party_of: dict[str, str], overheard: Callable[[
 def _ids(labels: LabelFile, own: list[str], caller: str | None) -> dict[str, Any]:
     ids = {key: cell for name in ("", *own) for key, cell in labels.ids.get(name, {}).items()}
     name = own[0] if caller is None and len(own) == 1 else ""
-    if name and fold(name) not in CALLER_NAMES and not _NAME_IN_CALL.fullmatch(name):
-        ids["speaker"] = name
+    has_role = ids.pop("role", None) is not None
+    if name and fold(name) not in CALLER_NAMES:
+        if has_role:
+            ids.setdefault("speaker_id", name)
+        elif not NAME_IN_CALL.fullmatch(name):
+            ids["speaker"] = name
     return ids
 
 
@@ -147,6 +152,8 @@ def _callers(
     own = [name for name in names if is_caller(name, caller)]
     if not own and channel is not None:
         own = [name for name in names if is_caller(name, None)]
+    if not own and caller is None:
+        own = [name for name in names if is_caller(labels.ids.get(name, {}).get("role", ""), None)]
     agents = [name for name in names if fold(name) in AGENT_NAMES]
     if not own and caller is None and agents and len(names) - len(agents) <= 1:
         own = [name for name in names if name not in agents]
