@@ -1,6 +1,5 @@
 """Whether a model fitted on few calls does as well as the detector that is its input."""
 
-import argparse
 import dataclasses
 
 import numpy as np
@@ -75,11 +74,11 @@ def one_draw(corpus, detector, sample, pool, seed):
         yield {"fallback": method, **gain, "wait": ratio, "moved": models[WHOLE].learnt_weight > 0}
 
 
-def measure(title, corpus, scores, sizes, draws):
-    """``sizes`` are pairs of a number of calls and the most pauses to keep of each."""
+def measure(title, corpus, scores, sizes):
+    """``sizes`` has a number of calls, the most pauses to keep of each, and how many such samples to draw."""
     corpus = dataclasses.replace(corpus, pauses=corpus.pauses[corpus.pauses["label"] != "ambiguous"])
     detector, pool = stored_detector(corpus, scores), {}
-    for calls, each in sizes:
+    for calls, each, draws in sizes:
         rows = []
         for seed in range(draws):
             sample = corpus.select(corpus.calls["call_id"].sample(calls, random_state=seed))
@@ -102,11 +101,8 @@ def measure(title, corpus, scores, sizes, draws):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--draws", type=int, default=20)
-    draws = parser.parse_args().draws
     smart_turn = pd.read_csv(ROOT / "tests" / "notebooks" / "smart-turn.csv")
-    measure("Demo (synthetic), Smart Turn", tl.load("demo"), smart_turn, [(10, 99), (30, 99)], draws)
+    measure("Demo (synthetic), Smart Turn", tl.load("demo"), smart_turn, [(10, 99, 20), (30, 99, 20)])
     path = SHARED / "data" / "switchboard-ms98"
     if not path.exists():
         print(f"Skipped: there is no {path}.")
@@ -117,7 +113,10 @@ def main():
     for separation, auc in ((1.22, 0.81), (0.55, 0.66)):
         scores = simulated_scores(corpus.pauses, separation)
         measure(
-            f"Switchboard, simulated input of AUC {auc}", corpus, scores, [(30, 4), (60, 6), (60, 20)], draws
+            f"Switchboard, simulated input of AUC {auc}",
+            corpus,
+            scores,
+            [(30, 4, 40), (60, 6, 8), (60, 20, 8)],
         )
 
 

@@ -104,5 +104,5 @@ def estimates(
 
 def _summarize(outcomes: pd.DataFrame, confidence: float, resamples: int, seed: int) -> list[dict[str, Any]]:
     latency = outcomes["latency"].where(outcomes["label"] == "end").to_numpy(dtype=float)
-    metrics = {**metrics_of(outcomes), "latency": Percentiles(latency, (50, 90, 95), "end")}
+    metrics: Metrics = {**metrics_of(outcomes), "latency": Percentiles(latency, (50, 90, 95), "end")}
     return estimates(metrics, outcomes["group"], confidence, resamples, seed)
