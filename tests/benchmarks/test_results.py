@@ -273,8 +273,8 @@ def test_stored_results_of_format_1_say_why_cells_are_empty():
 @pytest.mark.parametrize("source", ["demo", "hub"])
 def test_the_batch_files_cover_every_benchmark(source, tmp_path):
     runs, (last,) = read_batch(ROOT / f"params/benchmarks/batch-{source}.yaml", tmp_path)
-    assert [job.notebook.stem for job in runs] == list(suite.BENCHMARKS)
+    assert [job.notebook.path.stem for job in runs] == list(suite.BENCHMARKS)
     assert all(
         (job.parameters["source"], job.parameters["detectors"]) == (source, ["smart-turn"]) for job in runs
     )
-    assert (last.notebook.stem, last.parameters) == ("suite", {"runs": [str(tmp_path)]})
+    assert (last.notebook.path.stem, last.parameters) == ("suite", {"runs": [str(tmp_path)]})
