@@ -173,3 +173,7 @@ def test_beside_a_role_the_speaker_is_a_person(tmp_path, names, expected):
     )
     table.to_csv(tmp_path / "segments.csv", index=False)
     assert sizes(tl.load(tmp_path)) == expected
+
+
+def test_the_two_sides_of_many_conversations_are_not_two_callers(load):
+    assert sizes(load(speaker_id=["A", "B", "A", "B"], group=["sw1", "sw1", "sw2", "sw3"])) == [2, 1, 1]

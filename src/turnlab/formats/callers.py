@@ -30,6 +30,7 @@ PERSON_TITLES = (*_ID_TITLES, *_PHONE_TITLES, "email", "customer_email", "user_e
 #: With and without its country code and its leading zero, a number ends in the same nine digits.
 _PHONE_DIGITS = 9
 _PHONE = re.compile(r"(?:tel:|')?\+?[\d\s().-]{7,}")
+_SIDE = re.compile(r"(?:spk|speaker|ch|channel)?[_ -]?(?:0?[0-2]|[a-z])")
 _NOBODY = CALLER_NAMES | AGENT_NAMES | {"yes", "no", "true", "false"}
 _ARM = re.compile(
     r"(?:(?:arm|group|variant|cohort)[ _-]?)?"
@@ -95,11 +96,15 @@ def with_groups(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
         notes = [f"Callers are told apart by the column {named}."] if used else []
         return table.drop(columns=list(ids)).assign(group=person), notes
     given = _ids(table["group"], "group")
+    sides = set(map(fold, person.dropna()))
+    are_arms = all(_ARM.fullmatch(fold(value)) for value in given.dropna().unique())
+    if not are_arms and len(sides) <= 2 < given.nunique() and all(map(_SIDE.fullmatch, sides)):
+        used = []  # A and B are the sides of each conversation, and not two people.
     if not used:
         return table.assign(group=given), ["Callers are told apart by the column 'group'."]
     if (given.groupby(person).nunique() > 1).any():
         reason = "would split one caller"
-    elif all(_ARM.fullmatch(fold(value)) for value in given.dropna().unique()):
+    elif are_arms:
         reason = "looks like an experiment's arms"
     else:
         group = given.fillna(person.map(given.groupby(person).first())).fillna(person)
