@@ -171,7 +171,8 @@ class Options:
 
         Picking it so is worth one error, as in conformal risk control.
         """
-        return self._rates(list(self.path.order.candidates), self.path.errors.sum(axis=0), 1)
+        counts = selection.prorated(self.path.errors.sum(axis=0), self.path.order.rate)
+        return self._rates(list(self.path.order.candidates), counts, 1)
 
     def _at(self, step: int, *, picked_by_count: bool = True) -> Option:
         path = self.path

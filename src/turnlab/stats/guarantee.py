@@ -16,8 +16,6 @@ from turnlab._base.wording import counted
 
 #: With cases from fewer groups than this, too little is known of how errors cluster.
 FEWEST_WITH_CASES = 30
-#: The share of the stated risk that a test spends. The rest is kept in hand for its approximations.
-_RISK_SPENT = 0.9
 #: For each metric that can be budgeted: what an error is called, and what it is counted among.
 _TERMS = {
     "cutoff_rate": ("cutoffs", "hold"),
@@ -86,11 +84,13 @@ def certify(
     *,
     low: np.ndarray | float = 0.0,
     high: np.ndarray | float = 1.0,
+    prorated: np.ndarray | None = None,
 ) -> tuple[int, float]:
     """The last candidate before the first that fails, and its upper bound.
 
     ``total`` is shaped (groups, candidates) and ``count`` (groups,). Under each candidate a single case
-    lies between ``low`` and ``high``. Raises ``NotEnoughData`` if the first candidate fails.
+    lies between ``low`` and ``high``. ``prorated`` counts of errors, if given, stand in for the totals' sums.
+    Raises ``NotEnoughData`` if the first candidate fails.
     """
     groups, with_cases = len(count), np.count_nonzero(count)
     if with_cases < 2:
@@ -98,7 +98,7 @@ def certify(
     total, count = total[count > 0], count[count > 0]
     width = np.broadcast_to(np.subtract(high, low), total.shape[1:])
     events = (total - count[:, None] * low) / np.where(width > 0, width, 1.0)
-    rate = np.clip(events.sum(axis=0) / count.sum(), 0, 1)
+    rate = np.clip((events.sum(axis=0) if prorated is None else prorated) / count.sum(), 0, 1)
     estimate = low + width * rate
 
     # A candidate with few errors says little about how they cluster, so none is credited with less
@@ -160,10 +160,8 @@ def effective_trials(count: np.ndarray, effect: np.ndarray) -> np.ndarray:
 
 
 def upper_bound(rate: np.ndarray, trials: np.ndarray, confidence: float) -> np.ndarray:
-    """Jeffreys' one-sided bound on a binomial rate, and never less than the exact bound for no events."""
-    level = 1 - _RISK_SPENT * (1 - confidence)
-    jeffreys = special.betaincinv(rate * trials + 0.5, (1 - rate) * trials + 0.5, level)
-    return np.maximum(np.maximum(jeffreys, rate), 1 - (1 - confidence) ** (1 / trials))
+    """Clopper and Pearson's one-sided bound on a binomial rate."""
+    return special.betaincinv(rate * trials + 1, np.maximum((1 - rate) * trials, 1e-9), confidence)
 
 
 def _refusal(budget: Budget, groups: int, needed: int) -> NotEnoughData:

@@ -123,6 +123,22 @@ def cross_fit(source: Candidates) -> Path:
     return Path(source, order, seen, held_out, fold, stand_ins)
 
 
+def prorated(counts: np.ndarray, rate: np.ndarray) -> np.ndarray:
+    """Each step's errors, with the latest counted by how far the step is on the way to the next.
+
+    With few errors, whole counts leave wide gaps between the rates that can be aimed at. This fills them, as
+    a sample quantile interpolates between order statistics. ``rate`` is each step's smoothed error rate.
+
+    >>> prorated(np.array([0, 0, 1, 1, 4]), np.array([0.01, 0.02, 0.03, 0.04, 0.05])).round(3).tolist()
+    [0.0, 0.0, 0.5, 1.0, 4.0]
+    """
+    counts = np.maximum.accumulate(counts)
+    position = np.maximum.accumulate(rate) + _TIE * np.arange(len(rate))
+    last_before_an_error = np.flatnonzero(np.diff(counts, append=np.inf) > _TIE)
+    between = np.interp(position, position[last_before_an_error], counts[last_before_an_error])
+    return np.maximum(between, counts - 1)
+
+
 def last_within(values: np.ndarray, limit: float) -> int | None:
     """The last step before the first whose value is past ``limit``, or None if the very first is.
 
@@ -147,7 +163,8 @@ def guaranteed(path: Path, budget: Budget, groups: np.ndarray | None = None) -> 
     """
     rows = slice(None) if groups is None else groups
     if not budget.on_latency:
-        return guarantee.certify(path.errors[rows], path.source.cases[rows], budget)
+        counts = prorated(path.errors[rows].sum(axis=0), path.order.rate)
+        return guarantee.certify(path.errors[rows], path.source.cases[rows], budget, prorated=counts)
     low, high = path.source.wait_range(path.order.candidates[::-1])
     step, bound = guarantee.certify(
         path.seen.waits[rows, ::-1], path.source.timed[rows], budget, low=low, high=high
