@@ -27,7 +27,7 @@ SIMULATED = {
     "short calls, AUC 0.66": (WEAK, (100,)),
     "short calls, AUC 0.5": (USELESS, (100,)),
     "ordinary": (ORDINARY, (100, 400)),
-    "strong speaker effects": (STRONG, (100, 400)),
+    "strong speaker effects": (STRONG, (20, 100, 400)),
 }
 #: Intervals, the model's verdict and the latency budget cost more, and are checked in one draw of this many.
 EVERY = 4
@@ -65,7 +65,10 @@ def judged(options, rows, true, seed):
 def simulated_draw(population, groups, seed):
     pauses, scores = population.draw(groups, np.random.default_rng([groups, seed, 1]))
     results = {"model": tl.sweep(pauses, scores, thresholds=np.linspace(0, 1, 201) if groups > 100 else None)}
-    found = judged(*options_of(results, TODAY), lambda policy: truth(population, policy), seed)
+    options, rows = options_of(results, TODAY)
+    found = judged(options, rows, lambda policy: truth(population, policy), seed)
+    if groups < BUDGET.fewest_groups and (promise := options.widest_promise()):
+        found["wider_budget_broken"] = truth(population, promise[1].pick.policy)[0] > promise[0].limit
     if population is USELESS:
         alone = options_of({"silence": tl.sweep(pauses)}, TODAY)[1]
         found |= {f"{name}_wait_alone": option.wait for name, option in alone.items()}
@@ -191,9 +194,9 @@ def switchboard(arguments):
 
 
 def bots(arguments):
-    sources = {"short calls, AUC 0.81": GOOD, "Switchboard, calls of 4 turns": switchboard_calls(4)}
-    for title, source in sources.items():
-        table = run(f"Recorded bot, {title}", bot_draw, source, 200, arguments)
+    sources = [("short calls, AUC 0.81", GOOD, 30), ("short calls, AUC 0.81", GOOD, 200)]
+    for title, source, groups in [*sources, ("Switchboard, calls of 4 turns", switchboard_calls(4), 200)]:
+        table = run(f"Recorded bot, {title}", bot_draw, source, groups, arguments)
         for starts, part in table.groupby(pd.cut(table.start, [0.6, 0.9, 1.3, 2.0]), observed=True):
             rates = f"mean {part.budget_rate.mean():.1%}, over 7.5% in {share(part.budget_rate > 0.075)}"
             print(

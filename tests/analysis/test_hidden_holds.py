@@ -72,6 +72,14 @@ def test_calls_served_with_the_long_wait_earn_the_guarantee():
         tl.sweep(few, scores).choose()
 
 
+def test_an_agent_that_waits_through_holds_is_not_taken_for_a_short_timeout():
+    whole, _, _ = recorded(1.0, groups=30)
+    pauses = whole.assign(bot_start=np.where(whole.label == "end", 0.4, np.nan))
+    bot = RecordedBot.of(pauses)
+    assert bot.longer(np.zeros(1))[0] <= 0.6 * (pauses.label == "end").sum()
+    assert bot.observed_until > 1 and not bot.steady
+
+
 def test_replies_at_all_sorts_of_times_are_not_taken_for_a_setting():
     _, pauses, _ = recorded(1.0)
     varied = pauses.bot_start * np.random.default_rng(0).uniform(0.2, 2, len(pauses))

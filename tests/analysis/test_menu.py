@@ -159,7 +159,8 @@ def test_per_state_policies_are_compared_with_the_recommended_row(option):
     sliced = analysis.per_state(results, menu, "task")
     gain = sliced.gain().set_index("metric")
     assert gain.baseline["latency_mean"] == pytest.approx(menu.latency_mean[option])
-    assert gain.verdict["latency_mean"] == "better" and gain.verdict["cutoff_rate"] != "worse"
+    assert gain.difference["cutoff_rate" if option == "safer" else "latency_mean"] < 0
+    assert "worse" not in gain.verdict[["cutoff_rate", "latency_mean"]].tolist()
     for name, policy in sliced.policies.items():
         own = tl.evaluate(pauses[pauses.task == name], scores, policy)
         pd.testing.assert_series_equal(sliced.outcomes.fire[pauses.task == name], own.fire)

@@ -40,14 +40,20 @@ class RecordedBot:
 
     @property
     def usual_start(self) -> float:
-        """The median time at which it began to speak. Longer pauses were mostly not heard out."""
+        """The median time at which it began to speak."""
         return float(np.median(self._replies))
+
+    @property
+    def observed_until(self) -> float:
+        """Longer holds were mostly not heard out. A bot that told holds from ends heard more of them."""
+        return max(self.unseen.horizon, self.usual_start)
 
     @property
     def steady(self) -> bool:
         """Whether it started at about the same time in every pause, as a plain timeout does."""
         first, third = np.quantile(self._replies, [0.25, 0.75])
-        return len(self._replies) >= _FEWEST_REPLIES and third - first <= self.usual_start / 2
+        alike = len(self._replies) >= _FEWEST_REPLIES and third - first <= self.usual_start / 2
+        return bool(alike and self.observed_until <= 1.25 * self.usual_start + 0.05)
 
     @functools.cached_property
     def unseen(self) -> Unseen:
@@ -81,7 +87,7 @@ class RecordedBot:
         have = f"{heard_out:,} of these callers" if heard_out else "none of these callers"
         return NotEnoughData(
             f"No setting can be vouched for with {budget} from these calls. The recorded bot began to "
-            f"speak after about {self.usual_start:.1f} s, and a caller who then gave up left what looks "
+            f"speak before long pauses were over, and a caller who then gave up left what looks "
             "like an end, so more calls like these will not help. It takes at least "
             f"{counted(budget.fewest_groups, 'caller')} served with a wait of {LONGEST_HOLD:g} s, which an "
             f"export can give to a random share of calls (long_wait_share); {have} had that. If a person "

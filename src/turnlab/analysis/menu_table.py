@@ -113,7 +113,7 @@ def menu_of(options: Options, today: Baseline | None, option: str, seed: int) ->
         "today": None if today is None else today.origin,
         "callers": len(options.source.cases),
         "callers_needed": None if refusal is None else refusal.needed,
-        "observed_until": None if options.bot is None else options.bot.usual_start,
+        "observed_until": None if options.bot is None else options.bot.observed_until,
         "sentence": menu_text.recommendation(options, rows, best),
         "notes": menu_text.notes(options, rows, best, today, refusal),
     }

@@ -106,7 +106,7 @@ def _possible(options: Options) -> str:
     if options.bot is not None or options.budget.on_latency:
         return ""
     if (promise := options.widest_promise()) is None:
-        return "They cannot guarantee any useful budget."
+        return "They are too few to guarantee any budget."
     budget, option = promise
     return f"They could guarantee {budget}, at a {wait_name(budget)} of {option.wait:.2f} s."
 
@@ -125,8 +125,8 @@ def _recorded_bot(options: Options, row: Option) -> list[str]:
             f"this setting cuts off {change} of every 100 turns, whatever the recordings hide."
         )
     found.append(
-        f"The rates are extrapolated. The recorded bot spoke after about {options.bot.usual_start:.1f} s, so "
-        f"longer pauses were not heard out. A log-normal curve through the shorter ones puts the holds that "
-        f"it hid at about {hidden:,.0f}, and the rates include those."
+        f"The rates are extrapolated. The recorded bot heard few pauses out beyond about "
+        f"{options.bot.observed_until:.1f} s. A log-normal curve through the shorter ones puts the holds "
+        f"that it hid at about {hidden:,.0f}, and the rates include those."
     )
     return found

@@ -70,7 +70,7 @@ def _judge(name: str, source: Policies, confidence: float, seed: int) -> dict[st
     timeout = (path.held_out.waits.sum(axis=0) + source.earliest[source.end].sum()) / source.timed.sum()
     distance = np.maximum(_USEFUL_RATES[0] - path.order.rate, path.order.rate - _USEFUL_RATES[1])
     if source.bot is not None:  # Beyond its start, a timeout's cutoffs are hidden.
-        distance = timeout - source.bot.usual_start
+        distance = timeout - source.bot.observed_until
     steps = distance <= max(distance.min(), 0)
     duration = source.pauses["duration"].to_numpy(dtype=float)[source.hold]
     outlasted = np.searchsorted(np.sort(timeout[steps]) + EPSILON, duration) / steps.sum()

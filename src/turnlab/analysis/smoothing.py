@@ -80,9 +80,10 @@ class Smoother:
         rank = np.searchsorted(self._scores, threshold, "right")
         if rank == 0 or self._scores[rank - 1] != threshold:
             return float(threshold)
+        leeway = max(len(self._scores) / (4 * _LEVELS), 1)
         for digits in range(2, 17):
             short = float(f"{threshold:.{digits}g}")
-            if abs(np.searchsorted(self._scores, short, "right") - rank) <= len(self._scores) / (4 * _LEVELS):
+            if abs(np.searchsorted(self._scores, short, "right") - rank) <= leeway:
                 return short
         return float(threshold)
 

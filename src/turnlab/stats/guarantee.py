@@ -15,7 +15,9 @@ from turnlab._base.errors import NotEnoughData, TurnlabError
 from turnlab._base.wording import counted
 
 #: With cases from fewer groups than this, too little is known of how errors cluster.
-FEWEST_WITH_CASES = 30
+FEWEST_WITH_CASES = 15
+#: A bound on a mean wait has no rare kind of caller to size it by.
+_FEWEST_FOR_A_WAIT = 30
 #: For each metric that can be budgeted: what an error is called, and what it is counted among.
 _TERMS = {
     "cutoff_rate": ("cutoffs", "hold"),
@@ -68,7 +70,7 @@ class Budget:
     def fewest_groups(self) -> int:
         """Enough groups that a kind of caller who alone would use up the budget is among them."""
         if self.on_latency:
-            return FEWEST_WITH_CASES
+            return _FEWEST_FOR_A_WAIT
         return max(math.ceil(math.log1p(-self.confidence) / math.log1p(-self.limit)), FEWEST_WITH_CASES)
 
     def __str__(self) -> str:
@@ -134,9 +136,10 @@ def change_bound(added: np.ndarray, removed: np.ndarray, count: np.ndarray, conf
     """An upper bound on a paired change in a rate, from each group's errors ``added`` and ``removed``.
 
     The two rates' own bounds are combined in quadrature (MOVER), so it holds for few errors too.
+    It is NaN with too few groups.
     """
     events, count = np.column_stack([added, removed])[count > 0], count[count > 0]
-    if len(count) < 2:
+    if len(count) < FEWEST_WITH_CASES:
         return np.nan
     up, down = events.sum(axis=0) / count.sum()
     trials = effective_trials(count, design_effects(events, count))
@@ -150,13 +153,17 @@ def design_effects(events: np.ndarray, count: np.ndarray) -> np.ndarray:
     cases, groups = count.sum(), len(count)
     rate = events.sum(axis=0) / cases
     variance = np.square(events - count[:, None] * rate).sum(axis=0) * groups / (groups - 1) / cases**2
-    return np.maximum(variance * cases / np.maximum(rate * (1 - rate), 1e-12), 1.0)
+    return variance * cases / np.maximum(rate * (1 - rate), 1e-12)
 
 
 def effective_trials(count: np.ndarray, effect: np.ndarray) -> np.ndarray:
     """How many independent trials the groups' cases are worth (Korn and Graubard)."""
     cases, groups = count.sum(), len(count)
-    return cases / effect * (special.stdtrit(cases - 1, 0.95) / special.stdtrit(groups - 1, 0.95)) ** 2
+    return (
+        cases
+        / np.maximum(effect, 1.0)
+        * (special.stdtrit(cases - 1, 0.95) / special.stdtrit(groups - 1, 0.95)) ** 2
+    )
 
 
 def upper_bound(rate: np.ndarray, trials: np.ndarray, confidence: float) -> np.ndarray:

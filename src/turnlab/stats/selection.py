@@ -21,8 +21,8 @@ from turnlab.stats.folds import group_kfold
 from turnlab.stats.guarantee import Budget
 
 FOLDS = 5
-#: The edges of the steps of a path, in smoothed error rate. Each step is 4% bolder than the last.
-_RATE_STEPS = np.geomspace(5e-4, 1, 195)
+#: The edges of the steps of a path, in smoothed error rate. Each step is 3% bolder than the last.
+_RATE_STEPS = np.geomspace(5e-4, 1, 258)
 _TIE = 1e-9
 
 

@@ -18,7 +18,8 @@ _MEDIANS, _SPREADS = (0.45, 0.28), (0.7, 1.0)
 _LOG_MEDIAN_SD, _LOG_SPREAD_SD = 0.6, 0.25
 #: Lengths are only roughly log-normal, so no sample counts for more than this many in fixing the tail.
 _MOST_TRUSTED = 1000
-_MOST_FITS = 1200
+_SPARED = np.array([0.0, 0.25, 0.6, 0.9])
+_MOST_FITS = 2500
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,8 @@ class Unseen:
     edges: np.ndarray
     longer: np.ndarray
     weight: np.ndarray
+    #: Lengths beyond this mostly met their deadline first.
+    horizon: float
 
 
 def unseen_lengths(
@@ -47,21 +50,36 @@ def unseen_lengths(
     beyond = special.ndtr((median - np.log(np.maximum(edges - origin, 1e-9))) / spread)
     beyond[:, -1] = 0
     mass = -np.diff(beyond, axis=1)
-    in_time = 1 - np.searchsorted(np.sort(deadlines), edges[:-1] + _BIN / 2) / len(deadlines)
-    in_time = np.maximum(in_time, 1e-3)
-    seen_mass = (mass @ in_time)[:, None]
+    in_time = _in_time(seen, deadlines, edges[:-1] + _BIN / 2)
 
+    # Rows are distributions of length, and columns the shares of lengths that got the longest deadline.
     counts = np.histogram(np.clip(seen, shortest, longest), edges)[0]
-    log_weight = np.log(mass / seen_mass + 1e-300) @ counts * _MOST_TRUSTED / (_MOST_TRUSTED + len(seen))
-    log_weight -= (median_z**2 + spread_z**2)[:, 0] / 2
-    late = (len(seen) + 1) * mass * (1 - in_time) / seen_mass
+    seen_mass = mass @ in_time.T
+    likelihood = (np.log(mass + 1e-300) @ counts)[:, None] + np.log(in_time) @ counts
+    likelihood -= len(seen) * np.log(seen_mass)
+    log_weight = likelihood * _MOST_TRUSTED / (_MOST_TRUSTED + len(seen)) - (median_z**2 + spread_z**2) / 2
     # A fit must leave room for the recorded overruns, and cannot hide more than there are deadlines.
-    expected = late.sum(axis=1)
-    log_weight += np.log(special.gammainc(len(overrun) + 1e-9, expected) + 1e-300)
-    log_weight += np.log(special.gammaincc(len(deadlines) + len(overrun) + 1, expected) + 1e-300)
+    overrunning = (len(seen) + 1) * (mass @ (1 - in_time).T) / seen_mass
+    log_weight += np.log(special.gammainc(len(overrun) + 1e-9, overrunning) + 1e-300)
+    log_weight += np.log(special.gammaincc(len(deadlines) + 1, overrunning) + 1e-300)
 
-    kept = np.argsort(log_weight)[-_MOST_FITS:]
-    longer = np.pad(late[kept, ::-1].cumsum(axis=1)[:, ::-1], ((0, 0), (0, 1)))
+    fit, share = np.unravel_index(np.argsort(log_weight, axis=None)[-_MOST_FITS:], log_weight.shape)
+    weight = special.softmax(log_weight[fit, share])
+    late = (len(seen) + 1) * mass[fit] * (1 - in_time[share]) / seen_mass[fit, share, None]
+    longer = np.pad(late[:, ::-1].cumsum(axis=1)[:, ::-1], ((0, 0), (0, 1)))
     longer = np.maximum(longer - (overrun > edges[:, None]).sum(axis=1), 0)
     longer = np.maximum.accumulate(longer[:, ::-1], axis=1)[:, ::-1]
-    return Unseen(edges, longer, special.softmax(log_weight[kept]))
+    horizon = edges[np.count_nonzero(weight @ in_time[share] >= 0.5)]
+    return Unseen(edges, longer, weight, round(float(horizon), 2))
+
+
+def _in_time(seen: np.ndarray, deadlines: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The chance that each of ``lengths`` ends before its deadline, for each of ``_SPARED``.
+
+    The deadlines that were met may be shorter than those of the lengths: a bot with a model answers ends
+    early and waits through holds. So some share of the lengths gets the longest deadline in evidence.
+    """
+    usual = 1 - np.searchsorted(np.sort(deadlines), lengths) / len(deadlines)
+    longest = max(seen.max(initial=0) + _BIN / 2, np.quantile(deadlines, 0.9, method="lower"))
+    spared = np.maximum(usual, lengths <= longest)
+    return np.maximum(_SPARED[:, None] * spared + (1 - _SPARED[:, None]) * usual, 1e-3)
