@@ -10,6 +10,7 @@ from turnlab._base import files
 from turnlab.analysis.contrast import contrast
 from turnlab.cli import main
 from turnlab.detectors import score_all
+from turnlab.report import assets
 from turnlab.runs import open_run, pages
 
 HOSTILE = "=cmd|<script>alert(1)<img src=x onerror=alert(1)>$x^{$"
@@ -56,7 +57,8 @@ def test_the_report_opens_with_the_answer_and_keeps_text_as_text(finished):
     assert HOSTILE in text
     assert SECRET in text
     assert "import turnlab" not in text
-    assert not page.select("script, link, [onerror]")
+    assert not page.select("link, [onerror]")
+    assert [script.string for script in page.select("script")] == [assets.SCRIPT]
     assert page.select("audio")
     assert all(tag["src"].startswith("data:") for tag in page.select("[src]"))
 

@@ -1,6 +1,7 @@
 """What a corpus looks like: its pauses, and the two timelines of a call."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from turnlab.corpus.corpus import Corpus
 from turnlab.plots import style
 
 _SPEAKERS = {"caller": (2, style.INK), "agent": (1, style.GREEN)}
-_ENVELOPE_STEPS = 900
+_ENVELOPE_STEPS = 560
 
 
 def pause_lengths(pauses: pd.DataFrame, *, title: str = "", ax: Axes | None = None) -> Axes:
@@ -52,7 +53,16 @@ def timeline(
     end = (
         call["duration"] if end is None else min(end, max([call["duration"], *(marks or {}).values()]) + 0.2)
     )
-    ax = style.axis(ax, f"{call_id}{' (synthetic)' * corpus.synthetic}", width=9.0, height=2.6)
+    title = f"{call_id} (synthetic)" if corpus.synthetic else call_id
+    is_new = ax is None
+    ax = style.axis(ax, title, height=2.3)
+    if is_new:
+        # The labels are always the same, and fitting the margins to them would double the time to draw.
+        figure = ax.get_figure(root=True)
+        assert figure is not None
+        figure.set_layout_engine("none")
+        ax.set_position((0.18, 0.2, 0.8, 0.58))
+    ax.set_title(style.plain(title, 60), loc="left", fontsize=9, y=1.16)
     for speaker, (row, colour) in _SPEAKERS.items():
         spoken, turns = (table[table["speaker"] == speaker] for table in (part.segments, part.turns))
         ax.broken_barh(_spans(spoken), (row - 0.42, 0.84), color=colour, alpha=0.13, linewidth=0)
@@ -61,7 +71,7 @@ def timeline(
             ax.fill_between(
                 np.linspace(start, end, len(height)), row - height, row + height, color=colour, lw=0.2
             )
-        ax.broken_barh(_spans(turns), (row * 0.3 - 0.42, 0.24), color=colour, alpha=0.75, linewidth=0)
+        ax.broken_barh(_spans(turns), (row * 0.4 - 0.69, 0.28), color=colour, alpha=0.75, linewidth=0)
 
     visible = part.pauses[
         (part.pauses["start"] < end) & (part.pauses["start"] + part.pauses["duration"] >= start)
@@ -71,7 +81,7 @@ def timeline(
             spans = list(zip(own["start"], own["duration"].clip(lower=(end - start) / 200), strict=True))
             ax.broken_barh(spans, (1.58, 0.84), color=colour, alpha=0.55, linewidth=0, label=label)
     for overlap in part.overlaps[part.overlaps["start"].between(start, end)].itertuples():
-        ax.text(overlap.start, 2.45, overlap.label, fontsize=7, color=style.RED, va="bottom", clip_on=True)
+        ax.text(overlap.start, 2.45, overlap.label, fontsize=8, color=style.RED, va="bottom", clip_on=True)
     if trace is not None:
         own = trace[trace["call_id"] == call_id]
         ax.plot(
@@ -81,12 +91,20 @@ def timeline(
         ax.axvline(time, color=style.RED, linestyle=dashes, label=style.plain(name))
 
     ax.set_yticks(
-        [2, 1, 0.3, 0], ["caller's sound", "agent's sound", "caller's turn", "agent's turn"], fontsize=9
+        [2, 1, 0.25, -0.15],
+        ["caller's sound", "agent's sound", "caller's turn", "agent's turn"],
+        fontsize=8.5,
     )
-    ax.set(xlim=(start, end), ylim=(-0.25, 2.7), xlabel="Time in the call (s)")
+    ax.set(xlim=(start, end), ylim=(-0.4, 2.75), xlabel="Time in the call (s)")
     ax.grid(False, axis="y")
     if ax.get_legend_handles_labels()[0]:
-        ax.legend(loc="lower right", bbox_to_anchor=(1, 0.98), ncols=5, fontsize=8, frameon=False)
+        tight: dict[str, Any] = {
+            "columnspacing": 0.8,
+            "handlelength": 1,
+            "handletextpad": 0.4,
+            "borderpad": 0,
+        }
+        ax.legend(loc="lower right", bbox_to_anchor=(1, 0.96), ncols=5, fontsize=8.5, frameon=False, **tight)
     return ax
 
 
@@ -97,5 +115,7 @@ def _spans(table: pd.DataFrame) -> list[tuple[float, float]]:
 def _envelope(track: Track, start: float, end: float) -> np.ndarray:
     """Peaks from 0 to 1. The square root keeps quiet sounds visible."""
     samples = np.abs(track.read(start, end, 8000))
-    peaks = np.array([piece.max(initial=0) for piece in np.array_split(samples, _ENVELOPE_STEPS)])
+    if not len(samples):
+        return np.zeros(_ENVELOPE_STEPS)
+    peaks = np.maximum.reduceat(samples, np.arange(_ENVELOPE_STEPS) * len(samples) // _ENVELOPE_STEPS)
     return np.sqrt(peaks / max(peaks.max(), 0.05))

@@ -10,6 +10,7 @@ from turnlab._base.wording import counted, title_of
 from turnlab.plots import style
 
 MOST_ROWS = 48
+_LABEL_WIDTH = 30
 
 
 def forest(
@@ -30,7 +31,9 @@ def forest(
         title += f" (the first {MOST_ROWS} of {len(rows)})"
     rows, labels, colours = rows[:MOST_ROWS], labels[:MOST_ROWS], colours[:MOST_ROWS]
     faces = ["white" if hollow and hollow[place] else colour for place, colour in enumerate(colours)]
-    ax = style.axis(ax, title, height=1.2 + 0.27 * len(rows))
+    labels = ["\n".join(style.wrapped(line, _LABEL_WIDTH) for line in label.split("\n")) for label in labels]
+    lines = max((label.count("\n") + 1 for label in labels), default=1)
+    ax = style.axis(ax, title, height=1.1 + (0.1 + 0.15 * lines) * len(rows))
     places, known = range(len(rows)), rows[[value, "high"]].to_numpy(dtype=float)
     right = 1.05 * known[np.isfinite(known)].max(initial=0.01)
     ax.hlines(places, rows["low"], rows["high"].clip(upper=right), colors=list(colours))
@@ -60,7 +63,7 @@ def _label_axis(ax: Axes, metric: str, ending: str) -> None:
 def slices(
     summary: pd.DataFrame, *, metric: str = "cutoff_rate", title: str = "", ax: Axes | None = None
 ) -> Axes:
-    """One metric of ``summarize(outcomes, by=...)``, a row per slice, with counts and intervals.
+    """One metric of ``summarize(outcomes, by=...)``, a row per slice with its counts, the worst first.
 
     Args:
         summary: The table that ``summarize`` returns.
@@ -72,8 +75,9 @@ def slices(
         The axes.
     """
     rows = summary[(summary["metric"] == metric) & (summary["n"] > 0)]
+    rows = rows.sort_values("estimate", ascending=False, kind="stable")
     labels = [
-        f"{name}  ({'' if pd.isna(count) else f'{count:,} of '}{counted(n, per)})"
+        f"{name}\n{'' if pd.isna(count) else f'{count:,} of '}{counted(n, per)}"
         for name, count, n, per in zip(_slice_names(rows), rows["count"], rows["n"], rows["per"], strict=True)
     ]
     ax = forest(rows, "estimate", labels, [style.BLUE] * len(rows), title=title, ax=ax)
@@ -98,7 +102,7 @@ def differences(
     """
     rows = comparison[comparison["metric"] == metric]
     labels = [
-        f"{name}: {v} (n = {n:,})"
+        f"{name} (n = {n:,})\n{v}"
         for name, v, n in zip(_slice_names(rows), rows["verdict"], rows["n"], strict=True)
     ]
     colours = [
@@ -106,7 +110,7 @@ def differences(
     ]
     ax = forest(rows, "difference", labels, colours, title=title, ax=ax)
     ax.axvline(0, color=style.INK, linewidth=1)
-    _label_axis(ax, metric, ": candidate minus baseline")
+    _label_axis(ax, metric, ":\ncandidate minus baseline")
     return ax
 
 
@@ -121,7 +125,7 @@ def calibration(table: pd.DataFrame, *, title: str = "", ax: Axes | None = None)
     Returns:
         The axes.
     """
-    ax = style.axis(ax, title, width=7.0)
+    ax = style.axis(ax, title, height=3.4)
     if table["score"].between(0, 1).all():
         ax.plot([0, 1], [0, 1], color=style.GREY, linestyle=":", label="a calibrated score")
     ax.vlines(table["score"], table["low"], table["high"], color=style.BLUE, alpha=0.5)

@@ -1,23 +1,48 @@
 """The look that all figures share, applied without touching the user's own settings."""
 
-import seaborn
+import textwrap
+from typing import Any
+
 from matplotlib import pyplot
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-PALETTE = seaborn.color_palette("colorblind").as_hex()
+#: seaborn's "colorblind" palette. Importing seaborn for it would load scipy.stats, which takes a second.
+PALETTE = [
+    *("#0173b2", "#de8f05", "#029e73", "#d55e00", "#cc78bc"),
+    *("#ca9161", "#fbafe4", "#949494", "#ece133", "#56b4e9"),
+]
 BLUE, ORANGE, GREEN, RED = PALETTE[:4]
 GREY, INK = "#8c8c8c", "#222222"
 LABEL_COLOURS = {"hold": ORANGE, "end": BLUE, "ambiguous": GREY}
+#: Inches. Text of 9 points on a figure this wide can still be read on a phone.
+WIDTH = 5.4
+_LOOK: dict[Any, Any] = {
+    "figure.facecolor": "white",
+    "axes.facecolor": "white",
+    "axes.edgecolor": "#cccccc",
+    "axes.axisbelow": True,
+    "axes.grid": True,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "grid.color": "#e8e8e8",
+    "xtick.bottom": False,
+    "ytick.left": False,
+}
 
 
-def axis(ax: Axes | None, title: str, width: float = 8.0, height: float = 4.6) -> Axes:
+def axis(ax: Axes | None, title: str, width: float = WIDTH, height: float = 4.0) -> Axes:
     if ax is None:
-        with seaborn.axes_style("whitegrid", {"grid.color": "#e8e8e8"}):
+        with pyplot.rc_context(_LOOK):
             _, ax = pyplot.subplots(figsize=(width, height), layout="constrained")
-        seaborn.despine(ax=ax)
-    ax.set_title(plain(title), loc="left", fontsize=11, wrap=True)
+        ax.grid(True, color=_LOOK["grid.color"])
+    ax.set_title(plain(title), loc="left", fontsize=10, wrap=True)
     return ax
+
+
+def wrapped(text: str, width: int) -> str:
+    """A label on as many lines as it needs."""
+    return textwrap.fill(text, width, break_on_hyphens=False)
 
 
 def plain(text: object, most: int = 140) -> str:

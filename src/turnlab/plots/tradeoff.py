@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import seaborn
 from matplotlib.axes import Axes
 
 from turnlab._base.errors import TurnlabError
@@ -49,7 +48,7 @@ def frontier(
         observed_until = menu.attrs["observed_until"]
         if menu.attrs["metric"] == "cutoff_rate":
             budget = menu.attrs["budget"]
-    ax = style.axis(ax, title, height=5.0)
+    ax = style.axis(ax, title, height=3.9)
     colours = iter(style.PALETTE * len(curves))
     for name, curve in curves.items():
         colour = style.GREY if name == "silence" else next(colours)
@@ -64,14 +63,12 @@ def frontier(
             ax.fill_betweenx(
                 band["cutoff_rate"], low, high, step="post", color=colour, alpha=0.15, linewidth=0
             )
-    ax.axvspan(
-        0, HUMAN_GAP, color=style.GREEN, alpha=0.07, linewidth=0, label="people's usual gap (reference)"
-    )
+    ax.axvspan(0, HUMAN_GAP, color=style.GREEN, alpha=0.07, linewidth=0, label="people's usual gap")
     if budget is not None:
         ax.axhline(budget, color=style.RED, linestyle=":", label=f"budget: {100 * budget:g}% cutoffs")
 
     if observed_until is not None:
-        label = "never observed: the recorded bot had begun to speak"
+        label = "never observed: the recorded\nbot had begun to speak"
         ax.axvspan(
             observed_until, 1e3, fill=False, hatch="///", color=style.GREY, alpha=0.3, lw=0, label=label
         )
@@ -88,9 +85,9 @@ def frontier(
     top = max([top, *(row.get("extrapolated", 0) for row in marked)])
     top = max(top, *(c["cutoff_rate"].median() for c in curves.values()))
     ax.set(xlim=(0, 1.08 * right), ylim=(0, min(1.15 * top, 1.02)))
-    ax.set(xlabel="Mean wait after the caller has finished (s)", ylabel="Mid-turn pauses cut off")
+    ax.set(xlabel="Mean wait after the caller has finished (s)", ylabel="Holds (mid-turn pauses) cut off")
     ax.yaxis.set_major_formatter(style.percent())
-    ax.legend(loc="upper right", fontsize=8.5, framealpha=0.95)
+    ax.legend(loc="upper right", fontsize=8.5, framealpha=0.95, labelspacing=0.35, handlelength=1.4)
     return ax
 
 
@@ -112,13 +109,15 @@ def _options(menu: pd.DataFrame) -> list[dict[str, Any]]:
 
 def _mark(ax: Axes, row: Mapping[Any, Any], shape: str) -> None:
     wait, rate = row["latency_mean"], row["cutoffs"] / row["holds"]
-    counts = f"{row['cutoffs']:,.0f} of {row['holds']:,.0f} ({rate:.1%})"
-    label = f"{style.plain(row['point'], 45)}: {wait:.2f} s, {counts}"
+    counts = f"{row['cutoffs']:,.0f} of {row['holds']:,.0f}".replace(" ", "\N{NO-BREAK SPACE}")
+    label = f"{style.plain(row['point'], 45)}: {wait:.2f}\N{NO-BREAK SPACE}s, {counts}"
     if "extrapolated" in row:
         label += f", extrapolated to {row['extrapolated']:.1%}"
         ax.plot([wait, wait], [rate, row["extrapolated"]], ":_", color=style.INK, markevery=[1], linewidth=1)
-    size, fill = (15, style.INK) if shape == "*" else (7, "white")
-    ax.plot(wait, rate, shape, ms=size, mec=style.INK, mfc=fill, label=label, clip_on=False)
+    size, fill = (13, style.INK) if shape == "*" else (7, "white")
+    ax.plot(
+        wait, rate, shape, ms=size, mec=style.INK, mfc=fill, label=style.wrapped(label, 34), clip_on=False
+    )
 
 
 def heat_map(
@@ -138,12 +137,17 @@ def heat_map(
             cells.map("{:.2f}".format),
             f"{title_of(value).capitalize()} (s) of {first['ends']:,.0f} ends",
         )
-    ax = style.axis(ax, f"{what}, timeout {first['timeout']:g} s{': ' * bool(title)}{title}", height=4.0)
-    colours = "rocket_r" if value == "cutoff_rate" else "mako_r"
-    seaborn.heatmap(
-        cells, annot=notes, fmt="", cmap=colours, cbar=False, linewidths=1, annot_kws={"size": 8}, ax=ax
-    )
-    ax.set_xticks(np.arange(cells.shape[1]) + 0.5, [f"{level:.3g}" for level in cells.columns])
+    heading = f"{what}, timeout {first['timeout']:g} s"
+    ax = style.axis(ax, f"{heading}: {title}" if title else heading, height=3.6)
+    mesh = ax.pcolormesh(cells, cmap="Oranges" if value == "cutoff_rate" else "Blues", ec="white", lw=1)
+    for (row, column), level in np.ndenumerate(mesh.norm(cells.to_numpy())):
+        colour = "white" if level > 0.6 else style.INK
+        note = str(notes.iloc[row, column])
+        ax.text(
+            column + 0.5, row + 0.5, note, color=colour, size=8.5, ha="center", va="center", in_layout=False
+        )
+    ax.invert_yaxis()
+    ax.set_xticks(np.arange(cells.shape[1]) + 0.5, [f"{level:.3g}" for level in cells.columns], fontsize=8.5)
     ax.set_yticks(np.arange(len(cells)) + 0.5, [f"{delay:g}" for delay in cells.index], rotation=0)
     ax.set(xlabel="Threshold: the score must be above it", ylabel="Delay (s)")
     ax.grid(False)

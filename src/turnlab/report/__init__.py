@@ -1,18 +1,27 @@
 """What a notebook shows its reader.
 
 Under ``turnlab run`` it is also stored in the run folder. Text is always shown as text, never as markup.
+The names are imported on first use, so that rendering a page loads neither pandas nor Matplotlib.
 """
 
-from turnlab.report.explorer import explore
-from turnlab.report.listening import cases
-from turnlab.report.options import menu
-from turnlab.report.output import answer, figure, record, say, table, warn
-from turnlab.report.provenance import contrast, corpus, detectors, setting
-from turnlab.report.sentences import headline, if_enough_data
+from typing import TYPE_CHECKING, Any
+
+from turnlab._base import lazy
+
+if TYPE_CHECKING:
+    from turnlab.report.commands import code, next_step
+    from turnlab.report.explorer import explore
+    from turnlab.report.firming import progress
+    from turnlab.report.listening import cases
+    from turnlab.report.options import menu
+    from turnlab.report.output import answer, figure, record, say, table, warn
+    from turnlab.report.provenance import contrast, corpus, detectors, setting
+    from turnlab.report.sentences import headline, if_enough_data
 
 __all__ = [
     "answer",
     "cases",
+    "code",
     "contrast",
     "corpus",
     "detectors",
@@ -21,9 +30,31 @@ __all__ = [
     "headline",
     "if_enough_data",
     "menu",
+    "next_step",
+    "progress",
     "record",
     "say",
     "setting",
     "table",
     "warn",
 ]
+
+_NAMES = {
+    "commands": ("code", "next_step"),
+    "explorer": ("explore",),
+    "firming": ("progress",),
+    "listening": ("cases",),
+    "options": ("menu",),
+    "output": ("answer", "figure", "record", "say", "table", "warn"),
+    "provenance": ("contrast", "corpus", "detectors", "setting"),
+    "sentences": ("headline", "if_enough_data"),
+}
+_HOMES = {name: f"{__name__}.{module}" for module, names in _NAMES.items() for name in names}
+
+
+def __getattr__(name: str) -> Any:
+    return lazy.attribute(__name__, _HOMES, name)
+
+
+def __dir__() -> list[str]:
+    return lazy.names(__name__)

@@ -15,6 +15,35 @@ Row = Mapping[Any, Any]
 #: Each unit's scale, decimals and suffix.
 _UNITS = {"%": (100, 1, "%"), "ms": (1000, 0, " ms"), "s": (1, 3, " s"), "/h": (1, 0, " an hour")}
 _SECONDS = ("delay", "action_delay", "timeout", "duration", "fire", "mean_latency")
+#: Stored tables keep their columns' names, and a reader sees these instead.
+_TITLES = {
+    "n": "out of",
+    "low": "interval from",
+    "high": "interval to",
+    "call_id": "call",
+    "pause_id": "pause",
+    "overlap_id": "overlap",
+    "turn_id": "turn",
+    "group": "caller",
+    "groups": "callers",
+    "auc": "AUC",
+    "ap": "average precision",
+    "cutoff_rate": "cutoff rate",
+    "latency_mean": "mean wait",
+    "action_delay": "delay",
+    "other_cutoffs": "cutoffs elsewhere",
+    "other_holds": "holds elsewhere",
+    "channels": "hears",
+    "signals": "gives",
+    "execution": "runs",
+    "look_ahead": "listens ahead (s)",
+    "abstained": "gave no score in",
+}
+#: The words for a column's coded values.
+_VALUES = {
+    "channels": {"caller": "the caller", "both": "both parties", "none": "no audio"},
+    "execution": {"offline": "on a stretch of the call at a time", "streaming": "as the audio arrives"},
+}
 
 
 def readable(table: pd.DataFrame, *, keep_names: bool = False) -> pd.DataFrame:
@@ -26,9 +55,20 @@ def readable(table: pd.DataFrame, *, keep_names: bool = False) -> pd.DataFrame:
     cells = {}
     for column in table:
         is_name = keep_names and table[column].dtype.kind not in "fi"
-        title = str(column) if is_name else str(column).replace("_", " ")
+        title = str(column) if is_name else _TITLES.get(str(column), title_of(str(column)))
         cells[title] = [_cell(str(column), value) for value in table[column]]
     return pd.DataFrame(cells, dtype=object)
+
+
+def without_unmeasured(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    """A summary or a comparison without the rows that rest on no case, and a sentence that names them."""
+    if not any(set(columns) <= set(table.columns) for columns in (summary.COLUMNS, paired.COLUMNS)):
+        return table, ""
+    empty = table["n"] == 0
+    if not empty.any():
+        return table, ""
+    names = joined([title_of(metric) for metric in table["metric"][empty].unique()])
+    return table[~empty], f"Left out where these calls have no case to measure: {names}."
 
 
 def side_by_side(figures: pd.DataFrame, rows: list[str], across: str) -> pd.DataFrame:
@@ -61,7 +101,7 @@ def number(row: Row, column: str, sign: str = "") -> str:
 
 def interval(row: Row, sign: str = "") -> str:
     if pd.isna(row["low"]) or pd.isna(row["high"]):
-        return "needs two groups" if row.get("groups") == 1 else "no interval"
+        return "needs two callers" if row.get("groups") == 1 else "no interval"
     return f"{number(row, 'low', sign).removesuffix(' points')} to {number(row, 'high', sign)}"
 
 
@@ -108,7 +148,7 @@ def _summary_row(row: Row) -> dict[str, str]:
         "estimate": number(row, "estimate") if row["n"] else "unavailable",
         "interval": interval(row) if row["n"] else "",
         "based on": cases if pd.isna(row["count"]) else f"{row['count']:,} of {cases}",
-        "resampled": counted(row["groups"], row["resampled"]),
+        "from": counted(row["groups"], "call" if row["resampled"] == "call" else "caller"),
     }
 
 
@@ -131,8 +171,10 @@ def _cell(column: str, value: object) -> str:
         return "yes" if value else "no"
     if isinstance(value, int | np.integer):
         return f"{value:,}"
+    if column == "signals":
+        return str(value).replace("_", " ").replace(" (native)", "")
     if not isinstance(value, float | np.floating):
-        return str(value)
+        return _VALUES.get(column, {}).get(str(value), str(value))
     if column.split("_")[-1] in ("rate", "share"):
         return amount("_rate", float(value))
     if column.startswith("latency") or column in _SECONDS:

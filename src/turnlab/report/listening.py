@@ -3,7 +3,7 @@
 import base64
 import html
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,35 +20,74 @@ _RATE = 16_000
 _BEFORE, _AFTER, _LONGEST = 3.5, 1.5, 12.0
 
 
-def cases(corpus: Corpus, outcomes: pd.DataFrame, *, private: bool = False) -> None:
-    """A sentence, a timeline and a player for each outcome. A beep marks where the agent would answer.
+def cases(
+    corpus: Corpus, outcomes: pd.DataFrame, *, private: bool = False, slice_by: Sequence[str] = ()
+) -> None:
+    """Show a sentence, a timeline and a player for each outcome. A beep marks where the agent would answer.
 
-    ``private`` leaves out the audio and the words.
+    Args:
+        corpus: The calls that the outcomes are of.
+        outcomes: A few rows of outcomes, such as ``analysis.worst_cases`` gives.
+        private: Whether to leave out the audio and the words.
+        slice_by: Columns whose values each caption states. Absent ones are skipped.
     """
     if outcomes.empty:
         output.say("There are none.")
     for case in outcomes.to_dict("records"):
-        content = caption(corpus, case, private=private)
-        if "start" in case and len(corpus.segments):
-            start, end = window(case)
-            marks = {"agent would answer": case["start"] + case["fire"]}
-            drawn = plots.timeline(
-                corpus, case["call_id"], start=start, end=end, marks=marks, private=private
-            )
-            content += embedded(
-                "img", "image/png", output.png(drawn), 'alt="Timeline" style="max-width:100%"'
-            )
-        output.show(content + ("" if private else player(corpus, case)), sentence(case))
+        content = case_html(corpus, case, private=private, slice_by=slice_by)
+        output.show(content, sentence(case, slice_by))
 
 
-def sentence(case: Mapping[Any, Any]) -> str:
+def case_html(corpus: Corpus, case: Mapping[Any, Any], *, private: bool, slice_by: Sequence[str]) -> str:
+    """One outcome's caption, timeline and player, as far as the corpus has what they need."""
+    content = caption(corpus, case, private=private, slice_by=slice_by)
+    if "start" not in case:
+        return content
+    answer = case["start"] + case["fire"]
+    marks = {"agent would answer": answer}
+    return content + excerpt(
+        corpus, case["call_id"], *window(case), marks=marks, beep=answer, private=private
+    )
+
+
+def excerpt(
+    corpus: Corpus,
+    call_id: str,
+    start: float,
+    end: float,
+    *,
+    marks: Mapping[str, float] | None = None,
+    beep: float | None = None,
+    private: bool = False,
+) -> str:
+    """A stretch of a call as HTML: its timeline, its player, and a playhead that ties the two together."""
+    sound = "" if private else clip(corpus, call_id, start, end, beep=beep)
+    if corpus.segments.empty:
+        return sound
+    ax = plots.timeline(corpus, call_id, start=start, end=end, marks=marks, private=private)
+    picture = embedded("img", "image/png", output.png(ax), 'alt="Timeline" style="max-width:100%"')
+    if sound:
+        left, bottom, width, height = (100 * share for share in ax.get_position().bounds)
+        place = f"left:{left:.2f}%;bottom:{bottom:.2f}%;width:{width:.2f}%;height:{height:.2f}%"
+        picture += (
+            f'<div class="turnlab-track" style="{place}" data-start="{start:.3f}" '
+            f'data-end="{ax.get_xlim()[1]:.3f}"><div class="turnlab-playhead"><span></span></div></div>'
+        )
+    return f'<div class="turnlab-clip"><div class="turnlab-timeline">{picture}</div>{sound}</div>'
+
+
+def sentence(case: Mapping[Any, Any], slice_by: Sequence[str] = ()) -> str:
     score = "" if pd.isna(case.get("score")) else f", score {case['score']:.2f}"
-    answer = f"the agent would answer after {case['fire']:.2f} s ({case['cause']}{score})"
+    cause = str(case["cause"]).replace("_", " ")
+    answer = f"the agent would answer after {case['fire']:.2f} s (by the {cause}{score})"
     state = f"paused for {case['duration']:.2f} s and went on" if case["label"] == "hold" else "had finished"
-    return f"{case['pause_id']}: the caller {state}; {answer}."
+    text = f"{case['pause_id']}: the caller {state}; {answer}."
+    if slices := [f"{column}: {case[column]}" for column in slice_by if pd.notna(case.get(column))]:
+        text += f" ({'; '.join(slices)})"
+    return text
 
 
-def caption(corpus: Corpus, case: Mapping[Any, Any], *, private: bool) -> str:
+def caption(corpus: Corpus, case: Mapping[Any, Any], *, private: bool, slice_by: Sequence[str] = ()) -> str:
     said = ""
     if not private and "start" in case:
         source = corpus.words if len(corpus.words) else corpus.segments
@@ -57,10 +96,9 @@ def caption(corpus: Corpus, case: Mapping[Any, Any], *, private: bool) -> str:
         own = own[(own["end"] > start) & (own["start"] < end)].reindex(columns=["start", "text"]).dropna()
         later = own["start"] >= case["start"] - 1e-6
         before, after = (" ".join(own["text"][side]) for side in (~later, later & (case["label"] == "hold")))
-        said = f"<br><em>{html.escape(before)} <b>[pause]</b> {html.escape(after)}</em>" * bool(
-            before.strip()
-        )
-    return f"<p>{html.escape(sentence(case))}{said}</p>"
+        if before.strip():
+            said = f"<br><em>{html.escape(before)} <b>[pause]</b> {html.escape(after)}</em>"
+    return f"<p>{html.escape(sentence(case, slice_by))}{said}</p>"
 
 
 def window(case: Mapping[Any, Any]) -> tuple[float, float]:
@@ -88,7 +126,8 @@ def clip(corpus: Corpus, call_id: str, start: float, end: float, *, beep: float 
         under += 0.2 * np.hanning(len(under)) * np.sin(2 * np.pi * 880 * np.arange(len(under)) / _RATE)
     encoded = io.BytesIO()
     soundfile.write(encoded, sound, _RATE, format="MP3")
-    return embedded("audio", "audio/mpeg", encoded.getvalue(), 'controls style="display:block"') + "</audio>"
+    attributes = 'class="turnlab-audio" controls style="display:block;max-width:100%"'
+    return embedded("audio", "audio/mpeg", encoded.getvalue(), attributes) + "</audio>"
 
 
 def embedded(tag: str, kind: str, content: bytes, attributes: str) -> str:

@@ -1,5 +1,6 @@
 """The menu as a report shows it: the recommendation, the options side by side, and what qualifies them."""
 
+import html
 from dataclasses import asdict
 from typing import Any
 
@@ -24,9 +25,10 @@ def menu(table: pd.DataFrame, *, name: str = "menu") -> None:
     """
     budget = Budget(table.attrs["metric"], table.attrs["budget"], table.attrs["confidence"])
     output.answer(table.attrs["sentence"])
-    output.show_table(pd.DataFrame([_shown(table, str(option), budget) for option in table.index]))
+    rows = pd.DataFrame([_shown(table, str(option), budget) for option in table.index])
+    output.show_table(rows, kind="menu", chosen=int(table["recommended"].argmax()))
     for note in table.attrs["notes"]:
-        output.say(note)
+        output.show(html.escape(note), note, "menu-note")
     output.table(name, _stored(table), show=False)
 
     best = table[table["recommended"]].iloc[0]

@@ -16,27 +16,36 @@ from turnlab._base.errors import TurnlabError
 from turnlab._base.run_files import FACTS_FILE, FOLDER_VARIABLE
 from turnlab.corpus.corpus import Corpus
 from turnlab.endpointing.outcomes import TEXT_COLUMNS
-from turnlab.report import privacy
-from turnlab.report.formatting import readable
+from turnlab.report import assets, privacy
+from turnlab.report.formatting import readable, without_unmeasured
 
 SHOWN_ROWS = 60
+#: Figures are drawn at the first density and shown at the second, in pixels an inch.
+_DRAWN_DPI, _SHOWN_DPI = 130, 105
+#: A table with more columns than this is shown row by row on a phone.
+_NARROW_COLUMNS = 3
+#: A cell no longer than this stays on one line.
+_SHORT_CELL = 24
 _BOX = "padding:.6em 1em;margin:.6em 0;border-left:4px solid"
 _STYLES = {
-    "answer": f"{_BOX} #0173b2;background:#0173b214;font-size:1.15em;line-height:1.45",
+    "answer": f"{_BOX} #0173b2;background:#0173b214;font-size:1.08em;line-height:1.45",
     "warning": f"{_BOX} #de8f05;background:#de8f0514;white-space:pre-line",
     "alert": f"{_BOX} #de8f05;background:#de8f0514",
-    "text": "margin:.5em 0",
 }
 
 
 def markup(content: str, kind: str = "text") -> str:
     """Wrap trusted HTML. The classes keep MathJax away from any dollar signs in it."""
-    return f'<div class="tex2jax_ignore mathjax_ignore" style="{_STYLES[kind]}">{content}</div>'
+    style = _STYLES.get(kind, "margin:.5em 0")
+    return f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{content}</div>'
 
 
 def show(content: str, plain: str, kind: str = "text") -> None:
-    """Display trusted HTML with its plain form. report.html opens with the kinds "answer" and "alert"."""
-    display({"text/html": markup(content, kind), "text/plain": plain}, raw=True, metadata={"turnlab": kind})
+    """Display trusted HTML with its plain form. ``kind`` decides its look, and its place in report.html."""
+    page = markup(content, kind)
+    if 'class="turnlab-' in content and FOLDER_VARIABLE not in os.environ:
+        page += f"<style>{assets.STYLE}</style><script>{assets.SCRIPT}</script>"
+    display({"text/html": page, "text/plain": plain}, raw=True, metadata={"turnlab": kind})
 
 
 def say(text: object) -> None:
@@ -90,23 +99,41 @@ def table(name: str, frame: pd.DataFrame, *, show: bool = True) -> None:
         _show_rows(frame)
 
 
-def show_table(frame: pd.DataFrame) -> None:
-    """Show a table's first rows without storing it."""
-    _show_rows(privacy.table(frame))
+def show_table(frame: pd.DataFrame, *, kind: str = "text", chosen: int | None = None) -> None:
+    """Show a table's first rows without storing it. The row at position ``chosen`` stands out."""
+    _show_rows(privacy.table(frame), kind, chosen)
 
 
-def _show_rows(frame: pd.DataFrame) -> None:
+def _show_rows(frame: pd.DataFrame, kind: str = "text", chosen: int | None = None) -> None:
+    frame, note = without_unmeasured(frame)
     shown = readable(frame.head(SHOWN_ROWS))
-    more = f"The first {SHOWN_ROWS} of {len(frame):,} rows." if len(frame) > SHOWN_ROWS else ""
+    if len(frame) > SHOWN_ROWS:
+        note = f"The first {SHOWN_ROWS} of {len(frame):,} rows. {note}".rstrip()
     if shown.empty:
-        say("None.")
-    else:
-        show(table_html(shown) + more, f"{shown.to_string(index=False)}\n{more}".rstrip())
+        say(note or "None.")
+        return
+    content = table_html(shown, chosen)
+    if note:
+        content += f'<p class="turnlab-note">{html.escape(note)}</p>'
+    show(content, f"{shown.to_string(index=False)}\n{note}".rstrip(), kind)
 
 
-def table_html(shown: pd.DataFrame) -> str:
-    with pd.option_context("display.max_colwidth", None):
-        return f'<div style="overflow-x:auto">{shown.to_html(index=False, border=0, justify="left")}</div>'
+def table_html(shown: pd.DataFrame, chosen: int | None = None) -> str:
+    """A table of text. Each cell carries its column's title, which a phone shows beside it."""
+    titles = [html.escape(str(column)) for column in shown.columns]
+    rows = []
+    for position, values in enumerate(shown.astype(str).to_numpy()):
+        cells = "".join(_cell_html(title, text) for title, text in zip(titles, values, strict=True))
+        rows.append(f'<tr class="turnlab-chosen">{cells}</tr>' if position == chosen else f"<tr>{cells}</tr>")
+    classes = "turnlab-table turnlab-wide" if len(titles) > _NARROW_COLUMNS else "turnlab-table"
+    head = "".join(f"<th>{title}</th>" for title in titles)
+    table = f"<table><thead><tr>{head}</tr></thead><tbody>{''.join(rows)}</tbody></table>"
+    return f'<div class="{classes}">{table}</div>'
+
+
+def _cell_html(title: str, text: str) -> str:
+    short = ' class="turnlab-short"' if len(text) <= _SHORT_CELL else ""
+    return f'<td data-title="{title}"{short}>{html.escape(text)}</td>'
 
 
 def figure(name: str, drawn: Any) -> None:
@@ -123,7 +150,12 @@ def figure(name: str, drawn: Any) -> None:
     if path := stored_path(name, ".png", "figures"):
         path.write_bytes(picture)
     bundle = {"image/png": base64.b64encode(picture).decode(), "text/plain": f"<Figure {name}>"}
-    display(bundle, raw=True, metadata={"turnlab": "figure"})
+    display(bundle, raw=True, metadata={"turnlab": "figure", "image/png": {"width": shown_width(drawn)}})
+
+
+def shown_width(drawn: Any) -> int:
+    """The width in pixels at which a figure is shown where there is room."""
+    return round(drawn.figure.get_figwidth() * _SHOWN_DPI)
 
 
 def png(drawn: Any) -> bytes:
@@ -132,7 +164,7 @@ def png(drawn: Any) -> bytes:
 
     privacy.redact_figure(drawn.figure)
     buffer = io.BytesIO()
-    drawn.figure.savefig(buffer, format="png", dpi=110, metadata={"Software": None})
+    drawn.figure.savefig(buffer, format="png", dpi=_DRAWN_DPI, metadata={"Software": None})
     pyplot.close(drawn.figure)
     return buffer.getvalue()
 

@@ -13,7 +13,7 @@ from turnlab.corpus.health.problems import COPY
 from turnlab.corpus.health.summary import health_summary
 from turnlab.corpus.tables import PAUSE_LABELS
 from turnlab.endpointing.policy import Policy
-from turnlab.report import output
+from turnlab.report import kernel, output
 
 #: Problems beyond these are folded away in the report.
 _SHOWN = 10
@@ -41,10 +41,12 @@ def corpus(data: Corpus) -> None:
     output.protect(data)
     counts = {label: int((data.pauses["label"] == label).sum()) for label in PAUSE_LABELS}
     groups, sources = data.calls["group"].nunique(), sorted(data.calls["label_source"].unique())
+    for sentence in kernel.unread_parameters():
+        output.warn(sentence)
     _health(data)
     output.say(
-        f"Measured on {data.title}: {counted(len(data.calls), 'call')} in "
-        f"{counted(groups, 'independent group')}, with {counted(counts['hold'], 'hold')} and "
+        f"Measured on {data.title}: {counted(len(data.calls), 'call')} from "
+        f"{counted(groups, 'separate caller')}, with {counted(counts['hold'], 'hold')} and "
         f"{counted(counts['end'], 'end')}; {counted(counts['ambiguous'], 'ambiguous pause')} left out of "
         f"the rates. Labels were made by {' and '.join(_SOURCES[source] for source in sources)} "
         f"(annotation version {data.annotation_version})."

@@ -1,0 +1,120 @@
+"""Where a report stands on the user's path, the command that comes next, and code to take away."""
+
+import html
+import json
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from turnlab._base.options import require_choice
+from turnlab.report import kernel, output
+
+#: In a command, this stands for the folder of the run that shows it.
+THIS_RUN = "{run}"
+STAGES = {
+    "recordings": "Are the recordings sound?",
+    "labels": "Are the labels right?",
+    "options": "What are my options?",
+    "export": "Export a setting",
+    "live": "Did it work live?",
+}
+
+
+def code(name: str, text: str, *, caption: str = "", first: bool = False) -> None:
+    """Show a file's text with buttons to copy and download it, and under ``turnlab run`` store the file.
+
+    Args:
+        name: The file's name, such as "turn_taking.py".
+        text: Its content.
+        caption: What to do with it: where it goes, and how it is imported. Line breaks are kept.
+        first: Whether report.html shows it right under its first screen, as it should an export.
+
+    Raises:
+        TurnlabError: If ``name`` cannot name a file.
+    """
+    if path := output.stored_path(name, ""):
+        path.write_text(text, encoding="utf-8")
+    title = html.escape(name)
+    content = (
+        f'<p style="white-space:pre-line">{html.escape(caption)}</p><div class="turnlab-code"><div>'
+        f'<span><b>{title}</b></span><button>Copy</button><button data-file="{title}">Download</button></div>'
+        f"<pre><code>{html.escape(text)}</code></pre></div>"
+    )
+    output.show(content, f"{caption}\n<File {name}>".lstrip(), "export" if first else "text")
+
+
+def next_step(
+    why: str,
+    *words: object,
+    stage: str | None = None,
+    without_run: Mapping[str, Any] | None = None,
+    **parameters: Any,
+) -> None:
+    """Show a ``turnlab`` command to go on with, quoted for a POSIX shell. report.html opens with it.
+
+    Args:
+        why: What the command is for.
+        *words: The command after ``turnlab``, such as "run", "errors". "{run}" stands for this run's folder,
+            here and at the start of a parameter. A ``run`` command gets an ``--out`` beside that folder.
+        stage: Where this report stands: "recordings", "labels", "options", "export" or "live".
+            Give it with the first command only.
+        without_run: The parameters to use instead where there is no run folder to name, as in JupyterLab.
+        **parameters: Each becomes ``-p NAME VALUE``. Those that are None or empty are left out.
+
+    Raises:
+        TurnlabError: If the stage is unknown.
+    """
+    if stage is not None:
+        _show_stage(stage)
+    folder = kernel.run_folder()
+    if folder is None and without_run is not None:
+        parameters = dict(without_run)
+    line = command([str(word) for word in words], parameters, folder)
+    if folder is None and THIS_RUN in line:
+        line = line.replace(THIS_RUN, "RUN")
+        why += " RUN is the folder that turnlab run writes for this notebook."
+    content = (
+        f'<div class="turnlab-code turnlab-command"><div><span>{html.escape(why)}</span>'
+        f"<button>Copy</button></div><pre><code>{html.escape(line)}</code></pre></div>"
+    )
+    output.show(content, f"{why}\n{line}", "next")
+
+
+def command(words: list[str], parameters: Mapping[str, Any], folder: Path | None) -> str:
+    """The line to type, for a report in ``folder``.
+
+    >>> command(["run", "errors"], {"run": "{run}", "corpus": "my calls", "limit": None}, Path("runs/a"))
+    "turnlab run errors -p run runs/a -p corpus 'my calls' --out runs/a-errors"
+    """
+    arguments = list(words)
+    for name, value in parameters.items():
+        if value is not None and value not in ("", {}):
+            text = str(value) if isinstance(value, str | Path) else json.dumps(value, default=str)
+            arguments += ["-p", name, text]
+    if words[0] == "run":
+        notebook = Path(words[1]).stem
+        arguments += ["--out", f"runs/{notebook}" if folder is None else f"{THIS_RUN}-{notebook}"]
+    if folder is not None:
+        arguments = [
+            _as_typed(folder) + word.removeprefix(THIS_RUN) if word.startswith(THIS_RUN) else word
+            for word in arguments
+        ]
+    return shlex.join(["turnlab", *arguments])
+
+
+def _as_typed(folder: Path) -> str:
+    """From the working directory if it lies inside, and never so that it looks like a flag."""
+    if folder.is_relative_to(Path.cwd()) and folder != Path.cwd():
+        folder = folder.relative_to(Path.cwd())
+    return f"./{folder}" if str(folder).startswith("-") else str(folder)
+
+
+def _show_stage(stage: str) -> None:
+    require_choice(stage, "stage", STAGES)
+    steps = [
+        f'<b aria-current="step">{title}</b>' if name == stage else f"<span>{title}</span>"
+        for name, title in STAGES.items()
+    ]
+    plain = f"Step {list(STAGES).index(stage) + 1} of {len(STAGES)}: {STAGES[stage]}"
+    output.show(f'<div class="turnlab-path">{"<span> → </span>".join(steps)}</div>', plain, "stage")

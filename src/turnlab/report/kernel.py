@@ -1,0 +1,36 @@
+"""Where the notebook is running: at someone's keyboard, or under ``turnlab run``."""
+
+import json
+import os
+from pathlib import Path
+
+from IPython.core.getipython import get_ipython
+
+from turnlab._base.run_files import FOLDER_VARIABLE, PRIVATE_VARIABLE
+from turnlab.report import unread
+
+
+def is_interactive() -> bool:
+    """Whether someone is watching. JupyterLab lets a cell ask for input, and papermill does not."""
+    kernel = getattr(get_ipython(), "kernel", None)
+    return kernel is not None and bool(kernel.get_parent().get("content", {}).get("allow_stdin"))
+
+
+def run_folder() -> Path | None:
+    """Where this run will be when it has finished. None outside ``turnlab run``, and in a private run."""
+    work = os.environ.get(FOLDER_VARIABLE)
+    if not work or os.environ.get(PRIVATE_VARIABLE):
+        return None
+    return Path(work).parent
+
+
+def unread_parameters() -> list[str]:
+    """In JupyterLab, a sentence for each variable that the parameters cell sets and no cell reads."""
+    if not is_interactive():
+        return []
+    try:
+        # The server names the notebook that the kernel was started for. It may have been renamed since.
+        cells = json.loads(Path(os.environ["JPY_SESSION_NAME"]).read_bytes())["cells"]
+    except (KeyError, OSError, ValueError):
+        return []
+    return unread.warnings(cells, get_ipython().user_ns["In"])
