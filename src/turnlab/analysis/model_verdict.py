@@ -81,7 +81,7 @@ def _judge(name: str, source: Policies, confidence: float, seed: int) -> dict[st
     draws = bootstrap.replicates(block.max() + 1, 2000, seed)
     totals = np.bincount(block, change), np.bincount(block, source.cases)
     low, high = bootstrap.mean_interval(*totals, draws, confidence)
-    differing = np.count_nonzero(np.abs(change) > 1e-9)
+    differing = int(np.count_nonzero(np.abs(change) > 1e-9))
     verdict = paired.verdict(low, high, groups=callers, differing=differing, confidence=confidence)
     # The holds that a bot hid can only count for the detector, so such calls cannot show that it is worse.
     if verdict not in paired.CLEAR or (verdict == paired.WORSE and source.bot is not None):
