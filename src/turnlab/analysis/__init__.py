@@ -3,10 +3,11 @@
 from turnlab.analysis.choice import Choice, SlicedChoice
 from turnlab.analysis.contrast import Contrast, contrast
 from turnlab.analysis.diagnostics import calibration, discrimination
-from turnlab.analysis.failures import length_bands, mechanisms, worst_cases
+from turnlab.analysis.failures import length_bands, mechanisms, worst_cases, worst_slices
 from turnlab.analysis.menu_table import menu
 from turnlab.analysis.model_verdict import model_verdicts
 from turnlab.analysis.recommendation import Recommendation, per_state, recommend
+from turnlab.analysis.reopened import Reopened, reopen
 from turnlab.analysis.slice_finder import find_slices
 from turnlab.analysis.sweep import Sweep
 from turnlab.analysis.tables import points, stack
@@ -18,6 +19,7 @@ __all__ = [
     "Choice",
     "Contrast",
     "Recommendation",
+    "Reopened",
     "SlicedChoice",
     "Sweep",
     "baseline",
@@ -34,6 +36,8 @@ __all__ = [
     "plan",
     "points",
     "recommend",
+    "reopen",
     "stack",
     "worst_cases",
+    "worst_slices",
 ]

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from turnlab._base import checks
+from turnlab._base import checks, lab_paths
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import listed
 from turnlab.analysis.tables import stack
@@ -105,7 +105,7 @@ def contrast(
 
 
 def _of_runs(baseline: str | Path, candidate: str | Path, relabelled: bool) -> Contrast:
-    runs = open_run(baseline), open_run(candidate)
+    runs = open_run(lab_paths.find(baseline)), open_run(lab_paths.find(candidate))
     old, new = (run.manifest.get("corpus", {}) for run in runs)
     alike = {"annotation_version": "annotation version", "calls": "coverage, in calls,"}
     if relabelled:

@@ -1,5 +1,7 @@
 """Sorting a policy's failures by how they came about."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -8,6 +10,8 @@ from turnlab.endpointing.policy import EPSILON, Policy
 from turnlab.stats.bootstrap import divide
 from turnlab.stats.metrics import check_outcomes
 
+#: A slice with fewer holds is not named as the worst: one cutoff would move its rate by over ten points.
+_FEWEST_HOLDS = 10
 _BAND_EDGES = [0, 0.3, 0.5, 1, 2, np.inf]
 _BAND_NAMES = ["under 0.3 s", "0.3 to 0.5 s", "0.5 to 1 s", "1 to 2 s", "2 s or more"]
 
@@ -68,6 +72,36 @@ def mechanisms(outcomes: pd.DataFrame, policy: Policy) -> pd.DataFrame:
     table = pd.DataFrame(rows, columns=["mechanism", "count", "n", "per", "what_helps"])
     table.insert(4, "rate", divide(table["count"].to_numpy(), table["n"].to_numpy()))
     return table
+
+
+def worst_slices(outcomes: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
+    """Each column's slice with the highest cutoff rate, among those with at least ten holds.
+
+    A column with no slice above the overall rate has no row. Nor has ``length``, since long holds always
+    fare worst. These are descriptions: ``find_slices`` tests whether a slice is worse by more than chance.
+
+    Args:
+        outcomes: What ``evaluate`` or a replay returns.
+        by: The columns to slice by. Absent ones are skipped.
+
+    Returns:
+        Each slice's ``column``, ``value``, ``cutoffs``, ``holds`` and ``cutoff_rate``, the worst first.
+
+    Raises:
+        TurnlabError: If the outcomes lack a column or a latency.
+    """
+    check_outcomes(outcomes)
+    holds = outcomes[outcomes["label"] == "hold"]
+    cut, rows = holds["verdict"] == "cutoff", []
+    for column in by:
+        if column not in holds or column == "length":
+            continue
+        counts = cut.groupby(holds[column], observed=True).agg(["sum", "size", "mean"])
+        counts = counts[(counts["size"] >= _FEWEST_HOLDS) & (counts["mean"] > cut.mean())]
+        for value, *figures in counts.nlargest(1, "mean").itertuples():
+            rows.append((column, str(value), *figures))
+    table = pd.DataFrame(rows, columns=["column", "value", "cutoffs", "holds", "cutoff_rate"])
+    return table.sort_values("cutoff_rate", ascending=False, kind="stable", ignore_index=True)
 
 
 def worst_cases(outcomes: pd.DataFrame, *, kind: str = "cutoff", count: int = 3) -> pd.DataFrame:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from turnlab.report.output import answer, figure, record, say, table, warn
     from turnlab.report.provenance import contrast, corpus, detectors, setting
     from turnlab.report.sentences import headline, if_enough_data
+    from turnlab.report.slicing import slices
 
 __all__ = [
     "answer",
@@ -35,6 +36,7 @@ __all__ = [
     "record",
     "say",
     "setting",
+    "slices",
     "table",
     "warn",
 ]
@@ -48,6 +50,7 @@ _NAMES = {
     "output": ("answer", "figure", "record", "say", "table", "warn"),
     "provenance": ("contrast", "corpus", "detectors", "setting"),
     "sentences": ("headline", "if_enough_data"),
+    "slicing": ("slices",),
 }
 _HOMES = {name: f"{__name__}.{module}" for module, names in _NAMES.items() for name in names}
 

@@ -2,7 +2,7 @@
 
 import functools
 import html
-import os
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import ipywidgets
@@ -14,105 +14,220 @@ from turnlab import plots
 from turnlab.analysis.failures import length_bands, worst_cases
 from turnlab.analysis.sweep import sweep
 from turnlab.corpus.corpus import Corpus
-from turnlab.endpointing.evidence import gather
+from turnlab.endpointing.evidence import Evidence, gather
 from turnlab.endpointing.outcomes import outcomes_of
-from turnlab.endpointing.policy import Policy
-from turnlab.report import output
+from turnlab.endpointing.policy import EPSILON, Policy
+from turnlab.report import kernel, output
 from turnlab.report.listening import caption, embedded, player
 
 _CASES = 2
 _MOST_SLICES = 12
+_WAIT_STEP, _LONGEST_WAIT = 0.05, 5.0
+_TITLES = {"threshold": "Threshold", "delay": "Delay (s)", "timeout": "Timeout (s)"}
+#: A saved notebook keeps a reference to the sliders, but not the sliders. So the still view is an output of
+#: its own, just before them, and these rules show exactly one of the two.
+_RULES = """<style>
+.jp-OutputArea-child:has(.turnlab-still):has(+ * .turnlab-live),
+.jp-OutputArea-child:has(.turnlab-still) + .jp-OutputArea-child:not(:has(.turnlab-live)) { display: none; }
+</style>"""
+_LIVE_RULES = """<style>
+.turnlab-stage { position: relative; width: fit-content; max-width: 100%; }
+.turnlab-stage > * { margin: 0; }
+.turnlab-stage > :last-child { position: absolute; inset: 0; }
+.turnlab-live .widget-html-content { line-height: 1.4; }
+</style>"""
+
+Scores = pd.DataFrame | None
 
 
 def explore(
-    corpus: Corpus, scores: pd.DataFrame | None, policy: Policy | None = None, *, private: bool = False
+    corpus: Corpus,
+    scores: Scores | Mapping[str, Scores],
+    policy: Policy | None = None,
+    *,
+    menu: pd.DataFrame | None = None,
+    private: bool = False,
 ) -> None:
-    """Show sliders for threshold, delay and timeout, starting at ``policy``.
+    """Show sliders for threshold, delay and timeout. A point on the frontier, counts and clips follow them.
 
-    Where there is no live kernel, as in a report, the view at ``policy`` is shown without sliders.
+    In a report, and in a notebook that is opened again, the opening view is shown without sliders.
+
+    Args:
+        corpus: The calls.
+        scores: A detector's scores, or None for silence alone. Of several by name, as ``score_all`` gives
+            them, the sliders use the one that ``menu`` recommends, or else the last.
+        policy: Where the sliders open; by default at the recommended row. If a slider would do nothing
+            there, they open at a setting where all act, and the view says so.
+        menu: The result of ``analysis.menu``. Its budget and rows are marked, and a button goes to each row.
+        private: Whether to leave out the audio and the words.
     """
-    explorer = Explorer(corpus, scores, policy, private)
-    still = output.markup(
-        explorer.picture(explorer.point.value) + explorer.details.value + explorer.cases.value
-    )
-    bundle: dict[str, Any] = {"text/html": still, "text/plain": explorer.sentence}
-    if output.FOLDER_VARIABLE not in os.environ:
-        bundle = explorer.widget._repr_mimebundle_() | bundle
-    display(bundle, raw=True)
+    explorer = Explorer(corpus, scores, policy, menu, private)
+    output.show(explorer.still(), explorer.sentence)
+    if kernel.is_interactive():
+        display(explorer.widget._repr_mimebundle_() | {"text/plain": ""}, raw=True)
+
+
+def idle_sliders(evidence: Evidence, threshold: float | None, delay: float, timeout: float) -> dict[str, str]:
+    """The sliders that decide no pause at this position, each with the reason."""
+    if not evidence.scored:
+        return dict.fromkeys(("threshold", "delay"), "there are no scores, so only the timeout can answer")
+    if delay >= timeout - EPSILON:
+        reason = "the delay is not shorter than the timeout, so the score is never used"
+        return dict.fromkeys(("threshold", "delay"), reason)
+    crossings = evidence.crossings(threshold)[evidence.hold | evidence.end]
+    if crossings.min() >= timeout:
+        return {"delay": "no score is above the threshold before the timeout"}
+    if crossings.min() > delay + EPSILON:
+        return {"delay": f"no score is above the threshold until {crossings.min():.2f} s"}
+    reaches_timeout = evidence.end | (evidence.hold & (evidence.duration > delay + EPSILON))
+    if evidence.crossings(threshold)[reaches_timeout].max() < timeout - EPSILON:
+        return {"timeout": "every score is above the threshold, so no pause waits for it"}
+    return {}
+
+
+def opening(evidence: Evidence, wanted: Policy | None) -> Policy:
+    """``wanted`` if every slider that can act does so there, and otherwise a setting at which they do."""
+    if not evidence.scored:
+        timeout = 1.0 if wanted is None else wanted.timeout
+        return Policy(None, timeout, timeout)
+    if wanted is not None and not idle_sliders(evidence, **vars(wanted)):
+        return wanted
+    levels = _thresholds(evidence)
+    threshold = levels[(len(levels) - 1) // 2]
+    first = evidence.crossings(threshold).min()
+    delay = max(0.5, evidence.pauses.attrs.get("min_hold", 0), round(first + _WAIT_STEP, 2))
+    if not np.isfinite(delay):
+        delay = 0.5
+    return Policy(threshold, delay, max(delay + 1.0, 2.0 if wanted is None else wanted.timeout))
+
+
+def _thresholds(evidence: Evidence) -> list[float]:
+    """The percentiles of the scores, to the four digits that a sentence shows of a threshold."""
+    scores = evidence.best[(evidence.hold | evidence.end) & np.isfinite(evidence.best)]
+    if not len(scores):
+        return [0.5]
+    return sorted({float(f"{level:.4g}") for level in np.percentile(scores, range(101), method="nearest")})
 
 
 class Explorer:
     """The figure is drawn once. A move only repositions a dot over it, which is what keeps moves quick."""
 
     def __init__(
-        self, corpus: Corpus, scores: pd.DataFrame | None, policy: Policy | None, private: bool
+        self,
+        corpus: Corpus,
+        scores: Scores | Mapping[str, Scores],
+        policy: Policy | None,
+        menu: pd.DataFrame | None,
+        private: bool,
     ) -> None:
         self.corpus, self.private = corpus, private
-        self.evidence = gather(corpus.pauses.assign(length=length_bands(corpus.pauses)), scores)
+        lineup = _named(scores)
+        self.detector = list(lineup)[-1]
+        if menu is not None:
+            best = menu[menu["recommended"]].iloc[0]
+            if lineup.get(best["detector"]) is not None:
+                self.detector = best["detector"]
+            policy = policy or best["policy"]
+        pauses = corpus.pauses.assign(length=length_bands(corpus.pauses))
+        self.evidence = gather(pauses, lineup[self.detector])
         self.columns = [
             column
             for column in ("length", "task", "language", "condition")
-            if column in self.evidence.pauses and 1 < self.evidence.pauses[column].nunique() <= _MOST_SLICES
+            if column in pauses and 1 < pauses[column].nunique() <= _MOST_SLICES
         ]
-        self._draw(scores)
+        curves = {name: sweep(corpus.pauses, table).frontier() for name, table in lineup.items()}
+        self.ax = plots.frontier(curves, menu=menu, title=corpus.title)
+        self.image = output.png(self.ax)
         self._case_html = functools.lru_cache(maxsize=256)(self._render_case)
 
-        policy = policy or (Policy(None, 1.0, 1.0) if scores is None else Policy(0.5, 0.5, 2.0))
-        seen = self.evidence.record_score if scores is not None else np.array([0.0, 1.0])
-        low, high = float(seen.min(initial=0)), float(seen.max(initial=1))
-        start = high if policy.threshold is None else policy.threshold
-        shortest, longest = corpus.min_hold, max(5.0, policy.timeout)
-        self.sliders = {
-            "threshold": _slider("Threshold", start, min(low, start), max(high, start), (high - low) / 200),
-            "delay": _slider("Delay (s)", policy.delay, shortest, longest, 0.05),
-            "timeout": _slider("Timeout (s)", policy.timeout, shortest, longest, 0.05),
-        }
-        for name in ("threshold", "delay"):
-            self.sliders[name].disabled = scores is None
+        start = opening(self.evidence, policy)
+        self.note = ""
+        if policy is not None and start != policy:
+            self.note = f'At "{policy}" a slider would do nothing, so they open where each one acts.'
+        self.options = {} if menu is None else self._reachable(menu)
+        self.sliders = self._make_sliders(start)
+        self.idle = {name: ipywidgets.HTML().add_class("turnlab-idle") for name in self.sliders}
         self.point, self.details, self.cases = (ipywidgets.HTML() for _ in range(3))
-        # The picture is a widget of its own, so that it is sent to the browser once.
-        stage = ipywidgets.Box([ipywidgets.HTML(self.picture("")), self.point]).add_class("turnlab-stage")
-        rules = ipywidgets.HTML(
-            "<style>.turnlab-stage{position:relative;width:fit-content;max-width:100%}"
-            ".turnlab-stage>*{margin:0}.turnlab-stage>:last-child{position:absolute;inset:0}</style>"
-        )
-        self.widget = ipywidgets.VBox([rules, *self.sliders.values(), stage, self.details, self.cases])
+        self.widget = self._lay_out()
         for slider in self.sliders.values():
             slider.observe(self.refresh, names="value")
         self.refresh()
 
-    def _draw(self, scores: pd.DataFrame | None) -> None:
-        curves = {"silence": sweep(self.corpus.pauses).frontier()}
-        if scores is not None:
-            curves[scores.attrs.get("facts", {}).get("name", "detector")] = sweep(
-                self.corpus.pauses, scores
-            ).frontier()
-        self.ax = plots.frontier(curves, title=self.corpus.title)
-        self.image = output.png(self.ax)
+    def _reachable(self, menu: pd.DataFrame) -> dict[str, Policy]:
+        """The rows that these sliders can be set to. Those of another detector are only marked."""
+        return {
+            str(option): row["policy"]
+            for option, row in menu.iterrows()
+            if row["detector"] == self.detector or row["policy"].threshold is None
+        }
 
-    def picture(self, overlay: str) -> str:
-        image = embedded(
-            "img", "image/png", self.image, 'alt="Frontier" style="display:block;width:640px;max-width:100%"'
-        )
+    def _make_sliders(self, start: Policy) -> dict[str, Any]:
+        """Each has a list of stops, with the opening and the options among them, so nothing is rounded."""
+        exact = [start, *self.options.values()]
+        waits = np.arange(self.corpus.min_hold, _LONGEST_WAIT + EPSILON, _WAIT_STEP).round(3).tolist()
+        waits += [wait for one in exact for wait in (one.delay, one.timeout)]
+        levels = _thresholds(self.evidence) + [one.threshold for one in exact if one.threshold is not None]
+        sliders = {
+            "threshold": _slider("threshold", levels, start.threshold),
+            "delay": _slider("delay", waits, start.delay),
+            "timeout": _slider("timeout", waits, start.timeout),
+        }
+        for name in ("threshold", "delay"):
+            sliders[name].disabled = not self.evidence.scored
+        return sliders
+
+    def _lay_out(self) -> Any:
+        wrapping = {"flex_flow": "row wrap"}
+        buttons = []
+        for option, policy in self.options.items():
+            buttons.append(ipywidgets.Button(description=f"Go to {option}"))
+            buttons[-1].on_click(lambda _button, policy=policy: self.go_to(policy))
+        rows = [ipywidgets.Box([self.sliders[name], self.idle[name]], layout=wrapping) for name in _TITLES]
+        # The picture is a widget of its own, so that it is sent to the browser once.
+        stage = ipywidgets.Box([ipywidgets.HTML(self._picture("")), self.point]).add_class("turnlab-stage")
+        note = ipywidgets.HTML(_LIVE_RULES + output.markup(html.escape(self.note)))
+        parts = [note, ipywidgets.Box(buttons, layout=wrapping), *rows, stage, self.details, self.cases]
+        return ipywidgets.VBox(parts).add_class("turnlab-live")
+
+    def go_to(self, policy: Policy) -> None:
+        for name, value in vars(policy).items():
+            if value is not None:
+                self.sliders[name].value = value
+
+    def still(self) -> str:
+        """The present view, without sliders."""
+        note = html.escape(f"This is a still view. Run the cell in JupyterLab for the sliders. {self.note}")
+        view = self._picture(self.point.value) + self.details.value + self.cases.value
+        return f'<div class="turnlab-still"><p class="turnlab-note">{note}</p>{view}</div>{_RULES}'
+
+    def _picture(self, overlay: str) -> str:
+        size = f'style="display:block;width:{output.shown_width(self.ax)}px;max-width:100%"'
+        image = embedded("img", "image/png", self.image, f'alt="Frontier" {size}')
         return f'<div style="position:relative;width:fit-content;max-width:100%">{image}{overlay}</div>'
 
     def refresh(self, _change: object = None) -> None:
         threshold, delay, timeout = (slider.value for slider in self.sliders.values())
-        plain = not self.evidence.scored or delay >= timeout
-        policy = Policy(None, timeout, timeout) if plain else Policy(threshold, delay, timeout)
+        reasons = idle_sliders(self.evidence, threshold, delay, timeout)
+        for name, label in self.idle.items():
+            label.value = f"<em>Idle: {reasons[name]}.</em>" if name in reasons else ""
+        if self.evidence.scored and delay < timeout:
+            policy = Policy(threshold, delay, timeout)
+            setting = f"With {self.detector}, if you {policy}"
+        else:
+            policy = Policy(None, timeout, timeout)
+            setting = f"If you {policy}"
         outcomes = outcomes_of(self.evidence, policy)
         holds = outcomes[self.evidence.hold]
         cut, latency = holds["verdict"] == "cutoff", outcomes["latency"].mean()
         self.sentence = (
-            f"If you {policy}, {cut.sum():,} of {len(cut):,} holds are cut off ({cut.mean():.1%}) "
+            f"{setting}, {cut.sum():,} of {len(cut):,} holds are cut off ({cut.mean():.1%}) "
             f"and the mean wait is {latency:.2f} s."
         )
         self.point.value = self._dot(latency, cut.mean())
         tables = "".join(_slice_table(cut, holds[column]) for column in self.columns)
         self.details.value = output.markup(
-            f'<p class="turnlab-result"><b>{html.escape(self.sentence)}</b></p>'
-            f'<div style="display:flex;flex-wrap:wrap;gap:0 2em;align-items:start;line-height:1.4">'
-            f"{tables}</div>"
+            f'<p class="turnlab-result"><b>{html.escape(self.sentence)}</b> That is the red dot.</p>'
+            f'<div class="turnlab-slices">{tables}</div>'
         )
         worst = worst_cases(outcomes, count=_CASES).to_dict("records")
         self.cases.value = output.markup("".join(self._case_html(tuple(_playable(case))) for case in worst))
@@ -131,9 +246,16 @@ class Explorer:
 
     def _render_case(self, items: tuple[tuple[str, Any], ...]) -> str:
         case = dict(items)
-        return caption(self.corpus, case, private=self.private) + (
-            "" if self.private else player(self.corpus, case)
-        )
+        content = caption(self.corpus, case, private=self.private)
+        return content if self.private else content + player(self.corpus, case)
+
+
+def _named(scores: Scores | Mapping[str, Scores]) -> dict[str, Scores]:
+    if scores is None:
+        return {"silence": None}
+    if isinstance(scores, pd.DataFrame):
+        return {"silence": None, scores.attrs.get("facts", {}).get("name", "the detector"): scores}
+    return {"silence": None, **scores}
 
 
 def _playable(case: dict[Any, Any]) -> list[tuple[str, Any]]:
@@ -141,9 +263,14 @@ def _playable(case: dict[Any, Any]) -> list[tuple[str, Any]]:
     return [(key, case[key]) for key in keys if key in case]
 
 
-def _slider(name: str, value: float, low: float, high: float, step: float) -> Any:
-    layout = {"width": "520px", "max_width": "95%"}
-    return ipywidgets.FloatSlider(value, min=low, max=high, step=step, description=name, layout=layout)
+def _slider(name: str, stops: Iterable[float], value: float | None) -> Any:
+    options = [(str(stop), stop) for stop in sorted(set(stops))]
+    return ipywidgets.SelectionSlider(
+        options=options,
+        value=options[0][1] if value is None else value,
+        description=_TITLES[name],
+        layout={"width": "520px", "max_width": "95%"},
+    )
 
 
 def _slice_table(cut: pd.Series, values: pd.Series) -> str:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from turnlab._base.wording import counted
 from turnlab.analysis.contrast import Contrast
+from turnlab.analysis.reopened import Reopened
 from turnlab.corpus.corpus import Corpus, audio_hash, label_hash
 from turnlab.corpus.health.problems import COPY
 from turnlab.corpus.health.summary import health_summary
@@ -17,6 +18,10 @@ from turnlab.report import kernel, output
 
 #: Problems beyond these are folded away in the report.
 _SHOWN = 10
+_OF_A_SETTING = {
+    *("setting", "detector", "detector_version", "origin", "option"),
+    *("threshold", "delay", "timeout", "guaranteed"),
+}
 _SOURCES = {
     "human": "people",
     "script": "the scripts",
@@ -112,7 +117,14 @@ def detectors(scores: Mapping[str, pd.DataFrame | None]) -> None:
                 output.warn(sentence.format(name=row["name"], fact=row[key]))
 
 
-def setting(detector: str, policy: Policy, summary: pd.DataFrame, *, guaranteed: bool) -> None:
+def setting(
+    detector: str | None,
+    policy: Policy | None,
+    summary: pd.DataFrame,
+    *,
+    guaranteed: bool,
+    source: Reopened | None = None,
+) -> None:
     """Record the setting behind the run's outcomes, and their headline values. Nothing is shown.
 
     Args:
@@ -120,9 +132,14 @@ def setting(detector: str, policy: Policy, summary: pd.DataFrame, *, guaranteed:
         policy: The policy that was evaluated.
         summary: ``turnlab.summarize`` of its outcomes, without slices.
         guaranteed: Whether the policy was vouched for on new callers.
+        source: The finished run that the outcomes come from, whose record of the setting is then kept.
     """
-    chosen = {"detector": detector, **asdict(policy), "guaranteed": guaranteed}
+    chosen = {"detector": detector, **(asdict(policy) if policy else {}), "guaranteed": guaranteed}
     output.store_facts(setting={**chosen, "text": f"{detector}: {policy}"})
+    if source is not None:
+        manifest = source.run.manifest
+        output.store_facts(setting=manifest.get("setting"), detectors=manifest.get("detectors", []))
+        chosen = {name: value for name, value in manifest.get("results", {}).items() if name in _OF_A_SETTING}
     rows = summary.set_index("metric")
     cutoffs, latency = rows.loc["cutoff_rate"], rows.loc["latency_mean"]
     counts = {"cutoffs": cutoffs["count"], "holds": cutoffs["n"], "cutoff_rate": cutoffs["estimate"]}

@@ -17,14 +17,27 @@ def headline(table: pd.DataFrame | Contrast) -> str:
     """The cutoffs and the latency of a result, in words.
 
     Args:
-        table: What ``summarize`` or ``compare`` returns, or a ``Contrast`` of runs before and after a review.
+        table: What ``summarize``, ``compare`` or ``worst_slices`` returns, or a ``Contrast`` of runs before
+            and after a review.
 
     Returns:
         A clause for a summary, and whole sentences for the others.
     """
     if isinstance(table, Contrast):
         return _corrections(table)
+    if "metric" not in table:
+        return _worst_slices(table)
     return _comparison(table) if "verdict" in table else _summary(table)
+
+
+def _worst_slices(worst: pd.DataFrame) -> str:
+    if worst.empty:
+        return "No slice of ten holds or more fares worse than the whole."
+    named = [
+        f"{row.column} {row.value} ({row.cutoffs:,} of {counted(row.holds, 'hold')}, {row.cutoff_rate:.0%})"
+        for row in worst.head(3).itertuples()
+    ]
+    return f"The worst {'slice is' if len(named) == 1 else 'slices are'} {joined(named)}."
 
 
 def _corrections(sides: Contrast) -> str:

@@ -1,0 +1,105 @@
+"""A finished run, opened again together with its calls."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from turnlab._base import lab_paths
+from turnlab._base.errors import TurnlabError
+from turnlab.corpus.corpus import Corpus, label_hash
+from turnlab.corpus.loading import load
+from turnlab.endpointing.policy import Policy
+from turnlab.formats.run_folder import Run, open_run
+
+_LOADING = ("caller", "agent", "condition", "limit")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Reopened:
+    """What ``reopen`` returns."""
+
+    run: Run
+    corpus: Corpus
+    #: The parameters that named and loaded the calls.
+    calls: dict[str, Any]
+    #: As the run stored them, so every count is the run's own.
+    outcomes: pd.DataFrame
+    #: The setting behind the outcomes, in words.
+    setting: str
+    #: None where the setting is a runtime's or a deployed agent's, and so more than three numbers.
+    policy: Policy | None
+    detector: str | None
+    #: None for silence alone, and where the run did not store them.
+    scores: pd.DataFrame | None
+
+
+def reopen(folder: str | Path, *, corpus: str | Path | None = None) -> Reopened:
+    """Open a finished run, and load the calls that it measured.
+
+    Args:
+        folder: The folder of a run that stored outcomes, such as one of ``frontier`` or ``runtime``.
+        corpus: Where its calls are now, if they have moved.
+
+    Returns:
+        The run's calls, the setting that it recommended or was given, and that setting's outcomes.
+
+    Raises:
+        TurnlabError: If the run is unfinished, altered or private, has no outcomes, or its calls are gone
+            or have other labels now.
+    """
+    run = open_run(lab_paths.find(folder))
+    manifest = run.manifest
+    if "private" in manifest:
+        raise TurnlabError(
+            f"{folder} is a private run, which does not say which calls it measured. Give corpus, detector, "
+            "threshold, delay and timeout instead, or a run that is not private."
+        )
+    if "outcomes" not in run.tables or "corpus" not in manifest["parameters"]:
+        raise TurnlabError(
+            f"{folder} is a run of {manifest['notebook']}, which has no outcomes of one setting. Give a run "
+            "of frontier, runtime or production."
+        )
+    given = manifest["parameters"]
+    source = str(corpus or _nearby(given["corpus"], run.folder))
+    loading = {name: given[name] for name in _LOADING if given.get(name) is not None}
+    options = given.get("load_options") or {}
+    try:
+        data = load(source, **loading | options)
+    except TurnlabError as error:
+        raise TurnlabError(
+            f"The calls of {folder} cannot be loaded. If they have moved, set corpus to where they are. "
+            f"{error}"
+        ) from error
+    if manifest.get("corpus", {}).get("label_hash") not in (None, label_hash(data)):
+        raise TurnlabError(
+            f"The pauses or labels of {source} are no longer those that {folder} measured. "
+            f"Run {manifest['notebook']} again, and give the new run."
+        )
+
+    stored, results = manifest.get("setting") or {}, manifest.get("results", {})
+    policy = None
+    if {"threshold", "delay", "timeout"} <= stored.keys():
+        policy = Policy(stored["threshold"], stored["delay"], stored["timeout"])
+    return Reopened(
+        run=run,
+        corpus=data,
+        calls={"corpus": source, **loading, "load_options": options},
+        outcomes=run.table("outcomes"),
+        setting=results.get("setting") or stored.get("text") or "a setting that the run did not record",
+        policy=policy,
+        detector=results.get("detector") or stored.get("detector"),
+        scores=run.table("scores") if "scores" in run.tables else None,
+    )
+
+
+def _nearby(source: str, folder: Path) -> str | Path:
+    """A relative path started from where the run was made, which is most often above its folder."""
+    if source == "demo":
+        return source
+    places = (parent / source for parent in folder.resolve().parents)
+    found = next((place for place in places if place.exists()), None)
+    if found is None or found.resolve() == Path(source).resolve():
+        return source
+    return found
