@@ -71,8 +71,7 @@ def next_step(
     if folder is None and without_run is not None:
         parameters = dict(without_run)
     line = command([str(word) for word in words], parameters, folder)
-    if folder is None and THIS_RUN in line:
-        line = line.replace(THIS_RUN, "RUN")
+    if folder is None and THIS_RUN in str((words, parameters)):
         why += " RUN is the folder that turnlab run writes for this notebook."
     content = (
         f'<div class="turnlab-code turnlab-command"><div><span>{html.escape(why)}</span>'
@@ -87,20 +86,25 @@ def command(words: list[str], parameters: Mapping[str, Any], folder: Path | None
     >>> command(["run", "errors"], {"run": "{run}", "corpus": "my calls", "limit": None}, Path("runs/a"))
     "turnlab run errors -p run runs/a -p corpus 'my calls' --out runs/a-errors"
     """
-    arguments = list(words)
-    for name, value in parameters.items():
+    name = "RUN" if folder is None else _as_typed(folder)
+    arguments = [_filled(word, name) for word in words]
+    for parameter, value in parameters.items():
         if value is not None and value not in ("", {}):
+            value = _filled(value, name)
             text = str(value) if isinstance(value, str | Path) else json.dumps(value, default=str)
-            arguments += ["-p", name, text]
+            arguments += ["-p", parameter, text]
     if words[0] == "run":
         notebook = Path(words[1]).stem
-        arguments += ["--out", f"runs/{notebook}" if folder is None else f"{THIS_RUN}-{notebook}"]
-    if folder is not None:
-        arguments = [
-            _as_typed(folder) + word.removeprefix(THIS_RUN) if word.startswith(THIS_RUN) else word
-            for word in arguments
-        ]
+        arguments += ["--out", f"runs/{notebook}" if folder is None else f"{name}-{notebook}"]
     return shlex.join(["turnlab", *arguments])
+
+
+def _filled(value: Any, folder: str) -> Any:
+    if isinstance(value, list):
+        return [_filled(item, folder) for item in value]
+    if isinstance(value, str) and value.startswith(THIS_RUN):
+        return folder + value.removeprefix(THIS_RUN)
+    return value
 
 
 def _as_typed(folder: Path) -> str:

@@ -38,6 +38,20 @@ _TITLES = {
     "execution": "runs",
     "look_ahead": "listens ahead (s)",
     "abstained": "gave no score in",
+    "unscored": "pauses with no score",
+    "per": "counted per",
+    "p50_ms": "median (ms)",
+    "p95_ms": "95th percentile (ms)",
+    "p99_ms": "99th percentile (ms)",
+    "load_s": "load (s)",
+    "first_call_ms": "first call (ms)",
+    "memory_mb": "memory (MB)",
+    "gpu_memory_mb": "GPU memory (MB)",
+    "cpu_share": "CPU share",
+    "real_time_factor": "real-time factor",
+    "compute_seconds": "compute time (s)",
+    "timer_seconds": "timer (s)",
+    "sha256": "SHA-256",
 }
 #: The words for a column's coded values.
 _VALUES = {
@@ -54,7 +68,7 @@ def readable(table: pd.DataFrame, *, keep_names: bool = False) -> pd.DataFrame:
             table = pd.concat([table.drop(columns=columns), rows], axis=1)
     cells = {}
     for column in table:
-        is_name = keep_names and table[column].dtype.kind not in "fi"
+        is_name = keep_names and table[column].dtype.kind not in "fi" and column not in _TITLES
         title = str(column) if is_name else _TITLES.get(str(column), title_of(str(column)))
         cells[title] = [_cell(str(column), value) for value in table[column]]
     return pd.DataFrame(cells, dtype=object)
@@ -141,10 +155,21 @@ def joined(parts: Sequence[str]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
+def _metric_title(metric: str) -> str:
+    """
+    >>> _metric_title("audible_delay_mean"), _metric_title("audible_delay_p90")
+    ('mean audible delay', '90th percentile audible delay')
+    """
+    title = title_of(metric)
+    what, _, statistic = title.rpartition(" ")
+    words = {"mean": "mean", "p50": "median", "p90": "90th percentile", "p95": "95th percentile"}
+    return f"{words[statistic]} {what}" if statistic in words else title
+
+
 def _summary_row(row: Row) -> dict[str, str]:
     cases = counted(row["n"], row["per"])
     return {
-        "metric": title_of(row["metric"]),
+        "metric": _metric_title(row["metric"]),
         "estimate": number(row, "estimate") if row["n"] else "unavailable",
         "interval": interval(row) if row["n"] else "",
         "based on": cases if pd.isna(row["count"]) else f"{row['count']:,} of {cases}",
@@ -154,7 +179,7 @@ def _summary_row(row: Row) -> dict[str, str]:
 
 def _comparison_row(row: Row) -> dict[str, str]:
     return {
-        "metric": title_of(row["metric"]),
+        "metric": _metric_title(row["metric"]),
         **{
             side: f"{number(row, side)} ({basis(row, f'{side}_count')})" for side in ("baseline", "candidate")
         },

@@ -110,7 +110,7 @@ def detectors(scores: Mapping[str, pd.DataFrame | None]) -> None:
     output.store_facts(detectors=rows)
     if rows:
         facts = pd.DataFrame(rows).set_index("name").drop(columns=["version", *_CAVEATS], errors="ignore")
-        output.table("detectors", facts.reset_index())
+        output.table("detectors", facts.dropna(axis=1, how="all").reset_index())
     for row in rows:
         for key, sentence in _CAVEATS.items():
             if row.get(key):

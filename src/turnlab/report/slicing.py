@@ -30,10 +30,12 @@ def slices(
 ) -> None:
     """Show each column's slices, the worst first and on one scale, with their worst cutoffs to hear.
 
+    The column ``length`` alone has a scale of its own.
+
     Args:
         corpus: The calls that the outcomes are of.
         outcomes: What ``evaluate`` or a replay returns.
-        by: The columns to slice by. Each one's summary is stored as ``by_COLUMN``. "length" has its own scale.
+        by: The columns to slice by. Each one's summary is stored as ``by_COLUMN``.
         cases: How many clips the worst slice of a column gets. The others get one.
         private: Whether to leave out the audio and the words.
         seed: Of the intervals' resampling.
