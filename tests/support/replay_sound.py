@@ -26,7 +26,7 @@ class Agreement(NamedTuple):
     replayed_commits: int
     within_a_window: int
     #: The verdict of each pause: from the live log, from the replay of the same unbroken audio, and from the
-    #: replay that a report shows, which holds the recording at each end.
+    #: replay that a report shows, which hears the original file and holds it at each end.
     verdicts: pd.DataFrame
     logs: production.Logs
 
@@ -43,7 +43,7 @@ def served(detector):
         server.server_close()
 
 
-def as_played(corpus, folder):
+def _as_played(corpus, folder):
     """The calls with the caller's audio as a runtime gets it: whole windows of 16-bit samples at 16 kHz.
 
     Silence is added, so that the last turn's wait is over before the audio is.
@@ -60,8 +60,9 @@ def as_played(corpus, folder):
 
 
 def compare(corpus, setting, folder, *, detector="smart-turn", model_lag=0.0, **options):
-    """``corpus`` comes from ``as_played``. ``options`` go to the export's entry point."""
+    """``options`` go to the export's entry point."""
     folder.mkdir(parents=True)
+    recorded, corpus = corpus, _as_played(corpus, folder)
     replaying = {"runtime": setting, "detector": detector, "model_lag": model_lag}
     # With no pause labelled an end, the replay never holds the recording, so it hears what the runtime hears.
     unbroken = dataclasses.replace(corpus, pauses=corpus.pauses.assign(label="ambiguous"))
@@ -88,7 +89,7 @@ def compare(corpus, setting, folder, *, detector="smart-turn", model_lag=0.0, **
     outcomes = {
         "live": production.align(logs, corpus).outcomes,
         "replayed": production.align(production.read_logs(folder / "replayed"), corpus).outcomes,
-        "reported": Replayer(corpus, **replaying).replay(setting).outcomes,
+        "reported": Replayer(recorded, **replaying).replay(setting).outcomes,
     }
     verdicts = pd.DataFrame(
         {name: table.set_index("pause_id")["verdict"] for name, table in outcomes.items()}

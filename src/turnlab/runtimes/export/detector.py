@@ -9,8 +9,8 @@ from typing import Any
 from turnlab._base.errors import TurnlabError
 from turnlab.detectors.identity import identity
 from turnlab.detectors.models import smart_turn
-from turnlab.detectors.plugins import unwrapped
 from turnlab.detectors.protocol import END_OF_TURN, Detector, QueriedDetector
+from turnlab.runtimes.replay.exported_smart_turn import in_process
 from turnlab.runtimes.replay.turn_model import score_windows
 
 #: The release of Smart Turn that Pipecat's own strategy runs.
@@ -49,11 +49,7 @@ def describe(source: Any, detector: Detector, transcript_lag: float) -> dict[str
         "lead_in": None if facts.lead_in is None else float(facts.lead_in),
         "score_windows": score_windows(detector, transcript_lag),
     }
-    model = unwrapped(detector)
-    if isinstance(model, smart_turn.SmartTurn) and (facts.lead_in, facts.sample_rate) == (
-        model.facts.lead_in,
-        model.facts.sample_rate,
-    ):
+    if model := in_process(detector):
         release = next(
             name for name, sha256 in smart_turn.SHA256.items() if sha256 in str(model.facts.version)
         )
@@ -67,7 +63,7 @@ def describe(source: Any, detector: Detector, transcript_lag: float) -> dict[str
 
 def weights_of(described: Mapping[str, Any], detector: Detector | None, beside: Path | None) -> Path:
     """An export's checked Smart Turn file: the measured one's, else from ``beside`` or installed."""
-    if detector is not None and isinstance(model := unwrapped(detector), smart_turn.SmartTurn):
+    if detector is not None and (model := in_process(detector)):
         return model.weights()[0]
     release = next(name for name, sha256 in smart_turn.SHA256.items() if sha256 == described["sha256"])
     has_file = beside is not None and (beside / described["weights"]).is_file()

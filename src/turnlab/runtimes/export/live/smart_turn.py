@@ -70,12 +70,15 @@ def open_model(path: Path) -> tuple[Any, Any]:
 
 
 def log_mel(audio: np.ndarray) -> np.ndarray:
-    """Whisper's log-mel features, shaped (80, 800), of the last 8 s. Padding goes in front."""
-    padded = np.pad(audio[-MODEL_SAMPLES:], (max(MODEL_SAMPLES - len(audio), 0), 0))
-    padded = (padded - padded.mean()) / np.sqrt(padded.var() + np.float32(1e-7))
+    """Whisper's log-mel features, shaped (80, 800), of the last 8 s. Padding goes in front.
+
+    The model magnifies the last digit. Double precision keeps that the same from one machine to the next.
+    """
+    padded = np.pad(audio[-MODEL_SAMPLES:].astype(float), (max(MODEL_SAMPLES - len(audio), 0), 0))
+    padded = (padded - padded.mean()) / np.sqrt(padded.var() + 1e-7)
     frames = np.lib.stride_tricks.sliding_window_view(np.pad(padded, FRAME // 2, "reflect"), FRAME)
-    spectrum = np.fft.rfft(frames[::HOP][:-1] * np.hanning(FRAME + 1)[:-1].astype(np.float32))
-    power = mel_filters() @ (spectrum.real**2 + spectrum.imag**2).T.astype(np.float32)
+    spectrum = np.fft.rfft(frames[::HOP][:-1] * np.hanning(FRAME + 1)[:-1])
+    power = mel_filters() @ (spectrum.real**2 + spectrum.imag**2).T
     level = np.log10(np.maximum(power, 1e-10))
     return ((np.maximum(level, level.max() - 8) + 4) / 4).astype(np.float32)
 
@@ -89,4 +92,4 @@ def mel_filters() -> np.ndarray:
     hertz = np.fft.rfftfreq(FRAME, 1 / MODEL_RATE)
     low, peak, high = edges[:-2], edges[1:-1], edges[2:]
     triangles = np.maximum(np.minimum((hertz - low) / (peak - low), (high - hertz) / (high - peak)), 0)
-    return (triangles * 2 / (high - low)).astype(np.float32)
+    return triangles * 2 / (high - low)

@@ -1,0 +1,124 @@
+"""Exports with real sound: how often they decide as the replay does, and the delay that the adapter adds.
+
+python -m perf.sound [agreement] [delay]
+"""
+
+import asyncio
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+import turnlab as tl
+from tests.support import replay_scenarios as scenarios
+from tests.support import replay_sound
+from tests.support.paths import SHARED
+from turnlab import fitting
+from turnlab.audio.reader import track_of
+from turnlab.detectors import Facts
+from turnlab.runtimes import LiveKit, Pipecat, export
+
+POLICY, FITTED_POLICY = tl.Policy(0.79, 0.6, 1.8), tl.Policy(0.7, 0.4, 1.8)
+DEMO_CALLS, TRAINING_CALLS, MODEL_LAG, PAUSES = 8, 32, 0.05, 100
+
+
+def agreement(folder):
+    demo = tl.load("demo")
+    ids = demo.calls["call_id"]
+    corpora = {"demo": demo.select(ids[:DEMO_CALLS])}
+    if (support := SHARED / "data" / "support-calls" / "recordings").is_dir():
+        corpora["support-calls"] = tl.load(support)
+    for name, corpus in corpora.items():
+        for runtime in (Pipecat(), LiveKit()):
+            show(f"{name}, Smart Turn", corpus, runtime.with_policy(POLICY), folder)
+
+    # The first model hears only audio. The second also reads word times, which an export must guess.
+    training = demo.select(ids[-TRAINING_CALLS:])
+    for features, runtimes in ((["prosody"], [Pipecat(), LiveKit()]), (["timing", "words"], [Pipecat()])):
+        saved = folder / "-".join(features)
+        fitting.fit(training, features=features, folds=2).save(saved)
+        with replay_sound.served(saved) as url:
+            for runtime in runtimes:
+                setting, title = runtime.with_policy(FITTED_POLICY), f"demo, fitted on {saved.name}"
+                show(title, corpora["demo"], setting, folder, detector=saved, sidecar=url)
+
+
+def show(title, corpus, setting, folder, **options):
+    own = folder / f"{title} {setting.version}"
+    found = replay_sound.compare(corpus, setting, own, model_lag=MODEL_LAG, **options)
+    verdicts = found.verdicts[found.verdicts["label"].isin(["hold", "end"])]
+    holds, causes = verdicts[verdicts["label"] == "hold"], found.logs.commits["cause"].value_counts()
+    print(
+        f"{title}, {setting.version}, {len(corpus.calls)} calls, {corpus.calls['duration'].sum():.0f} s: "
+        f"{found.within_a_window} of {found.live_commits} live commits within a window of one of "
+        f"{found.replayed_commits} replayed ({causes.to_dict()}). Through production, "
+        f"{(verdicts['live'] == verdicts['replayed']).sum()} of {len(verdicts)} verdicts are the replay's. "
+        f"Against the report's replay, {(holds['live'] == holds['reported']).sum()} of {len(holds)} holds "
+        f"agree; cutoffs {(holds['live'] == 'cutoff').sum()} live, {(holds['reported'] == 'cutoff').sum()} there.",
+        flush=True,
+    )
+
+
+class Instant:
+    """Hears as much as Smart Turn and takes no time, so that all of a sidecar's delay is the plumbing's."""
+
+    facts = Facts(name="instant", version="1")
+
+    def query(self, heard):
+        return 1.0
+
+
+def delay(folder):
+    """On the real clock: from the start of a pause to its verdict, less the time inside the model."""
+    call = tl.load("demo").calls.iloc[0]
+    audio = scenarios.pcm(track_of(call, "caller").read(0, 8.192, scenarios.RATE))
+    setting = Pipecat().with_policy(tl.Policy(-1.0, 0.0, 5.0))
+    with replay_sound.served(Instant()) as url:
+        for title, detector, location in (("Smart Turn", "smart-turn", ()), ("sidecar", Instant(), (url,))):
+            module = {}
+            exec(export(setting, detector=detector).text, module)
+            added, own, frames = asyncio.run(time_pauses(module, module["Scorer"](*location), audio, folder))
+            print(
+                f"{title}: adds {1000 * np.median(added):.1f} ms at the median and "
+                f"{1000 * np.quantile(added, 0.95):.1f} ms at p95 over {PAUSES} pauses, beyond the model's own "
+                f"{1000 * np.median(own):.0f} ms. A frame of audio takes {1e6 * np.median(frames):.0f} µs. "
+                f"Load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores."
+            )
+
+
+async def time_pauses(module, scorer, audio, folder):
+    own, added, frames = [0.0], [], []
+    if infer := getattr(scorer, "_infer", None):
+
+        def timed(*arguments):
+            began = time.perf_counter()
+            score = infer(*arguments)
+            own.append(time.perf_counter() - began)
+            return score
+
+        scorer._infer = timed
+    call = module["Call"]({}, scorer, log=folder, call="timed")
+    call.threshold = -1.0
+    for _ in range(PAUSES + 1):
+        call.speech_started(0)
+        for window in audio.reshape(-1, scenarios.SAMPLES):
+            began = time.perf_counter()
+            call.hear(window.tobytes(), scenarios.RATE, 1)
+            frames.append(time.perf_counter() - began)
+        await asyncio.sleep(0.1)  # A live agent is mostly idle.
+        began = time.perf_counter()
+        assert await call.pause_started(6).is_finished_within(5.0)
+        call.committed()
+        added.append(time.perf_counter() - began - own[-1])
+    await call.aclose()
+    return added[1:], own[-PAUSES:], frames  # The first pause starts a thread or a connection.
+
+
+if __name__ == "__main__":
+    parts = {"agreement": agreement, "delay": delay}
+    with tempfile.TemporaryDirectory() as scratch:
+        for part in sys.argv[1:] or parts:
+            parts[part](Path(scratch))
