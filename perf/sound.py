@@ -51,13 +51,14 @@ def show(title, corpus, setting, folder, **options):
     found = replay_sound.compare(corpus, setting, own, model_lag=MODEL_LAG, **options)
     verdicts = found.verdicts[found.verdicts["label"].isin(["hold", "end"])]
     holds, causes = verdicts[verdicts["label"] == "hold"], found.logs.commits["cause"].value_counts()
+    cutoffs = (holds == "cutoff").sum()
     print(
         f"{title}, {setting.version}, {len(corpus.calls)} calls, {corpus.calls['duration'].sum():.0f} s: "
         f"{found.within_a_window} of {found.live_commits} live commits within a window of one of "
         f"{found.replayed_commits} replayed ({causes.to_dict()}). Through production, "
         f"{(verdicts['live'] == verdicts['replayed']).sum()} of {len(verdicts)} verdicts are the replay's. "
         f"Against the report's replay, {(holds['live'] == holds['reported']).sum()} of {len(holds)} holds "
-        f"agree; cutoffs {(holds['live'] == 'cutoff').sum()} live, {(holds['reported'] == 'cutoff').sum()} there.",
+        f"agree; cutoffs {cutoffs['live']} live, {cutoffs['reported']} there.",
         flush=True,
     )
 
@@ -83,7 +84,7 @@ def delay(folder):
             added, own, frames = asyncio.run(time_pauses(module, module["Scorer"](*location), audio, folder))
             print(
                 f"{title}: adds {1000 * np.median(added):.1f} ms at the median and "
-                f"{1000 * np.quantile(added, 0.95):.1f} ms at p95 over {PAUSES} pauses, beyond the model's own "
+                f"{1000 * np.quantile(added, 0.95):.1f} ms at p95 over {PAUSES} pauses, beyond the model's "
                 f"{1000 * np.median(own):.0f} ms. A frame of audio takes {1e6 * np.median(frames):.0f} µs. "
                 f"Load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores."
             )

@@ -6,11 +6,13 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+import soundfile
 
 import turnlab as tl
 from turnlab.analysis import compare
+from turnlab.audio.reader import track_of
 from turnlab.corpus.corpus import Corpus
-from turnlab.detectors import Facts
+from turnlab.detectors import Facts, inference
 from turnlab.runtimes import STT, LiveKit, Neutral, Pipecat, Replayer, label_overlaps, replay
 from turnlab.runtimes.replay import recorded
 
@@ -178,6 +180,65 @@ class Eavesdropper:
     def query(self, heard):
         self.heard.append((round(heard.time, 3), heard.turn_start))
         return float(heard.time > 3)
+
+
+class Patient(Eavesdropper):
+    """Is measured at three points of a pause, and says "finished" from the second on."""
+
+    score_point = (0.2, 0.5, 1.5)
+
+    def query(self, heard):
+        self.heard.append(tuple(round(time, 3) for time in (heard.turn_start, heard.pause_start, heard.time)))
+        return float(heard.time - heard.pause_start >= 0.5)
+
+
+@pytest.mark.parametrize(("runtime", "first"), [(Pipecat(), 2.112), (LiveKit(), 2.176)], ids=repr)
+def test_a_policy_asks_at_each_score_point_until_the_caller_goes_on(runtime, first):
+    model, policy = Patient(), tl.Policy(0.5, 0.3, 2.0)
+    calls = Replayer(TWO_TURNS, detector=model, model_lag=0.1)
+    replayed = calls.replay(runtime.with_policy(policy))
+    assert replayed.outcomes["fire"].tolist() == [0.612] * 3  # The window after 0.5 s, and the model's time.
+    assert model.heard[:2] == [(0.96, 1.92, first), (0.96, 1.92, 2.432)]
+    assert [heard[:2] for heard in model.heard[2:]] == [(0.96, 3.84)] * 3 + [(8.0, 8.96)] * 3
+    assert (
+        verdicts(replayed)
+        == tl.evaluate(TWO_TURNS.pauses, tl.score(TWO_TURNS, model), policy)["verdict"].tolist()
+    )
+    assert sorted(calls.scores(replayed.setting)) == [0] * 3 + [1] * 5
+    assert not len(calls.scores(replayed.setting, ["another call"]))
+
+
+def test_a_pause_that_ends_before_the_vad_stops_costs_no_query():
+    model = Eavesdropper()
+    replay(TWO_TURNS, LiveKit(threshold=0.5, min_silence_duration=1.2), detector=model)
+    assert [time for time, _ in model.heard] == [4.096, 9.216]
+
+
+def test_the_models_measured_time_is_charged(monkeypatch):
+    monkeypatch.setattr(inference, "compute_seconds", lambda answer: 0.25)
+    calls, setting = (
+        Replayer(TWO_TURNS, detector=Eavesdropper(), model_lag="measured"),
+        Pipecat(threshold=0.5),
+    )
+    assert calls.replay(setting).outcomes["latency"].tolist()[1:] == [0.442, 0.442]
+    assert "in 0.25 s, the median time" in calls.assumptions(setting)[-1]
+
+
+def test_clips_of_the_caller_alone_are_replayed(demo, tmp_path):
+    pauses = demo.pauses[demo.pauses["call_id"] == "demo-002"]
+    end = pauses[pauses["label"] == "end"].iloc[1]
+    begins = demo.turns.set_index("turn_id").loc[end["turn_id"], "start"] - 0.3
+    audio = track_of(demo.calls.iloc[1], "caller").read(begins, end["start"] + 0.2, 16_000)
+    soundfile.write(tmp_path / "clip.wav", audio, 16_000)
+    own = pauses[pauses["turn_id"] == end["turn_id"]]
+    lengths = own["duration"].where(own["label"] == "hold", 0.2)
+    table = {"file": "clip.wav", "start": own["start"] - begins, "duration": lengths, "label": own["label"]}
+    pd.DataFrame(table).to_csv(tmp_path / "pauses.csv", index=False)
+    for runtime in (LiveKit(), Pipecat()):
+        setting = runtime.with_policy(tl.Policy(5.0, 0.3, 3.0))
+        outcomes = replay(tl.load(tmp_path), setting, detector=Eavesdropper()).outcomes
+        assert outcomes["verdict"].tolist() == ["waited"] * (len(own) - 1) + ["answered"]
+        assert outcomes["latency"].iloc[-1] == pytest.approx(3.0, abs=0.25)
 
 
 def test_a_model_is_asked_when_the_runtime_would_ask_it():

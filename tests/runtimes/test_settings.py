@@ -1,11 +1,12 @@
 """Settings, signals and the vendor-neutral rules, on single calls."""
 
+import inspect
 import pickle
 
 import numpy as np
 import pytest
 
-from turnlab import TurnlabError
+from turnlab import Policy, TurnlabError
 from turnlab.runtimes import STT, LiveKit, Neutral, OpenAI, Pipecat, Signals, setting_of
 
 WINDOW = 0.032
@@ -42,6 +43,15 @@ STAGES = ("candidate", "confirmed", "cancelled", "pause", "resume", "stop")
         (lambda: LiveKit(turn_detection="audio", min_silence_duration=0.1), "0.25 or more"),
         (lambda: LiveKit(min_delay=True), "min_delay must be seconds"),
         (lambda: LiveKit(false_interruption_timeout=2000), "false_interruption_timeout .* milliseconds"),
+        (lambda: LiveKit(min_delay=1, min_endpointing_delay=2), "are one option"),
+        (lambda: LiveKit(max_endpointing_dely=2), "Did you mean 'max_endpointing_delay'"),
+        (lambda: LiveKit(threshold=0.5, turn_detection="stt"), "Leave that out"),
+        (lambda: setting_of("livekit", {"interruption": {"mode": "adaptive"}}), "adaptive one is hosted"),
+        (lambda: setting_of("livekit", {"turn_handling": {"endpointing": 1}}), "names with values"),
+        (lambda: Pipecat(strategy="timeout", threshold=0.8), "belong to strategy='smart_turn'"),
+        (lambda: Pipecat(delay=2, timeout=1), "below delay"),
+        (lambda: Pipecat(release="1.2"), "Unknown release"),
+        (lambda: OpenAI().with_policy(Policy(0.5, 0.3, 2)), "takes no detector"),
         (lambda: LiveKit(vad="silero"), "Unknown vad"),
         (lambda: LiveKit(min_words=1.5), "whole number"),
         (lambda: LiveKit(allow_interruptions="no"), "True or False"),
@@ -69,6 +79,53 @@ STAGES = ("candidate", "confirmed", "cancelled", "pause", "resume", "stop")
 def test_bad_input_is_named(make, message):
     with pytest.raises(TurnlabError, match=message):
         make()
+
+
+def test_agent_sessions_own_keywords_are_accepted():
+    flat = {
+        "min_endpointing_delay": 0.7,
+        "max_endpointing_delay": 2.0,
+        "min_interruption_duration": 0.9,
+        "min_interruption_words": 2,
+    }
+    nested = {
+        "endpointing": {"min_delay": 0.7, "max_delay": 2.0},
+        "interruption": {"mode": "vad", "min_duration": 0.9, "min_words": 2},
+    }
+    expected = LiveKit(min_delay=0.7, max_delay=2.0, min_duration=0.9, min_words=2)
+    assert LiveKit(**flat) == setting_of("livekit", {"turn_handling": nested}) == expected
+    assert [s.max_endpointing_delay for s in expected.grid(max_endpointing_delay=[1, 4])] == [1, 4]
+    assert "min_delay" in inspect.signature(LiveKit).parameters
+
+
+@pytest.mark.parametrize(
+    "today", [LiveKit(vad="plugin", mode="dynamic"), Pipecat(stop_secs=0.8), Neutral()], ids=repr
+)
+def test_a_policy_means_the_same_in_every_runtime(today):
+    call = {"speech": speech(0, 1.024), "transcripts": [{"time": 1.1, "text": "yes"}]}
+    policy = Policy(0.0123456789012, 0.5, 6.0)
+    setting = today.with_policy(policy)
+    assert setting.nominal_policy == policy
+    assert commits(setting, **call, scores=0.02) == [(1.524, "delay")]
+    assert commits(setting, **call, scores=policy.threshold) == [(7.024, "timeout")]
+    silence = setting.with_policy(Policy(None, 0.4, 0.4))
+    assert commits(silence, **call) == [(1.424, "delay")]
+    assert silence.nominal_policy == Policy(None, 0.4, 0.4)
+
+
+def test_a_threshold_alone_keeps_pipecats_own_waits():
+    call = {"speech": speech(0, 1.024), "transcripts": [{"time": 1.1, "text": "yes"}]}
+    setting = setting_of("pipecat", {"strategy": "smart_turn", "threshold": 0.8})
+    for score, stock_score in ((0.9, 0.9), (0.7, 0.1)):
+        assert commits(setting, **call, scores=score) == commits(Pipecat(), **call, scores=stock_score)
+
+
+def test_pipecat_1_19_forgets_a_transcript_when_speech_resumes():
+    call = {"speech": speech(0, 1.024, 0.512, 0.512), "transcripts": [{"time": 1.3, "text": "so"}]}
+    call["scores"] = {"time": [0, 2], "value": [0.1, 0.9]}
+    assert commits(Pipecat(), **call) == [(3.04, "stt_wait")]
+    assert commits(Pipecat(release=1.19), **call) == [(7.24, "watchdog")]
+    assert Pipecat(release="1.19.0").version == "pipecat-ai 1.19.0"
 
 
 def test_equal_values_of_any_numeric_type_make_one_setting():

@@ -1,0 +1,241 @@
+"""The exported code at work: its detector, its log, and what it does when something is wrong."""
+
+import ast
+import asyncio
+import importlib.metadata
+import json
+import socket
+import subprocess
+import sys
+import threading
+import warnings
+
+import numpy as np
+import pytest
+
+from tests.support import replay_scenarios as scenarios
+from tests.support import replay_sound
+from turnlab import Policy, production
+from turnlab.audio.reader import track_of
+from turnlab.detectors import Facts
+from turnlab.detectors.models import smart_turn
+from turnlab.runtimes import LiveKit, Pipecat, Signals, export
+from turnlab.runtimes.export.live.smart_turn import log_mel
+from turnlab.runtimes.export.live.transcript import Transcript
+
+pytest.importorskip("livekit.agents")
+pytest.importorskip("pipecat")
+
+POLICY, END = Policy(0.5, 0.4, 1.5), 1.536
+BOTH = pytest.mark.parametrize(
+    "setting", [Pipecat().with_policy(POLICY), LiveKit().with_policy(POLICY)], ids=["pipecat", "livekit"]
+)
+
+
+class Sure:
+    """Says "finished", and keeps what it heard."""
+
+    needs_words = True
+
+    def __init__(self, version="1", before=lambda: None):
+        self.facts, self.heard, self.before = Facts(name="sure", version=version), [], before
+
+    def query(self, heard):
+        self.heard.append(heard)
+        if heard.turn_words() == ["yes", "please"]:
+            self.before()
+        return 0.9
+
+
+def waits(setting, *, tail=2.0, scores=0.9, model_lag=0.0, **options):
+    """Seconds from the end of one utterance to each commit of the real runtime."""
+    speech = np.repeat([0.0, 1.0, 0.0], [16, 32, round(tail / 0.032)])
+    said = [{"time": END + 0.1, "text": "Yes, please."}]
+    signals = Signals(speech=speech, transcripts=said, scores=scores, model_lag=model_lag)
+    audio = scenarios.pcm(scenarios.tone(np.full(len(speech), 0.2)))
+    return [round(time - END, 3) for _, time in scenarios.drive(setting, signals, audio, **options)]
+
+
+def through_sidecar(setting, url, folder):
+    code = export(setting, detector=Sure()).text
+    found = waits(setting, code=code, own_model=True, sidecar=url, log=folder, call="c")
+    return found, [line["cause"] for line in logged(folder)[1:]]
+
+
+def logged(folder):
+    (path,) = folder.glob("*.decisions.jsonl")
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def module_of(made):
+    module = {}
+    exec(made.text, module)
+    return module
+
+
+@BOTH
+def test_a_sidecar_gets_the_turn_and_its_words(setting, tmp_path):
+    with replay_sound.served(detector := Sure()) as url:
+        assert through_sidecar(setting, url, tmp_path) == ([0.4], ["score"])
+    heard = detector.heard[-1]
+    assert (heard.turn_start, heard.pause_start) == (0.512, END)
+    assert heard.turn_words() == ["yes", "please"] and len(heard.caller) == round(heard.time * 16_000)
+    assert production.read_logs(tmp_path).policy() == POLICY
+
+
+@BOTH
+def test_a_wrong_dead_or_failing_sidecar_means_the_timeout(setting, tmp_path, caplog):
+    with replay_sound.served(Sure(version="2")) as url:
+        assert through_sidecar(setting, url, tmp_path / "wrong") == ([1.5], ["sidecar_mismatch", "timeout"])
+    with replay_sound.served(Sure(before=lambda: 1 / 0)) as url:
+        assert through_sidecar(setting, url, tmp_path / "failing") == ([1.5], ["error", "timeout"])
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+        assert through_sidecar(setting, url, tmp_path / "dead") == ([1.5], ["sidecar_down", "timeout"])
+    assert caplog.text.count("sure gave no score, so the turn waits for its timeout") == 3
+
+
+@BOTH
+def test_a_slow_detector_neither_hurries_nor_delays_the_timeout(setting):
+    assert waits(setting, model_lag=3.0) == [1.5]
+    assert waits(setting, model_lag=1.1) == [pytest.approx(1.33, abs=0.04)]
+
+
+def test_a_sidecar_that_hangs_is_given_up_while_audio_goes_on(tmp_path):
+    module, release = module_of(export(Pipecat(threshold=0.5), detector=Sure())), threading.Event()
+    module["SIDECAR_PATIENCE"] = 0.01
+
+    async def one_pause(url):
+        call = module["Call"]({}, module["Scorer"](url), log=tmp_path, call="c")
+        call.speech_started(0)
+        call.hear(bytes(32_768), 16_000, 1)
+        call.transcript.said("caller", "yes please", 0.5)
+        pause = call.pause_started(7)
+        call.hear(bytes(1024), 16_000, 1)
+        await asyncio.gather(*pause.tasks)
+        await call.aclose()
+        return pause.finished.is_set(), call.now
+
+    with replay_sound.served(Sure(before=release.wait)) as url:
+        assert asyncio.run(one_pause(url)) == (False, pytest.approx(1.056))
+        release.set()
+    assert logged(tmp_path)[-1]["cause"] == "sidecar_slow"
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [Pipecat(threshold=0.5), Pipecat(), Pipecat(strategy="timeout"), LiveKit(threshold=0.5), LiveKit()],
+    ids=repr,
+)
+def test_the_log_changes_nothing_and_the_long_wait_is_marked(setting, tmp_path):
+    (wait,) = waits(setting)
+    assert waits(setting, log=tmp_path / "plain", call="a/b") == [wait]
+    header, commit = logged(tmp_path / "plain")
+    assert (header["call"], header["long_wait"], commit["speech_end"]) == ("a/b", False, END)
+    assert commit["time"] == pytest.approx(END + wait, abs=1e-3)
+    assert (commit["cause"], commit["score"]) == (("score", 0.9) if setting.has_model else ("timeout", None))
+    assert Policy(**header["setting"]) == setting.nominal_policy
+
+    assert waits(setting, tail=5.5, log=tmp_path / "long", call="c", long_wait_share=1) == [5.0]
+    marked, *_, commit = logged(tmp_path / "long")
+    assert (marked["long_wait"], marked["long_wait_s"], commit["cause"]) == (True, 5.0, "long_wait")
+    assert marked["setting"] == header["setting"]
+
+
+def test_the_long_wait_goes_to_its_share_of_the_calls(tmp_path):
+    make = module_of(export(Pipecat(strategy="timeout")))["Call"]
+    drawn = [make({}, log=tmp_path, call="c", long_wait_share=0.25).long_wait for _ in range(2000)]
+    assert 350 < drawn.count(5.0) < 650  # Nearly eight standard deviations.
+    for options, message in (
+        ({"long_wait_share": 0.1}, "needs log="),
+        ({"log": tmp_path}, "needs call="),
+        ({"long_wait_share": 5}, "0.05 means 5%"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            make({}, **options)
+
+
+def test_words_are_spread_over_the_speech_that_they_belong_to():
+    #  caller   x (a cough)      xxxx  xxxx    xx..
+    transcript = Transcript()
+    for start, end, new_turn in ((1, 2, True), (6, 7, True), (8, 9, False)):
+        transcript.started("caller", start, new_turn=new_turn)
+        transcript.stopped("caller", end)
+    transcript.started("caller", 10, new_turn=False)
+    transcript.said("caller", "a b c d", 10.2)
+    for revised in ("nor", "no way"):
+        transcript.said("caller", revised, 11, final=False)
+    timed = [(word["text"], word["start"], word["end"]) for word in transcript.words(11)]
+    assert timed == [
+        ("a", 6, 6.5),
+        ("b", 6.5, 7),
+        ("c", 8, 8.5),
+        ("d", 8.5, 9),
+        ("no", 10, 10.5),
+        ("way", 10.5, 11),
+    ]
+
+
+@pytest.mark.parametrize("seconds", [0.3, 3.0, 9.0])
+def test_smart_turns_features_are_those_of_the_scoring(demo, seconds):
+    audio = track_of(demo.calls.iloc[1], "caller").read(2, 2 + seconds, 16_000)
+    np.testing.assert_allclose(log_mel(audio), smart_turn.features(audio), atol=2e-4)
+
+
+def test_the_weights_lie_beside_the_export_and_are_checked(tmp_path):
+    made = export(LiveKit(threshold=0.5), previous=LiveKit(turn_detection="audio"))
+    path = made.save(tmp_path)
+    code = (
+        "import sys, livekit_turn_handling as export; export.session_options();"
+        "export.session_options(export.PREVIOUS); print({'turnlab', 'torch'} & set(sys.modules))"
+    )
+    done = subprocess.run(
+        [sys.executable, "-W", "error::RuntimeWarning", "-c", code],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert done.stdout == "set()\n", done.stderr
+    path.with_name("smart-turn-v3.2-cpu.onnx").write_bytes(b"another model")
+    with pytest.raises(ValueError, match="not the model that was measured"):
+        (module := module_of(made)).update(__file__=str(path))
+        module["session_options"]()
+
+
+@pytest.mark.parametrize("detector", ["smart-turn", "phrase"])
+@BOTH
+def test_an_export_is_whole_and_runs_on_python_3_10(setting, detector):
+    text = export(setting, detector=detector).text
+    names = [node.name for node in ast.parse(text, feature_version=(3, 10)).body if hasattr(node, "name")]
+    assert len(names) == len(set(names))
+    lint = [sys.executable, "-m", "ruff", "check", "--isolated", "--select", "F,E4", "-"]
+    done = subprocess.run(lint, input=text, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+
+
+def loaded_on(monkeypatch, version, setting):
+    """The warnings of the export's check, when this release seems to be installed."""
+    made = export(setting)
+    with monkeypatch.context() as patch, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        patch.setattr(importlib.metadata, "version", lambda package: version)
+        exec(made.text.split("\nINSTALLED = ")[0] + "\ncheck_runtime(RUNTIME)", {})
+    return " ".join(str(warning.message) for warning in caught)
+
+
+def test_the_installed_release_is_checked(monkeypatch):
+    policy = Pipecat(threshold=0.5)
+    assert loaded_on(monkeypatch, "1.12.0", policy) == loaded_on(monkeypatch, "1.19.0", policy) == ""
+    assert "On 2.0.0, which is installed" in loaded_on(monkeypatch, "2.0.0", policy)
+    assert "release: '1.19'" in loaded_on(monkeypatch, "1.19.0", Pipecat())
+    assert loaded_on(monkeypatch, "1.19.0", Pipecat(release="1.19")) == ""
+    assert loaded_on(monkeypatch, "1.7.1", LiveKit()) == ""
+    assert "On 1.7.1" in loaded_on(monkeypatch, "1.7.1", LiveKit(turn_detection="stt"))
+    for version, setting, reason in (
+        ("1.0.0", policy, "strategy"),
+        ("1.0.0", Pipecat(wait_for_transcript=False), "ignore wait_for_transcript"),
+        ("1.5.17", LiveKit(), "vad='plugin'"),
+    ):
+        with pytest.raises(ImportError, match=f"cannot work on .* {version}.*{reason}"):
+            loaded_on(monkeypatch, version, setting)

@@ -1,0 +1,36 @@
+"""Real audio through real runtimes built from an export, with the real VAD and the real detector."""
+
+import pytest
+
+from tests.support import replay_sound
+from turnlab import Policy, fitting
+from turnlab.runtimes import LiveKit, Pipecat
+
+pytest.importorskip("livekit.agents")
+pytest.importorskip("pipecat")
+
+
+def check(found, policy):
+    assert found.within_a_window == found.live_commits == found.replayed_commits >= 2
+    assert found.verdicts["live"].tolist() == found.verdicts["replayed"].tolist()
+    assert found.logs.policy() == policy
+    assert set(found.logs.commits["cause"]) >= {"model", "timeout"}
+
+
+@pytest.mark.parametrize("runtime", [Pipecat(), LiveKit()], ids=repr)
+def test_smart_turn_decides_live_as_in_the_replay(demo, runtime, tmp_path):
+    policy = Policy(0.79, 0.6, 1.8)
+    call = demo.select(["demo-003"])
+    check(replay_sound.compare(call, runtime.with_policy(policy), tmp_path / "run", model_lag=0.05), policy)
+
+
+def test_so_does_a_fitted_model_behind_a_sidecar(demo, tmp_path):
+    training, saved = demo.select(demo.calls["call_id"][-12:]), tmp_path / "model"
+    fitting.fit(training, features=["prosody"], folds=2).save(saved)
+    policy = Policy(0.7, 0.4, 1.2)
+    with replay_sound.served(saved) as url:
+        options = {"detector": saved, "sidecar": url, "model_lag": 0.02}
+        found = replay_sound.compare(
+            demo.select(["demo-003"]), LiveKit().with_policy(policy), tmp_path / "run", **options
+        )
+    check(found, policy)
