@@ -3,7 +3,7 @@
     python -m perf.runtime_versions [pipecat-ai==1.12.0 ...] [--scenarios 40] [--keep FOLDER]
 
 Each release goes into a throwaway environment that is layered over this one, so only what differs is
-installed. A release whose own pins cannot be met is installed without its dependencies, and marked.
+installed. A release whose own pins cannot be met gets the rest of them, and is marked.
 """
 
 import argparse
@@ -19,6 +19,8 @@ import venv
 import warnings
 from pathlib import Path
 from unittest import mock
+
+from packaging.requirements import Requirement
 
 RELEASES = [
     *(f"pipecat-ai=={v}" for v in ("1.0.0", "1.8.1", "1.12.0", "1.14.0", "1.15.0", "1.17.0", "1.19.0")),
@@ -41,21 +43,34 @@ KINDS = {
 
 
 def environment(folder, package, version):
-    """Its Python, and whether the release's dependencies could be installed."""
+    """Its Python, and the release's requirements that could not be installed."""
     root = folder / f"{package}-{version}"
     venv.create(root, symlinks=True)
     packages = Path(sysconfig.get_path("purelib", "venv", {"base": root}))
     layer = f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})\n"
     (packages / "base.pth").write_text(layer, encoding="utf-8")
     python = root / "bin" / "python"
-    install = [python, "-m", "pip", "install", "--quiet", "--no-compile", f"{package}=={version}"]
+
+    def install(*arguments, check=False):
+        command = [python, "-m", "pip", "install", "--quiet", "--no-compile", *arguments]
+        return subprocess.run(command, capture_output=True, text=True, check=check).returncode == 0
+
     plugin = []
     if package == "livekit-agents":  # The newest plugin that this release takes.
         plugin = [f"livekit-plugins-silero<={version}"]
-    whole = subprocess.run([*install, *plugin], capture_output=True, check=False).returncode == 0
-    if not whole:
-        subprocess.run([*install, "--no-deps"], capture_output=True, text=True, check=True)
-    return python, whole
+    if install(f"{package}=={version}", *plugin):
+        return python, []
+    install("--no-deps", f"{package}=={version}", check=True)
+    (installed,) = importlib.metadata.distributions(name=package, path=[str(packages)])
+    needed = [each for each in map(Requirement, installed.requires) if _is_missing(each)]
+    return python, [str(each) for each in needed if not install(str(each))]
+
+
+def _is_missing(requirement):
+    if requirement.marker and not requirement.marker.evaluate({"extra": ""}):
+        return False
+    present = importlib.metadata.distributions(name=requirement.name)
+    return not any(each.version in requirement.specifier for each in present)
 
 
 def measure(package, scenarios):
@@ -83,7 +98,7 @@ def measure(package, scenarios):
     return {"options": options, "kinds": found}
 
 
-def report(release, python, whole, scenarios):
+def report(release, python, unmet, scenarios):
     package = release.split("==")[0]
     command = [python, "-m", "perf.runtime_versions", "--inside", package, "--scenarios", str(scenarios)]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
@@ -92,8 +107,8 @@ def report(release, python, whole, scenarios):
         return
     found = json.loads(done.stdout.splitlines()[-1])
     notes = [f"{name}={value}" for name, value in found["options"].items()]
-    if not whole:
-        notes.append("installed without its dependencies")
+    if unmet:
+        notes.append(f"without {', '.join(unmet)}")
     print(release, f"({', '.join(notes)})" if notes else "")
     for kind, counts in found["kinds"].items():
         agreeing = len(counts.pop("agree", []))
@@ -119,11 +134,11 @@ def main():
             if package not in KINDS or not version:
                 parser.error(f"{release} is not like pipecat-ai==1.12.0 or livekit-agents==1.7.1")
             try:
-                python, whole = environment(folder, package, version)
+                python, unmet = environment(folder, package, version)
             except subprocess.CalledProcessError as error:
                 print(f"{release}: does not install: {error.stderr.strip()[-200:]}", file=sys.stderr)
                 continue
-            report(release, python, whole, arguments.scenarios)
+            report(release, python, unmet, arguments.scenarios)
 
 
 if __name__ == "__main__":

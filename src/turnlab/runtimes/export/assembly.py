@@ -4,7 +4,7 @@ import ast
 import importlib.resources
 import pprint
 import sys
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import Any
 
 HEADER = "# turnlab export, format"
@@ -12,19 +12,12 @@ _SHARED = ("errors", "timing", "decision_log", "transcript", "call")
 
 
 def assemble(
-    *,
-    format_version: int,
-    docstring: str,
-    values: Mapping[str, Any],
-    runtime: str,
-    scorer: str,
-    unused_imports: Collection[str] = (),
+    *, format_version: int, docstring: str, values: Mapping[str, Any], runtime: str, scorer: str
 ) -> str:
     """The file's text. ``docstring`` must be turnlab's own words; users' text belongs in ``values``."""
     imports: set[str] = set()
     check = _body("version_check", imports)
     bodies = [_body(name, imports) for name in (*_SHARED, scorer, f"{runtime}_adapter")]
-    imports -= set(unused_imports)
     standard = {line for line in imports if line.split()[1].split(".")[0] in sys.stdlib_module_names}
     head = [
         f'{HEADER} {format_version}\n"""{docstring}"""',
@@ -61,5 +54,5 @@ def _body(module: str, imports: set[str]) -> str:
 
 
 def _import_block(lines: Collection[str]) -> str:
-    ordered: Sequence[str] = sorted(lines, key=lambda line: (line.startswith("from"), line))
+    ordered = sorted(lines, key=lambda line: (line.startswith("from"), line))
     return "\n".join(ordered)

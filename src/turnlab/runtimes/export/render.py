@@ -142,14 +142,12 @@ def export(
     scorer = "no_detector"
     if described:
         scorer = "smart_turn" if "weights" in described else "sidecar"
-    uses_plugin = any(getattr(each, "vad", None) == "plugin" for each in settings)
     text = assemble(
         format_version=FORMAT_VERSION,
         docstring="\n\n".join([title, *lines]) + "\n",
         values=values,
         runtime=runtime,
         scorer=scorer,
-        unused_imports=() if uses_plugin else ["from livekit.plugins import silero"],
     )
     weights = {}
     if "weights" in described:

@@ -3,22 +3,54 @@
 from collections.abc import Sequence
 from typing import Any
 
+from turnlab.runtimes.export.live.version_check import release_numbers
 from turnlab.runtimes.settings.base import Setting
+
+#: The releases that decide as the replay does. docs/export.md has the counts.
+PIPECAT_UP_TO_1_17 = ["1.8.1", "1.12.0", "1.14.0", "1.15.0", "1.17.0"]
+PIPECAT_FROM_1_19 = ["1.19.0"]
+LIVEKIT = ["1.6.10", "1.7.1", "1.8.0", "1.8.10", "1.9.0"]
+LIVEKIT_STT_MODE = ["1.8.10", "1.9.0"]
 
 
 def requirements(settings: Sequence[Setting]) -> dict[str, Any]:
-    """What the export's check is told, for a file with these settings. The first is the one in use."""
+    """The export's ``RUNTIME``, for a file with these settings. The first is the one in use."""
     package, replayed = settings[0].version.split()
     needs = [need for setting in settings for need in _needs(setting)]
-    oldest, because = max(needs, key=lambda need: [int(number) for number in need[0].split(".")])
-    tested = _tested(settings[0])
-    return {"package": package, "replayed": replayed, "tested": tested, "oldest": oldest, "because": because}
+    oldest, because = max(needs, key=lambda need: release_numbers(need[0]))
+    tested, known = _tested(settings[0])
+    found = {"package": package, "replayed": replayed, "tested": tested, "known": known}
+    return {**found, "oldest": oldest, "because": because}
 
 
-def _tested(setting: Setting) -> list[str]:
-    return [setting.version.split()[1]]
+def _tested(setting: Setting) -> tuple[list[str], str]:
+    """The releases on which it was tested, and what is known to differ on others."""
+    if isinstance(setting, LiveKit):
+        if setting.turn_detection == "stt":
+            return LIVEKIT_STT_MODE, "Earlier releases count the wait in STT mode from other moments."
+        return LIVEKIT, ""
+    assert isinstance(setting, Pipecat)
+    if setting.runs_policy or not setting.has_model:
+        return PIPECAT_UP_TO_1_17 + PIPECAT_FROM_1_19, ""
+    known = "From 1.19 on, Pipecat's Smart Turn strategy forgets a transcript when speech resumes."
+    if setting.release == "1.19":
+        return PIPECAT_FROM_1_19, f"{known} For earlier releases, measure with release: '1.15'."
+    return PIPECAT_UP_TO_1_17, f"{known} For that rule, measure with release: '1.19'."
 
 
 def _needs(setting: Setting) -> list[tuple[str, str]]:
     """Each release below which it cannot work, with the reason."""
-    return [("1.0.0", "x")]
+    if isinstance(setting, LiveKit):
+        needs = [("1.5.0", "earlier releases have no turn_handling")]
+        if setting.vad == "builtin":
+            needs.append(("1.6.1", "earlier releases have no built-in VAD (measure with vad='plugin')"))
+        if setting.turn_detection == "audio":
+            needs.append(("1.6.1", "earlier releases take no turn detector that hears audio"))
+        return needs
+    assert isinstance(setting, Pipecat)
+    needs = [("1.0.0", "earlier releases were not tried, and handle turns in other ways")]
+    if not setting.wait_for_transcript:
+        needs.append(("1.4.0", "earlier releases ignore wait_for_transcript"))
+    if setting.runs_policy:
+        needs.append(("1.6.0", "earlier releases do not tell a strategy that a turn is over"))
+    return needs

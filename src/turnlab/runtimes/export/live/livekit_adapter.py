@@ -10,12 +10,16 @@ from typing import Any
 
 from livekit.agents import inference
 from livekit.agents.voice import turn
-from livekit.plugins import silero
 
 from turnlab.runtimes.export.live.call import Call, Pause
 from turnlab.runtimes.export.live.no_detector import Scorer
 from turnlab.runtimes.export.live.timing import WINDOW
 from turnlab.runtimes.export.live.values import BY_VALUE, DETECTOR, INSTALLED, SETTING
+
+try:  # LiveKit wants its plugins imported at start-up, on the main thread.
+    from livekit.plugins import silero
+except ImportError:
+    silero = None  # type: ignore[assignment]
 
 #: LiveKit asks an audio detector after this many silent windows, and needs a VAD that waits as long.
 ASKED_AFTER = 8
@@ -53,7 +57,7 @@ def session_options(
         if mode != "vad" or not waits_enough or not hasattr(turn, "TurnDetectionEvent"):
             raise ValueError(
                 "The decision log needs this file's own turn detector, or turn_detection='vad' with a "
-                "min_silence_duration of 0.25 or more, on livekit-agents 1.6.10 or later. Use LiveKit's "
+                "min_silence_duration of 0.25 or more, on livekit-agents 1.6.1 or later. Use LiveKit's "
                 "session reports instead."
             )
     if call.log or scorer:
@@ -111,7 +115,11 @@ def switch(session: Any, value: str) -> None:
 
 
 def make_vad(kind: str, options: dict[str, Any]) -> Any:
-    return silero.VAD.load(**options) if kind == "plugin" else inference.VAD(**options)
+    if kind == "builtin":
+        return inference.VAD(**options)
+    if silero is None:
+        raise ImportError("This setting has the plugin's VAD. Run: pip install livekit-plugins-silero")
+    return silero.VAD.load(**options)
 
 
 def policy_of(setting: dict[str, Any]) -> dict[str, Any] | None:

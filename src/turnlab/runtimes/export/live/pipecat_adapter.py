@@ -10,7 +10,6 @@ from pipecat.audio.turn.smart_turn.local_smart_turn_v3 import LocalSmartTurnAnal
 from pipecat.audio.vad.silero import SileroVADAnalyzer
 from pipecat.audio.vad.vad_analyzer import VADParams
 from pipecat.frames import frames
-from pipecat.metrics.metrics import TurnMetricsData
 from pipecat.processors.aggregators.llm_response_universal import LLMUserAggregatorParams
 from pipecat.turns import user_start, user_stop
 from pipecat.turns.user_turn_strategies import UserTurnStrategies
@@ -83,8 +82,23 @@ def stop_strategy(setting: dict[str, Any], call: Call) -> Any:
         return PolicyStopStrategy(call, policy["delay"], policy["timeout"], wait_for_transcript)
     if "smart_turn" in setting:
         model = LocalSmartTurnAnalyzerV3(params=SmartTurnParams(**setting["smart_turn"]))
+        if call.log:
+            report_scores(model, call)
         return user_stop.TurnAnalyzerUserTurnStopStrategy(turn_analyzer=model, **setting["stop"])
     return user_stop.SpeechTimeoutUserTurnStopStrategy(**setting["stop"])
+
+
+def report_scores(model: Any, call: Call) -> None:
+    """Have Pipecat's own Smart Turn tell the log its scores. Its metrics would come after the commit."""
+    analyze = model.analyze_end_of_turn
+
+    async def analyze_and_report() -> Any:
+        state, metrics = await analyze()
+        if metrics and call.pause:
+            call.scored(call.pause, metrics.probability, call.now, metrics.e2e_processing_time_ms / 1000)
+        return state, metrics
+
+    model.analyze_end_of_turn = analyze_and_report
 
 
 def policy_of(setting: dict[str, Any]) -> dict[str, Any]:
@@ -127,10 +141,6 @@ class CallObserver(user_start.BaseUserTurnStartStrategy):
             call.transcript.started("agent", call.now, new_turn=False)
         elif isinstance(frame, frames.BotStoppedSpeakingFrame):
             call.transcript.stopped("agent", call.now)
-        elif isinstance(frame, frames.MetricsFrame) and call.pause and not call.scorer:
-            for data in frame.data:
-                if isinstance(data, TurnMetricsData):  # From Pipecat's own Smart Turn.
-                    call.scored(call.pause, data.probability, call.now, data.e2e_processing_time_ms / 1000)
 
     async def handle_user_turn_stopped(self) -> None:
         self._call.committed()

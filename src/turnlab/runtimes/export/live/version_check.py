@@ -20,13 +20,13 @@ def check_runtime(runtime: dict[str, Any]) -> str:
             f"because {runtime['because']}. Run: {fix}"
         )
     if installed not in tested:
-        warnings.warn(
-            f"This setting was measured under the rules of {package} {runtime['replayed']}, and is known to "
-            f"behave the same on {', '.join(tested)}. On {installed}, which is installed, turns may end at "
-            f"other times. Check the decision log, or run: {fix}",
-            RuntimeWarning,
-            stacklevel=2,
-        )
+        sentences = [
+            f"This setting was measured under the rules of {package} {runtime['replayed']}, and is tested on "
+            f"{', '.join(tested)}. On {installed}, which is installed, turns may end at other times.",
+            runtime["known"],
+            f"Check the decision log, or run: {fix}",
+        ]
+        warnings.warn(" ".join(filter(None, sentences)), RuntimeWarning, stacklevel=2)
     return installed
 
 
