@@ -4,6 +4,7 @@
 
 Each release goes into a throwaway environment that is layered over this one, so only what differs is
 installed. A release whose own pins cannot be met gets the rest of them, and is marked.
+A mock then takes the place of a missing module that the scenarios never call.
 """
 
 import argparse
@@ -26,6 +27,8 @@ RELEASES = [
     *(f"pipecat-ai=={v}" for v in ("1.0.0", "1.8.1", "1.12.0", "1.14.0", "1.15.0", "1.17.0", "1.19.0")),
     *(f"livekit-agents=={v}" for v in ("1.5.17", "1.6.10", "1.7.1", "1.8.0", "1.8.10", "1.9.0")),
 ]
+#: Compiled packages that some releases import, and their modules. The scenarios call neither.
+STAND_INS = {"pipecat-resampler": "pipecat_resampler", "livekit-local-inference": "livekit.local_inference"}
 #: For each column of the table, what its scenarios have in place of random options.
 KINDS = {
     "pipecat-ai": {
@@ -101,6 +104,9 @@ def measure(package, scenarios):
 def report(release, python, unmet, scenarios):
     package = release.split("==")[0]
     command = [python, "-m", "perf.runtime_versions", "--inside", package, "--scenarios", str(scenarios)]
+    for name, module in STAND_INS.items():
+        if any(Requirement(each).name == name for each in unmet):
+            command += ["--stand-in", module]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
         print(f"{release}: cannot be driven: {done.stderr.strip().splitlines()[-1]}", flush=True)
@@ -122,9 +128,11 @@ def main():
     parser.add_argument("--scenarios", type=int, default=40, help="for each release and kind of setting")
     parser.add_argument("--keep", type=Path, help="a folder in which the environments stay")
     parser.add_argument("--inside", choices=KINDS, help=argparse.SUPPRESS)
+    parser.add_argument("--stand-in", action="append", default=[], help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.inside:
         warnings.simplefilter("ignore")
+        sys.modules.update({module: mock.MagicMock() for module in arguments.stand_in})
         print(json.dumps(measure(arguments.inside, arguments.scenarios)))
         return
     with contextlib.ExitStack() as stack:

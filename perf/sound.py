@@ -1,6 +1,6 @@
 """Exports with real sound: how often they decide as the replay does, and the delay that the adapter adds.
 
-python -m perf.sound [agreement] [delay]
+python -m perf.sound [smart-turn] [fitted] [delay]
 """
 
 import asyncio
@@ -25,25 +25,30 @@ POLICY, FITTED_POLICY = tl.Policy(0.79, 0.6, 1.8), tl.Policy(0.7, 0.4, 1.8)
 DEMO_CALLS, TRAINING_CALLS, MODEL_LAG, PAUSES = 8, 32, 0.05, 100
 
 
-def agreement(folder):
+def smart_turn(folder):
     demo = tl.load("demo")
-    ids = demo.calls["call_id"]
-    corpora = {"demo": demo.select(ids[:DEMO_CALLS])}
+    corpora = {"demo": demo.select(demo.calls["call_id"][:DEMO_CALLS])}
     if (support := SHARED / "data" / "support-calls" / "recordings").is_dir():
         corpora["support-calls"] = tl.load(support)
     for name, corpus in corpora.items():
         for runtime in (Pipecat(), LiveKit()):
             show(f"{name}, Smart Turn", corpus, runtime.with_policy(POLICY), folder)
 
-    # The first model hears only audio. The second also reads word times, which an export must guess.
-    training = demo.select(ids[-TRAINING_CALLS:])
-    for features, runtimes in ((["prosody"], [Pipecat(), LiveKit()]), (["timing", "words"], [Pipecat()])):
-        saved = folder / "-".join(features)
+
+def fitted(folder):
+    """Behind a real sidecar: a model that hears only audio, and one that also reads both parties' words."""
+    demo = tl.load("demo")
+    training, played = (
+        demo.select(ids)
+        for ids in (demo.calls["call_id"][-TRAINING_CALLS:], demo.calls["call_id"][:DEMO_CALLS])
+    )
+    for name, features in {"prosody": ["prosody"], "all features": None}.items():
+        saved = folder / name
         fitting.fit(training, features=features, folds=2).save(saved)
         with replay_sound.served(saved) as url:
-            for runtime in runtimes:
-                setting, title = runtime.with_policy(FITTED_POLICY), f"demo, fitted on {saved.name}"
-                show(title, corpora["demo"], setting, folder, detector=saved, sidecar=url)
+            for runtime in (Pipecat(), LiveKit()):
+                setting = runtime.with_policy(FITTED_POLICY)
+                show(f"demo, fitted on {name}", played, setting, folder, detector=saved, sidecar=url)
 
 
 def show(title, corpus, setting, folder, **options):
@@ -119,7 +124,7 @@ async def time_pauses(module, scorer, audio, folder):
 
 
 if __name__ == "__main__":
-    parts = {"agreement": agreement, "delay": delay}
+    parts = {"smart-turn": smart_turn, "fitted": fitted, "delay": delay}
     with tempfile.TemporaryDirectory() as scratch:
         for part in sys.argv[1:] or parts:
             parts[part](Path(scratch))

@@ -14,7 +14,7 @@ def check(found, policy):
     assert found.within_a_window == found.live_commits == found.replayed_commits >= 2
     assert found.verdicts["live"].tolist() == found.verdicts["replayed"].tolist()
     assert found.logs.policy() == policy
-    assert set(found.logs.commits["cause"]) >= {"model", "timeout"}
+    assert "model" in set(found.logs.commits["cause"]) and "wait" in set(found.logs.decisions["action"])
 
 
 @pytest.mark.parametrize("runtime", [Pipecat(), LiveKit()], ids=repr)
@@ -26,11 +26,11 @@ def test_smart_turn_decides_live_as_in_the_replay(demo, runtime, tmp_path):
 
 def test_so_does_a_fitted_model_behind_a_sidecar(demo, tmp_path):
     training, saved = demo.select(demo.calls["call_id"][-12:]), tmp_path / "model"
-    fitting.fit(training, features=["prosody"], folds=2).save(saved)
+    fitting.fit(training, folds=2).save(saved)
     policy = Policy(0.7, 0.4, 1.2)
     with replay_sound.served(saved) as url:
         options = {"detector": saved, "sidecar": url, "model_lag": 0.02}
         found = replay_sound.compare(
-            demo.select(["demo-003"]), LiveKit().with_policy(policy), tmp_path / "run", **options
+            demo.select(["demo-003"]), Pipecat().with_policy(policy), tmp_path / "run", **options
         )
     check(found, policy)

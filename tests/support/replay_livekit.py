@@ -169,8 +169,11 @@ class Speaker(io.AudioOutput):
 
         await self.abandon()
         self.overdue = False
+        text = getattr(row, "text", "")
         options = {} if row.interruptible else {"allow_interruptions": False}
-        self.handle = handle = session.say("...", audio=sound(), add_to_chat_ctx=False, **options)
+        self.handle = handle = session.say(
+            text or "...", audio=sound(), add_to_chat_ctx=bool(text), **options
+        )
         handle.add_done_callback(self._done)
         self.clock.loop.call_later(row.end - row.start, self._run_out, handle)
 

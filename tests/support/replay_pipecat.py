@@ -78,14 +78,21 @@ async def _call(module, setting, signals, audio, own_vad, own_model, options):
     worker = PipelineWorker(
         Pipeline([aggregator]), cancel_on_idle_timeout=False, enable_rtvi=False, enable_turn_tracking=False
     )
-    started, bot = asyncio.Event(), set()
+    started, bot = asyncio.Event(), []
     worker.add_event_handler("on_pipeline_started", lambda *_: started.set())
     worker.set_reached_downstream_filter((frames.InterruptionFrame,))
+
+    texts = iter([] if signals.agent is None else signals.agent.get("text", []))
+
+    def bot_stops():
+        if bot and bot[0]:
+            context.add_message({"role": "assistant", "content": bot[0]})
+        bot.clear()
 
     @worker.event_handler("on_frame_reached_downstream")
     async def interrupted(*_):
         if bot:
-            bot.clear()
+            bot_stops()
             clock.note("stop")
             await worker.queue_frame(frames.BotStoppedSpeakingFrame())
 
@@ -95,9 +102,9 @@ async def _call(module, setting, signals, audio, own_vad, own_model, options):
         for at, frame in _timeline(setting, signals, audio):
             await clock.until(at)
             if isinstance(frame, frames.BotStartedSpeakingFrame):
-                bot.add(frame.id)
+                bot[:] = [next(texts, "")]
             elif isinstance(frame, frames.BotStoppedSpeakingFrame):
-                bot.clear()
+                bot_stops()
             await worker.queue_frame(frame)
         await asyncio.sleep(1e-3)
         decisions = list(clock.decisions)

@@ -93,7 +93,7 @@ def test_a_wrong_dead_or_failing_sidecar_means_the_timeout(setting, tmp_path, ca
         deaf.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{deaf.getsockname()[1]}"
         assert through_sidecar(setting, url, tmp_path / "dead") == ([1.5], ["sidecar_down", "timeout"])
-    assert caplog.text.count("sure gave no score, so the turn waits for its timeout") == 3
+    assert caplog.text.count("sure gave no score, so the turn may wait for its timeout") == 3
 
 
 @BOTH

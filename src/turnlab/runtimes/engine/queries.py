@@ -54,7 +54,7 @@ def find_queries(
     discard = discards[np.searchsorted(discards, rows, "right")]
     stops = np.append(np.flatnonzero(kind == Input.VAD_STOP), len(kind))
     stopped = stops[np.searchsorted(stops, rows)] < discard
-    due = stopped[:, None] & (times <= inputs["time"][discard][:, None] + TIE)
+    due = stopped[:, None] & (times < inputs["time"][discard][:, None] - TIE)
 
     edges = np.flatnonzero(np.isin(kind, (Input.VAD_START, Input.VAD_STOP, Input.CALL_END)))
     places = np.flatnonzero(kind[edges] == Input.VAD_START)

@@ -4,7 +4,7 @@ import functools
 import math
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
@@ -24,16 +24,24 @@ KINDS = np.array([kind.name.lower() for kind in Kind], dtype=object)
 CAUSES = np.array([cause.name.lower() for cause in Cause], dtype=object)
 
 
+class LiveView(NamedTuple):
+    """What an export's adapter knows of the calls, in place of their labels. Times are each call's own."""
+
+    #: For each query, where the VAD found its turn and its pause to begin.
+    turn_start: np.ndarray
+    pause_start: np.ndarray
+    #: A call's signals, and its VAD's starts and stops as inputs.
+    of_call: Callable[[int], tuple[Signals, np.ndarray]]
+
+
 class Scorer(Protocol):
     """An end-of-turn model. Queries are call numbers, in order, with times on each call's own clock."""
 
     #: The silent windows after which a policy consults it.
     score_windows: list[int]
 
-    def scores(
-        self, calls: np.ndarray, times: np.ndarray, starts: tuple[np.ndarray, np.ndarray] | None = None
-    ) -> np.ndarray:
-        """``starts`` are those of each query's turn and pause, where the runtime knows them."""
+    def scores(self, calls: np.ndarray, times: np.ndarray, live: LiveView | None = None) -> np.ndarray:
+        """A score for each query. ``live`` is given where an export's adapter asks."""
 
 
 class GivenScores:
@@ -42,7 +50,7 @@ class GivenScores:
     def __init__(self, calls: Sequence[Signals], score_windows: Sequence[int] = (0,)) -> None:
         self._calls, self.score_windows = calls, list(score_windows)
 
-    def scores(self, calls: np.ndarray, times: np.ndarray, starts: object = None) -> np.ndarray:
+    def scores(self, calls: np.ndarray, times: np.ndarray, live: LiveView | None = None) -> np.ndarray:
         found = np.empty(len(times))
         for call in np.unique(calls):
             own, scores = calls == call, self._calls[call].scores
@@ -124,10 +132,19 @@ class Tape:
         pause, _ = np.nonzero(queries.due)
         calls = self.call_of(queries.pause_start[pause])
         origins = self.origins[calls]
-        starts = (queries.turn_start[pause] - origins, queries.pause_start[pause] - origins)
+        inputs = self.inputs(vad, ())
+        edges = inputs[np.isin(inputs["kind"], (Input.VAD_START, Input.VAD_STOP))]
+        of_call = functools.partial(self._own_edges, edges)
+        live = LiveView(queries.turn_start[pause] - origins, queries.pause_start[pause] - origins, of_call)
         scores = np.full(queries.times.shape, -np.inf)
-        scores[queries.due] = self.scorer.scores(calls, queries.times[queries.due] - origins, starts)
+        scores[queries.due] = self.scorer.scores(calls, queries.times[queries.due] - origins, live)
         return queries, scores
+
+    def _own_edges(self, edges: np.ndarray, call: int) -> tuple[Signals, np.ndarray]:
+        own = edges[self.call_of(edges["time"]) == call]
+        own["time"] -= self.origins[call]
+        own["since"] -= self.origins[call]
+        return self.calls[call], own
 
     def _in_recording(self, times: np.ndarray) -> np.ndarray:
         calls = self.call_of(times)

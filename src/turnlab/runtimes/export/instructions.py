@@ -50,9 +50,8 @@ def instructions(
         )
     if reads_words:
         said.append(
-            "A runtime gives no word times, so the words are spread evenly over the speech. That is exact "
-            "for a detector that reads only text. For a fitted model, which also reads the words' lengths, "
-            "it is an approximation: check the decision log before you rely on the measured rates."
+            "A runtime gives no word times, so the detector gets the words spread evenly over the speech. "
+            "The replay gave it the same."
         )
     if has_previous:
         said.append(f"To roll back, pass PREVIOUS to {entry}.")

@@ -5,6 +5,8 @@ from typing import Any
 
 from turnlab.runtimes.export.live.version_check import release_numbers
 from turnlab.runtimes.settings.base import Setting
+from turnlab.runtimes.settings.livekit import LiveKit
+from turnlab.runtimes.settings.pipecat import Pipecat
 
 #: The releases that decide as the replay does. docs/export.md has the counts.
 PIPECAT_UP_TO_1_17 = ["1.8.1", "1.12.0", "1.14.0", "1.15.0", "1.17.0"]

@@ -155,6 +155,11 @@ class PreparedCalls:
             if self._measures_lag and self.model_lag:
                 answers += ", the median time that it took on this machine"
             said.append(f"The turn model is {self.detector}, taken to answer {answers}.")
+        if getattr(setting, "adapter", None) and self.model and self.model.reads_word_times:
+            said.append(
+                "A runtime gives no word times, so the model gets the words spread evenly over the speech, "
+                "as it will live. It may do worse here than in a sweep, which has the true times."
+            )
         return said
 
 

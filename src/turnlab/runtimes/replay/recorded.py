@@ -17,6 +17,7 @@ from turnlab.runtimes.engine.signals import Ready, Signals
 from turnlab.runtimes.engine.tape import latest
 from turnlab.runtimes.replay import stt as recogniser
 from turnlab.runtimes.replay.clock import GAP_WINDOWS, Clock
+from turnlab.runtimes.replay.live_words import agent_texts
 from turnlab.runtimes.replay.loudness import FLOOR, LOUDNESS, Loudness
 
 #: An interruption that has not halted the agent by then is missed, and is charged this time.
@@ -57,7 +58,9 @@ def signals_of(
     """Without a ``vad``, the labelled sounds stand in for one."""
     sounds = pd.concat([corpus.segments[corpus.segments["speaker"] == "caller"], corpus.overlaps])
     tables = {
-        "agent": agent[["call", "start", "end", "interruptible"]],
+        "agent": agent[["call", "start", "end", "interruptible"]].assign(
+            text=agent_texts(agent, corpus.words)
+        ),
         "sounds": sounds.assign(call=clock.numbers(sounds)),
     }
     if vad is not None:

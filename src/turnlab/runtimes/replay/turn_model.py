@@ -1,8 +1,9 @@
 """The end-of-turn model of a replay: its scores at the moments when a runtime wants them."""
 
 import functools
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +13,20 @@ import pandas as pd
 from turnlab.corpus.corpus import Corpus
 from turnlab.detectors import inference
 from turnlab.detectors.inputs import Listener, Moment, window_start
+from turnlab.detectors.models.phrase import Phrase
+from turnlab.detectors.models.text import Text
 from turnlab.detectors.named_scores import score_all
+from turnlab.detectors.plugins import unwrapped
 from turnlab.detectors.protocol import Detector, QueriedDetector
 from turnlab.detectors.registry import resolve
-from turnlab.detectors.runner import Questions, answer_calls
+from turnlab.detectors.runner import Questions, answer_calls, calls_with_words
 from turnlab.detectors.scoring import END_HORIZON, SCORE_POINT, questions
 from turnlab.endpointing.evidence import gather
 from turnlab.runtimes.engine.core import WINDOW
-from turnlab.runtimes.engine.tape import latest
+from turnlab.runtimes.engine.tape import LiveView, latest
 from turnlab.runtimes.replay.clock import Clock
 from turnlab.runtimes.replay.exported_smart_turn import as_exported
+from turnlab.runtimes.replay.live_words import words_at
 from turnlab.runtimes.replay.recorded import by_call
 
 #: A detector that scores all the time is consulted after every so many windows of a pause.
@@ -61,31 +66,59 @@ class TurnModel:
     def __repr__(self) -> str:
         return f"<Turn model {self.name}>"
 
-    def scores(
-        self, calls: np.ndarray, times: np.ndarray, starts: tuple[np.ndarray, np.ndarray] | None = None
-    ) -> np.ndarray:
+    @property
+    def reads_word_times(self) -> bool:
+        """Whether it may depend on when words were said. The built-in text models read only their order."""
+        if not isinstance(self.detector, QueriedDetector) or not getattr(self.detector, "needs_words", False):
+            return False
+        return not isinstance(unwrapped(self.detector), Phrase | Text)
+
+    def scores(self, calls: np.ndarray, times: np.ndarray, live: LiveView | None = None) -> np.ndarray:
         """The score at each time of the replay's clock. In a gap of that clock the model hears silence.
 
-        ``starts`` are those of each query's turn and pause, as a VAD found them. Otherwise the labels say.
+        With ``live`` it is asked as an export asks it. Otherwise the labels give its turn and its pause.
         """
         if self._table is not None:
             return self._table.latest(calls, times)
         assert self.detector is not None
+        now = np.round(self._clock.recorded(calls, times), 5)
+        silent_from = np.minimum(self._clock.held_at(calls, times), now)
+        if live is None:
+            return ask(self._corpus, self.detector, self.transcript_lag, calls, now, silent_from)
+
+        turn, pause = (
+            np.minimum(np.round(self._clock.recorded(calls, start), 5), now)
+            for start in (live.turn_start, live.pause_start)
+        )
+        moments = _moments(self.detector, now, turn, pause, silent_from)
+        recorded_calls = calls_with_words(self._corpus.calls, self._corpus.words)
+        rows_of, found = pd.Series(calls).groupby(calls).indices, np.full(len(times), -np.inf)
+        for detector, own_calls in self._unseen:
+            work, rows = [], []
+            for call in sorted(rows_of.keys() & own_calls):
+                own, recording = rows_of[call], recorded_calls[call]
+                for words, alike in self._words_of(call, own, times, live, recording.words):
+                    work.append(Questions(recording.call, words, [moments[row] for row in alike]))
+                    rows += alike
+            answers = answer_calls(detector, work, lag=0.0 if self.reads_word_times else self.transcript_lag)
+            found[rows] = [answer["value"][0] for answer in itertools.chain.from_iterable(answers)]
+        return found
+
+    def _words_of(
+        self, call: int, rows: np.ndarray, times: np.ndarray, live: LiveView, labelled: pd.DataFrame
+    ) -> Iterator[tuple[pd.DataFrame, list[int]]]:
+        """Each table of words that the model gets in this call, with the queries that get it."""
+        if not self.reads_word_times:
+            yield labelled, rows.tolist()
+            return
 
         def recorded(times: np.ndarray) -> np.ndarray:
-            return np.round(self._clock.recorded(calls, times), 5)
+            return self._clock.recorded(np.full(len(times), call), times)
 
-        now = recorded(times)
-        silent_from = np.minimum(self._clock.held_at(calls, times), now)
-        if starts is None:
-            return ask(self._corpus, self.detector, self.transcript_lag, calls, now, silent_from)
-        found = np.empty(len(times))
-        turn, pause = (np.minimum(recorded(start), now) for start in starts)
-        for detector, own_calls in self._unseen:
-            own = np.isin(calls, own_calls)
-            asked = (calls[own], now[own], silent_from[own], (turn[own], pause[own]))
-            found[own] = ask(self._corpus, detector, self.transcript_lag, *asked)
-        return found
+        known = zip(words_at(times[rows], *live.of_call(call), recorded), rows.tolist(), strict=True)
+        for words, alike in itertools.groupby(known, key=lambda pair: pair[0]):
+            if any(word["speaker"] == "caller" for word in words):  # Until then an export does not ask.
+                yield pd.DataFrame(words), [row for _, row in alike]
 
     @functools.cached_property
     def measured_lag(self) -> float:
@@ -148,38 +181,34 @@ def _windows(points: Sequence[float] | np.ndarray) -> list[int]:
 
 
 def ask(
-    corpus: Corpus,
-    model: Detector,
-    lag: float,
-    calls: np.ndarray,
-    times: np.ndarray,
-    silent_from: np.ndarray,
-    starts: tuple[np.ndarray, np.ndarray] | None = None,
+    corpus: Corpus, model: Detector, lag: float, calls: np.ndarray, times: np.ndarray, silent_from: np.ndarray
 ) -> np.ndarray:
-    """A queried detector's answers at recorded times. ``starts`` are those of the turns and the pauses."""
-    ids, records, facts = pd.Index(corpus.calls["call_id"]), corpus.calls.to_dict("records"), model.facts
+    """A queried detector's answers at recorded times, each within its labelled turn and pause."""
+    ids, recorded_calls = pd.Index(corpus.calls["call_id"]), calls_with_words(corpus.calls, corpus.words)
     callers = corpus.turns[corpus.turns["speaker"] == "caller"]
-    words, turns, pauses = (
-        by_call(table, ids.get_indexer(table["call_id"])) for table in (corpus.words, callers, corpus.pauses)
-    )
+    turns, pauses = (by_call(table, ids.get_indexer(table["call_id"])) for table in (callers, corpus.pauses))
     rows = pd.Series(calls).groupby(calls).indices
     work = []
     for call, own in rows.items():
-        if starts is None:
-            begun = [np.sort(table[call]["start"].to_numpy(dtype=float)) for table in (turns, pauses)]
-            turn, pause = (np.maximum(latest(edges, edges, silent_from[own]), 0.0) for edges in begun)
-        else:
-            turn, pause = (edges[own] for edges in starts)
-        asked = np.column_stack([times[own], turn, pause, silent_from[own]]).tolist()
-        moments = [
-            Moment(time, window_start(facts, time, turn_start), turn_start, pause_start, until)
-            for time, turn_start, pause_start, until in asked
-        ]
-        work.append(Questions(records[call], words[call], moments))
+        begun = [np.sort(table[call]["start"].to_numpy(dtype=float)) for table in (turns, pauses)]
+        turn, pause = (np.maximum(latest(starts, starts, silent_from[own]), 0.0) for starts in begun)
+        moments = _moments(model, times[own], turn, pause, silent_from[own])
+        work.append(Questions(recorded_calls[call].call, recorded_calls[call].words, moments))
     found = np.empty(len(times))
     for own, answers in zip(rows.values(), answer_calls(model, work, lag=lag), strict=True):
         found[own] = [answer["value"][0] for answer in answers]
     return found
+
+
+def _moments(
+    model: Detector, times: np.ndarray, turns: np.ndarray, pauses: np.ndarray, silent_from: np.ndarray
+) -> list[Moment]:
+    return [
+        Moment(time, window_start(model.facts, time, turn_start), turn_start, pause_start, until)
+        for time, turn_start, pause_start, until in np.column_stack(
+            [times, turns, pauses, silent_from]
+        ).tolist()
+    ]
 
 
 class _Table:

@@ -31,6 +31,7 @@ class Pause:
         self.tasks: list[asyncio.Task[None]] = []
         self.answer: dict[str, Any] = {"score": None}
         self.finished = asyncio.Event()
+        self.failures: set[str] = set()
 
     async def is_finished_within(self, timeout: float) -> bool:
         """Wait for a score above the threshold, until ``timeout`` seconds into the pause at most."""
@@ -119,6 +120,7 @@ class Call:
             self._turn_start = onset
         self._speech_end = math.inf
         self.transcript.started("caller", onset, new_turn=new_turn)
+        self.transcript.stopped("agent", self.now)  # How much longer it goes on depends on the barge-in.
 
     def pause_started(self, windows_ago: int, *, ask_once: bool = False) -> Pause:
         """The detector is asked now, or at each of its score points, unless the caller goes on."""
@@ -200,8 +202,13 @@ class Call:
         try:
             score = await self.scorer.score(query)
         except Exception as error:  # Whatever went wrong, the turn waits for its timeout.
-            logger.warning("%s gave no score, so the turn waits for its timeout: %s", DETECTOR["name"], error)
-            self._record("wait", error.cause if isinstance(error, NoScore) else "error", pause)
+            cause = error.cause if isinstance(error, NoScore) else "error"
+            if cause not in pause.failures:
+                pause.failures.add(cause)
+                logger.warning(
+                    "%s gave no score, so the turn may wait for its timeout: %s", DETECTOR["name"], error
+                )
+                self._record("wait", cause, pause)
         else:
             self.scored(pause, score, query["time"], loop.time() - asked)
 

@@ -141,6 +141,7 @@ class CallObserver(user_start.BaseUserTurnStartStrategy):
             call.transcript.started("agent", call.now, new_turn=False)
         elif isinstance(frame, frames.BotStoppedSpeakingFrame):
             call.transcript.stopped("agent", call.now)
+            self._read_replies()
 
     async def handle_user_turn_stopped(self) -> None:
         self._call.committed()
