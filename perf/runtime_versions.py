@@ -27,8 +27,8 @@ RELEASES = [
     *(f"pipecat-ai=={v}" for v in ("1.0.0", "1.8.1", "1.12.0", "1.14.0", "1.15.0", "1.17.0", "1.19.0")),
     *(f"livekit-agents=={v}" for v in ("1.5.17", "1.6.10", "1.7.1", "1.8.0", "1.8.10", "1.9.0")),
 ]
-#: Compiled packages that some releases import, and their modules. The scenarios call neither.
-STAND_INS = {"pipecat-resampler": "pipecat_resampler", "livekit-local-inference": "livekit.local_inference"}
+#: A compiled package that some releases import and the scenarios never call, with its module.
+STAND_INS = {"pipecat-resampler": "pipecat_resampler"}
 #: For each column of the table, what its scenarios have in place of random options.
 KINDS = {
     "pipecat-ai": {
@@ -109,7 +109,8 @@ def report(release, python, unmet, scenarios):
             command += ["--stand-in", module]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
-        print(f"{release}: cannot be driven: {done.stderr.strip().splitlines()[-1]}", flush=True)
+        without = f" without {', '.join(unmet)}" if unmet else ""
+        print(f"{release}: cannot be driven{without}: {done.stderr.strip().splitlines()[-1]}", flush=True)
         return
     found = json.loads(done.stdout.splitlines()[-1])
     notes = [f"{name}={value}" for name, value in found["options"].items()]

@@ -4,7 +4,10 @@ python -m perf.sound [smart-turn] [fitted] [delay]
 """
 
 import asyncio
+import contextlib
 import os
+import re
+import subprocess
 import sys
 import tempfile
 import time
@@ -77,12 +80,23 @@ class Instant:
         return 1.0
 
 
+@contextlib.contextmanager
+def serving(detector):
+    """The URL of ``turnlab serve`` in a process of its own, as it runs beside an agent."""
+    command = [sys.executable, "-m", "turnlab", "serve", detector, "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield next(found[0] for line in server.stdout if (found := re.search(r"http://[\d.]+:\d+", line)))
+        finally:
+            server.terminate()
+
+
 def delay(folder):
     """On the real clock: from the start of a pause to its verdict, less the time inside the model."""
     call = tl.load("demo").calls.iloc[0]
     audio = scenarios.pcm(track_of(call, "caller").read(0, 8.192, scenarios.RATE))
     setting = Pipecat().with_policy(tl.Policy(-1.0, 0.0, 5.0))
-    with replay_sound.served(Instant()) as url:
+    with serving("perf.sound:Instant") as url:
         for title, detector, location in (("Smart Turn", "smart-turn", ()), ("sidecar", Instant(), (url,))):
             module = {}
             exec(export(setting, detector=detector).text, module)

@@ -51,9 +51,11 @@ class Scorer:
         self._session = None
 
     def _encode(self, query: dict[str, Any]) -> bytes:
-        audio = base64.b64encode((query["caller"].astype("<f4") / 32768).tobytes()).decode()
-        request = {"protocol": 1, "detector": self._identity, **query, "caller": audio}
-        return json.dumps({**request, "agent": "", "messages": []}).encode()
+        audio = base64.b64encode((query["caller"].astype("<f4") / 32768).tobytes())
+        request = {"caller": "", "agent": "", "protocol": 1, "detector": self._identity, "messages": []}
+        request |= {name: value for name, value in query.items() if name != "caller"}
+        # The audio is spliced in, since json would take milliseconds to look through it.
+        return json.dumps(request).encode().replace(b'""', b'"' + audio + b'"', 1)
 
     async def _post(self, body: bytes) -> tuple[int, bytes]:
         if self._session is None:
