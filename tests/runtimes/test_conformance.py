@@ -160,7 +160,7 @@ def test_loudness_is_pipecats(demo):
 @pytest.mark.parametrize("today", [LiveKit(vad="plugin"), Pipecat(**TIMEOUT)], ids=repr)
 def test_an_exported_recommendation_reproduces_the_replay_of_a_call(demo, today, tmp_path):
     corpus = demo.select(demo.calls["call_id"][:4])
-    calls = Replayer(corpus)
+    calls = Replayer(corpus, detector=None)
     advice = calls.sweep(today).recommend(0.3)
     assert advice.setting != today
     code = export(advice, previous=today).save(tmp_path).read_text()

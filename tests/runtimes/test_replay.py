@@ -204,8 +204,6 @@ def test_a_policy_asks_at_each_score_point_until_the_caller_goes_on(runtime, fir
         verdicts(replayed)
         == tl.evaluate(TWO_TURNS.pauses, tl.score(TWO_TURNS, model), policy)["verdict"].tolist()
     )
-    assert sorted(calls.scores(replayed.setting)) == [0] * 3 + [1] * 5
-    assert not len(calls.scores(replayed.setting, ["another call"]))
 
 
 def test_a_pause_that_ends_before_the_vad_stops_costs_no_query():

@@ -133,7 +133,8 @@ def export(
 
     settings = [setting, *choice.by_value.values()]
     described, model = _detector_for(choice, detector, settings, previous)
-    settings += [] if previous is None else [previous]
+    if previous is not None:
+        settings.append(previous)
     values |= {"DETECTOR": described, "RUNTIME": versions.requirements(settings)}
     lines = instructions(
         setting, described, has_previous=previous is not None, by_value=bool(choice.by_value)

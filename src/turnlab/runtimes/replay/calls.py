@@ -1,7 +1,7 @@
 """Replaying a corpus: its signals are made once, and then any setting is cheap."""
 
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -110,26 +110,6 @@ class PreparedCalls:
         if self._measures_lag and self.model is not None:
             return self.model.measured_lag
         return self._given_lag
-
-    def scores(self, setting: Setting, call_ids: Iterable[str] | None = None) -> np.ndarray:
-        """The scores that the turn model gives when ``setting`` asks it, without its abstentions.
-
-        Args:
-            setting: Its VAD decides when the model is asked. Without a model there are no scores.
-            call_ids: Only these calls count. By default all do.
-        """
-        plan = require_setting(setting).plan(self.tape)
-        if plan.adapter:
-            queries, scores = self.tape.answers(plan.vad, plan.adapter.asking)
-            times = queries.pause_start
-        else:
-            inputs = self.tape.inputs(plan.vad, plan.asked)
-            asked = inputs[np.isin(inputs["kind"], plan.asked)]
-            times, scores = asked["time"], asked["score"]
-        if call_ids is not None:
-            wanted = self.corpus.calls["call_id"].isin(list(call_ids)).to_numpy()
-            scores = scores[wanted[self.tape.call_of(times)]]
-        return scores[np.isfinite(scores)]
 
     def assumptions(self, setting: Setting) -> list[str]:
         """What a report on this replay must state."""
