@@ -10,7 +10,6 @@ from tests.support import breakage
 from tests.support.recorders import RATE, cut, encode, piped_mp3, sound_of, write
 from turnlab.cli import main
 from turnlab.corpus.health import problems
-from turnlab.corpus.health.check import with_health
 
 FIRST = "demo-002"
 
@@ -103,6 +102,13 @@ def test_a_noisy_line_that_drops_out_and_comes_back_is_found(sounds, tmp_path):
     assert not judged(corpus).start.between(11, 21).any()
 
 
+def test_an_agent_that_breaks_off_in_mid_word_and_comes_back_is_found(sounds, tmp_path):
+    sound = sounds[FIRST].copy()
+    loudest = 10 * RATE + np.abs(sound[10 * RATE : 11 * RATE, 1]).argmax()
+    sound[loudest : 21 * RATE, 1] = 0
+    assert found(tl.load(write(tmp_path / f"{FIRST}.wav", sound))) == [[FIRST, "channel dies"]]
+
+
 def test_a_caller_who_hangs_up_before_the_goodbye_is_no_problem(demo, sounds, tmp_path):
     sound = sounds[FIRST].copy()
     sound[round((judged(demo).start.max() + 0.3) * RATE) :, 0] = 0
@@ -173,7 +179,7 @@ def test_among_labelled_clips_a_copy_keeps_its_labels_and_is_no_new_caller(sound
     pd.DataFrame({"file": list(clips), "start": 3.7, "end": 4, "label": "end"}).to_csv(
         tmp_path / "pauses.csv", index=False
     )
-    corpus = with_health(tl.load(tmp_path), clips=True)
+    corpus = tl.load(tmp_path)
     assert found(corpus) == [["again", "copy"], ["mute", "silent channel"]]
     assert corpus.pauses.group.tolist() == ["a", "a", "its start", "mute"]
     assert set(corpus.pauses.label) == {"end"}

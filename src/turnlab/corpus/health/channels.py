@@ -19,9 +19,11 @@ QUIET_BY, QUIET_FOR = 18.0, 0.4
 #: It must be so for this share of a call that lasts long enough to tell.
 LEAST_QUIET, LONG_ENOUGH = 0.02, 10.0
 #: Speech that stands out by fewer dB than this cannot be timed.
-DROWNED = 12.0
+DROWNED = 15.0
 #: A line's noise that drops by this many dB was switched off.
 FALL = 15.0
+#: Speech fades by more than this many dB before it ends.
+FULL_VOICE = 10.0
 #: A silence of this many seconds between two utterances leaves room for a reply.
 SHORT_WAIT, WAIT, LONG_WAIT = 1.5, 2.0, 3.0
 
@@ -115,11 +117,22 @@ def _is_lost(own: Channel, other: Channel, start: float, end: float) -> bool:
     waits, long_waits = int((gaps >= WAIT).sum()), int((gaps >= LONG_WAIT).sum())
     if usual - level >= FALL:
         return waits >= 1 or for_good
+    if level < DEAD and _breaks_off(own, other, start):
+        return waits >= 1 or for_good
     if for_good and (level < DEAD or abs(level - usual) > 6):
         if own.party == "caller":
             return waits >= 3
         return waits >= 2 or (waits == 1 and np.diff(said).sum() >= 1.5)
-    return own.party == "agent" and long_waits >= 3
+    return own.party == "agent" and long_waits >= (2 if level < DEAD else 3)
+
+
+def _breaks_off(own: Channel, other: Channel, end: float) -> bool:
+    """Whether speech goes from full voice to nothing at ``end``, with nobody interrupting it."""
+    before, after = own.levels(end - 4 * STEP, end), own.levels(end + 2 * STEP, end + 5 * STEP)
+    interrupted = ((other.speech[:, 0] < end) & (other.speech[:, 1] > end - WAIT)).any()
+    if interrupted or not len(before) or not len(after):
+        return False
+    return bool(after.max() < DEAD and before.max() > np.percentile(own.envelope, 99) - FULL_VOICE)
 
 
 def _labelled_silence(evidence: Evidence, own: Channel) -> list[Span]:

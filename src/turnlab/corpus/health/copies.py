@@ -19,7 +19,7 @@ from turnlab.corpus.health.problems import Problem
 #: Only the top of a channel's range is compared, in dB, since codecs change what is faint.
 RANGE = 25.0
 #: The least correlation of two copies' loudness on each channel, and if the caller says little.
-LIKENESS, LIKENESS_IF_BRIEF = 0.8, 0.97
+LIKENESS, LIKENESS_IF_BRIEF = 0.7, 0.97
 #: Seconds of the caller's sound: too little to tell by, and little.
 TOO_BRIEF, BRIEF = 0.3, 2.0
 #: Copies share at least this much of the shorter one.

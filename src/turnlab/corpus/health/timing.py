@@ -23,7 +23,7 @@ MOST, NEARLY_ALL, MANY = 0.6, 0.8, 10
 #: Seconds: a usual reply that few agents are slower than, and the largest shift that is tried.
 SLOW_REPLY, LONGEST_SHIFT = 1.8, 8.0
 #: Shares of the less talkative party's speech under the other's: more than people manage, and nearly all.
-MUCH_OVERLAP, ALL_OVERLAP = 0.4, 0.85
+MUCH_OVERLAP, ALL_OVERLAP = 0.5, 0.85
 
 
 def check_files(evidence: Evidence) -> Iterator[Problem]:
@@ -81,8 +81,12 @@ def _overlap(one: Channel, other: Channel, delay: float = 0.0) -> float:
 
 def _fits_better_later(shorter: Channel, longer: Channel, missing: float) -> bool:
     """Whether the shorter track lacks its beginning, and not its end."""
-    now = _overlap(shorter, longer)
-    return now - _overlap(shorter, longer, missing) >= max(0.3, now / 3)
+    now, later = _overlap(shorter, longer), _overlap(shorter, longer, missing)
+    if now - later >= max(0.3, now / 3):
+        return True
+    # True interruptions come back with the shift, and can outweigh the collisions that it removes.
+    leads = _handovers(longer, shorter)
+    return len(leads) > 0 and bool(np.median(leads) > -EARLY) and later <= now + 1.0
 
 
 def _collisions(evidence: Evidence) -> Problem | None:
