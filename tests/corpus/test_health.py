@@ -64,6 +64,7 @@ def test_the_real_calls_have_no_problem(shared):
         "agent's file lacks its last third",
         "caller's channel 1.5 s late",
         "agent's channel 1.5 s late",
+        "agent's channel 3 s late",
         "a third of the file",
         "sides swapped",
     ],

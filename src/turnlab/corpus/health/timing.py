@@ -11,6 +11,7 @@ from turnlab.corpus.health import problems
 from turnlab.corpus.health.evidence import Channel, Evidence
 from turnlab.corpus.health.problems import WHOLE_CALL, Problem
 from turnlab.corpus.labelling import CUT_OFF
+from turnlab.corpus.utterances import LONGEST_WORDLESS
 
 #: Lengths that differ by fewer seconds than this are the same. Codecs pad, and recorders flush unevenly.
 TOLERANCE = 0.5
@@ -18,12 +19,16 @@ TOLERANCE = 0.5
 SHORTEST_GAP = 0.2
 #: A party who starts this long before the other has finished did not wait for them.
 EARLY = 0.15
+#: Seconds: a silence that leaves room for an answer, and the shortest speech that takes the turn.
+ROOM, SHORTEST_TURN = 1.0, 0.5
 #: Shares of the changes of speaker, and a number of them that chance does not sway.
 MOST, NEARLY_ALL, MANY = 0.6, 0.8, 10
 #: Seconds: a usual reply that few agents are slower than, and the largest shift that is tried.
 SLOW_REPLY, LONGEST_SHIFT = 1.8, 8.0
-#: Shares of the less talkative party's speech under the other's: more than people manage, and nearly all.
-MUCH_OVERLAP, ALL_OVERLAP = 0.5, 0.85
+#: Seconds of speech at once: fewer than the first say nothing, and a lively moment can give the second.
+LEAST_OVERLAP, LIVELY_OVERLAP = 2.5, 10.0
+#: Shares of the quieter party's speech under the other's: some, more than people manage, nearly all.
+SOME_OVERLAP, MUCH_OVERLAP, ALL_OVERLAP = 0.15, 0.5, 0.85
 
 
 def check_files(evidence: Evidence) -> Iterator[Problem]:
@@ -74,6 +79,8 @@ def check_tracks(evidence: Evidence, *, speech_is_sound: bool) -> Iterator[Probl
 
 def _overlap(one: Channel, other: Channel, delay: float = 0.0) -> float:
     """The seconds for which both speak, if ``one`` is ``delay`` later."""
+    if delay < 0:
+        return _overlap(other, one, -delay)
     shift = round(delay / STEP)
     steps = math.ceil(max(one.end, other.end) / STEP) + shift
     return float((one.speaking(steps)[: steps - shift] & other.speaking(steps)[shift:]).sum() * STEP)
@@ -93,7 +100,7 @@ def _collisions(evidence: Evidence) -> Problem | None:
     """Parties who hear each other take turns. On tracks that are out of step they collide."""
     caller, agent = evidence.channels
     both, least = _overlap(caller, agent), min(caller.talk, agent.talk)
-    share = both / least if both >= 2 else 0.0
+    share = both / least if both >= LEAST_OVERLAP else 0.0
     if share >= ALL_OVERLAP and evidence.timed_by_audio:
         leaked, mixed = sorted(evidence.channels, key=lambda channel: channel.talk)
         if _follows(mixed, leaked):
@@ -117,7 +124,18 @@ def _collisions(evidence: Evidence) -> Problem | None:
                 f"{len(leads)} changes of speaker, by a median of {np.median(early):.1f} s."
             )
             return Problem(evidence.call_id, problems.OUT_OF_STEP, finding, WHOLE_CALL)
-    if share >= MUCH_OVERLAP:
+    if share >= SOME_OVERLAP:
+        delays = np.arange(-LONGEST_SHIFT, LONGEST_SHIFT, 0.25)
+        shifted = [_overlap(agent, caller, delay) for delay in delays]
+        best = delays[np.argmin(shifted)]
+        # A smaller shift would also undo true interruptions.
+        if abs(best) >= SLOW_REPLY and min(shifted) <= both / 2:
+            finding = (
+                f"Both speak at once for {both:.0f} s, and for only {min(shifted):.0f} s if the "
+                f"{'agent' if best > 0 else 'caller'}'s track started {abs(best):.1f} s later."
+            )
+            return Problem(evidence.call_id, problems.OUT_OF_STEP, finding, WHOLE_CALL)
+    if share >= MUCH_OVERLAP and both > LIVELY_OVERLAP:
         finding = f"Both speak at once for {both:.0f} s of the {least:.0f} s that the less talkative speaks."
         return Problem(evidence.call_id, problems.OUT_OF_STEP, finding, WHOLE_CALL)
     return None
@@ -139,13 +157,30 @@ def _follows(mixed: Channel, leaked: Channel) -> bool:
 
 
 def _handovers(first: Channel, second: Channel) -> np.ndarray:
-    """At each change of speaker, how long before ``first`` stopped ``second`` began. Negative after a gap."""
+    """At each change of speaker, how long before ``first`` stopped ``second`` began. Negative after a gap.
+
+    A short sound under the other's speech is a backchannel. But if the other leaves room for an answer
+    next to it, and none comes, it is that answer out of its place.
+    """
     following = np.searchsorted(second.speech[:, 1], first.speech[:, 1] + EARLY)
     resumes = np.append(first.speech[1:, 0], math.inf)
     leads = []
-    for (_, stop), resumed, index in zip(first.speech, resumes, following, strict=True):
-        if index < len(second.speech):
-            start, end = second.speech[index]
-            if start < resumed and resumed - stop > 1.0 and end - start > 0.5:
+    for (began, stop), resumed, index in zip(first.speech, resumes, following, strict=True):
+        if resumed - stop <= ROOM:
+            continue
+        earlier = second.speech[index - 1] if index else None
+        start, end = second.speech[index] if index < len(second.speech) else (math.inf, math.inf)
+        if start >= resumed:
+            if earlier is not None and earlier[0] > began and resumed < math.inf:
+                leads.append(stop - earlier[0])
+        elif start < began and stop - began <= LONGEST_WORDLESS:
+            if earlier is not None and _is_unanswered(first, earlier[1], start):
                 leads.append(stop - start)
+        elif end - start > SHORTEST_TURN:
+            leads.append(stop - start)
     return np.array(leads)
+
+
+def _is_unanswered(party: Channel, start: float, end: float) -> bool:
+    """Whether a silence of the other party leaves room for an answer, and ``party`` gives none."""
+    return end - start > ROOM and not ((party.speech[:, 1] > start) & (party.speech[:, 0] < end)).any()
