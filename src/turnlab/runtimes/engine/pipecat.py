@@ -10,24 +10,34 @@ from turnlab.runtimes.engine.core import EARLY, NEVER, Call, Cause, Input, Kind,
 SMART_TURN_THRESHOLD = 0.5
 
 
-class State(Call):
-    smart_turn: bool = False
-    #: From the VAD's stop: the speech timeout, or the silence after which Smart Turn gives up.
-    wait: float = 0.0
-    stop_secs: float = 0.0
+class Controller(Call):
+    """The options and the state that do not depend on the stop strategy."""
+
     stt_latency: float = 0.0
     wait_for_transcript: bool = True
     watchdog: float = 0.0
     min_words: int = 0
     use_interim: bool = True
     enable_interruptions: bool = True
-    #: New speech makes the Smart Turn strategy forget the transcript so far.
-    forgets_text: bool = False
 
     turn_open: bool = False
     bot_speaking: bool = False
     has_text: bool = False
     finalized: bool = False
+
+    wait_at: float = NEVER
+    stt_at: float = NEVER
+    watchdog_at: float = NEVER
+
+
+class State(Controller):
+    smart_turn: bool = False
+    #: From the VAD's stop: the speech timeout, or the silence after which Smart Turn gives up.
+    wait: float = 0.0
+    stop_secs: float = 0.0
+    #: New speech makes the Smart Turn strategy forget the transcript so far.
+    forgets_text: bool = False
+
     vad_stopped: bool = False
     seen_stop_secs: float = 0.0
     #: The strategy's own wait is over, or its model has said "finished".
@@ -40,9 +50,6 @@ class State(Call):
     flushed_at: float = 0.0
 
     verdict_at: float = NEVER
-    wait_at: float = NEVER
-    stt_at: float = NEVER
-    watchdog_at: float = NEVER
 
 
 @njit(cache=True)

@@ -4,31 +4,18 @@ import numpy as np
 from numba import njit
 
 from turnlab.runtimes.engine import stages
-from turnlab.runtimes.engine.core import EARLY, NEVER, TIE, Call, Cause, Input, Kind, Row, commit, emit, play
+from turnlab.runtimes.engine.core import EARLY, NEVER, TIE, Cause, Input, Kind, Row, commit, emit, play
+from turnlab.runtimes.engine.pipecat import Controller
 
 
-class State(Call):
+class State(Controller):
     delay: float = 0.0
     timeout: float = 0.0
-    stt_latency: float = 0.0
-    wait_for_transcript: bool = True
-    watchdog: float = 0.0
-    min_words: int = 0
-    use_interim: bool = True
-    enable_interruptions: bool = True
 
-    turn_open: bool = False
-    bot_speaking: bool = False
-    has_text: bool = False
-    finalized: bool = False
     #: The strategy is waiting out a pause, and the policy's wait for it is over.
     in_pause: bool = False
     complete: bool = False
-
-    wait_at: float = NEVER
     wait_cause: int = 0
-    stt_at: float = NEVER
-    watchdog_at: float = NEVER
 
 
 @njit(cache=True)

@@ -40,7 +40,7 @@ def read_export(source: str | Path) -> Exported:
         TurnlabError: It is missing, is no export, has a newer format, or computes its values.
     """
     path = _find(Path(source).expanduser())
-    content = path.read_bytes()
+    content = files.read_text(path)
     try:
         found = (
             _json_values(path, content) if path.suffix.lower() == ".json" else _python_values(path, content)
@@ -76,14 +76,14 @@ def _find(path: Path) -> Path:
     return path
 
 
-def _json_values(path: Path, content: bytes) -> dict[str, Any]:
+def _json_values(path: Path, content: str) -> dict[str, Any]:
     document = json.loads(content)
     files.require_version(document["format_version"], JSON_FORMAT_VERSION, path)
     return {name: document[name.lower()] for name in _NAMES if name.lower() in document}
 
 
-def _python_values(path: Path, content: bytes) -> dict[str, Any]:
-    if stated := re.search(rb"# turnlab export, format (\d+)", content):
+def _python_values(path: Path, content: str) -> dict[str, Any]:
+    if stated := re.search(r"# turnlab export, format (\d+)", content):
         files.require_version(int(stated[1]), FORMAT_VERSION, path)
     found = {}
     for statement in ast.parse(content).body:
@@ -96,10 +96,10 @@ def _python_values(path: Path, content: bytes) -> dict[str, Any]:
 
 
 def _left_out_of_format_1(
-    runtime: str, options: dict[str, Any], content: bytes, evidence: dict[str, Any]
+    runtime: str, options: dict[str, Any], content: str, evidence: dict[str, Any]
 ) -> dict[str, Any]:
     """The first format gave these two options only in its sentences."""
-    if runtime == "pipecat" and (stated := re.search(rb"ttfs_p99_latency to be ([\d.]+) s", content)):
+    if runtime == "pipecat" and (stated := re.search(r"ttfs_p99_latency to be ([\d.]+) s", content)):
         return {"ttfs_p99_latency": float(stated[1])}
     if "unlikely_threshold" in options and (kind := re.search(r"turn_detection='(\w+)'", str(evidence))):
         return {"turn_detection": kind[1]}
