@@ -239,3 +239,28 @@ def test_the_installed_release_is_checked(monkeypatch):
     ):
         with pytest.raises(ImportError, match=f"cannot work on .* {version}.*{reason}"):
             loaded_on(monkeypatch, version, setting)
+
+
+@pytest.mark.parametrize(("rate", "channels"), [(8000, 1), (24_000, 1), (48_000, 2)])
+def test_other_rates_and_frame_sizes_give_the_same_stretch_of_audio(rate, channels):
+    module, queries = module_of(export(LiveKit(threshold=0.5))), []
+
+    class Keeping(module["Scorer"]):
+        async def score(self, query):
+            queries.append(query)
+            return await super().score(query)
+
+    async def one_pause():
+        call = module["Call"]({}, Keeping())
+        for count in range(1, 1001):  # Each sample holds the number of its 20 ms frame.
+            call.hear(np.full(channels * rate // 50, count, np.int16).tobytes(), rate, channels)
+            if count == 808:
+                call.speech_started(5)
+        pause = call.pause_started(8)
+        await asyncio.gather(*pause.tasks)
+        return pause.answer["score"]
+
+    assert 0 <= asyncio.run(one_pause()) <= 1
+    (query,) = queries
+    assert (query["start"], query["turn_start"], query["time"]) == (15.5, 16.0, 20.0)
+    assert (len(query["caller"]), query["caller"][0], query["caller"][-1]) == (4.5 * rate, 776, 1000)
