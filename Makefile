@@ -4,8 +4,9 @@ CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(
 PYTHON ?= python3
 EXTRAS := smart-turn,whisper,text,webrtc,dask,dev
 OUT ?= runs/demo-$(shell date +%Y%m%d-%H%M%S)
+BENCHES := $(filter-out runtime_versions,$(basename $(notdir $(wildcard perf/[a-z]*.py))))
 
-.PHONY: demo lab test lint bench snapshots release env
+.PHONY: demo lab test lint bench snapshots release runtime-versions env
 
 demo: env
 	"$(BIN)/turnlab" run frontier -f params/frontier.yaml --out "$(OUT)"
@@ -24,8 +25,12 @@ lint: env
 
 # Every script in perf/, or only one: make bench ONLY=speed
 bench: env
-	@for script in $(or $(ONLY),$(basename $(notdir $(wildcard perf/[a-z]*.py)))); do \
+	@for script in $(or $(ONLY),$(BENCHES)); do \
 		echo "== $$script"; "$(BIN)/python" -m perf.$$script || exit 1; done
+
+# The replay against other releases of the runtimes, each in a throwaway environment.
+runtime-versions: env
+	"$(BIN)/python" -m perf.runtime_versions $(RELEASES)
 
 # Store the notebooks' outputs for nbval again, for all or for some: make snapshots ONLY="frontier errors"
 snapshots: env
