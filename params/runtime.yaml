@@ -2,7 +2,7 @@
 # turnlab run runtime -f params/runtime.yaml --out runs/runtime
 corpus: demo
 runtime: livekit
-# Your setting today. With turn_detection: audio, Smart Turn is asked and its threshold is swept too.
+# Your setting today, a row of the frontier menu as {threshold, delay, timeout}, or an exported file.
 options: {vad: builtin, turn_detection: vad, min_delay: 0.5}
 stt: {lag: 0.2}
 max_cutoff: 0.05

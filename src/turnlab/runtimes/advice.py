@@ -5,30 +5,41 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
+from turnlab.runtimes.replay.turn_model import TurnModel
 from turnlab.runtimes.settings.base import Setting
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Advice:
-    """If ``bound`` is None nothing could be vouched for, and ``setting`` is merely the best on these calls.
+    """One row of a sweep's menu, with all that an export needs to know.
 
-    ``summary`` is measured on the test groups, or without a guarantee on all. Where the settings were
-    chosen for each value of ``column``, they are in ``by_value``, ``setting`` serves any other value,
-    and ``gain`` compares them with a single setting.
+    Attributes:
+        setting: The setting to use. Beside ``by_value``, it serves any other value.
+        sentence: What to expect of it on new callers, and on what evidence.
+        bound: The upper confidence bound with which it passed its test, or None if it has no guarantee.
+        summary: Its metrics on all of the calls that it was chosen on.
+        basis: What it was measured on, what the replay assumed, and what qualifies the sentence.
+        column: The column for whose values settings were chosen, if any.
+        by_value: Those settings.
+        gain: Those settings against a single one, on callers who had no say in them.
+        option: The menu's name for the row, such as "budget".
+        model: The turn model that the replay asked.
     """
 
     setting: Setting
     sentence: str
     bound: float | None
     summary: pd.DataFrame = field(repr=False)
-    #: What it was measured on, and what the replay assumed.
     basis: tuple[str, ...] = field(repr=False)
     column: str | None = None
     by_value: Mapping[str, Setting] = field(default_factory=dict)
     gain: pd.DataFrame | None = field(default=None, repr=False)
+    option: str | None = None
+    model: TurnModel | None = field(default=None, repr=False)
 
     @property
     def guaranteed(self) -> bool:
+        """Whether it keeps its budget on new callers with the stated confidence."""
         return self.bound is not None
 
     def __str__(self) -> str:

@@ -1,5 +1,6 @@
 """Barge-in: the time until the agent stops, against false interruptions."""
 
+import itertools
 from collections.abc import Mapping
 
 import pandas as pd
@@ -13,11 +14,31 @@ def barge_in(
     frontier: pd.DataFrame,
     *,
     marked: Mapping[str, int] | None = None,
+    menu: pd.DataFrame | None = None,
     budget: float | None = None,
     title: str = "",
     ax: Axes | None = None,
 ) -> Axes:
-    """Every setting of a barge-in sweep, and a staircase through its frontier. ``marked`` names rows."""
+    """Every setting of a barge-in sweep, and a staircase through its frontier.
+
+    Args:
+        table: The sweep's ``table``.
+        frontier: Its ``frontier()``.
+        marked: Positions in the table to mark with their counts, by name. The first gets a star.
+        menu: The sweep's ``menu``. Its options are marked, and it sets the budget.
+        budget: The share of the agent's turns that may be falsely interrupted, drawn as a line.
+        title: Of the figure.
+        ax: Where to draw. By default a new figure.
+
+    Returns:
+        The axis.
+    """
+    marked = dict(marked or {})
+    if menu is not None:
+        budget = menu.attrs["budget"]
+        rows = menu.sort_values("recommended", ascending=False, kind="stable").drop_duplicates("position")
+        for option, is_best, position in zip(rows.index, rows["recommended"], rows["position"], strict=True):
+            marked[f"{option} (recommended)" if is_best and len(menu) > 1 else option] = position
     ax = style.axis(ax, title, height=5.0)
     x, y = "stop_time_mean", "false_interruption_rate"
     misses = table["missed"] > 0
@@ -35,12 +56,12 @@ def barge_in(
                 clip_on=False,
             )
     ordered = frontier.sort_values(x)
-    ax.step(ordered[x], ordered[y], where="post", color=style.BLUE, label="frontier")
+    ax.step(ordered[x], ordered[y], where="post", color=style.BLUE, label="the best of them")
     if budget is not None:
         ax.axhline(
             budget, color=style.RED, linestyle=":", label=f"budget: {100 * budget:g}% of the agent's turns"
         )
-    for (name, position), shape in zip((marked or {}).items(), "*osD" * 9, strict=False):
+    for (name, position), shape in zip(marked.items(), itertools.cycle("*osD^v")):
         (row,) = table.loc[[position]].to_dict("records")
         label = (
             f"{style.plain(name, 45)}: {row[x]:.2f} s over {row['interruptions']:,} interruptions, "

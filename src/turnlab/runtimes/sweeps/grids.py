@@ -3,45 +3,78 @@
 from collections.abc import Sequence
 from typing import Any
 
+from turnlab.endpointing.grid import DEFAULT_WAITS
+from turnlab.endpointing.policy import Policy
 from turnlab.runtimes.settings.base import Setting
 from turnlab.runtimes.settings.livekit import LiveKit
 from turnlab.runtimes.settings.neutral import Neutral, OpenAI
 from turnlab.runtimes.settings.pipecat import Pipecat
 
 VAD_THRESHOLDS = (0.3, 0.5, 0.7)
-VAD_SILENCES = (0.25, 0.4, 0.55)
 _SHORT_DELAYS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
 DELAYS = (*_SHORT_DELAYS, 1.2, 1.4, 1.6, 1.8, 2.0, 2.25, 2.5, 2.75, 3.0, 3.5, 4.0, 5.0)
 MODEL_DELAYS = (0.3, 0.5, 0.7, 1.0, 1.5, 2.0, 3.0, 5.0)
 TIMEOUTS = (1.0, 1.5, 2.0, 2.5, 3.0, 4.0, 5.0)
 MODEL_THRESHOLDS = (0.1, 0.3, 0.5, 0.7, 0.9, 0.97)
+_PLAIN_WAITS = DEFAULT_WAITS[DEFAULT_WAITS >= 0.3].tolist()
+#: A detector with at most this many distinct thresholds gets a finer grid of waits.
+_FEW_THRESHOLDS = 4
+_FINE_WAITS = (*(tenths / 10 for tenths in range(2, 31)), 3.25, 3.5, 4.0, 4.5, 5.0)
+_POLICY_DELAYS = (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 1.0, 1.2, 1.4, 1.6, 1.8, 2.0, 2.5, 3.0, 4.0)
+_POLICY_TIMEOUTS = (0.6, 0.8, 1.0, 1.2, 1.4, 1.6, 1.8, 2.0, 2.25, 2.5, 2.75, 3.0, 3.5, 4.0, 5.0)
 MIN_DURATIONS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.8, 1.0, 1.25, 1.5, 2.0)
 MIN_WORDS = (0, 1, 2, 3, 4, 5)
 
 
-def endpoint_grid(setting: Setting) -> dict[str, Sequence[Any]]:
-    """The usual values of the options that decide when ``setting`` ends a turn."""
-    if isinstance(setting, Pipecat):
-        if setting.has_model:
-            silences = (0.2, 0.5, 1.0, 1.5, 2.0, 2.5, 3.0, 4.0)
-            return {"confidence": (0.5, 0.7), "stop_secs": silences, "smart_turn_stop_secs": TIMEOUTS}
-        return {"confidence": VAD_THRESHOLDS, "stop_secs": (0.2, 0.4, 0.6), "user_speech_timeout": DELAYS}
+def silence_settings(today: Setting, *, keep_vad: bool) -> list[Setting]:
+    """Every plain timeout. No model is asked, so a keener and a duller VAD cost little to try too."""
+    timeouts = [today.with_policy(Policy(None, wait, wait)) for wait in _PLAIN_WAITS]
+    if keep_vad:
+        return timeouts
+    option = _vad_threshold(today)
+    return [*timeouts, *(each for plain in timeouts for each in plain.grid(**{option: VAD_THRESHOLDS}))]
+
+
+def model_setting(today: Setting) -> Setting:
+    """The rule and the one VAD that the ``model_settings`` share. Another VAD would ask the model anew."""
+    return today.with_policy(Policy(0.5, _POLICY_DELAYS[0], _POLICY_TIMEOUTS[0]))
+
+
+def model_settings(today: Setting, thresholds: Sequence[float]) -> list[Setting]:
+    """The policies of the ``frontier`` notebook at these thresholds, on a coarser grid of waits."""
+    shared = model_setting(today)
+    delays: Sequence[float] = _POLICY_DELAYS
+    timeouts: Sequence[float] = _POLICY_TIMEOUTS
+    if len(thresholds) <= _FEW_THRESHOLDS:
+        delays = timeouts = _FINE_WAITS
+    waits = [(delay, timeout) for delay in delays for timeout in timeouts if delay < timeout]
+    return [shared.with_policy(Policy(threshold, *pair)) for threshold in thresholds for pair in waits]
+
+
+def own_rule_grid(setting: Setting, thresholds: Sequence[float]) -> dict[str, Sequence[Any]]:
+    """The usual values of the options of the rule that ``setting`` runs. With a model, its VAD stays."""
     if isinstance(setting, OpenAI):
         if setting.has_model:
             return {"eagerness": ("low", "medium", "high")}
         return {"threshold": VAD_THRESHOLDS, "silence_duration_ms": [round(1000 * s) for s in DELAYS]}
-
-    vad = {"activation_threshold": VAD_THRESHOLDS, "min_silence_duration": VAD_SILENCES}
     if not setting.has_model:
-        return {**vad, setting.knobs["delay"]: DELAYS}
-    if isinstance(setting, LiveKit):
-        return {
-            **vad,
-            "min_delay": MODEL_DELAYS,
-            "max_delay": TIMEOUTS,
-            "unlikely_threshold": MODEL_THRESHOLDS,
-        }
-    return {**vad, "delay": MODEL_DELAYS, "timeout": TIMEOUTS, "threshold": MODEL_THRESHOLDS}
+        return {_vad_threshold(setting): VAD_THRESHOLDS, setting.knobs["delay"]: DELAYS}
+    if isinstance(setting, Pipecat) and not setting.runs_policy:
+        return {"smart_turn_stop_secs": TIMEOUTS}
+    waits: dict[str, Sequence[Any]] = {
+        setting.knobs["delay"]: MODEL_DELAYS,
+        setting.knobs["timeout"]: TIMEOUTS,
+    }
+    if isinstance(setting, LiveKit) and not setting.runs_policy:
+        within = [threshold for threshold in thresholds if 0 <= threshold <= 1]
+        return {**waits, "unlikely_threshold": within or MODEL_THRESHOLDS}
+    return {**waits, "threshold": thresholds or MODEL_THRESHOLDS}
+
+
+def _vad_threshold(setting: Setting) -> str:
+    if isinstance(setting, Pipecat):
+        return "confidence"
+    return "threshold" if isinstance(setting, OpenAI) else "activation_threshold"
 
 
 def barge_in_grid(setting: Setting) -> dict[str, Sequence[Any]]:

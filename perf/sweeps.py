@@ -1,0 +1,125 @@
+"""Do the replay's menus keep their promises? And how often does the usual sweep ask the model?
+
+Each pool of synthetic callers is replayed once under the usual grid. Draws resample it with replacement,
+so a setting's rate in the pool is its true rate.
+"""
+
+import argparse
+import contextlib
+
+import numpy as np
+import pandas as pd
+
+import turnlab as tl
+from tests.support import pools
+from tests.support.population import GOOD, STRONG
+from turnlab.analysis.options import Options
+from turnlab.detectors import Facts
+from turnlab.runtimes import LiveKit, Pipecat, Replayer
+from turnlab.runtimes.sweeps.candidates import Settings, SettingsByState
+from turnlab.stats.guarantee import Budget
+
+CUTOFFS = Budget("cutoff_rate", 0.05, 0.95)
+
+
+def one_draw(source, budget, truth):
+    options = Options(source, budget)
+    row = dict(zip(("rate", "wait"), truth(options.within_budget().pick), strict=True))
+    with contextlib.suppress(tl.NotEnoughData):
+        row["promised"] = truth(options.guaranteed().pick)[0]
+    return row
+
+
+def tell(name, rows, limit, best):
+    table = pd.DataFrame(rows).reindex(columns=["rate", "wait", "promised"])
+    broken = int((table["promised"] > limit).sum())
+    print(
+        f"{name}: a guarantee in {table['promised'].count():,} of {len(table):,} draws, broken in {broken} "
+        f"({broken / len(table):.1%}). The budget row: a true rate of {table['rate'].mean():.1%} for "
+        f"{limit:.0%}, at a median wait of {table['wait'].median() / best:.2f} times the best single one.",
+        flush=True,
+    )
+
+
+def endpointing(name, population, pool, sizes, draws, *, by_state):
+    corpus, scores = pools.pause_pool(population, pool)
+    sweep = Replayer(corpus, stt=None, detector=scores).sweep(LiveKit())
+    rate, wait = (sweep.table[axis].to_numpy() for axis in sweep.axes)
+    best = wait[rate <= CUTOFFS.limit].min()
+    states = SettingsByState(Settings(sweep.replayed, "hold"), "task")
+
+    def truth(pick):
+        return rate[pick.policy.position], wait[pick.policy.position]
+
+    def truth_by_state(pick):
+        errors, waits = states.totals([pick], np.ones(pool, dtype=bool))
+        return errors.sum() / states.cases.sum(), waits.sum() / states.timed.sum()
+
+    for callers in sizes:
+        single, sliced = [], []
+        for seed in range(draws):
+            drawn = pools.draw_pauses(sweep.replayed, callers, np.random.default_rng([callers, seed]))
+            source = Settings(drawn, "hold")
+            single.append(one_draw(source, CUTOFFS, truth))
+            if by_state:
+                sliced.append(one_draw(SettingsByState(source, "task"), CUTOFFS, truth_by_state))
+        tell(f"{name}, {callers} callers", single, CUTOFFS.limit, best)
+        if by_state:
+            tell(f"{name}, {callers} callers, by state", sliced, CUTOFFS.limit, best)
+
+
+def barge_in(name, corpus, limit, draws):
+    sweep = Replayer(corpus, vad=None, detector=None).sweep_barge_in(LiveKit())
+    rate, wait = (sweep.table[axis].to_numpy() for axis in sweep.axes)
+
+    def truth(pick):
+        return rate[pick.policy.position], wait[pick.policy.position]
+
+    budget = Budget(sweep.axes[0], limit, 0.95)
+    for callers in (30, 100):
+        rngs = (np.random.default_rng([callers, seed]) for seed in range(draws))
+        sources = (pools.draw_overlaps(sweep.candidates, callers, rng) for rng in rngs)
+        rows = [one_draw(source, budget, truth) for source in sources if source.timed.any()]
+        tell(f"Barge-in, {name}, {callers} callers", rows, limit, wait[rate <= limit].min())
+
+
+class Counter:
+    """A turn model that counts the answers that were not in the cache."""
+
+    facts = Facts(name="counter", channels="none")
+
+    def __init__(self):
+        self.moments = set()
+
+    def query(self, heard):
+        self.moments.add((heard.time, heard.turn_start, heard.pause_start))
+        return heard.time % 1
+
+
+def model_calls():
+    corpus = tl.load("demo", limit=16)
+    for today in (LiveKit(turn_detection="audio"), Pipecat()):
+        model = Counter()
+        Replayer(corpus, runtime=today, detector=model).sweep(today).knobs()
+        print(f"{today!r}: {len(model.moments):,} distinct queries for {len(corpus.pauses)} pauses")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--draws", type=int, default=1000)
+    parser.add_argument("--only", choices=["short", "long", "barge-in", "calls"])
+    arguments = parser.parse_args()
+    draws, only = arguments.draws, arguments.only
+    if only in (None, "short"):
+        endpointing("Short calls, AUC 0.81", GOOD, 3000, (100, 30), draws, by_state=False)
+    if only in (None, "long"):
+        endpointing("Four turns, callers differ much", STRONG, 800, (100,), draws, by_state=True)
+    if only in (None, "barge-in"):
+        barge_in("synthetic pool", pools.overlap_pool(1000), 0.05, draws)
+        barge_in("the demo as the pool", tl.load("demo"), 0.15, draws)
+    if only in (None, "calls"):
+        model_calls()
+
+
+if __name__ == "__main__":
+    main()

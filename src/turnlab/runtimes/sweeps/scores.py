@@ -1,0 +1,89 @@
+"""The turn model's scores as a runtime gets them, and the thresholds worth trying on their scale."""
+
+from collections.abc import Hashable
+
+import numpy as np
+import pandas as pd
+
+from turnlab.endpointing.evidence import gather
+from turnlab.endpointing.outcomes import HORIZON
+from turnlab.runtimes.replay.calls import PreparedCalls
+from turnlab.runtimes.settings.base import Plan, Setting
+
+#: A threshold leaves about one of these shares of the ends to the timeout.
+_SHARES = np.array([0.0, 0.025, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8])
+#: A slice gets a further threshold where none is within this share of its ends of one that it wants.
+_NEAR = 0.08
+_FEWEST_ENDS, _MOST_THRESHOLDS = 12, 40
+
+
+def queries_of(plan: Plan) -> Hashable:
+    """Settings with the same value ask the model at the same moments, and so share its answers."""
+    return plan.vad, plan.asked, plan.adapter.asking if plan.adapter else None
+
+
+def scores_of(calls: PreparedCalls, setting: Setting) -> pd.DataFrame:
+    """The answers that ``setting`` gets, as a scores table. A time is when the answer arrives."""
+    tape, plan, pauses = calls.tape, setting.plan(calls.tape), calls.corpus.pauses
+    if plan.adapter:
+        queries, answers = tape.answers(plan.vad, plan.adapter.asking)
+        asked_at, score = queries.times[queries.due], answers[queries.due]
+    else:
+        inputs = tape.inputs(plan.vad, plan.asked)
+        asked = inputs[np.isin(inputs["kind"], plan.asked)]
+        asked_at, score = asked["time"], asked["score"]
+    call = calls.clock.numbers(pauses)
+    start = tape.origins[call] + calls.clock.replayed(
+        call, pauses["start"].to_numpy(dtype=float), ending=True
+    )
+    order = np.argsort(start)
+    pause = order[np.searchsorted(start[order], asked_at, "right") - 1]
+    time = asked_at - start[pause]
+    own = (time >= 0) & (time <= HORIZON)
+    ids = pauses["pause_id"].to_numpy()
+    found = pd.DataFrame(
+        {"pause_id": ids[pause[own]], "time": time[own] + calls.model_lag, "score": score[own]}
+    )
+    # A pause in which the runtime never asked counts as an abstention.
+    return pd.concat(
+        [pd.DataFrame({"pause_id": ids, "time": 0.0, "score": -np.inf}), found], ignore_index=True
+    )
+
+
+def thresholds_of(
+    pauses: pd.DataFrame, scores: pd.DataFrame, slices: np.ndarray | None = None
+) -> list[float]:
+    """Thresholds from the ends' own scores, so that the holds, which decide the budget, have next to no say.
+
+    Each of the ``slices`` (a name for each pause) adds those that its own scores call for.
+    """
+    evidence = gather(pauses, scores)
+    scored = np.isfinite(evidence.best)
+    everything, ends = np.sort(evidence.best[scored]), scored & evidence.end
+    if not ends.any():
+        return []
+    found = {
+        _just_below(score, everything) for score in np.quantile(evidence.best[ends], _SHARES, method="lower")
+    }
+    for name in [] if slices is None else np.unique(slices):
+        own = np.sort(evidence.best[ends & (slices == name)])
+        for share in _SHARES if len(own) >= _FEWEST_ENDS else []:
+            left_out = np.searchsorted(own, sorted(found), "right") / len(own)
+            if len(found) < _MOST_THRESHOLDS and (share == 0 or np.abs(left_out - share).min() > _NEAR):
+                found.add(_just_below(np.quantile(own, share, method="lower"), everything))
+    return sorted(found)
+
+
+def _just_below(score: float, scores: np.ndarray) -> float:
+    """A number of few digits that ``score`` is above, and hardly any lower one of the sorted ``scores``.
+
+    >>> _just_below(0.0213, np.array([0.002, 0.007, 0.0213, 0.03]))
+    0.01
+    """
+    lower = scores[scores < score]
+    floor = lower[-min(1 + len(scores) // 100, len(lower))] if len(lower) else score - max(abs(score), 1e-6)
+    for digits in range(1, 17):
+        short = float(f"{(floor + score) / 2:.{digits}g}")
+        if floor <= short < score:
+            return short
+    return float(floor)
