@@ -1,24 +1,120 @@
-import os
-import shutil
-
+import nbformat
+import numpy as np
+import pandas as pd
 import pytest
 
 import turnlab as tl
-from perf.explorer import SCORES, explorer_page, move
+from perf.explorer import SCORES, move
+from tests.support import browser
+from turnlab import analysis
+from turnlab.endpointing.evidence import gather
+from turnlab.endpointing.outcomes import outcomes_of
 from turnlab.formats import read_scores
+from turnlab.report.explorer import Explorer, idle_sliders, opening
+
+START = f"""import turnlab as tl
+from turnlab import analysis, formats, report
+data = tl.load(corpus)
+report.corpus(data)
+scores = {{"silence": None, "smart-turn": formats.read_scores({str(SCORES)!r})}}
+menu = analysis.menu({{name: tl.sweep(data.pauses, table) for name, table in scores.items()}}, today=0.8)"""
+FIRMING = """from turnlab.detectors.progress import Progress
+with report.progress() as draw:
+    draw(Progress(pauses=data.pauses, scores=scores, detector="smart-turn", callers_done=64, callers=128))
+    input("drawn")"""
 
 
-@pytest.mark.skipif(
-    not shutil.which("chromium") and not os.environ.get("TURNLAB_REQUIRE_SHARED"), reason="needs chromium"
+@pytest.fixture(scope="module")
+def scores():
+    return read_scores(SCORES)
+
+
+def cutoffs(demo, scores, policy):
+    return (tl.evaluate(demo.pauses, scores, policy).verdict == "cutoff").sum()
+
+
+def test_a_threshold_is_never_rounded(demo, scores):
+    # Just under one hold's score, so that rounding it up would lose that cutoff.
+    long_holds = demo.pauses.pause_id[(demo.pauses.label == "hold") & demo.pauses.duration.between(0.6, 1.9)]
+    score = scores.score[scores.pause_id.isin(long_holds)].sort_values().iloc[40]
+    policy = tl.Policy(np.nextafter(score, 0), 0.523, 2.0)
+    explorer = Explorer(demo, scores, policy, None, private=True)
+    assert [slider.value for slider in explorer.sliders.values()] == [policy.threshold, 0.523, 2.0]
+    assert f" {cutoffs(demo, scores, policy)} of 415 holds" in explorer.sentence
+
+
+def test_a_button_gives_each_row_of_the_menu_its_own_count(demo, scores):
+    lineup = {"silence": None, "smart-turn": scores}
+    menu = analysis.menu({name: tl.sweep(demo.pauses, table) for name, table in lineup.items()}, today=0.8)
+    explorer = Explorer(demo, lineup, None, menu, private=True)
+    assert list(explorer.options) == list(menu.index)
+    for option, policy in explorer.options.items():
+        explorer.go_to(policy)
+        assert f" {menu.cutoffs[option]} of 415 holds" in explorer.sentence
+    legend = [text.get_text() for text in explorer.ax.get_legend().texts]
+    assert "budget: 5% cutoffs" in legend and any(text.startswith("today") for text in legend)
+
+
+@pytest.mark.parametrize(
+    ("position", "idle"),
+    [
+        ((0.5, 0.5, 2.0), set()),
+        ((0.5, 2.0, 2.0), {"threshold", "delay"}),
+        ((0.9, 0.5, 2.0), {"delay"}),
+        ((0.5, 0.2, 2.0), {"delay"}),
+        ((0.1, 0.5, 2.0), {"timeout"}),
+    ],
 )
-def test_a_slider_moves_the_point_the_counts_and_the_cases(demo, tmp_path):
-    outcomes = tl.evaluate(demo.pauses, read_scores(SCORES), tl.Policy(0.5, 0.55, 2.0))
-    with explorer_page(tmp_path) as page:
-        before = page.locator(".turnlab-dot").bounding_box()
-        move(page, 1, "ArrowRight")
-        assert f"{(outcomes.verdict == 'cutoff').sum()} of 415 holds" in page.inner_text(".turnlab-result")
-        after = page.locator(".turnlab-dot").bounding_box()
-        assert after["x"] > before["x"]
-        assert after["y"] > before["y"]
-        page.get_by_text("would answer after 0.55 s").first.wait_for()
-        page.wait_for_function("document.querySelector('audio').duration > 3")
+def test_a_slider_is_called_idle_just_when_a_small_move_changes_nothing(position, idle):
+    pauses = pd.DataFrame({"pause_id": [1, 2, 3], "group": "a", "duration": 3.0, "label": ["hold", "end", "end"]})
+    evidence = gather(pauses, pd.DataFrame({"pause_id": [1, 2, 3], "time": 0.4, "score": [0.2, 0.3, 0.9]}))
+    assert set(idle_sliders(evidence, *position)) == idle
+    threshold, delay, timeout = position
+    if delay < timeout:
+        fire = outcomes_of(evidence, tl.Policy(*position)).fire
+        moved = {"delay": (threshold, delay + 0.05, timeout), "timeout": (threshold, delay, timeout + 0.05)}
+        assert {name for name in moved if outcomes_of(evidence, tl.Policy(*moved[name])).fire.equals(fire)} == idle
+    assert not idle_sliders(evidence, **vars(opening(evidence, tl.Policy(1.0, 2.0, 2.0))))
+
+
+@browser.needs_chromium
+def test_in_jupyterlab_every_slider_acts_clips_play_and_a_reopened_notebook_is_still(demo, scores, tmp_path):
+    parameters = nbformat.v4.new_code_cell("corpus = 'demo'\ncolour = 'red'", metadata={"tags": ["parameters"]})
+    cells = [
+        parameters,
+        START,
+        FIRMING,
+        "report.explore(data, scores, tl.Policy(1.0, 2.0, 2.0), menu=menu)",
+        "report.cases(data, analysis.worst_cases(tl.evaluate(data.pauses, None, menu.policy.today), count=1))",
+    ]
+    with browser.lab_page(tmp_path, cells) as page:
+        page.evaluate("() => { jupyterapp.commands.execute('notebook:run-all-cells') }")
+        firming = page.locator(".jp-CodeCell").nth(2).locator(".jp-RenderedImage img")
+        firming.wait_for()
+        page.locator(".jp-Stdin-input").press("Enter")
+        result = page.locator(".turnlab-live .turnlab-result")
+        result.wait_for()
+        assert firming.count() == 0
+        assert page.get_by_text("colour is set at the top, but no cell reads it").is_visible()
+        assert not page.locator(".turnlab-still").is_visible()
+
+        for slider in range(3):
+            dot, before = page.locator(".turnlab-live .turnlab-dot"), result.inner_text()
+            place = dot.get_attribute("style")
+            move(page, slider, "ArrowRight")
+            assert result.inner_text() != before and dot.get_attribute("style") != place
+        assert not page.get_by_text("Idle: ").count()
+        page.get_by_text("Go to today").click()
+        page.get_by_text("Idle: the delay is not shorter than the timeout").first.wait_for()
+        result.get_by_text(f"{cutoffs(demo, None, tl.Policy(None, 0.8, 0.8))} of 415 holds").wait_for()
+
+        page.locator(".turnlab-track").click()
+        page.wait_for_function("parseFloat(document.querySelector('.turnlab-playhead').style.left) > 52")
+
+        browser.command(page, "docmanager:save")
+        page.evaluate("async () => { await jupyterapp.shell.currentWidget.sessionContext.restartKernel() }")
+        page.reload()
+        browser.wait_until_idle(page)
+        page.get_by_text("model not found").wait_for(state="attached")
+        assert not page.get_by_text("model not found").is_visible()
+        assert page.locator(".turnlab-still img").is_visible()
