@@ -66,26 +66,33 @@ def test_a_button_gives_each_row_of_the_menu_its_own_count(demo, scores):
     ],
 )
 def test_a_slider_is_called_idle_just_when_a_small_move_changes_nothing(position, idle):
-    pauses = pd.DataFrame({"pause_id": [1, 2, 3], "group": "a", "duration": 3.0, "label": ["hold", "end", "end"]})
+    pauses = pd.DataFrame(
+        {"pause_id": [1, 2, 3], "group": "a", "duration": 3.0, "label": ["hold", "end", "end"]}
+    )
     evidence = gather(pauses, pd.DataFrame({"pause_id": [1, 2, 3], "time": 0.4, "score": [0.2, 0.3, 0.9]}))
     assert set(idle_sliders(evidence, *position)) == idle
     threshold, delay, timeout = position
     if delay < timeout:
         fire = outcomes_of(evidence, tl.Policy(*position)).fire
         moved = {"delay": (threshold, delay + 0.05, timeout), "timeout": (threshold, delay, timeout + 0.05)}
-        assert {name for name in moved if outcomes_of(evidence, tl.Policy(*moved[name])).fire.equals(fire)} == idle
+        assert {
+            name for name in moved if outcomes_of(evidence, tl.Policy(*moved[name])).fire.equals(fire)
+        } == idle
     assert not idle_sliders(evidence, **vars(opening(evidence, tl.Policy(1.0, 2.0, 2.0))))
 
 
 @browser.needs_chromium
 def test_in_jupyterlab_every_slider_acts_clips_play_and_a_reopened_notebook_is_still(demo, scores, tmp_path):
-    parameters = nbformat.v4.new_code_cell("corpus = 'demo'\ncolour = 'red'", metadata={"tags": ["parameters"]})
+    parameters = nbformat.v4.new_code_cell(
+        "corpus = 'demo'\ncolour = 'red'", metadata={"tags": ["parameters"]}
+    )
     cells = [
         parameters,
         START,
         FIRMING,
         "report.explore(data, scores, tl.Policy(1.0, 2.0, 2.0), menu=menu)",
-        "report.cases(data, analysis.worst_cases(tl.evaluate(data.pauses, None, menu.policy.today), count=1))",
+        "outcomes = tl.evaluate(data.pauses, None, menu.policy.today)",
+        "report.cases(data, analysis.worst_cases(outcomes, count=1))",
     ]
     with browser.lab_page(tmp_path, cells) as page:
         page.evaluate("() => { jupyterapp.commands.execute('notebook:run-all-cells') }")
@@ -103,9 +110,9 @@ def test_in_jupyterlab_every_slider_acts_clips_play_and_a_reopened_notebook_is_s
             place = dot.get_attribute("style")
             move(page, slider, "ArrowRight")
             assert result.inner_text() != before and dot.get_attribute("style") != place
-        assert not page.get_by_text("Idle: ").count()
+        assert not page.get_by_text("nothing here").count()
         page.get_by_text("Go to today").click()
-        page.get_by_text("Idle: the delay is not shorter than the timeout").first.wait_for()
+        page.get_by_text("Threshold and delay do nothing here: the delay is not shorter").wait_for()
         result.get_by_text(f"{cutoffs(demo, None, tl.Policy(None, 0.8, 0.8))} of 415 holds").wait_for()
 
         page.locator(".turnlab-track").click()

@@ -78,7 +78,7 @@ def heat_map(rows: pd.DataFrame, *, title: str = "", ax: Axes | None = None) -> 
         rows.assign(text=text).pivot(index="model", columns="subset", values=values).reindex(**order)
         for values in ("estimate", "text")
     )
-    width, height = max(8.0, 2.0 + 0.8 * cells.shape[1]), 1.2 + 0.5 * len(cells)
+    width, height = max(style.WIDTH, 2.0 + 0.8 * cells.shape[1]), 1.2 + 0.5 * len(cells)
     ax = style.axis(ax, f"{rows['figure'].iloc[0]}, {rows['measured'].iloc[0]}: {title}", width, height)
     colours = seaborn.light_palette(style.ORANGE, as_cmap=True, reverse=bool(rows["higher_is_better"].any()))
     limits = {"vmin": 0.0, "vmax": np.nan_to_num(cells.to_numpy(dtype=float)).max() or 1.0}

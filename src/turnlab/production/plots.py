@@ -54,7 +54,7 @@ def deployed(
             clip_on=False,
         )
         ax.set_xlim(right=max(ax.get_xlim()[1], 1.08 * heard["estimate"]))
-    ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.13), ncols=2, fontsize=8.5, frameon=False)
+    ax.legend(loc="upper center", bbox_to_anchor=(0.45, -0.2), ncols=2, fontsize=8.5, frameon=False)
     return ax
 
 

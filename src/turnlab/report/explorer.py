@@ -146,7 +146,7 @@ class Explorer:
             self.note = f'At "{policy}" a slider would do nothing, so they open where each one acts.'
         self.options = {} if menu is None else self._reachable(menu)
         self.sliders = self._make_sliders(start)
-        self.idle = {name: ipywidgets.HTML().add_class("turnlab-idle") for name in self.sliders}
+        self.idle = ipywidgets.HTML()
         self.point, self.details, self.cases = (ipywidgets.HTML() for _ in range(3))
         self.widget = self._lay_out()
         for slider in self.sliders.values():
@@ -177,16 +177,15 @@ class Explorer:
         return sliders
 
     def _lay_out(self) -> Any:
-        wrapping = {"flex_flow": "row wrap"}
         buttons = []
         for option, policy in self.options.items():
             buttons.append(ipywidgets.Button(description=f"Go to {option}"))
             buttons[-1].on_click(lambda _button, policy=policy: self.go_to(policy))
-        rows = [ipywidgets.Box([self.sliders[name], self.idle[name]], layout=wrapping) for name in _TITLES]
         # The picture is a widget of its own, so that it is sent to the browser once.
         stage = ipywidgets.Box([ipywidgets.HTML(self._picture("")), self.point]).add_class("turnlab-stage")
         note = ipywidgets.HTML(_LIVE_RULES + output.markup(html.escape(self.note)))
-        parts = [note, ipywidgets.Box(buttons, layout=wrapping), *rows, stage, self.details, self.cases]
+        options = ipywidgets.Box(buttons, layout={"flex_flow": "row wrap"})
+        parts = [note, options, *self.sliders.values(), self.idle, stage, self.details, self.cases]
         return ipywidgets.VBox(parts).add_class("turnlab-live")
 
     def go_to(self, policy: Policy) -> None:
@@ -208,11 +207,10 @@ class Explorer:
     def refresh(self, _change: object = None) -> None:
         threshold, delay, timeout = (slider.value for slider in self.sliders.values())
         reasons = idle_sliders(self.evidence, threshold, delay, timeout)
-        for name, label in self.idle.items():
-            label.value = f"<em>Idle: {reasons[name]}.</em>" if name in reasons else ""
+        self.idle.value = _idle_html(reasons)
         if self.evidence.scored and delay < timeout:
             policy = Policy(threshold, delay, timeout)
-            setting = f"With {self.detector}, if you {policy}"
+            setting = f"With {self.detector} set to {policy}"
         else:
             policy = Policy(None, timeout, timeout)
             setting = f"If you {policy}"
@@ -248,6 +246,13 @@ class Explorer:
         case = dict(items)
         content = caption(self.corpus, case, private=self.private)
         return content if self.private else content + player(self.corpus, case)
+
+
+def _idle_html(reasons: Mapping[str, str]) -> str:
+    if not reasons:
+        return "&nbsp;"
+    names, verb = " and ".join(reasons).capitalize(), "does" if len(reasons) == 1 else "do"
+    return f"<em>{names} {verb} nothing here: {next(iter(reasons.values()))}.</em>"
 
 
 def _named(scores: Scores | Mapping[str, Scores]) -> dict[str, Scores]:

@@ -38,6 +38,7 @@ _TITLES = {
     "execution": "runs",
     "look_ahead": "listens ahead (s)",
     "abstained": "gave no score in",
+    "own_policy": "enough data for its own setting",
     "unscored": "pauses with no score",
     "per": "counted per",
     "p50_ms": "median (ms)",
@@ -66,6 +67,9 @@ def readable(table: pd.DataFrame, *, keep_names: bool = False) -> pd.DataFrame:
         if len(table) and set(columns) <= set(table.columns):
             rows = pd.DataFrame([rewrite(row) for row in table.to_dict("records")], index=table.index)
             table = pd.concat([table.drop(columns=columns), rows], axis=1)
+    if {"cutoffs", "holds"} <= set(table.columns):
+        table = table.assign(cutoffs=table.apply(_cutoffs_of_holds, axis=1, result_type="reduce"))
+        table = table.drop(columns="holds")
     cells = {}
     for column in table:
         is_name = keep_names and table[column].dtype.kind not in "fi" and column not in _TITLES
@@ -153,6 +157,12 @@ def joined(parts: Sequence[str]) -> str:
     """
     *others, last = parts
     return f"{', '.join(others)} and {last}" if others else last
+
+
+def _cutoffs_of_holds(row: pd.Series) -> str | None:
+    if pd.isna(row["cutoffs"]) or pd.isna(row["holds"]):
+        return None
+    return f"{int(row['cutoffs']):,} of {counted(int(row['holds']), 'hold')}"
 
 
 def _metric_title(metric: str) -> str:

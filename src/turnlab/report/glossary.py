@@ -24,6 +24,7 @@ TERMS = {
     "premature": "An answer before the earliest moment that the labels allow for that end.",
     "eligible turn": "A turn of the caller that has a hold or an end to judge.",
     "percentile": "The 90th percentile is the value that nine cases in ten stay under.",
+    "group": "Calls that are resampled together because they share a caller, a conversation or a recording.",
     "slice": "The pauses that share a value, such as one task or one language.",
     "cohort": "The calls that share a language or a line condition.",
     "commit": "The moment at which the agent decides that the caller has finished.",
