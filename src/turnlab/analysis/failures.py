@@ -10,8 +10,8 @@ from turnlab.endpointing.policy import EPSILON, Policy
 from turnlab.stats.bootstrap import divide
 from turnlab.stats.metrics import check_outcomes
 
-#: A slice with fewer holds is not named as the worst: one cutoff would move its rate by over ten points.
-_FEWEST_HOLDS = 10
+#: A slice with fewer is not named as the worst, since one cutoff more or less would decide that.
+_FEWEST_HOLDS, _FEWEST_CUTOFFS = 10, 3
 _BAND_EDGES = [0, 0.3, 0.5, 1, 2, np.inf]
 _BAND_NAMES = ["under 0.3 s", "0.3 to 0.5 s", "0.5 to 1 s", "1 to 2 s", "2 s or more"]
 
@@ -75,7 +75,7 @@ def mechanisms(outcomes: pd.DataFrame, policy: Policy) -> pd.DataFrame:
 
 
 def worst_slices(outcomes: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
-    """Each column's slice with the highest cutoff rate, among those with at least ten holds.
+    """Each column's slice with the highest cutoff rate, among those with ten holds and three cutoffs.
 
     A column with no slice above the overall rate has no row. Nor has ``length``, since long holds always
     fare worst. These are descriptions: ``find_slices`` tests whether a slice is worse by more than chance.
@@ -97,7 +97,8 @@ def worst_slices(outcomes: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
         if column not in holds or column == "length":
             continue
         counts = cut.groupby(holds[column], observed=True).agg(["sum", "size", "mean"])
-        counts = counts[(counts["size"] >= _FEWEST_HOLDS) & (counts["mean"] > cut.mean())]
+        enough = (counts["size"] >= _FEWEST_HOLDS) & (counts["sum"] >= _FEWEST_CUTOFFS)
+        counts = counts[enough & (counts["mean"] > cut.mean())]
         for value, *figures in counts.nlargest(1, "mean").itertuples():
             rows.append((column, str(value), *figures))
     table = pd.DataFrame(rows, columns=["column", "value", "cutoffs", "holds", "cutoff_rate"])

@@ -82,12 +82,17 @@ def reopen(folder: str | Path, *, corpus: str | Path | None = None) -> Reopened:
     policy = None
     if {"threshold", "delay", "timeout"} <= stored.keys():
         policy = Policy(stored["threshold"], stored["delay"], stored["timeout"])
+    setting = results.get("setting") or stored.get("text") or "which it did not record"
+    outcomes = run.table("outcomes")
+    if results.get("origin") == "deployed" and "long_wait" in outcomes and outcomes["long_wait"].any():
+        outcomes = outcomes[~outcomes["long_wait"]]
+        setting += ", without the calls served with the long wait"
     return Reopened(
         run=run,
         corpus=data,
         calls={"corpus": source, **loading, "load_options": options},
-        outcomes=run.table("outcomes"),
-        setting=results.get("setting") or stored.get("text") or "a setting that the run did not record",
+        outcomes=outcomes,
+        setting=setting,
         policy=policy,
         detector=results.get("detector") or stored.get("detector"),
         scores=run.table("scores") if "scores" in run.tables else None,

@@ -32,7 +32,7 @@ def headline(table: pd.DataFrame | Contrast) -> str:
 
 def _worst_slices(worst: pd.DataFrame) -> str:
     if worst.empty:
-        return "No slice of ten holds or more fares worse than the whole."
+        return "No slice with enough cutoffs to tell fares worse than the whole."
     named = [
         f"{row.column} {row.value} ({row.cutoffs:,} of {counted(row.holds, 'hold')}, {row.cutoff_rate:.0%})"
         for row in worst.head(3).itertuples()
