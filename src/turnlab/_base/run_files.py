@@ -15,7 +15,9 @@ FORMAT_VERSION = 1
 
 #: The runner tells the kernel where to store things through this environment variable.
 FOLDER_VARIABLE = "TURNLAB_RUN_FOLDER"
-#: In that folder, the kernel collects its entries for the manifest in this file.
+#: Where the run will be once it has finished, for the commands that it shows. Empty in a private run.
+OUT_VARIABLE = "TURNLAB_RUN_OUT"
+#: In the folder for storing, the kernel collects its entries for the manifest in this file.
 FACTS_FILE = "facts.json"
 #: Set in a private run only: the file of its ``Redaction``.
 PRIVATE_VARIABLE = "TURNLAB_RUN_REDACTION"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -14,7 +15,12 @@ _LEVELS = {
     "thinking": ("the model starts early", style.BLUE),
     "synthesis": ("the model and the synthesiser start early", style.GREEN),
 }
-_HUMAN = {"color": style.GREEN, "alpha": 0.07, "linewidth": 0, "label": "people's usual gap (reference only)"}
+_HUMAN: dict[str, Any] = {
+    "color": style.GREEN,
+    "alpha": 0.07,
+    "linewidth": 0,
+    "label": "people's usual gap (reference only)",
+}
 _STAGES = ("transcription", "thinking", "synthesis")
 _CALLER, _AGENT = "caller, as detected", "agent audible"
 _LANES = (_CALLER, *_STAGES, _AGENT)

@@ -3,7 +3,7 @@
 import functools
 import html
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import ipywidgets
 import numpy as np
@@ -37,7 +37,7 @@ _LIVE_RULES = """<style>
 .turnlab-live .widget-html-content { line-height: 1.4; }
 </style>"""
 
-Scores = pd.DataFrame | None
+Scores: TypeAlias = pd.DataFrame | None
 
 
 def explore(

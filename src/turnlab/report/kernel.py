@@ -6,7 +6,7 @@ from pathlib import Path
 
 from IPython.core.getipython import get_ipython
 
-from turnlab._base.run_files import FOLDER_VARIABLE, PRIVATE_VARIABLE
+from turnlab._base.run_files import OUT_VARIABLE
 from turnlab.report import unread
 
 
@@ -18,10 +18,8 @@ def is_interactive() -> bool:
 
 def run_folder() -> Path | None:
     """Where this run will be when it has finished. None outside ``turnlab run``, and in a private run."""
-    work = os.environ.get(FOLDER_VARIABLE)
-    if not work or os.environ.get(PRIVATE_VARIABLE):
-        return None
-    return Path(work).parent
+    out = os.environ.get(OUT_VARIABLE)
+    return Path(out) if out else None
 
 
 def unread_parameters() -> list[str]:

@@ -98,7 +98,7 @@ def _run_locked(
     # A private run works outside its folder, which must hold nothing unredacted even if the run is killed.
     work = Path(tempfile.mkdtemp(prefix=_WORK_PREFIX, dir=None if is_private else out))
     try:
-        executed, facts = _execute_into(work, notebook, given, launch)
+        executed, facts = _execute_into(work, out, notebook, given, launch)
         manifest |= facts | {
             "partial": manifest["partial"] or facts.get("partial", False),
             "finished": _now(),
@@ -114,7 +114,7 @@ def _run_locked(
 
 
 def _execute_into(
-    work: Path, notebook: Notebook, given: Mapping[str, Any], launch: Launch
+    work: Path, out: Path, notebook: Notebook, given: Mapping[str, Any], launch: Launch
 ) -> tuple[Any, dict[str, Any]]:
     """The executed notebook, and its entries for the manifest. Its other files are left in ``work``."""
     values = notebook.with_defaults(given)
@@ -122,6 +122,7 @@ def _execute_into(
     variables = {
         **launch.variables,
         run_files.FOLDER_VARIABLE: str(work),
+        run_files.OUT_VARIABLE: "" if is_private else str(out),
         run_files.PRIVATE_VARIABLE: str(private.prepare(work, values, launch.directory))
         if is_private
         else "",
@@ -154,7 +155,7 @@ def _write_sealed(out: Path, manifest: dict[str, Any]) -> dict[str, Any]:
 
 def execute(notebook: Path, given: Mapping[str, Any], target: Path) -> None:
     """Write only the executed notebook to ``target``, as plain papermill would."""
-    launch = Launch(variables={run_files.FOLDER_VARIABLE: ""})
+    launch = Launch(variables={run_files.FOLDER_VARIABLE: "", run_files.OUT_VARIABLE: ""})
     kernel.write(kernel.execute(Notebook.read(notebook), given, launch, failed=target), target)
 
 
