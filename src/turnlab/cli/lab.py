@@ -7,14 +7,15 @@ from turnlab._base import files
 
 
 def init(arguments: argparse.Namespace) -> int:
-    """Copy the notebooks, parameters, examples and demo data into a new folder."""
+    """Copy the notebooks, parameters, examples, demo data and docs into a new folder."""
     files.require_empty(arguments.folder, "what it holds")
     ignore = shutil.ignore_patterns(".ipynb_checkpoints", "__pycache__")
-    for part in ("notebooks", "params", "data", "examples"):
+    for part in ("notebooks", "params", "data", "examples", "docs"):
         shutil.copytree(
             files.lab_folder() / part, arguments.folder / part, ignore=ignore, copy_function=shutil.copyfile
         )
     print(f"Made a lab in {arguments.folder}. From there, open it with: jupyter lab notebooks/start.ipynb")
+    print("docs/guide.md leads from your calls to a deployed setting.")
     return 0
 
 
