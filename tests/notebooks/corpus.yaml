@@ -1,1 +1,2 @@
 call_id: demo-002
+review_count: 6

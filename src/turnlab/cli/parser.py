@@ -133,19 +133,26 @@ def _add_review(commands: Commands) -> None:
         for corpus in corpora:
             added.add_argument(corpus, help="a folder of calls, a saved corpus, or demo")
         _add_load_options(added)
+        added.add_argument("--load-options", metavar="{MAPPING}", help="more options of turnlab.load")
         return added
 
-    export = step("export", "export", "write labels and audio for a reviewer, least certain first", "corpus")
+    export = step("export", "export", "write a page and label files for a reviewer", "corpus")
     _add_out_folder(export, "a new folder for the reviewer")
     export.add_argument(
         "--format", type=str.lower, default="audacity", help="audacity (the default) or textgrid"
     )
     export.add_argument("--count", type=int, help="only this many labels")
+    export.add_argument("--sample", type=int, help="how many are drawn at random (a third, up to 100)")
+    export.add_argument("--seed", type=int, default=0, help="of that draw")
     export.add_argument("--hide-labels", action="store_true", help="write ? in place of each label")
-    export.add_argument("--no-audio", dest="audio", action="store_false", help="write only the labels")
+    export.add_argument(
+        "--no-audio", dest="audio", action="store_false", help="leave out the recordings and the page"
+    )
 
     back = step("import", "import_corrections", "read corrections back as a new annotation version", "corpus")
-    back.add_argument("folder", type=Path, help="the exported folder, with the corrections in it")
+    back.add_argument(
+        "folder", type=Path, help="the answers file that the page saved, or the exported folder"
+    )
     back.add_argument("--source", default="human", help="who corrected: human (the default) or model")
 
     agreement = step("agreement", "agreement", "report how far two label sets agree", "first", "second")

@@ -1,128 +1,165 @@
-"""A reviewer's label files, read back as a new annotation version."""
+"""What a reviewer sent back, from the page or as label files, read as a new annotation version."""
 
-import re
-from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from turnlab._base import checks, files
+from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted
 from turnlab.corpus.corpus import Corpus
-from turnlab.corpus.review import export
-from turnlab.corpus.review.labels import KINDS, labels_of, revise
-from turnlab.formats import read_segments
+from turnlab.corpus.review import export, label_files
+from turnlab.corpus.review.answers import Answers, Origin
+from turnlab.corpus.review.labels import labels_of, next_speech
+from turnlab.corpus.review.page import PAGE
+from turnlab.corpus.review.revision import revise
+from turnlab.corpus.review.sample import error_rate
 
-#: An edge that is further than this many seconds from where it was written has been moved.
-_MOVED = 0.005
-#: A label that has lost its number is the one that started within this many seconds of it.
-_SAME_PLACE = 0.05
-#: A start that is further off than this is of another pause, or on another clock.
-_FURTHEST = 2.0
-_FORMATS = {suffix.lower(): format for format, suffix in export.SUFFIXES.items()}
+_REVIEWERS = {"human": "a reviewer", "model": "a model"}
+#: What a reviewer can change. Each is missing where it came back as it was sent.
+_EDITS = ["label", "start", "end"]
+
+
+@dataclass(frozen=True, eq=False)
+class _Returned:
+    """``queue`` is what was sent out. ``rows`` has the ``kind``, ``id``, ``file`` and edits of what came."""
+
+    origin: Origin
+    queue: pd.DataFrame
+    rows: pd.DataFrame
+    #: Whether every answer was given without seeing the label.
+    blind: bool = True
+    remark: str = ""
 
 
 def read_corrections(
     corpus: Corpus, folder: str | Path, *, version: str | None = None, source: str = "human"
 ) -> Corpus:
-    """``corpus`` with the corrections in a folder that ``export_labels`` wrote, as a new ``version``.
+    """Apply a reviewer's corrections. Pauses and overlaps keep their ids.
 
-    Pauses and overlaps keep their ids. Those that came back with a label are marked ``reviewed``, and
-    those whose label the reviewer wrote get ``source`` ("human" or "model") as their ``label_source``.
+    Args:
+        corpus: The corpus that was reviewed. It is not changed.
+        folder: An answers file from the page or from JupyterLab, or the folder that ``export_labels``
+            wrote, with answers files or corrected label files in it.
+        version: The name of the new annotation version. By default its number goes up by one.
+        source: Who reviewed, "human" or "model". It becomes the ``label_source`` of the labels they wrote.
+
+    Returns:
+        The new version, in which the labels that came back are marked ``reviewed``. Its last note counts
+        the changes, and gives the labels' error rate from the review's random sample.
+
+    Raises:
+        TurnlabError: If the review is of other labels, holds no answer, or has a label that cannot be read
+            or was corrected in two ways.
     """
-    checks.require_choice(source, "source", ("human", "model"))
-    folder = Path(folder).expanduser()
-    labels = labels_of(corpus)
-    queue = _read_queue(corpus, labels, folder)
-    paths = [path for path in sorted(folder.rglob("[!.]*")) if path.suffix.lower() in _FORMATS]
-    answers = pd.DataFrame([answer for path in paths for answer in _answers(path, queue)])
-    if answers.empty:
-        raise TurnlabError(f"{folder} holds no answered label. Save the .txt or .TextGrid files into it.")
-    answers = _one_each(answers).join(queue[["kind", "id"]], on="number")
-    written = answers["label"].notna()
-    changes = answers.assign(label_source=written.map({True: source}), certainty=written.map({True: 1.0}))
-    before = answers[["kind", "id"]].merge(labels, how="left")["label"].to_numpy()
-    note = (
-        f"{'a reviewer' if source == 'human' else 'a model'} returned {len(answers):,} of "
-        f"{counted(len(queue), 'exported label')}, with {(written & (answers['label'] != before)).sum():,} "
-        f"changed and {answers[['start', 'end']].notna().any(axis=1).sum():,} moved."
-    )
-    return revise(corpus, changes.drop(columns=["number", "file"]), answers, version, note)
-
-
-def _read_queue(corpus: Corpus, labels: pd.DataFrame, folder: Path) -> pd.DataFrame:
-    path = folder / export.MANIFEST
-    manifest = files.read_manifest(path, export.FORMAT, export.FORMAT_VERSION)
-    try:
-        queue = pd.DataFrame(manifest["labels"]).set_index("number")
-        same = export.fingerprint(labels, queue) == manifest["fingerprint"]
-    except (KeyError, ValueError) as error:
+    checks.require_choice(source, "source", _REVIEWERS)
+    labels, path = labels_of(corpus), Path(folder).expanduser()
+    returned = _read(corpus, path)
+    if returned.rows.empty:
         raise TurnlabError(
-            f"{path} is damaged ({error}). Export again, and copy the label files over."
-        ) from error
-    if not same:
-        raise TurnlabError(
-            f"{folder} was exported from {manifest.get('corpus')} (annotation version "
-            f"{manifest.get('annotation_version')}), and {corpus.name} has other labels. Give the corpus "
-            "that was exported, loaded with the same options."
+            f"{path} holds no answered label. Give the answers file that {PAGE} saved, or save the "
+            ".txt or .TextGrid files into the exported folder."
         )
-    return queue
+    rows = _one_each(returned.rows)
+    old = rows[["kind", "id"]].merge(labels.astype({"id": object}), how="left")
+    rate = _error_rate(returned, labels, rows.assign(answer=rows["label"].fillna(old["label"])))
 
+    # The page cannot refuse a key press, so such a hold must not stop the import.
+    never_resumed = next_speech(corpus, old, "caller").isna() & old["call_id"].isin(
+        corpus.segments["call_id"]
+    )
+    untimed = rows["from_page"] & never_resumed & (rows["label"] == "hold") & (old["label"] != "hold")
+    rows["label"] = rows["label"].mask(untimed, "ambiguous")
 
-def _answers(path: Path, queue: pd.DataFrame) -> Iterator[dict[str, Any]]:
-    """Each label that has a word, with None or NaN for whatever is as it was written."""
-    rows = read_segments(path, format=_FORMATS[path.suffix.lower()], time_unit="s")
-    numbers = [
-        int(found[1]) if (found := re.search(r"#\s*(\d{1,9})", text)) else None for text in rows["text"]
+    written = rows["label"].notna()
+    changed, moved = written & (rows["label"] != old["label"]), rows[["start", "end"]].notna().any(axis=1)
+    sentences = [
+        f"{_REVIEWERS[source]} returned {len(rows):,} of {counted(len(returned.queue), 'exported label')}, "
+        f"with {changed.sum():,} changed and {moved.sum():,} moved.",
+        returned.remark,
+        rate,
     ]
-    # Audacity saves under a name of its own, and then the numbers tell the call.
-    own = queue[queue["file"] == path.stem]
-    if own.empty:
-        own = queue[queue["file"].isin(queue["file"][queue.index.isin(numbers)])]
-    for row, number in zip(rows.itertuples(), numbers, strict=True):
-        where = f"{path}: the label {row.text!r:.60} at {row.start:g} s"
-        word = row.text.partition("#")[0].strip().strip(".,;:'\"").lower()
-        if number is None:
-            number = _unnumbered(where, row.start, word, own[~own.index.isin(numbers)])
-        elif number not in own.index:
-            raise TurnlabError(f"{where} has a number that is not one of this call's in queue.csv.")
-        was = own.loc[number]
-        if word == "?" or word == f"{was['kind']}?":
-            continue
-        if word not in KINDS[was["kind"]]:
-            hint = checks.did_you_mean(word, KINDS[was["kind"]])
-            raise TurnlabError(f"{where} is of a{'n' * (was['kind'] == 'overlap')} {was['kind']}. {hint}")
-        if abs(row.start - was["start"]) > _FURTHEST:
-            raise TurnlabError(f"{where} was written at {was['start']:g} s. Was the audio cut or shifted?")
-        edges = {"start": row.start, "end": row.end}
-        moved = {edge: time if abs(time - was[edge]) > _MOVED else np.nan for edge, time in edges.items()}
-        yield {"number": number, "file": path.name, "label": word if word != was["shown"] else None, **moved}
-
-
-def _unnumbered(where: str, start: float, word: str, unclaimed: pd.DataFrame) -> int:
-    near = unclaimed[(unclaimed["start"] - start).abs() <= _SAME_PLACE]
-    if len(near) > 1:
-        near = near[[word in KINDS[kind] for kind in near["kind"]]]
-    if len(near) != 1:
-        raise TurnlabError(
-            f"{where} has no number, and no exported label starts there. Give it its number from queue.csv, "
-            "as in 'hold #12'. If it is new, remove it: a review cannot add labels."
+    if untimed.any():
+        sentences.append(
+            f"Left ambiguous: {counted(untimed.sum(), 'hold')} after which the caller never spoke."
         )
-    return int(near.index[0])
+    changes = rows[["kind", "id", *_EDITS]].assign(
+        label_source=written.map({True: source}), certainty=written.map({True: 1.0})
+    )
+    return revise(corpus, changes, rows, version, " ".join(filter(None, sentences)))
 
 
-def _one_each(answers: pd.DataFrame) -> pd.DataFrame:
+def _read(corpus: Corpus, path: Path) -> _Returned:
+    if not path.exists():
+        raise TurnlabError(f"There is no review at {path.resolve()}. Give an answers file or a folder.")
+    if path.is_file():
+        if path.name == export.MANIFEST or path.suffix.lower() in (".html", *label_files.FORMATS):
+            raise TurnlabError(
+                f"{path} is not an answers file. Give the file that the page's 'Save answers' button "
+                "writes or, for label files, their folder."
+            )
+        answers = Answers.read(path, corpus)
+        return _Returned(answers, answers.queue, _rows_of(answers, path))
+    paths = [found for found in sorted(path.rglob("[!.]*")) if found.name != export.MANIFEST]
+    answers_files = [found for found in paths if found.suffix.lower() == ".json"]
+    if len(answers_files) == 1 and not (path / export.MANIFEST).exists():
+        return _read(corpus, answers_files[0])
+    return _read_export(
+        corpus, path, answers_files, [p for p in paths if p.suffix.lower() in label_files.FORMATS]
+    )
+
+
+def _read_export(corpus: Corpus, folder: Path, answers_files: list[Path], others: list[Path]) -> _Returned:
+    origin, queue = export.read_queue(corpus, folder)
+    from_page = []
+    for path in answers_files:
+        answers = Answers.read(path, corpus)
+        if answers.sample != origin.sample or not set(answers.pauses) <= set(queue["id"]):
+            raise TurnlabError(f"{path} answers another review than {folder}. Import that file by itself.")
+        from_page.append(_rows_of(answers, path))
+
+    from_files = [label_files.read(path, queue).assign(from_page=False) for path in others]
+    remark = ""
+    if answers_files:  # Then a label file that nobody edited is one that nobody opened.
+        edited = [rows for rows in from_files if rows[_EDITS].notna().any(axis=None)]
+        if untouched := len(from_files) - len(edited):
+            remark = f"The page was used, so {counted(untouched, 'unedited label file')} did not count."
+        from_files = edited
+    from_files = [rows for rows in from_files if len(rows)]
+    blind = not from_files or queue["shown"].str.endswith("?").all()
+    parts = [rows for rows in (*from_page, *from_files) if len(rows)]
+    return _Returned(origin, queue, pd.concat(parts) if parts else pd.DataFrame(), blind, remark)
+
+
+def _rows_of(answers: Answers, path: Path) -> pd.DataFrame:
+    rows = pd.DataFrame(answers.labels.items(), columns=["id", "label"])
+    return rows.assign(kind="pause", file=path.name, start=np.nan, end=np.nan, from_page=True)
+
+
+def _one_each(rows: pd.DataFrame) -> pd.DataFrame:
     """A correction outweighs the untouched original beside it. Two that differ are refused."""
-    content = ["label", "start", "end"]
-    edited = answers.dropna(subset=content, how="all").drop_duplicates(["number", *content])
-    clash, fix = (
-        edited.duplicated("number", keep=False),
-        "Keep one. To compare reviewers, give each a folder.",
-    )
+    key = ["kind", "id"]
+    rows = rows.astype({"id": object, "label": object})
+    edited = rows.dropna(subset=_EDITS, how="all").drop_duplicates([*key, *_EDITS])
+    clash = edited.duplicated(key, keep=False)
+    fix = "Keep one. To compare reviewers, give each a folder."
     checks.refuse_rows(
-        edited, clash, "corrections", "one label was corrected twice", ["file", "number", "label"], fix
+        edited, clash, "corrections", "one label was corrected twice", ["file", "id", "label"], fix
     )
-    return pd.concat([edited, answers]).drop_duplicates("number", ignore_index=True)
+    return pd.concat([edited, rows]).drop_duplicates(key, ignore_index=True)
+
+
+def _error_rate(returned: _Returned, labels: pd.DataFrame, rows: pd.DataFrame) -> str:
+    """Empty for a review without a sample. ``rows`` has the ``answer`` to each label that came back."""
+    if rows[_EDITS].isna().all(axis=None):
+        return (
+            "No file was edited, so no error rate is given. If the reviewer used the page, import the "
+            "answers file that it saved."
+        )
+    queued = returned.queue[["kind", "id"]].astype(object).merge(labels.astype({"id": object}))
+    sampled = returned.origin.sample.members(queued).merge(rows[["kind", "id", "answer"]], how="left")
+    if sampled.empty:
+        return ""
+    return error_rate(sampled, returned.origin.annotation_version, blind=returned.blind)

@@ -1,5 +1,6 @@
-"""A folder for a reviewer: each call's sound and labels, the least certain first."""
+"""A folder for a reviewer: the page, and each call's sound and labels for Audacity or Praat."""
 
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,37 +13,21 @@ from turnlab._base import checks, files
 from turnlab._base.errors import TurnlabError
 from turnlab.audio.reader import BLOCK_SECONDS, track_of
 from turnlab.corpus.corpus import Corpus
-from turnlab.corpus.review.labels import labels_of
+from turnlab.corpus.review import label_files
+from turnlab.corpus.review.answers import Answers, Origin
+from turnlab.corpus.review.labels import fingerprint
+from turnlab.corpus.review.page import PAGE, TEMPLATES, write_page
+from turnlab.corpus.review.queue import make_queue
 from turnlab.corpus.tables import SPEAKERS
 
-MANIFEST, FORMAT, FORMAT_VERSION = "review.json", "turnlab review", 1
-SUFFIXES = {"audacity": ".txt", "textgrid": ".TextGrid"}
+MANIFEST, FORMAT = "review.json", "turnlab review"
+#: Version 1 has no sample, and its folder no page.
+FORMAT_VERSION = 2
+#: Where no count is given, the page holds this many pauses. The usual sample lies among them.
+USUAL_PAGE = 300
 #: A shorter label is drawn this long, so that it can be clicked and is an interval to Praat.
 _SHORTEST = 0.05
 _RATE = 16_000
-_INSTRUCTIONS = """\
-# Checking these labels
-
-Start with the file whose name comes first. queue.csv lists the labels, the least certain at the top.
-In each recording the caller is on the left and the agent on the right.
-
-- Audacity: open the .flac, then File > Import > Labels. Save with File > Export Other > Export Labels.
-- Praat: open the .flac and the .TextGrid, select both, View & Edit. Save with Save as text file.
-
-A label reads like `hold #12`. Listen, correct the word, and keep the number. A remark may follow it.
-Where a label has a `?`, put your word in place of everything before the number.
-
-A pause of the caller is:
-- `hold` if they have more to say, so that an answer would cut them off
-- `end` if they have finished and an answer is due
-- `ambiguous` if you cannot tell
-
-A sound over the agent (an overlap) is `interruption`, `backchannel` ("mm-hm"), `noise`, `background` (someone
-else's speech), `echo` (the agent's own voice) or `ambiguous`.
-
-Move an edge if it is wrong. Do not add labels. Save into this folder, and delete the label files that you did
-not get to, since a label that comes back unchanged counts as confirmed.
-"""
 
 
 def export_labels(
@@ -53,90 +38,96 @@ def export_labels(
     count: int | None = None,
     hide_labels: bool = False,
     audio: bool = True,
+    sample: int | None = None,
+    seed: int = 0,
 ) -> pd.DataFrame:
-    """Write the ``count`` least certain labels (by default all) to a new folder, and return their queue.
+    """Write a folder for a reviewer, with the labels that can change the answer first.
 
-    ``format`` is "audacity" or "textgrid". Nothing about any policy, score or rule is written.
-    ``hide_labels`` writes "?" for each label, so that the reviewer's answers are their own.
+    Nothing about any policy, score or rule is written. ``read_corrections`` reads the result back.
+
+    Args:
+        corpus: The labelled calls.
+        folder: A new or empty folder.
+        format: That of the label files, "audacity" or "textgrid".
+        count: How many labels. By default all of them, with the first 300 pauses in the page.
+        hide_labels: Write "?" for each label in the label files. The page never shows a label.
+        audio: False leaves out the recordings and review.html.
+        sample: How many of the labels are drawn at random, to measure the error rate. By default a third,
+            up to 100.
+        seed: Seeds that draw, and the order among labels that matter alike.
+
+    Returns:
+        The queue: each label's ``kind``, ``id``, ``number``, ``file``, times, and the word ``shown``.
+
+    Raises:
+        TurnlabError: If the folder is not empty, or the labels have no start times.
+
+    >>> import tempfile, turnlab as tl
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     export_labels(tl.load("demo"), folder, count=3, audio=False)["number"].tolist()
+    [1, 2, 3]
     """
-    checks.require_choice(format, "format", SUFFIXES)
-    if count is not None:
-        checks.require_count(count, "count")
-    labels = labels_of(corpus)
-    if labels.empty or labels["start"].isna().any():
-        raise TurnlabError(
-            f"{corpus.name} has no labels with a start time, so there is nothing to listen to."
-        )
+    checks.require_choice(format, "format", label_files.SUFFIXES)
+    queue = make_queue(corpus, count, sample, seed)
     folder = Path(folder).expanduser()
     files.require_empty(folder, "a review")
-    queue = _queue(labels, count, hide_labels)
+
+    numbered = _numbered(queue.labels, hide_labels)
     calls = corpus.calls.set_index("call_id")
-    for (name, call_id), own in queue.groupby(["file", "call_id"]):
+    for (name, call_id), own in numbered.groupby(["file", "call_id"]):
         call = calls.loc[call_id].to_dict()
-        with files.atomic(folder / f"{name}{SUFFIXES[format]}") as scratch:
-            _WRITERS[format](scratch, own.sort_values("start"), call["duration"])
+        label_files.write(folder / f"{name}{label_files.SUFFIXES[format]}", own, call["duration"])
         if audio:
             _write_audio(folder / f"{name}.flac", call)
-    shown = queue[["number", "file", "start", "end", "kind", "shown"]].rename(columns={"shown": "label"})
+    if audio and corpus.has_audio and len(queue.pauses):
+        pauses = queue.pauses[: count or USUAL_PAGE]
+        write_page(folder / PAGE, corpus, Answers.blank(corpus, pauses, queue.sample))
+    shown = numbered[["number", "file", "start", "end", "kind", "shown"]].rename(columns={"shown": "label"})
     files.write_csv(folder / "queue.csv", shown)
-    (folder / "README.md").write_text(_INSTRUCTIONS, encoding="utf-8")
-    manifest = {
-        "format": FORMAT,
-        "format_version": FORMAT_VERSION,
-        "corpus": corpus.name,
-        "annotation_version": corpus.annotation_version,
-        "fingerprint": fingerprint(labels, queue),
-        "labels": queue.to_dict("list"),
-    }
-    files.write_json(folder / MANIFEST, manifest, indent=None)
-    return queue
+    shutil.copyfile(TEMPLATES / "README.md", folder / "README.md")
+
+    origin = Origin(
+        corpus=corpus.name,
+        annotation_version=corpus.annotation_version,
+        fingerprint=fingerprint(queue.labels, numbered),
+        sample=queue.sample,
+    )
+    manifest = {"format": FORMAT, "format_version": FORMAT_VERSION, **origin.model_dump()}
+    files.write_json(folder / MANIFEST, manifest | {"labels": numbered.to_dict("list")}, indent=None)
+    return numbered
 
 
-def fingerprint(labels: pd.DataFrame, queue: pd.DataFrame) -> str:
-    """Identifies the queue's labels as they stand in a corpus."""
-    own = queue[["kind", "id"]].merge(labels, how="left")
-    return files.hash_table(own[["kind", "id", "label", "start", "end"]].round(3))
+def read_queue(corpus: Corpus, folder: Path) -> tuple[Origin, pd.DataFrame]:
+    """What a folder was exported from, which must be ``corpus``, and its queue indexed by number."""
+    path = folder / MANIFEST
+    manifest = files.read_manifest(path, FORMAT, FORMAT_VERSION)
+    try:
+        origin = Origin.model_validate(manifest)
+        queue = pd.DataFrame(manifest["labels"]).set_index("number")
+        queue = queue[["kind", "id", "file", "start", "end", "shown"]]
+    except (KeyError, ValueError) as error:
+        raise TurnlabError(
+            f"{path} is damaged ({error}). Export again, and copy the label files over."
+        ) from error
+    origin.require(corpus, queue, folder)
+    return origin, queue
 
 
-def _queue(labels: pd.DataFrame, count: int | None, hide_labels: bool) -> pd.DataFrame:
-    queue = labels.sort_values(["certainty", "call_id", "start"], kind="stable", ignore_index=True)[:count]
-    if hide_labels:  # In order of certainty, the ambiguous ones would give themselves away.
-        queue = queue.sort_values(["call_id", "start"], ignore_index=True)
-    order, call_ids = pd.factorize(queue["call_id"])
+def _numbered(labels: pd.DataFrame, hide_labels: bool) -> pd.DataFrame:
+    shown = labels["label"]
+    if hide_labels:  # In order of time, so that a label's place says nothing of it.
+        labels = labels.sort_values(["call_id", "start"], ignore_index=True)
+        shown = labels["kind"] + "?"
+    order, call_ids = pd.factorize(labels["call_id"])
     width = len(str(len(call_ids)))
     names = [f"{number:0{width}d}-{files.safe_name(str(call))}" for number, call in enumerate(call_ids, 1)]
-    return queue[["kind", "id", "call_id"]].assign(
-        number=queue.index + 1,
+    return labels[["kind", "id", "call_id"]].assign(
+        number=labels.index + 1,
         file=np.array(names)[order],
-        start=queue["start"].round(3),
-        end=np.maximum(queue["end"], queue["start"] + _SHORTEST).round(3),
-        shown=queue["kind"] + "?" if hide_labels else queue["label"],
+        start=labels["start"].round(3),
+        end=np.maximum(labels["end"], labels["start"] + _SHORTEST).round(3),
+        shown=shown,
     )
-
-
-def _audacity(path: Path, labels: pd.DataFrame, _duration: float) -> None:
-    lines = (f"{row.start:.6f}\t{row.end:.6f}\t{row.shown} #{row.number}\n" for row in labels.itertuples())
-    path.write_text("".join(lines), encoding="utf-8")
-
-
-def _textgrid(path: Path, labels: pd.DataFrame, duration: float) -> None:
-    """Intervals of one tier cannot overlap, so those that do go to a further tier."""
-    from praatio import textgrid
-
-    grid = textgrid.Textgrid(0, float(max(duration, labels["end"].max())))
-    for kind, own in labels.groupby("kind", sort=False):
-        tiers: list[list[Any]] = []
-        for row in own.itertuples():
-            if not (free := [tier for tier in tiers if tier[-1][1] <= row.start]):
-                tiers += (free := [[]])
-            free[0].append((row.start, row.end, f"{row.shown} #{row.number}"))
-        for number, intervals in enumerate(tiers, 1):
-            name = f"{kind}s" + f" {number}" * (number > 1)
-            grid.addTier(textgrid.IntervalTier(name, intervals, 0, grid.maxTimestamp))
-    grid.save(str(path), format="long_textgrid", includeBlankSpaces=True)
-
-
-_WRITERS = {"audacity": _audacity, "textgrid": _textgrid}
 
 
 def _write_audio(path: Path, call: Mapping[Any, Any]) -> None:

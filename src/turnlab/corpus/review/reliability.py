@@ -9,7 +9,8 @@ from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted
 from turnlab.corpus.corpus import Corpus
-from turnlab.corpus.review.labels import KINDS, labels_of, revise
+from turnlab.corpus.review.labels import KINDS, labels_of
+from turnlab.corpus.review.revision import revise
 from turnlab.stats import bootstrap
 
 #: Labels with different ids are of the same moment if they start within this many seconds.
@@ -25,6 +26,7 @@ class Agreement:
 
     @property
     def disagreements(self) -> pd.DataFrame:
+        """The rows of ``pairs`` whose two labels differ."""
         return self.pairs[self.pairs["first"] != self.pairs["second"]]
 
     def __repr__(self) -> str:

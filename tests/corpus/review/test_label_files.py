@@ -83,15 +83,16 @@ def test_a_textgrid_takes_a_label_past_the_end_of_the_call(corpus, tmp_path):
     assert reviewed(short, tmp_path, {}, format="textgrid").pauses["reviewed"].all()
 
 
-def test_the_least_certain_come_first_and_nothing_else_is_told(corpus, tmp_path):
+def test_what_matters_comes_first_and_nothing_else_is_told(corpus, tmp_path):
     told = dataclasses.replace(
         corpus, pauses=corpus.pauses.assign(certainty=[0.5, 0.9, 0.1, 0.7], fire=0.123)
     )
-    queue = review.export_labels(told, tmp_path, count=3)
-    assert queue["start"].tolist() == [12, 2, 17.5]
-    assert read_segments(tmp_path / "1-a.txt")["text"].tolist() == ["hold #2", "end #1", "ambiguous #3"]
+    queue = review.export_labels(told, tmp_path, count=3, sample=0)
+    assert sorted(queue["start"]) == [2, 5, 12]
+    texts = [f"{word} #{number_at(queue, start)}" for word, start in (("hold", 2), ("end", 5), ("end", 12))]
+    assert read_segments(tmp_path / "1-a.txt")["text"].tolist() == texts
     for path in tmp_path.iterdir():
-        assert not re.search("0.123|agent replies|caller resumes", path.read_text())
+        assert not re.search(r"0\.123|agent replies|caller resumes", path.read_text())
 
 
 def test_hidden_labels_are_nowhere_in_the_folder(corpus, tmp_path):
@@ -203,8 +204,8 @@ def test_the_folder_is_of_one_corpus_and_one_format(corpus, tmp_path):
     with pytest.raises(tl.TurnlabError, match="name other than '1'"):
         review.read_corrections(corpus, tmp_path, version="1")
     manifest = tmp_path / "review.json"
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 2}))
-    with pytest.raises(tl.TurnlabError, match="format version 2"):
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 3}))
+    with pytest.raises(tl.TurnlabError, match="format version 3"):
         review.read_corrections(corpus, tmp_path)
 
 
