@@ -124,7 +124,11 @@ def test_the_guide_can_be_followed(tmp_path):
     script = "\n".join(block.code for block in blocks(ROOT / "docs/guide.md", "sh") if block.runs)
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     done = subprocess.run(
-        ["bash", "-exc", script], cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True
+        ["bash", "-exc", script],
+        cwd=tmp_path,
+        env=os.environ | {"PATH": path},
+        capture_output=True,
+        text=True,
     )
     assert done.returncode == 0, done.stdout + done.stderr
 

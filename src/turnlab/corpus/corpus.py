@@ -1,9 +1,10 @@
 """A corpus: calls, what was said in them, and their labels."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -45,6 +46,8 @@ class Corpus:
         min_hold: The shortest silence, in seconds, that counts as a pause.
         synthetic: Whether the calls were generated. Reports mark them.
         partial: Whether only some of the source's calls were loaded.
+        sample: If those are a random sample of callers: its ``seed``, its ``callers`` and ``calls``, those of
+            the source (``of_callers``, ``of_calls``), and what it was sized for. Otherwise None.
         notes: The caveats that every report on the corpus prints.
         excluded: The reason for each recording that could not be read.
 
@@ -65,6 +68,7 @@ class Corpus:
     min_hold: float = tables.MIN_HOLD
     synthetic: bool = False
     partial: bool = False
+    sample: dict[str, Any] | None = None
     notes: tuple[str, ...] = ()
     excluded: tuple[str, ...] = ()
 
@@ -102,7 +106,11 @@ class Corpus:
     @property
     def title(self) -> str:
         """The name with its marks, for figures."""
-        marks = [mark for mark in ("synthetic", "partial") if getattr(self, mark)]
+        marks = ["synthetic"] if self.synthetic else []
+        if self.sample is not None:
+            marks.append("sample")
+        elif self.partial:
+            marks.append("partial")
         return f"{self.name} ({', '.join(marks)})" if marks else self.name
 
     @property
@@ -154,9 +162,9 @@ def _tables(corpus: Corpus) -> dict[str, pd.DataFrame]:
     return {name: getattr(corpus, name) for name in storage.TABLES}
 
 
-def open_corpus(folder: Path) -> Corpus:
-    """Read a folder that ``Corpus.save`` wrote."""
-    stored = storage.read(folder)
+def open_corpus(folder: Path, only: Collection[str] | None = None) -> Corpus:
+    """Read a folder that ``Corpus.save`` wrote: all its calls, or ``only`` some."""
+    stored = storage.read(folder, only)
     pauses, segments = stored["pauses"], stored["segments"]
     # The first format knew of a recorded bot only by its note.
     had_bot = any(note.startswith(_TAKEN_FOR_A_BOT) for note in stored.get("notes", []))

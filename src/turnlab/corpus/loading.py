@@ -1,36 +1,46 @@
 """``load``: from a name or a path to a corpus."""
 
 import dataclasses
+import functools
+import sys
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from turnlab._base import checks, files
+import pandas as pd
+
+from turnlab._base import checks, lab_paths
 from turnlab._base.errors import TurnlabError
 from turnlab.audio import conditions
 from turnlab.corpus import conditions as lines
-from turnlab.corpus import storage, tables
+from turnlab.corpus import sampling, shards, sources, storage, tables
 from turnlab.corpus.corpus import Corpus, open_corpus
 from turnlab.corpus.labelling import AGENTS
 from turnlab.corpus.readers import clips, harper_valley, pause_table, recordings
 from turnlab.corpus.readers.conversations import MAPTASK, SWITCHBOARD
 
 _READERS: dict[str, Any] = {
-    "recordings": recordings.read,
-    "clips": clips.read,
-    "switchboard": SWITCHBOARD.read,
-    "maptask": MAPTASK.read,
-    "harper-valley": harper_valley.read,
+    "recordings": recordings,
+    "clips": clips,
+    "switchboard": SWITCHBOARD,
+    "maptask": MAPTASK,
+    "harper-valley": harper_valley,
 }
 FORMATS = ("turnlab", "pauses", *_READERS)
-#: The options that only some readers take.
+#: The readers that decode audio. They can list their calls first, and then read only some.
+_WITH_AUDIO = ("recordings", "clips", "harper-valley")
+#: The options that each format takes.
 _OPTIONS = {
-    "recordings": ("agent", "transcribe", "time_unit", "on_error", "calls_table"),
-    "clips": ("time_unit", "on_error", "calls_table"),
+    **dict.fromkeys(_READERS, ("caller", "min_hold")),
+    "recordings": ("caller", "min_hold", "agent", "transcribe", "time_unit", "on_error", "calls_table"),
+    "clips": ("caller", "min_hold", "time_unit", "on_error", "calls_table"),
+    "pauses": ("min_hold",),
+    "turnlab": (),
 }
 
 
 def load(
-    source: str | Path,
+    source: sources.Source,
     *,
     format: str | None = None,
     caller: str | int | None = None,
@@ -43,13 +53,15 @@ def load(
     min_hold: float | None = None,
     seed: int = 0,
     calls_table: str | Path | None = None,
+    sample: int | Mapping[str, float] | None = None,
 ) -> Corpus:
     """Load ``"demo"``, or the calls in a folder or file: recordings, label files or a saved corpus.
 
-    docs/recordings.md says what a folder may hold.
+    docs/recordings.md says what a folder may hold, and docs/scaling.md how samples and shards work.
 
     Args:
-        source: "demo", or the path of a folder or file.
+        source: "demo", or the path of a folder or file. A list of those, a pattern such as
+            "archive/2026-*" or a folder of saved corpora names shards, which are joined into one corpus.
         format: One of ``FORMATS``, if the guess is wrong.
         caller: The caller's channel (0 unless told), or their name in file names or labels.
         agent: Who answered: "bot" (the default), "human" or "peer".
@@ -59,8 +71,10 @@ def load(
         on_error: With "exclude", a call that cannot be read is listed in ``Corpus.excluded``.
         limit: Keep only this many calls, and mark the corpus partial.
         min_hold: The shortest silence that is a pause, in seconds; 0.2 unless told.
-        seed: Seeds the simulated line.
+        seed: Seeds the simulated line and the sample.
         calls_table: One more table of calls, anywhere. Its cells win over those of the folder's own.
+        sample: Load only a random sample of whole callers: so many, or with ``{"precision": 0.01}`` enough
+            to measure the cutoff rate to one point either side. The corpus is marked as a sample.
 
     Returns:
         The corpus. Its ``notes`` say what was assumed.
@@ -70,6 +84,8 @@ def load(
 
     >>> len(load("demo", limit=3).calls)
     3
+    >>> load("demo", sample=20).title
+    'demo (synthetic, sample)'
     """
     if limit is not None:
         checks.require_count(limit, "limit")
@@ -84,39 +100,112 @@ def load(
     checks.require_choice(on_error, "on_error", ("stop", "exclude"))
     checks.require_count(seed, "seed", least=0)
     effects = conditions.parse(condition or "clean")
-    path = files.lab_folder() / "data" / "demo" if source == "demo" else Path(str(source)).expanduser()
-    if not source or not path.exists():
-        raise TurnlabError(
-            f"There is no corpus at {str(source)!r}. Give the path of a folder or file, or 'demo'."
-        )
-    format = format or detect(path)
-    checks.require_choice(format, "format", FORMATS)
-
-    hold = min_hold or tables.MIN_HOLD
-    given: dict[str, Any] = {
+    size = None if sample is None else sampling.parse(sample)
+    if size is not None and limit is not None:
+        raise TurnlabError("limit takes the first calls and sample takes random callers. Give one of them.")
+    located = sources.locate(source)
+    given = {
+        "caller": caller,
+        "min_hold": min_hold,
         "agent": agent,
         "transcribe": transcribe,
         "time_unit": time_unit,
         "on_error": on_error,
+        "calls_table": lab_paths.find(str(calls_table)) if calls_table else None,
     }
-    given["calls_table"] = calls_table and Path(str(calls_table)).expanduser()
-    options = {name: given[name] for name in _OPTIONS.get(format, ()) if given[name] is not None}
-    settled = {name: value for name, value in given.items() if name not in (*options, "on_error")}
-    if format in ("turnlab", "pauses"):
-        settled["caller"] = caller
-    if format == "turnlab":
-        settled["min_hold"] = min_hold
-    for name, value in settled.items():
-        if value is not None:
-            raise TurnlabError(f"{name} does not apply to {source}, whose format ({format}) settles it.")
-    if format in _READERS:
-        name_or_channel = None if caller is None else str(caller)
-        corpus = _READERS[format](path, caller=name_or_channel, limit=limit, min_hold=hold, **options)
+    parts = {name: _Shard(path, format or detect(path), given) for name, path in located.paths.items()}
+    notes = list(located.notes)
+    if not calls_table and (unread := located.calls_table_above()):
+        notes.append(f"{unread.name}, beside the shards, was not read. To use it, give it as calls_table.")
+    title = located.top.name or "corpus"
+    if size is None:
+        corpus = _first_calls(parts, title, limit)
     else:
-        corpus = open_corpus(path) if format == "turnlab" else pause_table.read(path, min_hold=hold)
-        if limit is not None and limit < len(corpus.calls):
-            corpus = dataclasses.replace(corpus.select(corpus.calls["call_id"][:limit]), partial=True)
+        corpus = _sample(parts, title, size, seed)
+    if notes:
+        corpus = dataclasses.replace(corpus, notes=(*corpus.notes, *notes))
     return lines.under(corpus, effects, seed) if effects else corpus
+
+
+class _Shard:
+    """One folder or file, with the options that its format takes."""
+
+    def __init__(self, path: Path, format: str, given: Mapping[str, Any]) -> None:
+        checks.require_choice(format, "format", FORMATS)
+        takes = _OPTIONS[format]
+        for name, value in given.items():
+            if value is not None and name not in (*takes, "on_error"):
+                raise TurnlabError(f"{name} does not apply to {path}, whose format ({format}) settles it.")
+        self.path, self.format = path, format
+        self._options = {name: given[name] for name in takes if given[name] is not None}
+        self._options["min_hold"] = given["min_hold"] or tables.MIN_HOLD
+        self._options["caller"] = None if given["caller"] is None else str(given["caller"])
+
+    def read(self, limit: int | None) -> Corpus:
+        """All the calls, or the first ``limit``."""
+        if self.format in _READERS:
+            return _READERS[self.format].read(self.path, limit=limit, **self._options)  # type: ignore[no-any-return]
+        if self.format == "turnlab":
+            corpus = open_corpus(self.path)
+        else:
+            corpus = pause_table.read(self.path, min_hold=self._options["min_hold"])
+        if limit is not None and limit < len(corpus.calls):
+            return dataclasses.replace(
+                corpus.select(corpus.calls["call_id"][:limit]), partial=True, sample=None
+            )
+        return corpus
+
+    def callers(self) -> pd.Series:
+        """``shards.named_callers``, without decoding the calls."""
+        if self.format in _WITH_AUDIO:
+            return shards.named_in(_READERS[self.format].list_calls(self.path, **self._options))
+        if self.format == "turnlab":
+            calls, rows = storage.read_calls(self.path)
+            return shards.named_in(calls, only_pauses=not rows.get("segments"))
+        return shards.named_callers(self._whole)
+
+    def read_only(self, call_ids: Collection[str]) -> Corpus:
+        """Some of the calls. They are marked partial only if the shard itself is."""
+        if self.format in _WITH_AUDIO:
+            corpus = _READERS[self.format].read(self.path, limit=None, only=call_ids, **self._options)
+            return dataclasses.replace(corpus, partial=False)
+        if self.format == "turnlab":
+            return open_corpus(self.path, call_ids)
+        ids = self._whole.calls["call_id"]
+        return self._whole.select(ids[ids.astype(str).isin(call_ids)])
+
+    @functools.cached_property
+    def _whole(self) -> Corpus:
+        return self.read(None)
+
+
+def _first_calls(parts: Mapping[str, _Shard], title: str, limit: int | None) -> Corpus:
+    """All the calls of the shards, or the first ``limit``."""
+    if limit is None:
+        recorded = [part.path for part in parts.values() if part.format in _WITH_AUDIO]
+        if offer := sampling.offer_before_loading(sum(map(sources.audio_files, recorded))):
+            print(offer, file=sys.stderr)
+    read: dict[str, Corpus] = {}
+    for name, part in parts.items():
+        left = None if limit is None else limit - sum(len(corpus.calls) for corpus in read.values())
+        if left == 0:
+            return dataclasses.replace(shards.join(read, title), partial=True)
+        read[name] = part.read(left)
+    return shards.join(read, title) if len(parts) > 1 else read[name]
+
+
+def _sample(parts: Mapping[str, _Shard], title: str, size: int | sampling.Precision, seed: int) -> Corpus:
+    """A sample of the callers of all the shards, each with their calls from every shard."""
+    named = {name: part.callers() for name, part in parts.items()}
+    ids = pd.concat(named.values()).index
+    callers = shards.callers_across(named, qualify=not ids.is_unique)
+
+    def read(chosen: Collection[str]) -> Corpus:
+        wanted = {name: set(own.index[own.isin(chosen)]) for name, own in callers.items()}
+        found = {name: parts[name].read_only(call_ids) for name, call_ids in wanted.items() if call_ids}
+        return shards.join(found, title) if len(parts) > 1 else next(iter(found.values()))
+
+    return sampling.draw([caller for own in callers.values() for caller in own], read, size, seed)
 
 
 def detect(path: Path) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ FACTS = (
     "min_hold",
     "synthetic",
     "partial",
+    "sample",
     "notes",
     "excluded",
     "health_checked",
@@ -76,20 +78,19 @@ def _hashes(folder: Path, calls: pd.DataFrame) -> dict[str, str]:
     return dict(zip(present, hashes, strict=True))
 
 
-def read(folder: Path) -> dict[str, Any]:
-    """The keyword arguments of the stored ``Corpus``.
+def read(folder: Path, only: Collection[str] | None = None) -> dict[str, Any]:
+    """The keyword arguments of the stored ``Corpus``, with all its calls or ``only`` some.
 
     Audio that is gone stops only what needs it. Audio that was replaced is refused here, since the labels
     would be scored against another sound.
     """
     manifest = files.read_manifest(folder / MANIFEST, FORMAT, FORMAT_VERSION)
-    content = {}
-    for name in tables.COLUMNS if manifest["format_version"] == 1 else TABLES:
-        path = folder / f"{name}.parquet"
-        try:
-            content[name] = pd.read_parquet(path)
-        except (OSError, ValueError) as error:
-            raise TurnlabError(f"{path} is missing or damaged: {error}") from error
+    names = tables.COLUMNS if manifest["format_version"] == 1 else TABLES
+    content = {name: _read_table(folder, name) for name in names}
+    if only is not None:
+        content = {
+            name: table[table["call_id"].astype(str).isin(only)].copy() for name, table in content.items()
+        }
     calls = content["calls"]
     saved = manifest.get("audio_sha256", {})
     found = _hashes(folder, calls) if saved else {}
@@ -105,6 +106,20 @@ def read(folder: Path) -> dict[str, Any]:
             "corpus."
         )
     return {**content, **{key: manifest[key] for key in FACTS if key in manifest}}
+
+
+def read_calls(folder: Path) -> tuple[pd.DataFrame, dict[str, int]]:
+    """The calls table as it is stored and each table's number of rows, without a look at the audio."""
+    manifest = files.read_manifest(folder / MANIFEST, FORMAT, FORMAT_VERSION)
+    return _read_table(folder, "calls"), manifest.get("rows", {})
+
+
+def _read_table(folder: Path, name: str) -> pd.DataFrame:
+    path = folder / f"{name}.parquet"
+    try:
+        return pd.read_parquet(path)
+    except (OSError, ValueError) as error:
+        raise TurnlabError(f"{path} is missing or damaged: {error}") from error
 
 
 def _too_short_for_labels(calls: pd.DataFrame, segments: pd.DataFrame) -> list[str]:

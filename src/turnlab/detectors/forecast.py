@@ -6,16 +6,22 @@ from turnlab._base.wording import counted
 
 #: A forecast rests on this much work, and is printed if this much is left. Both are seconds.
 _ENOUGH_SECONDS, _LONG_SECONDS = 3.0, 20.0
+#: A sample is offered if this many seconds are left.
+_OFFER_SECONDS = 300.0
 
 
 class Forecast:
     """Prints once, to stderr, how long the rest of a long job should take at the pace of its first calls.
 
     ``sizes`` is the amount of work in each call, in the order in which they finish. ``workers`` calls run
-    at a time; on a cluster that is not known, and it is None.
+    at a time; on a cluster that is not known, and it is None. ``offer`` follows the forecast of a very
+    long job.
     """
 
-    def __init__(self, title: str, sizes: list[float], unit: str, workers: int | None) -> None:
+    def __init__(
+        self, title: str, sizes: list[float], unit: str, workers: int | None, offer: str | None = None
+    ) -> None:
+        self._offer = offer
         self._title, self._sizes, self._unit, self._workers = title, sizes, unit, workers
         self._done = self._timed = 0
         self._seconds = self._size = 0.0
@@ -39,6 +45,8 @@ class Forecast:
                 f"about {_roughly(left)}{shared}, judging by {counted(self._timed, self._unit)}.",
                 file=sys.stderr,
             )
+        if left >= _OFFER_SECONDS and self._offer:
+            print(self._offer, file=sys.stderr)
 
 
 def _roughly(seconds: float) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from turnlab._base import files
+from turnlab._base import files, lab_paths
 from turnlab._base.errors import TurnlabError
 from turnlab.corpus.corpus import Corpus
 from turnlab.detectors.progress import Progress
@@ -161,7 +161,7 @@ def _entry(source: Any, shared: dict[str, Any]) -> _Entry:
     if isinstance(path, str | Path) and str(path).lower().endswith(_SCORE_FILES):
         if unused := given.keys() - {"detector", "name"}:
             raise TurnlabError(f"{path} is a table of scores, and takes a name but no {sorted(unused)[0]!r}.")
-        return _Entry(str(given.get("name", Path(path).stem)), Path(path).expanduser())
+        return _Entry(str(given.get("name", Path(path).stem)), lab_paths.find(path))
     own = {option: given.pop(option) for option in _OWN_OPTIONS if option in given}
     detector = resolve(given)
     again = f" (repetition {own['repetition']})" if own.get("repetition") and "name" not in given else ""

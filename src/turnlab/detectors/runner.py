@@ -104,10 +104,18 @@ def answer_calls(
     repetition: object = 0,
     jobs: int | None = None,
     on_result: Callable[[list[Answer], bool], None] | None = None,
+    offer: str | None = None,
 ) -> list[list[Answer]]:
     """For each call, an answer for each of its moments. The options are those of ``map_calls``."""
     return map_calls(
-        _answer_moments, detector, calls, lag=lag, repetition=repetition, jobs=jobs, on_result=on_result
+        _answer_moments,
+        detector,
+        calls,
+        lag=lag,
+        repetition=repetition,
+        jobs=jobs,
+        on_result=on_result,
+        offer=offer,
     )
 
 
@@ -121,12 +129,13 @@ def map_calls(
     jobs: int | None = None,
     unit: str = "call",
     on_result: Callable[[Result, bool], None] | None = None,
+    offer: str | None = None,
 ) -> list[Result]:
     """``work(runner, moments)`` for each call, for work whose questions depend on earlier answers.
 
     ``jobs`` calls run at a time (one a core by default) if the detector is thread-safe, and otherwise one.
     ``on_result`` is given each call's result, in the order of the calls, and whether a model had to run for
-    it. A long job prints how long it should take.
+    it. A long job prints how long it should take, and a very long one adds the ``offer`` of a sample.
     """
     if jobs is not None:
         checks.require_count(jobs, "jobs")
@@ -134,7 +143,7 @@ def map_calls(
         jobs = 1
     workers = None if parallel.scheduler() else min(jobs or parallel.cores(), parallel.cores())
     queried, name = isinstance(detector, QueriedDetector), detector.facts.name
-    forecast = Forecast(name, [_size(asked, queried) for asked in calls], unit, workers)
+    forecast = Forecast(name, [_size(asked, queried) for asked in calls], unit, workers, offer)
 
     def finished(outcome: tuple[Result, float]) -> None:
         result, busy_seconds = outcome

@@ -9,6 +9,7 @@ import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
+from turnlab.corpus import sampling
 from turnlab.corpus.corpus import Corpus
 from turnlab.detectors.inference import Answer
 from turnlab.detectors.inputs import WITHOUT_AUDIO, Moment, window_start
@@ -78,7 +79,13 @@ def score(
     order = by_random_caller(work)
     collector = ScoreCollector(corpus, model, [work[number] for number in order], charge_compute, on_progress)
     given = answer_calls(
-        model, collector.calls, lag=transcript_lag, repetition=repetition, jobs=jobs, on_result=collector.add
+        model,
+        collector.calls,
+        lag=transcript_lag,
+        repetition=repetition,
+        jobs=jobs,
+        on_result=collector.add,
+        offer=sampling.offer_before_scoring(corpus),
     )
     scores = collector.table(np.argsort(order))
     scores.attrs |= _fallback(model, given)

@@ -59,10 +59,7 @@ def find_problems(calls: Sequence[Evidence], *, parts_are_copies: bool = True) -
     """The problems of these calls, each by itself and against the others, in the calls' order."""
     recorded = [call for call in calls if call.channels]
     found = {call.call_id: _own_problems(call) for call in recorded}
-    # Of several copies the soundest is kept, then the longest, and then the one with the plainest name.
-    ranked = sorted(
-        recorded, key=lambda call: (len(found[call.call_id]), -round(call.channels[0].end), len(call.call_id))
-    )
+    ranked = sorted(recorded, key=lambda call: copies.preference(call, len(found[call.call_id])))
     for problem in copies.check(ranked, parts=parts_are_copies):
         found[problem.call_id] = [problem]
     sound = [

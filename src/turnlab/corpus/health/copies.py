@@ -29,6 +29,13 @@ _PRINTS, _VALUES, _STRIDE = 12, 48, 4
 _PROPOSALS = 6
 #: Seconds that a codec may add to a recording.
 _PADDING = 0.1
+#: How a finding begins. The original's id follows.
+SAME_SOUND = "It has the same sound as "
+
+
+def preference(call: Evidence, faults: int) -> tuple[int, int, int]:
+    """Of several copies the soundest is kept, then the longest, and then the one with the plainest name."""
+    return faults, -round(call.channels[0].end), len(call.call_id)
 
 
 def check(calls: Sequence[Evidence], *, parts: bool) -> Iterator[Problem]:
@@ -44,9 +51,7 @@ def check(calls: Sequence[Evidence], *, parts: bool) -> Iterator[Problem]:
             theirs = [_shape(channel) for channel in calls[other].channels]
             if _same_sound(shapes, theirs[side:] + theirs[:side], shift):
                 original = calls[other].call_id
-                yield Problem(
-                    call.call_id, problems.COPY, f"It has the same sound as {original}.", (), original
-                )
+                yield Problem(call.call_id, problems.COPY, f"{SAME_SOUND}{original}.", (), original)
                 break
         else:
             for side, own in enumerate(prints):

@@ -9,6 +9,7 @@ Each clip is a call with no agent. The table says where the caller is silent, an
 
 import os
 from collections import defaultdict
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from turnlab._base import checks, parallel
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted
 from turnlab.audio.decoding import AUDIO_SUFFIXES
+from turnlab.audio.reader import Track
 from turnlab.corpus import tables
 from turnlab.corpus.corpus import Corpus
 from turnlab.corpus.health.check import with_health
@@ -55,20 +57,18 @@ def read(
     time_unit: str | None = None,
     on_error: str = "stop",
     calls_table: Path | None = None,
+    only: Collection[str] | None = None,
 ) -> Corpus:
-    """The clips of a table, or of a folder's table. The options are those of ``turnlab.load``."""
+    """The clips of a table or of a folder's table: all, or ``only`` those of these names.
+
+    The other options are those of ``turnlab.load``.
+    """
     path = pause_table.find(source) or source
     if caller is not None and channel_of(caller) is None:
         raise TurnlabError(f"For clips, caller is a channel: 0 (left) or 1 (right), not {caller!r}.")
-    table = read_clips(path, time_unit)
-    if table.empty:
-        raise TurnlabError(f"{path} has a header and no pauses.")
-    notes = [f"{path.name}: {note}" for note in table.attrs["notes"]]
-    table.attrs = {}
-    table["clip"] = table["file"].map(_locate(table["file"], path.parent))
-    table = _with_call_ids(table, path.parent)
+    table, notes = _read_table(path, time_unit)
     clips = dict(zip(table["call_id"], table["clip"], strict=True))
-    names = list(clips)[:limit]
+    names = [name for name in clips if only is None or name in only][:limit]
     calls, excluded = _open({name: clips[name] for name in names}, table, path, on_error)
     if any(len(call.audio) == 2 for call in calls):
         notes.append(
@@ -108,6 +108,28 @@ def read(
         excluded=tuple(excluded),
     )
     return with_health(corpus, clips=True)
+
+
+def list_calls(
+    source: Path, *, time_unit: str | None = None, calls_table: Path | None = None, **_others: object
+) -> pd.DataFrame:
+    """The ``call_id`` and ``group`` of each clip, from the tables alone."""
+    path = pause_table.find(source) or source
+    table, _ = _read_table(path, time_unit)
+    clips = dict(zip(table["call_id"], table["clip"], strict=True))
+    calls = [Call(name, [Track(clip, 0)], folder=clip.parent) for name, clip in clips.items()]
+    return _calls(calls, table, path, calls_table)[0]
+
+
+def _read_table(path: Path, time_unit: str | None) -> tuple[pd.DataFrame, list[str]]:
+    """The pauses, each with its ``clip`` and ``call_id``, and the reader's notes."""
+    table = read_clips(path, time_unit)
+    if table.empty:
+        raise TurnlabError(f"{path} has a header and no pauses.")
+    notes = [f"{path.name}: {note}" for note in table.attrs["notes"]]
+    table.attrs = {}
+    table["clip"] = table["file"].map(_locate(table["file"], path.parent))
+    return _with_call_ids(table, path.parent), notes
 
 
 def _locate(files: pd.Series, folder: Path) -> dict[str, Path]:

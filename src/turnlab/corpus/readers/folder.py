@@ -20,7 +20,7 @@ from turnlab.formats.table import TABLE_SUFFIXES
 MOST_FILES = 1_000_000
 #: Files with these names hold the labels of many calls.
 _COMMON_LABELS = ("segments", "words", "labels", "transcripts")
-_DOCUMENTS = ("readme", "licen", "notice", "copying")
+DOCUMENTS = ("readme", "licen", "notice", "copying")
 
 
 @dataclass
@@ -34,7 +34,7 @@ class Folder:
 def survey(source: Path, caller: str | None, reject: Callable[[TurnlabError], None]) -> Folder:
     """``source`` is a folder or one file. ``reject`` is given the error of each unusable recording."""
     root = source if source.is_dir() else source.parent
-    paths = sorted(_walk(source)) if source.is_dir() else [source]
+    paths = sorted(walk(source)) if source.is_dir() else [source]
     recordings = [path for path in paths if path.suffix.lower() in AUDIO_SUFFIXES]
     if recordings and not source.is_dir():
         paths += sorted(path for path in root.iterdir() if path != source and path.stem == source.stem)
@@ -43,7 +43,7 @@ def survey(source: Path, caller: str | None, reject: Callable[[TurnlabError], No
     calls_tables: dict[Path, Path] = {}
     for path in paths:
         name, suffix = fold(path.stem), path.suffix.lower()
-        if suffix not in formats.SUFFIXES or name.startswith(_DOCUMENTS):
+        if suffix not in formats.SUFFIXES or name.startswith(DOCUMENTS):
             continue
         if name == "calls" and suffix in TABLE_SUFFIXES and source.is_dir():
             if (first := calls_tables.setdefault(path.parent, path)) != path:
@@ -64,7 +64,7 @@ def survey(source: Path, caller: str | None, reject: Callable[[TurnlabError], No
     return found
 
 
-def _walk(source: Path) -> Iterator[Path]:
+def walk(source: Path) -> Iterator[Path]:
     """The files below ``source``. Linked folders come last, and no folder is entered twice."""
     home = source.resolve()
     # A link back to a folder above the source would bring in everything beside it.

@@ -3,6 +3,7 @@
 import json
 import re
 import statistics
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,20 @@ def transcripts(folder: Path) -> list[Path]:
     return sorted(path for root in roots for path in root.glob("transcript/*.json"))
 
 
-def read(folder: Path, *, caller: str | None, limit: int | None, min_hold: float) -> Corpus:
+def list_calls(folder: Path, **_options: object) -> pd.DataFrame:
+    """The ``call_id`` and ``group`` of each call."""
+    names = [path.stem for path in transcripts(folder)]
+    return pd.DataFrame({"call_id": names, "group": names})
+
+
+def read(
+    folder: Path,
+    *,
+    caller: str | None,
+    limit: int | None,
+    min_hold: float,
+    only: Collection[str] | None = None,
+) -> Corpus:
     """``caller="agent"`` lets the bank's agent play the caller."""
     caller = caller or "caller"
     checks.require_choice(caller, "caller", tables.SPEAKERS)
@@ -39,7 +53,7 @@ def read(folder: Path, *, caller: str | None, limit: int | None, min_hold: float
     if not paths:
         raise TurnlabError(f"{folder} holds no Harper Valley calls (data/transcript/ beside data/audio/).")
     calls, segments, words = [], [], []
-    for path in paths[:limit]:
+    for path in [path for path in paths if only is None or path.stem in only][:limit]:
         try:
             entries = [entry for entry in json.loads(path.read_bytes()) if _is_speech(entry)]
             calls.append(_call(path, entries, speakers))

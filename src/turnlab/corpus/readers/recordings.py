@@ -1,9 +1,10 @@
 """A corpus from the user's own recordings and label files. docs/recordings.md says what a folder may hold."""
 
+import contextlib
 import dataclasses
 import shlex
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from turnlab.corpus.readers.call_speech import Speech, speech_of, speech_tables
 from turnlab.corpus.readers.calls_table import ids_of_labels, read_facts, with_facts
 from turnlab.corpus.readers.folder import Folder, survey
 from turnlab.corpus.readers.label_files import LabelFile, as_table, read_labels, read_shared_file, summarise
+from turnlab.corpus.readers.speakers import stated_ids
 from turnlab.corpus.recorded_bot import with_bot_starts
 from turnlab.formats.callers import fold
 
@@ -52,8 +54,12 @@ def read(
     time_unit: str | None = None,
     on_error: str = "stop",
     calls_table: Path | None = None,
+    only: Collection[str] | None = None,
 ) -> Corpus:
-    """The calls of a folder or file, labelled and checked. The options are those of ``turnlab.load``."""
+    """The calls of a folder or file, labelled and checked: all, or ``only`` those of these names.
+
+    The other options are those of ``turnlab.load``.
+    """
     root = source if source.is_dir() else source.parent
     excluded: list[str] = []
 
@@ -84,6 +90,7 @@ def read(
     jobs = [
         _Job(call, shared.get(call.name, []), callers[call.name], call.name in named, stated[call.name])
         for call in usable[:limit]
+        if only is None or call.name in only
     ]
     results = []
     for result in parallel.ordered_map(work, jobs, title="Finding speech"):
@@ -119,6 +126,33 @@ def read(
         notes=(*_notes(found, call_table, agent), *of_callers, *notes, *unmatched),
         excluded=tuple(excluded),
     )
+
+
+def list_calls(
+    source: Path,
+    *,
+    caller: str | None,
+    time_unit: str | None = None,
+    calls_table: Path | None = None,
+    **_others: object,
+) -> pd.DataFrame:
+    """The ``call_id`` and ``group`` of each call, from names, headers and tables. ``read`` reports faults."""
+    root = source if source.is_dir() else source.parent
+    faults: list[TurnlabError] = []
+    folder = survey(source, caller, faults.append)
+    calls, shared, _ = _share_labels(folder, root, time_unit, faults.append)
+    if not calls:
+        raise TurnlabError(_nothing_in(source, folder, list(map(str, faults))))
+    facts, _ = read_facts(folder.calls_tables, calls, calls_table)
+    cells = []
+    for call, own in zip(calls, facts["caller"], strict=True):
+        labels = shared.get(call.name, [])
+        with contextlib.suppress(TurnlabError):
+            labels = labels + read_labels(call, time_unit)[0]
+        side = caller if pd.isna(own) else own
+        cells.append({key: cell for file in labels for key, cell in stated_ids(file, call, side).items()})
+    names = pd.DataFrame({"call_id": [call.name for call in calls]})
+    return with_facts(names, facts, ids_of_labels(cells))[0]
 
 
 def _read_call(job: _Job, time_unit: str | None, transcribe: str | None) -> tuple[Speech, evidence.Evidence]:

@@ -98,6 +98,14 @@ def _assigned(spans: list[Span], party_of: dict[str, str], overheard: Callable[[
     return [Span(party_of.get(span.speaker) or overheard(span), *span[1:]) for span in spans]
 
 
+def stated_ids(labels: LabelFile, call: Call, caller: str | None) -> dict[str, Any]:
+    """``Parties.ids``, as far as the file tells them without the call's audio."""
+    try:
+        return with_parties(labels, Call(call.name), caller).ids
+    except TurnlabError:
+        return _ids(labels, [], caller)
+
+
 def _ids(labels: LabelFile, own: list[str], caller: str | None) -> dict[str, Any]:
     ids = {key: cell for name in ("", *own) for key, cell in labels.ids.get(name, {}).items()}
     name = own[0] if caller is None and len(own) == 1 else ""
