@@ -19,7 +19,8 @@ COUNT = 120
 TIMER = """() => {
     window.waits = [];
     addEventListener('keydown', () => { window.pressed = performance.now() }, true);
-    document.querySelector('audio').addEventListener('playing', () => waits.push(performance.now() - pressed));
+    const audio = document.querySelector('audio');
+    audio.addEventListener('playing', () => waits.push(performance.now() - pressed));
 }"""
 
 if __name__ == "__main__":

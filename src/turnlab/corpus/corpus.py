@@ -140,7 +140,9 @@ class Corpus:
         kept = {
             name: table[table["call_id"].isin(wanted["call_id"])] for name, table in _tables(self).items()
         }
-        return dataclasses.replace(self, **kept)
+        # A chosen part of a random sample is no longer random.
+        sample = self.sample if len(kept["calls"]) == len(self.calls) else None
+        return dataclasses.replace(self, **kept, sample=sample)
 
     def save(self, folder: str | Path) -> None:
         """Write the corpus to a folder that ``turnlab.load`` reads.

@@ -118,10 +118,7 @@ def load(
     if not calls_table and (unread := located.calls_table_above()):
         notes.append(f"{unread.name}, beside the shards, was not read. To use it, give it as calls_table.")
     title = located.top.name or "corpus"
-    if size is None:
-        corpus = _first_calls(parts, title, limit)
-    else:
-        corpus = _sample(parts, title, size, seed)
+    corpus = _first_calls(parts, title, limit) if size is None else _sample(parts, title, size, seed)
     if notes:
         corpus = dataclasses.replace(corpus, notes=(*corpus.notes, *notes))
     return lines.under(corpus, effects, seed) if effects else corpus
@@ -144,15 +141,13 @@ class _Shard:
     def read(self, limit: int | None) -> Corpus:
         """All the calls, or the first ``limit``."""
         if self.format in _READERS:
-            return _READERS[self.format].read(self.path, limit=limit, **self._options)  # type: ignore[no-any-return]
+            return _READERS[self.format].read(self.path, limit=limit, **self._options)
         if self.format == "turnlab":
             corpus = open_corpus(self.path)
         else:
             corpus = pause_table.read(self.path, min_hold=self._options["min_hold"])
         if limit is not None and limit < len(corpus.calls):
-            return dataclasses.replace(
-                corpus.select(corpus.calls["call_id"][:limit]), partial=True, sample=None
-            )
+            return dataclasses.replace(corpus.select(corpus.calls["call_id"][:limit]), partial=True)
         return corpus
 
     def callers(self) -> pd.Series:

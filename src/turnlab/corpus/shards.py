@@ -72,7 +72,7 @@ def named_in(calls: pd.DataFrame, *, only_pauses: bool = False) -> pd.Series:
 
 
 def callers_across(named: Mapping[str, pd.Series], *, qualify: bool) -> dict[str, pd.Series]:
-    """The shards' ``named_callers``, with one spelling for each and a caller of its own for any other call."""
+    """The shards' ``named_callers``, each in one spelling. Any other call is a caller of its own."""
     everybody = pd.concat(named.values(), ignore_index=True).dropna().drop_duplicates()
     spelling = everybody
     # Ids that a shard keeps apart are not two ways to write one phone number, or one name.

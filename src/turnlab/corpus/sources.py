@@ -1,6 +1,5 @@
 """What the ``source`` of ``turnlab.load`` names: one folder or file, or the shards of an archive."""
 
-import glob
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -53,7 +52,7 @@ def locate(source: Source) -> Located:
         if outer := next((parent for parent in real.parents if parent in found), None):
             raise TurnlabError(f"{path} lies inside {found[outer]}, and both are named. Name one of them.")
     # Links keep their own names.
-    places = {Path(os.path.abspath(path)): path for path in found.values()}
+    places = {Path(os.path.normpath(path.absolute())): path for path in found.values()}
     top = Path(os.path.commonpath([place.parent for place in places]))
     named = {place.relative_to(top).as_posix(): path for place, path in places.items()}
     return Located(dict(sorted(named.items())), top, list(dict.fromkeys(notes)))
@@ -70,7 +69,7 @@ def _matches(entry: object, notes: list[str]) -> list[Path]:
     text = str(entry)
     if entry and (path := lab_paths.find(text)).exists():
         return [path]
-    matches = expand(text) if entry else []
+    matches = _expand(text) if entry else []
     if not matches:
         raise TurnlabError(
             f"There is no corpus at {text!r}. {lab_paths.searched(text)} Give the path of a folder or file, "
@@ -83,13 +82,13 @@ def _matches(entry: object, notes: list[str]) -> list[Path]:
     return folders or matches
 
 
-def expand(pattern: str) -> list[Path]:
+def _expand(pattern: str) -> list[Path]:
     """The paths that match, from the first of ``lab_paths.places`` that has any."""
     typed, *others = lab_paths.places(pattern)
     roots = [None, *(other.parents[len(typed.parts) - 1] for other in others if typed.parts)]
     for root in roots:
-        if found := glob.glob(str(typed), root_dir=root, recursive=True):
-            return sorted(Path(root or "", name) for name in found)
+        if found := lab_paths.matches(pattern, root):
+            return found
     return []
 
 

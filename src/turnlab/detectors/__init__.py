@@ -3,7 +3,7 @@
 from turnlab.detectors.causality import audit
 from turnlab.detectors.models.smart_turn import SmartTurn
 from turnlab.detectors.models.vads import RMS, Silero
-from turnlab.detectors.named_scores import runnable, score_all
+from turnlab.detectors.named_scores import runnable, score_all, source_of
 from turnlab.detectors.plugins import declare
 from turnlab.detectors.profiling import profile
 from turnlab.detectors.protocol import Facts, Heard, QueriedDetector, StreamingDetector
@@ -27,5 +27,6 @@ __all__ = [
     "resolve",
     "runnable",
     "score_all",
+    "source_of",
     "trace",
 ]

@@ -127,6 +127,19 @@ def runnable(corpus: Corpus, detectors: Source | Iterable[Source] | None) -> dic
     return found
 
 
+def source_of(corpus: Corpus, detectors: Source | Iterable[Source] | None, name: str) -> Source | None:
+    """The entry of a ``detectors`` parameter that ``score_all`` calls ``name``. None for silence alone.
+
+    >>> import turnlab as tl
+    >>> source_of(tl.load("demo", limit=1), ["phrase", "scores/mine.csv"], "mine")
+    'scores/mine.csv'
+    """
+    for source in _lineup(corpus, detectors):
+        if _entry(source, {}).name == name:
+            return source
+    return None
+
+
 def _named_twice(name: str) -> TurnlabError:
     return TurnlabError(f"Two detectors are named {name!r}. Give one its own: {{detector: ..., name: ...}}.")
 

@@ -73,11 +73,21 @@ def next_step(
     line = command([str(word) for word in words], parameters, folder)
     if folder is None and THIS_RUN in str((words, parameters)):
         why += " RUN is the folder that turnlab run writes for this notebook."
-    content = (
-        f'<div class="turnlab-code turnlab-command"><div><span>{html.escape(why)}</span>'
-        f"<button>Copy</button></div><pre><code>{html.escape(line)}</code></pre></div>"
+    output.show(_to_copy(why, line, "turnlab-code turnlab-command"), f"{why}\n{line}", "next")
+
+
+def snippet(caption: str, lines: str, *, first: bool = False) -> None:
+    """Show a few lines of code with a button to copy them. ``first`` is as in ``code``."""
+    output.show(
+        _to_copy(caption, lines, "turnlab-code"), f"{caption}\n{lines}", "export" if first else "text"
     )
-    output.show(content, f"{why}\n{line}", "next")
+
+
+def _to_copy(caption: str, lines: str, classes: str) -> str:
+    return (
+        f'<div class="{classes}"><div><span>{html.escape(caption)}</span>'
+        f"<button>Copy</button></div><pre><code>{html.escape(lines)}</code></pre></div>"
+    )
 
 
 def command(words: list[str], parameters: Mapping[str, Any], folder: Path | None) -> str:

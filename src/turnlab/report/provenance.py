@@ -57,7 +57,7 @@ def corpus(data: Corpus) -> None:
         f"(annotation version {data.annotation_version})."
     )
     caveats = list(data.notes)
-    if data.partial:
+    if data.partial and not _is_sample(data):
         caveats.insert(0, "Partial: only some of the calls were used.")
     if caveats:
         output.warn("\n".join(caveats))
@@ -76,10 +76,17 @@ def corpus(data: Corpus) -> None:
         "excluded": len(data.excluded),
         "synthetic": data.synthetic,
     }
+    if _is_sample(data):
+        identity["sample"] = data.sample
     if data.health_checked or len(data.health):
         problems = data.health["problem"].value_counts().to_dict()
         identity["health"] = {"calls": data.health["call_id"].nunique(), "problems": problems}
     output.store_facts(corpus=identity, partial=data.partial)
+
+
+def _is_sample(data: Corpus) -> bool:
+    """Whether the calls that were left out were left out at random."""
+    return data.sample is not None and not data.sample["of_partial"]
 
 
 def _health(data: Corpus) -> None:

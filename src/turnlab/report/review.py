@@ -181,7 +181,7 @@ def next_steps(
         commands.next_step(why, "review", "export", source, *flags, "--out", "check", stage=stage)
         stage = None
     why = "If the labels sound right as they are, see your options."
-    parameters = {"corpus": source, "load_options": options, "private": private or None}
+    parameters: dict[str, Any] = {"corpus": source, "load_options": options, "private": private or None}
     commands.next_step(why, "run", "frontier", stage=stage, **parameters)
 
 

@@ -85,7 +85,10 @@ def gate(folder: Path, rules_file: Path) -> Verdict:
 
 def _coverage(run: Run, rules: Rules) -> Iterator[Check]:
     corpus = run.manifest.get("corpus", {})
-    if run.manifest["partial"]:
+    if sample := corpus.get("sample"):
+        callers = counted(sample["of_callers"], "caller")
+        yield Check(True, f"coverage: a random sample of {sample['callers']:,} of {callers}")
+    elif run.manifest["partial"]:
         yield Check(False, "coverage: the run is partial")
     if corpus.get("excluded"):
         yield Check(False, f"coverage: {counted(corpus['excluded'], 'recording')} excluded")

@@ -9,7 +9,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
-from turnlab._base import files
+from turnlab._base import files, lab_paths
 from turnlab._base.errors import TurnlabError
 
 MOST_FILES = 1_000_000
@@ -17,6 +17,7 @@ _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".parquet")
 #: More tables than this in a folder are label files, one for each call, and those name no other files.
 _MOST_INDEX_TABLES = 20
 _FILE_NAME = re.compile(r"\.\d?[A-Za-z]\w{1,7}$")
+_WILDCARD = re.compile(r"[*?[]")
 _REFERENCE = re.compile(r"(?P<module>.+):[^\W\d][\w.]*")
 
 
@@ -51,10 +52,12 @@ def texts(value: object) -> Iterator[str]:
 
 
 def named_paths(value: object, directory: Path) -> Iterator[Path]:
-    """The files and folders that a value names: by a path, as ``file.py:name``, or as ``module:name``."""
+    """The files and folders that a value names: by a path or a pattern, or as code (``module:name``)."""
     for text in texts(value):
         if whole := _named_path(text, directory):
             yield whole
+        elif _WILDCARD.search(text) and (shards := lab_paths.matches(text, directory)):
+            yield from (path.parent if path.name == "corpus.json" else path for path in shards)
         else:
             yield from filter(None, (_named_path(part.strip(), directory) for part in text.split(",")))
 
@@ -113,6 +116,8 @@ def _content(path: Path, ignored: Collection[Path]) -> list[tuple[str, str]]:
         tables = [file for file in own if file.parent == path and file.suffix.lower() in _TABLE_SUFFIXES]
         if len(tables) > _MOST_INDEX_TABLES:
             tables = [table for table in tables if table.stem.lower() in ("calls", "pauses")]
+        # Each shard of an archive finds its audio through its own calls table.
+        tables += [file for file in own if file.name == "calls.parquet" and file.parent != path]
     else:
         root, own = path.parent, _with_companions(path)
         tables = [path] if path.suffix.lower() in _TABLE_SUFFIXES else []

@@ -1,9 +1,7 @@
 """What the ``runtime`` and ``barge_in`` notebooks show."""
 
 import html
-import json
 import math
-import shlex
 from collections.abc import Container, Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -11,16 +9,17 @@ from typing import Any
 
 import pandas as pd
 
-from turnlab import plots, report
+from turnlab import report
 from turnlab._base.wording import counted
 from turnlab.analysis.candidates import SILENCE
 from turnlab.corpus.corpus import Corpus
 from turnlab.detectors.identity import identity
-from turnlab.report import listening, output
+from turnlab.report import commands, kernel, listening, output
 from turnlab.report.formatting import readable
 from turnlab.runtimes import Advice, Replay, Replayer, label_overlaps
 from turnlab.runtimes.export import render
 from turnlab.runtimes.replay.barge_in import headline
+from turnlab.runtimes.replay.calls import PreparedCalls
 from turnlab.runtimes.settings.base import Setting
 from turnlab.runtimes.sweeps import wording
 from turnlab.runtimes.sweeps.base import SettingSweep
@@ -58,6 +57,7 @@ _METRICS = {
     "missed_interruption_rate": "real interruptions missed",
     "stop_time_mean": "mean time to stop",
 }
+_REPLAY_DEFAULTS = ("auto", "measured", True)
 _TRIGGERS = {"vad": "the VAD", "stt": "the STT", "model": "the model"}
 
 
@@ -121,7 +121,7 @@ def assumptions(calls: Replayer, setting: Setting) -> None:
     output.warn(" ".join([f"Replayed under the rules of {setting.version}.", *calls.assumptions(setting)]))
 
 
-def _record(calls: Replayer, given: Advice) -> None:
+def _record(calls: PreparedCalls, given: Advice) -> None:
     setting, model = given.setting, calls.model
     facts = {"runtime": setting.version, "guaranteed": given.guaranteed}
     output.store_facts(setting={**facts, "options": asdict(setting), "text": _in_full(setting)})
@@ -241,15 +241,19 @@ def export(given: Advice, *, previous: Setting | Today | None, prefix: str = "")
     where = "is in this run's folder" if path else 'is written by runtimes.export(advice).save(".")'
     status = "" if made.evidence["guaranteed"] else " The file says that it carries no guarantee."
     if not made.instructions:
-        output.say(f'{name} {where}. Send its "setting" as a session.update event.{status}')
+        usage = f'{name} {where}. Send its "setting" as a session.update event.{status}'
     else:
-        output.say(f"{name} {where}. Put it beside your agent's code, and add:")
-        _code(_usage(name, made.instructions[0]))
-        lines = [*made.instructions[1:], status.strip()]
+        first, *others = made.instructions
+        commands.snippet(
+            f"{name} {where}. Put it beside your agent's code, and add:",
+            _usage(name, first),
+            first=not prefix,
+        )
+        lines = [*others, status.strip()]
         if today is not None and not today.fixed and today.origin != "given":
             lines.append("As you gave no setting, PREVIOUS is only the menu's first row.")
-        output.say(" ".join(line for line in lines if line))
-    _code(made.text, name=name)
+        usage = "\n".join(line for line in lines if line)
+    commands.code(name, made.text, caption=usage, first=not prefix)
     return name
 
 
@@ -285,43 +289,47 @@ def _usage(name: str, call: str) -> str:
     return f"from {Path(name).stem} import {', '.join(used)}\n\n{call}"
 
 
-def next_command(notebook: str, exported: str | None, corpus: Any, **loading: Any) -> None:
+def next_command(
+    notebook: str, exported: str | None, today: Today, calls: Mapping[str, Any], replay: Mapping[str, Any]
+) -> None:
     """The command that comes next on the way from calls to a running agent.
 
     Args:
-        notebook: "barge_in" or "runtime", to give it the exported file, or "production".
-        exported: What ``export`` returned. Without a file there is no next command.
-        corpus: The notebook's parameter of that name.
-        **loading: Its other parameters that say how to read the calls.
+        notebook: The one that is running: "runtime" or "barge_in".
+        exported: What ``export`` returned. Without a file, the errors are next.
+        today: The setting that the sweep began from.
+        calls: The notebook's parameters that say which calls to read.
+        replay: Those that say how to replay them.
     """
-    if exported is None:
-        return
-    parameters = {
-        "corpus": str(corpus),
-        **{name: value for name, value in loading.items() if value not in (None, {})},
-    }
-    if notebook == "production":
-        output.say("Next, ship it with its log on, and check what it did on the recordings of those calls:")
-        parameters |= {"corpus": "NEW_CALLS", "logs": "LOGS"}
-    else:
-        what = "when the agent stops talking" if notebook == "barge_in" else "when the agent answers"
-        output.say(f"Next, choose {what}. With this run's folder for RUN, this gives one file with both:")
-        parameters["options"] = f"RUN/{exported}"
-    texts = {
-        name: value if isinstance(value, str) else json.dumps(value) for name, value in parameters.items()
-    }
-    flags = " ".join(f"-p {name} {shlex.quote(text)}" for name, text in texts.items())
-    _code(f"turnlab run {notebook} {flags} --out runs/{notebook}")
+    loading = {name: calls.get(name) for name in ("caller", "agent", "load_options", "private")}
+    stage: str | None = "export"
+    if exported is not None and not today.fixed and not _has_both(notebook, today):
+        other, what = "barge_in", "when the agent stops talking"
+        if notebook == "barge_in":
+            other, what = "runtime", "when the agent answers"
+        why = f"Choose {what} too. That gives one file with both."
+        changed = {name: value for name, value in replay.items() if value not in _REPLAY_DEFAULTS}
+        changed |= {name: "null" for name, value in changed.items() if value is None}
+        file = f"{commands.THIS_RUN}/{exported}"
+        report.next_step(why, "run", other, stage=stage, **calls, **changed, options=file)
+        stage = None
+    if exported is not None:
+        why = "Ship it with its log on, and check it. CALLS are the new recordings, and LOGS is the log."
+        report.next_step(why, "run", "production", stage=stage, corpus="CALLS", logs="LOGS", **loading)
+        stage = None
+    if notebook == "runtime" and kernel.run_folder() is not None:
+        why = "Hear where this setting goes wrong."
+        report.next_step(why, "run", "errors", stage=stage, run=commands.THIS_RUN)
 
 
-def _code(text: str, *, name: str | None = None) -> None:
-    """Text to copy. A file, which has a ``name``, is folded away."""
-    style = "font-size:.85em;max-height:32em;overflow:auto;white-space:pre-wrap;background:#8881;padding:.6em"
-    block = f'<pre style="{style}">{html.escape(text)}</pre>'
-    if name is None:
-        output.show(block, text)
-    else:
-        output.show(f"<details><summary>{html.escape(name)}</summary>{block}</details>", f"<Export {name}>")
+def _has_both(notebook: str, today: Today) -> bool:
+    """Whether this run began from a file with the other notebook's choice."""
+    evidence = today.file.evidence if today.file else {}
+    if "measured" not in evidence:
+        return False
+    if notebook == "barge_in":
+        return not _is_barge_in(evidence["measured"])
+    return "barge_in" in evidence or _is_barge_in(evidence["measured"])
 
 
 def overlap_cases(corpus: Corpus, overlaps: pd.DataFrame, *, private: bool = False) -> None:
@@ -333,12 +341,10 @@ def overlap_cases(corpus: Corpus, overlaps: pd.DataFrame, *, private: bool = Fal
         start = max(case["start"] - _BEFORE, 0.0)
         end = min(max(case["end"], halt or 0.0), start + _LONGEST) + _AFTER
         marks = {} if halt is None else {"agent would halt": halt}
-        drawn = plots.timeline(corpus, case["call_id"], start=start, end=end, marks=marks, private=private)
         content = f"<p>{html.escape(_sentence(case))}</p>"
-        content += listening.embedded(
-            "img", "image/png", output.png(drawn), 'alt="Timeline" style="max-width:100%"'
+        content += listening.excerpt(
+            corpus, case["call_id"], start, end, marks=marks, beep=halt, private=private
         )
-        content += "" if private else listening.clip(corpus, case["call_id"], start, end, beep=halt)
         output.show(content, _sentence(case))
 
 

@@ -3,13 +3,14 @@
 import dataclasses
 import types
 
+import pandas as pd
 import pytest
 
 from tests.support.paths import ROOT
 from tests.support.replay_scenarios import Scripted
 from turnlab import TurnlabError
 from turnlab.detectors import Facts
-from turnlab.runtimes import LiveKit, OpenAI, Pipecat, export, setting_of
+from turnlab.runtimes import LiveKit, OpenAI, Pipecat, Replayer, export, setting_of
 from turnlab.runtimes.export.detector import CannotExport
 from turnlab.runtimes.export.reading import read_export
 
@@ -90,6 +91,30 @@ def test_endpointing_and_barge_in_make_one_file(tmp_path):
     assert "claim" in both.evidence["barge_in"] and "min_words" in both.evidence["combined"]
     with pytest.raises(CannotExport, match=r"one VAD.*confidence 0\.7 against 0\.9"):
         export(first, barge_in=Pipecat(confidence=0.9))
+
+
+def advice_with(demo, setting, detector):
+    calls = Replayer(demo.select(demo.calls["call_id"][:2]), vad=None, detector=detector)
+    return calls.sweep(setting, min_words=[0]).recommend(0.5)
+
+
+def test_the_export_runs_the_measured_detector_or_is_refused(demo):
+    measured = advice_with(demo, Pipecat(threshold=0.5), "phrase")
+    assert "turnlab serve phrase" in export(measured, previous=Pipecat()).instructions[-1]
+    with pytest.raises(CannotExport, match="measured with phrase, not with this smart-turn"):
+        export(measured, detector="smart-turn")
+    with pytest.raises(CannotExport, match="measured with phrase, but Pipecat's own strategy"):
+        export(dataclasses.replace(measured, setting=Pipecat()))
+
+    pauses = demo.select(demo.calls["call_id"][:2]).pauses
+    stored = advice_with(
+        demo, LiveKit(threshold=0.5), pd.DataFrame({"pause_id": pauses["pause_id"], "time": 0.2, "score": 1})
+    )
+    with pytest.raises(CannotExport, match="stored scores"):
+        export(stored)
+    assert "'name': 'phrase'" in export(stored, detector="phrase").text
+    own_rule = dataclasses.replace(stored, setting=LiveKit(turn_detection="audio"))
+    assert "detector=make_detector" in export(own_rule).instructions[0]
 
 
 def test_a_detector_that_no_agent_could_run_is_refused():

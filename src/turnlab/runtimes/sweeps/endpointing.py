@@ -222,7 +222,8 @@ class EndpointSweep(SettingSweep):
         """What the selection procedure needs to know of the replays."""
         judge, queries = self.calls.endpoints, [queries_of(plan) for plan in self._plans]
         tables: dict[Hashable, int] = {}
-        scores, table = [], np.full(len(self.settings), -1)
+        scores: list[pd.DataFrame] = []
+        table = np.full(len(self.settings), -1)
         for position, setting in enumerate(self.settings):
             if setting.has_model:
                 if queries[position] not in tables:
@@ -252,7 +253,8 @@ class EndpointSweep(SettingSweep):
         offered = np.ones(len(settings), dtype=bool)
         if self._listed:
             offered[0] = not first.has_model or first in self._listed
-        return Traits(*self._policies(scores, table), table, kin, other_vad, offered)
+        threshold, delay, timeout = self._policies(scores, table)
+        return Traits(threshold, delay, timeout, table, kin, other_vad, offered)
 
     def _policies(self, scores: Sequence[pd.DataFrame], table: np.ndarray) -> tuple[np.ndarray, ...]:
         """Each setting's threshold, delay and timeout on the labels' clock. Only ends are looked at."""

@@ -73,7 +73,7 @@ class BargeInSettings(Candidates):
         return Order([Pick(SILENCE, self.tried[step]) for step in steps], rate[steps], wait[steps])
 
     def totals(self, candidates: Sequence[Any], groups: np.ndarray) -> Totals:
-        cells = np.ix_(groups, positions_of(candidates))
+        cells = np.ix_(groups, np.array(positions_of(candidates), dtype=int))
         return Totals(self.all_totals.errors[cells], self.all_totals.waits[cells])
 
     def wait_range(self, candidates: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab.analysis.today import baseline, given
 from turnlab.corpus.corpus import Corpus
@@ -98,7 +97,7 @@ def today_of(
     LiveKit(turn_detection='audio', min_delay=0.6, max_delay=1.8, threshold=0.79)
     """
     is_auto = isinstance(detector, str) and detector == "auto"
-    if checks.is_number(options):
+    if isinstance(options, float | int):
         options = given(options).policy
     if not options:
         has_model = corpus.has_audio if is_auto else detector is not None
