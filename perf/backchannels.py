@@ -2,6 +2,9 @@
 
 The unit is the rule's utterance. It is a true backchannel if all its words lie in acts of that kind.
 The rule was developed on the part named "development", and the rest was kept for the report.
+Each speaker in turn is the caller, and in a meeting all the others together are the agent. Utterances with
+no labelled word are left out. Intervals resample Map Task's groups of four speakers, ICSI's meetings (whose
+speakers recur, also in the development part) and AMI's series of meetings.
 """
 
 import re

@@ -1,6 +1,7 @@
 """The health check: how many broken calls it finds, how many sound ones it flags, and how it scales.
 
-Each way of breaking a call gets a folder of its own and is loaded as a user's would be.
+Each way of breaking a call gets a folder of its own and is loaded as a user's would be. A hold or end of a
+broken call is wrong if the sound call does not have it within 0.25 s.
 """
 
 import argparse

@@ -28,7 +28,8 @@ from turnlab.runs.rules import read_rules
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FENCE = re.compile(
-    r"^(?: *<!-- not run: (?P<reason>.+) -->\n)?(?P<indent> *)```(?P<language>\w*)\n(?P<code>(?s:.*?))^ *```$",
+    r"^(?: *<!-- not run: (?P<reason>.+) -->\n)?"
+    r"(?P<indent> *)```(?P<language>\w*)\n(?P<code>(?s:.*?))^ *```$",
     re.MULTILINE,
 )
 

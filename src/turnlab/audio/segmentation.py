@@ -1,4 +1,8 @@
-"""Who speaks when in a two-channel call. docs/recordings.md gives the rule in words."""
+"""Who speaks when in a two-channel call.
+
+Silero says which sounds are speech, and loudness gives their edges. Echo and crosstalk are measured for the
+call and for each utterance, as loudness that follows the other channel's. The constants give the levels.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

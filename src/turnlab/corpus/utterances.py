@@ -112,7 +112,7 @@ class Party:
 
 
 def assign_roles(utterances: list[Utterance], *, caller_answers: bool) -> None:
-    """Mark the backchannels and asides of two parties. docs/backchannels.md gives the rule in words.
+    """Mark the backchannels and asides of two parties. docs/backchannels.md outlines the rule.
 
     With ``caller_answers`` the agent asks questions and waits, so that the caller's lone "yes" in
     the agent's silence is an answer. Between peers it is a backchannel unless a question came before it.

@@ -39,8 +39,26 @@ FORMATS = (*dict.fromkeys(TABLE_SUFFIXES.values()), *_READERS)
 def read_segments(path: PathLike, *, format: str | None = None, time_unit: str | None = None) -> pd.DataFrame:
     """Read a label or transcript file as ``speaker``, ``start``, ``end`` and ``text``, sorted by start.
 
+    What each ``format`` gives:
+
+    - "csv", "tsv", "xlsx", "jsonl", "parquet": a table. Its header is within the first 100 rows, and of a
+      workbook on the one visible sheet that has it. ``1:02`` is minutes and seconds.
+    - "rttm": the SPEAKER lines. The recording is ``call_id``.
+    - "textgrid": every labelled interval of every interval tier, whose name is the speaker.
+    - "elan": the independent tiers. The speaker is the tier's participant, or else its name.
+    - "audacity", "srt": no speaker. The label, or the cue with any name in it, is ``text``.
+    - "vtt": the voice tag is the speaker, so a cue with two voices gives two rows.
+    - "label-studio": each task's last annotation, or else its prediction. A region's label is the speaker.
+      With several tasks, the audio's name is ``call_id``. JSON-MIN gives no text.
+    - "whisper": also whisper-timestamped, WhisperX, whisper.cpp and Transformers.
+    - "deepgram", "assemblyai": the utterances, or else the words joined. The speaker is the channel, such as
+      "ch_1", if there are several.
+    - "amazon-transcribe": standard jobs, Call Analytics, and Contact Lens after or during a call. The speaker
+      is the role, the channel or the speaker's label.
+    - "retell": the call object, alone or inside a webhook.
+
     Args:
-        path: The file, in any format of docs/label-files.md.
+        path: The file.
         format: Needed only where it cannot be told from the file.
         time_unit: "s" or "ms", needed only where the file does not state its own.
 
@@ -59,7 +77,7 @@ def read_words(path: PathLike, *, format: str | None = None, time_unit: str | No
     """Read the timed words of a label or transcript file.
 
     Args:
-        path: The file, in any format of docs/label-files.md.
+        path: The file, in any format of ``read_segments``.
         format: Needed only where it cannot be told from the file.
         time_unit: "s" or "ms", needed only where the file does not state its own.
 

@@ -1,6 +1,17 @@
 """What a notebook shows its reader.
 
 Under ``turnlab run`` it is also stored in the run folder. Text is always shown as text, never as markup.
+
+In a notebook of your own, cell tags lay out report.html:
+
+- ``first-screen``: the cell's figure or text stands at the top, beside the next command.
+- ``folded``: on a cell that starts with "## ", the section is folded. One with a warning starts open.
+- ``not-in-report``: the cell is left out.
+
+``answer``, ``menu``, ``next_step`` and ``code(..., first=True)`` go to the top wherever they are called.
+``record`` tells the gate what was measured. A private run covers what is stored and drawn through this module.
+A parameter whose default does not show its kinds takes an annotation, as in ``wait: float | str = "auto"``.
+
 The names are imported on first use, so that rendering a page loads neither pandas nor Matplotlib.
 """
 

@@ -70,8 +70,8 @@ def answer(text: object) -> None:
 def record(**results: object) -> None:
     """Store headline values in the manifest's ``results``, and so in a batch's summary. Nothing is shown.
 
-    The gate prints ``setting``, ``detector`` and ``origin`` as what it checked: see docs/runs.md.
-    Outside ``turnlab run`` this does nothing.
+    The gate prints ``setting``, ``detector`` and ``origin`` as what it checked. The origin is "given",
+    "recommended" or "deployed". Outside ``turnlab run`` this does nothing.
     """
     store_facts(results={**_facts().get("results", {}), **results})
 

@@ -40,7 +40,7 @@ class _Section:
 
 
 def report(notebook: Any, manifest: Mapping[str, Any]) -> str:
-    """An executed notebook's words and outputs without its code. docs/runs.md describes the layout."""
+    """An executed notebook's words and outputs without its code. ``turnlab.report`` describes the layout."""
     title, introduction = "", ""
     top: dict[str, list[str]] = defaultdict(list)
     sections = [_Section()]

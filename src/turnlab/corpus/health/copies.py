@@ -2,7 +2,8 @@
 
 Comparing every two calls whole would take too long. Each call gives a few short fingerprints, from the
 moments at which its speech starts. The nearest stored fingerprint proposes a call and a shift in time,
-and only that proposal is compared whole.
+and only that proposal is compared whole. Every channel must match, so the same prompts to another caller are
+no copy, and a mono mix is not compared with a stereo call.
 """
 
 from collections import Counter

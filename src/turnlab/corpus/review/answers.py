@@ -1,4 +1,7 @@
-"""The answers file, which the reviewer writes in the page and in JupyterLab. See docs/review.md."""
+"""The answers file, which the reviewer writes in the page and in JupyterLab.
+
+It is the JSON of ``Answers``, with ``format`` and ``format_version``.
+"""
 
 from pathlib import Path
 from typing import Any, Literal, Self

@@ -39,6 +39,10 @@ def read_corrections(
 ) -> Corpus:
     """Apply a reviewer's corrections. Pauses and overlaps keep their ids.
 
+    In a label file, a label reads "hold #12". One that lost its number is found by its start, and a start
+    that moved by over 2 s is refused. A "?" leaves a label unreviewed. If the folder also holds answers from
+    its page, label files without any edit do not count. Two different corrections of one label are refused.
+
     Args:
         corpus: The corpus that was reviewed. It is not changed.
         folder: An answers file from the page or from JupyterLab, or the folder that ``export_labels``
