@@ -9,7 +9,7 @@ In a notebook of your own, cell tags lay out report.html:
 - ``not-in-report``: the cell is left out.
 
 ``answer``, ``menu``, ``next_step`` and ``code(..., first=True)`` go to the top wherever they are called.
-``record`` tells the gate what was measured. A private run covers what is stored and drawn through this module.
+``record`` tells the gate what was measured. A private run covers what this module stores and draws.
 A parameter whose default does not show its kinds takes an annotation, as in ``wait: float | str = "auto"``.
 
 The names are imported on first use, so that rendering a page loads neither pandas nor Matplotlib.
