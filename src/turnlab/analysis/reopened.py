@@ -1,5 +1,6 @@
 """A finished run, opened again together with its calls."""
 
+import contextlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from turnlab._base import lab_paths
 from turnlab._base.errors import TurnlabError
 from turnlab.corpus.corpus import Corpus, label_hash
 from turnlab.corpus.loading import load
+from turnlab.detectors import source_of
 from turnlab.endpointing.policy import Policy
 from turnlab.formats.run_folder import Run, open_run
 
@@ -33,6 +35,17 @@ class Reopened:
     detector: str | None
     #: None for silence alone, and where the run did not store them.
     scores: pd.DataFrame | None
+
+    def replay_parameters(self) -> dict[str, Any] | None:
+        """What carries a ``frontier`` run's question on to ``runtime``. None where no replay follows."""
+        given = self.run.manifest["parameters"]
+        if self.run.manifest["notebook"] != "frontier" or self.corpus.segments.empty:
+            return None
+        detector: Any = self.detector
+        with contextlib.suppress(TurnlabError):  # A file of scores may have moved since.
+            detector = source_of(self.corpus, given.get("detectors"), str(self.detector))
+        budget = ("max_latency",) if given.get("max_latency") else ("max_cutoff", "per")
+        return {"detector": detector, "options": given.get("today")} | {key: given.get(key) for key in budget}
 
 
 def reopen(folder: str | Path, *, corpus: str | Path | None = None) -> Reopened:

@@ -81,7 +81,9 @@ def timeline(
             spans = list(zip(own["start"], own["duration"].clip(lower=(end - start) / 200), strict=True))
             ax.broken_barh(spans, (1.58, 0.84), color=colour, alpha=0.55, linewidth=0, label=label)
     for overlap in part.overlaps[part.overlaps["start"].between(start, end)].itertuples():
-        ax.text(overlap.start, 2.45, overlap.label, fontsize=8, color=style.RED, va="bottom", clip_on=True)
+        # A name that would run off the right edge ends there instead.
+        at, side = (end, "right") if end - overlap.start < 0.2 * (end - start) else (overlap.start, "left")
+        ax.text(at, 2.45, overlap.label, fontsize=8, color=style.RED, ha=side, va="bottom", clip_on=True)
     if trace is not None:
         own = trace[trace["call_id"] == call_id]
         ax.plot(

@@ -27,7 +27,7 @@ def code(name: str, text: str, *, caption: str = "", first: bool = False) -> Non
     Args:
         name: The file's name, such as "turn_taking.py".
         text: Its content.
-        caption: What to do with it: where it goes, and how it is imported. Line breaks are kept.
+        caption: What to do with it: where it goes, and how it is imported. Each line is a paragraph.
         first: Whether report.html shows it right under its first screen, as it should an export.
 
     Raises:
@@ -36,8 +36,9 @@ def code(name: str, text: str, *, caption: str = "", first: bool = False) -> Non
     if path := output.stored_path(name, ""):
         path.write_text(text, encoding="utf-8")
     title = html.escape(name)
+    paragraphs = "".join(f"<p>{html.escape(line)}</p>" for line in caption.splitlines())
     content = (
-        f'<p style="white-space:pre-line">{html.escape(caption)}</p><div class="turnlab-code"><div>'
+        f'{paragraphs}<div class="turnlab-code"><div>'
         f'<span><b>{title}</b></span><button>Copy</button><button data-file="{title}">Download</button></div>'
         f"<pre><code>{html.escape(text)}</code></pre></div>"
     )

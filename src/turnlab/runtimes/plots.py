@@ -39,7 +39,7 @@ def barge_in(
         rows = menu.sort_values("recommended", ascending=False, kind="stable").drop_duplicates("position")
         for option, is_best, position in zip(rows.index, rows["recommended"], rows["position"], strict=True):
             marked[f"{option} (recommended)" if is_best and len(menu) > 1 else option] = position
-    ax = style.axis(ax, title, height=5.0)
+    ax = style.axis(ax, title, height=4.6)
     x, y = "stop_time_mean", "false_interruption_rate"
     misses = table["missed"] > 0
     for rows, shape, label in ((~misses, "o", "misses no interruption"), (misses, "x", "misses some")):
@@ -65,8 +65,9 @@ def barge_in(
         (row,) = table.loc[[position]].to_dict("records")
         label = (
             f"{style.plain(name, 45)}: {row[x]:.2f} s over {row['interruptions']:,} interruptions, "
-            f"{row['false_interruptions']:,} of {row['agent_turns']:,} turns ({row[y]:.1%})"
+            f"{row['false_interruptions']:,} of {row['agent_turns']:,} turns"
         )
+        label = style.wrapped(label, 72)
         size, fill = (15, style.INK) if shape == "*" else (8, "white")
         ax.plot(row[x], row[y], shape, ms=size, mec=style.INK, mfc=fill, label=label, clip_on=False)
     ax.set(
@@ -76,5 +77,5 @@ def barge_in(
     ax.set(xlabel="Mean time from a real interruption until the agent stops (s)")
     ax.set(ylabel="Agent turns falsely interrupted")
     ax.yaxis.set_major_formatter(style.percent())
-    ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.14), ncols=2, fontsize=8.5, frameon=False)
+    ax.legend(loc="upper left", bbox_to_anchor=(-0.14, -0.2), fontsize=8.5, frameon=False, labelspacing=0.35)
     return ax

@@ -52,7 +52,7 @@ def instructions(
         said.append(
             "A runtime gives no word times, so the detector gets the words spread evenly over the speech. "
             "The replay did the same. But it cannot tell how much of the agent's speech will be played, nor "
-            "which words LiveKit will mute, so check a fitted model's rates in the decision log."
+            "which words the runtime will drop, so check a fitted model's rates in the decision log."
         )
     if has_previous:
         said.append(f"To roll back, pass PREVIOUS to {entry}.")
