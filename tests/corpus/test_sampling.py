@@ -20,7 +20,7 @@ def write_archive(path, scale=1.0, callers=600):
         for call in range(2)
         for label in ("hold", "hold", "hold", "end")
     ]
-    pd.DataFrame(rows, columns=["call_id", "group", "duration", "label"]).to_csv(path, index=False)
+    pd.DataFrame(rows, columns=["call_id", "group", "duration", "label"]).to_csv(path, index_label="pause_id")
     return path
 
 

@@ -22,7 +22,7 @@ def menu_of(corpus):
 
 def write_pauses(path, rows):
     path.parent.mkdir(parents=True, exist_ok=True)
-    pd.DataFrame(rows, columns=["call_id", "group", "duration", "label"]).to_csv(path, index=False)
+    pd.DataFrame(rows, columns=["call_id", "group", "duration", "label"]).to_csv(path, index_label="pause_id")
 
 
 @pytest.fixture(scope="module")
@@ -62,6 +62,12 @@ def test_a_caller_in_two_shards_is_one_caller_and_clashing_ids_are_kept_apart(tm
     assert joined.calls["call_id"].tolist() == ["june.csv/1", "june.csv/2", "may.csv/1"]
     assert joined.calls["group"].nunique() == 2 and joined.pauses["pause_id"].is_unique
     assert "1 of them are in several shards" in joined.notes[0]
+
+
+def test_a_table_of_pauses_without_ids_is_asked_for_those(tmp_path):
+    (tmp_path / "may.csv").write_text("call_id,duration,label\n1,0.4,hold\n1,2,end\n")
+    with pytest.raises(tl.TurnlabError, match="missing column pause_id"):
+        tl.load(tmp_path / "may.csv")
 
 
 def test_a_recording_in_two_shards_counts_once(demo, tmp_path):

@@ -15,11 +15,13 @@ from turnlab.corpus.corpus import Corpus
 from turnlab.corpus.readers.pairing import pair_up
 from turnlab.corpus.utterances import TIE
 from turnlab.formats.header import Columns
+from turnlab.formats.named_tables import SEGMENT_COLUMNS
 from turnlab.formats.pauses import CLIP_COLUMNS, labels_of
 from turnlab.formats.source import Source
 from turnlab.formats.table import TABLE_SUFFIXES, has_columns, open_table
 
 _WITH_IDS = Columns([["pause_id"]], (), {})
+_WITH_LENGTHS = Columns([["duration", "label"]], (), {})
 #: A folder with more tables than this has one for each call, and none of them is searched for pauses.
 _MOST_TABLES = 12
 
@@ -29,6 +31,8 @@ def find(source: Path) -> Path | None:
     if not source.is_dir():
         is_table = source.suffix.lower() in TABLE_SUFFIXES
         if is_table and ("pauses" in source.stem.lower() or has_columns(source, _WITH_IDS)):
+            return source
+        if is_table and has_columns(source, _WITH_LENGTHS) and not has_columns(source, SEGMENT_COLUMNS):
             return source
         return source if _labels_clips(source) else None
     visible = [path for path in sorted(source.iterdir()) if not path.name.startswith((".", "~$"))]
