@@ -16,6 +16,7 @@ from tests.detectors.test_scoring import Spy
 from turnlab import fitting, runtimes
 from turnlab.detectors import progress, runner, score_all
 from turnlab.detectors.models import smart_turn
+from turnlab.runtimes.replay import exported_smart_turn
 
 
 @pytest.fixture(autouse=True)
@@ -114,7 +115,7 @@ def test_a_long_job_says_once_how_long_it_should_take_from_the_calls_that_were_n
     ]
 
 
-def test_smart_turn_is_asked_once_a_moment_across_frontier_errors_fit_and_runtime(demo, monkeypatch):
+def test_smart_turn_is_asked_once_a_moment_across_notebooks_and_once_across_replays(demo, monkeypatch):
     asked = collections.Counter()
 
     def query(self, heard):
@@ -129,12 +130,15 @@ def test_smart_turn_is_asked_once_a_moment_across_frontier_errors_fit_and_runtim
     fitting.fit(corpus, features=["timing"], inputs=["smart-turn"], folds=2, transcript_lag=0.1)
     assert asked.total() == len(frontier)
 
+    # A replay computes the features as the export does, so it keeps answers of its own.
+    asked.clear()
+    monkeypatch.setattr(exported_smart_turn._Exported, "query", query)
     few, setting = corpus.select(corpus.calls["call_id"][:3]), runtimes.LiveKit(turn_detection="audio")
     totals = []
     for lag in (0.2, 0.5):
         runtimes.Replayer(few, vad=None, stt={"lag": lag}).sweep(setting, min_delay=[0.3, 0.6])
         totals.append(asked.total())
-    assert len(frontier) < totals[0] == totals[1] and set(asked.values()) == {1}
+    assert 0 < totals[0] == totals[1] and set(asked.values()) == {1}
 
 
 def test_cached_scores_load_no_model_library(demo, monkeypatch):

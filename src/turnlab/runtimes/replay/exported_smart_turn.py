@@ -31,6 +31,8 @@ def as_exported(detector: Detector) -> Detector:
 
 
 class _Exported:
+    audio_only = True
+
     def __init__(self, detector: Detector, model: SmartTurn) -> None:
         self._model = model
         self.facts = dataclasses.replace(detector.facts, version=f"{model.facts.version}, numpy features 1")
