@@ -30,7 +30,7 @@ def test_the_worked_example_ends_in_a_passed_gate(demo, tmp_path, monkeypatch, c
     (audio := tmp_path / "audio").mkdir()
     replay_sound.as_played(demo.select(ids[12:16]), audio).save("served")
     served = tl.load("served")
-    signals = Replayer(served, runtime=setting, detector=None).signals
+    signals = Replayer(replay_sound.unbroken(served), runtime=setting, detector=None).signals
     with replay_sound.served("phrase") as url:
         for call in served.calls.itertuples():
             samples = soundfile.read(audio / f"{call.call_id}.wav", dtype="int16")[0]

@@ -43,7 +43,7 @@ def served(detector):
         server.server_close()
 
 
-def _as_played(corpus, folder):
+def as_played(corpus, folder):
     """The calls with the caller's audio as a runtime gets it: whole windows of 16-bit samples at 16 kHz.
 
     Silence is added, so that the last turn's wait is over before the audio is.
@@ -59,14 +59,17 @@ def _as_played(corpus, folder):
     return dataclasses.replace(corpus, calls=calls)
 
 
+def unbroken(corpus):
+    """With no pause labelled an end, a replay never holds the recording, and hears what a runtime hears."""
+    return dataclasses.replace(corpus, pauses=corpus.pauses.assign(label="ambiguous"))
+
+
 def compare(corpus, setting, folder, *, detector="smart-turn", model_lag=0.0, **options):
     """``options`` go to the export's entry point."""
     folder.mkdir(parents=True)
-    recorded, corpus = corpus, _as_played(corpus, folder)
+    recorded, corpus = corpus, as_played(corpus, folder)
     replaying = {"runtime": setting, "detector": detector, "model_lag": model_lag}
-    # With no pause labelled an end, the replay never holds the recording, so it hears what the runtime hears.
-    unbroken = dataclasses.replace(corpus, pauses=corpus.pauses.assign(label="ambiguous"))
-    calls = Replayer(unbroken, **replaying)
+    calls = Replayer(unbroken(corpus), **replaying)
     events, exported = calls.replay(setting).events, export(setting, detector=detector).save(folder)
 
     live_commits = replayed_commits = close = 0
