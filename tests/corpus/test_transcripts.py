@@ -217,3 +217,11 @@ def test_a_words_table_may_call_its_column_text(call, tmp_path):
         tmp_path / "segments.csv", index=False
     )
     assert sorted(tl.load(tmp_path).segments.text) == sorted(call.segments.text)
+
+
+def test_a_third_speaker_counts_as_the_agent_with_a_note(tmp_path):
+    rows = "speaker,start,end\n{},0.5,1.75\ncaller,2.5,3.5\nagent,4.5,6\ncaller,6.5,7.5\n"
+    for first, is_noted in {"caller.": True, "Caller": False}.items():
+        (path := tmp_path / "call.csv").write_text(rows.format(first))
+        notes = " ".join(tl.load(path).notes)
+        assert ("2 speakers beside the caller were all taken for the agent" in notes) == is_noted

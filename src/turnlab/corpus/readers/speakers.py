@@ -62,6 +62,11 @@ def with_parties(labels: LabelFile, call: Call, caller: str | None, known: Seque
             own, swapped = found
             heard = {*names, *(word.speaker for word in words)} - {""}
             party_of = {name: "caller" if name in own else "agent" for name in heard}
+            if (others := len(set(names) - set(own))) > 1:
+                notes.append(
+                    f"{others} speakers beside the caller were all taken for the agent. If one of them is "
+                    "the caller, spell the name alike in every row."
+                )
         elif is_named or not (two_channels and labels.is_transcript):
             told = "" if caller is None else f", and caller is {caller!r}"
             raise TurnlabError(
