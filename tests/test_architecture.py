@@ -7,11 +7,9 @@ import sys
 from pathlib import Path
 
 import nbformat
-import pytest
 
 import turnlab
 from tests.support.paths import ROOT
-from turnlab import _compat
 
 SOURCE = Path(turnlab.__file__).parent
 DOCS = ROOT / "docs"
@@ -40,19 +38,13 @@ def test_imports_point_the_way_that_the_docs_say():
         if own in layer:
             assert not [part for part in imported_parts(path) if layer[part] > layer[own]], path
         else:
-            assert own in ("__init__", "__main__", "_compat")
+            assert own in ("__init__", "__main__")
 
 
 def test_the_core_never_imports_a_study():
     for path in SOURCE.rglob("*.py"):
         if path.relative_to(SOURCE).parts[0] not in STUDIES:
             assert not STUDIES & set(imported_parts(path)), path
-
-
-@pytest.mark.parametrize("old", _compat.MOVED)
-def test_a_released_path_gives_the_moved_module(old):
-    assert importlib.import_module(old) is importlib.import_module(_compat.MOVED[old])
-    assert importlib.import_module(old).__name__ == _compat.MOVED[old]
 
 
 def turnlab_names(notebook):

@@ -6,11 +6,8 @@
 
 from typing import TYPE_CHECKING
 
-from turnlab import _compat
 from turnlab._base import lazy
 from turnlab._base.errors import NotEnoughData, TurnlabError
-
-_compat.install()
 
 __all__ = [
     "Corpus",

@@ -1,6 +1,6 @@
 import pytest
 
-from .releases import RELEASES, read_json
+from .releases import RELEASES
 
 # A record holds notebooks and Python files, which are data here: neither nbval nor doctest may collect them.
 collect_ignore = [release.name for release in RELEASES]
@@ -9,8 +9,3 @@ collect_ignore = [release.name for release in RELEASES]
 @pytest.fixture(params=RELEASES, ids=lambda release: release.name)
 def release(request):
     return request.param
-
-
-@pytest.fixture
-def surface(release):
-    return read_json(release / "surface.json")

@@ -61,24 +61,13 @@ def capture(tree, folder):
     """Runs in a process that imports turnlab from the release's ``tree``."""
     import turnlab
 
-    from . import commands, names, notebooks, reading, writing
+    from . import reading, writing
 
     tree, folder = Path(tree), Path(folder)
     if not Path(turnlab.__file__).is_relative_to(tree):
         sys.exit(f"turnlab was imported from {turnlab.__file__}, which is not the release.")
-    public = names.describe((tree / "docs" / "api.md").read_text(encoding="utf-8"))
-    surface = {
-        "names": public,
-        "helpers": notebooks.helpers(tree / "notebooks", public["modules"]),
-        "parameters": notebooks.parameters(tree / "notebooks"),
-        "commands": commands.describe(),
-    }
-    releases.write_json(folder / "surface.json", surface, indent=1)
+    folder.mkdir()
     (folder / ".gitattributes").write_text("* -text linguist-generated\n", encoding="utf-8")
-
-    notebooks.freeze(tree, folder / "notebooks")
-    for name in surface["parameters"]:
-        notebooks.run(folder / "notebooks", name, tree / "runs" / name)
 
     (folder / "examples").mkdir()
     with contextlib.chdir(folder / "examples"):

@@ -18,10 +18,10 @@ def test_no_record_was_edited(release):
 
 def test_an_edit_is_noticed(tmp_path):
     release = shutil.copytree(FOLDER / "d32ee29", tmp_path / "release")
-    (release / "notebooks" / "frontier.ipynb").write_text("{}")
+    (release / "examples" / "timer.ipynb").write_text("{}")
     (release / "opened" / "corpus.json").unlink()
     (release / "extra.txt").touch()
-    assert edits(release) == ["extra.txt", "notebooks/frontier.ipynb", "opened/corpus.json"]
+    assert edits(release) == ["examples/timer.ipynb", "extra.txt", "opened/corpus.json"]
 
 
 def test_a_record_is_never_overwritten(release):

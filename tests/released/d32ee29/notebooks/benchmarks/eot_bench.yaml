@@ -1,3 +1,0 @@
-source: demo
-detectors: []
-output: eot-output

@@ -1,3 +1,0 @@
-detectors: []
-predictions:
-  smart-turn: fastturn-smart-turn.jsonl

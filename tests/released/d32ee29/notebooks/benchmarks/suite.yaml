@@ -1,2 +1,0 @@
-runs:
-- stored

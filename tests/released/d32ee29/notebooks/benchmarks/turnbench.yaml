@@ -1,3 +1,0 @@
-detectors:
-- rms
-limit: 4

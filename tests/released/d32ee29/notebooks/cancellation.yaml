@@ -1,8 +1,0 @@
-limit: 6
-vad: null
-vary:
-  min_delay:
-  - 0.5
-  - 1.0
-logs: demo
-schedules: 50

@@ -1,3 +1,0 @@
-call_id: demo-002
-vad: rms
-limit: 4

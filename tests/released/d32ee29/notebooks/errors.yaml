@@ -1,5 +1,0 @@
-detector: smart-turn.csv
-cases: 1
-limit: 32
-slice_by:
-- task

@@ -1,9 +1,0 @@
-limit: 64
-features:
-- timing
-- words
-folds: 2
-barge_in: true
-detectors:
-- smart-turn.csv
-max_cutoff: 0.1

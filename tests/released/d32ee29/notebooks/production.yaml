@@ -1,3 +1,0 @@
-limit: 6
-detectors:
-- smart-turn.csv

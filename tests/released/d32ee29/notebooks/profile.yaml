@@ -1,5 +1,0 @@
-detectors:
-- phrase
-limit: 6
-requests: 10
-cuts: 3

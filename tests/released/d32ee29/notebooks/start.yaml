@@ -1,2 +1,0 @@
-detector: smart-turn.csv
-limit: 24
