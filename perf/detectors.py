@@ -72,7 +72,7 @@ def overhead(corpus):
             with (
                 cold_cache(),
                 mock.patch.object(session, "run", timing(session.run, graph)),
-                mock.patch.object(smart_turn, "features", timing(smart_turn.features, features)),
+                mock.patch.object(smart_turn, "log_mel", timing(smart_turn.log_mel, features)),
             ):
                 whole = seconds(lambda calls=calls: tl.score(calls, model, jobs=1))
             print(
@@ -109,7 +109,7 @@ def silero(corpus):
 def cores(corpus):
     """Clock time, so it needs an idle machine. Bare graph calls show what the hardware allows."""
     model = SmartTurn()
-    inputs = [{"input_features": smart_turn.features(np.ones(1))[None]}] * 40
+    inputs = [{"input_features": smart_turn.log_mel(np.ones(1))[None]}] * 40
     session, took = model.load(), {}
     for jobs in (1, 2, 2, 1):
         with cold_cache():

@@ -144,7 +144,7 @@ def test_smart_turn_features_equal_those_of_its_makers(voice, seconds):
 
     audio = voice[-seconds * 16_000 :]
     window = np.pad(audio[-128_000:], (max(128_000 - len(audio), 0), 0))
-    assert np.abs(smart_turn.features(audio) - compute_whisper_log_mel_features(window)).max() < 1e-3
+    assert np.abs(smart_turn.log_mel(audio) - compute_whisper_log_mel_features(window)).max() < 1e-3
 
 
 def test_smart_turn_is_asked_once_a_pause_about_the_turn_so_far(call):
@@ -155,7 +155,7 @@ def test_smart_turn_is_asked_once_a_pause_about_the_turn_so_far(call):
     for pause, found in zip(pauses.itertuples(), scores["score"], strict=True):
         time = pause.start_x + 0.2
         audio = track.read(max(pause.start_y - 0.5, time - 8), time, 16_000)
-        (expected,) = session.run(None, {"input_features": smart_turn.features(audio)[None]})
+        (expected,) = session.run(None, {"input_features": smart_turn.log_mel(audio)[None]})
         assert found == pytest.approx(expected.item())
 
 

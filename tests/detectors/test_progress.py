@@ -16,7 +16,6 @@ from tests.detectors.test_scoring import Spy
 from turnlab import fitting, runtimes
 from turnlab.detectors import progress, runner, score_all
 from turnlab.detectors.models import smart_turn
-from turnlab.runtimes.replay import exported_smart_turn
 
 
 @pytest.fixture(autouse=True)
@@ -130,9 +129,8 @@ def test_smart_turn_is_asked_once_a_moment_across_notebooks_and_once_across_repl
     fitting.fit(corpus, features=["timing"], inputs=["smart-turn"], folds=2, transcript_lag=0.1)
     assert asked.total() == len(frontier)
 
-    # A replay computes the features as the export does, so it keeps answers of its own.
+    # A replay asks when the runtime's VAD does, and not at the labelled pause.
     asked.clear()
-    monkeypatch.setattr(exported_smart_turn._Exported, "query", query)
     few, setting = corpus.select(corpus.calls["call_id"][:3]), runtimes.LiveKit(turn_detection="audio")
     totals = []
     for lag in (0.2, 0.5):

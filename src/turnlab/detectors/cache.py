@@ -9,8 +9,8 @@ from turnlab.detectors.inference import Answer
 from turnlab.detectors.inputs import Listener, Moment
 from turnlab.detectors.protocol import Detector, ignores_words
 
-#: Raise it when a change in turnlab changes what a detector hears.
-_CACHE_VERSION = 2
+#: Raise it when a change in turnlab changes what a detector hears, or what a built-in one answers.
+_CACHE_VERSION = 3
 _SAVE_EVERY_SECONDS = 10
 
 

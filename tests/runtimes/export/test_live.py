@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import threading
+import types
 import warnings
 
 import numpy as np
@@ -20,7 +21,6 @@ from turnlab.audio.reader import track_of
 from turnlab.detectors import Facts
 from turnlab.detectors.models import smart_turn
 from turnlab.runtimes import LiveKit, Pipecat, Signals, export
-from turnlab.runtimes.export.live.smart_turn import log_mel
 from turnlab.runtimes.export.live.transcript import Transcript
 
 pytest.importorskip("livekit.agents")
@@ -178,9 +178,12 @@ def test_words_are_spread_over_the_speech_that_they_belong_to():
 
 
 @pytest.mark.parametrize("seconds", [0.3, 3.0, 9.0])
-def test_smart_turns_features_are_those_of_the_scoring(demo, seconds):
-    audio = track_of(demo.calls.iloc[1], "caller").read(2, 2 + seconds, 16_000)
-    np.testing.assert_allclose(log_mel(audio), smart_turn.features(audio), atol=2e-4)
+def test_the_exported_smart_turn_gives_the_very_score_that_was_measured(demo, seconds):
+    pcm = scenarios.pcm(track_of(demo.calls.iloc[1], "caller").read(2, 2 + seconds, 16_000))
+    scorer = module_of(export(LiveKit(threshold=0.5)))["Scorer"]()
+    heard = types.SimpleNamespace(caller=pcm.astype(np.float32) / 32768, start=0.0, turn_start=0.0)
+    live = asyncio.run(scorer.score({"caller": pcm, "sample_rate": 16_000}))
+    assert live == smart_turn.SmartTurn().query(heard)
 
 
 def test_the_weights_lie_beside_the_export_and_are_checked(tmp_path):

@@ -1,16 +1,14 @@
 """Smart Turn: a Whisper-tiny encoder that judges from the last 8 s whether a turn is complete."""
 
-import functools
 import importlib.metadata
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from turnlab._base import checks, files
 from turnlab._base.errors import TurnlabError
 from turnlab.audio.vad import onnx_session, require_pinned
-from turnlab.detectors.models.weights import from_hub, in_folder, once, torch_threads, version_on
+from turnlab.detectors.models.log_mel import MODEL_RATE, log_mel
+from turnlab.detectors.models.weights import from_hub, in_folder, once, version_on
 from turnlab.detectors.protocol import Facts, Heard
 
 SHA256 = {
@@ -22,9 +20,6 @@ HUB_REVISION = "f766f81d3cfdf7737ac64aad813d91bbfd56bf93"
 #: A release of pipecat-ai whose wheel holds each file, and where.
 _WHEELS = {"3.2": "1.15.0", "3.1": "0.0.98"}
 _IN_WHEEL = "pipecat/audio/turn/smart_turn/data"
-RATE = 16_000
-SAMPLES = 8 * RATE
-_FRAME, _HOP = 400, 160
 #: As in Pipecat, the model hears the current turn and this much before it.
 LEAD_IN = 0.5
 
@@ -72,8 +67,8 @@ class SmartTurn:
         return pinned_weights(folder, release)
 
     def query(self, heard: Heard) -> float:
-        skipped = max(round((heard.turn_start - LEAD_IN - heard.start) * RATE), 0)
-        (output,) = self.load().run(None, {"input_features": features(heard.caller[skipped:])[None]})
+        skipped = max(round((heard.turn_start - LEAD_IN - heard.start) * MODEL_RATE), 0)
+        (output,) = self.load().run(None, {"input_features": log_mel(heard.caller[skipped:])[None]})
         return float(output[0, 0])  # Named "logits", but already a probability.
 
 
@@ -86,7 +81,6 @@ def previous_release(
 @once
 def _session(release: str, folder: str | Path | None, device: str, threads: int) -> Any:
     path, _ = pinned_weights(folder, release)
-    _transforms()
     return onnx_session(path, device=device, threads=threads)
 
 
@@ -116,28 +110,3 @@ def find_weights(folder: str | Path | None, release: str = "3.2") -> Path:
             f"pipecat-ai=={_WHEELS[release]}` installs nothing, and the zip file holds it under {_IN_WHEEL}. "
             "To go on with silence alone, pass `-p detectors none`."
         ) from error
-
-
-@functools.cache
-def _transforms() -> tuple[Any, Any]:
-    from torchaudio import transforms
-
-    return (
-        transforms.Spectrogram(n_fft=_FRAME, hop_length=_HOP, power=None),
-        transforms.MelScale(80, RATE, f_max=8000.0, n_stft=201, norm="slaney", mel_scale="slaney"),
-    )
-
-
-def features(audio: np.ndarray) -> np.ndarray:
-    """Whisper's log-mel features, shaped (80, 800), of the last 8 s. Padding goes in front."""
-    import torch
-
-    window = np.pad(audio[-SAMPLES:], (max(SAMPLES - len(audio), 0), 0)).astype(np.float32)
-    window = (window - window.mean()) / np.sqrt(window.var() + np.float32(1e-7))
-    spectrogram, mel = _transforms()
-    alike = max((SAMPLES - len(audio) - _FRAME) // _HOP - 1, 0)  # Frames of padding, which are all the same.
-    with torch_threads(1):
-        spectrum = spectrogram(torch.from_numpy(window[alike * _HOP :]))[:, :-1]
-        power = mel(spectrum.real.square() + spectrum.imag.square()).numpy()
-    level = np.log10(np.maximum(power, 1e-10))
-    return np.pad((np.maximum(level, level.max() - 8) + 4) / 4, ((0, 0), (alike, 0)), mode="edge")

@@ -7,7 +7,10 @@ import sys
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from turnlab.detectors.models import log_mel
+
 HEADER = "# turnlab export, format"
+_LIVE = f"{__package__}.live"
 _SHARED = ("errors", "timing", "decision_log", "transcript", "call")
 
 
@@ -16,8 +19,11 @@ def assemble(
 ) -> str:
     """The file's text. ``docstring`` must be turnlab's own words; users' text belongs in ``values``."""
     imports: set[str] = set()
-    check = _body("version_check", imports)
-    bodies = [_body(name, imports) for name in (*_SHARED, scorer, f"{runtime}_adapter")]
+    check = _body(f"{_LIVE}.version_check", imports)
+    modules = [f"{_LIVE}.{name}" for name in (*_SHARED, scorer, f"{runtime}_adapter")]
+    if scorer == "smart_turn":
+        modules.append(log_mel.__name__)
+    bodies = [_body(module, imports) for module in modules]
     standard = {line for line in imports if line.split()[1].split(".")[0] in sys.stdlib_module_names}
     head = [
         f'{HEADER} {format_version}\n"""{docstring}"""',
@@ -42,7 +48,8 @@ def literal(value: object, indent: str = "") -> str:
 
 def _body(module: str, imports: set[str]) -> str:
     """A module's code after its imports. Those of other packages are added to ``imports``."""
-    source = importlib.resources.files(f"{__package__}.live").joinpath(f"{module}.py").read_text("utf-8")
+    package, _, name = module.rpartition(".")
+    source = importlib.resources.files(package).joinpath(f"{name}.py").read_text("utf-8")
     docstring, *statements = ast.parse(source).body
     last = docstring
     for statement in statements:

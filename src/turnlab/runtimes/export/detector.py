@@ -9,8 +9,8 @@ from typing import Any
 from turnlab._base.errors import TurnlabError
 from turnlab.detectors.identity import identity
 from turnlab.detectors.models import smart_turn
+from turnlab.detectors.plugins import unwrapped
 from turnlab.detectors.protocol import END_OF_TURN, Detector, QueriedDetector
-from turnlab.runtimes.replay.exported_smart_turn import in_process
 from turnlab.runtimes.replay.turn_model import score_windows
 
 #: The release of Smart Turn that Pipecat's own strategy runs.
@@ -59,6 +59,17 @@ def describe(source: Any, detector: Detector, transcript_lag: float) -> dict[str
             "sha256": smart_turn.SHA256[release],
         }
     return {**described, "serve": _serve_command(source)}
+
+
+def in_process(detector: Detector) -> smart_turn.SmartTurn | None:
+    """The Smart Turn behind a detector, if an export runs it in the agent's own process."""
+    model = unwrapped(detector)
+    if not isinstance(model, smart_turn.SmartTurn):
+        return None
+    same = all(
+        getattr(detector.facts, fact) == getattr(model.facts, fact) for fact in ("lead_in", "sample_rate")
+    )
+    return model if same else None
 
 
 def weights_of(described: Mapping[str, Any], detector: Detector | None, beside: Path | None) -> Path:

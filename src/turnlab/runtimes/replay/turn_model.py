@@ -25,7 +25,6 @@ from turnlab.endpointing.evidence import gather
 from turnlab.runtimes.engine.core import WINDOW
 from turnlab.runtimes.engine.tape import LiveView, latest
 from turnlab.runtimes.replay.clock import Clock
-from turnlab.runtimes.replay.exported_smart_turn import as_exported
 from turnlab.runtimes.replay.live_words import words_at
 from turnlab.runtimes.replay.recorded import by_call
 
@@ -131,7 +130,7 @@ class TurnModel:
             for pause_id, moment in zip(asked.pause_ids, asked.moments, strict=True):
                 first.setdefault(pause_id, moment)
             work.append(Questions(asked.call, asked.words, list(first.values())[:_TIMED_PAUSES]))
-        answers = answer_calls(as_exported(self.detector), work, lag=self.transcript_lag, jobs=1)
+        answers = answer_calls(self.detector, work, lag=self.transcript_lag, jobs=1)
         seconds = [inference.compute_seconds(answer) for call in answers for answer in call]
         return round(float(np.median(seconds)), 3) if seconds else 0.0
 
@@ -144,7 +143,7 @@ class TurnModel:
         """
         assert self.detector is not None
         corpus, numbers = self._corpus, pd.Index(self._corpus.calls["call_id"])
-        chosen = dict.fromkeys(range(len(numbers)), as_exported(self.detector))
+        chosen = dict.fromkeys(range(len(numbers)), self.detector)
         if for_call := getattr(self.detector, "for_call", None):
             for asked in questions(corpus, self.detector):
                 listener = Listener(asked.call, asked.words, self.detector.facts, self.transcript_lag)

@@ -1,4 +1,4 @@
-"""Smart Turn in the agent's own process, with numpy in place of torch."""
+"""Smart Turn in the agent's own process."""
 
 import asyncio
 import functools
@@ -9,11 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from turnlab.detectors.models.log_mel import MODEL_RATE, log_mel
 from turnlab.runtimes.export.live.values import DETECTOR
-
-MODEL_RATE = 16_000
-MODEL_SAMPLES = 8 * MODEL_RATE
-FRAME, HOP, MELS = 400, 160, 80
 
 
 class Scorer:
@@ -67,29 +64,3 @@ def open_model(path: Path) -> tuple[Any, Any]:
     options.add_session_config_entry("session.x64quantprecision", "1")
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     return session, soxr.resample
-
-
-def log_mel(audio: np.ndarray) -> np.ndarray:
-    """Whisper's log-mel features, shaped (80, 800), of the last 8 s. Padding goes in front.
-
-    The model magnifies the last digit. Double precision keeps that the same from one machine to the next.
-    """
-    padded = np.pad(audio[-MODEL_SAMPLES:].astype(float), (max(MODEL_SAMPLES - len(audio), 0), 0))
-    padded = (padded - padded.mean()) / np.sqrt(padded.var() + 1e-7)
-    frames = np.lib.stride_tricks.sliding_window_view(np.pad(padded, FRAME // 2, "reflect"), FRAME)
-    spectrum = np.fft.rfft(frames[::HOP][:-1] * np.hanning(FRAME + 1)[:-1])
-    power = mel_filters() @ (spectrum.real**2 + spectrum.imag**2).T
-    level = np.log10(np.maximum(power, 1e-10))
-    return ((np.maximum(level, level.max() - 8) + 4) / 4).astype(np.float32)
-
-
-@functools.cache
-def mel_filters() -> np.ndarray:
-    """Triangles of equal area on Slaney's scale, which is linear up to 1 kHz and logarithmic above."""
-    step = np.log(6.4) / 27
-    mels = np.linspace(0, 15 + np.log(MODEL_RATE / 2 / 1000) / step, MELS + 2)
-    edges = np.where(mels < 15, mels * 1000 / 15, 1000 * np.exp(step * (mels - 15)))[:, None]
-    hertz = np.fft.rfftfreq(FRAME, 1 / MODEL_RATE)
-    low, peak, high = edges[:-2], edges[1:-1], edges[2:]
-    triangles = np.maximum(np.minimum((hertz - low) / (peak - low), (high - hertz) / (high - peak)), 0)
-    return triangles * 2 / (high - low)
