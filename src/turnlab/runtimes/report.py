@@ -228,7 +228,7 @@ def export(given: Advice, *, previous: Setting | Today | None, prefix: str = "")
     if not render.can_export(given.setting):
         output.say("The neutral policy belongs to no runtime, so there is nothing to export.")
         return None
-    today = Today(previous) if isinstance(previous, Setting) else previous
+    today = Today(previous, previous=previous) if isinstance(previous, Setting) else previous
     try:
         made = _exported(given, today)
     except render.CannotExport as refusal:
@@ -250,8 +250,6 @@ def export(given: Advice, *, previous: Setting | Today | None, prefix: str = "")
             first=not prefix,
         )
         lines = [*others, status.strip()]
-        if today is not None and not today.fixed and today.origin != "given":
-            lines.append("As you gave no setting, PREVIOUS is only the menu's first row.")
         usage = "\n".join(line for line in lines if line)
     commands.code(name, made.text, caption=usage, first=not prefix)
     return name
@@ -260,7 +258,7 @@ def export(given: Advice, *, previous: Setting | Today | None, prefix: str = "")
 def _exported(given: Advice, today: Today | None) -> render.Export:
     if today is None:
         return render.export(given)
-    previous, file = None if today.fixed else today.setting, today.file
+    previous, file = None if today.fixed else today.previous, today.file
     if file is not None and "measured" in file.evidence:
         is_barge_in = _is_barge_in(given.summary["metric"].tolist())
         has_turns = not _is_barge_in(file.evidence["measured"])

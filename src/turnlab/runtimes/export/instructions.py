@@ -56,6 +56,8 @@ def instructions(
         )
     if has_previous:
         said.append(f"To roll back, pass PREVIOUS to {entry}.")
+    else:
+        said.append(f"To roll back, remove this file and the call of {entry}.")
     said.append(
         f'To log each decision for turnlab, pass log="FOLDER" and call="NAME OF THE RECORDING" to {entry}. '
         "With long_wait_share=0.05 too, one call in twenty waits 5 s after every turn, and is marked."

@@ -60,6 +60,21 @@ def setting_of(runtime: str, options: Mapping[str, Any] | Policy | str | Path | 
         raise TurnlabError(f"{found.path}: {error}") from error
 
 
+def says_how_turns_end(runtime: str, options: Mapping[str, Any]) -> bool:
+    """Whether the user's options tell what they run, so that it can be the setting to roll back to.
+
+    A LiveKit session that names no turn detection has LiveKit's own model, and ``LiveKit()`` has none.
+
+    >>> says_how_turns_end("livekit", {"min_delay": 0.8})
+    False
+    >>> says_how_turns_end("livekit", {"min_delay": 0.8, "turn_detection": "vad"})
+    True
+    """
+    if str(runtime).strip().lower() != "livekit":
+        return bool(options)
+    return bool({"turn_detection", "threshold", "timeout"} & _flattened(dict(options)).keys())
+
+
 def _flattened(options: dict[str, Any]) -> dict[str, Any]:
     nested = options.pop("turn_handling", {})
     if not isinstance(nested, Mapping):

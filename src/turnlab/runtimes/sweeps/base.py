@@ -170,7 +170,7 @@ class SettingSweep(ABC):
 
     def _measured_alone(self, budget: Budget, baseline: Baseline, seed: int) -> pd.DataFrame:
         """A menu of the first setting only, which recommends nothing."""
-        which = "The default" if baseline.origin == "default" else "The given setting"
+        which = "The assumed setting" if baseline.origin == "default" else "The given setting"
         words = menu_text.setting(Pick(baseline.detector or "", baseline.policy))
         if (lacking := self._without_choice()) is not None:
             row = {"detector": baseline.detector, "policy": baseline.policy, **lacking[1]}

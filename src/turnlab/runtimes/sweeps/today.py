@@ -14,8 +14,9 @@ from turnlab.endpointing.policy import Policy
 from turnlab.runtimes.export.reading import Exported, read_export
 from turnlab.runtimes.replay.turn_model import TurnModel
 from turnlab.runtimes.settings.base import Setting
+from turnlab.runtimes.settings.livekit import LiveKit
 from turnlab.runtimes.settings.pipecat import Pipecat
-from turnlab.runtimes.settings.registry import setting_of
+from turnlab.runtimes.settings.registry import says_how_turns_end, setting_of
 
 _POLICY = ("threshold", "delay", "timeout")
 #: The detectors that an exported file can name with no more ado. Any other may be code, and is never loaded.
@@ -28,6 +29,7 @@ class Today:
 
     ``origin`` is "given", "recorded" or "default". ``detector`` is the turn model to replay it with.
     A ``fixed`` setting is measured alone. ``file`` is the export that it was read from.
+    ``previous`` is the setting to roll back to, if the user has said what they run.
     """
 
     setting: Setting
@@ -36,6 +38,7 @@ class Today:
     fixed: bool = False
     file: Exported | None = None
     notes: tuple[str, ...] = ()
+    previous: Setting | None = None
 
     def caveats(self, model: TurnModel | None) -> list[str]:
         """Its notes, and where a replay with ``model`` is not what this setting really runs.
@@ -104,7 +107,8 @@ def today_of(
         found = _not_given(setting_of(runtime), corpus if recorded and not fixed else None, has_model)
         return dataclasses.replace(found, detector=detector, fixed=fixed)
     if isinstance(options, Policy):
-        return Today(setting_of(runtime, options), detector=detector, fixed=fixed)
+        setting = setting_of(runtime, options)
+        return Today(setting, detector=detector, fixed=fixed, previous=setting)
 
     if isinstance(options, Mapping) and "file" not in options:
         rest = dict(options)
@@ -113,7 +117,9 @@ def today_of(
             detector = named
         elif named not in ("silence", detector):
             raise TurnlabError(f"options names the detector {named}, and detector is {detector}. Give one.")
-        return Today(_from_mapping(runtime, rest), detector=detector, fixed=fixed)
+        is_known = says_how_turns_end(runtime, rest)
+        setting = _from_mapping(runtime, rest)
+        return Today(setting, detector=detector, fixed=fixed, previous=setting if is_known else None)
 
     setting = setting_of(runtime, options)
     file = read_export(options["file"] if isinstance(options, Mapping) else options)
@@ -155,6 +161,11 @@ def _not_given(default: Setting, corpus: Corpus | None, has_model: bool) -> Toda
         )
         return Today(default.with_policy(found.policy), "recorded", notes=(note,))
     which = f"the default of {default.version}"
+    if isinstance(default, LiveKit):
+        which = (
+            f"a plain timeout of {default.min_delay:g} s. LiveKit's default is its own audio model, with "
+            "0.3 s and 2.5 s, which turnlab may not run"
+        )
     if isinstance(default, Pipecat) and not has_model:
         default, which = (
             Pipecat(strategy="timeout"),
