@@ -6,7 +6,7 @@ import turnlab as tl
 from tests.support.population import GOOD, ORDINARY
 from tests.support.recorded_bot import record
 from turnlab import analysis
-from turnlab.analysis.hidden_holds import RecordedBot
+from turnlab.stats.hidden_holds import RecordedBot
 
 
 def recorded(start, giving_up=0.7, groups=200, seed=0, population=GOOD):

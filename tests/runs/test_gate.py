@@ -2,6 +2,7 @@ import pandas as pd
 import pytest
 
 import turnlab as tl
+from tests.support.recorded_bot import impatient_bot
 from turnlab._base import files
 from turnlab.analysis import contrast
 from turnlab.cli import main
@@ -11,15 +12,23 @@ from turnlab.formats import run_folder
 @pytest.fixture
 def store(demo, tmp_path):
     def write(
-        name, timeout=2.0, rows=slice(None), version="1", tables=None, health=None, columns=None, **facts
+        name,
+        timeout=2.0,
+        rows=slice(None),
+        version="1",
+        tables=None,
+        health=None,
+        columns=None,
+        calls=demo,
+        **facts,
     ):
-        outcomes = tl.evaluate(demo.pauses, None, tl.Policy(None, timeout, timeout))[rows]
+        outcomes = tl.evaluate(calls.pauses, None, tl.Policy(None, timeout, timeout))[rows]
         outcomes = outcomes.assign(**(columns or {}))
         hashes = {}
         for title, table in {"outcomes": outcomes, **(tables or {})}.items():
             files.write_parquet(path := tmp_path / name / f"{title}.parquet", table)
             hashes[path.name] = files.hash_file(path)
-        corpus = {"pauses": demo.pauses.label.value_counts().to_dict(), "annotation_version": version}
+        corpus = {"pauses": calls.pauses.label.value_counts().to_dict(), "annotation_version": version}
         if health is not None:
             corpus |= {"calls": 100, "health": {"calls": sum(health.values()), "problems": health}}
         manifest = {"format": run_folder.FORMAT, "format_version": 1, "status": "complete", "partial": False}
@@ -115,6 +124,19 @@ def test_live_calls_with_the_long_wait_count_for_coverage_alone(store, gate, dem
     assert "leave out 3 calls served with the long wait" in gate.out
     gate(store("replayed", notebook="frontier", columns={"long_wait": long_wait}), BUDGET)
     assert "of 415 holds;" in gate.out
+
+
+def test_the_gate_counts_the_holds_that_a_bot_hid(store, gate, tmp_path):
+    (folder := tmp_path / "calls").mkdir()
+    impatient_bot()[0].to_csv(folder / "segments.csv", index=False)
+    calls = tl.load(folder)
+    run = store("hasty", 0.95, calls=calls, parameters={"seed": 3})
+    row = tl.summarize(tl.evaluate(calls.pauses, None, tl.Policy(None, 0.95, 0.95)), seed=3).iloc[0]
+    status, printed = gate(run, BUDGET)
+    assert status == 1 and "that the recorded bot hid" in printed
+    assert f"is {row.estimate:.1%} " in printed and f"upper bound {row.high:.1%}" in printed
+    store("patient", 3.0, calls=calls)
+    assert gate(run, "baseline: patient\nno_regression: [{metric: cutoff_rate}]")[0] == 1
 
 
 OLD_RUNTIME = {

@@ -39,3 +39,21 @@ def resample(pauses: pd.DataFrame, groups: int, rng: np.random.Generator) -> pd.
     drawn = [rows[number] for number in rng.integers(len(rows), size=groups)]
     sample = pauses.iloc[np.concatenate(drawn)].reset_index(drop=True)
     return sample.assign(group=np.repeat(np.arange(groups), list(map(len, drawn))), pause_id=sample.index)
+
+
+def impatient_bot(calls: int = 300, start: float = 0.85, seed: int = 0) -> tuple[pd.DataFrame, np.ndarray]:
+    """Segments of calls with one hold in each turn, and those holds' true lengths.
+
+    The bot speaks about ``start`` seconds into every silence, and nobody whom it talks over goes on.
+    """
+    rng = np.random.default_rng(seed)
+    holds = 0.2 + rng.lognormal(-1, 0.8, (calls, 3))
+    rows = []
+    for call, lengths in enumerate(holds):
+        for turn, hold in enumerate(lengths):
+            begun, reply = 10.0 * turn, start + rng.uniform(-0.05, 0.05)
+            rows.append((call, "caller", begun, silent := begun + 2))
+            if hold < reply:
+                rows.append((call, "caller", silent + hold, silent := silent + hold + 2))
+            rows.append((call, "agent", silent + reply, begun + 9.5))
+    return pd.DataFrame(rows, columns=["call_id", "speaker", "start", "end"]).round(3), holds.ravel()

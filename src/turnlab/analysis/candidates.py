@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from turnlab.analysis.hidden_holds import RecordedBot
 from turnlab.analysis.smoothing import Smoother, Surface
 from turnlab.endpointing.evidence import Evidence
 from turnlab.endpointing.grid import Grid
 from turnlab.endpointing.outcomes import outcomes_of
 from turnlab.endpointing.policy import EPSILON, Policy
 from turnlab.stats import selection
+from turnlab.stats.hidden_holds import RecordedBot
 from turnlab.stats.metrics import turn_numbers
 from turnlab.stats.selection import Candidates, Order, Totals
 
@@ -105,12 +105,6 @@ class PauseCandidates(Candidates):
             return np.ones(len(self.cases), dtype=bool)
         cut_short = np.bincount(self.group[self.bot.early], minlength=len(self.cases)) > 0
         return ~cut_short & (self.timed > 0)
-
-    def hidden_fire(self, candidates: Sequence[Any]) -> np.ndarray:
-        """When each candidate would answer in holds like the hidden ones: the longer half of those seen."""
-        holds = np.flatnonzero(self.hold)
-        longest = holds[np.argsort(self.pauses["duration"].to_numpy(dtype=float)[holds])][len(holds) // 2 :]
-        return self.fire(candidates, longest[-2000:])
 
 
 def _adder(key: np.ndarray, size: int) -> sparse.csr_array:

@@ -8,7 +8,9 @@ import pandas as pd
 from turnlab._base import checks
 from turnlab.endpointing.policy import EPSILON, Policy
 from turnlab.stats.bootstrap import divide
+from turnlab.stats.hidden_holds import metrics_with_hidden
 from turnlab.stats.metrics import check_outcomes
+from turnlab.stats.summary import HIDDEN_COLUMNS
 
 #: A slice with fewer is not named as the worst, since one cutoff more or less would decide that.
 _FEWEST_HOLDS, _FEWEST_CUTOFFS = 10, 3
@@ -86,22 +88,32 @@ def worst_slices(outcomes: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
 
     Returns:
         Each slice's ``column``, ``value``, ``cutoffs``, ``holds`` and ``cutoff_rate``, the worst first.
+        The rate is that of ``summarize``, and so are the columns on hidden holds.
 
     Raises:
         TurnlabError: If the outcomes lack a column or a latency.
     """
     check_outcomes(outcomes)
-    holds = outcomes[outcomes["label"] == "hold"]
-    cut, rows = holds["verdict"] == "cutoff", []
+    overall, rows = metrics_with_hidden(outcomes)["cutoff_rate"].estimate(), []
     for column in by:
-        if column not in holds or column == "length":
+        if column not in outcomes or column == "length":
             continue
-        counts = cut.groupby(holds[column], observed=True).agg(["sum", "size", "mean"])
-        enough = (counts["size"] >= _FEWEST_HOLDS) & (counts["sum"] >= _FEWEST_CUTOFFS)
-        counts = counts[enough & (counts["mean"] > cut.mean())]
-        for value, *figures in counts.nlargest(1, "mean").itertuples():
-            rows.append((column, str(value), *figures))
-    table = pd.DataFrame(rows, columns=["column", "value", "cutoffs", "holds", "cutoff_rate"])
+        worse = []
+        for value, part in outcomes.groupby(column, observed=True):
+            rate = metrics_with_hidden(part, [column])["cutoff_rate"]
+            hidden_count, hidden_n = rate.unseen or (0.0, 0.0)
+            enough = rate.n >= _FEWEST_HOLDS and rate.total.sum() + hidden_count >= _FEWEST_CUTOFFS
+            if enough and rate.estimate() > overall:
+                worse.append(
+                    (column, str(value), rate.events, rate.n, rate.estimate(), hidden_count, hidden_n)
+                )
+        if worse:
+            rows.append(max(worse, key=lambda row: row[4]))
+    table = pd.DataFrame(
+        rows, columns=["column", "value", "cutoffs", "holds", "cutoff_rate", *HIDDEN_COLUMNS]
+    )
+    if not table["hidden_count"].any():
+        table = table.drop(columns=HIDDEN_COLUMNS)
     return table.sort_values("cutoff_rate", ascending=False, kind="stable", ignore_index=True)
 
 

@@ -13,6 +13,7 @@ from turnlab.stats import bootstrap, guarantee, selection
 from turnlab.stats.guarantee import Budget
 from turnlab.stats.metrics import turn_numbers
 from turnlab.stats.selection import Candidates
+from turnlab.stats.summary import summarize
 
 GUARANTEED, ESTIMATED, EXTRAPOLATED = "guaranteed", "estimated", "extrapolated"
 #: The budgets that are tried when the asked one cannot be guaranteed.
@@ -133,11 +134,11 @@ class Options:
             np.bincount(block, values) for values in (option.errors, source.cases, option.waits, source.timed)
         )
         low, high = bootstrap.rate_interval(errors, cases, draws, confidence)
-        if self.bot is not None and np.isfinite(low):
-            # The low edge stays what was seen: it may be that no caller gave up.
-            highs = self._under_each_fit([option.pick], np.array([high * self._cases]), 0)[:, 0]
-            level = (1 + confidence) / 2
-            high = np.quantile(highs, level, weights=self.bot.unseen.weight, method="inverted_cdf")
+        if self.bot is not None:
+            assert isinstance(source, PauseCandidates)
+            summary = summarize(source.outcomes(option.pick), confidence=confidence, seed=seed)
+            metric = "cutoff_turn_rate" if source.per == "turn" else "cutoff_rate"
+            low, high = summary.set_index("metric").loc[metric][["low", "high"]]
         if option.evidence == GUARANTEED and not self.budget.on_latency:
             high = option.bound
         rate = Interval(float(np.minimum(low, option.rate)), float(np.maximum(high, option.rate)))
@@ -187,14 +188,6 @@ class Options:
         """Error rates with ``extra`` errors in as many more cases, and with the holds that a bot hid."""
         if self.bot is None:
             return (errors + extra) / (self._cases + extra)
-        return self.bot.unseen.weight @ self._under_each_fit(picks, errors, extra)
-
-    def _under_each_fit(self, picks: list[Pick], errors: np.ndarray, extra: float) -> np.ndarray:
-        """The rates under each extrapolation of the hidden holds, shaped (fits, picks)."""
-        assert self.bot is not None and isinstance(self.source, PauseCandidates)
-        hidden = self.bot.unseen.longer[:, :1]
-        cases = self._cases + hidden
-        if self.source.per == "turn":  # Each hidden hold made two turns of one.
-            cases = np.maximum(self._cases - hidden, self._cases / 2)
-        cut = self.bot.cutoffs(self.source.hidden_fire(picks))
-        return np.minimum((errors + extra + cut) / (cases + extra), 1.0)
+        assert isinstance(self.source, PauseCandidates)
+        fire = self.source.fire(picks, self.bot.telling)
+        return self.bot.rates(errors + extra, self._cases + extra, fire, self.source.per)

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from turnlab.analysis.hidden_holds import RecordedBot
 from turnlab.endpointing.evidence import Evidence
 from turnlab.endpointing.grid import Grid, thin
 from turnlab.endpointing.policy import Policy
+from turnlab.stats.hidden_holds import RecordedBot
 
 _LEVELS = 40
 _MOST_PAUSES = 5000

@@ -8,10 +8,10 @@ import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
-from turnlab.analysis.hidden_holds import RecordedBot
 from turnlab.corpus.tables import MIN_HOLD
 from turnlab.endpointing.grid import LONGEST_WAIT
 from turnlab.endpointing.policy import Policy
+from turnlab.stats.hidden_holds import RecordedBot
 
 DEFAULT_TIMEOUT = 0.5
 _FORMS = "Give seconds of silence, such as 0.8, or {threshold: 0.5, delay: 0.3, timeout: 3}."

@@ -94,7 +94,9 @@ def summarize_heard(
 def _as_heard(outcomes: pd.DataFrame) -> pd.DataFrame:
     """Outcomes as the caller would judge them, so that the usual statistics apply."""
     verdict = outcomes["verdict"].mask(outcomes["reply"] == "absorbed", "waited")
-    return outcomes.assign(latency=outcomes["audible_delay"], verdict=verdict)
+    # Whether a reply in a hidden hold would be heard is not simulated, so only the seen holds count here.
+    seen = outcomes.drop(columns="bot_start", errors="ignore")
+    return seen.assign(latency=outcomes["audible_delay"], verdict=verdict)
 
 
 def _estimates(outcomes: pd.DataFrame, confidence: float, resamples: int, seed: int) -> list[dict[str, Any]]:

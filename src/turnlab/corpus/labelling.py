@@ -8,13 +8,12 @@ from typing import Any
 import pandas as pd
 
 from turnlab._base import checks
+from turnlab._base.hold_lengths import LONGEST_HOLD
 from turnlab.corpus import tables
 from turnlab.corpus.utterances import TIE, Party, Utterance, assign_roles, merge
 
 #: Who plays the agent: an equal in a chat, a person serving the caller, or a machine.
 AGENTS = ("peer", "human", "bot")
-#: The same speaker resuming later than this may be starting a new turn.
-LONGEST_HOLD = 5.0
 #: Two starts closer than this are simultaneous: neither party was reacting to the other.
 SIMULTANEOUS = 0.2
 #: An overlap up to this long at a change of speaker is an ordinary handover.

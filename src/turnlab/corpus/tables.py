@@ -5,8 +5,8 @@ import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
+from turnlab._base.hold_lengths import MIN_HOLD as MIN_HOLD
 
-MIN_HOLD = 0.2
 SPEAKERS = ("caller", "agent")
 PAUSE_LABELS = ("hold", "end", "ambiguous")
 OVERLAP_LABELS = ("interruption", "backchannel", "noise", "background", "echo", "ambiguous")

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from turnlab._base.wording import counted, title_of
+from turnlab._base.wording import title_of
 from turnlab.plots import style
+from turnlab.stats.summary import counts_in_words
 
 MOST_ROWS = 48
 _LABEL_WIDTH = 30
@@ -76,10 +77,8 @@ def slices(
     """
     rows = summary[(summary["metric"] == metric) & (summary["n"] > 0)]
     rows = rows.sort_values("estimate", ascending=False, kind="stable")
-    labels = [
-        f"{name}\n{'' if pd.isna(count) else f'{count:,} of '}{counted(n, per)}"
-        for name, count, n, per in zip(_slice_names(rows), rows["count"], rows["n"], rows["per"], strict=True)
-    ]
+    named = zip(_slice_names(rows), rows.to_dict("records"), strict=True)
+    labels = [f"{name}\n{counts_in_words(row)}" for name, row in named]
     ax = forest(rows, "estimate", labels, [style.BLUE] * len(rows), title=title, ax=ax)
     _label_axis(ax, metric, ", with its interval")
     ax.set_xlim(left=min(0, rows["low"].min()))

@@ -63,10 +63,11 @@ _VALUES = {
 
 def readable(table: pd.DataFrame, *, keep_names: bool = False) -> pd.DataFrame:
     """The table with every cell as text. ``keep_names`` leaves the titles of text columns as they are."""
+    hidden = summary.HIDDEN_COLUMNS + paired.SIDES_HIDDEN
     for columns, rewrite in ((summary.COLUMNS, _summary_row), (paired.COLUMNS, _comparison_row)):
         if len(table) and set(columns) <= set(table.columns):
             rows = pd.DataFrame([rewrite(row) for row in table.to_dict("records")], index=table.index)
-            table = pd.concat([table.drop(columns=columns), rows], axis=1)
+            table = pd.concat([table.drop(columns=columns + hidden, errors="ignore"), rows], axis=1)
     if {"cutoffs", "holds"} <= set(table.columns):
         table = table.assign(cutoffs=table.apply(_cutoffs_of_holds, axis=1, result_type="reduce"))
         table = table.drop(columns="holds")
@@ -129,7 +130,9 @@ def basis(row: Row, count: str = "count") -> str:
         return f"n = {row['n']:,.0f}"
     if row.get("unit") == "/h":
         return f"{row[count]:,.0f} in {row['n']:.3g} h"
-    return f"{row[count]:,.0f}/{row['n']:,.0f}"
+    seen = f"{row[count]:,.0f}/{row['n']:,.0f}"
+    hidden = summary.hidden_in_words(row, count.removesuffix("count"))
+    return f"{seen} seen, plus about {hidden} hidden" if hidden else seen
 
 
 def figure(row: Row, *, with_interval: bool = True) -> str:
@@ -177,12 +180,11 @@ def _metric_title(metric: str) -> str:
 
 
 def _summary_row(row: Row) -> dict[str, str]:
-    cases = counted(row["n"], row["per"])
     return {
         "metric": _metric_title(row["metric"]),
         "estimate": number(row, "estimate") if row["n"] else "unavailable",
         "interval": interval(row) if row["n"] else "",
-        "based on": cases if pd.isna(row["count"]) else f"{row['count']:,} of {cases}",
+        "based on": summary.counts_in_words(row),
         "from": counted(row["groups"], "call" if row["resampled"] == "call" else "caller"),
     }
 

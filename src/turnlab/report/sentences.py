@@ -11,6 +11,7 @@ from turnlab.analysis.contrast import ABSENT, Contrast
 from turnlab.report import output
 from turnlab.report.formatting import joined
 from turnlab.stats.paired import verdict_in_words
+from turnlab.stats.summary import counts_in_words, hidden_in_words
 
 
 def headline(table: pd.DataFrame | Contrast) -> str:
@@ -33,10 +34,10 @@ def headline(table: pd.DataFrame | Contrast) -> str:
 def _worst_slices(worst: pd.DataFrame) -> str:
     if worst.empty:
         return "No slice with enough cutoffs to tell fares worse than the whole."
-    named = [
-        f"{row.column} {row.value} ({row.cutoffs:,} of {counted(row.holds, 'hold')}, {row.cutoff_rate:.0%})"
-        for row in worst.head(3).itertuples()
-    ]
+    named = []
+    for row in worst.head(3).to_dict("records"):
+        counts = counts_in_words(row | {"count": row["cutoffs"], "n": row["holds"], "per": "hold"})
+        named.append(f"{row['column']} {row['value']} ({counts}, {row['cutoff_rate']:.0%})")
     return f"The worst {'slice is' if len(named) == 1 else 'slices are'} {joined(named)}."
 
 
@@ -69,7 +70,10 @@ def _summary(summary: pd.DataFrame) -> str:
         for metric in ("cutoff_rate", "cutoff_turn_rate", "latency_mean")
     )
     cut = "there is no hold"
-    if cutoffs["n"]:
+    if hidden_in_words(cutoffs):
+        cut = f"about {cutoffs['estimate']:.1%} of holds are cut off ({counts_in_words(cutoffs)})"
+        cut += f", touching about {turns['estimate']:.1%} of turns," if turns["n"] else ""
+    elif cutoffs["n"]:
         cut = (
             f"{cutoffs['count']:,} of {counted(cutoffs['n'], 'hold')} are cut off ({cutoffs['estimate']:.1%}"
         )
@@ -99,6 +103,8 @@ def _comparison(comparison: pd.DataFrame) -> str:
 
 def _side(row: pd.Series, side: str) -> str:
     value, count = amount(row["metric"], row[side]), row[f"{side}_count"]
+    if hidden := hidden_in_words(row, f"{side}_"):
+        return f"about {value} ({count:,} of {row['n']:,} seen, plus an estimated {hidden} that a bot hid)"
     return value if pd.isna(count) else f"{value} ({count:,} of {row['n']:,})"
 
 

@@ -9,11 +9,10 @@ import pandas as pd
 
 from turnlab import plots
 from turnlab._base import files
-from turnlab._base.wording import counted
 from turnlab.analysis.failures import worst_cases
 from turnlab.corpus.corpus import Corpus
 from turnlab.report import listening, output
-from turnlab.stats.summary import summarize
+from turnlab.stats.summary import counts_in_words, summarize
 
 #: Of a column's slices, this many of the worst get a clip. Each adds about 70 kB to the report.
 _MOST_HEARD = 12
@@ -70,7 +69,7 @@ def slices(
         for rank, row in enumerate(with_cutoffs[:_MOST_HEARD]):
             own = numbered[_is(numbered[column], row[column])]
             clips = [heard(index) for index in worst_cases(own, count=1 if rank else cases).index]
-            title = f"{column} {row[column]}: {row['count']:,} of {counted(row['n'], 'hold')} cut off"
+            title = f"{column} {row[column]}: {row['estimate']:.0%} cut off ({counts_in_words(row)})"
             is_first = column == varied[0] and rank == 0
             output.show(
                 f'<details class="turnlab-slice"{" open" if is_first else ""}>'

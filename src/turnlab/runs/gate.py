@@ -15,7 +15,7 @@ from turnlab.formats.run_folder import Run, open_run, paired_outcomes
 from turnlab.runs.rules import Limit, NoRegression, Rules, read_rules
 from turnlab.runs.subject import Subject, subject_of
 from turnlab.stats import paired
-from turnlab.stats.summary import summarize
+from turnlab.stats.summary import counts_in_words, summarize
 
 #: Without a rule, this share of the calls may have a health problem. Up to 2% of sound calls are flagged,
 #: so a limit of none would fail most large corpora.
@@ -143,9 +143,15 @@ def _metrics(run: Run, rules: Rules, rules_folder: Path) -> Iterator[Check]:
         return
     for limit in rules.limits:
         _require_slices(run, limit)
-        yield from _limit(outcomes, limit, rules.confidence)
+        yield from _limit(outcomes, limit, rules.confidence, _seed(run))
     for rule in rules.no_regression:
         yield from _regression(run, rules_folder / str(rules.baseline), rule, rules.confidence)
+
+
+def _seed(run: Run) -> int:
+    """The run's own seed, so that the gate's intervals are those of its report."""
+    seed = run.manifest.get("parameters", {}).get("seed")
+    return seed if isinstance(seed, int) and seed >= 0 else 0
 
 
 def _long_wait(run: Run, outcomes: pd.DataFrame) -> pd.Series:
@@ -175,9 +181,9 @@ def _named(row: Mapping[Any, Any], by: list[str]) -> str:
     return row["metric"] + "".join(f" [{key} = {row[key]}]" for key in by)
 
 
-def _limit(outcomes: pd.DataFrame, rule: Limit, confidence: float) -> Iterator[Check]:
+def _limit(outcomes: pd.DataFrame, rule: Limit, confidence: float, seed: int) -> Iterator[Check]:
     metric = rule.metric
-    summary = summarize(outcomes, by=rule.by, confidence=confidence)
+    summary = summarize(outcomes, by=rule.by, confidence=confidence, seed=seed)
     options.require_choice(metric, "metric", list(summary["metric"].unique()))
     rows = summary[summary["metric"] == metric]
     if metric == "timeout_rate" and (outcomes["cause"] == "logged").any():
@@ -187,9 +193,7 @@ def _limit(outcomes: pd.DataFrame, rule: Limit, confidence: float) -> Iterator[C
         yield Check(False, f"{metric} is unavailable in this run")
     # A slice with no cases of the kind, such as a task without holds, has nothing to get wrong.
     for row in rows[rows["n"] > 0].to_dict("records"):
-        basis = counted(row["n"], row["per"])
-        if pd.notna(row["count"]):
-            basis = f"{row['count']:,} of {basis}"
+        basis = counts_in_words(row)
         if rule.use == "high":
             basis += (
                 "; no interval" if pd.isna(row["high"]) else f"; upper bound {amount(metric, row['high'])}"
@@ -212,7 +216,9 @@ def _sides(baseline: Path, candidate: Run) -> list[pd.DataFrame]:
 def _regression(run: Run, baseline: Path, rule: NoRegression, confidence: float) -> Iterator[Check]:
     metric = rule.metric
     try:
-        comparison = paired.compare(*_sides(baseline, run), by=rule.by, confidence=confidence)
+        comparison = paired.compare(
+            *_sides(baseline, run), by=rule.by, confidence=confidence, seed=_seed(run)
+        )
     except TurnlabError as error:
         yield Check(False, f"baseline: {error}")
         return

@@ -36,6 +36,11 @@ class Metric:
         """The total, where it counts something."""
         return int(self.total.sum()) if self.is_rate or self.total.dtype.kind in "bi" else None
 
+    @property
+    def unseen(self) -> tuple[float, float] | None:
+        """The extrapolated events and cases that ``estimate`` adds to those seen, if it adds any."""
+        return None
+
     def estimate(self) -> float:
         return float(bootstrap.divide(self.total.sum(), self.n))
 

@@ -9,8 +9,9 @@ import pandas as pd
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab.stats import bootstrap
-from turnlab.stats.metrics import Metric, Metrics, check_outcomes, metrics_of
-from turnlab.stats.summary import By, check_options, keys_of, slices
+from turnlab.stats.hidden_holds import metrics_with_hidden
+from turnlab.stats.metrics import Metric, Metrics, check_outcomes
+from turnlab.stats.summary import HIDDEN_COLUMNS, By, check_options, keys_of, slices
 
 COMPARED = ("cutoff_rate", "cutoff_turn_rate", "miss_rate", "latency_mean")
 BETTER, WORSE, TOO_FEW, UNCLEAR = "better", "worse", "too few calls to test", "no clear difference"
@@ -20,6 +21,8 @@ COLUMNS = [
     *("metric", "baseline", "candidate", "difference", "low", "high", "verdict"),
     *("baseline_count", "candidate_count", "n", "groups"),
 ]
+#: Only a comparison on calls that a bot answered has these.
+SIDES_HIDDEN = [f"{side}_{column}" for side in ("baseline", "candidate") for column in HIDDEN_COLUMNS]
 
 
 def compare(
@@ -45,6 +48,7 @@ def compare(
         A row for each metric, with both sides, their ``difference``, its interval from ``low`` to ``high``,
         the counts, and a ``verdict``. That is "better" or "worse", "too few calls to test" where so few
         groups could not rule out chance, or "no clear difference" where the interval includes zero.
+        Each side's cutoff rates are those of ``summarize``, with the holds that a recorded bot hid.
 
     Raises:
         TurnlabError: If the two do not cover the same pauses with the same labels.
@@ -53,7 +57,7 @@ def compare(
     baseline, candidate = _aligned(baseline, candidate)
     rows = []
     for keys, part in slices(baseline, by, reserved=COLUMNS):
-        before, after = metrics_of(part), metrics_of(candidate.loc[part.index])
+        before, after = (metrics_with_hidden(side, keys) for side in (part, candidate.loc[part.index]))
         shared = {name: before[name] for name in COMPARED if _same_cases(before[name], after[name], part)}
         rows += [keys | row for row in differences(shared, after, part["group"], confidence, resamples, seed)]
     return as_table(rows, by)
@@ -61,7 +65,8 @@ def compare(
 
 def as_table(rows: list[dict[str, Any]], by: By = None) -> pd.DataFrame:
     """Rows of ``differences``, with the keys of their slices, as the table that ``compare`` returns."""
-    table = pd.DataFrame(rows, columns=[*keys_of(by), *COLUMNS])
+    hidden = SIDES_HIDDEN if any(SIDES_HIDDEN[0] in row for row in rows) else []
+    table = pd.DataFrame(rows, columns=[*keys_of(by), *COLUMNS, *hidden])
     return table.astype({"baseline_count": "Int64", "candidate_count": "Int64"})
 
 
@@ -77,7 +82,8 @@ def differences(
             continue
         old_blocks, new_blocks = (side.pooled(block, draws.shape[1]) for side in (old, new))
         change, growth = new_blocks.total - old_blocks.total, new_blocks.count - old_blocks.count
-        if change.ndim == 1 and not growth.any():
+        old_unseen, new_unseen = old.unseen, new.unseen
+        if change.ndim == 1 and not growth.any() and old_unseen is None and new_unseen is None:
             # Subtracting before dividing keeps an unchanged total at exactly zero.
             per_case = Metric(change, old_blocks.count, old.per)
             difference, replicates = per_case.estimate(), per_case.replicates(draws)
@@ -88,11 +94,16 @@ def differences(
         low, high = bootstrap.percentiles(replicates, len(np.unique(block[cases])), confidence)
         moved = np.abs(np.column_stack([change, growth])) > 1e-9
         measured = len(np.unique(group[cases]))
+        differing, hidden = int(moved.any(axis=1).sum()), {}
+        if old_unseen is not None and new_unseen is not None:
+            # Nobody knows whose the hidden holds were, so each that differs is put down to another caller.
+            differing = min(differing + int(abs(new_unseen[0] - old_unseen[0])), measured)
+            hidden = dict(zip(SIDES_HIDDEN, old_unseen + new_unseen, strict=True))
         judged = verdict(
             low,
             high,
             groups=measured,
-            differing=int(moved.any(axis=1).sum()),
+            differing=differing,
             confidence=confidence,
             higher_is_better=old.higher_is_better,
         )
@@ -109,6 +120,7 @@ def differences(
                 "candidate_count": new.events,
                 "n": old.n,
                 "groups": measured,
+                **hidden,
             }
         )
     return rows

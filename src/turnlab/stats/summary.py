@@ -1,6 +1,6 @@
 """``summarize``: every metric of an outcomes table, with its counts and an interval."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,10 +8,14 @@ import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
+from turnlab._base.wording import counted
 from turnlab.stats import bootstrap
-from turnlab.stats.metrics import Metrics, Percentiles, check_outcomes, metrics_of
+from turnlab.stats.hidden_holds import metrics_with_hidden
+from turnlab.stats.metrics import Metrics, Percentiles, check_outcomes
 
 COLUMNS = ["metric", "estimate", "low", "high", "n", "groups", "count", "per", "resampled"]
+#: Only a summary of calls that a bot answered has these.
+HIDDEN_COLUMNS = ["hidden_count", "hidden_n"]
 
 By = str | Sequence[str] | None
 
@@ -32,7 +36,8 @@ def summarize(
         A row for each metric, with its ``estimate`` and the interval from ``low`` to ``high``. A rate is
         ``count`` events in ``n`` cases of the kind that ``per`` names. ``groups`` is how many groups those
         cases come from, and ``resampled`` says whether a group is a call or something larger. What cannot
-        be measured is NaN with ``n`` 0. An interval from one group is NaN too.
+        be measured is NaN with ``n`` 0. An interval from one group is NaN too. On calls that a bot answered,
+        the cutoff rates include the holds that it hid: ``(count + hidden_count) / (n + hidden_n)``.
 
     Raises:
         TurnlabError: If the table is empty, lacks a column, or has an end without a latency.
@@ -44,10 +49,34 @@ def summarize(
     unit = resampling_unit(outcomes)
     rows = [
         {**keys, **row, "resampled": unit}
-        for keys, part in slices(outcomes, by, reserved=COLUMNS)
-        for row in _summarize(part, confidence, resamples, seed)
+        for keys, part in slices(outcomes, by, reserved=COLUMNS + HIDDEN_COLUMNS)
+        for row in _summarize(part, keys_of(by), confidence, resamples, seed)
     ]
-    return pd.DataFrame(rows, columns=[*keys_of(by), *COLUMNS]).astype({"count": "Int64"})
+    hidden = HIDDEN_COLUMNS if any("hidden_count" in row for row in rows) else []
+    return pd.DataFrame(rows, columns=[*keys_of(by), *COLUMNS, *hidden]).astype({"count": "Int64"})
+
+
+def counts_in_words(row: Mapping[Any, Any] | pd.Series) -> str:
+    """What a row of a summary rests on. The figures add up to its estimate.
+
+    >>> counts_in_words({"count": 3, "n": 40, "per": "hold"})
+    '3 of 40 holds'
+    >>> counts_in_words({"count": 3, "n": 40, "per": "hold", "hidden_count": 7.0, "hidden_n": 10.0})
+    '3 of 40 holds seen, plus an estimated 7 of 10 that the recorded bot hid'
+    """
+    cases = counted(row["n"], row["per"])
+    if pd.isna(row["count"]):
+        return cases
+    seen, hidden = f"{row['count']:,} of {cases}", hidden_in_words(row)
+    return f"{seen} seen, plus an estimated {hidden} that the recorded bot hid" if hidden else seen
+
+
+def hidden_in_words(row: Mapping[Any, Any] | pd.Series, prefix: str = "") -> str:
+    """What hidden holds add to a row, such as "7 of 10", or nothing. A comparison's side is a ``prefix``."""
+    cutoffs, cases = (row.get(prefix + column, 0) for column in HIDDEN_COLUMNS)
+    if pd.isna(cutoffs) or not cutoffs:
+        return ""
+    return f"{cutoffs:,g} of {cases:,g}" if cases else f"{cutoffs:,g}"
 
 
 def check_options(confidence: float, resamples: int, seed: int) -> None:
@@ -98,11 +127,18 @@ def estimates(
         if metric.n:
             low, high = metric.interval(block, draws, confidence)
             row |= {"estimate": metric.estimate(), "low": low, "high": high, "count": metric.events}
+            if (unseen := metric.unseen) is not None:
+                row |= dict(zip(HIDDEN_COLUMNS, unseen, strict=True))
         rows.append(row)
     return rows
 
 
-def _summarize(outcomes: pd.DataFrame, confidence: float, resamples: int, seed: int) -> list[dict[str, Any]]:
+def _summarize(
+    outcomes: pd.DataFrame, by: list[str], confidence: float, resamples: int, seed: int
+) -> list[dict[str, Any]]:
     latency = outcomes["latency"].where(outcomes["label"] == "end").to_numpy(dtype=float)
-    metrics: Metrics = {**metrics_of(outcomes), "latency": Percentiles(latency, (50, 90, 95), "end")}
+    metrics: Metrics = {
+        **metrics_with_hidden(outcomes, by),
+        "latency": Percentiles(latency, (50, 90, 95), "end"),
+    }
     return estimates(metrics, outcomes["group"], confidence, resamples, seed)

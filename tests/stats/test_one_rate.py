@@ -1,0 +1,104 @@
+"""A setting's cutoff rate on a bot's calls: right, never below what was seen, and the same everywhere."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import turnlab as tl
+from tests.support.population import GOOD
+from tests.support.recorded_bot import impatient_bot, record
+from turnlab import analysis, report
+from turnlab.stats.hidden_holds import RecordedBot, answer_times
+
+
+@pytest.fixture(scope="module")
+def calls(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bot")
+    segments, lengths = impatient_bot()
+    segments.to_csv(folder / "segments.csv", index=False)
+    return tl.load(folder).pauses, lengths
+
+
+def timeout(pauses, wait):
+    return tl.evaluate(pauses, None, tl.Policy(None, wait, wait))
+
+
+def rate(outcomes, metric="cutoff_rate"):
+    return tl.summarize(outcomes).set_index("metric").loc[metric]
+
+
+@pytest.mark.parametrize("metric", ["cutoff_rate", "cutoff_turn_rate"])
+def test_the_rate_includes_the_hidden_holds_and_adds_up(calls, metric):
+    pauses, lengths = calls
+    row, true = rate(timeout(pauses, 0.95), metric), (lengths > 0.95).mean()
+    assert row["count"] == 0
+    assert row.estimate == pytest.approx(true, abs=0.05) and row.low < true < row.high
+    assert row.estimate == (row["count"] + row.hidden_count) / (row.n + row.hidden_n)
+
+
+def test_the_headline_gives_the_figures_that_add_up(calls):
+    summary = tl.summarize(timeout(calls[0], 0.95))
+    row = summary.iloc[0]
+    assert report.headline(summary).startswith(
+        f"about {row.estimate:.1%} of holds are cut off (0 of {row.n} holds seen, "
+        f"plus an estimated {row.hidden_count:.0f} of {row.hidden_n:.0f} that the recorded bot hid)"
+    )
+
+
+def test_hidden_holds_never_lower_a_rate():
+    rng = np.random.default_rng(0)
+    pauses = record(GOOD.draw(60, rng)[0], 0.6, 0.9, rng)
+    long = pauses[pauses.label == "hold"].index[:12]
+    pauses.loc[long, ["duration", "bot_start"]] = 4.5, 0.6
+    rows = pd.DataFrame([rate(timeout(pauses, wait)) for wait in (0.3, 1, 2, 3, 4)])
+    assert (rows.estimate >= rows["count"] / rows.n).all()
+    assert rows.estimate.is_monotonic_decreasing
+    assert rows.iloc[-1].estimate == 12 / rows.iloc[-1].n and rows.iloc[-1].hidden_n == 0
+
+
+def test_compare_gives_each_side_that_rate(calls):
+    patient, hasty = timeout(calls[0], 2.5), timeout(calls[0], 0.95)
+    row = analysis.compare(patient, hasty).iloc[0]
+    assert (row.baseline, row.candidate) == (rate(patient).estimate, rate(hasty).estimate)
+    assert row.verdict == "worse" and row.low < row.difference < row.high
+    same = analysis.compare(hasty, hasty).iloc[0]
+    assert (same.low, same.high, same.verdict) == (0, 0, "no clear difference")
+
+
+def test_a_slice_has_the_rate_that_it_would_have_alone(calls):
+    outcomes = timeout(calls[0], 0.6).assign(task=lambda table: table.call_id.astype(int) % 2)
+    slices = tl.summarize(outcomes, by="task").query("metric == 'cutoff_rate'")
+    assert slices.estimate.tolist() == [rate(part).estimate for _, part in outcomes.groupby("task")]
+    assert analysis.worst_slices(outcomes, ["task"]).cutoff_rate.tolist() == [slices.estimate.max()]
+    by_length = tl.summarize(outcomes.assign(length=analysis.length_bands(outcomes)), by="length")
+    assert "hidden_count" not in by_length
+
+
+def test_many_settings_at_once_get_the_rates_of_summarize():
+    rng = np.random.default_rng(1)
+    pauses, scores = GOOD.draw(200, rng)
+    pauses = record(pauses, 0.9, 0.7, rng)
+    policies = [tl.Policy(0.5, 0.3, 2.0), tl.Policy(0.8, 1.0, 3.0), tl.Policy(None, 1.2, 1.2)]
+    outcomes = [tl.evaluate(pauses, scores, policy) for policy in policies]
+    bot = RecordedBot.of(pauses)
+    fire = np.column_stack([each.fire for each in outcomes])[bot.telling]
+    cutoffs = np.array([(each.verdict == "cutoff").sum() for each in outcomes])
+    found = bot.rates(cutoffs, (pauses.label == "hold").sum(), fire, "hold")
+    assert found.tolist() == [rate(each).estimate for each in outcomes]
+    assert rate(outcomes[0].sample(frac=1, random_state=0)).equals(rate(outcomes[0]))
+
+
+@pytest.mark.parametrize("policy", [tl.Policy(0.5, 0.5, 2.0), tl.Policy(None, 1.2, 1.2)])
+def test_a_replay_that_shows_no_answer_in_short_holds_gets_nearly_the_same_rate(policy):
+    rng = np.random.default_rng(2)
+    pauses, scores = GOOD.draw(1000, rng)
+    swept = tl.evaluate(record(pauses, 0.9, 0.7, rng), scores, policy)
+    replayed = swept.assign(fire=swept.fire.mask(swept.verdict == "waited"))
+    assert rate(replayed).estimate == pytest.approx(rate(swept).estimate, abs=0.01)
+
+
+def test_an_unanswered_hold_takes_after_the_longer_ones():
+    times, chance = answer_times(
+        np.array([0.4, np.nan, 0.8, np.nan]), np.array([1, 0.6, 1, 1]), np.array([2.0])
+    )
+    assert dict(zip(times, chance, strict=True)) == pytest.approx({0.4: 0.25, 0.8: 0.375, 2.0: 0.375})
