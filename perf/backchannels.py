@@ -122,7 +122,7 @@ def ami(data):
         yield Conversation(name[:6], False, [word for path in own for word in _ami_words(data, path)])
 
 
-def judge(words, *, with_words, caller_answers=False):
+def judge(words, *, with_words, agent="peer"):
     """Each labelled utterance with its role and its acts.
 
     The rule is for two parties, so each speaker in turn is the caller and all the others are the agent.
@@ -138,7 +138,7 @@ def judge(words, *, with_words, caller_answers=False):
             for word in words
         ]
         utterances = merge(spans, MIN_HOLD)
-        assign_roles(utterances, caller_answers=caller_answers)
+        assign_roles(utterances, agent=agent)
         own = Party(utterance for utterance in utterances if utterance.speaker == "caller")
         acts = defaultdict(set)
         for word in words:
@@ -184,8 +184,8 @@ CORPORA = {
 WAYS = {
     "with words": {"with_words": True},
     "without words": {"with_words": False},
-    "with words, as a call to an agent": {"with_words": True, "caller_answers": True},
-    "without words, as a call to an agent": {"with_words": False, "caller_answers": True},
+    "with words, as a call to an agent": {"with_words": True, "agent": "human"},
+    "without words, as a call to an agent": {"with_words": False, "agent": "human"},
 }
 
 

@@ -6,12 +6,12 @@ from perf import backchannels
 from turnlab.corpus.utterances import assign_roles, merge
 
 
-def role(before, said, *, start=3.2, length=0.4, then=("agent", 4.5, "and so on"), caller_answers=False):
+def role(before, said, *, start=3.2, length=0.4, then=("agent", 4.5, "and so on"), agent="peer"):
     """The agent speaks from 0 s to 3 s, the caller says ``said``, and ``then`` someone speaks."""
     who, at, text = then
     spans = [("agent", 0, 3, before), ("caller", start, start + length, said), (who, at, at + 2, text)]
     utterances = merge([*spans, ("agent", 20, 22, "")], 0.2)
-    assign_roles(utterances, caller_answers=caller_answers)
+    assign_roles(utterances, agent=agent)
     return utterances[1].role
 
 
@@ -38,9 +38,9 @@ def test_speech_wholly_under_the_other_never_takes_the_floor():
 
 
 def test_a_caller_answers_an_agent_unless_they_only_hum():
-    assert role("Tell me if that suits.", "yes", caller_answers=True) == "floor"
-    assert role("", "", caller_answers=True) == "floor"
-    assert role("It leaves at nine.", "mm-hm", caller_answers=True) == "backchannel"
+    assert role("Tell me if that suits.", "yes", agent="human") == "floor"
+    assert role("", "", agent="human") == "floor"
+    assert role("It leaves at nine.", "mm-hm", agent="human") == "backchannel"
 
 
 def test_it_opens_a_turn_only_if_the_rest_follows_soon():

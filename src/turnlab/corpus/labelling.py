@@ -1,5 +1,6 @@
 """Turns, holds, ends and overlaps from two parties' timing. docs/corpus.md gives the rule in words."""
 
+import bisect
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,7 +11,17 @@ import pandas as pd
 from turnlab._base import checks
 from turnlab._base.hold_lengths import LONGEST_HOLD
 from turnlab.corpus import tables
-from turnlab.corpus.utterances import TIE, Party, Utterance, assign_roles, merge
+from turnlab.corpus.utterances import (
+    LONGEST_OPENING,
+    LONGEST_WORDLESS,
+    TIE,
+    Party,
+    Utterance,
+    asks_if_anyone_is_there,
+    assign_roles,
+    merge,
+    only_hums,
+)
 
 #: Who plays the agent: an equal in a chat, a person serving the caller, or a machine.
 AGENTS = ("peer", "human", "bot")
@@ -20,8 +31,17 @@ SIMULTANEOUS = 0.2
 HANDOVER = 1.0
 #: A caller who takes the floor back this soon after a bot's start was cut off by it.
 CUT_OFF = 1.0
-#: An agent who stops sooner than this after the caller came in was finishing anyway.
+#: A person who stops sooner than this after the caller came in was finishing anyway. A bot can be quicker,
+#: so there the caller must go on for this long after it stopped.
 REACTION = 0.3
+#: A bot's phrases are at most this far apart.
+PHRASE_GAP = 1.0
+#: A caller who has been silent for this long may be waiting for an answer.
+WAITING = 1.0
+#: After a bot's last word, a silence this long may be one in which it had hung up, or its reply was lost.
+NO_REPLY = 1.5
+#: The reason of an end after which the caller asks whether anyone is there.
+UNANSWERED = "never answered"
 #: Among a corpus's notes when the rule labelled speech that was found in the audio.
 RULE_NOTE = (
     "Speech was found by Silero VAD and loudness, so the labels favour that VAD over others. "
@@ -61,8 +81,8 @@ def label_calls(
     rows: dict[str, list[dict[str, Any]]] = {name: [] for name in _EXTRA}
     for call_id, group, duration in zip(calls["call_id"], calls["group"], calls["duration"], strict=True):
         utterances = merge(spans[call_id], min_hold)
-        assign_roles(utterances, caller_answers=agent != "peer")
-        for name, row in _Call(call_id, duration, utterances, bot=agent == "bot").rows():
+        assign_roles(utterances, agent=agent)
+        for name, row in _Call(call_id, duration, utterances, agent).rows():
             rows[name].append({"call_id": call_id, "group": group, **row})
     return {
         name: pd.DataFrame(rows[name], columns=[*tables.COLUMNS[name], *extra])
@@ -78,16 +98,22 @@ def make_id(call_id: str, kind: str, start: float) -> str:
 
 
 class _Call:
-    def __init__(self, call_id: str, duration: float, utterances: list[Utterance], *, bot: bool) -> None:
-        self.call_id, self.duration, self.utterances, self.bot = call_id, duration, utterances, bot
+    def __init__(self, call_id: str, duration: float, utterances: list[Utterance], agent: str) -> None:
+        self.call_id, self.duration, self.utterances = call_id, duration, utterances
+        self.bot, self.served = agent == "bot", agent != "peer"
         self.caller = Party(u for u in utterances if u.speaker == "caller")
         self.agent_sounds = Party(u for u in utterances if u.speaker == "agent")
         self.agent_floor = Party(u for u in self.agent_sounds.utterances if u.role == "floor")
 
     def rows(self) -> Iterator[tuple[str, dict[str, Any]]]:
-        yield from self._caller_turns()  # First, because it gives the floor back to a caller who was cut off.
-        yield from (("turns", turn) for turn in self._agent_turns())
-        yield from (("overlaps", overlap) for overlap in self._overlaps())
+        # The first two give the floor to a caller who stopped a bot, or was cut off by it.
+        stopped_bot = [sound for sound in self.caller.utterances if self.bot and self._stops_bot(sound)]
+        for sound in stopped_bot:
+            sound.role = "floor"
+        yield from self._caller_turns()
+        agent_turns = list(self._agent_turns())
+        yield from (("turns", turn) for turn in agent_turns)
+        yield from (("overlaps", overlap) for overlap in self._overlaps(agent_turns, stopped_bot))
         yield from (("segments", vars(utterance)) for utterance in self.utterances)
 
     def _turn(self, speaker: str, start: float, end: float) -> dict[str, Any]:
@@ -125,6 +151,11 @@ class _Call:
         reply = self.agent_floor.after(stop)
         replied = reply.start if reply else math.inf
 
+        if resumed is not None and resumed.start <= replied + CUT_OFF and self._calls_out(stop, resumed):
+            if resumed.start <= replied:
+                return _Verdict("end", UNANSWERED, resumed.start - stop, 0.5)
+            if replied > stop:
+                return _Verdict("end", "agent replies", replied - stop, 0.5)
         if resumed is not None and resumed.start <= replied:
             return self._judge_resumption(stop, resumed, replied)
         if reply is None:
@@ -134,7 +165,7 @@ class _Call:
         if replied < stop - HANDOVER or replied <= spoken.start:
             return _Verdict("ambiguous", "talked over", 0.0)
         lead = (sound.start if sound else math.inf) - max(replied, stop)
-        if sound is not None and sound.start < reply.end:
+        if sound is not None and self._meets(reply, sound):
             at_once, contested = lead < SIMULTANEOUS - TIE, lead <= CUT_OFF and sound.role != "backchannel"
             if self.bot and (at_once or contested):
                 sound.role = "floor"
@@ -147,10 +178,45 @@ class _Call:
             return _Verdict("end", "overlapped handover", 0.0, 0.6 - 0.4 * (stop - replied))
         return _Verdict("end", "agent replies", replied - stop, min(reply.duration, lead) / 2)
 
+    def _calls_out(self, stop: float, resumed: Utterance) -> bool:
+        return self.served and resumed.start - stop >= WAITING and asks_if_anyone_is_there(resumed.text)
+
+    def _meets(self, reply: Utterance, sound: Utterance) -> bool:
+        """Whether the caller's ``sound`` began before the agent's ``reply`` was over."""
+        return sound.start < (self._last_phrase(reply, sound) if self.bot else reply).end
+
+    def _last_phrase(self, phrase: Utterance, sound: Utterance) -> Utterance:
+        """The last that a bot says without a break, from ``phrase`` until the caller's ``sound`` ends."""
+        # What it starts just as a long utterance ends is its reply to that.
+        until = sound.end - REACTION if sound.duration > LONGEST_WORDLESS else sound.end
+        while (following := self.agent_sounds.after(phrase.end)) and following.start < until:
+            if following.start - phrase.end > PHRASE_GAP:
+                break
+            phrase = following
+        return phrase
+
+    def _stops_bot(self, sound: Utterance) -> bool:
+        """Whether the caller starts under a bot's speech, the bot stops, and the caller goes on."""
+        phrase = self.agent_floor.after(sound.start)
+        if phrase is None or phrase.start > sound.start or only_hums(sound):
+            return False
+        stopped = self._last_phrase(phrase, sound).end
+        if stopped > sound.end + REACTION:
+            return False
+        again = self.agent_sounds.after(stopped)
+        last = sound
+        while (more := self.caller.after(last.end)) and more.start - last.end <= LONGEST_OPENING:
+            if again is not None and again.start < more.start + SIMULTANEOUS:
+                break
+            last = more
+        return last.end - stopped >= REACTION - TIE
+
     def _judge_resumption(self, stop: float, resumed: Utterance, replied: float) -> _Verdict:
         silence = resumed.start - stop
         if silence > LONGEST_HOLD + TIE:
             return _Verdict("ambiguous", "long silence", silence, same_turn=True)
+        if self.bot and replied == math.inf and self.agent_floor.utterances and silence >= NO_REPLY:
+            return _Verdict("ambiguous", "the agent never speaks again", silence, same_turn=True)
         heard = self.agent_sounds.after(resumed.start - SIMULTANEOUS)
         clash = heard is not None and heard.role != "backchannel" and heard.start > stop
         if clash and heard is not None and heard.start < resumed.start + SIMULTANEOUS - TIE and not self.bot:
@@ -171,15 +237,26 @@ class _Call:
                 yield self._turn("agent", opened, utterance.end)
                 opened = None
 
-    def _overlaps(self) -> Iterator[dict[str, Any]]:
+    def _overlaps(
+        self, agent_turns: list[dict[str, Any]], stopped_bot: list[Utterance]
+    ) -> Iterator[dict[str, Any]]:
+        turn_starts = [turn["start"] for turn in agent_turns]
+        stopping = {sound.start for sound in stopped_bot}
         for sound in self.caller.utterances:
             agent = self.agent_floor.after(sound.start)
             if agent is None or agent.start > sound.start:
                 continue
+            if self.bot:
+                # A bot pauses between its phrases, so it is its turn that must have been under way.
+                began = turn_starts[bisect.bisect_right(turn_starts, agent.start) - 1]
+                gave_way = sound.start in stopping
+            else:
+                began = agent.start
+                gave_way = sound.role == "floor" and REACTION <= agent.end - sound.start < sound.duration
             if sound.role == "backchannel":
                 label = "backchannel"
-            elif sound.role == "floor" and REACTION <= agent.end - sound.start < sound.duration:
-                label = "interruption" if sound.start - agent.start >= SIMULTANEOUS else "ambiguous"
+            elif gave_way and sound.start - began >= SIMULTANEOUS:
+                label = "interruption"
             else:
                 label = "ambiguous"
             overlap_id = make_id(self.call_id, "o", sound.start)

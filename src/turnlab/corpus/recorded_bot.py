@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from turnlab.corpus.labelling import UNANSWERED
+
 #: The column of ``pauses``: seconds into the pause. It is empty where the bot stayed silent.
 BOT_START = "bot_start"
 _CUT_OFF = "cut off by the agent"
@@ -22,5 +24,6 @@ def with_bot_starts(pauses: pd.DataFrame, segments: pd.DataFrame) -> pd.DataFram
     gap = (following["reply"] - following["start"]).reindex(pauses.index).round(6)
     # A bot that started before the caller had stopped has no start inside the pause.
     inside = gap <= pauses["duration"] + 1e-6
-    spoke = (pauses["label"] == "end") | (pauses["reason"] == _CUT_OFF)
+    answered = (pauses["label"] == "end") & (pauses["reason"] != UNANSWERED)
+    spoke = answered | (pauses["reason"] == _CUT_OFF)
     return pauses.assign(**{BOT_START: np.select([inside, spoke], [gap, 0.0], np.nan)})

@@ -12,6 +12,8 @@ LONGEST_WORDLESS = 1.0
 LONGEST_WORDED = 2.0
 #: A "yeah" opens its speaker's turn only if they go on within this time.
 LONGEST_OPENING = 1.0
+#: Seconds from the caller's last word to a bot's reply. Few bots are quicker.
+QUICK_REPLY = 0.7
 
 #: Sounds that only ever say "go on".
 CONTINUERS = frozenset(
@@ -32,6 +34,14 @@ _SET_PHRASES = re.compile(
 _INVERSION = re.compile(
     r"\b(?:(?:do|did|have|are|were|can|could|would|will|should|shall|am|don't|didn't|haven't|aren't|can't)"
     r" (?:you|we|i|they)|(?:is|was|does|has|isn't|doesn't) (?:it|that|there|this|he|she)|are there)\b"
+)
+#: What a caller says when no answer comes. A bare "hello" counts, and one that opens a sentence does not.
+_CALLS_OUT = re.compile(
+    r"(?:(?:uh|um|er|so|sorry|hi|hey|hello|excuse me) )*"
+    r"(?:hello$|(?:are )?you (?:still )?(?:there|on the line|with me)|still (?:there|with me)"
+    r"|(?:is )?(?:anyone|anybody|someone|somebody)(?: still)? (?:there|here|listening)|any(?:one|body)$"
+    r"|is there (?:anyone|anybody|someone|somebody)(?: there|$)|(?:can|could|do|did) you (?:still )?hear me"
+    r"|did you (?:get|hear|catch) that|did i lose you|are we still connected|i (?:can't|cannot) hear you)"
 )
 #: About a fifth of English conversation is these words, and next to none of any other language.
 _ENGLISH = frozenset("the you and that it this what my your have with yeah yes please".split())  # noqa: SIM905
@@ -92,6 +102,20 @@ def is_question(text: str) -> bool:
     return bool(_INVERSION.search(" ".join(tokens(text)[-12:])))
 
 
+def asks_if_anyone_is_there(text: str) -> bool:
+    """Whether an utterance opens by calling out to an agent that has not answered.
+
+    >>> [asks_if_anyone_is_there(text) for text in ("Hello? I said Monday.", "um are you still there")]
+    [True, True]
+    >>> [asks_if_anyone_is_there(text) for text in ("Hello, this is Ann.", "Are you there on Sundays?")]
+    [False, False]
+    """
+    first, *_ = re.split(r"[?!]|\.(?!\.)", text)
+    words = " ".join(tokens(first))
+    found = _CALLS_OUT.match(words)
+    return found is not None and (found.end() == len(words) or first == text)
+
+
 def _may_be_english(utterances: list[Utterance]) -> bool:
     """Too little text to tell counts as English."""
     words = tokens(" ".join(utterance.text for utterance in utterances))
@@ -111,25 +135,28 @@ class Party:
         return self.utterances[index] if index < len(self.utterances) else None
 
 
-def assign_roles(utterances: list[Utterance], *, caller_answers: bool) -> None:
+def assign_roles(utterances: list[Utterance], *, agent: str) -> None:
     """Mark the backchannels and asides of two parties. docs/backchannels.md outlines the rule.
 
-    With ``caller_answers`` the agent asks questions and waits, so that the caller's lone "yes" in
-    the agent's silence is an answer. Between peers it is a backchannel unless a question came before it.
+    An ``agent`` who is no "peer" asks questions and waits, so the caller's lone "yes" in its silence is an
+    answer. Between peers it is a backchannel unless a question came before it. A "bot" that speaks in the
+    caller's silence has taken the turn, unless it does so sooner than it can answer.
     """
     english = _may_be_english(utterances)
     speakers = {utterance.speaker for utterance in utterances}
     own = {name: Party(u for u in utterances if u.speaker == name) for name in speakers}
     others = {name: Party(u for u in utterances if u.speaker != name) for name in speakers}
+    too_soon = _sooner_than_a_reply(utterances) if agent == "bot" else set()
     floor: Utterance | None = None
     for utterance in utterances:
         if floor is not None and floor.speaker != utterance.speaker:
             brief = sounds_like_backchannel(utterance, english=english)
+            by_bot = agent == "bot" and utterance.speaker == "agent" and utterance.start not in too_soon
             if utterance.end <= floor.end + TIE:
                 utterance.role = "backchannel" if brief else "aside"
-            elif brief and (resumed := others[utterance.speaker].after(utterance.end)):
+            elif brief and not by_bot and (resumed := others[utterance.speaker].after(utterance.end)):
                 awaited = resumed.start >= utterance.start + 0.1
-                prompted = caller_answers and utterance.speaker == "caller" and not _only_hums(utterance)
+                prompted = agent != "peer" and utterance.speaker == "caller" and not only_hums(utterance)
                 answers = awaited and (prompted or is_question(floor.text))
                 if not answers and not _opens_turn(utterance, own[utterance.speaker], resumed, english):
                     utterance.role = "backchannel"
@@ -137,7 +164,25 @@ def assign_roles(utterances: list[Utterance], *, caller_answers: bool) -> None:
             floor = utterance
 
 
-def _only_hums(utterance: Utterance) -> bool:
+def _sooner_than_a_reply(utterances: list[Utterance]) -> set[float]:
+    """The starts of a bot's lone, short sounds that come sooner than any of its replies in the call.
+
+    Some bots hum while they listen. They do so without waiting for the turn to end, which is how it shows.
+    """
+    lone, reply_gaps = {}, []
+    for before, said, after in zip(utterances, utterances[1:], [*utterances[2:], None], strict=False):
+        if before.speaker == "caller" and said.speaker == "agent":
+            gap = said.start - before.end
+            if after is not None and after.speaker == "caller" and said.duration <= LONGEST_WORDLESS:
+                lone[said.start] = gap
+            elif gap > 0:
+                reply_gaps.append(gap)
+    quickest = min(reply_gaps, default=0.0)
+    return {start for start, gap in lone.items() if gap < min(quickest - TIE, QUICK_REPLY)}
+
+
+def only_hums(utterance: Utterance) -> bool:
+    """Whether its words are known, and are all like "mm-hm"."""
     words = tokens(utterance.text)
     return bool(words) and all(word in CONTINUERS for word in words)
 
