@@ -1,6 +1,7 @@
 """Models in other environments: behind the sidecar on loopback, and their outputs in files."""
 
 import contextlib
+import runpy
 import socket
 import subprocess
 import sys
@@ -126,6 +127,45 @@ def test_a_slow_or_absent_server_is_an_error(call, serve):
         held.bind(("127.0.0.1", 0))
         with pytest.raises(tl.TurnlabError, match="try 3 with ConnectError"):
             resolve(f"http://127.0.0.1:{held.getsockname()[1]}")
+
+
+@pytest.mark.parametrize(
+    "opening", [b"HTTP/1.0 200 OK\r\n\r\n", b"HTTP/1.0 200 OK\r\nX:"], ids=["body", "head"]
+)
+def test_a_reply_that_drips_is_given_up_at_the_timeout(call, serve, opening):
+    given_up = threading.Event()
+
+    class Dripping(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.wfile.write(opening)
+            for _ in range(200):
+                if given_up.wait(0.05):
+                    return
+                self.wfile.write(b" ")
+
+    url = serve(ThreadingHTTPServer(("127.0.0.1", 0), Dripping))
+    with pytest.raises(tl.TurnlabError, match="try 1 with ReadTimeout"):
+        resolve({"detector": url, "timeout": 0.5, "retries": 0})
+    given_up.set()
+
+
+def test_sidecars_that_state_the_same_facts_do_not_share_scores(call, serve, tmp_path):
+    facts = {"name": "same", "version": "1"}
+    urls = [serve(facts=facts, query=lambda request, value=value: value) for value in (0.25, 0.75)]
+    assert [tl.score(call, url)["score"][0] for url in urls] == [0.25, 0.75]
+
+    first, second = (sidecar_server.make_server(model) for model in models(tmp_path, facts))
+    assert tl.score(call, url := serve(first))["score"][0] == 1
+    first.RequestHandlerClass = second.RequestHandlerClass  # Another model, at the same address.
+    second.server_close()
+    sidecar._client.cache_clear()
+    assert tl.score(call, url)["score"][0] == 2
+
+
+def models(folder, facts):
+    for value in (1, 2):
+        (folder / "model.py").write_text(f"facts = {facts}\nquery = lambda request: {value}")
+        yield runpy.run_path(str(folder / "model.py"))
 
 
 def test_bad_settings_and_requests_are_refused_and_the_server_lives_on(call, serve):

@@ -160,8 +160,7 @@ def test_a_detector_of_audio_alone_is_not_asked_again_for_other_words_or_another
         tl.score(corpus, {"detector": (spy := kind(version="1")), "name": "renamed"}, **options)
         return len(spy.heard)
 
-    assert asked(Spy) == 2  # Filed under the words too, as by the first release. These are still found.
-    assert [asked(Acoustic), asked(Acoustic, at=[0.2, 0.3])] == [0, 2]
+    assert [asked(Acoustic), asked(Acoustic, at=[0.2, 0.3])] == [2, 2]
     wordless = dataclasses.replace(call, words=call.words[:0])
     assert [asked(Acoustic, transcript_lag=0.6), asked(Acoustic, wordless, at=0.3)] == [0, 0]
     assert asked(Derived, transcript_lag=0.6) == 2
@@ -284,6 +283,51 @@ def plugin(tmp_path, monkeypatch):
 def test_module_attribute_takes_options_and_they_are_cached_apart(call, plugin):
     assert tl.score(call, "own_detectors:constant")["score"][0] == 0.1
     assert tl.score(call, {"detector": f"{plugin}:constant", "value": 0.7})["score"][0] == 0.7
+
+
+def test_files_of_one_name_do_not_share_scores(call, tmp_path):
+    code = """import pathlib
+from turnlab.detectors import declare
+
+@declare(version="1")
+def score(heard):
+    return {} + float(pathlib.Path(__file__).with_name("weight").read_text())"""
+    scores = []
+    for folder, added, weight in [("a", 0, 1), ("b", 0, 2), ("a", 2, 1), ("b", 0, 9)]:
+        (tmp_path / folder).mkdir(exist_ok=True)
+        (tmp_path / folder / "model.py").write_text(code.format(added))
+        (tmp_path / folder / "weight").write_text(str(weight))
+        scores.append(tl.score(call, f"{tmp_path / folder / 'model.py'}:score")["score"][0])
+    assert scores == [1, 2, 3, 2]  # The last is cached: new weights need a new version.
+
+
+def test_code_and_settings_that_declare_the_same_facts_do_not_share_scores(call):
+    class Constant:
+        facts = Facts(name="same", version="1")
+
+        def __init__(self, value):
+            self.value = value
+
+        def query(self, heard):
+            return self.value
+
+    def enclosing(value):
+        return lambda heard: value
+
+    def in_a_cell(value):
+        return eval(f"lambda heard: {value}")
+
+    def given(heard, value):
+        return value[0]
+
+    facts = {"name": "same", "version": "1"}
+    for make in [
+        Constant,
+        lambda value: {"detector": enclosing(value), "facts": facts},
+        lambda value: {"detector": in_a_cell(value), "facts": facts},
+        lambda value: {"detector": given, "value": [value], "facts": facts},
+    ]:
+        assert [tl.score(call, make(value))["score"][0] for value in (0.25, 0.75)] == [0.25, 0.75]
 
 
 def test_an_eot_bench_adapter_gets_its_own_input_format_at_its_score_point(call, plugin):

@@ -1,5 +1,6 @@
 """Runs and batches that are killed, and kernels that are."""
 
+import json
 import os
 import signal
 import subprocess
@@ -85,3 +86,16 @@ def test_a_killed_private_run_has_stored_nothing_and_resumes(start, tmp_path):
     assert main(["validate", "out"]) == 1
     (tmp_path / "started").unlink()
     assert main([*arguments, "--out", "out"]) == main(["validate", "out"]) == 0
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM], ids=["killed", "terminated"])
+def test_a_killed_run_is_marked_failed(start, tmp_path, how):
+    process, descendants = start("run", "waits.ipynb")
+    running = (manifest := tmp_path / "out" / "manifest.json").read_bytes()
+    assert open_run("out", check=False).manifest["status"] == "running"
+    process.send_signal(how)
+    process.communicate()
+    assert survivors(descendants) == []
+    assert json.loads(manifest.read_bytes())["status"] == "failed"
+    manifest.write_bytes(running)  # As after a power cut, which leaves no process to mark it.
+    assert open_run("out", check=False).manifest["status"] == "failed"

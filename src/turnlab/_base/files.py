@@ -6,9 +6,11 @@ import io
 import json
 import os
 import re
+import shutil
+import stat
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +19,9 @@ from turnlab._base.errors import TurnlabError
 if TYPE_CHECKING:  # The command's help imports this module, so libraries are imported where they are used.
     import pandas as pd
 
+#: The name of whatever is still being written starts so. A killed process can leave one behind.
+_SCRATCH = ".turnlab-unfinished-"
+
 
 def lab_folder() -> Path:
     """The folder that holds notebooks/, params/ and data/: inside the wheel, or the checkout."""
@@ -24,40 +29,33 @@ def lab_folder() -> Path:
     return package / "_lab" if (package / "_lab").is_dir() else package.parents[1]
 
 
-def open_text(path: str | os.PathLike[str]) -> io.TextIOWrapper:
-    """A user's text file, in the encoding that chardet finds for it."""
+def read_text(path: str | os.PathLike[str]) -> str:
+    """The text of a user's file, with line feeds for line ends and no byte-order mark."""
+    return text_and_encoding(path)[0]
+
+
+def text_and_encoding(path: str | os.PathLike[str]) -> tuple[str, str]:
+    """``read_text``, and the encoding that chardet found. No byte is ever replaced or passed over."""
     import chardet
 
     data, era = Path(path).read_bytes(), chardet.EncodingEra.MODERN_WEB
-    found = chardet.detect(data, encoding_era=era, prefer_superset=True, max_bytes=len(data) + 1)
-    return io.TextIOWrapper(io.BytesIO(data), found["encoding"] or "utf-8", errors="replace")
-
-
-def read_text(path: str | os.PathLike[str]) -> str:
-    """The text of a user's file, with line feeds for line ends and no byte-order mark."""
-    return open_text(path).read()
+    encoding = chardet.detect(
+        data, encoding_era=era, prefer_superset=True, max_bytes=len(data) + 1, no_match_encoding=None
+    )["encoding"]
+    if encoding is None:
+        raise TurnlabError(f"{path}: it holds bytes that are not text. Export it again as UTF-8 text.")
+    try:
+        return io.TextIOWrapper(io.BytesIO(data), encoding).read(), encoding.lower()
+    except UnicodeError as error:
+        raise TurnlabError(
+            f"{path}: it is cut short or mixes encodings ({error}). Export it again as UTF-8 text."
+        ) from error
 
 
 def cache_folder() -> Path:
     import platformdirs
 
     return Path(os.environ.get("TURNLAB_CACHE") or platformdirs.user_cache_dir("turnlab")).resolve()
-
-
-def cache_file(kind: str, *key: object) -> Path:
-    """Where the result identified by ``key`` is cached. It may not exist yet."""
-    path = cache_folder() / kind / f"{hash_values(*key)}.json"
-    with _explaining_cache_errors(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-    return path
-
-
-def read_cached(path: Path) -> Any:
-    """The cached value, or None if it is absent or damaged and must be computed again."""
-    try:
-        return json.loads(path.read_bytes())
-    except (OSError, ValueError):
-        return None
 
 
 def hash_values(*values: object) -> str:
@@ -76,8 +74,8 @@ def hash_file(path: Path) -> str:
 
 def hash_input(path: Path) -> str:
     """``hash_file``, remembered for as long as the file is untouched."""
-    stat = path.stat()
-    return _hash_unchanged(path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+    status = path.stat()
+    return _hash_unchanged(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -85,13 +83,33 @@ def _hash_unchanged(path: Path, *_stamp: int) -> str:
     return hash_file(path)
 
 
+def private_folder(folder: Path) -> Path:
+    """Make a folder if need be, and close it to other users."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    restrict(folder)
+    return folder
+
+
+def restrict(path: Path) -> None:
+    """Take away all access but the owner's."""
+    mode = stat.S_IMODE(path.stat().st_mode)
+    if mode & 0o077:
+        # A mounted folder may belong to someone else. The files that are written into it are still ours.
+        with suppress(OSError):
+            path.chmod(mode & ~0o077)
+
+
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that takes the place of ``path`` only if the block succeeds."""
-    with _explaining_cache_errors(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        scratch = path.with_name(f".{uuid.uuid4().hex}.tmp")
+def atomic(path: Path, *, private: bool = True) -> Iterator[Path]:
+    """Yield a scratch file that takes the place of ``path`` only if the block succeeds.
+
+    Only its owner can read it, unless ``private`` is false: for a file that holds nothing of any caller.
+    """
+    with explaining_write_errors(path):
+        path.parent.mkdir(mode=0o700 if private else 0o777, parents=True, exist_ok=True)
+        scratch = path.with_name(_SCRATCH + uuid.uuid4().hex)
         try:
+            scratch.touch(mode=0o600 if private else 0o666)
             yield scratch
             scratch.replace(path)
         finally:
@@ -99,23 +117,68 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def _explaining_cache_errors(path: Path) -> Iterator[None]:
-    """If ``path`` is in the cache, turn a failure to write it into a sentence on how to move the cache."""
+def filling(folder: Path, *, last: str = "", private: bool = True) -> Iterator[Path]:
+    """Yield a scratch folder whose files move into ``folder`` only if the block succeeds.
+
+    So a write that fails or is killed leaves nothing in the way of the next try. The file ``last`` is moved
+    after all others. With ``private``, the files are the owner's alone, and so is a folder that has no other.
+    """
+    with explaining_write_errors(folder):
+        is_new = not folder.exists()
+        if private and _is_empty(folder):
+            private_folder(folder)
+        scratch = folder / (_SCRATCH + uuid.uuid4().hex)
+        try:
+            scratch.mkdir(mode=0o700, parents=True)
+            yield scratch
+            paths = [path for path in scratch.rglob("*") if path.is_file()]
+            for path in sorted(paths, key=lambda path: path == scratch / last):
+                target = folder / path.relative_to(scratch)
+                target.parent.mkdir(mode=0o700 if private else 0o777, parents=True, exist_ok=True)
+                if private:
+                    restrict(path)
+                path.replace(target)
+        except TurnlabError as error:
+            if str(scratch) not in str(error):
+                raise
+            raise TurnlabError(str(error).replace(str(scratch), str(folder))) from error
+        finally:
+            for leftover in folder.glob(f"{_SCRATCH}*"):
+                shutil.rmtree(leftover, ignore_errors=True)
+            if is_new:
+                with suppress(OSError):
+                    folder.rmdir()  # It goes only if it is empty.
+
+
+@contextmanager
+def explaining_write_errors(path: Path) -> Iterator[None]:
+    """Turn a failure to write ``path``, such as a full disk, into a sentence that names it."""
     try:
         yield
     except OSError as error:
-        cache, culprit = cache_folder(), Path(str(error.filename or path))
-        if not path.is_relative_to(cache) or not (culprit.is_relative_to(cache) or culprit in cache.parents):
-            raise
+        culprit = Path(str(error.filename2 or error.filename or path))
+        is_scratch = culprit.name.startswith(_SCRATCH)
+        in_cache = path.is_relative_to(cache := cache_folder())
+        if not (is_scratch or culprit.is_relative_to(cache if in_cache else path) or culprit in path.parents):
+            raise  # It is about another file, which the block reads.
+        cause = os.strerror(error.errno) if error.errno else error
+        if in_cache:
+            raise TurnlabError(
+                f"The cache in {cache} cannot be written ({cause}), so set TURNLAB_CACHE "
+                "to a folder that you can write to and that has room."
+            ) from error
         raise TurnlabError(
-            f"The cache in {cache} cannot be written ({error.strerror or error}), so set TURNLAB_CACHE "
-            "to a folder that you can write to and that has room."
+            f"{path} cannot be written ({cause}). Name a place that you can write to and that has room."
         ) from error
 
 
+def write_text(path: Path, text: str, *, private: bool = True) -> None:
+    with atomic(path, private=private) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
 def write_json(path: Path, value: object, *, indent: int | None = 2) -> None:
-    with atomic(path) as scratch:
-        scratch.write_text(json.dumps(value, indent=indent, default=str) + "\n", encoding="utf-8")
+    write_text(path, json.dumps(value, indent=indent, default=str) + "\n")
 
 
 def read_manifest(path: Path, kind: str, newest: int) -> dict[str, Any]:
@@ -139,10 +202,16 @@ def require_version(version: object, newest: int, path: Path) -> None:
 
 
 def require_empty(folder: Path, what: str) -> None:
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+    if not _is_empty(folder):
         raise TurnlabError(
             f"{folder} is not an empty folder, and {what} is never overwritten. Name a new one."
         )
+
+
+def _is_empty(folder: Path) -> bool:
+    if not folder.exists():
+        return True
+    return folder.is_dir() and all(path.name.startswith(_SCRATCH) for path in folder.iterdir())
 
 
 def write_csv(path: Path, table: "pd.DataFrame") -> None:

@@ -12,6 +12,8 @@ NOTEBOOK = "notebook.ipynb"
 LOCK = ".lock"
 FORMAT = "turnlab run"
 FORMAT_VERSION = 1
+#: What the manifest says of a run whose process was ended from outside.
+KILLED = {"status": "failed", "error": "It was killed before it finished."}
 
 #: The runner tells the kernel where to store things through this environment variable.
 FOLDER_VARIABLE = "TURNLAB_RUN_FOLDER"
@@ -27,7 +29,25 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     """The manifest of the run in ``folder``, finished or not."""
     if not (folder / MANIFEST).is_file():
         raise TurnlabError(f"{folder} is not a run folder: it has no {MANIFEST}.")
-    return files.read_manifest(folder / MANIFEST, FORMAT, FORMAT_VERSION)
+    manifest = files.read_manifest(folder / MANIFEST, FORMAT, FORMAT_VERSION)
+    if manifest.get("status") == "running" and not _is_locked(folder):
+        # It has just finished, or it died with all that could mark it, as when a container is stopped.
+        manifest = files.read_manifest(folder / MANIFEST, FORMAT, FORMAT_VERSION)
+        if manifest.get("status") == "running":
+            return manifest | KILLED
+    return manifest
+
+
+def _is_locked(folder: Path) -> bool:
+    import filelock
+
+    if not (folder / LOCK).exists():
+        return False
+    try:
+        with filelock.FileLock(folder / LOCK, timeout=0):
+            return False
+    except OSError:  # It is held or, in a folder that we cannot write to, there is no telling.
+        return True
 
 
 def is_complete(folder: Path) -> bool:

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
-import soundfile
 import soxr
 
-from turnlab._base import checks, files
+from turnlab._base import cache, checks, files
 from turnlab._base.errors import TurnlabError
 from turnlab.audio.reader import Track, frames
 from turnlab.audio.vad import rms
+from turnlab.audio.writing import sound_writer
 
 #: In the order in which they act, each with its default amount and the range that it may have.
 #: The amounts are dB (below the caller, or for echo below the agent), and the share of packets lost.
@@ -58,19 +58,19 @@ def render(caller: Track, agent: Track | None, voice: Track, effects: Mapping[st
         raise TurnlabError(f"{caller.path} has no channel of the agent to make an echo from.")
     sources = [caller, agent if "echo" in effects else None, voice if "background" in effects else None]
     key = (_CACHE_VERSION, [track and track.identity() for track in sources], effects, seed)
-    path = files.cache_file("audio", *key).with_suffix(".wav")
-    if not path.exists():
+
+    def write(path: Path) -> None:
         random = np.random.default_rng(int(files.hash_values(*key), 16))
         blocks = _add_room_effects(caller, agent, voice, effects, random)
         rate, codec = _RATE, "PCM_16"
         if "telephone" in effects:
             blocks, rate, codec = _telephone_line(blocks, effects["telephone"], random), _LINE_RATE, "ULAW"
-        with (
-            files.atomic(path) as scratch,
-            soundfile.SoundFile(scratch, "w", rate, 1, codec, format="WAV") as out,
-        ):
+        with sound_writer(path, rate, 1, subtype=codec, format="WAV") as append:
             for block in blocks:
-                out.write(np.clip(block, -1, 32767 / 32768))
+                append(np.clip(block, -1, 32767 / 32768))
+
+    path = cache.entry("audio", *key).with_suffix(".wav")
+    cache.file(path, write)
     return path
 
 

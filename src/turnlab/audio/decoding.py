@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import soundfile
 
-from turnlab._base import files
 from turnlab._base.errors import TurnlabError
+from turnlab.audio.writing import sound_writer
 
 #: Telephone switches write these with no header, so the ending gives FFmpeg's format and the rate.
 _HEADERLESS = {
@@ -164,16 +163,15 @@ def write_flac(path: Path, out: Path, *, to_the_end: bool = False) -> Spans:
             _in_blocks(_samples(container, index, header.sample_rate, channels, origin, gaps), size)
             for index, container in enumerate(containers)
         ]
-        scratch = stack.enter_context(files.atomic(out))
-        flac = stack.enter_context(
-            soundfile.SoundFile(
-                scratch, "w", header.sample_rate, header.channels, format="FLAC", compression_level=0
-            )
+        append = stack.enter_context(
+            sound_writer(out, header.sample_rate, header.channels, format="FLAC", compression_level=0)
         )
+        written = 0
         for blocks in itertools.zip_longest(*streams, fillvalue=np.zeros((0, channels), np.int16)):
             longest = max(len(block) for block in blocks)
-            flac.write(np.hstack([np.pad(block, ((0, longest - len(block)), (0, 0))) for block in blocks]))
-        if not flac.frames:
+            append(np.hstack([np.pad(block, ((0, longest - len(block)), (0, 0))) for block in blocks]))
+            written += longest
+        if not written:
             raise TurnlabError(f"{path} holds no sound.")
     return sorted(gaps)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from turnlab._base import files
+from turnlab._base import cache
 from turnlab.audio.reader import Track, frames, side_by_side, together
 from turnlab.audio.vad import SILERO_RATE, SILERO_WINDOW
 
@@ -44,14 +44,14 @@ def envelopes(tracks: Sequence[Track]) -> list[np.ndarray]:
 def store(track: Track, level: np.ndarray) -> np.ndarray:
     """Cache the envelope of a track whose ``levels`` are at hand, so that it is not decoded again."""
     envelope = np.round(np.minimum(level[::2], 127)).astype(np.int8)
-    files.write_json(_cache_file(track), base64.b64encode(envelope.tobytes()).decode())
+    cache.write(_cache_file(track), base64.b64encode(envelope.tobytes()).decode())
     return envelope
 
 
 def _cached(track: Track) -> np.ndarray | None:
-    text = files.read_cached(_cache_file(track))
+    text = cache.read(_cache_file(track))
     return None if text is None else np.frombuffer(base64.b64decode(text), np.int8)
 
 
 def _cache_file(track: Track) -> Path:
-    return files.cache_file("envelopes", _CACHE_VERSION, track.identity())
+    return cache.entry("envelopes", _CACHE_VERSION, track.identity())

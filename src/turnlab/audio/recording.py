@@ -13,7 +13,7 @@ from pathlib import Path
 
 import soundfile
 
-from turnlab._base import files
+from turnlab._base import cache, files
 from turnlab._base.errors import TurnlabError
 from turnlab.audio import decoding
 from turnlab.audio.decoding import Header, Spans
@@ -76,11 +76,10 @@ def measure(path: Path) -> Extent:
     Raises:
         TurnlabError: If the file is missing, is not audio, holds no sound or is too long.
     """
-    source = seekable(path)
+    source, gaps = (path, []) if _reads_in_place(path) else _decoded(path)
     seconds = soundfile.info(source).duration
     if seconds > decoding.LONGEST_CALL:
         raise decoding.too_long(path)
-    gaps = [] if source == path else files.read_cached(source.with_suffix(".json"))
     if (sizes := _wav_sizes(path)) is None:
         scan = _scanned(path)
         declared = scan.declared
@@ -92,20 +91,24 @@ def measure(path: Path) -> Extent:
         declared = None
     if declared is not None and declared > decoding.LONGEST_CALL:  # A placeholder of another size.
         declared = None
-    return Extent(seconds, declared, [(start, end) for start, end in gaps or []])
+    return Extent(seconds, declared, [(start, end) for start, end in gaps])
 
 
 def seekable(path: Path) -> Path:
     """A file with all the sound of ``path`` that libsndfile can seek in: itself, or its decoded copy."""
-    if _reads_in_place(path):
-        return path
-    gaps = files.cache_file("decoded", DECODING_VERSION, files.hash_input(path), path.suffix.lower())
-    copy = gaps.with_suffix(".flac")
-    if not (copy.exists() and gaps.exists()):
+    return path if _reads_in_place(path) else _decoded(path)[0]
+
+
+def _decoded(path: Path) -> tuple[Path, Spans]:
+    """The decoded copy in the cache, and the stretches that could not be decoded."""
+
+    def decode(copy: Path) -> Spans:
         sizes = _wav_sizes(path)
-        to_the_end = sizes is not None and sizes.stored > sizes.declared
-        files.write_json(gaps, decoding.write_flac(path, copy, to_the_end=to_the_end), indent=None)
-    return copy
+        return decoding.write_flac(path, copy, to_the_end=sizes is not None and sizes.stored > sizes.declared)
+
+    key = (DECODING_VERSION, files.hash_input(path), path.suffix.lower())
+    copy = cache.entry("decoded", *key).with_suffix(".flac")
+    return copy, cache.file(copy, decode)
 
 
 def sound_hash(path: Path) -> str:
@@ -137,10 +140,10 @@ def _unchanged_reads_in_place(path: Path, *_stamp: int) -> bool:
 
 
 def _scanned(path: Path) -> _Scan:
-    cached = files.cache_file("scanned", DECODING_VERSION, files.hash_input(path), path.suffix.lower())
-    if (found := files.read_cached(cached)) is None:
+    cached = cache.entry("scanned", DECODING_VERSION, files.hash_input(path), path.suffix.lower())
+    if (found := cache.read(cached)) is None:
         found = asdict(_scan(path))
-        files.write_json(cached, found, indent=None)
+        cache.write(cached, found)
     return _Scan(**found)
 
 

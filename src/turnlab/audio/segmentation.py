@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from turnlab._base import files
+from turnlab._base import cache
 from turnlab._base.errors import TurnlabError
 from turnlab.audio import envelope
 from turnlab.audio.envelope import FRAME, SILENT
@@ -43,8 +43,8 @@ class _Channel:
 
 def find_speech(caller: Track, agent: Track) -> dict[str, Spans]:
     """Spans of the ``caller``'s and the ``agent``'s speech, and of ``music``: unbroken sound from either."""
-    path = files.cache_file("speech", RULE_VERSION, caller.identity(), agent.identity())
-    if (found := files.read_cached(path)) is None:
+    path = cache.entry("speech", RULE_VERSION, caller.identity(), agent.identity())
+    if (found := cache.read(path)) is None:
         one, other = _same_length(*_measure(caller, agent))
         if _are_copies(one.level, other.level):
             raise TurnlabError(
@@ -53,7 +53,7 @@ def find_speech(caller: Track, agent: Track) -> dict[str, Spans]:
             )
         (said, music), (replied, more_music) = _own_speech(one, other), _own_speech(other, one)
         found = {"caller": _spans(said), "agent": _spans(replied), "music": _spans(music | more_music)}
-        files.write_json(path, found, indent=None)
+        cache.write(path, found)
     return {name: [(start, end) for start, end in spans] for name, spans in found.items()}
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from turnlab._base import files
+from turnlab._base import cache
 from turnlab._base.errors import TurnlabError
 from turnlab.audio.reader import Track
 
@@ -23,10 +23,10 @@ def words(track: Track, spans: Sequence[Sequence[float]], model: str) -> pd.Data
 
     Whisper's times run on across pauses, so each word is moved into the span that it overlaps most.
     """
-    path = files.cache_file("words", _CACHE_VERSION, track.identity(), spans, model)
-    if (found := files.read_cached(path)) is None:
+    path = cache.entry("words", _CACHE_VERSION, track.identity(), spans, model)
+    if (found := cache.read(path)) is None:
         found = [word for piece in _pieces(spans) for word in _transcribe(track, piece, model)]
-        files.write_json(path, found, indent=None)
+        cache.write(path, found)
     return pd.DataFrame(found, columns=["start", "end", "text"])
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from turnlab._base import checks, files
+from turnlab._base import cache, checks, files
 from turnlab._base.errors import TurnlabError
 from turnlab.audio.reader import frames
 
@@ -94,10 +94,10 @@ def silero_file(name: str) -> Path:
 def silero_session(device: str, threads: int) -> Any:
     """The graph is cached under this file's hash, because importing onnx to build it takes seconds."""
     published = require_pinned(silero_file("silero_vad_16k_sequence.onnx"), SILERO_SHA256)
-    path = files.cache_file("graphs", files.hash_file(Path(__file__)))
-    graph = files.read_cached(path)
+    path = cache.entry("graphs", files.hash_file(Path(__file__)))
+    graph = cache.read(path)
     if graph is None:
-        files.write_json(path, graph := base64.b64encode(_silero_graph(published)).decode())
+        cache.write(path, graph := base64.b64encode(_silero_graph(published)).decode())
     return onnx_session(base64.b64decode(graph), device=device, threads=threads)
 
 

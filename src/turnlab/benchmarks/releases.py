@@ -1,7 +1,5 @@
 """Where a benchmark's files come from: its pinned release, a local copy, or the demo corpus."""
 
-import shutil
-import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from turnlab._base import checks, files
+from turnlab._base import cache, checks, files
 from turnlab._base.errors import TurnlabError
 from turnlab.corpus.corpus import Corpus, label_hash
 from turnlab.corpus.loading import load
@@ -96,20 +94,7 @@ class Release:
 
 def cached_folder(build: Callable[[Path], None], *key: object) -> Path:
     """A folder in the cache that ``build`` fills once. It appears only when it is whole."""
-    folder = files.cache_file("benchmarks", _CACHE_VERSION, *key).with_suffix("")
-    if not folder.is_dir():
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        scratch = Path(tempfile.mkdtemp(dir=folder.parent))
-        try:
-            build(scratch)
-            try:
-                scratch.rename(folder)
-            except OSError:
-                if not folder.is_dir():  # Otherwise another process finished first.
-                    raise
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
-    return folder
+    return cache.folder(cache.entry("benchmarks", _CACHE_VERSION, *key), build)
 
 
 def first_rows(table: pd.DataFrame, limit: int | None, by: str | None = None) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 It has no overall score, because the benchmarks measure different things.
 """
 
+import json
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -147,7 +148,10 @@ def _candidates(root: Path) -> list[Path]:
     """Folders with results, and those of benchmark runs that never got as far."""
     started = []
     for path in root.rglob(run_folder.MANIFEST):
-        manifest = files.read_cached(path)
+        try:
+            manifest = json.loads(path.read_bytes())
+        except (OSError, ValueError):
+            continue
         if (
             isinstance(manifest, dict)
             and manifest.get("format") == run_folder.FORMAT

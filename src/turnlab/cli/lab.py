@@ -10,10 +10,11 @@ def init(arguments: argparse.Namespace) -> int:
     """Copy the notebooks, parameters, examples, demo data and docs into a new folder."""
     files.require_empty(arguments.folder, "what it holds")
     ignore = shutil.ignore_patterns(".ipynb_checkpoints", "__pycache__")
-    for part in ("notebooks", "params", "data", "examples", "docs"):
-        shutil.copytree(
-            files.lab_folder() / part, arguments.folder / part, ignore=ignore, copy_function=shutil.copyfile
-        )
+    with files.filling(arguments.folder, private=False) as lab:
+        for part in ("notebooks", "params", "data", "examples", "docs"):
+            shutil.copytree(
+                files.lab_folder() / part, lab / part, ignore=ignore, copy_function=shutil.copyfile
+            )
     print(f"Made a lab in {arguments.folder}. From there, open it with: jupyter lab notebooks/start.ipynb")
     print("docs/guide.md leads from your calls to a deployed setting.")
     return 0

@@ -39,39 +39,47 @@ _OVERRUN = 1.0
 def write(folder: Path, content: dict[str, pd.DataFrame], facts: dict[str, Any]) -> None:
     """Write the tables and then the manifest, so that a folder with a manifest is whole.
 
-    Audio paths are stored relative to the folder: the two can be moved together.
+    Audio paths are stored relative to the folder: the two can be moved together. Audio on another Windows
+    drive is named by its absolute path.
     """
     paths = {name: folder / f"{name}.parquet" for name in content}
     for path in (folder / MANIFEST, *paths.values()):
         if path.exists():
             raise TurnlabError(f"{path} exists, and a corpus is never overwritten. Name a new folder.")
-    calls = content["calls"].copy()
-    for column in calls.columns.intersection(_PATH_COLUMNS):
-        calls[column] = calls[column].map(lambda path: _stored_path(Path(path), folder), na_action="ignore")
-    for name, table in {**content, "calls": calls}.items():
-        files.write_parquet(paths[name], table)
-    manifest = {
-        "format": FORMAT,
-        "format_version": FORMAT_VERSION,
-        **facts,
-        "label_sources": sorted(calls["label_source"].unique()),
-        "rows": {name: len(table) for name, table in content.items()},
-        "audio_sha256": _hashes(folder, calls),
-    }
-    files.write_json(folder / MANIFEST, manifest)
+    with files.filling(folder, last=MANIFEST) as scratch:
+        calls = content["calls"].copy()
+        columns = calls.columns.intersection(_PATH_COLUMNS)
+        sources = {path for column in columns for path in calls[column].dropna()}
+        stored = {path: _stored_path(Path(path).resolve(), folder, scratch) for path in sources}
+        for column in columns:
+            calls[column] = calls[column].map(stored.get, na_action="ignore")
+        for name, table in {**content, "calls": calls}.items():
+            files.write_parquet(scratch / paths[name].name, table)
+        manifest = {
+            "format": FORMAT,
+            "format_version": FORMAT_VERSION,
+            **facts,
+            "label_sources": sorted(calls["label_source"].unique()),
+            "rows": {name: len(table) for name, table in content.items()},
+            "audio_sha256": _hashes({name: Path(path) for path, name in stored.items()}),
+        }
+        files.write_json(scratch / MANIFEST, manifest)
 
 
-def _stored_path(audio: Path, folder: Path) -> str:
-    if audio.resolve().is_relative_to(files.cache_folder()):  # It must outlive the cache.
-        (folder / "audio").mkdir(parents=True, exist_ok=True)
-        audio = Path(shutil.copyfile(audio, folder / "audio" / audio.name))
-    return Path(os.path.relpath(audio.resolve(), folder.resolve())).as_posix()
+def _stored_path(audio: Path, folder: Path, scratch: Path) -> str:
+    if audio.is_relative_to(files.cache_folder()):  # It must outlive the cache.
+        with files.atomic(scratch / "audio" / audio.name) as copy:
+            shutil.copyfile(audio, copy)
+        return f"audio/{audio.name}"
+    try:
+        return Path(os.path.relpath(audio, folder.resolve())).as_posix()
+    except ValueError:  # On Windows no relative path leads to another drive.
+        return audio.as_posix()
 
 
-def _hashes(folder: Path, calls: pd.DataFrame) -> dict[str, str]:
+def _hashes(audio: dict[str, Path]) -> dict[str, str]:
     """The hash of each audio file that is there, by its stored path."""
-    stored = {path for column in calls.columns.intersection(_PATH_COLUMNS) for path in calls[column].dropna()}
-    present = {name: path for name in sorted(stored) if (path := (folder / name).resolve()).is_file()}
+    present = {name: audio[name].resolve() for name in sorted(audio) if audio[name].is_file()}
     hashes = parallel.ordered_map(
         files.hash_input, present.values(), title="Checking audio", unit="file", local=True
     )
@@ -93,7 +101,8 @@ def read(folder: Path, only: Collection[str] | None = None) -> dict[str, Any]:
         }
     calls = content["calls"]
     saved = manifest.get("audio_sha256", {})
-    found = _hashes(folder, calls) if saved else {}
+    stored = {path for column in calls.columns.intersection(_PATH_COLUMNS) for path in calls[column].dropna()}
+    found = _hashes({name: (folder / name).resolve() for name in stored}) if saved else {}
     replaced = [name for name in saved if found.get(name, saved[name]) != saved[name]]
     for column in calls.columns.intersection(_PATH_COLUMNS):
         calls[column] = calls[column].map(lambda path: str((folder / path).resolve()), na_action="ignore")

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import soxr
 
-from turnlab._base import files
+from turnlab._base import cache, files
 from turnlab._base.errors import TurnlabError
 from turnlab.demo.speech import RATE
 
@@ -27,11 +27,14 @@ _BETWEEN_WORDS = " ,.;:?!"
 def synthesise(voice: str, words: Sequence[str], pace: float) -> tuple[np.ndarray, np.ndarray]:
     """A ``speech.Synthesiser``. The same request always sounds the same, and is cached on disk."""
     version = _require("piper-tts")
-    path = files.cache_file("demo-speech", voice, list(words), pace, version).with_suffix(".npz")
-    if not path.exists():
+
+    def write(path: Path) -> None:
         samples, spans = _run(voice, words, pace)
         with files.atomic(path) as scratch, scratch.open("wb") as stream:
             np.savez(stream, samples=samples, spans=spans)
+
+    path = cache.entry("demo-speech", voice, list(words), pace, version).with_suffix(".npz")
+    cache.file(path, write)
     with np.load(path) as stored:
         return stored["samples"], stored["spans"]
 

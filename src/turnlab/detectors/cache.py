@@ -4,9 +4,10 @@ import dataclasses
 import time
 from pathlib import Path
 
-from turnlab._base import files
+from turnlab._base import cache
 from turnlab.detectors.inference import Answer
 from turnlab.detectors.inputs import Listener, Moment
+from turnlab.detectors.origin import origin
 from turnlab.detectors.protocol import Detector, ignores_words
 
 #: Raise it when a change in turnlab changes what a detector hears, or what a built-in one answers.
@@ -15,7 +16,7 @@ _SAVE_EVERY_SECONDS = 10
 
 
 class AnswerCache:
-    """One detector's answers for one call, filed under its facts, the call's content and the repetition.
+    """One detector's answers for one call, filed under its facts and origin, and the call's content.
 
     Use it in a ``with`` block, which saves what is new even after an error, so that a stopped run resumes.
     The answers of a detector without a version are kept in memory only. Those of a detector that ignores
@@ -27,12 +28,9 @@ class AnswerCache:
         self._answers: dict[str, Answer] = {}
         if detector.facts.version is not None:
             content = listener.audio_identity() if ignores_words(detector) else listener.identity()
-            self._path = _file(detector, content, repetition)
-            stored = files.read_cached(self._path)
-            if stored is None and ignores_words(detector):
-                # The first release filed these under the words too.
-                stored = files.read_cached(_file(detector, listener.identity(), repetition))
-            self._answers = stored or {}
+            facts = dataclasses.asdict(detector.facts)
+            self._path = cache.entry("answers", _CACHE_VERSION, facts, origin(detector), content, repetition)
+            self._answers = cache.read(self._path) or {}
         self._unsaved, self._saved_at = False, time.monotonic()
 
     def __enter__(self) -> "AnswerCache":
@@ -56,15 +54,9 @@ class AnswerCache:
     def _save(self) -> None:
         if self._path is not None and self._unsaved:
             # Another run on the same calls may have added answers meanwhile.
-            self._answers = (files.read_cached(self._path) or {}) | self._answers
-            files.write_json(self._path, self._answers, indent=None)
+            self._answers = (cache.read(self._path) or {}) | self._answers
+            cache.write(self._path, self._answers)
         self._unsaved, self._saved_at = False, time.monotonic()
-
-
-def _file(detector: Detector, content: list[object], repetition: object) -> Path:
-    return files.cache_file(
-        "answers", _CACHE_VERSION, dataclasses.asdict(detector.facts), content, repetition
-    )
 
 
 def _key(at: Moment) -> str:

@@ -1,12 +1,11 @@
 """Which detector this is, so that what runs live can be checked against what was measured."""
 
-import functools
-import inspect
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from turnlab._base import files
+from turnlab.detectors.origin import source_file
 from turnlab.detectors.plugins import unwrapped
 from turnlab.detectors.protocol import Detector
 from turnlab.detectors.registry import FITTED_MANIFEST, Source, resolve
@@ -47,24 +46,9 @@ def identity(source: Source, detector: Detector | None = None) -> dict[str, Any]
 
 
 def _version_from_file(origin: Any, detector: Any, options: Mapping[str, Any]) -> str | None:
-    path = _source_file(detector)
+    path = source_file(detector)
     if isinstance(origin, str | Path) and (manifest := Path(origin).expanduser() / FITTED_MANIFEST).is_file():
         path = manifest
     if path is None:
         return None
     return f"source {files.hash_values(files.hash_file(path), options)[:_DIGITS]}"
-
-
-def _source_file(detector: Any) -> Path | None:
-    detector = getattr(detector, "adapter", detector)
-    method = next(
-        getattr(detector, name) for name in ("query", "trace", "predict_batch") if hasattr(detector, name)
-    )
-    while isinstance(method, functools.partial):
-        method = method.func
-    if not inspect.isroutine(method):
-        method = type(method).__call__
-    code = getattr(inspect.unwrap(method), "__code__", None)
-    if code is None or not Path(code.co_filename).is_file():
-        return None
-    return Path(code.co_filename)

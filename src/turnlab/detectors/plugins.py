@@ -46,8 +46,9 @@ def changed(facts: Facts, changes: Mapping[str, Any]) -> Facts:
     return dataclasses.replace(facts, **changes)
 
 
-def with_facts(detector: Any, changes: Mapping[str, Any]) -> Detector:
-    return _wrapped(detector, changed(detector.facts, changes)) if changes else detector
+def with_facts(detector: Any, changes: Mapping[str, Any], options: Mapping[str, Any] = {}) -> Detector:
+    """``options`` are those that the detector was made with, if its new version does not tell them."""
+    return _wrapped(detector, changed(detector.facts, changes), options) if changes else detector
 
 
 def unwrapped(detector: Any) -> Any:
@@ -55,6 +56,13 @@ def unwrapped(detector: Any) -> Any:
     while isinstance(detector, _Wrapper):
         detector = detector.inner
     return detector
+
+
+def wrapped_options(detector: Any) -> list[Mapping[str, Any]]:
+    """The options that were noted by ``with_facts``."""
+    if not isinstance(detector, _Wrapper):
+        return []
+    return [*filter(None, [detector.options]), *wrapped_options(detector.inner)]
 
 
 def as_detector(thing: Any, options: Mapping[str, Any]) -> Detector:
@@ -116,8 +124,8 @@ class _Function:
 class _Wrapper:
     """Another detector under other facts. The original is left as it was."""
 
-    def __init__(self, inner: Any, facts: Facts) -> None:
-        self.inner, self.facts = inner, facts
+    def __init__(self, inner: Any, facts: Facts, options: Mapping[str, Any]) -> None:
+        self.inner, self.facts, self.options = inner, facts, options
         self.audio_only = ignores_words(inner)
         kept = ["score_point", "needs_words"]
         own = getattr(inner, "facts", None)
@@ -142,8 +150,8 @@ class _Streaming(_Wrapper):
         return self.inner.trace(heard)
 
 
-def _wrapped(inner: Any, facts: Facts) -> Detector:
-    return _Queried(inner, facts) if hasattr(inner, "query") else _Streaming(inner, facts)
+def _wrapped(inner: Any, facts: Facts, options: Mapping[str, Any] = {}) -> Detector:
+    return _Queried(inner, facts, options) if hasattr(inner, "query") else _Streaming(inner, facts, options)
 
 
 class _Adapter:
@@ -151,6 +159,7 @@ class _Adapter:
 
     def __init__(self, adapter: Any, maker: Callable[[], Any] | None) -> None:
         self.adapter, self.maker = adapter, maker
+        self.adapter_file = _adapter_file(adapter).resolve()
         point = getattr(adapter, "score_point", None)
         self.score_point = _GRID if point is None else point
         self.facts = Facts(
@@ -183,9 +192,13 @@ class _Adapter:
         return None if math.isnan(scores[0]) else float(scores[0])  # In eot-bench NaN never fires.
 
 
+def _adapter_file(adapter: Any) -> Path:
+    return Path(getattr(inspect.unwrap(adapter.predict_batch), "__globals__", {}).get("__file__", ""))
+
+
 def _adapter_version(adapter: Any) -> str | None:
     """Its id, its plain settings and its source file. Without an id and a file it is not cached."""
-    source = Path(getattr(inspect.unwrap(adapter.predict_batch), "__globals__", {}).get("__file__", ""))
+    source = _adapter_file(adapter)
     if not hasattr(adapter, "adapter_id") or not source.is_file():
         return None
     settings = {k: v for k, v in getattr(adapter, "__dict__", {}).items() if isinstance(v, str | int | float)}

@@ -65,7 +65,7 @@ def resolve(detector: Source) -> Detector:
     if not isinstance(facts, Mapping):
         raise TurnlabError(f"facts must be a mapping such as {{channels: none}}, not {facts!r}.")
     named = {"name": options.pop("name")} if "name" in options else {}
-    return with_facts(_made(source, options), {**facts, **named})
+    return with_facts(_made(source, options), {**facts, **named}, options if "version" in facts else {})
 
 
 def _made(source: Any, options: dict[str, Any]) -> Detector:

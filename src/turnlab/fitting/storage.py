@@ -29,6 +29,11 @@ def detectors_of(given: Source | Iterable[Source] | None) -> tuple[Detector, ...
 
 def save(detector: PauseModel | BargeInModel, folder: Path, training: dict[str, object]) -> None:
     files.require_empty(folder, "a model")
+    with files.filling(folder, last=MANIFEST) as scratch:
+        _write(detector, scratch, training)
+
+
+def _write(detector: PauseModel | BargeInModel, folder: Path, training: dict[str, object]) -> None:
     with files.atomic(folder / WEIGHTS) as scratch:
         # safetensors would write a transposed view in the order of its memory.
         scratch.write_bytes(safetensors.numpy.save({n: a.copy("C") for n, a in detector.arrays().items()}))

@@ -48,12 +48,11 @@ class Source:
     @cached_property
     def text(self) -> str:
         """The text, with every line ended by a line feed."""
-        stream = files.open_text(self.path)
-        text = stream.read()
+        text, encoding = files.text_and_encoding(self.path)
         if not text:
             return ""
-        if not text.isascii() and not stream.encoding.lower().startswith("utf"):
-            self.note(f"Read as {stream.encoding.lower()}. If letters look wrong, save the file as UTF-8.")
+        if not text.isascii() and not encoding.startswith("utf"):
+            self.note(f"Read as {encoding}. If letters look wrong, save the file as UTF-8.")
         text = text.removesuffix("\n")
         self.limit_rows(text.count("\n") + 1)
         return text + "\n"

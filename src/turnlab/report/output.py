@@ -148,7 +148,8 @@ def figure(name: str, drawn: Any) -> None:
     """
     picture = png(drawn)
     if path := stored_path(name, ".png", "figures"):
-        path.write_bytes(picture)
+        with files.atomic(path) as scratch:
+            scratch.write_bytes(picture)
     bundle = {"image/png": base64.b64encode(picture).decode(), "text/plain": f"<Figure {name}>"}
     display(bundle, raw=True, metadata={"turnlab": "figure", "image/png": {"width": shown_width(drawn)}})
 
@@ -181,9 +182,7 @@ def stored_path(name: str, suffix: str, subfolder: str = "") -> Path | None:
 
 def _facts() -> dict[str, Any]:
     path = stored_path(FACTS_FILE, "")
-    if path is None:
-        return {}
-    return files.read_cached(path) or {}
+    return json.loads(path.read_bytes()) if path and path.exists() else {}
 
 
 def store_facts(**facts: object) -> None:

@@ -4,6 +4,7 @@ import functools
 import itertools
 import os
 import shutil
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -52,6 +53,7 @@ def run_batch(path: Path, out: Path, *, jobs: int | None = None) -> pd.DataFrame
     else:
         files.require_empty(out, "what it holds")
         files.write_json(out / _MARKER, {"format": _FORMAT, "format_version": _FORMAT_VERSION})
+    files.private_folder(out)
 
     rows: list[Row] = []
     for number, stage in enumerate(stages):
@@ -66,7 +68,7 @@ def run_batch(path: Path, out: Path, *, jobs: int | None = None) -> pd.DataFrame
     stored = [_shareable(row, job) for row, job in zip(rows, itertools.chain(*stages), strict=True)]
     files.write_csv(out / "summary.csv", pd.DataFrame(stored))
     files.write_parquet(out / "summary.parquet", pd.DataFrame(stored))
-    (out / "index.html").write_text(pages.index(path.stem, stored), encoding="utf-8")
+    files.write_text(out / "index.html", pages.index(path.stem, stored))
     return pd.DataFrame(rows)
 
 
@@ -155,7 +157,12 @@ def _set_aside(folder: Path) -> str:
     """Zip a run that is out of date, so that nothing takes it for a run and nothing is lost."""
     names = (f"{_SUPERSEDED}/{folder.name}-{number}.zip" for number in itertools.count(1))
     name = next(name for name in names if not (folder.parent / name).exists())
-    shutil.make_archive(str(folder.parent / name.removesuffix(".zip")), "zip", folder)
+    with (
+        files.atomic(folder.parent / name) as scratch,
+        zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as zipped,
+    ):
+        for path in sorted(folder.rglob("*")):
+            zipped.write(path, path.relative_to(folder))
     # From here on the folder is an unfinished run, even if the batch is killed.
     (folder / run_files.LOCK).touch()
     (folder / run_files.MANIFEST).unlink()

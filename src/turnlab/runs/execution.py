@@ -1,12 +1,16 @@
 """Running one notebook into a run folder."""
 
+import contextlib
 import dataclasses
 import datetime
 import importlib.metadata
+import json
 import platform
 import shutil
+import subprocess
+import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +28,17 @@ _PACKAGES = {
     *("silero-vad", "soundfile", "soxr", "papermill", "pipecat-ai", "livekit-agents", "transformers"),
 }
 _WORK_PREFIX = "unfinished-"
+#: A reader holds the lock for a moment, to see whether a run is alive.
+_LOCK_PATIENCE = 0.5
+#: It reads the manifest of a failed run, and stores that if its input ends while the run is still "running".
+_WATCHDOG = """import json, pathlib, sys
+path, failed = pathlib.Path(sys.argv[1]), sys.stdin.read()
+stored = json.loads(path.read_bytes())
+if (stored["status"], stored["started"]) == ("running", json.loads(failed)["started"]):
+    scratch = path.with_name(".failed")
+    scratch.touch(mode=0o600)
+    scratch.write_text(failed)
+    scratch.replace(path)"""
 
 
 def run(
@@ -54,9 +69,10 @@ def run(
     """
     out = out.expanduser().resolve()
     _require_free(out)
-    out.mkdir(parents=True, exist_ok=True)
+    with files.explaining_write_errors(out):
+        files.private_folder(out)
     try:
-        with filelock.FileLock(out / LOCK, timeout=0):
+        with filelock.FileLock(out / LOCK, timeout=_LOCK_PATIENCE):
             _require_free(out)
             manifest = _run_locked(notebook, given, out, launch, inputs)
     except filelock.Timeout:
@@ -92,25 +108,40 @@ def _run_locked(
     }
     if inputs is not None:
         manifest["inputs"] = inputs
-    files.write_json(out / MANIFEST, manifest)
     for stale in out.glob(f"{_WORK_PREFIX}*"):
         shutil.rmtree(stale, ignore_errors=True)
-    # A private run works outside its folder, which must hold nothing unredacted even if the run is killed.
-    work = Path(tempfile.mkdtemp(prefix=_WORK_PREFIX, dir=None if is_private else out))
-    try:
+    with _marked_running(out, manifest, is_private):
+        # A private run works outside its folder, which must hold nothing unredacted even if it is killed.
+        work = Path(tempfile.mkdtemp(prefix=_WORK_PREFIX, dir=None if is_private else out))
         executed, facts = _execute_into(work, out, notebook, given, launch)
         manifest |= facts | {
             "partial": manifest["partial"] or facts.get("partial", False),
             "finished": _now(),
         }
         kernel.write(executed, work / NOTEBOOK)
-        (work / REPORT).write_text(pages.report(executed, manifest), encoding="utf-8")
-        hashes = _move_files(work, out)
-    except BaseException as error:
-        cause = private.FAILURE if is_private else str(error) or "It was stopped."
-        files.write_json(out / MANIFEST, manifest | {"status": "failed", "error": cause})
-        raise
-    return _write_sealed(out, manifest | {"status": "complete", "files": hashes})
+        files.write_text(work / REPORT, pages.report(executed, manifest))
+        return _write_sealed(out, manifest | {"status": "complete", "files": _move_files(work, out)})
+
+
+@contextlib.contextmanager
+def _marked_running(out: Path, manifest: dict[str, Any], is_private: bool) -> Iterator[None]:
+    """Store the manifest, and mark it "failed" if the block fails or this process is killed outright."""
+    command = [sys.executable, "-I", "-S", "-c", _WATCHDOG, str(out / MANIFEST)]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, bufsize=0, start_new_session=True
+    ) as watchdog:
+        assert watchdog.stdin is not None
+        try:
+            watchdog.stdin.write(json.dumps(manifest | run_files.KILLED, indent=2, default=str).encode())
+            files.write_json(out / MANIFEST, manifest)
+            yield
+        except BaseException as error:
+            cause = private.FAILURE if is_private else str(error) or "It was stopped."
+            with contextlib.suppress(TurnlabError):  # On a full disk, the first error is the one to tell.
+                files.write_json(out / MANIFEST, manifest | {"status": "failed", "error": cause})
+            raise
+        finally:
+            watchdog.kill()
 
 
 def _execute_into(
@@ -129,8 +160,9 @@ def _execute_into(
     }
     launch = dataclasses.replace(launch, variables=variables)
     executed = kernel.execute(notebook, given, launch, failed=work / NOTEBOOK)
-    facts = files.read_cached(work / run_files.FACTS_FILE) or {}
-    (work / run_files.FACTS_FILE).unlink(missing_ok=True)
+    noted = work / run_files.FACTS_FILE
+    facts = json.loads(noted.read_bytes()) if noted.exists() else {}
+    noted.unlink(missing_ok=True)
     if is_private:
         facts = private.redact(work, executed, facts, values)
     return executed, facts
@@ -141,8 +173,11 @@ def _move_files(work: Path, out: Path) -> dict[str, str]:
     for path in sorted(path for path in work.rglob("*") if path.is_file()):
         name = path.relative_to(work).as_posix()
         hashes[name] = files.hash_file(path)
-        (out / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(path, out / name)
+        # An export holds nothing of callers, and is copied to where the agent runs as another user.
+        mode = 0o777 if name.startswith("export/") else 0o700
+        with files.explaining_write_errors(out / name):
+            (out / name).parent.mkdir(mode, parents=True, exist_ok=True)
+            shutil.move(path, out / name)
     shutil.rmtree(work)
     return hashes
 
@@ -174,8 +209,7 @@ def render_again(folder: Path, target: Path | None = None) -> Path:
         raise TurnlabError(f"{target} exists. Name a new file.")
     stored = found.folder / NOTEBOOK
     executed = kernel.read(stored.read_text(encoding="utf-8"), stored)
-    with files.atomic(target or found.folder / REPORT) as scratch:
-        scratch.write_text(pages.report(executed, found.manifest), encoding="utf-8")
+    files.write_text(target or found.folder / REPORT, pages.report(executed, found.manifest))
     if target is None:
         hashes = found.manifest["files"] | {REPORT: files.hash_file(found.folder / REPORT)}
         _write_sealed(found.folder, found.manifest | {"files": hashes})

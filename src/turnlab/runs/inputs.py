@@ -150,7 +150,10 @@ def _cells(table: Path) -> set[str]:
 
     suffix = table.suffix.lower()
     if suffix not in (".parquet", ".xlsx"):
-        text = files.read_text(table)
+        try:
+            text = files.read_text(table)
+        except TurnlabError:
+            return set()
         return {cell.strip() for cell in (*re.split(r'[,;|\t\n"]', text), *text.split('"'))}
     try:
         rows = pd.read_parquet(table) if suffix == ".parquet" else pd.read_excel(table, header=None)

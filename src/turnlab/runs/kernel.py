@@ -17,6 +17,7 @@ from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 
+from turnlab._base import files
 from turnlab._base.errors import TurnlabError
 from turnlab.runs.parameters import Notebook
 
@@ -142,4 +143,4 @@ def write(executed: Any, path: Path) -> None:
     # papermill notes where the notebook came from, which here is a second copy of the whole notebook.
     for key in ("input_path", "output_path"):
         executed.metadata.get("papermill", {}).pop(key, None)
-    nbformat.write(executed, path)
+    files.write_text(path, nbformat.writes(executed) + "\n")

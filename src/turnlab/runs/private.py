@@ -81,7 +81,7 @@ def _redact_file(path: Path, redaction: Redaction) -> None:
     if path.suffix == ".json":
         content = json.loads(text)
         if (redacted := redaction.value(content)) != content:
-            files.write_json(path, redacted)
+            path.write_text(json.dumps(redacted, indent=2) + "\n", encoding="utf-8")
         return
     rewritten = redaction.text(text) if path.suffix in _PROSE_FILES else redaction.without_paths(text)
     if rewritten != text:

@@ -1,23 +1,22 @@
 """A folder for a reviewer: the page, and each call's sound and labels for Audacity or Praat."""
 
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import soundfile
 
 from turnlab._base import checks, files
 from turnlab._base.errors import TurnlabError
 from turnlab.audio.reader import BLOCK_SECONDS, track_of
+from turnlab.audio.writing import sound_writer
 from turnlab.corpus.corpus import Corpus
 from turnlab.corpus.review import label_files
 from turnlab.corpus.review.answers import Answers, Origin
 from turnlab.corpus.review.labels import fingerprint
 from turnlab.corpus.review.page import PAGE, TEMPLATES, write_page
-from turnlab.corpus.review.queue import make_queue
+from turnlab.corpus.review.queue import Queue, make_queue
 from turnlab.corpus.tables import SPEAKERS
 
 MANIFEST, FORMAT = "review.json", "turnlab review"
@@ -60,7 +59,7 @@ def export_labels(
         The queue: each label's ``kind``, ``id``, ``number``, ``file``, times, and the word ``shown``.
 
     Raises:
-        TurnlabError: If the folder is not empty, or the labels have no start times.
+        TurnlabError: If the folder is not empty or cannot be written, or the labels have no start times.
 
     >>> import tempfile, turnlab as tl
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -73,18 +72,28 @@ def export_labels(
     files.require_empty(folder, "a review")
 
     numbered = _numbered(queue.labels, hide_labels)
+    with files.filling(folder, last=MANIFEST) as scratch:
+        _write_calls(scratch, corpus, numbered, label_files.SUFFIXES[format], audio)
+        if audio and corpus.has_audio and len(queue.pauses):
+            pauses = queue.pauses[: count or USUAL_PAGE]
+            write_page(scratch / PAGE, corpus, Answers.blank(corpus, pauses, queue.sample))
+        _write_queue(scratch, corpus, queue, numbered)
+    return numbered
+
+
+def _write_calls(folder: Path, corpus: Corpus, numbered: pd.DataFrame, suffix: str, audio: bool) -> None:
     calls = corpus.calls.set_index("call_id")
     for (name, call_id), own in numbered.groupby(["file", "call_id"]):
         call = calls.loc[call_id].to_dict()
-        label_files.write(folder / f"{name}{label_files.SUFFIXES[format]}", own, call["duration"])
+        label_files.write(folder / f"{name}{suffix}", own, call["duration"])
         if audio:
             _write_audio(folder / f"{name}.flac", call)
-    if audio and corpus.has_audio and len(queue.pauses):
-        pauses = queue.pauses[: count or USUAL_PAGE]
-        write_page(folder / PAGE, corpus, Answers.blank(corpus, pauses, queue.sample))
+
+
+def _write_queue(folder: Path, corpus: Corpus, queue: Queue, numbered: pd.DataFrame) -> None:
     shown = numbered[["number", "file", "start", "end", "kind", "shown"]].rename(columns={"shown": "label"})
     files.write_csv(folder / "queue.csv", shown)
-    shutil.copyfile(TEMPLATES / "README.md", folder / "README.md")
+    files.write_text(folder / "README.md", (TEMPLATES / "README.md").read_text(encoding="utf-8"))
 
     origin = Origin(
         corpus=corpus.name,
@@ -94,7 +103,6 @@ def export_labels(
     )
     manifest = {"format": FORMAT, "format_version": FORMAT_VERSION, **origin.model_dump()}
     files.write_json(folder / MANIFEST, manifest | {"labels": numbered.to_dict("list")}, indent=None)
-    return numbered
 
 
 def read_queue(corpus: Corpus, folder: Path) -> tuple[Origin, pd.DataFrame]:
@@ -135,11 +143,11 @@ def _write_audio(path: Path, call: Mapping[Any, Any]) -> None:
     tracks = [track_of(call, speaker) for speaker in SPEAKERS]
     if not any(tracks):
         return
-    with files.atomic(path) as scratch, soundfile.SoundFile(scratch, "w", _RATE, 2, format="FLAC") as sound:
+    with sound_writer(path, _RATE, 2, format="FLAC") as append:
         for start in np.arange(0, call["duration"], BLOCK_SECONDS):
             end = min(start + BLOCK_SECONDS, call["duration"])
             block = np.zeros((round((end - start) * _RATE), 2), dtype=np.float32)
             for channel, track in enumerate(tracks):
                 samples = track.read(start, end, _RATE)[: len(block)] if track else block[:0, 0]
                 block[: len(samples), channel] = samples
-            sound.write(block.clip(-1, 1))
+            append(block.clip(-1, 1))

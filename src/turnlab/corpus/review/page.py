@@ -36,8 +36,7 @@ def write_page(path: Path, corpus: Corpus, answers: Answers) -> None:
     page = templates.get_template(PAGE).render(
         title=corpus.title, file=answers.content(), clips=clips_of(corpus, answers)
     )
-    with files.atomic(path) as scratch:
-        scratch.write_text(page, encoding="utf-8")
+    files.write_text(path, page)
 
 
 def clips_of(corpus: Corpus, answers: Answers) -> list[dict[str, Any]]:

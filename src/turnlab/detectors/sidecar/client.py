@@ -1,8 +1,12 @@
-"""A detector behind HTTP, in an environment of its own. docs/detectors.md gives the protocol."""
+"""A detector behind HTTP, in an environment of its own. docs/sidecar.md gives the protocol."""
 
 import base64
+import contextlib
 import functools
 import os
+import threading
+import time
+from concurrent.futures import Future
 from typing import Any
 
 import httpx
@@ -27,8 +31,8 @@ def connect(
 ) -> Detector:
     """The detector served at ``url``. ``token_variable`` names the variable that holds a bearer token.
 
-    A request that times out, cannot connect or meets a busy server is tried ``retries`` more times.
-    Then it is an error, and never a score.
+    A request whose whole reply takes over ``timeout`` seconds, that cannot connect or that meets a busy
+    server is tried ``retries`` more times. Then it is an error, and never a score.
     """
     if not checks.is_number(timeout) or timeout <= 0:
         raise TurnlabError(f"timeout must be seconds above 0, not {timeout!r}.")
@@ -81,9 +85,10 @@ class _Connection:
             retry_error_callback=_last_outcome,
         )
         try:
-            response = retrying(
-                _client().request, method, url, json=body, headers=self._headers(), timeout=self.timeout
+            request = _client().build_request(
+                method, url, json=body, headers=self._headers(), timeout=self.timeout
             )
+            response = retrying(_send_within, request, self.timeout)
         except httpx.RequestError as error:
             problem = f"{type(error).__name__} ({error})"
         else:
@@ -100,6 +105,32 @@ class _Connection:
         if not token or not (token.isascii() and token.isprintable()):
             raise TurnlabError("The environment variable that token_variable names holds no usable token.")
         return {"Authorization": f"Bearer {token}"}
+
+
+def _send_within(request: httpx.Request, seconds: float) -> httpx.Response:
+    """httpx limits the wait for each piece of a reply, so a server that drips it would never time out."""
+    deadline, outcome = time.monotonic() + seconds, Future[httpx.Response]()
+
+    def receive() -> None:
+        try:
+            with contextlib.closing(_client().send(request, stream=True)) as response:
+                pieces = []
+                for piece in response.iter_raw():
+                    if time.monotonic() > deadline:
+                        raise TimeoutError
+                    pieces.append(piece)
+            content = b"".join(pieces)
+            outcome.set_result(
+                httpx.Response(response.status_code, headers=response.headers, content=content)
+            )
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=receive, daemon=True).start()
+    try:
+        return outcome.result(seconds)
+    except TimeoutError:
+        raise httpx.ReadTimeout(f"no whole reply within {seconds:g} s") from None
 
 
 def _is_busy(response: httpx.Response) -> bool:
@@ -138,6 +169,8 @@ class _Sidecar:
         self.connection, self.facts, self.rule = connection, facts, rule
         #: Every request names it, so that a sidecar that was replaced in mid-run refuses to answer.
         self.served = served_detector(card)
+        #: Its answers are cached under this too. Another model may be served at the same address later.
+        self.served_from = [connection.url, self.served, card.get("model"), card.get("source")]
         self.needs_words = bool(card.get("needs_words"))
         if card.get("score_point") is not None:
             self.score_point = card["score_point"]

@@ -12,11 +12,12 @@ import numpy as np
 import pandas as pd
 import soxr
 
-from turnlab._base import checks
+from turnlab._base import checks, files
 from turnlab._base.errors import TurnlabError
 from turnlab.detectors import inference
 from turnlab.detectors.identity import identity
 from turnlab.detectors.inputs import WORD_COLUMNS, spoken_words, window_start
+from turnlab.detectors.origin import origin
 from turnlab.detectors.protocol import END_OF_TURN, Detector, Facts, Heard, QueriedDetector
 from turnlab.detectors.registry import Source, resolve
 from turnlab.detectors.scoring import score_points
@@ -37,6 +38,7 @@ def card(source: Source, detector: Detector | None = None) -> dict[str, Any]:
         "kind": "queried" if isinstance(detector, QueriedDetector) else "streaming",
         "facts": dataclasses.asdict(detector.facts),
         "detector": identity(source, detector),
+        "source": files.hash_values(origin(detector)),
         "score_point": score_points(detector),
         "needs_words": bool(getattr(detector, "needs_words", False)),
     }

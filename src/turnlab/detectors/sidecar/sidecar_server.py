@@ -3,7 +3,7 @@
     python sidecar_server.py my_model.py --port 8765
 
 my_model.py defines ``facts`` (a dict), and ``query(request)`` or ``trace(request)``. With ``model``
-set to a name such as "maai" they return that model's own outputs. docs/detectors.md has the protocol.
+set to a name such as "maai" they return that model's own outputs. docs/sidecar.md has the protocol.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ import argparse
 import array
 import base64
 import contextlib
+import hashlib
 import json
 import runpy
 import sys
@@ -40,6 +41,9 @@ def make_server(detector: Mapping[str, Any], host: str = "127.0.0.1", port: int 
     card = {"protocol": PROTOCOL, "kind": kind, "facts": detector["facts"]}
     if isinstance(detector.get("model"), str):
         card["model"] = detector["model"]
+    if "__file__" in detector:
+        path = Path(detector["__file__"]).resolve()
+        card["source"] = hashlib.sha256(bytes(path) + path.read_bytes()).hexdigest()
     turn = contextlib.nullcontext() if detector["facts"].get("thread_safe") else threading.Lock()
 
     def answer(request: dict[str, Any]) -> dict[str, Any]:

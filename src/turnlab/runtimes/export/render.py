@@ -67,7 +67,7 @@ class Export:
             if target.exists() and target.read_bytes() != content:
                 raise TurnlabError(f"{target} exists, and may be the setting in use. Name a new file.")
         for target, content in contents.items():
-            with files.atomic(target) as scratch:
+            with files.atomic(target, private=False) as scratch:
                 scratch.write_bytes(content)
         return path
 
