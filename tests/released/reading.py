@@ -17,7 +17,7 @@ from pathlib import Path
 import pandas as pd
 
 import turnlab as tl
-from turnlab import conversation, detectors, fitting
+from turnlab import conversation, detectors, fitting, production
 from turnlab.benchmarks import sid_bench, suite
 from turnlab.corpus import review
 from turnlab.runs import open_run
@@ -82,6 +82,21 @@ def review_files():
         names = ("annotation_version", "turns", "pauses", "overlaps")
         content[folder.name] = {name: getattr(corrected, name) for name in names}
     return content
+
+
+def reviewer_answers():
+    corrected = review.read_corrections(tl.load("corpus"), "answers.json")
+    return {name: getattr(corrected, name) for name in ("annotation_version", "turns", "pauses")}
+
+
+def decision_logs():
+    logs = production.read_logs("decisions")
+    settings = {
+        call: {"policy": vars(found.policy), "detector": found.detector, "version": found.detector_version}
+        for call, found in logs.settings.items()
+    }
+    tables = {name: getattr(logs, name) for name in ("commits", "predictions", "decisions")}
+    return tables | {"calls": logs.calls[["call_id", "sdk_version", "long_wait"]], "settings": settings}
 
 
 def fitted_models():
@@ -176,7 +191,7 @@ READERS = {
     for reader in (
         *(corpus, run, batch, batch_file, parameter_file, rules_files, review_files, fitted_models),
         *(benchmark_results, benchmark_thresholds, scenarios, conversation_logs, sidecar),
-        *(livekit_export, pipecat_export, openai_export),
+        *(livekit_export, pipecat_export, openai_export, decision_logs, reviewer_answers),
     )
 }
 

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import shutil
+import tempfile
 import zipfile
 from pathlib import Path
 from unittest import mock
@@ -10,11 +11,15 @@ from unittest import mock
 import httpx
 import nbformat
 import papermill
+import soundfile
 
 import turnlab as tl
+from tests.support import replay_scenarios, replay_sound
 from turnlab import conversation, fitting, runtimes
 from turnlab.benchmarks import eot_bench, fastturn, sid_bench, turnbench
 from turnlab.corpus import review
+from turnlab.corpus.review.answers import Answers, Step
+from turnlab.corpus.review.queue import make_queue
 
 from . import sidecars
 from .commands import succeed
@@ -91,10 +96,12 @@ def write_all(tree):
     demo = tl.load("demo")
     _corpora(demo)
     _reviews()
+    _answers()
     _runs()
     _models(demo)
     _benchmarks()
     _exports(demo)
+    _decision_logs()
     _conversation_logs(tree)
     _sidecar()
     shutil.copytree(tree / "data" / "scenarios", "scenarios")
@@ -125,6 +132,17 @@ def _reviews():
         review.export_labels(tl.load("corpus"), folder, format=name, audio=False)
         corrected = next(path for path in sorted(folder.iterdir()) if b"hold #" in path.read_bytes())
         corrected.write_bytes(corrected.read_bytes().replace(b"hold #", b"end #", 1))
+
+
+def _answers():
+    """What the reviewer saves: a label of each kind, and a pause that was passed over."""
+    corpus = tl.load("corpus")
+    queue = make_queue(corpus, None, None, 0)
+    answers = Answers.blank(corpus, queue.pauses, queue.sample)
+    holds = corpus.pauses["pause_id"][corpus.pauses["label"] == "hold"]
+    labels = ("end", "ambiguous", "hold", None)
+    answers.steps = [Step(pause=pause, label=label) for pause, label in zip(holds, labels, strict=False)]
+    write_json(Path("answers.json"), answers.content())
 
 
 def _notebook(name, parameters, *code):
@@ -195,6 +213,20 @@ def _exports(demo):
     runtimes.export(advice, previous=today).save("exports/livekit.py")
     runtimes.export(pipecat, previous=runtimes.Pipecat(smart_turn_stop_secs=1.7)).save("exports/pipecat.py")
     runtimes.export(openai, previous=runtimes.OpenAI(type="semantic_vad")).save("exports/openai.json")
+
+
+def _decision_logs():
+    """A call through each real runtime, built from an export whose log is on."""
+    with tempfile.TemporaryDirectory() as scratch, replay_sound.served("phrase") as url:
+        calls = replay_sound.as_played(tl.load("corpus"), Path(scratch))
+        for runtime, call in zip(("livekit", "pipecat"), calls.calls.itertuples(), strict=True):
+            setting = runtimes.setting_of(runtime, tl.Policy(0.5, 0.4, 1.2))
+            signals = runtimes.Replayer(replay_sound.unbroken(calls), runtime=setting, detector=None).signals
+            code = runtimes.export(setting, detector="phrase").save(scratch)
+            audio = soundfile.read(call.caller_audio, dtype="int16")[0]
+            live = {"own_vad": True, "own_model": True, "code": code, "sidecar": url}
+            log = {"log": "decisions", "call": call.call_id}
+            replay_scenarios.drive(setting, signals[call.call_id], audio, **live, **log)
 
 
 def _conversation_logs(tree):
