@@ -108,7 +108,7 @@ def test_the_gate_fails_with_the_reason(store, gate, run, rules, reason):
         ({"notebook": "production", "rows": slice(810)}, BUDGET, "have an outcome; 98% must"),
         ({}, BUDGET, "note  the run did not check its recordings' health"),
         ({}, BUDGET.replace("0.06", "6e-2"), "the limit is 6.0%"),
-        ({}, BUDGET.replace("0.06", "0,06"), "the limit is 6.0%"),
+        ({}, "limits:\n- metric: cutoff_rate\n  max: 0,06", "the limit is 6.0%"),
     ],
 )
 def test_the_gate_passes_and_says_why(store, gate, run, rules, line):
@@ -196,6 +196,7 @@ def test_no_regression_is_paired_with_the_baseline(store, gate):
         ("limit: []", "Did you mean 'limits'"),
         (BUDGET.replace("0.06", "5"), "limits, entry 1: max 5 is not a share. For 5%, write 0.05"),
         (BUDGET.replace("0.06", "5%"), "max must be a number such as 0.05, not '5%'. For 5%, write 0.05"),
+        (BUDGET.replace("0.06", "0,06"), "In line 1, 0,06 could be one number or two"),
         (BUDGET.replace("0.06", "-1"), "max must be 0 or more, not -1"),
         (BUDGET.replace("max", "mx"), "unknown name 'mx'. Did you mean 'max'"),
         (BUDGET.replace("}", ", use: low}"), "use must be 'high' or 'estimate', not 'low'"),

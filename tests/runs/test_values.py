@@ -44,7 +44,7 @@ def read(request, tmp_path):
 RIGHT = {
     "corpus": {
         **{text: text for text in ("0412", "412", "no", "1e5", "2026.10", "2026-03-01", "12:30", "0x1F")},
-        **{"null": None, "None": None, "[0412]": ["0412"]},
+        **{"null": None, "None": None, "[0412]": ["0412"], "['0,5', b]": ["0,5", "b"]},
     },
     "max_cutoff": {"5e-2": 0.05, "0,05": 0.05, "0,050": 0.05, ".05": 0.05, "5,0E-2": 0.05, "null": None},
     "seed": {"010": 10, "1e3": 1000, "1_000": 1000},
@@ -56,13 +56,15 @@ RIGHT = {
     "languages": {"no": ["no"], "[en, no]": ["en", "no"], "en, no": ["en", "no"]},
     "waits": {
         "[5e-1, 1]": [0.5, 1],
-        "[0,5, 1,0]": [0.5, 1.0],
+        "[0.5,1]": [0.5, 1],
+        "[0.5,1,2]": [0.5, 1, 2],
+        "[0, 5]": [0, 5],
         "[1,2,3]": [1, 2, 3],
-        "0,5": [0.5],
+        "0.5": [0.5],
         "1,2,3": [1, 2, 3],
     },
     "options": {
-        "{delay: 0,8, on: no, lag: 5e-2}": {"delay": 0.8, "on": False, "lag": 0.05},
+        "{delay: 0.8, on: no, lag: 5e-2}": {"delay": 0.8, "on": False, "lag": 0.05},
         "{no: 2, 1: 3, detector: 0412, text: '5'}": {"no": 2, 1: 3, "detector": "0412", "text": "5"},
     },
     "baseline": {"007": "007", "7": "7", "{timeout: 1}": {"timeout": 1}},
@@ -87,6 +89,14 @@ def test_a_value_is_read_by_its_parameters_kind(read, name):
         ("fixed", "maybe", "must be true or false"),
         ("options", "fast", "must be a mapping"),
         ("waits", "[0,5, 1]", "0,5 could be one number or two"),
+        ("waits", "[0,5]", r"0,5 could be one number or two\. Write 0\.5 or 0, 5"),
+        ("waits", "[0,1, 2,3]", "0,1 could be"),
+        ("waits", "[0,5,0,8]", "0,5 could be"),
+        ("waits", "[0,5; 1,0]", "0,5 could be"),
+        ("waits", "1,2", "1,2 could be"),
+        ("waits", "0,5, 1,0", "0,5 could be"),
+        ("options", "{delay: 0,5, lag: 0,5}", "0,5 could be"),
+        ("options", "{delay: [-1,5]}", "-1,5 could be"),
     ],
 )
 def test_a_value_of_another_kind_or_of_two_meanings_is_refused(read, name, typed, message):

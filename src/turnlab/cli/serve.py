@@ -7,8 +7,6 @@ import signal
 import sys
 from typing import Any
 
-import yaml
-
 from turnlab._base.errors import TurnlabError
 
 
@@ -44,14 +42,16 @@ def serve(arguments: argparse.Namespace) -> int:
 
 
 def _source(text: str) -> Any:
-    """A name or a path as it is, and a mapping as YAML."""
+    """A name or a path as it is, and a mapping as it is read after ``-p``."""
+    from turnlab.runs import values
+
     if not text.lstrip().startswith("{"):
         return text
     try:
-        return yaml.safe_load(text)
-    except yaml.YAMLError as error:
+        return values.as_kind(values.parse(text))
+    except TurnlabError as error:
         raise TurnlabError(
-            f"{text} is not a mapping such as {{detector: text, threads: 2}}: {error}"
+            f"{text:.200} is not a mapping such as {{detector: text, threads: 2}}: {error}"
         ) from error
 
 

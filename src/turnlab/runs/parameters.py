@@ -50,8 +50,9 @@ class Parameter:
         item_kinds = kinds or values.USUAL_KINDS.get(self.name, ())
         if values.as_kind(value, [str]) is None:
             return None
-        is_one_number = float in item_kinds and values.as_number(str(value)) is not None
-        if isinstance(value, str) and not is_one_number:
+        if isinstance(value, str):
+            if not item_kinds or float in item_kinds:
+                values.require_clear_commas(value)
             value = [type(value)(part.strip()) for part in value.split(",") if part.strip()]
         return list(values.as_kind(value if isinstance(value, list) else [value], item_kinds))
 

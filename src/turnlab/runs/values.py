@@ -4,16 +4,17 @@ YAML alone would make 266 of the folder 0412, False of the language no, and text
 value stays ``Plain`` text until it is known what it is for.
 """
 
+import contextlib
 import itertools
 import math
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from turnlab._base import files
+from turnlab._base import files, yaml_text
 from turnlab._base.errors import TurnlabError
 
 #: Of parameter, batch and rules files. It is in a comment, so that papermill reads them unchanged.
@@ -38,6 +39,8 @@ _NUMBER = re.compile(r"[-+]?(\d+(_\d+)*([.,]\d*)?|\.\d+)([eE][-+]?\d+)?")
 _THOUSANDS_OR_DECIMALS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _NAME_OF_DIGITS = re.compile(r"0\d+|\+\d{5,}")
 _WHOLE = re.compile(r"[-+]?\d+")
+#: Numbers with a comma and no space between them.
+_RUN_OF_NUMBERS = re.compile(r"(?<![\w.+-])[-+]?[\d.][\d.eE+-]*(?:,[-+]?[\d.][\d.eE+-]*)+")
 
 
 class Plain(str):
@@ -114,14 +117,61 @@ def _as_key(key: Any) -> Any:
     return meant if meant is not None and str(meant).lower() == key.lower() else str(key)
 
 
+def require_clear_commas(items: str) -> None:
+    """Refuse the text of a list if one of its commas could be a decimal comma.
+
+    That is a comma between two whole numbers with no space after it. Only a run of three or more different
+    numbers, such as 1,2,3, is surely a list.
+    """
+    for run in _RUN_OF_NUMBERS.findall(items):
+        numbers = run.split(",")
+        if len(numbers) > 2 and len(set(numbers)) == len(numbers):
+            continue
+        for left, right in itertools.pairwise(numbers):
+            if _WHOLE.fullmatch(left) and right[0].isdigit() and "." not in right:
+                raise TurnlabError(
+                    f"{left},{right} could be one number or two. Write {left}.{right} or {left}, {right}."
+                )
+
+
 def from_text(text: str) -> Any:
     """A value typed after ``-p``: a list, a mapping, or else ``Plain`` text."""
     if text.startswith(("[", "{")) and not Path(text[:200]).exists():
-        try:
-            return yaml.load(text, _Loader)
-        except yaml.YAMLError:
-            pass  # It may be meant as text. If not, the parameter's check says what is expected.
+        # What is not YAML may be meant as text. If not, the parameter's check says what is expected.
+        with contextlib.suppress(yaml_text.NotYaml):
+            return parse(text)
     return Plain(text)
+
+
+def parse(text: str) -> Any:
+    """YAML with its unquoted values still ``Plain``.
+
+    Raises:
+        TurnlabError: If it is not YAML, is past a limit, or has a comma that could mean two things.
+    """
+    yaml_text.require_within_limits(text)
+    for line, items in _unspaced_items(text):
+        try:
+            require_clear_commas(items)
+        except TurnlabError as error:
+            raise TurnlabError(f"In line {line}, {error}") from None
+    return yaml_text.load(text, _Loader)
+
+
+def _unspaced_items(text: str) -> Iterator[tuple[int, str]]:
+    """Each stretch of unquoted values in brackets that only commas separate, with its line."""
+    line, items, end = 1, list[str](), 0
+    for token in yaml.scan(text, yaml.BaseLoader):
+        if not isinstance(token, yaml.ScalarToken) or not token.plain:
+            continue
+        if text[end : token.start_mark.index] != ",":
+            if len(items) > 1:
+                yield line, ",".join(items)
+            line, items = token.start_mark.line + 1, []
+        items.append(token.value)
+        end = token.end_mark.index
+    if len(items) > 1:
+        yield line, ",".join(items)
 
 
 def read_yaml(path: str | Path) -> dict[str, Any]:
@@ -135,10 +185,9 @@ def read_yaml(path: str | Path) -> dict[str, Any]:
         if path.stat().st_size > _LARGEST_FILE:
             raise TurnlabError(f"It is past the limit of {_LARGEST_FILE:,} bytes for a settings file.")
         text = _PASTED_SPACES.sub(lambda spaces: " " * len(spaces[0]), files.read_text(path))
-        content = yaml.load(text, _Loader)
-    except (OSError, yaml.YAMLError, TurnlabError) as error:
-        cause = str(error).replace('in "<unicode string>", ', "in ")
-        raise TurnlabError(f"{path} cannot be read as YAML: {cause}") from error
+        content = parse(text)
+    except (OSError, TurnlabError) as error:
+        raise TurnlabError(f"{path} cannot be read as YAML: {error}") from error
     if version := _VERSION_COMMENT.search(text):
         files.require_version(int(version[1]), FORMAT_VERSION, path)
     if not isinstance(content, dict | None):
@@ -147,59 +196,20 @@ def read_yaml(path: str | Path) -> dict[str, Any]:
 
 
 class _Loader(yaml.SafeLoader):
-    """Leaves scalars as text, mends decimal commas inside brackets, and refuses a key that is given twice."""
+    """Leaves scalars as text, and refuses a key that is given twice."""
 
     def construct_text(self, node: yaml.ScalarNode) -> str:
         return node.value if node.style else Plain(node.value)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
-        # YAML reads {delay: 0,5} as a delay of 0, and a key 5 without a value.
-        pairs: list[tuple[yaml.Node, yaml.Node]] = []
-        for key, value in node.value:
-            if pairs and value.value == "" and _split_by_comma(pairs[-1][1], key):
-                pairs[-1] = pairs[-1][0], _joined(pairs[-1][1], key)
-            else:
-                pairs.append((key, value))
-        node.value = pairs
         seen = set()
-        for key, _ in pairs:
+        for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode) and key.value in seen:
                 problem = f"{key.value!r} is given twice"
                 raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
             seen.add(str(key.value))
         return super().construct_mapping(node, deep)
 
-    def construct_sequence(self, node: yaml.SequenceNode, deep: bool = False) -> Any:
-        # [0,5, 1,0] is two numbers with decimal commas, and [1,2,3] is three whole ones.
-        items = node.value
-        splits = [_split_by_comma(left, right) for left, right in itertools.pairwise(items)]
-        in_pairs = splits == [place % 2 == 0 for place in range(len(splits))] and len(items) % 2 == 0
-        if splits and in_pairs and (len(items) > 2 or _NAME_OF_DIGITS.fullmatch(items[1].value)):
-            node.value = [_joined(*pair) for pair in zip(items[::2], items[1::2], strict=True)]
-        elif any(splits) and any(_spaced(left, right) for left, right in itertools.pairwise(items)):
-            unclear = _joined(*items[splits.index(True) :][:2]).value
-            raise TurnlabError(
-                f"In the list on line {node.start_mark.line + 1}, {unclear} could be one number or two. "
-                f"Write {unclear.replace(',', '.')} or {unclear.replace(',', ', ')}."
-            )
-        return super().construct_sequence(node, deep)
-
 
 for _tag in ("str", "int", "float", "bool", "timestamp"):
     _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_text)
-
-
-def _spaced(left: yaml.Node, right: yaml.Node) -> bool:
-    return bool(right.start_mark.index > left.end_mark.index + 1)
-
-
-def _split_by_comma(left: yaml.Node, right: yaml.Node) -> bool:
-    """Whether these are digits on the two sides of a comma that has no space after it."""
-    both_plain = all(isinstance(node, yaml.ScalarNode) and not node.style for node in (left, right))
-    if not both_plain or _spaced(left, right):
-        return False
-    return bool(_WHOLE.fullmatch(left.value) and right.value.isdigit())
-
-
-def _joined(left: yaml.Node, right: yaml.Node) -> yaml.ScalarNode:
-    return yaml.ScalarNode(left.tag, f"{left.value},{right.value}", left.start_mark, right.end_mark)
