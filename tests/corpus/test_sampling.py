@@ -86,8 +86,8 @@ def test_the_mark_is_saved_and_reaches_the_report_and_the_gate(archive, tmp_path
     assert open_run(tmp_path / "a").manifest["corpus"]["sample"]["of_callers"] == 600
     assert "random sample of callers" in (tmp_path / "a" / "report.html").read_text(encoding="utf-8")
     (tmp_path / "rules.yaml").write_text("limits: [{metric: cutoff_rate, max: 0.5}]")
-    assert main(["gate", str(tmp_path / "a"), "--rules", str(tmp_path / "rules.yaml")]) == 0
-    assert "a random sample of 80 of 600 callers" in capsys.readouterr().out
+    assert main(["gate", str(tmp_path / "a"), "--rules", str(tmp_path / "rules.yaml")]) == 1
+    assert "FAIL  coverage: a random sample of 80 of 600 callers" in capsys.readouterr().out
 
 
 def test_a_part_of_a_sample_is_not_called_a_random_sample(archive):

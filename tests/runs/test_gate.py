@@ -20,6 +20,7 @@ def store(demo, tmp_path):
         health=None,
         columns=None,
         calls=demo,
+        about=None,
         **facts,
     ):
         outcomes = tl.evaluate(calls.pauses, None, tl.Policy(None, timeout, timeout))[rows]
@@ -31,6 +32,7 @@ def store(demo, tmp_path):
         corpus = {"pauses": calls.pauses.label.value_counts().to_dict(), "annotation_version": version}
         if health is not None:
             corpus |= {"calls": 100, "health": {"calls": sum(health.values()), "problems": health}}
+        corpus |= about or {}
         manifest = {"format": run_folder.FORMAT, "format_version": 1, "status": "complete", "partial": False}
         manifest |= {"corpus": corpus, "files": hashes, **facts}
         files.write_json(tmp_path / name / "manifest.json", manifest | {"seal": run_folder.seal(manifest)})
@@ -52,6 +54,7 @@ def gate(tmp_path, capsys):
 
 
 BUDGET = "limits: [{metric: cutoff_rate, max: 0.06}]"
+SAMPLE = {"partial": True, "about": {"sample": {"callers": 2, "of_callers": 128}}}
 
 
 def test_the_shipped_rules_pass_a_safe_setting(store, gate):
@@ -73,6 +76,9 @@ def test_the_shipped_rules_pass_a_safe_setting(store, gate):
         ({"rows": slice(0)}, BUDGET, "no outcomes"),
         ({"rows": slice(700)}, BUDGET, "of 415 holds have an outcome"),
         ({"partial": True}, BUDGET, "partial"),
+        (SAMPLE, BUDGET, "a random sample of 2 of 128 callers; 100% must be measured"),
+        (SAMPLE, f"{BUDGET}\nmin_coverage: 0.5", "2 of 128 callers; 50% must be measured"),
+        ({"columns": {"unclear_caller": "'ref'"}}, BUDGET, "the column 'ref' may tell them apart"),
         ({"status": "running"}, BUDGET, "not complete"),
         ({"tables": {"violations": pd.DataFrame({"time": [1.0]})}}, BUDGET, "1 invariant violation"),
         ({}, "max_violations: 0", "did not check invariants"),
@@ -106,6 +112,7 @@ def test_the_gate_fails_with_the_reason(store, gate, run, rules, reason):
         ),
         ({"health": {"copy": 9}}, "max_unhealthy: 9", "pass  health: 9 recordings"),
         ({"notebook": "production", "rows": slice(810)}, BUDGET, "have an outcome; 98% must"),
+        (SAMPLE, f"{BUDGET}\nmin_coverage: 0.01", "pass  coverage: a random sample of 2 of 128 callers"),
         ({}, BUDGET, "note  the run did not check its recordings' health"),
         ({}, BUDGET.replace("0.06", "6e-2"), "the limit is 6.0%"),
         ({}, "limits:\n- metric: cutoff_rate\n  max: 0,06", "the limit is 6.0%"),

@@ -79,6 +79,8 @@ class Options:
     def guaranteed(self, budget: Budget | None = None) -> Option:
         """The best option that keeps the budget with its confidence, or else ``NotEnoughData``."""
         budget, heard_out = budget or self.budget, None
+        if isinstance(self.source, PauseCandidates):
+            guarantee.require_known_callers(self.source.pauses)
         if self.bot is not None and not budget.on_latency:
             assert isinstance(self.source, PauseCandidates)
             heard_out = self.source.heard_out()
@@ -152,6 +154,8 @@ class Options:
         """
         source = self.source
         if self.bot is None or not isinstance(source, PauseCandidates) or "turn_id" not in source.pauses:
+            return math.nan
+        if guarantee.unclear_callers(source.pauses):
             return math.nan
         _, first, turn = np.unique(turn_numbers(source.pauses)[source.judged], True, True)
         holds = np.flatnonzero(source.hold)

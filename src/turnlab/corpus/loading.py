@@ -29,12 +29,13 @@ _READERS: dict[str, Any] = {
 FORMATS = ("turnlab", "pauses", *_READERS)
 #: The readers that decode audio. They can list their calls first, and then read only some.
 _WITH_AUDIO = ("recordings", "clips", "harper-valley")
+_OF_TABLES = ("calls_table", "caller_column")
 #: The options that each format takes.
 _OPTIONS = {
     **dict.fromkeys(_READERS, ("caller", "min_hold")),
-    "recordings": ("caller", "min_hold", "agent", "transcribe", "time_unit", "on_error", "calls_table"),
-    "clips": ("caller", "min_hold", "time_unit", "on_error", "calls_table"),
-    "pauses": ("min_hold",),
+    "recordings": ("caller", "min_hold", "agent", "transcribe", "time_unit", "on_error", *_OF_TABLES),
+    "clips": ("caller", "min_hold", "time_unit", "on_error", *_OF_TABLES),
+    "pauses": ("min_hold", "caller_column"),
     "turnlab": (),
 }
 
@@ -53,6 +54,7 @@ def load(
     min_hold: float | None = None,
     seed: int = 0,
     calls_table: str | Path | None = None,
+    caller_column: str | None = None,
     sample: int | Mapping[str, float] | None = None,
 ) -> Corpus:
     """Load ``"demo"``, or the calls in a folder or file: recordings, label files or a saved corpus.
@@ -73,6 +75,7 @@ def load(
         min_hold: The shortest silence that is a pause, in seconds; 0.2 unless told.
         seed: Seeds the simulated line and the sample.
         calls_table: One more table of calls, anywhere. Its cells win over those of the folder's own.
+        caller_column: The column that says who called, or "call_id" if every call had another caller.
         sample: Load only a random sample of whole callers: so many, or with ``{"precision": 0.01}`` enough
             to measure the cutoff rate to one point either side. The corpus is marked as a sample.
 
@@ -112,6 +115,7 @@ def load(
         "time_unit": time_unit,
         "on_error": on_error,
         "calls_table": lab_paths.find(str(calls_table)) if calls_table else None,
+        "caller_column": None if caller_column is None else str(caller_column),
     }
     parts = {name: _Shard(path, format or detect(path), given) for name, path in located.paths.items()}
     notes = list(located.notes)
@@ -145,7 +149,11 @@ class _Shard:
         if self.format == "turnlab":
             corpus = open_corpus(self.path)
         else:
-            corpus = pause_table.read(self.path, min_hold=self._options["min_hold"])
+            corpus = pause_table.read(
+                self.path,
+                min_hold=self._options["min_hold"],
+                caller_column=self._options.get("caller_column"),
+            )
         if limit is not None and limit < len(corpus.calls):
             return dataclasses.replace(corpus.select(corpus.calls["call_id"][:limit]), partial=True)
         return corpus

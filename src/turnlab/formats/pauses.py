@@ -3,7 +3,8 @@
 import pandas as pd
 
 from turnlab._base import checks
-from turnlab.formats.callers import one_spelling, person_columns, with_groups
+from turnlab.formats.callers import one_spelling
+from turnlab.formats.groups import with_groups
 from turnlab.formats.header import Columns, plain_name
 from turnlab.formats.named_tables import (
     END_TITLES,
@@ -60,12 +61,13 @@ CLIP_COLUMNS = Columns(
 )
 
 
-def read_pauses(path: PathLike) -> pd.DataFrame:
+def read_pauses(path: PathLike, *, caller_column: str | None = None) -> pd.DataFrame:
     """Read a table of labelled pauses.
 
     Args:
         path: A table with ``pause_id``, ``duration``, ``label``, and ``group`` or another column that names
             the caller. ``start``, ``earliest``, ``latest`` and any other columns are kept.
+        caller_column: The column that names the caller, if the usual rule does not find it.
 
     Returns:
         A row for each pause, indexed by its row in the file, with times in seconds and ``label`` as
@@ -76,12 +78,14 @@ def read_pauses(path: PathLike) -> pd.DataFrame:
     """
     source = Source(path)
     table, known = open_table(source, PAUSE_COLUMNS)
-    if "group" not in table and "call_id" not in table and not person_columns(table):
-        raise source.error("missing column group. Name each pause's caller in group, speaker or customer_id.")
     table = _checked(source, table, known, "pause_id")
-    table, notes = with_groups(table)
+    table, notes = with_groups(table, caller_column)
     if "call_id" in table:
         table["group"] = table["group"].fillna(table["call_id"])
+    elif table["group"].isna().all() and len(table):
+        raise source.error(
+            "missing column group. Name each pause's caller in group, or give its column as caller_column."
+        )
     checks.require_filled(table, "group", source.name, "pause_id")
     table.attrs["notes"] = source.notes + notes
     return table

@@ -15,6 +15,7 @@ from turnlab.formats.run_folder import Run, open_run, paired_outcomes
 from turnlab.runs.rules import Limit, NoRegression, Rules, read_rules
 from turnlab.runs.subject import Subject, subject_of
 from turnlab.stats import paired
+from turnlab.stats.guarantee import unclear_callers
 from turnlab.stats.summary import counts_in_words, summarize
 
 #: Without a rule, this share of the calls may have a health problem. Up to 2% of sound calls are flagged,
@@ -86,8 +87,10 @@ def gate(folder: Path, rules_file: Path) -> Verdict:
 def _coverage(run: Run, rules: Rules) -> Iterator[Check]:
     corpus = run.manifest.get("corpus", {})
     if sample := corpus.get("sample"):
-        callers = counted(sample["of_callers"], "caller")
-        yield Check(True, f"coverage: a random sample of {sample['callers']:,} of {callers}")
+        found = f"a random sample of {sample['callers']:,} of {counted(sample['of_callers'], 'caller')}"
+        share = 1 if rules.min_coverage is None else rules.min_coverage
+        enough = sample["callers"] >= share * sample["of_callers"] - 1e-9
+        yield Check(enough, f"coverage: {found}; {100 * share:g}% must be measured (see min_coverage)")
     elif run.manifest["partial"]:
         yield Check(False, "coverage: the run is partial")
     if corpus.get("excluded"):
@@ -141,6 +144,9 @@ def _metrics(run: Run, rules: Rules, rules_folder: Path) -> Iterator[Check]:
     if outcomes.empty:
         yield Check(False, "every call was served with the long wait, and none with the deployed setting")
         return
+    uses_intervals = rules.no_regression or any(limit.use == "high" for limit in rules.limits)
+    if uses_intervals and (doubt := unclear_callers(outcomes)):
+        yield Check(False, f"callers: {doubt}")
     for limit in rules.limits:
         _require_slices(run, limit)
         yield from _limit(outcomes, limit, rules.confidence, _seed(run))

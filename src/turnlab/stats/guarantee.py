@@ -8,6 +8,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from turnlab._base import checks
@@ -18,6 +19,8 @@ from turnlab._base.wording import counted
 FEWEST_WITH_CASES = 15
 #: A bound on a mean wait has no rare kind of caller to size it by.
 _FEWEST_FOR_A_WAIT = 30
+#: A column that calls have only where it is unclear who called. It names the columns that may say.
+UNCLEAR_CALLER = "unclear_caller"
 #: For each metric that can be budgeted: what an error is called, and what it is counted among.
 _TERMS = {
     "cutoff_rate": ("cutoffs", "hold"),
@@ -77,6 +80,27 @@ class Budget:
         if self.on_latency:
             return f"a mean latency of at most {self.limit:g} s"
         return f"{self.errors} in at most {100 * self.limit:g}% of {self.per}s"
+
+
+def unclear_callers(table: pd.DataFrame) -> str | None:
+    """Why the groups of a table's rows may not be separate callers, if there is such a doubt."""
+    if UNCLEAR_CALLER not in table:
+        return None
+    # Shards in which it was clear have "unknown".
+    columns = " or ".join(sorted(set(table[UNCLEAR_CALLER].dropna()) - {"unknown"}))
+    if not columns:
+        return None
+    return (
+        f"It is unclear who the callers are: the column {columns} may tell them apart. So nothing is "
+        "guaranteed, and the intervals may be too narrow. Set caller_column (in a notebook's load_options) "
+        "to the column that names the caller, or to call_id if every call had another caller."
+    )
+
+
+def require_known_callers(table: pd.DataFrame) -> None:
+    """Refuse to vouch for anything from a table whose groups may not be separate callers."""
+    if doubt := unclear_callers(table):
+        raise NotEnoughData(doubt, table["group"].nunique())
 
 
 def certify(

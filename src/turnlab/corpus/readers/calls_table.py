@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -14,7 +14,8 @@ from turnlab._base.wording import counted, listed
 from turnlab.corpus import tables
 from turnlab.corpus.readers.call import Call
 from turnlab.corpus.readers.speakers import NAME_IN_CALL
-from turnlab.formats.callers import fold, one_spelling, person_columns, with_groups
+from turnlab.formats.callers import PHONE, fold, one_spelling, without_zeros
+from turnlab.formats.groups import are_contacts, bearing_on_callers, titled_columns, with_groups
 from turnlab.formats.named_tables import recording_name
 from turnlab.formats.source import as_text
 
@@ -74,23 +75,33 @@ def read_facts(
         subject = f"{titles[0]} has" if len(scopes) == 1 else "The calls tables have"
         notes.append(f"{subject} no row for {listed(absent)}.")
 
+    if "caller" in facts and "caller_id" not in facts and _names_people(facts["caller"]):
+        facts = facts.rename(columns={"caller": "caller_id"})
     caller = next((facts.pop(title).convert_dtypes() for title in _CALLER_TITLES if title in facts), None)
     if caller is not None:
         caller = caller.astype("string").astype(object).where(caller.notna(), None)
     return facts.assign(caller=caller, **facts.reindex(columns=_OFFSETS).astype(float)), notes
 
 
-def with_facts(calls: pd.DataFrame, facts: pd.DataFrame, ids: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+def with_facts(
+    calls: pd.DataFrame, facts: pd.DataFrame, ids: pd.DataFrame, caller_column: str | None
+) -> tuple[pd.DataFrame, list[str]]:
     """``calls`` with their slices and ``group``, and notes on who was taken for one caller.
 
     ``facts`` is from ``read_facts``. ``ids`` has a row for each of ``calls`` with what its labels say.
     """
-    facts = facts.drop(columns=["caller", *_OFFSETS]).reindex(calls["call_id"]).set_axis(calls.index)
-    if person_columns(facts):
-        ids = ids.drop(columns=person_columns(ids))
-    facts, notes = with_groups(_overlaid(facts, ids.set_axis(calls.index)))
+    facts = facts.drop(columns=_OFFSETS).reindex(calls["call_id"]).set_axis(calls.index)
+    side = facts.pop("caller")
+    if titled_columns(facts) and caller_column is None:
+        ids = ids.drop(columns=titled_columns(ids))
+    facts = _overlaid(facts, ids.set_axis(calls.index))
+    if caller_column is not None and fold(caller_column) == "caller":
+        caller_column = "caller_id"
+        if side.notna().any():
+            facts = facts.assign(caller_id=side)
+    facts, notes = with_groups(facts, caller_column)
     group = facts.pop("group")
-    if notes and group.isna().any():
+    if group.notna().any() and group.isna().any():
         notes.append(
             f"No caller is named in {counted(group.isna().sum(), 'call')}, and each counts as a new one."
         )
@@ -104,9 +115,12 @@ def with_facts(calls: pd.DataFrame, facts: pd.DataFrame, ids: pd.DataFrame) -> t
     return calls.assign(**slices, group=group.fillna(calls["call_id"]).astype(str)), notes
 
 
-def ids_of_labels(cells: Sequence[dict[str, object]]) -> pd.DataFrame:
-    """Each call's ``Speech.ids`` as a table, without the names that stand for a party and not a person."""
+def ids_of_labels(cells: Sequence[dict[str, object]], caller_column: str | None) -> pd.DataFrame:
+    """Each call's ``Speech.ids`` as a table of the columns that may name a person, and not just a party."""
     ids = pd.DataFrame(list(cells), index=range(len(cells)))
+    ids = ids[bearing_on_callers(ids, caller_column)]
+    if caller_column is not None:
+        return ids
     if "speaker_id" in ids:
         names = set(ids["speaker_id"].dropna().map(as_text))
         is_one_side = len(names) == 1 and all(map(NAME_IN_CALL.fullmatch, names))
@@ -114,9 +128,14 @@ def ids_of_labels(cells: Sequence[dict[str, object]]) -> pd.DataFrame:
             ids = ids.drop(columns="speaker_id")
     if "speaker" in ids:
         spoken = ids["speaker"].dropna().map(fold)
-        if not 1 < spoken.nunique() < len(spoken) or len(person_columns(ids)) > 1:
+        if not 1 < spoken.nunique() < len(spoken) or len(titled_columns(ids)) > 1:
             ids = ids.drop(columns="speaker")
     return ids
+
+
+def _names_people(cells: pd.Series) -> bool:
+    """Whether a column called caller holds phone numbers or addresses, and not a channel or a speaker."""
+    return are_contacts(cells) or any(PHONE.fullmatch(as_text(cell)) for cell in cells.dropna())
 
 
 def _overlaid(top: pd.DataFrame, below: pd.DataFrame) -> pd.DataFrame:
@@ -138,16 +157,30 @@ def _match(table: pd.DataFrame, calls: Sequence[Call]) -> pd.Series:
     known = {key: next(iter(names)) for key, names in owners.items() if len(names) == 1}
     known |= {fold(call.name): call.name for call in calls}
 
+    unpadded = by_unpadded_id(known)
+
     def find(call_id: str, file: object) -> str | None:
         for name in (call_id, file) if isinstance(file, str) else (call_id,):
             parts = [*fold(name).replace("\\", "/").split("/")[:-1], recording_name(fold(name))]
             for key in (fold(name), *("/".join(parts[first:]) for first in range(len(parts)))):
                 if key in known:
                     return known[key]
-        return None
+        return unpadded.get(without_zeros(fold(call_id)))
 
     files = table["file"] if "file" in table else table["call_id"]
     return pd.Series(list(map(find, table["call_id"], files)), index=table.index, dtype=object)
+
+
+def by_unpadded_id(names: Mapping[str, str]) -> dict[str, str]:
+    """``names`` under the ids that a spreadsheet makes of its keys, where only one name has that id.
+
+    >>> by_unpadded_id({"0412": "a", "07": "b", "007": "c"})
+    {'412': 'a'}
+    """
+    owners = defaultdict(set)
+    for key, name in names.items():
+        owners[without_zeros(key)].add(name)
+    return {key: own.pop() for key, own in owners.items() if len(own) == 1}
 
 
 def _with_track_offsets(

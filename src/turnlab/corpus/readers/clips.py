@@ -29,7 +29,8 @@ from turnlab.corpus.readers.call import Call, channel_of, open_call
 from turnlab.corpus.readers.call_speech import audio_columns
 from turnlab.corpus.readers.calls_table import RESERVED, read_facts, with_facts
 from turnlab.corpus.utterances import TIE
-from turnlab.formats.callers import fold, person_columns
+from turnlab.formats.callers import fold
+from turnlab.formats.groups import titled_columns
 from turnlab.formats.header import Columns
 from turnlab.formats.named_tables import recording_name
 from turnlab.formats.pauses import CLIP_COLUMNS, PAUSE_COLUMNS, read_clips
@@ -57,6 +58,7 @@ def read(
     time_unit: str | None = None,
     on_error: str = "stop",
     calls_table: Path | None = None,
+    caller_column: str | None = None,
     only: Collection[str] | None = None,
 ) -> Corpus:
     """The clips of a table or of a folder's table: all, or ``only`` those of these names.
@@ -79,7 +81,7 @@ def read(
 
     lengths = {call.name: call.duration for call in calls}
     table = _fitted(table[table["call_id"].isin(lengths)], lengths, path)
-    call_table, of_calls, said = _calls(calls, table, path, calls_table)
+    call_table, of_calls, said = _calls(calls, table, path, calls_table, caller_column)
     # A VAD needs a moment to hear that speech is over, so a clip that stops dead is followed by silence.
     heard_out = table[table["label"] != "hold"].groupby("call_id")["start"].max() + _SHORTEST_TAIL
     needed = call_table["call_id"].map(heard_out).astype(float).round(6)
@@ -111,14 +113,19 @@ def read(
 
 
 def list_calls(
-    source: Path, *, time_unit: str | None = None, calls_table: Path | None = None, **_others: object
+    source: Path,
+    *,
+    time_unit: str | None = None,
+    calls_table: Path | None = None,
+    caller_column: str | None = None,
+    **_others: object,
 ) -> pd.DataFrame:
     """The ``call_id`` and ``group`` of each clip, from the tables alone."""
     path = pause_table.find(source) or source
     table, _ = _read_table(path, time_unit)
     clips = dict(zip(table["call_id"], table["clip"], strict=True))
     calls = [Call(name, [Track(clip, 0)], folder=clip.parent) for name, clip in clips.items()]
-    return _calls(calls, table, path, calls_table)[0]
+    return _calls(calls, table, path, calls_table, caller_column)[0]
 
 
 def _read_table(path: Path, time_unit: str | None) -> tuple[pd.DataFrame, list[str]]:
@@ -218,7 +225,7 @@ def _fitted(table: pd.DataFrame, lengths: dict[str, float], path: Path) -> pd.Da
 
 
 def _calls(
-    calls: list[Call], table: pd.DataFrame, path: Path, given: Path | None
+    calls: list[Call], table: pd.DataFrame, path: Path, given: Path | None, caller_column: str | None
 ) -> tuple[pd.DataFrame, list[str], list[str]]:
     """The calls table, the columns of ``table`` that moved into it, and notes."""
     rows = [{"call_id": call.name, "duration": call.duration, **audio_columns(call)} for call in calls]
@@ -227,7 +234,7 @@ def _calls(
         "call_id", sort=False
     )
     scalar = [c for c in by_call.obj if c != "call_id" and table[c].map(pd.api.types.is_scalar).all()]
-    people = [column for column in (*person_columns(table), "caller", "group") if column in table]
+    people = [column for column in (*titled_columns(table), "group") if column in table]
     for column in people:
         two = table[column].map(fold, na_action="ignore").groupby(table["call_id"]).transform("nunique") > 1
         fix = "A clip holds one caller."
@@ -242,11 +249,12 @@ def _calls(
     beside = [file for file in sorted(path.parent.iterdir()) if fold(file.stem) == "calls" and file != path]
     beside = [file for file in beside if file.suffix.lower() in TABLE_SUFFIXES]
     facts, unmatched = read_facts(beside[:1], calls, given)
-    call_table, notes = with_facts(call_table, facts, own)
-    if not notes and "source_call" in call_table:
+    call_table, notes = with_facts(call_table, facts, own, caller_column)
+    is_unnamed = (call_table["group"] == call_table["call_id"]).all()
+    if is_unnamed and "source_call" in call_table:
         known = call_table["source_call"] != "unknown"
         call_table["group"] = call_table["source_call"].where(known, call_table["call_id"])
-        notes = ["Clips with one call_id count as one caller; if callers recur, add a speaker column."]
+        notes += ["Clips with one call_id count as one caller; if callers recur, add a speaker column."]
     elif not notes and len(calls) > 1:
         notes = ["Each clip counts as a new caller; if callers recur, name them in a speaker column."]
     return call_table, steady, notes + unmatched

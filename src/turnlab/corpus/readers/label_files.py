@@ -17,7 +17,8 @@ import pandas as pd
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import listed
 from turnlab.corpus.readers.call import Call
-from turnlab.formats.callers import fold, person_columns
+from turnlab.formats.callers import fold
+from turnlab.formats.groups import titled_columns
 from turnlab.formats.segments import read_segments_and_words
 from turnlab.formats.source import MissingField
 
@@ -53,7 +54,7 @@ class LabelFile:
     words: list[Span]
     party: str | None = None
     notes: tuple[str, ...] = ()
-    #: For each speaker, the cells of the columns that may say who the person is, and their ``role``.
+    #: For each speaker, their ``role`` and their cells of the table's other columns that keep one value.
     ids: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     @property
@@ -113,9 +114,13 @@ def _spans_by_call(table: pd.DataFrame) -> defaultdict[str, list[Span]]:
 
 def _ids_by_call(segments: pd.DataFrame) -> defaultdict[str, dict[str, dict[str, Any]]]:
     ids: defaultdict[str, dict[str, dict[str, Any]]] = defaultdict(dict)
-    columns = [c for c in (*person_columns(segments), "group", "role") if c in segments and c != "speaker"]
-    if columns:
-        first = segments.groupby([segments["call_id"].astype(str), "speaker"])[columns].first()
+    others = [column for column in segments if column not in (*Span._fields, "call_id")]
+    others = [column for column in others if segments[column].map(pd.api.types.is_scalar).all()]
+    if others:
+        by_speaker = segments.groupby([segments["call_id"].astype(str), "speaker"])
+        always = {*titled_columns(segments), "group", "role"}
+        columns = [column for column in others if column in always or by_speaker[column].nunique().max() <= 1]
+        first = by_speaker[columns].first()
         for (call_id, speaker), cells in zip(first.index, first.to_dict("records"), strict=True):
             ids[call_id][speaker] = {str(key): cell for key, cell in cells.items() if pd.notna(cell)}
     return ids

@@ -81,10 +81,10 @@ def short_holds(pauses: pd.DataFrame, min_hold: float) -> pd.Series:
     return (pauses["label"] == "hold") & (pauses["duration"] < min_hold - TIE)
 
 
-def read(source: Path, *, min_hold: float) -> Corpus:
+def read(source: Path, *, min_hold: float, caller_column: str | None = None) -> Corpus:
     """The pauses of a table, or of a folder's table, with no audio."""
     path = find(source) or source
-    pauses = formats.read_pauses(path)
+    pauses = formats.read_pauses(path, caller_column=caller_column)
     notes = ["This is a table of pauses, with no audio or words.", *pauses.attrs.get("notes", [])]
     if short := int(short_holds(pauses, min_hold).sum()):
         holds = counted(int((pauses["label"] == "hold").sum()), "hold")

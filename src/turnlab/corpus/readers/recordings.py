@@ -19,12 +19,12 @@ from turnlab.corpus.labelling import label_calls
 from turnlab.corpus.readers import offsets, pairing
 from turnlab.corpus.readers.call import Call
 from turnlab.corpus.readers.call_speech import Speech, speech_of, speech_tables
-from turnlab.corpus.readers.calls_table import ids_of_labels, read_facts, with_facts
+from turnlab.corpus.readers.calls_table import by_unpadded_id, ids_of_labels, read_facts, with_facts
 from turnlab.corpus.readers.folder import Folder, survey
 from turnlab.corpus.readers.label_files import LabelFile, as_table, read_labels, read_shared_file, summarise
 from turnlab.corpus.readers.speakers import stated_ids
 from turnlab.corpus.recorded_bot import with_bot_starts
-from turnlab.formats.callers import fold
+from turnlab.formats.callers import fold, without_zeros
 
 Reject = Callable[[TurnlabError], None]
 _NO_SEGMENTS = as_table([])
@@ -54,6 +54,7 @@ def read(
     time_unit: str | None = None,
     on_error: str = "stop",
     calls_table: Path | None = None,
+    caller_column: str | None = None,
     only: Collection[str] | None = None,
 ) -> Corpus:
     """The calls of a folder or file, labelled and checked: all, or ``only`` those of these names.
@@ -105,9 +106,9 @@ def read(
         raise TurnlabError(_nothing_in(source, folder, excluded))
     rows, ids = (
         pd.DataFrame([speech.row for speech in found]),
-        ids_of_labels([speech.ids for speech in found]),
+        ids_of_labels([speech.ids for speech in found], caller_column),
     )
-    call_table, of_callers = with_facts(rows, facts, ids)
+    call_table, of_callers = with_facts(rows, facts, ids, caller_column)
     segments, words = speech_tables(found)
     labels = label_calls(call_table, segments, agent=agent, min_hold=min_hold)
     check.doubt(labels, problems)
@@ -134,6 +135,7 @@ def list_calls(
     caller: str | None,
     time_unit: str | None = None,
     calls_table: Path | None = None,
+    caller_column: str | None = None,
     **_others: object,
 ) -> pd.DataFrame:
     """The ``call_id`` and ``group`` of each call, from names, headers and tables. ``read`` reports faults."""
@@ -152,7 +154,7 @@ def list_calls(
         side = caller if pd.isna(own) else own
         cells.append({key: cell for file in labels for key, cell in stated_ids(file, call, side).items()})
     names = pd.DataFrame({"call_id": [call.name for call in calls]})
-    return with_facts(names, facts, ids_of_labels(cells))[0]
+    return with_facts(names, facts, ids_of_labels(cells, caller_column), caller_column)[0]
 
 
 def _read_call(job: _Job, time_unit: str | None, transcribe: str | None) -> tuple[Speech, evidence.Evidence]:
@@ -192,6 +194,7 @@ def _share_labels(
     calls = {fold(call.name): call for call in folder.calls}
     recorded = any(call.audio for call in folder.calls)
     shared: dict[str, list[LabelFile]] = {}
+    unpadded = by_unpadded_id({key: key for key in calls}) if recorded else {}
     strays = []
     for path in folder.common_labels:
         only = next(iter(calls)) if recorded and len(calls) == 1 else pairing.name_of(path, root)
@@ -201,10 +204,11 @@ def _share_labels(
             reject(error)
             continue
         for name, part in parts.items():
-            if recorded and fold(name) not in calls:
+            key = fold(name) if fold(name) in calls else unpadded.get(without_zeros(name), fold(name))
+            if recorded and key not in calls:
                 strays.append(name)
                 continue
-            call = calls.setdefault(fold(name), Call(name, folder=path.parent))
+            call = calls.setdefault(key, Call(name, folder=path.parent))
             shared.setdefault(call.name, []).append(part)
     notes = []
     if strays:
