@@ -4,7 +4,7 @@
 
 Each release goes into a throwaway environment that is layered over this one, so only what differs is
 installed. A release whose own pins cannot be met gets the rest of them, and is marked.
-A mock then takes the place of a missing module that the scenarios never call.
+Stand-ins then take the place of what is missing, which the scenarios never call.
 """
 
 import argparse
@@ -22,13 +22,14 @@ from pathlib import Path
 from unittest import mock
 
 from packaging.requirements import Requirement
+from packaging.version import Version
 
 RELEASES = [
     *(f"pipecat-ai=={v}" for v in ("1.0.0", "1.8.1", "1.12.0", "1.14.0", "1.15.0", "1.17.0", "1.19.0")),
     *(f"livekit-agents=={v}" for v in ("1.5.17", "1.6.10", "1.7.1", "1.8.0", "1.8.10", "1.9.0")),
 ]
-#: A compiled package that some releases import and the scenarios never call, with its module.
-STAND_INS = {"pipecat-resampler": "pipecat_resampler"}
+#: The requirements that something can stand in for.
+STAND_INS = ("pipecat-resampler", "livekit-protocol", "livekit-local-inference")
 #: For each column of the table, what its scenarios have in place of random options.
 KINDS = {
     "pipecat-ai": {
@@ -76,14 +77,22 @@ def _is_missing(requirement):
     return not any(each.version in requirement.specifier for each in present)
 
 
+def stand_in(package):
+    if package == "pipecat-ai":
+        sys.modules["pipecat_resampler"] = mock.MagicMock()
+    else:
+        importlib.import_module("tests.support.livekit_stand_ins").install()
+
+
 def measure(package, scenarios):
     """In the release's environment: for each kind of setting, what became of its scenarios."""
     from tests.support import replay_scenarios
     from turnlab.runtimes.export import versions
 
     installed, runtime, options = importlib.metadata.version(package), package.split("-")[0], {}
-    if runtime == "pipecat" and [int(part) for part in installed.split(".")[:2]] >= [1, 19]:
-        options["release"] = "1.19"
+    newer_rules = {"pipecat": "1.19", "livekit": "1.9"}[runtime]
+    if Version(installed) >= Version(newer_rules):
+        options["release"] = newer_rules
     if runtime == "livekit" and not hasattr(importlib.import_module("livekit.agents.inference"), "VAD"):
         options["vad"] = "plugin"
     # The export's own check would turn away the releases that are to be tried.
@@ -104,9 +113,8 @@ def measure(package, scenarios):
 def report(release, python, unmet, scenarios):
     package = release.split("==")[0]
     command = [python, "-m", "perf.runtime_versions", "--inside", package, "--scenarios", str(scenarios)]
-    for name, module in STAND_INS.items():
-        if any(Requirement(each).name == name for each in unmet):
-            command += ["--stand-in", module]
+    if any(Requirement(each).name in STAND_INS for each in unmet):
+        command.append("--stand-ins")
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
         without = f" without {', '.join(unmet)}" if unmet else ""
@@ -129,11 +137,12 @@ def main():
     parser.add_argument("--scenarios", type=int, default=40, help="for each release and kind of setting")
     parser.add_argument("--keep", type=Path, help="a folder in which the environments stay")
     parser.add_argument("--inside", choices=KINDS, help=argparse.SUPPRESS)
-    parser.add_argument("--stand-in", action="append", default=[], help=argparse.SUPPRESS)
+    parser.add_argument("--stand-ins", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.inside:
         warnings.simplefilter("ignore")
-        sys.modules.update({module: mock.MagicMock() for module in arguments.stand_in})
+        if arguments.stand_ins:
+            stand_in(arguments.inside)
         print(json.dumps(measure(arguments.inside, arguments.scenarios)))
         return
     with contextlib.ExitStack() as stack:

@@ -39,19 +39,14 @@ def smart_turn(folder):
 
 
 def fitted(folder):
-    """Behind a real sidecar: a model that hears only audio, and one that also reads both parties' words."""
-    demo = tl.load("demo")
-    training, played = (
-        demo.select(ids)
-        for ids in (demo.calls["call_id"][-TRAINING_CALLS:], demo.calls["call_id"][:DEMO_CALLS])
-    )
-    for name, features in {"prosody": ["prosody"], "all features": None}.items():
-        saved = folder / name
-        fitting.fit(training, features=features, folds=2).save(saved)
-        with replay_sound.served(saved) as url:
-            for runtime in (Pipecat(), LiveKit()):
-                setting = runtime.with_policy(FITTED_POLICY)
-                show(f"demo, fitted on {name}", played, setting, folder, detector=saved, sidecar=url)
+    """A model that hears only audio, behind a real sidecar."""
+    demo, saved = tl.load("demo"), folder / "prosody"
+    ids = demo.calls["call_id"]
+    fitting.fit(demo.select(ids[-TRAINING_CALLS:]), features=["prosody"], folds=2).save(saved)
+    with replay_sound.served(saved) as url:
+        for runtime in (Pipecat(), LiveKit()):
+            played, setting = demo.select(ids[:DEMO_CALLS]), runtime.with_policy(FITTED_POLICY)
+            show("demo, fitted on prosody", played, setting, folder, detector=saved, sidecar=url)
 
 
 def show(title, corpus, setting, folder, **options):

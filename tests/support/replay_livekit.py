@@ -50,7 +50,9 @@ async def _call(module, setting, signals, audio, options):
     if setting.turn_detection == "text":
         options["detector"] = functools.partial(TextModel, clock, signals)
     has_stt = {} if signals.transcripts is None else {"stt": Recogniser()}
-    session = AgentSession(**module["session_options"](**options), **has_stt, user_away_timeout=None)
+    # Left to itself, LiveKit may turn to its hosted adaptive mode.
+    offline = {"turn_handling": {"interruption": {"mode": "vad"}}, "user_away_timeout": None}
+    session = AgentSession(**module["session_options"](**offline, **options, **has_stt))
     module["watch"](session)
     session.input.audio = Microphone(clock, len(signals.speech), audio)
     session.output.audio = speaker = Speaker(clock)

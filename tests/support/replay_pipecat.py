@@ -34,10 +34,11 @@ WINDOW, SAMPLES, RATE = 0.032, 512, 16_000
 logger.disable("pipecat")
 
 
-def drive(setting, signals, audio, *, own_vad=False, own_model=False, code=None, **options):
+def drive(setting, signals, audio, *, own_vad=False, own_model=False, code=None, sent=(), **options):
     """The pipeline's decisions as (kind, time). ``options`` go to ``user_params``.
 
     With ``own_vad``, Pipecat's Silero hears the audio, and with ``own_model`` the export's detector does.
+    ``sent`` are further frames, each with its time.
     """
     module = replay_export.load(code or export(setting).text, signals, own_model=own_model)
     stamp = frames.VADUserStoppedSpeakingFrame.__post_init__
@@ -47,11 +48,11 @@ def drive(setting, signals, audio, *, own_vad=False, own_model=False, code=None,
         frame.timestamp = time.time()  # Its default is bound to the real clock.
 
     with mock.patch.object(frames.VADUserStoppedSpeakingFrame, "__post_init__", restamp):
-        call = _call(module, setting, signals, audio, own_vad, own_model, options)
+        call = _call(module, setting, signals, audio, own_vad, own_model, sent, options)
         return replay_clock.run(call, _process_speech_segment=signals.model_lag)
 
 
-async def _call(module, setting, signals, audio, own_vad, own_model, options):
+async def _call(module, setting, signals, audio, own_vad, own_model, sent, options):
     clock, script = replay_clock.Stopwatch(), iter(signals.speech.tolist())
 
     class Vad(VADAnalyzer):
@@ -99,7 +100,7 @@ async def _call(module, setting, signals, audio, own_vad, own_model, options):
     async def feed():
         await started.wait()
         clock.origin = clock.loop.time()
-        for at, frame in _timeline(setting, signals, audio):
+        for at, frame in _timeline(setting, signals, audio, sent):
             await clock.until(at)
             if isinstance(frame, frames.BotStartedSpeakingFrame):
                 bot[:] = [next(texts, "")]
@@ -118,7 +119,7 @@ async def _call(module, setting, signals, audio, own_vad, own_model, options):
     return (await asyncio.gather(runner.run(), feed()))[1]
 
 
-def _timeline(setting, signals, audio):
+def _timeline(setting, signals, audio, sent):
     timeline = [
         (count * WINDOW, frames.InputAudioRawFrame(window.tobytes(), RATE, 1))
         for count, window in enumerate(np.reshape(audio, (-1, SAMPLES)), start=1)
@@ -135,4 +136,4 @@ def _timeline(setting, signals, audio):
             (row.start, frames.BotStartedSpeakingFrame()),
             (row.end, frames.BotStoppedSpeakingFrame()),
         ]
-    return sorted(timeline, key=lambda entry: entry[0])
+    return sorted([*timeline, *sent], key=lambda entry: entry[0])

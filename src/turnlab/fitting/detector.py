@@ -48,6 +48,10 @@ class _Fitted:
     def __init__(self, recipe: Recipe, models: Mapping[int, Model], memory: Memory) -> None:
         self.recipe, self.models, self.memory = recipe, models, memory
         self.needs_words = recipe.reads_words
+        #: An input gets only the words that were over when the pause began, so their times count there too.
+        self.needs_word_times = recipe.reads_words or any(
+            getattr(detector, "needs_words", False) for detector in recipe.inputs
+        )
         digests = {name: hashlib.sha256(array.tobytes()).hexdigest() for name, array in self.arrays().items()}
         cacheable = all(detector.facts.version is not None for detector in recipe.inputs)
         version = files.hash_values(recipe.stored(), digests) if cacheable else None

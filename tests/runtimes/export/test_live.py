@@ -102,6 +102,20 @@ def test_a_slow_detector_neither_hurries_nor_delays_the_timeout(setting):
     assert waits(setting, model_lag=1.1) == [pytest.approx(1.33, abs=0.04)]
 
 
+@BOTH
+@pytest.mark.parametrize("step", ["hear", "speech_started", "pause_started", "_query"])
+def test_a_failure_in_the_exports_own_code_means_the_timeout(setting, step, caplog):
+    broken = export(setting).text + f"\nCall.{step} = lambda *_, **__: 1 / 0\n"
+    assert waits(setting, code=broken) == [1.5]
+    assert caplog.text.count("each turn waits for the timeout") == 1
+
+
+@BOTH
+def test_a_log_that_cannot_be_written_changes_no_decision(setting, tmp_path):
+    (tmp_path / "file").touch()
+    assert waits(setting, log=tmp_path / "file" / "logs", call="c") == [0.4]
+
+
 def test_a_sidecar_that_hangs_is_given_up_while_audio_goes_on(tmp_path):
     module, release = module_of(export(Pipecat(threshold=0.5), detector=Sure())), threading.Event()
     module["SIDECAR_PATIENCE"] = 0.01
@@ -234,6 +248,8 @@ def test_the_installed_release_is_checked(monkeypatch):
     assert "release: '1.19'" in loaded_on(monkeypatch, "1.19.0", Pipecat())
     assert loaded_on(monkeypatch, "1.19.0", Pipecat(release="1.19")) == ""
     assert loaded_on(monkeypatch, "1.7.1", LiveKit()) == ""
+    assert loaded_on(monkeypatch, "1.9.0", LiveKit(threshold=0.5)) == ""
+    assert loaded_on(monkeypatch, "1.9.0", LiveKit(turn_detection="stt", release="1.9")) == ""
     assert "On 1.7.1" in loaded_on(monkeypatch, "1.7.1", LiveKit(turn_detection="stt"))
     for version, setting, reason in (
         ("1.0.0", policy, "strategy"),

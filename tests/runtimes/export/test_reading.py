@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.paths import ROOT
 from tests.support.replay_scenarios import Scripted
-from turnlab import TurnlabError
+from turnlab import TurnlabError, fitting
 from turnlab.detectors import Facts
 from turnlab.runtimes import LiveKit, OpenAI, Pipecat, Replayer, export, setting_of
 from turnlab.runtimes.export.detector import CannotExport
@@ -28,6 +28,7 @@ def written(made, folder, name=None):
         LiveKit(vad="plugin", mode="dynamic", alpha=0.5, min_words=2, aec_warmup_duration=None),
         LiveKit(threshold=0.0123456789012, min_delay=0.6, max_delay=1.8, allow_interruptions=False),
         LiveKit(turn_detection="text", unlikely_threshold=0.2, resume_false_interruption=False),
+        LiveKit(turn_detection="stt", false_interruption_timeout=None, release=1.9),
         Pipecat(threshold=0.79, delay=0.6, timeout=1.8, ttfs_p99_latency=0.35, min_words=2),
         Pipecat(smart_turn_stop_secs=1.7, release="1.19"),
         Pipecat(strategy="timeout", user_speech_timeout=0.9, wait_for_transcript=False),
@@ -72,7 +73,7 @@ def test_a_file_is_never_run_and_an_edit_counts(tmp_path):
         ("'min_delay': 0.5", "'min_delay': 500", r"edited\.py: min_delay .* milliseconds"),
         ("BY_VALUE = ", "SETTING['vad'] = ", "changes SETTING"),
         ("SETTING = ", "OTHER = ", "is not a setting as turnlab exports it"),
-        ("format 2", "format 3", "3"),
+        ("format 3", "format 4", "4"),
     ],
 )
 def test_a_file_that_cannot_be_trusted_is_refused(old, new, message, tmp_path):
@@ -115,6 +116,18 @@ def test_the_export_runs_the_measured_detector_or_is_refused(demo):
     assert "'name': 'phrase'" in export(stored, detector="phrase").text
     own_rule = dataclasses.replace(stored, setting=LiveKit(turn_detection="audio"))
     assert "detector=make_detector" in export(own_rule).instructions[0]
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [{"features": ["timing", "words"]}, {"features": [], "inputs": ["phrase"]}],
+    ids=["words", "input"],
+)
+def test_a_model_that_was_fitted_on_word_times_is_refused(demo, recipe):
+    model = fitting.fit(demo.select(demo.calls["call_id"][:16]), folds=2, **recipe)
+    for setting in (LiveKit(threshold=0.5), Pipecat(threshold=0.5)):
+        with pytest.raises(CannotExport, match="no runtime gives those times"):
+            export(setting, detector=model.detector)
 
 
 def test_a_detector_that_no_agent_could_run_is_refused():

@@ -51,7 +51,7 @@ def test_livekit_reads_back_every_value(vad):
     assert ("silero" in type(session.vad).__module__) == (vad == "plugin")
     assert vad_options.items() <= dataclasses.asdict(session.vad._opts).items()
     assert dict(session.options.endpointing) == endpointing
-    assert (interruption | {"mode": "vad", "enabled": True}).items() <= session.options.interruption.items()
+    assert interruption.items() <= session.options.interruption.items()
     assert (session.turn_detection, session.options.aec_warmup_duration) == ("vad", 1.5)
 
     before = session_of(module["session_options"](module["PREVIOUS"]))
@@ -60,7 +60,9 @@ def test_livekit_reads_back_every_value(vad):
 
 def test_livekit_is_given_only_keys_that_it_knows_and_uses():
     turn = pytest.importorskip("livekit.agents.voice.turn")
-    handling = module_of(export(LiveKit(mode="dynamic")))["SETTING"]["turn_handling"]
+    handling = module_of(export(LiveKit(mode="dynamic"), barge_in=LiveKit(resume_false_interruption=False)))[
+        "SETTING"
+    ]["turn_handling"]
     assert set(handling) <= set(turn.TurnHandlingOptions.__annotations__)
     assert set(handling["endpointing"]) <= set(turn.EndpointingOptions.__annotations__)
     assert set(handling["interruption"]) <= set(turn.InterruptionOptions.__annotations__)
@@ -118,7 +120,7 @@ def test_openais_sdk_reads_back_every_value(options):
     detection = realtime.SessionUpdateEvent.model_validate(
         document["setting"]
     ).session.audio.input.turn_detection
-    assert detection.model_dump(exclude_none=True) == options | {"interrupt_response": True}
+    assert detection.model_dump(exclude_none=True) == options
     assert not detection.model_extra
     assert document["format_version"] == 1 and "approximation" in document["evidence"]["runtime"]
     realtime.SessionUpdateEvent.model_validate(document["previous"])

@@ -4,6 +4,7 @@ import pytest
 
 from tests.runtimes.export.test_reading import written
 from turnlab.runtimes import LiveKit, Pipecat, export
+from turnlab.runtimes.export.reading import read_export
 from turnlab.runtimes.sweeps.today import today_of
 
 
@@ -26,6 +27,14 @@ def test_only_a_stated_setting_is_the_previous_one(demo, runtime, given, previou
 
 def test_an_earlier_proposal_is_not_the_previous_setting(demo, tmp_path):
     assert today_of("livekit", written(export(LiveKit(min_delay=1.7)), tmp_path), demo).previous is None
+
+
+def test_a_second_choice_keeps_the_rollback_of_the_first(tmp_path):
+    first = written(export(LiveKit(min_delay=1.7), previous=LiveKit(min_delay=0.8)), tmp_path, "first.py")
+    both = written(export(first, barge_in=LiveKit(min_words=2)), tmp_path)
+    assert LiveKit(**read_export(both).previous) == LiveKit(min_delay=0.8)
+    first.write_text(first.read_text().replace("format 3", "format 2"))  # Its PREVIOUS may be a guess.
+    assert "PREVIOUS =" not in export(first, barge_in=LiveKit(min_words=2)).text
 
 
 def test_without_a_previous_setting_rollback_is_to_remove_the_file():

@@ -24,6 +24,8 @@ from turnlab.runtimes.engine.core import (
 
 class State(dynamic.Learner):
     stt_mode: bool = False
+    #: The STT's end of a turn holds until it opens another, and dynamic mode learns from its timestamp.
+    from_1_9: bool = False
     audio_model: bool = False
     text_model: bool = False
     threshold: float = 0.0
@@ -47,6 +49,8 @@ class State(dynamic.Learner):
     words: int = 0
     interim_words: int = 0
     stt_ended: bool = False
+    #: That end outlives the commit, so a late transcript is a turn of its own.
+    stt_closed: bool = False
     #: The audio model has been asked about this pause, and when it says "finished".
     asked: bool = False
     finished_at: float = NEVER
@@ -173,7 +177,7 @@ def _final(s: State, log: np.ndarray, row: Row) -> None:
     timed = not math.isnan(row.since)
     if math.isnan(s.last_speech) or (s.stt_mode and timed):
         s.last_speech = row.since if timed else row.time
-    if not s.speaking and (not s.stt_mode or s.stt_ended):
+    if not s.speaking and (not s.stt_mode or s.stt_ended or s.stt_closed):
         _decide(s, row, Cause.TRANSCRIPT)
 
 
@@ -212,11 +216,15 @@ def _on_stt(s: State, log: np.ndarray, row: Row) -> None:
             s.turn_start = row.time
         _speech_starts(s, log, row.time, s.turn_start, Cause.STT)
         s.last_speech = row.time
+        if s.from_1_9:
+            s.stt_ended = s.stt_closed = False
     elif s.stt_mode:
-        _speech_ends(s, log, row.time, row.time, Cause.STT)
+        s.stt_closed = s.from_1_9
+        speech_end = row.time if math.isnan(row.since) else row.since
+        _speech_ends(s, log, row.time, speech_end if s.from_1_9 else row.time, Cause.STT)
         if s.vad_speaking:
             s.vad_speaking, s.voiced_at = False, NEVER
-        s.stt_ended, s.last_speech = True, row.time if math.isnan(row.since) else row.since
+        s.stt_ended, s.last_speech = True, speech_end
         _decide(s, row, Cause.STT)
 
 

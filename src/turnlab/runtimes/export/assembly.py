@@ -12,6 +12,10 @@ from turnlab.detectors.models import log_mel
 HEADER = "# turnlab export, format"
 _LIVE = f"{__package__}.live"
 _SHARED = ("errors", "timing", "decision_log", "transcript", "call")
+_OF_RUNTIME = {
+    "livekit": ("livekit_detector", "livekit_adapter"),
+    "pipecat": ("pipecat_strategies", "pipecat_adapter"),
+}
 
 
 def assemble(
@@ -20,7 +24,7 @@ def assemble(
     """The file's text. ``docstring`` must be turnlab's own words; users' text belongs in ``values``."""
     imports: set[str] = set()
     check = _body(f"{_LIVE}.version_check", imports)
-    modules = [f"{_LIVE}.{name}" for name in (*_SHARED, scorer, f"{runtime}_adapter")]
+    modules = [f"{_LIVE}.{name}" for name in (*_SHARED, scorer, *_OF_RUNTIME[runtime])]
     if scorer == "smart_turn":
         modules.append(log_mel.__name__)
     bodies = [_body(module, imports) for module in modules]
@@ -54,10 +58,16 @@ def _body(module: str, imports: set[str]) -> str:
     last = docstring
     for statement in statements:
         if isinstance(statement, ast.Import | ast.ImportFrom):
-            last, line = statement, ast.unparse(statement)
-            if not line.startswith("from turnlab."):
-                imports.add(line)
+            last = statement
+            if not ast.unparse(statement).startswith("from turnlab."):
+                imports.update(_one_name_each(statement))
     return "\n".join(source.splitlines()[last.end_lineno :]).strip()
+
+
+def _one_name_each(statement: ast.Import | ast.ImportFrom) -> list[str]:
+    """Two modules may take overlapping names from one package."""
+    start = f"from {statement.module} import" if isinstance(statement, ast.ImportFrom) else "import"
+    return [f"{start} {ast.unparse(name)}" for name in statement.names]
 
 
 def _import_block(lines: Collection[str]) -> str:

@@ -35,6 +35,12 @@ def describe(source: Any, detector: Detector, transcript_lag: float) -> dict[str
             f"{facts.name} was measured with the agent's audio too, and neither runtime gives a turn "
             "detector that. Measure a detector that hears only the caller."
         )
+    if getattr(unwrapped(detector), "needs_word_times", False):
+        raise CannotExport(
+            f"{facts.name} was fitted on when words were said, and no runtime gives those times. Live, it "
+            "would cut off other callers than it did here. Fit it with features=['prosody'] and inputs that "
+            "hear only audio, or use the detector phrase or text for words."
+        )
     if known["version"] is None:
         raise CannotExport(
             f"{facts.name} has no version, so the export could not check that its sidecar serves what was "

@@ -2,33 +2,46 @@
 
 import textwrap
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
+from turnlab.runtimes.export.values import Tuned
 from turnlab.runtimes.settings.base import Setting
 from turnlab.runtimes.settings.pipecat import Pipecat
 
 
 def instructions(
-    setting: Setting, detector: Mapping[str, Any], *, has_previous: bool, by_value: bool
+    setting: Setting, detector: Mapping[str, Any], tuned: Tuned, *, has_previous: bool, by_value: bool
 ) -> list[str]:
     """The first paragraph is the code that loads the file. No text of the user's is among them."""
     reads_words = detector.get("reads_words", False)
+    sets = _what_it_sets(tuned)
     if isinstance(setting, Pipecat):
         entry, arguments = "user_params", "context=context" if reads_words else ""
         code = f"    aggregators = LLMContextAggregatorPair(context, user_params=user_params({arguments}))"
         said = [
+            "Pass your own keywords for LLMUserAggregatorParams to user_params. They stay as they are, but "
+            f"for {sets}. A service that finds turns itself, such as Deepgram Flux, goes on doing so "
+            "unless you pass replace_service_turns=True.",
             f"The replay took the STT service's ttfs_p99_latency to be {setting.ttfs_p99_latency} s. "
-            "That is set on the service."
+            "That is set on the service.",
         ]
         if by_value:
             said.append("Pass an entry of BY_VALUE to user_params when the call begins.")
     else:
-        needs_own = setting.has_model and not (detector and getattr(setting, "adapter", None))
-        entry, arguments = "session_options", "detector=make_detector" if needs_own else ""
-        code = f"    session = AgentSession(**session_options({arguments}), stt=..., llm=..., tts=...)"
+        needs_own = (
+            tuned.end_of_turn and setting.has_model and not (detector and getattr(setting, "adapter", None))
+        )
+        entry, arguments = "session_options", "detector=make_detector, " if needs_own else ""
+        code = f"    session = AgentSession(**session_options({arguments}stt=..., llm=..., tts=...))"
         if reads_words:
             code += "\n    watch(session)"
-        said = []
+        said = [
+            "Pass all your keywords for AgentSession to session_options, turn_handling too. They stay as "
+            f"they are, but for {sets}. Options that are set on an Agent come before the session's."
+        ]
+        if tuned.barge_in:
+            said.append("Barge-in was measured by the VAD's rule, so LiveKit's adaptive interruption is off.")
         if needs_own:
             said.append(
                 "make_detector(unlikely_threshold=...) must build the turn model that EVIDENCE names. "
@@ -51,8 +64,7 @@ def instructions(
     if reads_words:
         said.append(
             "A runtime gives no word times, so the detector gets the words spread evenly over the speech. "
-            "The replay did the same. But it cannot tell how much of the agent's speech will be played, nor "
-            "which words the runtime will drop, so check a fitted model's rates in the decision log."
+            "The replay did the same."
         )
     if has_previous:
         said.append(f"To roll back, pass PREVIOUS to {entry}.")
@@ -63,3 +75,15 @@ def instructions(
         "With long_wait_share=0.05 too, one call in twenty waits 5 s after every turn, and is marked."
     )
     return [code, *(textwrap.fill(paragraph, 105) for paragraph in said)]
+
+
+def usage(file_name: str, code: str) -> str:
+    """The first of the ``instructions``, after the import that it needs."""
+    used = [entry for entry in ("session_options", "user_params", "watch") if f"{entry}(" in code]
+    return f"from {Path(file_name).stem} import {', '.join(used)}\n\n{textwrap.dedent(code)}"
+
+
+def _what_it_sets(tuned: Tuned) -> str:
+    if tuned.end_of_turn and tuned.barge_in:
+        return "the VAD, the end of a turn and barge-in, which SETTING has"
+    return f"the VAD and {'barge-in' if tuned.barge_in else 'the end of a turn'}, which SETTING has"

@@ -11,7 +11,9 @@ from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import listed
 from turnlab.runtimes.export.values import to_options
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+#: Before this format, PREVIOUS could be a setting that nobody ran.
+_PREVIOUS_WAS_RUN = 3
 #: OpenAI's file is a message with no code of ours, and has not changed.
 JSON_FORMAT_VERSION = 1
 FILE_NAMES = {
@@ -31,6 +33,8 @@ class Exported(NamedTuple):
     evidence: dict[str, Any]
     #: Empty if the file runs no detector of its own.
     detector: dict[str, Any]
+    #: The options of the setting that the user ran before it, if the file knows them.
+    previous: dict[str, Any] | None = None
 
 
 def read_export(source: str | Path) -> Exported:
@@ -47,6 +51,7 @@ def read_export(source: str | Path) -> Exported:
         )
         runtime, options = to_options(found["SETTING"])
         by_value = {value: to_options(own)[1] for value, own in found.get("BY_VALUE", {}).items()}
+        previous = to_options(found["PREVIOUS"])[1] if "PREVIOUS" in found else None
         evidence, detector = dict(found.get("EVIDENCE", {})), dict(found.get("DETECTOR", {}))
     except (SyntaxError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise TurnlabError(
@@ -55,7 +60,7 @@ def read_export(source: str | Path) -> Exported:
         ) from error
     left_out = _left_out_of_format_1(runtime, options, content, evidence)
     by_value = {value: left_out | own for value, own in by_value.items()}
-    return Exported(path, runtime, left_out | options, by_value, evidence, detector)
+    return Exported(path, runtime, left_out | options, by_value, evidence, detector, previous)
 
 
 def _find(path: Path) -> Path:
@@ -83,12 +88,15 @@ def _json_values(path: Path, content: str) -> dict[str, Any]:
 
 
 def _python_values(path: Path, content: str) -> dict[str, Any]:
+    names: tuple[str, ...] = _NAMES
     if stated := re.search(r"# turnlab export, format (\d+)", content):
         files.require_version(int(stated[1]), FORMAT_VERSION, path)
+        if int(stated[1]) >= _PREVIOUS_WAS_RUN:
+            names += ("PREVIOUS",)
     found = {}
     for statement in ast.parse(content).body:
         target = statement.targets[0] if isinstance(statement, ast.Assign) else None
-        if isinstance(statement, ast.Assign) and isinstance(target, ast.Name) and target.id in _NAMES:
+        if isinstance(statement, ast.Assign) and isinstance(target, ast.Name) and target.id in names:
             found[target.id] = ast.literal_eval(statement.value)
         elif isinstance(target, ast.Subscript) and ast.unparse(target).startswith("SETTING["):
             raise ValueError(f"line {statement.lineno} changes SETTING")

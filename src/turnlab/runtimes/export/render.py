@@ -22,9 +22,9 @@ from turnlab.runtimes.export import versions
 from turnlab.runtimes.export.assembly import assemble
 from turnlab.runtimes.export.detector import STOCK_SHA256, describe, weights_of
 from turnlab.runtimes.export.detector import CannotExport as CannotExport
-from turnlab.runtimes.export.instructions import instructions
+from turnlab.runtimes.export.instructions import instructions, usage
 from turnlab.runtimes.export.reading import FILE_NAMES, FORMAT_VERSION, JSON_FORMAT_VERSION, read_export
-from turnlab.runtimes.export.values import to_values
+from turnlab.runtimes.export.values import Tuned, states_end_of_turn, to_values
 from turnlab.runtimes.settings.base import Setting, require_setting
 from turnlab.runtimes.settings.livekit import LiveKit
 from turnlab.runtimes.settings.neutral import OpenAI
@@ -38,7 +38,8 @@ _STATUS = {True: "EVIDENCE states its guarantee.", False: "NO GUARANTEE: see EVI
 class Export:
     """``text`` is a Python module, or for OpenAI a JSON document. ``name`` is a file name for it.
 
-    ``instructions`` say how to use it. ``weights`` finds the model's file, if one belongs beside it.
+    ``usage`` is the Python to paste into the agent, and ``instructions`` say more. ``weights`` finds the
+    model's file, if one belongs beside it.
     """
 
     name: str
@@ -46,6 +47,7 @@ class Export:
     evidence: dict[str, Any] = field(default_factory=dict)
     instructions: tuple[str, ...] = ()
     weights: Mapping[str, Callable[[], Path]] = field(default_factory=dict)
+    usage: str = ""
 
     def __repr__(self) -> str:
         return self.text
@@ -83,6 +85,15 @@ class _Choice:
     model: Any = None
     described: dict[str, Any] = field(default_factory=dict)
     folder: Path | None = None
+    previous: Setting | None = None
+
+    @property
+    def tuned(self) -> Tuned:
+        is_barge_in = "false_interruption_rate" in self.evidence.get("measured", {})
+        return Tuned(
+            end_of_turn=not is_barge_in or states_end_of_turn(self.setting),
+            barge_in=is_barge_in or "barge_in" in self.evidence,
+        )
 
 
 def export(
@@ -96,7 +107,8 @@ def export(
 
     Args:
         chosen: An advice, a setting, or the path of an earlier export.
-        previous: The setting to roll back to.
+        previous: The setting that the user runs now, to roll back to. An earlier export knows its own.
+            Without one, rollback is to remove the file.
         detector: The turn model, in any form that ``turnlab.score`` takes. An advice knows its own, unless
             it was measured on a table of scores. For a bare setting the default is Smart Turn.
         barge_in: A second choice in any form of ``chosen``, from which the barge-in options are taken.
@@ -109,7 +121,7 @@ def export(
         TurnlabError: The settings are of no runtime, or of different ones.
 
     >>> json.loads(export(OpenAI(type="semantic_vad")).text)["setting"]["session"]["audio"]["input"]
-    {'turn_detection': {'type': 'semantic_vad', 'eagerness': 'auto', 'interrupt_response': True}}
+    {'turn_detection': {'type': 'semantic_vad', 'eagerness': 'auto'}}
     """
     choice = _choice_of(chosen)
     if not can_export(choice.setting):
@@ -119,12 +131,13 @@ def export(
     if barge_in is not None:
         choice = _combined(choice, _choice_of(barge_in))
     setting, evidence, runtime = choice.setting, choice.evidence, type(choice.setting).__name__.lower()
+    previous, tuned = previous or choice.previous, choice.tuned
     if previous is not None and type(previous) is not type(setting):
         raise TurnlabError(f"previous must be a {type(setting).__name__} setting too, not {previous!r}.")
-    values: dict[str, Any] = {"SETTING": to_values(setting)}
-    values["BY_VALUE"] = {value: to_values(own) for value, own in choice.by_value.items()}
+    values: dict[str, Any] = {"SETTING": to_values(setting, tuned)}
+    values["BY_VALUE"] = {value: to_values(own, tuned) for value, own in choice.by_value.items()}
     if previous is not None:
-        values["PREVIOUS"] = to_values(previous)
+        values["PREVIOUS"] = to_values(previous, tuned._replace(barge_in=False, vad=False))
     values["EVIDENCE"] = evidence
     if isinstance(setting, OpenAI):
         document = {"format": "turnlab export", "format_version": JSON_FORMAT_VERSION}
@@ -132,12 +145,12 @@ def export(
         return Export(FILE_NAMES[runtime], json.dumps(document, indent=2) + "\n", evidence)
 
     settings = [setting, *choice.by_value.values()]
-    described, model = _detector_for(choice, detector, settings, previous)
+    described, model = _detector_for(choice, detector, settings if tuned.end_of_turn else [], previous)
     if previous is not None:
         settings.append(previous)
     values |= {"DETECTOR": described, "RUNTIME": versions.requirements(settings)}
     lines = instructions(
-        setting, described, has_previous=previous is not None, by_value=bool(choice.by_value)
+        setting, described, tuned, has_previous=previous is not None, by_value=bool(choice.by_value)
     )
     title = f"Turn handling for {setting.version}. {_STATUS[bool(evidence['guaranteed'])]}"
     scorer = "no_detector"
@@ -155,8 +168,9 @@ def export(
         weights[described["weights"]] = functools.partial(weights_of, described, model, choice.folder)
     if "serve" in described:
         lines.append(f"The sidecar's command: {described['serve']}")
+    sentences = tuple(" ".join(line.split()) for line in lines)
     return Export(
-        FILE_NAMES[runtime], text, evidence, tuple(" ".join(line.split()) for line in lines), weights
+        FILE_NAMES[runtime], text, evidence, sentences, weights, usage(FILE_NAMES[runtime], lines[0])
     )
 
 
@@ -180,6 +194,7 @@ def _choice_of(chosen: Advice | Setting | str | Path) -> _Choice:
         by_value={value: setting_of(found.runtime, options) for value, options in found.by_value.items()},
         described=found.detector,
         folder=found.path.parent,
+        previous=None if found.previous is None else setting_of(found.runtime, found.previous),
     )
 
 
@@ -207,6 +222,7 @@ def _combined(turns: _Choice, barge_in: _Choice) -> _Choice:
         setting=dataclasses.replace(own, **options),
         by_value={value: dataclasses.replace(each, **options) for value, each in turns.by_value.items()},
         evidence=evidence,
+        previous=turns.previous or barge_in.previous,
     )
 
 

@@ -1,7 +1,12 @@
-"""A setting as the values of an export, and back. Options that the runtime would ignore are left out."""
+"""A setting as the values of an export, and back.
 
+An export sets what was tuned, and beyond that only the options that the user stated, which are those off
+their defaults. The rest stay the agent's own. Options that the runtime would ignore are left out too.
+"""
+
+import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from turnlab.runtimes.settings.base import Setting
 from turnlab.runtimes.settings.livekit import LiveKit
@@ -9,14 +14,36 @@ from turnlab.runtimes.settings.neutral import OpenAI
 from turnlab.runtimes.settings.pipecat import Pipecat
 
 
-def to_values(setting: Setting) -> dict[str, Any]:
+class Tuned(NamedTuple):
+    """What was chosen. The VAD is part of either choice, as the measurement holds only with it."""
+
+    end_of_turn: bool
+    barge_in: bool
+    vad: bool = True
+
+
+def to_values(setting: Setting, tuned: Tuned) -> dict[str, Any]:
+    if isinstance(setting, OpenAI):
+        untuned = {"prefix_padding_ms", "interrupt_response"} - setting.changed().keys()
+        options = _options(setting, *(name for name in setting.option_names if name not in untuned))
+        audio = {"input": {"turn_detection": options}}
+        return {"type": "session.update", "session": {"type": "realtime", "audio": audio}}
+    tuned = tuned._replace(end_of_turn=tuned.end_of_turn or states_end_of_turn(setting))
     if isinstance(setting, LiveKit):
-        return _livekit_values(setting)
-    if isinstance(setting, Pipecat):
-        return _pipecat_values(setting)
-    assert isinstance(setting, OpenAI)
-    audio = {"input": {"turn_detection": _options(setting, *setting.option_names)}}
-    return {"type": "session.update", "session": {"type": "realtime", "audio": audio}}
+        values = _livekit_values(setting, tuned)
+    else:
+        assert isinstance(setting, Pipecat)
+        values = _pipecat_values(setting, tuned)
+    if not tuned.vad and not _stated(setting, *setting.vad_options):
+        values["keep_own_vad"] = True
+    return values
+
+
+def states_end_of_turn(setting: Setting) -> bool:
+    """Whether an option for the end of a turn is off the default of its kind of turn detection."""
+    defaults, others = setting.defaults(), {*setting.vad_options, *setting.barge_in_options}
+    names = [field.name for field in dataclasses.fields(setting) if field.name not in others]
+    return any(getattr(setting, name) != getattr(defaults, name) for name in names)
 
 
 def to_options(values: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
@@ -46,39 +73,71 @@ def _options(setting: Setting, *names: str) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(setting, name)) is not None}
 
 
-def _livekit_values(setting: LiveKit) -> dict[str, Any]:
+def _stated(setting: Setting, *names: str) -> dict[str, Any]:
+    return {name: value for name, value in setting.changed().items() if name in names}
+
+
+def _livekit_values(setting: LiveKit, tuned: Tuned) -> dict[str, Any]:
+    vad = _options(setting, *setting.vad_options)
+    values = {"vad_kind": vad.pop("vad"), "vad": vad}
+    handling, assumed = {}, _stated(setting, "release")
+    if tuned.end_of_turn:
+        values["turn_detection"] = setting.turn_detection
+        if setting.has_model:
+            values["detector"] = _options(
+                setting, "threshold" if setting.runs_policy else "unlikely_threshold"
+            )
+        handling["endpointing"] = _endpointing(setting)
+    else:
+        assumed["turn_detection"] = setting.turn_detection
+    if interruption := _interruption(setting, tuned.barge_in):
+        handling["interruption"] = interruption
+    # Even its default, once named, ends LiveKit's exemption of outbound calls from the echo warm-up.
+    values |= {"turn_handling": handling, **_stated(setting, "aec_warmup_duration")}
+    return values | {"assumed": assumed} if assumed else values
+
+
+def _endpointing(setting: LiveKit) -> dict[str, Any]:
     endpointing = _options(setting, "mode", "min_delay")
     if setting.uses_max_delay:
         endpointing["max_delay"] = setting.max_delay
     if setting.mode == "dynamic":
         endpointing["alpha"] = setting.alpha
-    # Left to itself, LiveKit may pick its hosted adaptive mode, which was not replayed.
-    interruption: dict[str, Any] = {"enabled": setting.allow_interruptions, "mode": "vad"}
-    if setting.allow_interruptions:
-        interruption |= _options(setting, "min_duration", "min_words")
-        interruption["resume_false_interruption"] = setting.can_pause
-        if setting.can_pause:
-            interruption["false_interruption_timeout"] = setting.false_interruption_timeout
+    return endpointing
 
-    vad = _options(setting, *setting.vad_options)
-    values = {"vad_kind": vad.pop("vad"), "vad": vad, "turn_detection": setting.turn_detection}
-    if setting.has_model:
-        values["detector"] = _options(setting, "threshold" if setting.runs_policy else "unlikely_threshold")
-    values["turn_handling"] = {"endpointing": endpointing, "interruption": interruption}
-    return {**values, "aec_warmup_duration": setting.aec_warmup_duration}
+
+def _interruption(setting: LiveKit, is_tuned: bool) -> dict[str, Any]:
+    if not setting.allow_interruptions:
+        return {"enabled": False}
+    stated = _stated(
+        setting, "min_duration", "min_words", "resume_false_interruption", "false_interruption_timeout"
+    )
+    if not is_tuned:
+        return stated
+    # Left to itself, LiveKit may pick its hosted adaptive mode, under which nothing was measured.
+    return {"mode": "vad", **_options(setting, "min_duration", "min_words"), **stated}
 
 
 def _livekit_options(values: Mapping[str, Any]) -> dict[str, Any]:
-    options = {"vad": values["vad_kind"], **values["vad"], **values.get("detector", {})}
+    options = {
+        "vad": values["vad_kind"],
+        **values["vad"],
+        **values.get("detector", {}),
+        **values.get("assumed", {}),
+    }
     options |= {name: values[name] for name in ("turn_detection", "aec_warmup_duration") if name in values}
     return options | livekit_options(values["turn_handling"])
 
 
-def _pipecat_values(setting: Pipecat) -> dict[str, Any]:
-    start = _options(setting, "use_interim", "enable_interruptions")
-    if setting.min_words:
-        start = {"min_words": setting.min_words, **start}
-    values: dict[str, Any] = {"vad": _options(setting, *setting.vad_options), "start": start}
+def _pipecat_values(setting: Pipecat, tuned: Tuned) -> dict[str, Any]:
+    values: dict[str, Any] = {"vad": _options(setting, *setting.vad_options)}
+    assumed = _options(setting, "ttfs_p99_latency", "release")
+    if tuned.barge_in or _stated(setting, *setting.barge_in_options):
+        values["start"] = _stated(setting, "min_words") | _options(
+            setting, "use_interim", "enable_interruptions"
+        )
+    if not tuned.end_of_turn:
+        return values | {"assumed": assumed | {"strategy": setting.strategy}}
     stop = _options(setting, "wait_for_transcript")
     if setting.runs_policy:
         values["policy"] = dict(vars(setting.nominal_policy))
@@ -86,16 +145,22 @@ def _pipecat_values(setting: Pipecat) -> dict[str, Any]:
         values["smart_turn"] = {"stop_secs": setting.smart_turn_stop_secs}
     else:
         stop = {"user_speech_timeout": setting.user_speech_timeout, **stop}
-    values |= {"stop": stop, "user_turn_stop_timeout": setting.user_turn_stop_timeout}
-    return {**values, "assumed": _options(setting, "ttfs_p99_latency", "release")}
+    return values | {"stop": stop, **_stated(setting, "user_turn_stop_timeout"), "assumed": assumed}
 
 
 def _pipecat_options(values: Mapping[str, Any]) -> dict[str, Any]:
-    options = {**values["vad"], **values["start"], **values["stop"], **values.get("assumed", {})}
+    options = {
+        **values["vad"],
+        **values.get("start", {}),
+        **values.get("stop", {}),
+        **values.get("assumed", {}),
+    }
     if "policy" in values:
         options |= values["policy"]
     elif "smart_turn" in values:
         options["smart_turn_stop_secs"] = values["smart_turn"]["stop_secs"]
-    else:
+    elif "stop" in values:
         options["strategy"] = "timeout"
-    return {**options, "user_turn_stop_timeout": values["user_turn_stop_timeout"]}
+    if "user_turn_stop_timeout" in values:
+        options["user_turn_stop_timeout"] = values["user_turn_stop_timeout"]
+    return options

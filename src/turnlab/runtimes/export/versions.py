@@ -11,8 +11,8 @@ from turnlab.runtimes.settings.pipecat import Pipecat
 #: The releases that decide as the replay does. docs/export.md has the counts.
 PIPECAT_UP_TO_1_17 = ["1.8.1", "1.12.0", "1.14.0", "1.15.0", "1.17.0"]
 PIPECAT_FROM_1_19 = ["1.19.0"]
-LIVEKIT = ["1.6.10", "1.7.1", "1.8.0", "1.8.10"]
-LIVEKIT_STT_MODE = ["1.8.0", "1.8.10"]
+LIVEKIT = ["1.6.10", "1.7.1", "1.8.0", "1.8.10", "1.9.0"]
+LIVEKIT_STT_MODE = {"1.8": ["1.8.0", "1.8.10"], "1.9": ["1.9.0"]}
 
 
 def requirements(settings: Sequence[Setting]) -> dict[str, Any]:
@@ -29,7 +29,11 @@ def _tested(setting: Setting) -> tuple[list[str], str]:
     """The releases on which it was tested, and what is known to differ on others."""
     if isinstance(setting, LiveKit):
         if setting.turn_detection == "stt":
-            return LIVEKIT_STT_MODE, "Before 1.8, turns in STT mode often end at other times."
+            known = (
+                "In STT mode, turns often end at other times before 1.8, and from 1.9 on a late transcript "
+                "is a turn of its own. Measure with release: '1.8' or '1.9'."
+            )
+            return LIVEKIT_STT_MODE[setting.release], known
         return LIVEKIT, ""
     assert isinstance(setting, Pipecat)
     if setting.runs_policy or not setting.has_model:

@@ -98,7 +98,7 @@ class Setting:
         return {}
 
     def __repr__(self) -> str:
-        changed = ", ".join(f"{name}={value!r}" for name, value in self._changed().items())
+        changed = ", ".join(f"{name}={value!r}" for name, value in self.changed().items())
         return f"{type(self).__name__}({changed})"
 
     def __str__(self) -> str:
@@ -163,7 +163,7 @@ class Setting:
         >>> Pipecat(strategy="timeout", stop_secs=0.5).defaults()
         Pipecat(strategy='timeout')
         """
-        return type(self)(**{name: value for name, value in self._changed().items() if name in _KINDS})
+        return type(self)(**{name: value for name, value in self.changed().items() if name in _KINDS})
 
     def with_policy(self, policy: Policy) -> Self:
         """This setting with the end-of-turn options that run ``policy``. Barge-in stays as it is.
@@ -219,7 +219,8 @@ class Setting:
     def _for_model(self, policy: Policy) -> dict[str, Any]:
         raise NotImplementedError
 
-    def _changed(self) -> dict[str, Any]:
+    def changed(self) -> dict[str, Any]:
+        """The options that are off their defaults."""
         values = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         defaults = {field.name: field.default for field in dataclasses.fields(self)} | self._defaults(values)
         return {name: value for name, value in values.items() if value != defaults[name]}

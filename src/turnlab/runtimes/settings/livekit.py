@@ -12,8 +12,19 @@ from turnlab.runtimes.engine.queries import Asking
 from turnlab.runtimes.engine.tape import Tape
 from turnlab.runtimes.engine.vad import Vad, windows_in
 from turnlab.runtimes.settings.base import Adapter, Contradiction, Plan, Setting, policy_after
-from turnlab.runtimes.settings.options import Count, Probability, Score, Seconds, Switch, one_of, validated
+from turnlab.runtimes.settings.options import (
+    Count,
+    Probability,
+    Score,
+    Seconds,
+    Switch,
+    one_of,
+    release_among,
+    validated,
+)
 
+#: The releases whose rules differ, each with the full version that they were checked against.
+RELEASES = {"1.8": "1.8.10", "1.9": "1.9.0"}
 #: For an option whose default depends on other options.
 _DEPENDS: Any = None
 _ASK_AFTER = 0.2
@@ -30,6 +41,7 @@ class LiveKit(Setting):
 
     ``threshold`` is turnlab's addition. With it the export runs a policy with any detector: it answers
     after ``min_delay`` once a score is above the threshold, and otherwise after ``max_delay``.
+    ``release`` is "1.8" or "1.9", whose STT modes differ.
 
     >>> from turnlab.runtimes import Signals
     >>> events = LiveKit(vad="plugin").replay(Signals(speech=[1.0] * 32 + [0.0] * 100))
@@ -97,7 +109,10 @@ class LiveKit(Setting):
     false_interruption_timeout: Seconds | None = 2.0
     aec_warmup_duration: Seconds | None = 3.0
 
+    release: Annotated[str, release_among(*RELEASES)] = "1.8"
+
     def __post_init__(self) -> None:
+        object.__setattr__(self, "version", f"livekit-agents {RELEASES[self.release]}")
         for name in ("alpha", "deactivation_threshold"):
             if getattr(self, name) == 0:
                 raise TurnlabError(f"LiveKit refuses {name}=0. Give a value above 0.")
@@ -258,6 +273,7 @@ class LiveKit(Setting):
             "max_delay": max(self.max_delay, self.min_delay),
             "alpha": self.alpha if self.mode == "dynamic" else 1.0,
             "stt_mode": stt,
+            "from_1_9": self.release == "1.9",
             "audio_model": audio,
             "text_model": text,
             "threshold": self.unlikely_threshold,

@@ -177,7 +177,7 @@ class OpenAI(Setting):
     def __post_init__(self) -> None:
         if (longest := max(self.prefix_padding_ms, self.silence_duration_ms)) > 1000 * LONGEST_WAIT:
             raise TurnlabError(f"{longest:,} ms is past the limit of {LONGEST_WAIT:g} s.")
-        if ignored := [name for name in self._changed() if name not in self.option_names]:
+        if ignored := [name for name in self.changed() if name not in self.option_names]:
             raise Contradiction(f"{self.type} has no {ignored[0]}: it is an option of the other type.")
 
     @property

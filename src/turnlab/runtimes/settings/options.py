@@ -63,6 +63,17 @@ def one_of(*names: str) -> WrapValidator:
     return WrapValidator(validate)
 
 
+def release_among(*releases: str) -> WrapValidator:
+    """Accept one of these releases. YAML reads 1.19 as a number, and people give the last digit too."""
+
+    def validate(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+        release = ".".join(str(value).split(".")[:2])
+        checks.require_choice(release, "release", releases)
+        return handler(release)
+
+    return WrapValidator(validate)
+
+
 #: Rounded, so that 0.1 + 0.2 and 0.3 make the same setting.
 _Number = Annotated[float, AfterValidator(lambda value: round(value, 9))]
 

@@ -4,8 +4,6 @@ import math
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar
 
-from pydantic import BeforeValidator
-
 from turnlab._base.errors import TurnlabError
 from turnlab.endpointing.policy import Policy
 from turnlab.runtimes.engine import pipecat as engine
@@ -23,15 +21,12 @@ from turnlab.runtimes.settings.options import (
     Seconds,
     Switch,
     one_of,
+    release_among,
     validated,
 )
 
 #: The releases whose rules differ, each with the full version that they were checked against.
 RELEASES = {"1.15": "1.15.0", "1.19": "1.19.0"}
-#: YAML reads 1.19 as a number, and people give the last digit too.
-_Release = Annotated[
-    str, one_of(*RELEASES), BeforeValidator(lambda given: ".".join(str(given).split(".")[:2]))
-]
 
 
 @validated
@@ -94,7 +89,7 @@ class Pipecat(Setting):
     min_words: Count = 0
     use_interim: Switch = True
 
-    release: _Release = "1.15"
+    release: Annotated[str, release_among(*RELEASES)] = "1.15"
 
     def __post_init__(self) -> None:
         if self.user_turn_stop_timeout < WINDOW:

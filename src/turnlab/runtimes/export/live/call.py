@@ -1,8 +1,10 @@
 """One live call, as both runtimes' adapters follow it."""
 
 import asyncio
+import contextlib
 import math
 import random
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,16 +20,18 @@ from turnlab.runtimes.export.live.values import DETECTOR
 LONG_WAIT = 5.0
 #: Seconds of audio kept beyond the detector's context.
 SPARE_AUDIO = 6.0
+#: The keywords of an entry point that are for ``Call``, and not for the runtime.
+CALL_OPTIONS = ("log", "call", "long_wait_share", "long_wait", "language")
 
 
 class Pause:
     """A silence of the caller, and what the detector has said about it so far."""
 
-    def __init__(self, start: float, began: float, asks: list[float]) -> None:
+    def __init__(self, start: float, began: float) -> None:
         #: Its start on the audio's clock, and on the event loop's.
         self.start, self.began = start, began
         #: The audio times at which the detector is still to be asked.
-        self.asks = asks
+        self.asks: list[float] = []
         self.tasks: list[asyncio.Task[None]] = []
         self.answer: dict[str, Any] = {"score": None}
         self.finished = asyncio.Event()
@@ -97,6 +101,20 @@ class Call:
         self._audio, self._rate = bytearray(), 0
         self._frame_seconds = self._frame_arrived = self._turn_start = 0.0
         self._speech_end = -math.inf
+        self._failed = False
+
+    @contextlib.contextmanager
+    def falling_back(self) -> Iterator[None]:
+        """Keep a failure from the runtime. The detector's input is then in doubt, so it is asked no more."""
+        try:
+            yield
+        except Exception:
+            if not self._failed:
+                logger.exception(
+                    "The export failed. In the rest of this call, each turn waits for the timeout."
+                )
+            self._failed = True
+            self._leave_pause()
 
     def hear(self, pcm: bytes, rate: int, channels: int) -> None:
         """Take a frame of the caller's 16-bit audio. It never waits for the detector."""
@@ -127,14 +145,17 @@ class Call:
         self._leave_pause()
         self._speech_end = start = self._windows_ago(windows_ago)
         self.transcript.stopped("caller", start)
-        windows = []
-        if self.scorer:
+        self.pause = pause = self.unscored_pause(windows_ago)
+        if self.scorer and not self._failed:
             points = [windows_ago] if ask_once else DETECTOR["score_windows"]
             windows = sorted({max(point, windows_ago) for point in points})
-        began = asyncio.get_running_loop().time() - windows_ago * WINDOW
-        self.pause = pause = Pause(start, began, [start + window * WINDOW for window in windows])
+            pause.asks = [start + window * WINDOW for window in windows]
         self._ask_if_due()
         return pause
+
+    def unscored_pause(self, windows_ago: int) -> Pause:
+        """A pause that only its timeout ends."""
+        return Pause(self._windows_ago(windows_ago), asyncio.get_running_loop().time() - windows_ago * WINDOW)
 
     def scored(self, pause: Pause, score: float | None, time: float, seconds: float) -> None:
         """Take the answer for the audio up to ``time``. None is an abstention."""

@@ -13,11 +13,11 @@ class DecisionLog:
 
     def __init__(self, folder: str | Path, call: str) -> None:
         self._call, self._path = call, Path(folder) / f"{quote(call, safe=' ')}.decisions.jsonl"
-        self._path.parent.mkdir(parents=True, exist_ok=True)
 
     def write(self, kind: str, **fields: Any) -> None:
         line = json.dumps({"type": kind, "call": self._call, **fields}, allow_nan=False)
         try:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
             with self._path.open("a", encoding="utf-8") as file:
                 file.write(line + "\n")
         except OSError as error:  # A full disk must not end the call.

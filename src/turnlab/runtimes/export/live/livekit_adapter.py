@@ -1,28 +1,47 @@
-"""An export's entry points for LiveKit Agents, and its turn detector."""
+"""An export's entry points for LiveKit Agents."""
 
-import asyncio
-import copy
-import math
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from livekit.agents import inference
-from livekit.agents.voice import turn
 
-from turnlab.runtimes.export.live.call import Call, Pause
+from turnlab.runtimes.export.live.call import CALL_OPTIONS, Call
+from turnlab.runtimes.export.live.errors import logger
+from turnlab.runtimes.export.live.livekit_detector import (
+    ASKED_AFTER,
+    PolicyDetector,
+    interface_change,
+    windows_in,
+)
 from turnlab.runtimes.export.live.no_detector import Scorer
 from turnlab.runtimes.export.live.timing import WINDOW
-from turnlab.runtimes.export.live.values import BY_VALUE, DETECTOR, INSTALLED, SETTING
+from turnlab.runtimes.export.live.values import BY_VALUE, DETECTOR, INSTALLED, RUNTIME, SETTING
 
 try:  # LiveKit wants its plugins imported at start-up, on the main thread.
     from livekit.plugins import silero
 except ImportError:
     silero = None  # type: ignore[assignment]
 
-#: LiveKit asks an audio detector after this many silent windows, and needs a VAD that waits as long.
-ASKED_AFTER = 8
+if DETECTOR and (change := interface_change()):
+    raise ImportError(
+        f"This export cannot work on livekit-agents {INSTALLED}, whose interface for turn detectors has "
+        f"changed: {change}. Remove this file, or run: pip install livekit-agents=={RUNTIME['tested'][-1]}"
+    )
+
+#: The keywords that ``AgentSession`` ignores beside a ``turn_handling``, each with its place in that.
+OLDER_KEYWORDS = {
+    "min_endpointing_delay": ("endpointing", "min_delay"),
+    "max_endpointing_delay": ("endpointing", "max_delay"),
+    "allow_interruptions": ("interruption", "enabled"),
+    "discard_audio_if_uninterruptible": ("interruption", "discard_audio_if_uninterruptible"),
+    "min_interruption_duration": ("interruption", "min_duration"),
+    "min_interruption_words": ("interruption", "min_words"),
+    "resume_false_interruption": ("interruption", "resume_false_interruption"),
+    "false_interruption_timeout": ("interruption", "false_interruption_timeout"),
+    "agent_false_interruption_timeout": ("interruption", "false_interruption_timeout"),
+    "preemptive_generation": ("preemptive_generation", "enabled"),
+}
 
 
 def session_options(
@@ -31,9 +50,9 @@ def session_options(
     detector: Callable[..., Any] | None = None,
     weights: str | Path | None = None,
     sidecar: str | None = None,
-    **options: Any,
+    **own: Any,
 ) -> dict[str, Any]:
-    """The keywords of ``AgentSession`` for one call. Make new ones for each call.
+    """The keywords of ``AgentSession`` for one call: yours, with the setting laid over them.
 
     Args:
         setting: SETTING, PREVIOUS or an entry of BY_VALUE.
@@ -41,42 +60,70 @@ def session_options(
             A threshold does not carry over to another model, LiveKit's own included.
         weights: Smart Turn's file, if it is not beside this one.
         sidecar: The URL of ``turnlab serve``, if it is not the usual one on this machine.
-        **options: ``log``, ``call``, ``long_wait_share``, ``long_wait`` and ``language``, as for ``Call``.
+        **own: Your agent's keywords for ``AgentSession``, ``turn_handling`` too. And ``log``, ``call``,
+            ``long_wait_share``, ``long_wait`` and ``language``, as for ``Call``.
     """
-    handling = copy.deepcopy(setting["turn_handling"])  # A session changes the dicts that it is given.
-    mode, scorer, measured = setting["turn_detection"], None, None
-    if mode == "audio" and detector is None:
+    scorer, measured = None, None
+    if setting.get("turn_detection") == "audio" and detector is None:
         location = weights if "weights" in DETECTOR else sidecar
         scorer = Scorer(location) if location else Scorer()
         measured = {"name": DETECTOR["name"], "version": DETECTOR["version"]}
     header = {"runtime": "livekit", "runtime_version": INSTALLED, "detector": measured}
-    call = Call({**header, "setting": policy_of(setting)}, scorer, **options)
+    call_options = {name: own.pop(name) for name in CALL_OPTIONS if name in own}
+    call = Call({**header, "setting": policy_of(setting)}, scorer, **call_options)
 
-    if call.log and not scorer:
-        waits_enough = windows_in(setting["vad"]["min_silence_duration"]) >= ASKED_AFTER
-        if mode != "vad" or not waits_enough or not hasattr(turn, "TurnDetectionEvent"):
-            raise ValueError(
-                "The decision log needs this file's own turn detector, or turn_detection='vad' with a "
-                "min_silence_duration of 0.25 or more, on livekit-agents 1.6.1 or later. Use LiveKit's "
-                "session reports instead."
-            )
-    if call.log or scorer:
-        handling["turn_detection"] = PolicyDetector(call, setting)
-    elif mode in ("vad", "stt"):
-        handling["turn_detection"] = mode
-    elif detector is None:
-        raise TypeError("This setting has a text model. Pass detector=, a function that builds it.")
-    elif "threshold" in setting["detector"]:
-        raise TypeError("This setting was measured with this file's own turn detector. Leave detector= out.")
-    else:
-        handling["turn_detection"] = detector(**setting["detector"])
+    handling = take_turn_handling(own)
+    if "turn_detection" in setting or call.log:
+        handling["turn_detection"] = turn_detection(setting, call, detector)
+    for part, options in setting["turn_handling"].items():
+        handling[part] = {**handling.get(part, {}), **options}
     if call.long_wait:
         handling["endpointing"] = {"mode": "fixed", "min_delay": call.long_wait, "max_delay": call.long_wait}
-    return {
-        "vad": make_vad(setting["vad_kind"], setting["vad"]),
-        "turn_handling": handling,
-        "aec_warmup_duration": setting["aec_warmup_duration"],
-    }
+    if "aec_warmup_duration" in setting:
+        own["aec_warmup_duration"] = setting["aec_warmup_duration"]
+    if not ("vad" in own and setting.get("keep_own_vad")):
+        own["vad"] = make_vad(setting["vad_kind"], setting["vad"])
+    return {**own, "turn_handling": handling}
+
+
+def take_turn_handling(own: dict[str, Any]) -> dict[str, Any]:
+    """Take all that is about turns out of the agent's keywords, as one new ``turn_handling``."""
+    handling: dict[str, Any] = {}
+    if "turn_detection" in own:
+        handling["turn_detection"] = own.pop("turn_detection")
+    if isinstance(own.get("preemptive_generation"), dict):
+        handling["preemptive_generation"] = dict(own.pop("preemptive_generation"))
+    for keyword, (part, name) in OLDER_KEYWORDS.items():
+        if keyword in own:
+            handling.setdefault(part, {})[name] = own.pop(keyword)
+    for part, options in (own.pop("turn_handling", None) or {}).items():
+        handling[part] = {**handling.get(part, {}), **options} if isinstance(options, dict) else options
+    return handling
+
+
+def turn_detection(setting: dict[str, Any], call: Call, detector: Callable[..., Any] | None) -> Any:
+    mode = setting.get("turn_detection")
+    if call.scorer:
+        return PolicyDetector(call, setting)
+    if call.log:
+        if mode != "vad" or windows_in(setting["vad"]["min_silence_duration"]) < ASKED_AFTER:
+            raise ValueError(
+                "The decision log needs this file's own turn detector, or turn_detection='vad' with a "
+                "min_silence_duration of 0.25 or more. Use LiveKit's session reports instead."
+            )
+        if (change := interface_change()) is None:
+            return PolicyDetector(call, setting)
+        logger.error(
+            "This call is not logged: on livekit-agents %s that cannot work (%s).", INSTALLED, change
+        )
+        call.long_wait = None  # No log would mark it.
+    if mode in ("vad", "stt"):
+        return mode
+    if detector is None:
+        raise TypeError("This setting has a text model. Pass detector=, a function that builds it.")
+    if "threshold" in setting["detector"]:
+        raise TypeError("This setting was measured with this file's own turn detector. Leave detector= out.")
+    return detector(**setting["detector"])
 
 
 def watch(session: Any) -> None:
@@ -87,19 +134,22 @@ def watch(session: Any) -> None:
 
     @session.on("user_input_transcribed")
     def caller_said(event: Any) -> None:
-        call.transcript.said("caller", event.transcript, call.now, final=event.is_final)
+        with call.falling_back():
+            call.transcript.said("caller", event.transcript, call.now, final=event.is_final)
 
     @session.on("agent_state_changed")
     def agent_changed(event: Any) -> None:
-        if event.new_state == "speaking":
-            call.transcript.started("agent", call.now, new_turn=False)
-        else:
-            call.transcript.stopped("agent", call.now)
+        with call.falling_back():
+            if event.new_state == "speaking":
+                call.transcript.started("agent", call.now, new_turn=False)
+            else:
+                call.transcript.stopped("agent", call.now)
 
     @session.on("conversation_item_added")
     def agent_said(event: Any) -> None:
-        if getattr(event.item, "role", None) == "assistant":
-            call.transcript.said("agent", event.item.text_content or "", call.now)
+        with call.falling_back():
+            if getattr(event.item, "role", None) == "assistant":
+                call.transcript.said("agent", event.item.text_content or "", call.now)
 
 
 def switch(session: Any, value: str) -> None:
@@ -124,88 +174,9 @@ def make_vad(kind: str, options: dict[str, Any]) -> Any:
 
 def policy_of(setting: dict[str, Any]) -> dict[str, Any] | None:
     """The setting's threshold, and its waits from the end of speech, if those are fixed."""
-    waits, model = setting["turn_handling"]["endpointing"], setting.get("detector", {})
-    if setting["turn_detection"] == "stt" or waits["mode"] == "dynamic":
+    waits, model = setting["turn_handling"].get("endpointing"), setting.get("detector", {})
+    if waits is None or setting["turn_detection"] == "stt" or waits["mode"] == "dynamic":
         return None
     delay = round(max(waits["min_delay"], windows_in(setting["vad"]["min_silence_duration"]) * WINDOW), 9)
     threshold = model.get("threshold", model.get("unlikely_threshold"))
     return {"threshold": threshold, "delay": delay, "timeout": max(waits.get("max_delay", 0.0), delay)}
-
-
-def windows_in(seconds: float) -> int:
-    """Windows until their sum reaches ``seconds``, added up in floats as LiveKit does."""
-    count, total = 1, WINDOW
-    while total < seconds:
-        count, total = count + 1, total + WINDOW
-    return count
-
-
-class PolicyDetector:
-    """An audio turn detector for LiveKit, and also its stream.
-
-    It answers 1 when a score passes the threshold, and 0 if none has by ``max_delay``. So it always
-    answers: LiveKit would take a failed or late model for the end of the turn.
-    """
-
-    provider, is_fallback = "turnlab", False
-    prediction_timeout = 120.0
-
-    def __init__(self, call: Call, setting: dict[str, Any]) -> None:
-        self.call, self.model = call, DETECTOR["name"] if call.scorer else "silence"
-        self._start_windows = windows_in(setting["vad"]["min_speech_duration"])
-        self._verdict: asyncio.Task[Any] | None = None
-        self.use(setting)
-
-    def use(self, setting: dict[str, Any]) -> None:
-        model = setting.get("detector", {})
-        self._timeout = setting["turn_handling"]["endpointing"].get("max_delay", 0.0)
-        self._ask_once = "unlikely_threshold" in model
-        if self._ask_once:  # By LiveKit's own rule, a score equal to the threshold is enough.
-            self.call.threshold = math.nextafter(model["unlikely_threshold"], -math.inf)
-        else:
-            self.call.threshold = model.get("threshold", math.inf)
-
-    def stream(self, **options: Any) -> "PolicyDetector":
-        return self
-
-    async def supports_language(self, language: Any) -> bool:
-        return True
-
-    async def unlikely_threshold(self, language: Any) -> float:
-        return 0.5
-
-    async def backchannel_threshold(self, language: Any) -> None:
-        return None
-
-    def push_audio(self, frame: Any) -> None:
-        self.call.hear(bytes(frame.data), frame.sample_rate, frame.num_channels)
-
-    def predict(self) -> "asyncio.Future[Any]":
-        pause = self.call.pause_started(ASKED_AFTER, ask_once=self._ask_once)
-        self._verdict = asyncio.create_task(self._judge(pause))
-        return self._verdict
-
-    def cancel_inference(self, *, timed_out: bool = False) -> None:
-        """LiveKit calls this whenever the caller starts to speak."""
-        self._drop_verdict()
-        self.call.speech_started(self._start_windows)
-
-    def flush(self, reason: str | None = None) -> None:
-        if reason == "turn committed":
-            self.call.committed()
-
-    def end_input(self) -> None:
-        self._drop_verdict()
-
-    async def aclose(self) -> None:
-        self._drop_verdict()
-        await self.call.aclose()
-
-    def _drop_verdict(self) -> None:
-        if self._verdict:
-            self._verdict.cancel()
-        self._verdict = None
-
-    async def _judge(self, pause: Pause) -> Any:
-        finished = not self.call.scorer or await pause.is_finished_within(self._timeout)
-        return turn.TurnDetectionEvent("eot_prediction", float(finished), time.time())

@@ -5,5 +5,6 @@ from typing import Any
 SETTING: dict[str, Any] = {}
 BY_VALUE: dict[str, dict[str, Any]] = {}
 DETECTOR: dict[str, Any] = {}
+RUNTIME: dict[str, Any] = {}
 #: The runtime's release, as ``check_runtime`` found it.
 INSTALLED = ""
