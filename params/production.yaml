@@ -1,6 +1,4 @@
 # turnlab parameters, format 1
 # turnlab run production -f params/production.yaml --out runs/production
 corpus: demo
-logs: demo
-clock: logged
 detectors: [smart-turn]

@@ -17,8 +17,10 @@ T0 = 1_800_000_000.0
 CALLER, AGENT = [(0, 2), (3, 5), (10, 12.5), (16, 17.7)], [(6.2, 9), (13.4, 15)]
 
 
-def make(*call_ids, caller=CALLER, agent=AGENT):
-    calls = pd.DataFrame({"call_id": call_ids, "group": call_ids, "duration": 20.0, "label_source": "rule"})
+def make(*call_ids, caller=CALLER, agent=AGENT, duration=20.0):
+    calls = pd.DataFrame(
+        {"call_id": call_ids, "group": call_ids, "duration": duration, "label_source": "rule"}
+    )
     spans = [("caller", *span) for span in caller] + [("agent", *span) for span in agent]
     rows = [(call_id, *span) for call_id in call_ids for span in spans]
     speech = pd.DataFrame(rows, columns=["call_id", "speaker", "start", "end"])

@@ -93,3 +93,18 @@ def test_the_agents_own_commits_outrank_those_of_its_recogniser(corpus, tmp_path
     deployed = deploy(corpus, tmp_path, *MESSAGES, *events(5.9, 13.4))
     assert deployed.commits["commit"].tolist() == [5.9, 13.4]
     assert "(a (deepgram-flux)): 1 of 2." in " ".join(deployed.notes)
+
+
+def test_a_threshold_that_changes_is_reported_with_its_turns(tmp_path):
+    def configured(**thresholds):
+        return {"type": "ConfigureSuccess", "thresholds": thresholds}
+
+    first, second, third = (turn(n, 10 * n, (10 * n + 5, 0.9), transcript=f"Turn {n}") for n in range(3))
+    changes = configured(eot_threshold=0.7, eot_timeout_ms=900), configured(eot_threshold=0.9)
+    logs = production.read_logs(write(tmp_path / "a.jsonl", *first, changes[0], *second, changes[1], *third))
+    assert str(logs.settings["a"]) == (
+        "a setting that the log does not state (1 turn); "
+        "Deepgram Flux with eot_threshold 0.7 and eot_timeout_ms 900 (1 turn); "
+        "Deepgram Flux with eot_threshold 0.9 and eot_timeout_ms 900 (1 turn)"
+    )
+    assert logs.commits["text"].tolist() == ["Turn 0", "Turn 1", "Turn 2"]

@@ -105,7 +105,7 @@ def test_a_debug_log_in_a_sessions_folder_joins_its_report(corpus, tmp_path):
     write(tmp_path / "a" / "session_report.json", report(user(3, 5, 0.5), options=options))
     logs = production.read_logs(tmp_path)
     assert logs.policy() is None
-    assert str(logs.settings["a/session_report"]) == "LiveKit with min_delay 0.5 s and max_delay 3 s"
+    assert str(logs.settings["a"]) == "LiveKit with min_delay 0.5 s and max_delay 3 s"
     line = {
         "message": "eot prediction",
         "timestamp": T0 + 5.3,
@@ -181,3 +181,13 @@ def test_the_marks_of_long_waits_reach_the_next_run(sessions, tmp_path, monkeypa
     tell.setting(deployed)
     again = tl.load(sessions, calls_table=tmp_path / "calls.parquet")
     assert again.calls["long_wait"].tolist() == [False, True, False, False]
+
+
+@pytest.mark.parametrize("unit", [1, 1000])
+def test_speech_timestamp_is_the_edge_of_speech(tmp_path, unit):
+    stamped = zip(state_changes(CALLER, 0.55, unit), state_changes(CALLER, 0, unit), strict=True)
+    events = [late | {"speech_timestamp": edge["created_at"]} for late, edge in stamped]
+    record = report(user(0, 5, 0.5), events=events, sdk_version="1.9.0")
+    logs = production.read_logs(write(tmp_path / "a.json", record))
+    assert (logs.edges["time"] - T0).round(3).tolist() == [time for span in CALLER for time in span]
+    assert not logs.notes

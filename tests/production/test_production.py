@@ -1,3 +1,4 @@
+import dataclasses
 import json
 from pathlib import Path
 
@@ -33,9 +34,11 @@ def test_logs_of_the_real_runtimes_give_what_a_stopwatch_saw(runtime):
 
 
 def test_livekits_metrics_events_agree_with_its_report():
-    commits = dict(iter(production.read_logs(RECORDED).commits.groupby("call_id")))
+    reported, sent = (
+        production.read_logs(RECORDED / name).commits for name in ("livekit.json", "livekit-metrics.jsonl")
+    )
     for column in ("commit", "endpointing_delay", "transcription_delay"):
-        assert np.allclose(commits["livekit-metrics"][column], commits["livekit"][column], rtol=0, atol=0.02)
+        assert np.allclose(sent[column], reported[column], rtol=0, atol=0.02)
 
 
 def test_breakdowns_alone_miss_the_cutoff_and_say_so(tmp_path):
@@ -79,7 +82,7 @@ def test_an_impossible_commit_is_listed_and_its_turn_left_out(corpus, tmp_path, 
     assert listed == [["a.json", "chat_history.items[0]", problem]]
     deployed = production.align(logs, corpus)
     assert deployed.pauses["start"].tolist() == deployed.outcomes["start"].tolist() == [12.5, 17.7]
-    assert deployed.notes[0].endswith("missing or impossible: 1 of 3.")
+    assert deployed.notes[0] == "Left out: 1 of 3 turns (the time of a commit is missing or impossible)."
 
 
 def test_an_impossible_stage_costs_only_that_value(tmp_path):
@@ -119,15 +122,36 @@ def test_what_is_no_log_is_refused(tmp_path):
         ([3.45, 5.5, 13], ["cutoff", "answered", "answered"], ["hold", "end", "end"]),
         ([3.5, 5.5, 13], ["waited", "cutoff", "answered"], ["mid-speech", "end", "end"]),
         ([4.8, 5.5, 13], ["waited", "cutoff", "answered"], ["mid-speech", "end", "end"]),
-        ([5.5, 8], ["waited", "answered", "missed"], ["end", "no turn of the caller"]),
+        ([5.5, 8, 13], ["waited", "answered", "answered"], ["end", "no turn of the caller", "end"]),
     ],
 )
 def test_where_a_commit_falls_decides_the_verdict(corpus, tmp_path, commits, verdicts, places):
     deployed = deploy(corpus, tmp_path, *events(*commits))
     assert deployed.outcomes["verdict"].tolist() == [*verdicts, "ambiguous"]
     assert deployed.commits["place"].tolist() == places
-    assert deployed.outcomes["latency"][1:3].tolist() == [0.5, 10 if "missed" in verdicts else 0.5]
+    assert deployed.outcomes["latency"][1:3].tolist() == [0.5, 0.5]
     assert deployed.outcomes["audible_delay"][1:3].tolist() == pytest.approx([1.2, 0.9])
+
+
+def test_an_end_that_the_recording_answers_is_never_charged_as_missed(corpus, tmp_path):
+    deployed = deploy(corpus, tmp_path, *events(13))
+    assert deployed.outcomes["start"].tolist() == [12.5, 17.7]
+    assert tell.coverage(deployed) == (
+        "Judged 2 turns in 1 of 1 call. "
+        "Left out: 1 of 3 turns (the recording has a reply that the log has no commit for)."
+    )
+    cut_off = deploy(corpus, tmp_path, *events(2.5, 13))
+    assert cut_off.outcomes["verdict"].tolist() == ["cutoff", "answered", "ambiguous"]
+
+
+def test_an_end_with_no_reply_or_a_commit_past_the_horizon_is_missed(tmp_path):
+    slow = make("a", caller=[(0, 2), (16, 17)], agent=[(13.5, 15), (18, 19)])
+    ended = [{"kind": "user_turn_stopped", "timestamp": T0 + time} for time in (13, 17.5)]
+    ends = slow.pauses.assign(label="end")
+    deployed = deploy(dataclasses.replace(slow, pauses=ends), tmp_path, *ended)
+    assert deployed.outcomes["latency"].tolist() == [10, 0.5]
+    unanswered = dataclasses.replace(slow, pauses=ends, turns=slow.turns.query("start != 13.5"))
+    assert deploy(unanswered, tmp_path, ended[1]).outcomes["verdict"].tolist() == ["missed", "answered"]
 
 
 def test_a_lone_commit_just_before_the_end_is_premature(corpus, tmp_path):
@@ -187,31 +211,28 @@ def test_each_way_to_give_the_clock(corpus, tmp_path):
     for clock in ["logged", "speech", T0, {"a": T0}, *tables]:
         deployed = deploy(corpus, tmp_path, {"recording_started_at": T0}, *events(5.5), clock=clock)
         assert deployed.commits["commit"].tolist() == [5.5]
-        assert any("estimated" in note for note in deployed.notes) == (clock == "speech")
+        assert any("found from speech" in note for note in deployed.notes) == (clock == "speech")
 
 
-def test_a_clock_is_never_guessed(corpus, tmp_path):
+def test_a_clock_that_cannot_be_found_or_read_is_refused(corpus, tmp_path):
     local = write(tmp_path / "local.csv", "call_id,recording_start", "a,2027-01-15 09:00")
-    refusals = {
-        "logged": "start is not given",
-        T0 - 1.5: r"with \+1.50 s",
-        "auto": "clock must",
-        local: "zone",
-    }
-    for clock, message in refusals.items():
+    for clock, message in {"auto": "clock must", local: "zone"}.items():
         with pytest.raises(tl.TurnlabError, match=message):
             deploy(corpus, tmp_path, *events(5.5), clock=clock)
-    with pytest.raises(tl.TurnlabError, match="no offset clearly fits"):
-        deploy(corpus, tmp_path, *events(5.5)[-2:], clock="speech")
+    with pytest.raises(tl.TurnlabError, match="too little speech to find its clock"):
+        deploy(corpus, tmp_path, *events(5.5)[-2:], clock="logged")
 
 
 def test_calls_that_do_not_fit_are_left_out_and_counted(tmp_path):
-    for name, shift in {"a": 0, "b": 0.2, "c": 40, "stranger": 0}.items():
+    for name, shift in {"a": 0, "b": 0.2, "stranger": 0}.items():
         write(tmp_path / f"{name}.jsonl", *events(5.5, 13, shift=shift))
+    write(tmp_path / "c.json", report(*(user(3.3 * n, 3.3 * n + 0.6, 0.5) for n in range(5))))
     deployed = production.align(production.read_logs(tmp_path), make("a", "b", "c", "d"), clock=T0)
     assert deployed.outcomes["call_id"].unique().tolist() == ["a", "b"]
-    assert deployed.clocks["status"][3] == "no log"
-    assert [note.rpartition(": ")[2] for note in deployed.notes] == ["2 of 4.", "1 of 4.", "1 of 2."]
+    assert deployed.notes[0] == (
+        "Left out: 2 of 4 calls (1: the logged speech does not fit the recording; 1: no log)."
+    )
+    assert [note.rpartition(": ")[2] for note in deployed.notes[1:]] == ["1 of 4.", "1 of 2."]
 
 
 def test_logs_find_their_recordings_and_probabilities_their_reports(tmp_path):
@@ -226,8 +247,8 @@ def test_logs_find_their_recordings_and_probabilities_their_reports(tmp_path):
     deployed = production.align(logs, make("a", "b", "audio"))
     assert deployed.clocks["status"].tolist() == ["aligned", "aligned", "no log"]
     assert deployed.scores[:2].to_numpy().tolist() == [["a/p0002000", 0.3, 0.1], ["b/p0005000", 0.25, 0.9]]
-    assert "3 of 4 ends have no logged probability" in deployed.notes[-1]
-    assert tl.evaluate(deployed.pauses, deployed.scores, tl.Policy(0.5, 0.2, 2))["latency"].sum() == 6.25
+    assert "1 of 2 ends have no logged probability" in deployed.notes[-1]
+    assert tl.evaluate(deployed.pauses, deployed.scores, tl.Policy(0.5, 0.2, 2))["latency"].sum() == 2.25
     with pytest.raises(tl.TurnlabError, match="Name each log file after its recording"):
         production.align(logs, make("z"))
 

@@ -89,9 +89,11 @@ def compare(corpus, setting, folder, *, detector="smart-turn", model_lag=0.0, **
         _write_log(folder / "replayed", call.call_id, own["time"][own["time"] <= heard * WINDOW])
 
     logs = production.read_logs(folder / "live")
+    # The recorded replies are another agent's, so an end that this one does not commit is missed.
+    unanswered = dataclasses.replace(corpus, turns=corpus.turns[corpus.turns["speaker"] == "caller"])
     outcomes = {
-        "live": production.align(logs, corpus).outcomes,
-        "replayed": production.align(production.read_logs(folder / "replayed"), corpus).outcomes,
+        "live": production.align(logs, unanswered).outcomes,
+        "replayed": production.align(production.read_logs(folder / "replayed"), unanswered).outcomes,
         "reported": Replayer(recorded, **replaying).replay(setting).outcomes,
     }
     verdicts = pd.DataFrame(

@@ -2,5 +2,6 @@
 
 from turnlab.production.deployment import Deployment, align
 from turnlab.production.logs import Logs, read_logs
+from turnlab.production.today import Running, running
 
-__all__ = ["Deployment", "Logs", "align", "read_logs"]
+__all__ = ["Deployment", "Logs", "Running", "align", "read_logs", "running"]

@@ -1,6 +1,5 @@
-"""Which log goes with which recording, and at what time on the log's clock the recording begins."""
+"""A corpus's logs, moved to the clocks of their recordings."""
 
-from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,156 +11,152 @@ from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab.corpus.corpus import Corpus
 from turnlab.formats import read_table
-from turnlab.formats.callers import fold
-from turnlab.formats.named_tables import recording_name
-from turnlab.production.logs import Logs
-from turnlab.production.readers import decisions, deepgram, livekit
+from turnlab.production.call_matching import match_logs
+from turnlab.production.clock import LEAST_EDGES, TOLERANCE, Clock, follow
+from turnlab.production.logs import TIMES, Logs
 from turnlab.production.records import LATEST_SECOND, NAN, seconds_of
 
-Clock = str | float | Path | Mapping[str, float]
-#: The times at which the caller's speech starts and ends, under "start" and "end", each in order.
-Edges = dict[str, np.ndarray]
+#: The ways to say when each recording begins on its log's clock.
+Start = str | float | Path | Mapping[str, float]
 
-#: A logged start or end of speech fits the recording if one is labelled within this many seconds.
-TOLERANCE = 0.3
-#: An estimate takes this many edges that fit, and this many times as many as any other offset has.
-LEAST_EDGES, MARGIN = 4, 1.5
-_MOST_VOTERS = 200
 ALIGNED = "aligned"
 _COLUMNS = [
-    *("call_id", "log", "status", "recording_start", "edges", "edges_that_fit", "residual"),
-    *("runtime", "sdk_version", "long_wait"),
+    *("call_id", "log", "status", "recording_start", "start_from_speech", "steps", "gained"),
+    *("edges", "edges_that_fit", "residual", "runtime", "sdk_version", "long_wait"),
 ]
-#: Of several kinds of log of one call, the one that knows best when the agent decided has the lowest rank.
-_RANKS = {decisions.RUNTIME: -1, deepgram.RUNTIME: 1}
+_NO_LOG = {
+    "status": "no log",
+    **dict.fromkeys(("steps", "edges", "edges_that_fit"), 0),
+    **dict.fromkeys(("start_from_speech", "long_wait"), False),
+}
+_AGENT_EDGES = {"bot_speech_started": "start", "bot_speech_stopped": "end"}
+#: Some offset fits any one edge, and often two. So many say nothing for an offset that was sought.
+_BY_CHANCE = 2
+#: With so many edges that fit, a log is of its recording even if much of it lies outside.
+_BEYOND_CHANCE = 12
 
 
-def clock_table(logs: Logs, corpus: Corpus, matched: Mapping[str, Any], clock: Clock) -> pd.DataFrame:
-    """A row for each call of the corpus. Its ``status`` says why it cannot be used, unless it is aligned.
+class Alignment:
+    """The logs of a corpus's calls, each with its clock. The arguments are those of ``align``.
 
-    ``matched`` is from ``match_logs``, and ``clock`` is that of ``align``.
+    ``table`` has a row for each call, about its best log. Its ``status`` says why the call cannot be used,
+    unless it is aligned. ``matched`` is from ``match_logs``.
     """
-    given = _given_starts(clock)
-    logged = dict(iter(logs.edges.groupby("call_id")))
-    spoken = dict(iter(corpus.segments[corpus.segments["speaker"] == "caller"].groupby("call_id")))
-    rows = []
-    for call_id in corpus.calls["call_id"]:
-        if (log := matched.get(call_id)) is None:
-            rows.append(
-                {"call_id": call_id, "status": "no log", "edges": 0, "edges_that_fit": 0, "long_wait": False}
-            )
-            continue
-        edges, segments = logged.get(log.call_id, logs.edges[:0]), spoken.get(call_id, corpus.segments[:0])
-        heard = {edge: edges["time"][edges["edge"] == edge].to_numpy() for edge in ("start", "end")}
-        labelled = {edge: np.sort(segments[edge].to_numpy(dtype=float)) for edge in heard}
-        if given is not None:
-            start = given.get(call_id, given.get(log.call_id, NAN))
-        elif isinstance(clock, int | float | np.number):
-            start = float(clock)
-        elif clock == "speech":
-            start = estimate(heard, labelled)
+
+    def __init__(self, logs: Logs, corpus: Corpus, clock: Start = "logged") -> None:
+        self._logs, self._given, self._clock = logs, _given_starts(clock), clock
+        self.matched = match_logs(logs, corpus)
+        self._clocks: dict[str, Clock] = {}
+        agent = logs.events.assign(speaker="agent", edge=logs.events["kind"].map(_AGENT_EDGES)).dropna()
+        edges = pd.concat([logs.edges.assign(speaker="caller"), agent.drop(columns="kind")])
+        logged, spoken = edges.groupby("call_id").indices, corpus.segments.groupby("call_id").indices
+        rows = []
+        for call_id, duration in zip(corpus.calls["call_id"], corpus.calls["duration"], strict=True):
+            if call_id not in self.matched:
+                rows.append({"call_id": call_id, **_NO_LOG})
+                continue
+            log, segments = self.matched[call_id][0], corpus.segments.iloc[spoken.get(call_id, [])]
+            own = edges.iloc[logged.get(log.call_id, [])]
+            rows.append({"call_id": call_id, **self._fit(call_id, log, own, segments, duration)})
+        self.table = pd.DataFrame(rows, columns=_COLUMNS)
+
+    @property
+    def aligned(self) -> pd.DataFrame:
+        """The rows of ``table`` whose calls can be used."""
+        return self.table[self.table["status"] == ALIGNED]
+
+    def moved(self, name: str) -> pd.DataFrame:
+        """One of the logs' tables, for the aligned calls, under their ids and on their clocks.
+
+        A row moves whole, by the offset at its end of speech, so its delays stay as they were logged.
+        """
+        calls = dict(zip(self.aligned["log"], self.aligned["call_id"], strict=True))
+        table = getattr(self._logs, name)
+        table = table[table["call_id"].isin(calls)]
+        offsets, moments = np.empty(len(table)), _moments(name, table)
+        for log, rows in table.groupby("call_id").indices.items():
+            offsets[rows] = self._clocks[log].offsets(moments[rows])
+        times = {column: (table[column] - offsets).round(6) for column in TIMES[name]}
+        return table.assign(call_id=table["call_id"].map(calls), **times)
+
+    def unplaced(self) -> pd.DataFrame:
+        """The commits that cannot be placed, under the index of ``Logs.commits``.
+
+        Each is of a turn that has speech between ``earliest`` and ``latest`` on the recording.
+        """
+        commits = self._logs.commits[self._logs.commits["call_id"].isin(self.aligned["log"])]
+        around, moments = np.empty((len(commits), 2)), _moments("commits", commits)
+        for log, rows in commits.groupby("call_id").indices.items():
+            around[rows] = self._clocks[str(log)].doubts(moments[rows])
+        # The anchor before a commit may be the end of its own turn, unless the commit states a later end.
+        earliest = around[:, 0] + np.where(commits["speech_end"].notna(), TOLERANCE, -TOLERANCE)
+        return pd.DataFrame(
+            {"earliest": earliest, "latest": around[:, 1] - TOLERANCE}, commits.index
+        ).dropna()
+
+    def _stated_start(self, call_id: str, log: Any) -> float:
+        if self._given is not None:
+            return self._given.get(call_id, self._given.get(log.call_id, log.recording_start))
+        if isinstance(self._clock, int | float | np.number):
+            return float(self._clock)
+        return NAN if self._clock == "speech" else log.recording_start
+
+    def _fit(
+        self, call_id: str, log: Any, edges: pd.DataFrame, segments: pd.DataFrame, duration: float
+    ) -> dict[str, Any]:
+        """The log's row of ``table``. Its clock is kept if it fits."""
+        labelled = {
+            (speaker, edge): np.sort(segments[edge].to_numpy(dtype=float)[segments["speaker"] == speaker])
+            for speaker in ("caller", "agent")
+            for edge in ("start", "end")
+        }
+        stated = self._stated_start(call_id, log)
+        clock = follow(edges, labelled, stated)
+        heard = clock.edges[clock.edges["speaker"] == "caller"]
+        expected, fitting, steps = len(heard), int(heard["anchor"].sum()), clock.steps
+        if fitting >= _BEYOND_CHANCE or (fitting and clock.as_stated and not len(steps)):
+            # A log may begin before its recording, or outlast it.
+            on_recording = heard["time"] - clock.offsets(heard["time"].to_numpy(dtype=float))
+            expected = int((heard["anchor"] | on_recording.between(0, duration)).sum())
+        if np.isnan(stated) and len(heard) < LEAST_EDGES:
+            status = "the log has too little speech to find its clock"
+        elif not _fits(fitting, expected, len(steps), found_start=not clock.as_stated):
+            status = "the logged speech does not fit the recording"
         else:
-            start = log.recording_start
-        row = {"call_id": call_id, "log": log.call_id, "recording_start": start}
-        row |= {"runtime": log.runtime, "sdk_version": log.sdk_version, "long_wait": log.long_wait}
-        rows.append(row | _check(start, heard, labelled, estimated=clock == "speech"))
-    return pd.DataFrame(rows, columns=_COLUMNS)
+            status = ALIGNED
+            self._clocks[log.call_id] = clock
+        return {
+            "log": log.call_id,
+            "status": status,
+            "recording_start": clock.start,
+            "start_from_speech": not clock.as_stated,
+            "steps": len(steps),
+            "gained": steps.sum(),
+            "edges": expected,
+            "edges_that_fit": fitting,
+            "residual": heard["residual"].median() if fitting else NAN,
+            "runtime": log.runtime,
+            "sdk_version": log.sdk_version,
+            "long_wait": log.long_wait,
+        }
 
 
-def _check(start: float, heard: Edges, labelled: Edges, *, estimated: bool) -> dict[str, Any]:
-    errors = residuals(heard, labelled, start)
-    fits = errors[np.abs(errors) <= TOLERANCE]
-    status = ALIGNED
-    if np.isnan(start):
-        status = "no offset clearly fits its speech" if estimated else "the recording's start is not given"
-    elif len(labelled["start"]) and 2 * len(fits) < len(errors):
-        status = "the logged speech does not fit the recording"
-        if not np.isnan(better := estimate(heard, labelled)):
-            status += f" (it would with {better - start:+.2f} s on recording_start)"
-    residual = float(np.median(fits)) if len(fits) else NAN
-    return {"status": status, "edges": len(errors), "edges_that_fit": len(fits), "residual": residual}
+def _fits(fitting: int, expected: int, steps: int, *, found_start: bool) -> bool:
+    """Whether half of the caller's logged edges fit, besides those that a search would fit to any call."""
+    if found_start and fitting < max(LEAST_EDGES, expected / 2 + _BY_CHANCE):
+        return False
+    return fitting - _BY_CHANCE * steps >= expected / 2
 
 
-def residuals(heard: Edges, labelled: Edges, start: float) -> np.ndarray:
-    """How much later each logged edge is than the nearest labelled one of its kind."""
-    errors = []
-    for edge, times in heard.items():
-        padded = np.concatenate([[-np.inf], labelled[edge], [np.inf]])
-        after = np.searchsorted(padded, times - start).clip(1, len(padded) - 1)
-        late, early = times - start - padded[after - 1], times - start - padded[after]
-        errors.append(np.where(late < -early, late, early))
-    return np.concatenate(errors)
+def _moments(name: str, table: pd.DataFrame) -> np.ndarray:
+    """The moment by which each row of one of the logs' tables is placed."""
+    moments = table[TIMES[name][0]]
+    if name == "commits":
+        moments = table["speech_end"].fillna(moments)
+    return moments.to_numpy(dtype=float)
 
 
-def estimate(heard: Edges, labelled: Edges) -> float:
-    """The offset that most pairs of a logged and a labelled edge vote for, or NaN if none stands out."""
-    votes = [np.subtract.outer(heard[edge][:_MOST_VOTERS], labelled[edge]).ravel() for edge in heard]
-    offsets = np.sort(np.concatenate(votes))
-    support = np.searchsorted(offsets, offsets + TOLERANCE, "right") - np.arange(len(offsets))
-    if support.max(initial=0) < LEAST_EDGES:
-        return NAN
-    best = support.argmax()
-    rival = support[np.abs(offsets - offsets[best]) > 2 * TOLERANCE].max(initial=0)
-    return float(np.median(offsets[best : best + support[best]])) if support[best] >= MARGIN * rival else NAN
-
-
-def match_logs(logs: Logs, corpus: Corpus) -> tuple[dict[str, Any], list[str]]:
-    """Each call's row of ``logs.calls``, and the logs that were set aside for a better one of their call.
-
-    A name that several logs of a kind share, such as "audio", names none of them.
-
-    Raises:
-        TurnlabError: If no log is of any call, or two of a kind are of the same call.
-    """
-    calls = logs.calls[logs.calls["runtime"] != ""]
-    if calls.empty:
-        raise TurnlabError("The logs hold probabilities, but no record of when the agent ended a turn.")
-    calls = calls.assign(rank=[_RANKS.get(runtime, 0) for runtime in calls["runtime"]])
-    ranked: list[Any] = list(calls.sort_values("rank", kind="stable").itertuples())
-    uses = Counter((log.rank, name) for log in ranked for name in log.aliases)
-    known = _names_of_calls(corpus)
-    found: dict[str, Any] = {}
-    set_aside = []
-    for log in ranked:
-        own = [name for name in log.aliases if uses[log.rank, name] == 1 or name == log.call_id]
-        spellings = (spelling for name in own for spelling in (name, fold(name), fold(recording_name(name))))
-        call_id = next((known[spelling] for spelling in spellings if spelling in known), None)
-        if call_id is None:
-            continue
-        if call_id not in found:
-            found[call_id] = log
-        elif found[call_id].rank < log.rank:
-            set_aside.append(log.call_id)
-        else:
-            both = f"{found[call_id].call_id!r} and {log.call_id!r}"
-            raise TurnlabError(f"The logs {both} are both of the call {call_id!r}. Remove one.")
-    if not found and logs.synthetic:
-        raise TurnlabError(
-            f"The demo logs are not of the calls in {corpus.name}. Set logs to your agent's own."
-        )
-    if not found:
-        raise TurnlabError(
-            f"No log is of a call in {corpus.name}. The first log is of {calls['call_id'].iloc[0]!r}, and "
-            f"the first call is {corpus.calls['call_id'].iloc[0]!r}. Name each log file after its "
-            "recording, or give each record a call_id."
-        )
-    return found, set_aside
-
-
-def _names_of_calls(corpus: Corpus) -> dict[str, str]:
-    """Each call by its id, by that in any letter case, and by its folder if that is a LiveKit session's."""
-    ids = corpus.calls["call_id"].tolist()
-    recordings = corpus.calls.reindex(columns=["caller_audio"])["caller_audio"]
-    others = [(fold(call_id), call_id) for call_id in ids]
-    for call_id, recording in zip(ids, recordings, strict=True):
-        path = Path(recording if isinstance(recording, str) else call_id)
-        if path.stem == livekit.RECORDING and path.parent.name:
-            others.append((fold(path.parent.name), call_id))
-    uses = Counter(name for name, _ in set(others))
-    return {name: call_id for name, call_id in others if uses[name] == 1} | dict(zip(ids, ids, strict=True))
-
-
-def _given_starts(clock: Clock) -> Mapping[str, float] | None:
+def _given_starts(clock: Start) -> Mapping[str, float] | None:
     """The start of each recording, if ``clock`` lists them."""
     if isinstance(clock, Mapping) and all(map(checks.is_number, clock.values())):
         return clock

@@ -13,8 +13,9 @@ from turnlab.analysis.tables import points
 from turnlab.corpus.corpus import Corpus
 from turnlab.endpointing.outcomes import HORIZON
 from turnlab.endpointing.policy import EPSILON
-from turnlab.production.alignment import ALIGNED, Clock, clock_table, match_logs
-from turnlab.production.logs import TIMES, Logs
+from turnlab.production.alignment import ALIGNED, Alignment, Start
+from turnlab.production.clock import AGREEMENT
+from turnlab.production.logs import Logs
 from turnlab.production.pause_matching import NO_COMMIT, UNSTATED_CAUSE, LoggedCall
 from turnlab.production.readers import decisions, deepgram
 from turnlab.production.setting import LoggedSetting
@@ -41,7 +42,8 @@ class Deployment:
     ``outcomes`` has every pause that the logs can judge. ``pauses`` are those among them that the deployed
     setting served, and so the ones to sweep for a fair comparison. ``scores`` are the logged
     probabilities as ``turnlab.sweep`` takes them, or None. ``settings`` has what each call's log shows of
-    the setting.
+    the setting. ``clocks`` says for each call how its log fits, and ``left_out`` lists the turns of aligned
+    calls that could not be judged.
     """
 
     clocks: pd.DataFrame
@@ -53,6 +55,7 @@ class Deployment:
     predictions: pd.DataFrame = field(default_factory=pd.DataFrame)
     decisions: pd.DataFrame = field(default_factory=pd.DataFrame)
     settings: Mapping[str, LoggedSetting] = field(default_factory=dict)
+    left_out: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     def __repr__(self) -> str:
         calls = counted(self.outcomes["call_id"].nunique(), "call")
@@ -63,11 +66,24 @@ class Deployment:
         """The outcomes of ``pauses``: without the calls that had the long wait, unless all of them had."""
         return self.outcomes[self.outcomes["pause_id"].isin(self.pauses["pause_id"])]
 
+    @property
+    def omissions(self) -> str:
+        """How many calls and turns were left out and why, in a sentence. It is empty if none was."""
+        return _omissions(self.clocks, self.outcomes, self.left_out)
+
+    def _require_agreement(self) -> None:
+        if disagreement := _disagreement(self.served):
+            raise TurnlabError(disagreement)
+
     def summary(self, *, confidence: float = 0.95, seed: int = 0) -> pd.DataFrame:
         """``turnlab.summarize`` of the pauses that the setting served, with intervals at ``confidence``.
 
         The share of timeouts is left out unless the logs give the cause of every commit.
+
+        Raises:
+            TurnlabError: If the result disagrees with the delays that the log states.
         """
+        self._require_agreement()
         table = summarize(self.served, confidence=confidence, seed=seed)
         if (self.served["cause"] == UNSTATED_CAUSE).any():
             table = table[table["metric"] != "timeout_rate"]
@@ -80,8 +96,9 @@ class Deployment:
             A table as from ``turnlab.summarize``, with the delay's name in ``delay``.
 
         Raises:
-            TurnlabError: If the calls have no end of a turn.
+            TurnlabError: If the calls have no end of a turn, or disagree with the delays that the log states.
         """
+        self._require_agreement()
         ends = self.served[self.served["label"] == "end"]
         parts = []
         for column, name in DELAYS.items():
@@ -113,18 +130,18 @@ class Deployment:
         return pd.DataFrame(rows, columns=["aim", "detector", *next(iter(frontiers.values()))])
 
 
-def align(logs: Logs, corpus: Corpus, *, clock: Clock = "logged") -> Deployment:
+def align(logs: Logs, corpus: Corpus, *, clock: Start = "logged") -> Deployment:
     """Put the logs on the recordings' clocks, check the fit, and judge each pause by what the agent did.
 
     Args:
         logs: The result of ``read_logs``.
         corpus: The recordings of the same calls.
-        clock: When each recording begins on its log's clock: ``"logged"`` (the log says), a number for all
-            calls, a mapping or a table file by ``call_id``, or ``"speech"`` (estimate it from the caller's
-            speech).
+        clock: When each recording begins on its log's clock: ``"logged"`` (where the log says), a number
+            for all calls, a mapping or a table file by ``call_id``, or ``"speech"`` (ignore what the log
+            says). Where no start is stated, or the recording leaves it, the clock follows the speech.
 
     Returns:
-        The verdicts and delays. A call whose logged speech does not fit its labels is left out, with a note.
+        The verdicts and delays. Calls and turns that cannot be placed are left out, with a note.
 
     Raises:
         TurnlabError: If no log is of a call in the corpus, or none can be aligned with its recording.
@@ -133,25 +150,21 @@ def align(logs: Logs, corpus: Corpus, *, clock: Clock = "logged") -> Deployment:
         raise TurnlabError("align takes the result of read_logs and then a corpus from turnlab.load.")
     needs = f"Logs are placed on the calls' clocks, which takes more of the pauses of {corpus.name}"
     checks.require_columns(corpus.pauses, needs, ["start", "turn_id"])
-    matched, set_aside = match_logs(logs, corpus)
-    clocks = clock_table(logs, corpus, matched, clock)
-    aligned = clocks[clocks["status"] == ALIGNED]
+    alignment = Alignment(logs, corpus, clock)
+    clocks, aligned = alignment.table, alignment.aligned
     if aligned.empty:
         first = clocks[clocks["log"].notna()].iloc[0]
         raise TurnlabError(
-            f"No log could be aligned with its recording. For {first['call_id']!r}, {first['status']}. Set "
-            "clock to a table of call_id and recording_start, to 0 if logs and recordings start together, "
-            f"or to 'speech' for an estimate. {' '.join(logs.notes[:3])}".strip()
+            f"No log could be aligned with its recording. For {first['call_id']!r}, {first['status']}. "
+            "Check that they are of the same call, and that caller names the side that the agent listened "
+            "to. A log with few times of speech needs clock: a table of call_id and recording_start, or 0 if "
+            f"logs and recordings start together. {' '.join(logs.notes[:3])}".strip()
         )
-    predictions = _on_call_clocks(logs, "predictions", aligned)
-    commits, outcomes, scores = _judge_calls(
-        corpus, aligned, _on_call_clocks(logs, "commits", aligned), predictions
-    )
-    notes = [*logs.notes, *_caveats(logs, corpus, clocks, outcomes, set_aside)]
-    if isinstance(clock, str) and clock == "speech":
-        notes.append(
-            "Clocks were estimated from speech, which hides any steady lag in the runtime's hearing."
-        )
+    predictions = alignment.moved("predictions")
+    commits, outcomes, left_out, scores = _judge_calls(corpus, alignment, predictions)
+    notes = [*logs.notes, *_caveats(logs, alignment, outcomes)]
+    if omitted := _omissions(clocks, outcomes, left_out):
+        notes.insert(0, omitted)
 
     served = outcomes
     if (aligned["runtime"] == decisions.RUNTIME).any():
@@ -166,6 +179,8 @@ def align(logs: Logs, corpus: Corpus, *, clock: Clock = "logged") -> Deployment:
         scores = _with_hidden_confidences(scores, served[served["call_id"].isin(flux_calls)], notes)
     elif len(logs.predictions):
         notes.append("No logged probability falls in a pause of these calls. Do their records name the call?")
+    if disagreement := _disagreement(served):
+        notes.insert(0, disagreement)
     call_of_log = dict(zip(aligned["log"], aligned["call_id"], strict=True))
     return Deployment(
         clocks=clocks,
@@ -175,41 +190,65 @@ def align(logs: Logs, corpus: Corpus, *, clock: Clock = "logged") -> Deployment:
         scores=scores,
         notes=tuple(notes),
         predictions=predictions,
-        decisions=_on_call_clocks(logs, "decisions", aligned),
+        decisions=alignment.moved("decisions"),
+        left_out=left_out,
         settings={call_of_log[log]: setting for log, setting in logs.settings.items() if log in call_of_log},
     )
 
 
-def _on_call_clocks(logs: Logs, name: str, aligned: pd.DataFrame) -> pd.DataFrame:
-    calls, table = aligned.set_index("log"), getattr(logs, name)
-    table = table[table["call_id"].isin(calls.index)]
-    start = table["call_id"].map(calls["recording_start"]).astype(float)
-    moved = {column: (table[column] - start).round(6) for column in TIMES[name]}
-    return table.assign(call_id=table["call_id"].map(calls["call_id"]), **moved)
-
-
 def _judge_calls(
-    corpus: Corpus, aligned: pd.DataFrame, commits: pd.DataFrame, predictions: pd.DataFrame
-) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame | None]:
-    """The commits with their places, the outcomes under the index of the corpus's pauses, and the scores."""
+    corpus: Corpus, alignment: Alignment, predictions: pd.DataFrame
+) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame, pd.DataFrame | None]:
+    """The placed commits, the outcomes under the index of the pauses, the turns left out and the scores."""
+    commits, unplaced = alignment.moved("commits"), alignment.unplaced()
     parts = {"pauses": corpus.pauses, "turns": corpus.turns, "commits": commits, "predictions": predictions}
     rows = {name: part.groupby("call_id").indices for name, part in parts.items()}
-    durations = corpus.calls.set_index("call_id")["duration"]
-    placed, judged, scored = [], [], []
-    for call_id in aligned["call_id"]:
+    placed, judged, skipped, scored = [], [], [], []
+    for call_id in alignment.aligned["call_id"]:
         own = {name: part.iloc[rows[name].get(call_id, [])] for name, part in parts.items()}
-        call = LoggedCall(own["pauses"], own["turns"], own["commits"], durations[call_id])
+        lost = unplaced[unplaced.index.isin(own["commits"].index)]
+        call = LoggedCall(own["pauses"], own["turns"], own["commits"], lost)
         placed.append(call.placed_commits())
         judged.append(call.outcomes())
+        skipped.append(call.left_out())
         if len(own["predictions"]):
             scored.append(call.scores(own["predictions"]))
-    outcomes = pd.concat(judged).sort_index()
+    outcomes, left_out = pd.concat(judged).sort_index(), pd.concat(skipped, ignore_index=True)
     if outcomes.empty:
-        raise TurnlabError("The aligned calls have no pause that the logs can judge: no commit has a time.")
+        raise TurnlabError(
+            "The aligned calls have no pause that the logs can judge. "
+            f"{_omissions(alignment.table, outcomes, left_out)}".strip()
+        )
+    scores = pd.concat(scored) if any(map(len, scored)) else None
+    if scores is not None:
+        scores = scores[scores["pause_id"].isin(outcomes["pause_id"])]
+    return pd.concat(placed, ignore_index=True), outcomes, left_out, scores
+
+
+def _omissions(clocks: pd.DataFrame, outcomes: pd.DataFrame, left_out: pd.DataFrame) -> str:
+    turns = len({*outcomes["turn_id"], *left_out["turn_id"]})
+    kinds = [
+        (clocks["status"][clocks["status"] != ALIGNED], counted(len(clocks), "call")),
+        (left_out["problem"], counted(turns, "turn")),
+    ]
+    parts = []
+    for reasons, total in kinds:
+        if len(reasons):
+            why = "; ".join(f"{count:,}: {reason}" for reason, count in reasons.value_counts().items())
+            parts.append(f"{len(reasons):,} of {total} ({why if reasons.nunique() > 1 else reasons.iloc[0]})")
+    return f"Left out: {', and '.join(parts)}." if parts else ""
+
+
+def _disagreement(outcomes: pd.DataFrame) -> str:
+    checked = outcomes.dropna(subset="logged_latency")
+    measured, stated = checked["latency"].mean(), checked["logged_latency"].mean()
+    if checked.empty or abs(measured - stated) <= AGREEMENT + EPSILON:
+        return ""
     return (
-        pd.concat(placed, ignore_index=True),
-        outcomes,
-        pd.concat(scored) if any(map(len, scored)) else None,
+        f"The logs and the recordings disagree, so there is no answer. Over {counted(len(checked), 'end')} "
+        f"the logs state a mean wait of {stated:.2f} s, and on the recordings the same commits come after "
+        f"{measured:.2f} s. Either the logs stamp the end of speech at another moment than it happened, or "
+        "the labels put it elsewhere than the agent heard it: look them over with the corpus notebook."
     )
 
 
@@ -248,16 +287,13 @@ def _with_hidden_confidences(scores: pd.DataFrame, outcomes: pd.DataFrame, notes
     return pd.concat([scores, certain], ignore_index=True)
 
 
-def _caveats(
-    logs: Logs, corpus: Corpus, clocks: pd.DataFrame, outcomes: pd.DataFrame, set_aside: list[str]
-) -> list[str]:
-    aligned = clocks[clocks["status"] == ALIGNED]
-    turns = corpus.pauses[corpus.pauses["call_id"].isin(aligned["call_id"])]["turn_id"].nunique()
+def _caveats(logs: Logs, alignment: Alignment, outcomes: pd.DataFrame) -> list[str]:
+    clocks, aligned = alignment.table, alignment.aligned
+    set_aside = [log.call_id for own in alignment.matched.values() for log in own[1:]]
     ends = outcomes[outcomes["label"] == "end"]
     with_turns = (logs.calls["runtime"] != "").sum()
     skewed = aligned["residual"].abs() > _SKEW
     counts = {
-        "Calls left out, with no log or none that fits": (len(clocks) - len(aligned), len(clocks)),
         "Logs of no call in this corpus": (with_turns - clocks["log"].count() - len(set_aside), with_turns),
         f"Logs set aside for another kind of log of the same call ({listed(set_aside, most=3)})": (
             len(set_aside),
@@ -271,10 +307,17 @@ def _caveats(
             skewed.sum(),
             len(aligned),
         ),
-        "Turns left out, because the time of a commit in them is missing or impossible": (
-            turns - outcomes["turn_id"].nunique(),
-            turns,
+        "Calls whose clock was found from speech, which hides any steady lag in the runtime's hearing": (
+            aligned["start_from_speech"].sum(),
+            len(aligned),
         ),
-        f"Ends with no commit, each charged {HORIZON:g} s": ((ends["cause"] == NO_COMMIT).sum(), len(ends)),
+        "Calls whose recording gains or loses time against its log, which was followed turn by turn": (
+            (aligned["steps"] > 0).sum(),
+            len(aligned),
+        ),
+        f"Ends with no commit in time, each charged {HORIZON:g} s": (
+            (ends["cause"] == NO_COMMIT).sum(),
+            len(ends),
+        ),
     }
     return [f"{what}: {count:,} of {total:,}." for what, (count, total) in counts.items() if count]

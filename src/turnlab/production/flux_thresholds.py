@@ -32,7 +32,6 @@ def flux_thresholds(deployed: Deployment, corpus: Corpus) -> pd.DataFrame:
     thresholds = _THRESHOLDS[~(by_confidence["score"].min() < _THRESHOLDS)]
     tables = (deployed.pauses, corpus.turns, commits, deployed.predictions)
     rows = [table.groupby("call_id").indices for table in tables]
-    durations = corpus.calls.set_index("call_id")["duration"]
 
     judged = []
     for call_id in calls[calls.isin(deployed.pauses["call_id"])]:
@@ -40,7 +39,7 @@ def flux_thresholds(deployed: Deployment, corpus: Corpus) -> pd.DataFrame:
             table.iloc[positions.get(call_id, [])] for table, positions in zip(tables, rows, strict=True)
         )
         for threshold in thresholds:
-            call = LoggedCall(pauses, turns, _commits_at(threshold, logged, confidences), durations[call_id])
+            call = LoggedCall(pauses, turns, _commits_at(threshold, logged, confidences))
             with warnings.catch_warnings(action="ignore", category=UserWarning):  # They are in early_ends.
                 judged.append(call.outcomes().assign(eot_threshold=threshold))
     if not judged:

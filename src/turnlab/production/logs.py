@@ -1,7 +1,8 @@
 """``read_logs``: from log files to tables."""
 
+import glob
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,17 +10,25 @@ from typing import Any
 import pandas as pd
 
 from turnlab._base.errors import TurnlabError
-from turnlab._base.wording import counted
+from turnlab._base.wording import counted, listed
 from turnlab.endpointing.policy import Policy
 from turnlab.formats import read_table
 from turnlab.formats.source import PathLike
-from turnlab.production import demo, validation
-from turnlab.production.readers import decisions, deepgram, livekit, livekit_node, openai, pipecat
+from turnlab.production import demo, log_files, validation
+from turnlab.production.log_files import LogFile
+from turnlab.production.readers import (
+    decisions,
+    deepgram,
+    livekit,
+    livekit_download,
+    livekit_node,
+    openai,
+    pipecat,
+)
 from turnlab.production.records import Record, Session, read_records
 from turnlab.production.sessions import sessions_of
 from turnlab.production.setting import LoggedSetting
 
-_LOG_SUFFIXES = (".json", ".jsonl", ".ndjson", ".log")
 _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
 _READERS = (livekit.read, pipecat.read, openai.read, deepgram.read, decisions.read)
 #: The columns of each table that are moments on the log's clock.
@@ -30,7 +39,7 @@ TIMES = {
     "events": ["time"],
     "decisions": ["time"],
 }
-_TEXT_COLUMNS = ["call_id", "edge", "kind", "action", "cause"]
+_TEXT_COLUMNS = ["call_id", "edge", "kind", "action", "cause", "text", "setting"]
 _IMPOSSIBLE = ["call_id", "file", "row", "problem", "value"]
 
 
@@ -40,7 +49,8 @@ class Logs:
 
     ``commits`` has a row for each time it ended the caller's turn, with the stage latencies in seconds.
     What was not logged is NaN. So is an impossible value, which is also a row of ``impossible``.
-    ``settings`` has the setting of each call whose log shows one.
+    ``settings`` has the setting of each call whose log shows one, and a commit's ``setting`` is the one
+    that served it, in words. Its ``text`` is what the caller said, where the log has it.
     """
 
     calls: pd.DataFrame
@@ -53,6 +63,8 @@ class Logs:
     events: pd.DataFrame = field(default_factory=lambda: _table([], "events", "kind"))
     decisions: pd.DataFrame = field(default_factory=lambda: _table([], "decisions", "action", "cause"))
     settings: Mapping[str, LoggedSetting] = field(default_factory=dict)
+    #: Every file that was looked at, as the notes name it.
+    files: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         counts = {"commit": self.commits, "prediction": self.predictions, "impossible value": self.impossible}
@@ -69,8 +81,11 @@ class Logs:
             The policy, or None if no log shows all of one.
 
         Raises:
-            TurnlabError: If the calls were served with different policies.
+            TurnlabError: If the calls were served with different policies, or a call with several.
         """
+        for call, setting in self.settings.items():
+            if any(part.policy is not None for part, _ in setting.parts):
+                raise TurnlabError(f"The setting changes during {call!r}: {setting}. Give one as today.")
         calls = Counter(setting.policy for setting in self.settings.values() if setting.policy is not None)
         if len(calls) > 1:
             found = "; ".join(
@@ -84,50 +99,68 @@ def read_logs(source: PathLike | Sequence[PathLike]) -> Logs:
     """Read the logs of LiveKit, Pipecat, OpenAI Realtime, Deepgram Flux or an export of turnlab.
 
     A record belongs to the call that its ``call_id`` or ``job_id`` names, or else to the one that its
-    file is named after. A table of ``call_id``, ``time`` and ``probability`` is read if it is named itself.
+    file or its folder is named after. The logs may lie among the recordings and other files: those that
+    are no logs are named in ``notes``. A table of ``call_id``, ``time`` and ``probability`` is read if it
+    is named itself.
 
     Args:
-        source: A file, a folder, a list of those, or ``"demo"`` for synthetic logs of the demo calls.
+        source: A file, a folder, a pattern such as "archive/2026-*", a list of those, or ``"demo"`` for
+            synthetic logs of the demo calls.
 
     Returns:
         The logs as tables, on their own clocks. ``align`` puts them on the recordings.
 
     Raises:
-        TurnlabError: If a file cannot be read, or none holds anything about turns.
+        TurnlabError: If a file that was named cannot be read, or none holds anything about turns.
     """
     leftovers = Session("")
     if source == "demo":
         leftovers.notes.append(demo.NOTE)
-        return _tabulate(demo.records(), leftovers, source, synthetic=True)
+        reports = {record.file: record for record in demo.records()}
+        made_up = {LogFile(Path(name), name, Path(name).stem, Path()): [one] for name, one in reports.items()}
+        return _tabulate(made_up, leftovers, source, synthetic=True)
     paths: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
     if not paths or not all(isinstance(path, str | Path) for path in paths):
         raise TurnlabError(f"Give the logs as a file, a folder, a list of those, or 'demo', not {source!r}.")
-    records = (record for path in paths for record in _records_in(Path(path).expanduser(), leftovers))
-    return _tabulate(records, leftovers, ", ".join(map(str, paths)))
+    files: dict[LogFile, list[Record]] = {}
+    for path in _expanded(paths):
+        for file in log_files.find(path):
+            try:
+                files[file] = list(_records_in(file, leftovers))
+            except TurnlabError as error:
+                if not path.is_dir() and file.path.name == path.name:
+                    raise
+                files[file] = []
+                leftovers.notes.append(str(error).replace(str(file.path), file.shown).rstrip(".") + ".")
+    return _tabulate(files, leftovers, ", ".join(map(str, paths)))
 
 
-def _records_in(path: Path, leftovers: Session) -> Iterator[Record]:
-    if path.is_dir():
-        # A session's folder is all that names its call.
-        above = path.resolve().name if (path / livekit.REPORT_FILE).is_file() else ""
-        for file in sorted(path.rglob("*")):
-            if file.suffix.lower() in _LOG_SUFFIXES and file.is_file() and not file.name.startswith("."):
-                yield from read_records(file, Path(above, file.relative_to(path)).as_posix(), leftovers)
-    elif path.suffix.lower() in _TABLE_SUFFIXES:
+def _expanded(paths: Sequence[PathLike]) -> Iterator[Path]:
+    for given in paths:
+        path = Path(given).expanduser()
+        matches = [] if path.exists() else sorted(glob.glob(str(path)))  # noqa: PTH207
+        yield from [Path(match) for match in matches] or [path]
+
+
+def _records_in(file: LogFile, leftovers: Session) -> Iterator[Record]:
+    if file.path.suffix.lower() in _TABLE_SUFFIXES:
         columns = ["call_id", "time", "probability"]
         aliases = {"time": ["timestamp"], "probability": ["score"]}
-        table = read_table(path, required=columns, numeric=columns[1:], aliases=aliases)
+        table = read_table(file.path, required=columns, numeric=columns[1:], aliases=aliases)
         for row, (call_id, time, probability) in zip(table.index, table[columns].to_numpy(), strict=True):
             line = {"message": "eot prediction", "timestamp": time, "probability": probability}
-            yield Record(path.name, f"row {row}", {"call_id": call_id, **line})
-    elif path.name == livekit.REPORT_FILE:
-        yield from read_records(path, f"{path.resolve().parent.name}/{path.name}", leftovers)
-    else:
-        yield from read_records(path, path.name, leftovers)
+            yield Record(file.shown, f"row {row}", {"call_id": call_id, **line})
+        return
+    for whole in read_records(file.path, file.shown, leftovers):
+        if not openai.is_noise(whole):
+            for record in livekit_download.unpacked(whole):
+                yield record._replace(data=livekit_node.as_python(record.data))
 
 
-def _tabulate(records: Iterable[Record], leftovers: Session, source: object, synthetic: bool = False) -> Logs:
-    sessions = sessions_of(record._replace(data=livekit_node.as_python(record.data)) for record in records)
+def _tabulate(
+    files: Mapping[LogFile, list[Record]], leftovers: Session, source: object, synthetic: bool = False
+) -> Logs:
+    sessions = sessions_of(files)
     for session in sessions:
         for record in session.records:
             if "recording_started_at" in record.data:
@@ -139,16 +172,30 @@ def _tabulate(records: Iterable[Record], leftovers: Session, source: object, syn
         damaged = _rows([leftovers], "impossible")[:3]
         raise TurnlabError(
             f"{source}: found no LiveKit report, Pipecat observer event, OpenAI Realtime speech event, "
-            "Deepgram Flux message, decision of an export or end-of-turn probability in JSON. "
-            "docs/production.md shows how to log them."
+            "Deepgram Flux message, decision of an export or end-of-turn probability in JSON. If the logs "
+            "lie elsewhere, set logs to their folder. docs/production.md shows how to log them."
+            + "".join(f" {note}" for note in leftovers.notes[:3])
             + "".join(f" {row['file']}, {row['row']}: {row['problem']}." for row in damaged)
         )
-    if unused := sorted(_files(sessions) - _files(used)):
+    names = [file.shown for file in files]
+    if unused := sorted(set(names).difference(*(session.files for session in used))):
         leftovers.notes.append(
-            f"Nothing about turns is in {counted(len(unused), 'file')}, such as {unused[0]}."
+            f"Not used as logs, as nothing in them times a turn: {counted(len(unused), 'file')} "
+            f"({listed(unused, most=3)})."
+        )
+    settings = {session.name: session.setting for session in used if session.setting is not None}
+    if changing := [name for name, setting in settings.items() if setting.parts]:
+        leftovers.notes.append(
+            f"The setting changes during {counted(len(changing), 'call')}. In {changing[0]}: "
+            f"{settings[changing[0]]}."
         )
 
-    commits = _table(used, "commits", *validation.STAGES, "cause", "score")
+    commits = _table(used, "commits", *validation.STAGES, "cause", "score", "setting", "text")
+    steady = {name: str(setting) for name, setting in settings.items() if not setting.parts}
+    commits["setting"] = [
+        own if isinstance(own, str) else steady.get(call)
+        for call, own in zip(commits["call_id"], commits["setting"], strict=True)
+    ]
     commits["endpointing_delay"] = (commits["commit"] - commits["speech_end"]).round(6)
     commits["response_delay"] = (commits["reply_start"] - commits["speech_end"]).round(6)
     return Logs(
@@ -158,7 +205,8 @@ def _tabulate(records: Iterable[Record], leftovers: Session, source: object, syn
         predictions=_table(used, "predictions", "probability"),
         events=_table(used, "events", "kind"),
         decisions=_table(used, "decisions", "action", "cause"),
-        settings={session.name: session.setting for session in used if session.setting is not None},
+        settings=settings,
+        files=tuple(names),
         impossible=pd.DataFrame(_rows([*used, leftovers], "impossible"), columns=_IMPOSSIBLE),
         notes=tuple(dict.fromkeys(note for session in (leftovers, *used) for note in session.notes)),
         synthetic=synthetic,
@@ -188,7 +236,3 @@ def _table(sessions: list[Session], name: str, *others: str) -> pd.DataFrame:
 
 def _rows(sessions: list[Session], table: str) -> list[dict[str, object]]:
     return [row for session in sessions for row in session.rows.get(table, [])]
-
-
-def _files(sessions: list[Session]) -> set[str]:
-    return {record.file for session in sessions for record in session.records}

@@ -11,15 +11,31 @@ from turnlab.production.validation import STAGES
 IN_SPEECH, ELSEWHERE = "mid-speech", "no turn of the caller"
 #: The causes of a commit whose log gives none, and of a pause without a commit.
 UNSTATED_CAUSE, NO_COMMIT = "logged", "no commit"
+#: Why a turn cannot be judged.
+UNPLACED = "the log does not fit the recording there"
+UNTIMED = "the time of a commit is missing or impossible"
+UNLOGGED = "the recording has a reply that the log has no commit for"
 
 
 class LoggedCall:
-    """One call's ``pauses`` and ``turns``, with the ``commits`` that the agent logged in it."""
+    """One call's ``pauses`` and ``turns``, with the ``commits`` that the agent logged in it.
+
+    ``unplaced`` has the ``earliest`` and the ``latest`` time of the speech before each commit that could
+    not be put on the call's clock.
+    """
 
     def __init__(
-        self, pauses: pd.DataFrame, turns: pd.DataFrame, commits: pd.DataFrame, duration: float
+        self,
+        pauses: pd.DataFrame,
+        turns: pd.DataFrame,
+        commits: pd.DataFrame,
+        unplaced: pd.DataFrame | None = None,
     ) -> None:
-        self._pauses, self._turns, self._duration = pauses.sort_values("start"), turns, duration
+        self._pauses, self._turns = pauses.sort_values("start"), turns
+        self._unplaced = [] if unplaced is None else unplaced[["earliest", "latest"]].to_numpy().tolist()
+        self._untimed = commits["logged_at"][commits["commit"].isna()].to_numpy(dtype=float)
+        if unplaced is not None:
+            commits = commits.assign(commit=commits["commit"].mask(commits.index.isin(unplaced.index)))
         self._commits = commits.sort_values("commit", ignore_index=True)  # Those of unknown time come last.
         self._start = self._pauses["start"].to_numpy(dtype=float)
         first_pause = self._pauses.groupby("turn_id", dropna=False)["start"].transform("min")
@@ -49,8 +65,14 @@ class LoggedCall:
         decisive = self._commits.reindex(self._found.commit).set_axis(table.index)
         table["audible_delay"] = self._audible_delays()
         table["response_delay"] = (decisive["reply_start"] - self._start).round(6)
+        table["logged_latency"] = decisive["endpointing_delay"].where(self._judge.end)
         table[list(STAGES)] = decisive[list(STAGES)]
-        return table[self._measured()]
+        return table[self._reasons() == ""]
+
+    def left_out(self) -> pd.DataFrame:
+        """The ``call_id`` and ``turn_id`` of each turn that the log cannot judge, with the ``problem``."""
+        table = self._pauses[["call_id", "turn_id"]].assign(problem=self._reasons())
+        return table[table["problem"] != ""].drop_duplicates("turn_id")
 
     def scores(self, predictions: pd.DataFrame) -> pd.DataFrame:
         """The probabilities that were logged in a pause, as a table of scores."""
@@ -66,13 +88,40 @@ class LoggedCall:
         )
         return scores[scores["time"] <= HORIZON]
 
-    def _measured(self) -> np.ndarray:
-        """Marks the pauses of turns without a commit of unknown time, which might have been a cutoff."""
-        near = self._commits["logged_at"][self._commits["commit"].isna()].to_numpy()
-        if not ((near >= 0) & (near <= self._duration + HORIZON)).all():
-            return np.zeros(len(self._start), dtype=bool)
-        turn = np.searchsorted(self._turn_start, near, "right") - 1
-        return ~np.isin(self._turn_start, self._turn_start[turn[turn >= 0]])
+    def _reasons(self) -> np.ndarray:
+        """For each pause, why the log cannot judge it, or an empty string."""
+        reasons = [self._in_unplaced_turn(), self._in_untimed_turn(), self._answered_unlogged()]
+        return np.select(reasons, [UNPLACED, UNTIMED, UNLOGGED], "")
+
+    def _in_turns_of(self, marked: np.ndarray) -> np.ndarray:
+        return np.isin(self._turn_start, self._turn_start[marked])
+
+    def _in_unplaced_turn(self) -> np.ndarray:
+        marked = np.zeros(len(self._start), dtype=bool)
+        for earliest, latest in self._unplaced:
+            marked |= (self._turn_start < latest) & (self._start > earliest)
+        return self._in_turns_of(marked)
+
+    def _in_untimed_turn(self) -> np.ndarray:
+        """A commit of unknown time might have been a cutoff. If nothing hints at the time, in any turn."""
+        if np.isnan(self._untimed).any():
+            return np.ones(len(self._start), dtype=bool)
+        pause = np.searchsorted(self._turn_start, self._untimed, "right") - 1
+        return self._in_turns_of(pause[pause >= 0])
+
+    def _answered_unlogged(self) -> np.ndarray:
+        """An end that the agent answered was not missed, unless the log shows a commit past the horizon.
+
+        Its wait is unknown. The turn's holds are still judged if the log has a commit in one of them.
+        """
+        agent = self._turns[self._turns["speaker"] == "agent"].sort_values("end")
+        coming = np.searchsorted(agent["end"].to_numpy(dtype=float), self._start, "right")
+        reply = np.append(agent["start"].to_numpy(dtype=float), np.inf)[coming]
+        next_turn = np.append(self._turn_start, np.inf)[1:]
+        times = self._commits["commit"].dropna().to_numpy(dtype=float)
+        late_commit = np.searchsorted(times, reply) > np.searchsorted(times, self._start)
+        ends = self._found.missed & (reply < next_turn) & ~late_commit
+        return ends | (self._in_turns_of(ends) & ~self._in_turns_of(self._found.cut))
 
     def _audible_delays(self) -> np.ndarray:
         """For each end, the time until the agent's turn starts on the recording, if it is the next to."""

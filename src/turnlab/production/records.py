@@ -52,6 +52,8 @@ class Session:
     min_interruption_duration: float = NAN
     rows: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    #: The files in which a reader looked up a number, and so knew a record.
+    files: set[str] = field(default_factory=set)
 
     def add(self, table: str, **row: Any) -> dict[str, Any]:
         """Add a row to one of the tables of ``Logs``. It is returned, so that a reader can fill it later."""
@@ -66,6 +68,7 @@ class Session:
 
     def number(self, record: Record, key: str, *, required: bool = False) -> float:
         """A field as a number. It is NaN if it is absent, which is listed as impossible if ``required``."""
+        self.files.add(record.file)
         value = unquoted(record.data.get(key))
         if value is None:
             return self.reject(record, f"{key} is missing", "") if required else NAN
@@ -75,6 +78,7 @@ class Session:
 
     def moment(self, record: Record, key: str, *, required: bool = False) -> float:
         """A time in seconds, written as a number or as an ISO date with its time zone."""
+        self.files.add(record.file)
         if isinstance(text := record.data.get(key), str) and not _NUMBER.fullmatch(text):
             return seconds_of(text) or self.reject(record, f"{key} is not a date with a time zone", text)
         time = self.number(record, key, required=required)

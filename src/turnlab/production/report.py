@@ -1,9 +1,8 @@
 """A deployed agent's results in words."""
 
-from collections import Counter
-
 import pandas as pd
 
+from turnlab._base.redaction import Redaction
 from turnlab._base.wording import counted
 from turnlab.analysis.tables import points
 from turnlab.corpus.corpus import Corpus
@@ -13,6 +12,7 @@ from turnlab.production.flux_thresholds import counts, flux_thresholds
 from turnlab.production.logs import Logs
 from turnlab.production.pause_matching import IN_SPEECH
 from turnlab.production.readers import deepgram
+from turnlab.production.setting import turns_by_setting
 from turnlab.report import output
 from turnlab.report.sentences import headline
 
@@ -20,6 +20,22 @@ from turnlab.report.sentences import headline
 _NOTICEABLE = 0.01
 #: The causes in a decision log that mean that the detector gave no score.
 _FAILURES = ("sidecar_slow", "sidecar_down", "sidecar_mismatch", "error")
+
+
+def coverage(deployed: Deployment) -> str:
+    """How many calls and turns the answer rests on, and how many were left out and why."""
+    calls, turns = (deployed.outcomes[column].nunique() for column in ("call_id", "turn_id"))
+    judged = f"Judged {counted(turns, 'turn')} in {calls:,} of {counted(len(deployed.clocks), 'call')}."
+    return f"{judged} {deployed.omissions}".strip()
+
+
+def caveats(deployed: Deployment, logs: Logs, *, private: bool = False) -> None:
+    """Show the notes that ``coverage`` does not give. A ``private`` run names no log or file in them."""
+    text = "\n".join(note for note in deployed.notes if note != deployed.omissions)
+    if private:
+        text = Redaction(secrets=[*logs.files, *logs.calls["call_id"]]).text(text)
+    if text:
+        output.warn(text)
 
 
 def verdict(deployed: Deployment, summary: pd.DataFrame, delays: pd.DataFrame, headroom: pd.DataFrame) -> str:
@@ -35,6 +51,8 @@ def verdict(deployed: Deployment, summary: pd.DataFrame, delays: pd.DataFrame, h
         Sentences that go on from a subject such as "With the deployed agent,".
     """
     sentences = [f"{headline(summary)} until it decides."]
+    if len(stated := deployed.served["logged_latency"].dropna()):
+        sentences.append(f"The log's own mean is {stated.mean():.2f} s, over {counted(len(stated), 'end')}.")
     means = delays[delays["metric"] == "latency_mean"].set_index("delay")["estimate"]
     if (heard := means.get(DELAYS["audible_delay"])) is not None:
         sentences.append(f"Its reply starts on the recording after {heard:.2f} s.")
@@ -80,19 +98,18 @@ def setting(deployed: Deployment, *, private: bool = False) -> None:
 def _state_setting(deployed: Deployment) -> None:
     output.record(origin="deployed")
     aligned = int((deployed.clocks["status"] == ALIGNED).sum())
-    shown = Counter(
-        (str(one), one.detector, one.detector_version, one.policy) for one in deployed.settings.values()
-    )
+    shown = turns_by_setting(deployed.settings, deployed.commits)
     if not shown:
         output.say("The logs do not state the deployed setting.")
     elif len(shown) > 1:
-        rows = [(words, detector, calls) for (words, detector, _, _), calls in shown.most_common()]
-        output.warn(f"The logs show {len(shown)} settings, and the results mix them.")
-        output.table("settings", pd.DataFrame(rows, columns=["setting", "detector", "calls"]))
-        mix = "; ".join(f"{words} ({counted(calls, 'call')})" for words, _, calls in rows[:3])
+        rows = [(str(one), one.detector, calls, turns) for one, calls, turns in shown]
+        mix = "; ".join(f"{words} ({counted(turns, 'turn')})" for words, _, _, turns in rows[:3])
+        output.warn(f"The logs show {len(shown)} settings, and the results mix them. Most used: {mix}.")
+        output.table("settings", pd.DataFrame(rows, columns=["setting", "detector", "calls", "turns"]))
         output.record(setting=f"a mix of {len(shown)} settings, led by: {mix}")
     else:
-        words, detector, version, policy = next(iter(shown))
+        only = shown[0].setting
+        words, detector, version, policy = str(only), only.detector, only.detector_version, only.policy
         if len(deployed.settings) < aligned:
             words += f" (stated for {len(deployed.settings):,} of {counted(aligned, 'call')})"
         facts = {"setting": words, "detector": detector, "detector_version": version}
@@ -178,7 +195,7 @@ def impossible(logs: Logs) -> None:
 
 
 def clocks(deployed: Deployment) -> None:
-    """Say how well the logs fit the recordings, and list the calls that were left out."""
+    """Say how well the logs fit the recordings, and list the calls and turns that were left out."""
     table = deployed.clocks
     aligned = table[table["status"] == ALIGNED]
     text = f"{len(aligned):,} of {counted(len(table), 'call')} are aligned."
@@ -187,7 +204,14 @@ def clocks(deployed: Deployment) -> None:
             f" In them, {fit:,} of {aligned['edges'].sum():,} logged edges of speech fit the labels. "
             f"The call that fits worst is {1000 * aligned['residual'].abs().max():.0f} ms off at the median."
         )
+    if len(stepped := aligned[aligned["steps"] > 0]):
+        text += (
+            f" In {counted(len(stepped), 'call')} the recording steps against its log, by up to "
+            f"{stepped['gained'].abs().max():.1f} s in all."
+        )
     output.say(text)
     output.table("clocks", table, show=False)
     if len(aligned) < len(table):
         output.table("left_out", table.drop(aligned.index)[["call_id", "status", "edges", "edges_that_fit"]])
+    if len(deployed.left_out):
+        output.table("turns_left_out", deployed.left_out)

@@ -103,7 +103,7 @@ def _setting(header: _Header, call: str) -> LoggedSetting:
             raise TurnlabError(f"{call}: {error}") from None
     detector = header.detector or _Detector(name="silence")
     options = f"{header.runtime} with {json.dumps(header.options) if header.options else 'unstated options'}"
-    return LoggedSetting(policy, detector.name, detector.version or "", options)
+    return LoggedSetting(policy, detector.name, detector.version or "", options, runtime=header.runtime)
 
 
 def _decision(session: Session, line: Record) -> None:

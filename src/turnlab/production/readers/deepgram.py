@@ -1,17 +1,19 @@
 """Deepgram Flux: ``TurnInfo`` messages, on the clock of the audio that was sent."""
 
 from math import isnan
+from typing import Any
 
 from turnlab._base import checks
 from turnlab.production import validation
 from turnlab.production.records import NAN, Record, Session, items, mapping, unquoted
-from turnlab.production.setting import LoggedSetting
+from turnlab.production.setting import LoggedSetting, of_call
 
 RUNTIME = "deepgram-flux"
 _EVENTS = ("StartOfTurn", "Update", "EagerEndOfTurn", "TurnResumed", "EndOfTurn")
+_THRESHOLDS = ("eot_threshold", "eot_timeout_ms")
 _NOTE = (
     "Flux's times count the audio that was sent, so they leave out the network and the server's delay. "
-    "Unless clock says otherwise, that audio is taken to begin with the recording."
+    "Unless clock or the times of its words say otherwise, that audio is taken to begin with the recording."
 )
 
 
@@ -31,8 +33,6 @@ def read(session: Session) -> None:
         return
     session.runtime, session.recording_start = RUNTIME, 0.0
     session.notes.append(_NOTE)
-    for message in messages:
-        _read_thresholds(session, mapping(message.data.get("thresholds")))
     if len({str(message.data["request_id"]) for message in turn_infos if "request_id" in message.data}) > 1:
         session.recording_start = NAN
         session.notes.append(
@@ -41,6 +41,8 @@ def read(session: Session) -> None:
         )
 
     timed = [(validation.audio_time(session, message, "audio_window_end"), message) for message in turn_infos]
+    served, last = _settings(messages)
+    session.setting, in_force = of_call(served, last), iter(served)
     began = {
         str(message.data.get("turn_index")): time
         for time, message in timed
@@ -55,10 +57,10 @@ def read(session: Session) -> None:
         if not (event == "Update" and (before_turn or message.data.get("transcript") == "")):
             validation.add_prediction(session, message, time, "end_of_turn_confidence")
         if event == "EndOfTurn":
-            _end_of_turn(session, message, time)
+            _end_of_turn(session, message, time, next(in_force))
 
 
-def _end_of_turn(session: Session, message: Record, time: float) -> None:
+def _end_of_turn(session: Session, message: Record, time: float, setting: LoggedSetting | None) -> None:
     """The audio window includes the silence around a turn, so only its words can say when it was spoken."""
     start = end = NAN
     if words := items(message.data.get("words")):
@@ -67,13 +69,23 @@ def _end_of_turn(session: Session, message: Record, time: float) -> None:
     validation.add_edge(session, "start", start)
     validation.add_edge(session, "end", end)
     commit = validation.add_commit(session, end if isnan(time) else time, time, start, end)
-    commit["cause"] = message.data.get("trigger")
+    commit["cause"], commit["setting"] = message.data.get("trigger"), setting and str(setting)
+    validation.add_text(commit, message.data.get("transcript"))
     if checks.is_number(confidence := unquoted(message.data.get("end_of_turn_confidence"))):
         commit["score"] = confidence
 
 
-def _read_thresholds(session: Session, thresholds: dict[str, object]) -> None:
-    names = [name for name in ("eot_threshold", "eot_timeout_ms") if checks.is_number(thresholds.get(name))]
-    if names:
-        options = " and ".join(f"{name} {thresholds[name]:g}" for name in names)
-        session.setting = LoggedSetting(detector="Deepgram Flux", options=f"Deepgram Flux with {options}")
+def _settings(messages: list[Record]) -> tuple[list[LoggedSetting | None], LoggedSetting | None]:
+    """The setting in force at each ``EndOfTurn``, and the last. Only ``ConfigureSuccess`` states one."""
+    thresholds: dict[str, Any] = {}
+    served, setting = [], None
+    for message in messages:
+        stated = {name: unquoted(value) for name, value in mapping(message.data.get("thresholds")).items()}
+        thresholds |= {name: stated[name] for name in _THRESHOLDS if checks.is_number(stated.get(name))}
+        if thresholds:
+            values = tuple(sorted(thresholds.items()))
+            options = "Deepgram Flux with " + " and ".join(f"{name} {value:g}" for name, value in values)
+            setting = LoggedSetting(detector="Deepgram Flux", options=options, values=values)
+        if message.data["type"] == "TurnInfo" and message.data.get("event") == "EndOfTurn":
+            served.append(setting)
+    return served, setting

@@ -12,12 +12,20 @@ from turnlab._base import checks
 from turnlab.endpointing.policy import Policy
 from turnlab.formats.named_tables import recording_name
 from turnlab.production import validation
-from turnlab.production.readers import livekit_node
+from turnlab.production.readers import livekit_download, livekit_node
 from turnlab.production.records import NAN, Record, Session, items, mapping
 from turnlab.production.setting import LoggedSetting
 
-#: What LiveKit calls the two files of a session's folder.
-REPORT_FILE, RECORDING = "session_report.json", "audio"
+#: What LiveKit calls the recording in a session's folder.
+_RECORDING = "audio"
+#: A report's options that move the end of a turn or an interruption, and their names in the replay.
+_OPTIONS = {
+    "min_endpointing_delay": "min_delay",
+    "max_endpointing_delay": "max_delay",
+    "allow_interruptions": "allow_interruptions",
+    "min_interruption_duration": "min_duration",
+    "min_interruption_words": "min_words",
+}
 #: From this release on, the Python SDK dates a speech event back to the edge of the speech.
 BACKDATES_SINCE = (1, 5)
 #: Speech events that are stamped this many seconds after the messages' own times were not dated back.
@@ -34,8 +42,9 @@ def is_report(record: Record) -> bool:
 
 
 def read(session: Session) -> None:
-    """Read a call's reports or, if it has none, its metrics events; and then any probabilities."""
-    reports = [record for record in session.records if is_report(record)]
+    """Read a call's reports, or else its download, or else its metrics events; and then any probabilities."""
+    reports = [one for one in session.records if is_report(one) and livekit_download.HISTORY not in one.data]
+    reports = reports or livekit_download.reports(session)
     for report in reports:
         _report(session, report)
     if not reports:
@@ -68,11 +77,17 @@ def _setting(options: dict[str, Any], thresholds: set[float]) -> LoggedSetting |
     if not (checks.is_number(shortest) and checks.is_number(longest) and shortest >= 0):
         return None
     delays = f"LiveKit with min_delay {shortest:g} s and max_delay {longest:g} s"
+    stated = {own: options.get(name) for name, own in _OPTIONS.items()}
+    values = tuple((name, value) for name, value in stated.items() if isinstance(value, int | float))
     if len(thresholds) == 1 and shortest <= longest:
-        return LoggedSetting(Policy(min(thresholds), shortest, longest), "the logged model", options=delays)
+        threshold = min(thresholds)
+        values += (("unlikely_threshold", threshold),)
+        return LoggedSetting(
+            Policy(threshold, shortest, longest), "the logged model", options=delays, values=values
+        )
     if shortest == longest:
-        return LoggedSetting(Policy(None, shortest, longest), "silence", options=delays)
-    return LoggedSetting(options=delays)
+        return LoggedSetting(Policy(None, shortest, longest), "silence", options=delays, values=values)
+    return LoggedSetting(options=delays, values=values)
 
 
 def _report(session: Session, report: Record) -> None:
@@ -82,7 +97,7 @@ def _report(session: Session, report: Record) -> None:
         session.sdk_version = str(version)
     if recording := report.data.get("audio_recording_path"):
         session.aliases.append(recording_name(str(recording)))
-        if session.aliases[-1] == RECORDING:
+        if session.aliases[-1] == _RECORDING:
             session.aliases.insert(-1, PureWindowsPath(str(recording)).parent.name)  # It takes either slash.
 
     spoken, agent_spoke = _state_changes(session, report, "user"), _state_changes(session, report, "agent")
@@ -91,11 +106,14 @@ def _report(session: Session, report: Record) -> None:
         metrics = message.inner(message.row, message.data.get("metrics"))
         if message.data.get("role") == "user":
             unanswered = _user_message(session, message, metrics)
+            validation.add_text(unanswered, _text(message))
             commits.append(unanswered)
         elif message.data.get("role") == "assistant":
             start = session.moment(metrics, "started_speaking_at")
             replies.append((start, session.moment(metrics, "stopped_speaking_at")))
             if unanswered is not None:
+                if isnan(unanswered["logged_at"]):  # A message with no time at all came before its reply.
+                    unanswered["logged_at"] = start
                 _reply(session, metrics, unanswered, start)
             unanswered = None
 
@@ -114,8 +132,9 @@ def _state_changes(session: Session, report: Record, party: str) -> dict[str, li
     for event in _listed(report, "events", report.data.get("events")):
         if event.data.get("type") != f"{party}_state_changed":
             continue
+        stamp = "created_at" if event.data.get("speech_timestamp") is None else "speech_timestamp"
         for edge, state in (("start", "new_state"), ("end", "old_state")):
-            if event.data.get(state) == "speaking" and not isnan(time := session.moment(event, "created_at")):
+            if event.data.get(state) == "speaking" and not isnan(time := session.moment(event, stamp)):
                 edges[edge].append(time)
     return edges
 
@@ -126,6 +145,8 @@ def _speech_edges(
     """The events have every edge of the caller's speech, but some SDKs stamp them late."""
     if not in_events["start"] and not in_events["end"]:
         return in_messages
+    if any(mapping(event).get("speech_timestamp") for event in items(report.data.get("events"))):
+        return in_events
     ends = np.array([end for end in in_messages["end"] if not isnan(end)])
     lag = NAN
     if len(ends) and in_events["end"]:
@@ -173,7 +194,7 @@ def _messages(report: Record) -> Iterator[Record]:
     return (event.inner(event.row, event.data.get("item")) for event in added)
 
 
-def _user_message(session: Session, message: Record, metrics: Record) -> dict[str, float]:
+def _user_message(session: Session, message: Record, metrics: Record) -> dict[str, Any]:
     logged_at = session.moment(message, "created_at")
     start = session.moment(metrics, "started_speaking_at")
     stop = session.moment(metrics, "stopped_speaking_at", required=True)
@@ -189,6 +210,12 @@ def _user_message(session: Session, message: Record, metrics: Record) -> dict[st
         session, metrics, "transcription_delay", zero_is_real=True
     )
     return commit
+
+
+def _text(message: Record) -> str:
+    """A message's content may also hold images and audio."""
+    content = message.data.get("content")
+    return " ".join(part for part in items(content) or [content] if isinstance(part, str))
 
 
 def _reply(session: Session, metrics: Record, commit: dict[str, float], start: float) -> None:

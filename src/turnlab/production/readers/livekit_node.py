@@ -12,7 +12,7 @@ from turnlab.production.records import LATEST_SECOND, items, mapping, unquoted
 
 #: Added to a report that was converted.
 MARK = "written_by_node"
-_MOMENTS = ("created_at", "audio_recording_started_at", "timestamp")
+_MOMENTS = ("created_at", "audio_recording_started_at", "timestamp", "speech_timestamp")
 _OPTIONS_IN_MILLISECONDS = ("min_endpointing_delay", "max_endpointing_delay", "min_interruption_duration")
 _METRICS = ("eou_metrics", "llm_metrics", "tts_metrics")
 

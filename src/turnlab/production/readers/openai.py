@@ -6,33 +6,58 @@ from typing import Any
 from turnlab._base import checks
 from turnlab.endpointing.policy import Policy
 from turnlab.production import validation
-from turnlab.production.records import NAN, Record, Session, mapping
-from turnlab.production.setting import LoggedSetting
+from turnlab.production.records import NAN, Record, Session, mapping, unquoted
+from turnlab.production.setting import LoggedSetting, of_call
 
 _DEFAULTS = {"prefix_padding_ms": 300, "silence_duration_ms": 500}
+#: The options of ``turn_detection`` that move the end of a turn, for each of its types.
+_OPTIONS = {
+    "server_vad": ("threshold", "prefix_padding_ms", "silence_duration_ms", "interrupt_response"),
+    "semantic_vad": ("eagerness", "interrupt_response"),
+}
+
+
+def is_noise(record: Record) -> bool:
+    """Whether an event carries a piece of audio or text, as most do, or has the ``call_id`` of a tool."""
+    kind = str(record.data.get("type"))
+    return kind.endswith((".delta", ".append")) or kind.startswith(("response.function_call", "response.mcp"))
 
 
 def read(session: Session) -> None:
     """Take each ``speech_stopped`` as a commit, under the settings of the session event before it."""
     detection: dict[str, Any] = {}
     starts: dict[str, float] = {}
+    commits: dict[str, dict[str, Any]] = {}
+    served = []
     for line in session.records:
         record = line.inner(line.row, mapping(line.data.get("event")) or line.data)
         kind, item = record.data.get("type"), str(record.data.get("item_id"))
         if kind in ("session.created", "session.updated", "session.update"):
-            settings = mapping(record.data.get("session"))
-            settings = mapping(mapping(settings.get("audio")).get("input")) or settings
-            detection = mapping(settings.get("turn_detection")) or detection
-            session.setting = _logged_setting(detection)
+            detection = _updated(detection, mapping(record.data.get("session")))
         elif kind == "input_audio_buffer.speech_started":
             padded = _seconds(session, record, "audio_start_ms")
             starts[item] = padded + _option(session, detection, "prefix_padding_ms")
             validation.add_edge(session, "start", starts[item])
         elif kind == "input_audio_buffer.speech_stopped":
-            _stopped(session, record, detection, starts.pop(item, NAN))
+            commits[item] = _stopped(session, record, detection, starts.pop(item, NAN))
+            served.append(_logged_setting(detection))
+            commits[item]["setting"] = served[-1] and str(served[-1])
+        elif kind == "conversation.item.input_audio_transcription.completed" and item in commits:
+            validation.add_text(commits[item], record.data.get("transcript"))
         else:
             continue
         session.runtime = "openai"
+    if session.runtime == "openai":
+        session.setting = of_call(served, _logged_setting(detection))
+
+
+def _updated(detection: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
+    """An update may name only the options that change."""
+    settings = mapping(mapping(settings.get("audio")).get("input")) or settings
+    new = {name: unquoted(value) for name, value in mapping(settings.get("turn_detection")).items()}
+    if "type" in new and new["type"] != detection.get("type"):
+        return new
+    return detection | new
 
 
 def _seconds(session: Session, record: Record, key: str) -> float:
@@ -40,13 +65,16 @@ def _seconds(session: Session, record: Record, key: str) -> float:
 
 
 def _logged_setting(detection: dict[str, Any]) -> LoggedSetting | None:
-    if detection.get("type") == "semantic_vad":
+    kind = "semantic_vad" if detection.get("type") == "semantic_vad" else "server_vad"
+    given = [name for name in _OPTIONS[kind] if isinstance(detection.get(name), str | int | float)]
+    values = (("type", kind), *((name, detection[name]) for name in given))
+    if kind == "semantic_vad":
         options = f"OpenAI's semantic_vad with eagerness {detection.get('eagerness') or 'auto'}"
-        return LoggedSetting(detector="OpenAI's semantic_vad", options=options)
+        return LoggedSetting(detector="OpenAI's semantic_vad", options=options, values=values)
     silence: Any = detection.get("silence_duration_ms")
     if not checks.is_number(silence) or silence < 0:
         return None
-    return LoggedSetting(Policy(None, silence / 1000, silence / 1000), "silence")
+    return LoggedSetting(Policy(None, silence / 1000, silence / 1000), "silence", values=values)
 
 
 def _option(session: Session, detection: dict[str, Any], key: str) -> float:
@@ -56,7 +84,7 @@ def _option(session: Session, detection: dict[str, Any], key: str) -> float:
     return float(detection[key]) / 1000
 
 
-def _stopped(session: Session, record: Record, detection: dict[str, Any], start: float) -> None:
+def _stopped(session: Session, record: Record, detection: dict[str, Any], start: float) -> dict[str, Any]:
     """``audio_end_ms`` includes the silence that was waited for, so it is the commit."""
     session.notes.append("OpenAI's times count audio, so they leave out the network and the server's delay.")
     commit, end = _seconds(session, record, "audio_end_ms"), NAN
@@ -67,4 +95,4 @@ def _stopped(session: Session, record: Record, detection: dict[str, Any], start:
     else:
         end = commit - _option(session, detection, "silence_duration_ms")
     validation.add_edge(session, "end", end)
-    validation.add_commit(session, start if isnan(commit) else commit, commit, start, end)
+    return validation.add_commit(session, start if isnan(commit) else commit, commit, start, end)

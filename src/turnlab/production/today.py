@@ -1,0 +1,81 @@
+"""What a set of logs says of the agent that runs today, as a replay would need it."""
+
+from typing import NamedTuple
+
+import pandas as pd
+
+from turnlab.endpointing.policy import Policy
+from turnlab.production.call_matching import RANKS
+from turnlab.production.logs import Logs
+from turnlab.production.readers import decisions
+from turnlab.production.setting import LoggedSetting, turns_by_setting
+
+#: A commit this close to LiveKit's ``max_delay`` waited for it.
+_AT_THE_LIMIT = 0.1
+
+
+class Running(NamedTuple):
+    """The runtime and the setting that ended the most turns. What the logs do not state is None or empty."""
+
+    #: "livekit", "pipecat", "openai" or "deepgram-flux".
+    runtime: str
+    sdk_version: str | None
+    #: The runtime's own options, as its class in ``turnlab.runtimes`` takes them.
+    options: dict[str, object]
+    #: The same as a policy, if the logs show all of one. Its threshold is for ``detector``.
+    policy: Policy | None
+    detector: str
+    #: Whether a turn model chose the wait. None if the logs do not show it either way.
+    turn_model: bool | None
+    #: How many of all the logged turns this runtime and setting ended.
+    turns: int
+    of_turns: int
+    #: The median seconds from the end of speech to the final transcript, and over how many turns.
+    transcript_lag: float | None
+    transcripts: int
+
+
+def running(logs: Logs) -> Running | None:
+    """The agent that wrote ``logs``, or None if they hold no turn.
+
+    Flux is named only where no runtime's own log is there, since it may be just that runtime's recogniser.
+
+    >>> from turnlab.production import read_logs
+    >>> running(read_logs("demo")).runtime
+    'livekit'
+    """
+    calls = logs.calls[~logs.calls["long_wait"]].set_index("call_id")
+    ended = logs.commits[logs.commits["call_id"].isin(calls.index)]
+    kinds = ended["call_id"].map(calls["runtime"]).value_counts()
+    if kinds.empty:
+        return None
+    kind = min(kinds.index, key=lambda runtime: RANKS.get(runtime, 0))
+    own = calls[calls["runtime"] == kind]
+    commits = ended[ended["call_id"].isin(own.index)]
+    uses = turns_by_setting({call: one for call, one in logs.settings.items() if call in own.index}, commits)
+    setting, _, turns = uses[0] if uses else (LoggedSetting(), 0, len(commits))
+    lags, versions = ended["transcription_delay"].dropna(), own["sdk_version"].dropna()
+    return Running(
+        runtime=setting.runtime if kind == decisions.RUNTIME else kind,
+        sdk_version=versions.mode().iloc[0] if len(versions) else None,
+        options=dict(setting.values),
+        policy=setting.policy,
+        detector=setting.detector,
+        turn_model=_turn_model(setting, commits, logs.predictions),
+        turns=turns,
+        of_turns=int(kinds[[RANKS.get(runtime, 0) == RANKS.get(kind, 0) for runtime in kinds.index]].sum()),
+        transcript_lag=round(float(lags.median()), 3) if len(lags) else None,
+        transcripts=len(lags),
+    )
+
+
+def _turn_model(setting: LoggedSetting, commits: pd.DataFrame, predictions: pd.DataFrame) -> bool | None:
+    """A LiveKit report names no model, but only a model makes it wait for ``max_delay``."""
+    if setting.detector:
+        return setting.detector != "silence"
+    if predictions["call_id"].isin(commits["call_id"]).any():
+        return True
+    longest = dict(setting.values).get("max_delay")
+    if longest is not None and (commits["endpointing_delay"].sub(longest).abs() <= _AT_THE_LIMIT).any():
+        return True
+    return None
