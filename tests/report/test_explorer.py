@@ -115,11 +115,21 @@ def test_in_jupyterlab_every_slider_acts_clips_play_and_a_reopened_notebook_is_s
         page.get_by_text("Threshold and delay do nothing here: the delay is not shorter").wait_for()
         result.get_by_text(f"{cutoffs(demo, None, tl.Policy(None, 0.8, 0.8))} of 415 holds").wait_for()
 
+        typed = page.locator(".turnlab-live input[type=number]").nth(2)
+        assert typed.input_value() == "0.8"
+        typed.fill("0.637")
+        typed.press("Enter")
+        result.get_by_text(f"{cutoffs(demo, None, tl.Policy(None, 0.637, 0.637))} of 415 holds").wait_for()
+        move(page, 2, "ArrowRight")
+        assert typed.input_value() == "0.7"  # The handle stood at the nearest stop, 0.65.
+
         page.locator(".turnlab-track").click()
         page.wait_for_function("parseFloat(document.querySelector('.turnlab-playhead').style.left) > 52")
 
         browser.command(page, "docmanager:save")
-        page.evaluate("async () => { await jupyterapp.shell.currentWidget.sessionContext.restartKernel() }")
+        browser.restart_kernel(page)
+        page.get_by_text("The sliders are stopped").wait_for()
+        assert page.locator(".noUi-handle").first.evaluate("handle => Boolean(handle.closest('[inert]'))")
         page.reload()
         browser.wait_until_idle(page)
         page.get_by_text("model not found").wait_for(state="attached")

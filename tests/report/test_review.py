@@ -84,6 +84,31 @@ def test_a_colleague_corrects_labels_in_the_page(calls, tmp_path, monkeypatch, c
 
 
 @browser.needs_chromium
+def test_the_page_loses_no_answer_and_gives_none_unheard(calls, tmp_path):
+    review.export_labels(calls.select(calls.calls["call_id"][:1]), tmp_path)
+
+    def state():
+        place, count = page.inner_text(".heading").split("\n")
+        return int(place.split()[1]), int(count.split()[0])
+
+    with browser.file_page(tmp_path / "review.html") as page:
+        press(page, ["h", "e", "ArrowLeft", "ArrowLeft", "ArrowLeft"])
+        assert state() == (1, 2) and "Hold" in page.inner_text("[aria-pressed=true]")
+        press(page, ["ArrowRight", "u"])  # The second is answered again.
+        assert state() == (3, 2)
+        page.dblclick("[data-action=end]")
+        assert state() == (4, 3)
+        press(page, ["ArrowRight"])
+        assert state() == (5, 3)
+        page.focus("#save")
+        with page.expect_download(timeout=20_000) as download:
+            press(page, " ")
+        steps = json.loads(download.value.path().read_text())["steps"]
+    assert [step["label"] for step in steps] == ["hold", "end", "ambiguous", "end"]
+    assert steps[1]["pause"] == steps[2]["pause"]
+
+
+@browser.needs_chromium
 def test_labels_are_corrected_in_jupyterlab(calls, tmp_path):
     calls.save(tmp_path / "calls")
     cells = nbformat.read(parameters.find_notebook("corpus"), 4).cells
@@ -107,6 +132,11 @@ def test_labels_are_corrected_in_jupyterlab(calls, tmp_path):
         browser.command(page, "notebook:run-all-cells")  # A new reviewer, which goes on from the file.
         page.get_by_text(f"{COUNT} answered").wait_for()
         shown = page.get_by_text("Before the corrections").inner_text()
+
+        browser.restart_kernel(page)
+        page.get_by_text("Stopped, as answers cannot be saved: the kernel was restarted").click()
+        press(page, "z")
+        assert page.inner_text(".turnlab-reviewer .count") == f"{COUNT} answered"
 
     (path,) = (tmp_path / "reviews").iterdir()
     assert [step["label"] for step in json.loads(path.read_text())["steps"]] == ["end"] * COUNT

@@ -76,6 +76,10 @@ def command(page, name):
     page.evaluate("async name => { await jupyterapp.commands.execute(name) }", name)
 
 
+def restart_kernel(page):
+    page.evaluate("async () => { await jupyterapp.shell.currentWidget.sessionContext.restartKernel() }")
+
+
 def reload_lab(page):
     """Save the notebook and reload the browser's tab. The kernel lives on."""
     command(page, "docmanager:save")

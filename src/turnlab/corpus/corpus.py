@@ -50,6 +50,7 @@ class Corpus:
             the source (``of_callers``, ``of_calls``), and what it was sized for. Otherwise None.
         notes: The caveats that every report on the corpus prints.
         excluded: The reason for each recording that could not be read.
+        earlier_labels: For each review, the labels that it replaced, so that it can be continued.
 
     Raises:
         TurnlabError: If a table lacks a column, or a row is impossible. The message names the row.
@@ -71,6 +72,7 @@ class Corpus:
     sample: dict[str, Any] | None = None
     notes: tuple[str, ...] = ()
     excluded: tuple[str, ...] = ()
+    earlier_labels: list[dict[str, list[Any]]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         tables.check_calls(self.calls)

@@ -30,6 +30,7 @@ FACTS = (
     "notes",
     "excluded",
     "health_checked",
+    "earlier_labels",
 )
 _PATH_COLUMNS = [f"{speaker}_audio" for speaker in tables.SPEAKERS]
 #: Labels may run this many seconds past their audio before it is taken for another recording.

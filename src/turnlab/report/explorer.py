@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import ipywidgets
 import numpy as np
 import pandas as pd
+import traitlets
 from IPython.display import display
 
 from turnlab import plots
@@ -22,7 +23,7 @@ from turnlab.report.listening import caption, embedded, player
 
 _CASES = 2
 _MOST_SLICES = 12
-_WAIT_STEP, _LONGEST_WAIT = 0.05, 5.0
+_WAIT_STEP, _LONGEST_WAIT, _LONGEST_TYPED_WAIT = 0.05, 5.0, 60.0
 _TITLES = {"threshold": "Threshold", "delay": "Delay (s)", "timeout": "Timeout (s)"}
 #: A saved notebook keeps a reference to the sliders, but not the sliders. So the still view is an output of
 #: its own, just before them, and these rules show exactly one of the two.
@@ -64,6 +65,11 @@ def explore(
     explorer = Explorer(corpus, scores, policy, menu, private)
     output.show(explorer.still(), explorer.sentence)
     if kernel.is_interactive():
+        from turnlab.report.kernel_watch import (
+            KernelWatch,  # It is slow to import, and a run has no use for it.
+        )
+
+        explorer.widget.children = (KernelWatch(), *explorer.widget.children)
         display(explorer.widget._repr_mimebundle_() | {"text/plain": ""}, raw=True)
 
 
@@ -167,14 +173,12 @@ class Explorer:
         waits = np.arange(self.corpus.min_hold, _LONGEST_WAIT + EPSILON, _WAIT_STEP).round(3).tolist()
         waits += [wait for one in exact for wait in (one.delay, one.timeout)]
         levels = _thresholds(self.evidence) + [one.threshold for one in exact if one.threshold is not None]
-        sliders = {
-            "threshold": _slider("threshold", levels, start.threshold),
-            "delay": _slider("delay", waits, start.delay),
-            "timeout": _slider("timeout", waits, start.timeout),
+        unused = not self.evidence.scored
+        return {
+            "threshold": _Slider("threshold", levels, start.threshold, disabled=unused),
+            "delay": _Slider("delay", waits, start.delay, disabled=unused),
+            "timeout": _Slider("timeout", waits, start.timeout, disabled=False),
         }
-        for name in ("threshold", "delay"):
-            sliders[name].disabled = not self.evidence.scored
-        return sliders
 
     def _lay_out(self) -> Any:
         buttons = []
@@ -268,14 +272,42 @@ def _playable(case: dict[Any, Any]) -> list[tuple[str, Any]]:
     return [(key, case[key]) for key in keys if key in case]
 
 
-def _slider(name: str, stops: Iterable[float], value: float | None) -> Any:
-    options = [(str(stop), stop) for stop in sorted(set(stops))]
-    return ipywidgets.SelectionSlider(
-        options=options,
-        value=options[0][1] if value is None else value,
-        description=_TITLES[name],
-        layout={"width": "520px", "max_width": "95%"},
-    )
+class _Slider(ipywidgets.HBox):
+    """A slider beside a box with its ``value``. A typed number counts as it is, also between two stops."""
+
+    value = traitlets.Float()
+
+    def __init__(self, name: str, stops: Iterable[float], value: float | None, *, disabled: bool) -> None:
+        self._stops = sorted(set(stops))
+        value = self._stops[0] if value is None else value
+        self._handle = ipywidgets.SelectionSlider(
+            options=[(str(stop), stop) for stop in self._stops],
+            value=value,
+            description=_TITLES[name],
+            disabled=disabled,
+            readout=False,
+            layout={"width": "450px"},
+        )
+        looks = {"value": value, "disabled": disabled, "layout": {"width": "7em", "flex": "none"}}
+        if name == "threshold":
+            box = ipywidgets.FloatText(step=0.01, **looks)
+        else:
+            longest = max(_LONGEST_TYPED_WAIT, self._stops[-1])
+            box = ipywidgets.BoundedFloatText(min=self._stops[0], max=longest, step=_WAIT_STEP, **looks)
+        super().__init__([self._handle, box])
+        traitlets.link((box, "value"), (self, "value"))
+        self.observe(self._move_handle, names="value")
+        self._handle.observe(self._follow_handle, names="value")
+
+    def _nearest_stop(self) -> float:
+        return min(self._stops, key=lambda stop: abs(stop - self.value))
+
+    def _move_handle(self, _change: object) -> None:
+        self._handle.value = self._nearest_stop()
+
+    def _follow_handle(self, _change: object) -> None:
+        if self._handle.value != self._nearest_stop():
+            self.value = self._handle.value
 
 
 def _slice_table(cut: pd.Series, values: pd.Series) -> str:

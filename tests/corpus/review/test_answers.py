@@ -85,6 +85,23 @@ def test_the_error_rate_counts_the_sample_alone(demo, tmp_path):
     assert 31.4 < high < 42
 
 
+def test_a_continued_review_is_imported_onto_the_corrected_corpus(demo, tmp_path):
+    corpus = original = demo.select(demo.calls["call_id"][:6])
+    queue = make_queue(original, 18, None, 0, overlaps=False)
+    for count in (6, 12, 18):
+        labels = dict.fromkeys(queue.labels["id"][:count], "end")
+        path = write_answers(tmp_path / "a.json", original, labels, queue)
+        review.read_corrections(corpus, path).save(tmp_path / str(count))
+        corpus = tl.load(tmp_path / str(count))
+    at_once = review.read_corrections(original, path)
+    for table in ("pauses", "turns"):
+        pd.testing.assert_frame_equal(getattr(corpus, table), getattr(at_once, table), check_dtype=False)
+    rates = [found.notes[-1].partition("In a random sample of version 1")[2] for found in (corpus, at_once)]
+    assert rates[0] == rates[1] and re.search("[1-9] of 6 labels were wrong", rates[0])
+    with pytest.raises(tl.TurnlabError, match="has other labels"):
+        review.read_corrections(dataclasses.replace(corpus, earlier_labels=[]), path)
+
+
 def test_a_clip_tells_nothing_of_the_label_or_the_sample(demo):
     queue = make_queue(demo, 3, None, 0, overlaps=False)
     blank = Answers.blank(demo, queue.pauses, queue.sample)

@@ -196,7 +196,7 @@ def test_a_bad_correction_is_named(corpus, tmp_path, line, message):
 
 
 def test_the_folder_is_of_one_corpus_and_one_format(corpus, tmp_path):
-    new = reviewed(corpus, tmp_path, {2: "end"})
+    new = dataclasses.replace(reviewed(corpus, tmp_path, {2: "end"}), earlier_labels=[])
     with pytest.raises(tl.TurnlabError, match="has other labels"):
         review.read_corrections(new, tmp_path)
     with pytest.raises(tl.TurnlabError, match="never overwritten"):

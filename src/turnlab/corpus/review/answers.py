@@ -12,7 +12,7 @@ import pydantic
 from turnlab._base import files
 from turnlab._base.errors import TurnlabError
 from turnlab.corpus.corpus import Corpus
-from turnlab.corpus.review.labels import fingerprint, labels_of
+from turnlab.corpus.review.labels import fingerprint, labels_of, versions_of
 from turnlab.corpus.review.sample import Sample
 
 FORMAT, FORMAT_VERSION = "turnlab answers", 1
@@ -26,14 +26,16 @@ class Origin(pydantic.BaseModel):
     fingerprint: str
     sample: Sample = Sample()
 
-    def require(self, corpus: Corpus, queue: pd.DataFrame, path: Path) -> None:
-        """Refuse a corpus in which the labels of ``queue`` are not the ones that were sent out."""
-        if fingerprint(labels_of(corpus), queue) != self.fingerprint:
-            raise TurnlabError(
-                f"{path} was exported from {self.corpus} (annotation version {self.annotation_version}), "
-                f"and {corpus.name} has other labels. Give the corpus that was exported, loaded with the "
-                "same options."
-            )
+    def labels_sent(self, corpus: Corpus, queue: pd.DataFrame, path: Path) -> pd.DataFrame:
+        """``labels_of`` as they were when ``queue`` was sent out. ``corpus`` may be a corrected one."""
+        for labels in versions_of(corpus):
+            if fingerprint(labels, queue) == self.fingerprint:
+                return labels
+        raise TurnlabError(
+            f"{path} was exported from {self.corpus} (annotation version {self.annotation_version}), "
+            f"and {corpus.name} has other labels. Give the corpus that was exported, loaded with the "
+            "same options."
+        )
 
 
 class Step(pydantic.BaseModel):
@@ -77,7 +79,7 @@ class Answers(Origin):
             raise TurnlabError(
                 f"{path} is damaged ({where}: {first['msg']}). Save the answers from the page again."
             ) from error
-        answers.require(corpus, answers.queue, path)
+        answers.labels_sent(corpus, answers.queue, path)
         return answers
 
     @property
@@ -86,7 +88,7 @@ class Answers(Origin):
 
     @property
     def labels(self) -> dict[str | int, str]:
-        """The label given to each pause that has one."""
+        """The label last given to each pause that has one."""
         return {step.pause: step.label for step in self.steps if step.label}
 
     def content(self) -> dict[str, Any]:

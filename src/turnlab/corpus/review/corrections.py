@@ -44,7 +44,7 @@ def read_corrections(
     its page, label files without any edit do not count. Two different corrections of one label are refused.
 
     Args:
-        corpus: The corpus that was reviewed. It is not changed.
+        corpus: The corpus that was reviewed, or a corrected version of it. It is not changed.
         folder: An answers file from the page or from JupyterLab, or the folder that ``export_labels``
             wrote, with answers files or corrected label files in it.
         version: The name of the new annotation version. By default its number goes up by one.
@@ -68,7 +68,7 @@ def read_corrections(
         )
     rows = _one_each(returned.rows)
     old = rows[["kind", "id"]].merge(labels.astype({"id": object}), how="left")
-    rate = _error_rate(returned, labels, rows.assign(answer=rows["label"].fillna(old["label"])))
+    rate = _error_rate(returned, returned.origin.labels_sent(corpus, returned.queue, path), rows)
 
     # The page cannot refuse a key press, so such a hold must not stop the import.
     never_resumed = next_speech(corpus, old, "caller").isna() & old["call_id"].isin(
@@ -155,14 +155,16 @@ def _one_each(rows: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([edited, rows]).drop_duplicates(key, ignore_index=True)
 
 
-def _error_rate(returned: _Returned, labels: pd.DataFrame, rows: pd.DataFrame) -> str:
-    """Empty for a review without a sample. ``rows`` has the ``answer`` to each label that came back."""
+def _error_rate(returned: _Returned, sent: pd.DataFrame, rows: pd.DataFrame) -> str:
+    """That of the labels as they were ``sent``, by the ``rows`` that came back. Empty without a sample."""
     if rows[_EDITS].isna().all(axis=None):
         return (
             "No file was edited, so no error rate is given. If the reviewer used the page, import the "
             "answers file that it saved."
         )
-    queued = returned.queue[["kind", "id"]].astype(object).merge(labels.astype({"id": object}))
+    queued = returned.queue[["kind", "id"]].astype(object).merge(sent)
+    unchanged = rows[["kind", "id"]].merge(sent, how="left")["label"]
+    rows = rows.assign(answer=rows["label"].fillna(unchanged))
     sampled = returned.origin.sample.members(queued).merge(rows[["kind", "id", "answer"]], how="left")
     if sampled.empty:
         return ""

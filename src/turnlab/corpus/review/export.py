@@ -117,7 +117,7 @@ def read_queue(corpus: Corpus, folder: Path) -> tuple[Origin, pd.DataFrame]:
         raise TurnlabError(
             f"{path} is damaged ({error}). Export again, and copy the label files over."
         ) from error
-    origin.require(corpus, queue, folder)
+    origin.labels_sent(corpus, queue, folder)
     return origin, queue
 
 

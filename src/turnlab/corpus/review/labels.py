@@ -1,5 +1,8 @@
 """Pauses and overlaps as one list of labels."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import pandas as pd
 
 from turnlab._base import files
@@ -11,6 +14,7 @@ from turnlab.corpus.corpus import Corpus
 KINDS = {"pause": tables.PAUSE_LABELS, "overlap": tables.OVERLAP_LABELS}
 #: The ``reason`` of a label that a reviewer wrote.
 REVIEW = "review"
+_KEY, _REVIEWED = ["kind", "id"], ["label", "start", "end"]
 
 
 def labels_of(corpus: Corpus) -> pd.DataFrame:
@@ -44,6 +48,24 @@ def fingerprint(labels: pd.DataFrame, queue: pd.DataFrame) -> str:
     """Identifies the labels that ``queue`` names by ``kind`` and ``id``, as they stand in a corpus."""
     own = queue[["kind", "id"]].astype(object).merge(labels.astype({"id": object}), how="left")
     return files.hash_table(own[["kind", "id", "label", "start", "end"]].round(3))
+
+
+def replaced(old: Corpus, new: Corpus) -> dict[str, list[Any]]:
+    """The labels of ``old`` that a review changed or moved, as an entry of ``earlier_labels``."""
+    before, after = labels_of(old), labels_of(new)
+    changed = before[_REVIEWED].compare(after[_REVIEWED]).index
+    return {column: before.loc[changed, column].tolist() for column in (*_KEY, *_REVIEWED)}
+
+
+def versions_of(corpus: Corpus) -> Iterator[pd.DataFrame]:
+    """``labels_of`` as they are, and then as they were before each review, the latest first."""
+    labels = labels_of(corpus).astype({"id": object})
+    yield labels
+    for entry in reversed(corpus.earlier_labels):
+        indexed = labels.set_index(_KEY)
+        indexed.update(pd.DataFrame(entry, dtype=object).astype(labels.dtypes[list(entry)]).set_index(_KEY))
+        labels = indexed.reset_index()
+        yield labels
 
 
 def next_speech(corpus: Corpus, labels: pd.DataFrame, speaker: str) -> pd.Series:

@@ -13,7 +13,7 @@ from turnlab._base.errors import TurnlabError
 from turnlab.corpus.corpus import Corpus
 from turnlab.corpus.labelling import LONGEST_HOLD, RULE_NOTE, make_id
 from turnlab.corpus.recorded_bot import BOT_START
-from turnlab.corpus.review.labels import REVIEW, next_speech
+from turnlab.corpus.review.labels import REVIEW, next_speech, replaced
 
 #: What is still true of ``RULE_NOTE`` after a review.
 _TIMES_NOTE = "Speech was found by Silero VAD and loudness, so the pauses' times favour that VAD over others."
@@ -61,7 +61,10 @@ def revise(
 
     notes = [_TIMES_NOTE if old == RULE_NOTE else old for old in corpus.notes]
     notes.append(f"Annotation version {version}: {note}{_overlong_holds(corpus.pauses, revised['pauses'])}")
-    return dataclasses.replace(corpus, **revised, annotation_version=version, notes=tuple(notes))
+    new_corpus = dataclasses.replace(corpus, **revised, annotation_version=version, notes=tuple(notes))
+    return dataclasses.replace(
+        new_corpus, earlier_labels=[*corpus.earlier_labels, replaced(corpus, new_corpus)]
+    )
 
 
 def _durations(corpus: Corpus, new: pd.DataFrame) -> pd.Series:

@@ -1,7 +1,9 @@
 // The reviewer: one pause at a time, answered with the keyboard. review.html and JupyterLab both run it.
-// Its whole state is a list of steps, {pause, label}. The label is null where a pause was passed over.
+// What it stores is a list of steps, {pause, label}. The label is null where a pause was passed over,
+// and of several labels for one pause the last counts.
 
 const LAYOUT = `
+  <p class="halted" role="alert" hidden></p>
   <p class="heading"><b class="place"></b><span class="count"></span></p>
   <progress></progress>
   <div class="clip">
@@ -24,7 +26,9 @@ const LAYOUT = `
   <p class="keys minor">
     <button data-action="play"><kbd>Space</kbd> Play</button>
     <button data-action="context"><kbd>C</kbd> More context</button>
-    <button data-action="next"><kbd>N</kbd> Next</button>
+    <button data-action="back" aria-label="Back"><kbd>←</kbd></button>
+    <button data-action="forward" aria-label="Forward"><kbd>→</kbd></button>
+    <button data-action="next"><kbd>N</kbd> Skip</button>
     <button data-action="undo"><kbd>Z</kbd> Undo</button>
   </p>
   <p class="status" role="status"></p>
@@ -32,8 +36,9 @@ const LAYOUT = `
 
 const KEYS = {
   " ": "play", c: "context", h: "hold", e: "end", u: "unsure",
-  n: "next", arrowright: "next", z: "undo", arrowleft: "undo",
+  n: "next", z: "undo", arrowleft: "back", arrowright: "forward",
 };
+const BUTTON_OF = { hold: "hold", end: "end", ambiguous: "unsure" };
 
 // A waveform around the height `middle`, as the points of a polygon.
 function outline(peaks, middle) {
@@ -42,25 +47,30 @@ function outline(peaks, middle) {
 }
 
 // Show `clips` in `root`. `store` has load() and save(steps). Key presses are taken from `keyboard`.
-export function reviewer(root, clips, store, keyboard = root) {
+function reviewer(root, clips, store, keyboard = root) {
   root.classList.add("turnlab-reviewer", "tex2jax_ignore", "mathjax_ignore");
   root.tabIndex = 0;
   root.innerHTML = LAYOUT;
   const part = (selector) => root.querySelector(selector);
   const audio = part("audio");
   let clip;
+  let visiting; // The clip that an arrow or an undo led to, until the next step.
+  let halted = false;
 
   const along = (seconds) => `${Math.min((100 * seconds) / clip.seconds, 100)}%`;
   const tell = (text) => (part(".status").textContent = text);
 
-  // The clip shown is the next one without an answer, so those passed over come round again.
+  // Unless one is being visited, the clip shown is the next without an answer. Those passed over come round again.
   function show() {
     const steps = store.load();
-    const answered = new Set(steps.filter((step) => step.label).map((step) => step.pause));
+    const answered = new Map(steps.filter((step) => step.label).map((step) => [step.pause, step.label]));
     const start = clips.findIndex(({ id }) => id === steps.at(-1)?.pause) + 1;
     const before = clip;
-    clip = [...clips.slice(start), ...clips.slice(0, start)].find(({ id }) => !answered.has(id));
+    clip = visiting ?? [...clips.slice(start), ...clips.slice(0, start)].find(({ id }) => !answered.has(id));
 
+    for (const [label, action] of Object.entries(BUTTON_OF)) {
+      part(`[data-action=${action}]`).setAttribute("aria-pressed", answered.get(clip?.id) === label);
+    }
     part(".place").textContent = clip ? `Pause ${clips.indexOf(clip) + 1} of ${clips.length}` : "Done";
     part(".count").textContent = `${answered.size} answered`;
     part("progress").value = answered.size / clips.length;
@@ -94,13 +104,41 @@ export function reviewer(root, clips, store, keyboard = root) {
     requestAnimationFrame(followAudio);
   }
 
-  function goTo(steps) {
-    store.save(steps);
+  function visit(other) {
+    visiting = other;
     show();
     play();
   }
 
-  const answer = (label) => clip && goTo([...store.load(), { pause: clip.id, label }]);
+  function move(by) {
+    const place = (clip ? clips.indexOf(clip) : clips.length) + by;
+    if (place >= 0) visit(clips[place]); // Past the last is the next without an answer.
+  }
+
+  function answer(label) {
+    if (!clip) return;
+    store.save([...store.load(), { pause: clip.id, label }]);
+    visit(undefined);
+  }
+
+  function undo() {
+    const steps = store.load();
+    if (!steps.length) return;
+    store.save(steps.slice(0, -1));
+    visit(clips.find(({ id }) => id === steps.at(-1).pause));
+  }
+
+  // With a reason, take no more answers. With none, go on.
+  function halt(reason) {
+    halted = Boolean(reason);
+    part(".halted").textContent = reason;
+    part(".halted").hidden = !halted;
+    part(".status").hidden = halted;
+    for (const button of root.querySelectorAll("button")) button.disabled = halted;
+    if (halted) audio.pause();
+    show();
+  }
+
   const actions = {
     play: () => (audio.paused ? play() : audio.pause()),
     context: () => play(0),
@@ -108,43 +146,29 @@ export function reviewer(root, clips, store, keyboard = root) {
     end: () => answer("end"),
     unsure: () => answer("ambiguous"),
     next: () => answer(null),
-    undo: () => goTo(store.load().slice(0, -1)),
+    undo,
+    back: () => move(-1),
+    forward: () => move(1),
   };
 
   keyboard.addEventListener("keydown", (event) => {
     const action = KEYS[event.key.toLowerCase()];
     if (!action || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (event.key === " " && event.target.closest("button")) return; // Space presses a button that has the focus.
     event.preventDefault();
     event.stopPropagation();
-    if (!event.repeat) actions[action]();
+    root.focus({ preventScroll: true });
+    if (!event.repeat && !halted) actions[action]();
   });
   root.addEventListener("click", (event) => {
-    const button = event.target.closest("[data-action]");
+    const action = event.target.closest("[data-action]")?.dataset.action;
     const stage = event.target.closest(".stage")?.getBoundingClientRect();
-    if (button) actions[button.dataset.action]();
+    // The second click of a double click would answer the next pause unheard.
+    if (action && (event.detail < 2 || action === "back" || action === "forward")) actions[action]();
     if (stage) play((clip.seconds * (event.clientX - stage.left)) / stage.width);
     root.focus({ preventScroll: true });
   });
   audio.addEventListener("playing", followAudio);
   show();
-  return { show, tell, stop: () => audio.pause() };
+  return { show, tell, halt, restart: () => visit(undefined), stop: () => audio.pause() };
 }
-
-// In JupyterLab the steps live in the kernel, which writes them to a file. This is anywidget's entry point.
-export default {
-  render({ model, el }) {
-    el.dataset.lmSuppressShortcuts = "true"; // Or Z would also undo a change to the notebook.
-    const view = reviewer(el, model.get("clips"), {
-      load: () => model.get("steps"),
-      save(steps) {
-        model.set("steps", steps);
-        model.set("status", "Not saved yet: waiting for the kernel.");
-        model.save_changes();
-      },
-    });
-    model.on("change:steps", view.show);
-    model.on("change:status", () => view.tell(model.get("status")));
-    view.tell(model.get("status"));
-    return view.stop;
-  },
-};
