@@ -63,6 +63,12 @@ def test_an_end_that_the_runtime_heard_late_is_a_longer_wait_and_no_step(tmp_pat
     assert deployed.outcomes["latency"].tolist() == pytest.approx([0.3] * 3 + [0.8] + [0.3] * 4)
 
 
+def test_a_commit_on_the_agents_echo_after_the_last_turn_costs_no_turn(tmp_path):
+    deployed = deploy(recorded(), tmp_path, logged([*TURNS, (55.6, 57.6)]))
+    assert deployed.outcomes["latency"].tolist() == pytest.approx([0.3] * 8)
+    assert "unknown" not in set(deployed.commits["place"])
+
+
 def test_a_log_may_outlast_its_recording_or_stop_before_it(tmp_path):
     short = make("a", caller=TURNS[:2], agent=[(4.2, 6.2), (10.1, 12.1)], duration=13)
     assert deploy(short, tmp_path, logged()).outcomes["latency"].tolist() == pytest.approx([0.3] * 2)

@@ -32,16 +32,23 @@ class LoggedCall:
         unplaced: pd.DataFrame | None = None,
     ) -> None:
         self._pauses, self._turns = pauses.sort_values("start"), turns
-        self._unplaced = [] if unplaced is None else unplaced[["earliest", "latest"]].to_numpy().tolist()
-        self._untimed = commits["logged_at"][commits["commit"].isna()].to_numpy(dtype=float)
-        if unplaced is not None:
-            commits = commits.assign(commit=commits["commit"].mask(commits.index.isin(unplaced.index)))
-        self._commits = commits.sort_values("commit", ignore_index=True)  # Those of unknown time come last.
         self._start = self._pauses["start"].to_numpy(dtype=float)
         first_pause = self._pauses.groupby("turn_id", dropna=False)["start"].transform("min")
         turn_start = self._pauses["turn_id"].map(turns.set_index("turn_id")["start"]).astype(float)
         self._turn_start = turn_start.fillna(first_pause).to_numpy(dtype=float)
         self._judge = CommitJudge(self._pauses, self._start, self._turn_start)
+        self._untimed = commits["logged_at"][commits["commit"].isna()].to_numpy(dtype=float)
+
+        self._in_doubt, lost = np.zeros(len(self._start), dtype=bool), []
+        for row, span in ({} if unplaced is None else unplaced.to_dict("index")).items():
+            spoken = (self._turn_start < span["latest"]) & (self._start > span["earliest"])
+            # With no speech of the caller there, the runtime heard an echo or a noise, on a sound clock.
+            if spoken.any():
+                self._in_doubt |= spoken
+                lost.append(row)
+        self._lost = commits.loc[lost, "commit"].dropna().to_numpy(dtype=float)
+        commits = commits.assign(commit=commits["commit"].mask(commits.index.isin(lost)))
+        self._commits = commits.sort_values("commit", ignore_index=True)  # Those of unknown time come last.
         self._found = self._judge.verdicts(self._commits["commit"].dropna().to_numpy(dtype=float))
 
     def placed_commits(self) -> pd.DataFrame:
@@ -97,10 +104,9 @@ class LoggedCall:
         return np.isin(self._turn_start, self._turn_start[marked])
 
     def _in_unplaced_turn(self) -> np.ndarray:
-        marked = np.zeros(len(self._start), dtype=bool)
-        for earliest, latest in self._unplaced:
-            marked |= (self._turn_start < latest) & (self._start > earliest)
-        return self._in_turns_of(marked)
+        """Besides the turns in doubt, a missed end may have been answered by a commit that was lost."""
+        lost_in = np.isin(np.arange(len(self._start)), self._judge.pause_at(self._lost))
+        return self._in_turns_of(self._in_doubt | (lost_in & self._found.missed))
 
     def _in_untimed_turn(self) -> np.ndarray:
         """A commit of unknown time might have been a cutoff. If nothing hints at the time, in any turn."""
