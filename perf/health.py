@@ -17,28 +17,18 @@ import pandas as pd
 import turnlab as tl
 from tests.support import breakage
 from tests.support.paths import SHARED
-from tests.support.recorders import RATE, sound_of, write
+from tests.support.recorders import sound_of, write
 from turnlab.audio.envelope import STEP
 from turnlab.corpus.health import check, evidence
-
-#: The real calls are also cut into pieces of this many seconds, since there are only two.
-PIECE = 60
 
 
 def demo_calls():
     return {call["call_id"]: sound_of(call) for call in tl.load("demo").calls.to_dict("records")}
 
 
-def real_calls():
-    """Each of the two calls whole, and its four minutes one by one."""
-    rows = tl.load(SHARED / "data" / "support-calls", agent="human").calls.to_dict("records")
-    whole = {call["call_id"]: sound_of(call) for call in rows}
-    pieces = {
-        f"{name}-m{minute}": sound[minute * PIECE * RATE :][: PIECE * RATE]
-        for name, sound in whole.items()
-        for minute in range(4)
-    }
-    return whole, pieces
+def bot_calls():
+    rows = tl.load(SHARED / "data" / "bot-calls").calls.to_dict("records")
+    return {call["call_id"]: sound_of(call) for call in rows}
 
 
 def wrong_labels(found, truth):
@@ -148,11 +138,9 @@ def main(scratch):
     calls = demo_calls()
     broken = np.random.default_rng(0).choice(list(calls), options.broken, replace=False).tolist()
     demo = measure("Synthetic demo calls", calls, [broken], ways, scratch)
-    if (SHARED / "data" / "support-calls").is_dir():
-        whole, pieces = real_calls()
-        measure("Real calls", whole, [[name] for name in whole], ways, scratch)
-        names = list(pieces)
-        measure("Minutes of the real calls", pieces, [names[at::4] for at in range(4)], ways, scratch)
+    if (SHARED / "data" / "bot-calls").is_dir():
+        real = bot_calls()
+        measure("Real calls with bots", real, [list(real)[at::3] for at in range(3)], ways, scratch)
     scaling(demo, [1000, 5000])
 
 

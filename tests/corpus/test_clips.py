@@ -157,11 +157,11 @@ def test_holds_under_min_hold_are_dropped_and_counted(load):
     assert "Dropped as shorter than min_hold (0.45 s): 1 of 2 holds." in found.notes
 
 
-def test_a_lost_clip_stops_the_load_or_is_listed(load):
+def test_a_lost_clip_is_listed_or_stops_the_load(load):
     text = table() + "wav/c.wav,1,2,end\n"
     with pytest.raises(tl.TurnlabError, match=r"no such audio file: row 6 \(file='wav/c.wav'\)"):
-        load(text)
-    found = load(text, on_error="exclude")
+        load(text, on_error="stop")
+    found = load(text)
     assert (len(found.calls), [reason.split()[0] for reason in found.excluded]) == (2, ["wav/c.wav"])
     assert load(text, limit=1).partial
 

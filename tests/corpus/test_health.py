@@ -4,6 +4,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+import soundfile
 
 import turnlab as tl
 from tests.support import breakage
@@ -48,6 +49,84 @@ def test_sound_calls_have_no_problem(sounds, folder):
 def test_the_real_calls_have_no_problem(shared):
     assert tl.load(shared / "data" / "support-calls").health.empty
     assert tl.load(shared / "data" / "harper-valley").health.empty
+    assert tl.load(shared / "data" / "bot-calls").health.empty
+
+
+def staged(demo, path, *parts):
+    """A call of demo speech. A part is a speaker, when they start, and for how many seconds they speak."""
+    call = demo.select([FIRST])
+    sound = sound_of(call.calls.iloc[0])
+    samples = np.zeros((round((parts[-1][1] + 5) * RATE), 2))
+    samples[:, 0] = np.random.default_rng(0).normal(0, 4e-4, len(samples))
+    for who, at, seconds in parts:
+        side, start = {"caller": (0, 11.69), "agent": (1, 0.31)}[who]
+        piece = sound[round(start * RATE) :][: round(seconds * RATE), side]
+        samples[round(at * RATE) :][: len(piece), side] += piece * np.hanning(len(piece)) ** 0.2
+    return tl.load(write(path, samples))
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        # Both greet at once, and twice the bot's reply comes just as the caller tries again.
+        "c0.3 a0.5 c6 c15 a15.3 c22 a31 c37 c46 a46.5 c53 a62",
+        # The caller speaks three times while a tool call lasts.
+        "a0.5 c5 c11 c17 a24 c29 a32",
+        # Every reply lands on a caller who has just gone on.
+        "a0.5 c5 c7.6 a8.2 c13 c15.6 a16.2 c21 c23.6 a24.2",
+    ],
+)
+def test_a_slow_or_hasty_bot_is_no_broken_recording(demo, tmp_path, parts):
+    kinds = {"c": ("caller", 1.8), "a": ("agent", 3.6)}
+    said = [(kinds[part[0]][0], float(part[1:]), kinds[part[0]][1]) for part in parts.split()]
+    assert staged(demo, tmp_path / "a.wav", *said).health.empty
+
+
+def test_zeros_inside_words_are_no_holds(sounds, tmp_path):
+    breakage.WAYS["0.4 s of zeros inside three words"].write(tmp_path, FIRST, sounds[FIRST])
+    corpus = tl.load(tmp_path)
+    assert found(corpus) == [[FIRST, "time inserted"]]
+    assert judged(corpus).label.value_counts().to_dict() == {"hold": 5, "end": 3}
+
+
+def test_a_brief_dropout_in_a_long_call_is_noted_and_no_hold(shared):
+    corpus = tl.load(shared / "data" / "support-calls", agent="human")
+    assert (corpus.pauses.reason == "time inserted").sum() == 2
+    assert any("Brief holes" in note for note in corpus.notes)
+
+
+def test_a_recorder_that_trims_silence_is_found(sounds, tmp_path):
+    breakage.WAYS["silences trimmed to 0.3 s"].write(tmp_path, FIRST, sounds[FIRST])
+    corpus = tl.load(tmp_path)
+    assert found(corpus) == [[FIRST, "time removed"]]
+    assert judged(corpus).empty
+
+
+def test_a_track_that_loses_time_part_way_is_found(sounds, tmp_path):
+    sound = np.concatenate(list(sounds.values()))
+    lost = np.s_[28 * RATE : 31 * RATE]
+    write(tmp_path / "a_caller.wav", sound[:, 0])
+    write(tmp_path / "a_agent.wav", np.delete(sound[:, 1], lost))
+    assert found(tl.load(tmp_path)) == [["a", "out of step"]]
+
+
+def test_a_folder_with_the_bot_on_the_left_stops_and_names_caller(sounds, tmp_path):
+    for name, sound in sounds.items():
+        write(tmp_path / f"{name}.wav", sound[:, ::-1])
+    with pytest.raises(tl.TurnlabError, match=r"4 of 4 calls.*-p caller right"):
+        tl.load(tmp_path)
+    assert tl.load(tmp_path, caller="right").pauses.label.value_counts().to_dict() == {"hold": 17, "end": 12}
+    assert len(tl.load(tmp_path, caller="left").calls) == 4
+
+
+def test_replies_too_quick_for_a_bot_show_the_sides_where_both_lines_are_noisy(demo, tmp_path):
+    calls = demo.calls[demo.calls.condition == "clean"].head(16).to_dict("records")
+    for call in calls:
+        sound = sound_of(call, 8000)[:, ::-1]
+        noisy = sound + np.random.default_rng(0).normal(0, 4e-4, sound.shape)
+        soundfile.write(tmp_path / f"{call['call_id']}.wav", noisy, 8000)
+    with pytest.raises(tl.TurnlabError, match=r"sooner than a bot can answer[^:]*Set caller"):
+        tl.load(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -64,7 +143,6 @@ def test_the_real_calls_have_no_problem(shared):
         "agent's file lacks its last third",
         "caller's channel 1.5 s late",
         "agent's channel 1.5 s late",
-        "agent's channel 3 s late",
         "a third of the file",
         "sides swapped",
     ],
@@ -213,6 +291,8 @@ def test_a_mixed_folder_gives_a_report_that_names_the_broken_calls_and_uses_the_
     write(folder / "demo-004 (1).flac", sounds["demo-004"])
     expected = {name: breakage.WAYS[way].problem for name, way in broken.items()} | {"demo-004 (1)": "copy"}
 
+    (folder / "hung up.wav").touch()
+
     assert main(["inspect", str(folder)]) == 0
     printed = capsys.readouterr().out
     assert all(f"{name}: {problem}. " in printed for name, problem in expected.items())
@@ -221,6 +301,10 @@ def test_a_mixed_folder_gives_a_report_that_names_the_broken_calls_and_uses_the_
     options = ["-p", "corpus", str(folder), "-p", "detector", "silence"]
     assert main(["run", "errors", *options, "--out", str(out)]) == 0
     opening = (out / "report.html").read_text().partition("Measured on")[0]
+    printed = capsys.readouterr().out
+    for text in (opening, printed):
+        assert "Left out 4 of 9 calls: 1 could not be read, 1 found to be a copy, 1 broken (" in text
+        assert "hung up.wav cannot be read" in text
     named = dict(re.findall(r"<li><b>(.*?): (.*?)\.</b>", opening))
     assert named == {name.replace("<", "&lt;").replace(">", "&gt;"): kind for name, kind in expected.items()}
     recorded = json.loads((out / "manifest.json").read_text())["corpus"]["health"]

@@ -236,3 +236,22 @@ def test_livekit_sessions_are_named_by_their_folders(intact, sounds, tmp_path):
     assert_intact(corpus, intact, 2)
     for alone in ("session-1", "session-1/audio.ogg"):
         assert tl.load(tmp_path / "day" / alone).calls.call_id.tolist() == ["session-1"]
+
+
+def test_a_stereo_file_for_each_party_with_one_side_silent_is_one_call(demo, tmp_path):
+    sound = sound_of(demo.select(["demo-002"]).calls.iloc[0])
+    write(tmp_path / "7_caller.wav", sound * [1, 0])
+    write(tmp_path / "7_agent.wav", sound * [0, 1])
+    corpus = tl.load(tmp_path)
+    assert (corpus.calls.call_id.tolist(), corpus.health.empty) == (["7"], True)
+    assert corpus.pauses.label.value_counts().to_dict() == {"hold": 5, "end": 3}
+
+
+def test_tracks_with_other_names_beside_their_mix_suggest_the_word_for_caller(demo, tmp_path):
+    sound = sound_of(demo.select(["demo-002"]).calls.iloc[0])
+    for name, track in {"incoming": sound[:, 0], "outgoing": sound[:, 1], "mixed": sound.sum(axis=1)}.items():
+        write(tmp_path / "session" / f"{name}_0412.wav", track)
+    with pytest.raises(tl.TurnlabError, match="-p caller incoming"):
+        tl.load(tmp_path)
+    corpus = tl.load(tmp_path, caller="incoming")
+    assert (corpus.pauses.label.value_counts().to_dict(), corpus.excluded) == ({"hold": 5, "end": 3}, ())

@@ -158,14 +158,30 @@ def test_a_mono_mix_is_explained(sound, tmp_path, channels, message):
 
 
 @pytest.mark.parametrize("damage", ["header", "body", "empty"])
-def test_a_corrupt_file_stops_the_run_or_is_listed(sound, tmp_path, damage):
+def test_a_corrupt_file_is_listed_or_stops_the_run(sound, tmp_path, damage):
     whole = write(tmp_path / "good.flac", sound).read_bytes()
     (tmp_path / "bad.flac").write_bytes({"header": b"junk" * 99, "body": whole[:100], "empty": b""}[damage])
-    with pytest.raises(tl.TurnlabError, match=r"bad\.flac.*exclude"):
-        tl.load(tmp_path)
-    found = tl.load(tmp_path, on_error="exclude")
+    with pytest.raises(tl.TurnlabError, match=r"bad\.flac"):
+        tl.load(tmp_path, on_error="stop")
+    found = tl.load(tmp_path)
     assert found.calls.call_id.tolist() == ["good"]
     assert [reason.split()[0] for reason in found.excluded] == ["bad.flac"]
+
+
+def test_a_folder_of_mostly_unreadable_calls_stops(sound, tmp_path):
+    write(tmp_path / "good.flac", sound)
+    for name in ("a.wav", "b.wav"):
+        (tmp_path / name).touch()
+    with pytest.raises(tl.TurnlabError, match=r"2 of 3 calls cannot be read.*a\.wav.*exclude"):
+        tl.load(tmp_path)
+    assert len(tl.load(tmp_path, on_error="exclude").excluded) == 2
+
+
+def test_a_damaged_table_of_many_calls_stops_the_load(sound, tmp_path):
+    write(tmp_path / "a.flac", sound)
+    (tmp_path / "segments.csv").write_text("call_id,speaker,start,end\na,caller,2,1\n")
+    with pytest.raises(tl.TurnlabError, match="end is before start"):
+        tl.load(tmp_path)
 
 
 def test_a_call_past_the_limit_is_refused_by_its_header(sound, tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 """Transcripts as recognisers and call platforms write them, beside one demo call."""
 
 import copy
+import itertools
 import json
 
 import pandas as pd
@@ -153,7 +154,9 @@ def test_a_missing_field_loses_nothing_beside_two_channels(load, said, field, wi
     found = load({"segments": segments})
     assert counts(found) == [5, 3]
     if with_words or field != "text":
-        assert found.segments.text[5] == said[5]["text"]
+        # Where a time is guessed, a last word may fall to the next segment.
+        assert " ".join(found.segments.text[5:7]) == f"{said[5]['text']} {said[6]['text']}"
+        assert found.segments.text[5] == said[5]["text"] or (field, with_words) == ("end", False)
 
 
 def test_a_row_with_no_speaker_goes_to_the_louder_channel_or_is_refused(load, said):
@@ -219,9 +222,103 @@ def test_a_words_table_may_call_its_column_text(call, tmp_path):
     assert sorted(tl.load(tmp_path).segments.text) == sorted(call.segments.text)
 
 
+def with_first_speaker(tmp_path, name):
+    rows = f"speaker,start,end\n{name},0.5,1.75\ncaller,2.5,3.5\nagent,4.5,6\ncaller,6.5,7.5\n"
+    (tmp_path / "call.csv").write_text(rows)
+    return tl.load(tmp_path / "call.csv")
+
+
+@pytest.mark.parametrize("name", ["caller:", "Caller 1", "[CALLER]", "caller_2", "Customer (Ann)", "Caller."])
+def test_the_caller_is_known_whatever_comes_with_the_name(tmp_path, name):
+    assert with_first_speaker(tmp_path, name).pauses.label.tolist() == ["hold", "end", "ambiguous"]
+
+
+@pytest.mark.parametrize("name", ["calller", "the caller", "call"])
+def test_a_name_much_like_the_callers_is_refused(tmp_path, name):
+    with pytest.raises(tl.TurnlabError, match=f"cannot tell whether '{name}' is the caller.*row 1"):
+        with_first_speaker(tmp_path, name)
+
+
 def test_a_third_speaker_counts_as_the_agent_with_a_note(tmp_path):
-    rows = "speaker,start,end\n{},0.5,1.75\ncaller,2.5,3.5\nagent,4.5,6\ncaller,6.5,7.5\n"
-    for first, is_noted in {"caller.": True, "Caller": False}.items():
-        (path := tmp_path / "call.csv").write_text(rows.format(first))
-        notes = " ".join(tl.load(path).notes)
-        assert ("2 speakers beside the caller were all taken for the agent" in notes) == is_noted
+    found = with_first_speaker(tmp_path, "supervisor")
+    assert found.segments.speaker[0] == "agent"
+    assert noted(found, "taken for the agent: agent, supervisor")
+
+
+def test_the_users_columns_of_a_table_of_segments_are_slices(tmp_path):
+    (tmp_path / "segments.csv").write_text(
+        "call_id,speaker,start,end,Task,label,contact\n"
+        "a,agent,0,1,date,q,\na,caller,2,3,,x,ann@example.org\na,caller,3.5,4,,x,ann@example.org\n"
+        "a,agent,5,6,confirm,q,\na,caller,7,8,yes_no,y,ann@example.org\na,agent,9,10,,q,\n"
+    )
+    found = tl.load(tmp_path)
+    assert found.pauses.task.tolist() == ["date", "date", "yes_no"]
+    assert found.pauses.segment_label.tolist() == ["x", "x", "y"]
+    assert "contact" not in found.pauses
+    assert noted(found, "slices of the pauses: task, segment_label")
+
+
+def stretched(said):
+    """Each word lasts until the next of its speaker, as some recognisers write them."""
+    words = [word | {"speaker": u["speaker"]} for u in said for word in u["words"]]
+    for word, following in itertools.pairwise(words):
+        if word["speaker"] == following["speaker"]:
+            word["end"] = following["start"]
+    return words
+
+
+@pytest.mark.parametrize("name", ["call.json", "call.csv"])
+def test_words_that_run_across_pauses_give_only_the_text(load, said, name):
+    words = stretched(said)
+    found = load(words if name == "call.json" else pd.DataFrame(words).to_csv(index=False), name)
+    assert counts(found) == [5, 3]
+    assert found.segments.text[6] == "I was wondering if"
+    assert found.words.end[found.words.text == "if"].item() == found.segments.end[6]
+
+
+def test_a_table_of_whole_turns_gives_only_the_text(load, call):
+    turns = call.turns[["speaker", "start", "end"]].assign(text="and so on and so forth")
+    assert counts(load(turns.to_csv(index=False), "call.csv")) == [5, 3]
+    assert counts(load(turns.drop(columns="text").to_csv(index=False), "call.csv")) == [0, 3]
+
+
+def test_words_where_the_channel_is_silent_are_dropped_and_counted(load, said):
+    words = [*stretched(said), {"word": "subscribe", "speaker": "agent", "start": 14.0, "end": 14.5}]
+    found = load(words)
+    assert "subscribe" not in " ".join([*found.words.text, *found.segments.text])
+    assert noted(found, f"Dropped 1 of {len(words)} words, where that channel is silent")
+
+
+def test_the_sound_decides_when_timed_words_have_the_roles_the_wrong_way_round(load, said):
+    turned = [u | {"speaker": {"caller": "agent", "agent": "patient"}[u["speaker"]]} for u in said]
+    found = load({"segments": turned})
+    assert (found.calls.caller_channel[0], counts(found)) == (0, [5, 3])
+    assert found.segments.text[6] == "I was wondering if"
+    assert noted(found, "disagree with the channels")
+
+
+def retell(said):
+    role = {"caller": "user", "agent": "agent"}
+    return [{"role": role[u["speaker"]], "content": u["text"], "words": u["words"]} for u in said]
+
+
+@pytest.mark.parametrize("mono", [False, True])
+@pytest.mark.parametrize("key", ["transcript_with_tool_calls", "scrubbed_transcript_with_tool_calls"])
+def test_retells_unspoken_rows_and_order_change_nothing(load, said, key, mono):
+    clean = load({"transcript_object": retell(said)}, mono=mono)
+    rows = retell(said)[::-1]
+    rows[3:3] = [
+        {"role": "sms", "content": "Your code is 4 1 7"},
+        {"role": "injected", "content": "Be brief"},
+    ]
+    found = load({key: rows}, mono=mono)
+    pd.testing.assert_frame_equal(found.segments, clean.segments)
+    assert counts(found) == [5, 3]
+
+
+def test_pauses_after_a_transfer_to_a_person_are_not_the_bots(load, said):
+    rows = retell(said)
+    rows[-1]["role"] = rows[8]["role"] = "transfer_target"
+    pauses = load({"transcript_object": rows}).pauses
+    assert pauses.reason[pauses.start > said[8]["start"]].tolist() == ["transferred to a person"] * 3
+    assert pauses.label[pauses.start < 16].tolist() == ["hold", "end", "hold", "hold"]

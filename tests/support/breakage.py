@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
 from tests.support.recorders import RATE, cut, encode, piped_mp3, write
 
@@ -68,6 +69,20 @@ def under(channel, kind, decibels):
     return stereo(change)
 
 
+def chopped(sound):
+    """Zeros in both channels, at the caller's loudest moment in each third of the call."""
+    thirds = np.array_split(np.arange(len(sound)), 3)
+    loudest = [third[np.abs(sound[third, CALLER]).argmax()] for third in thirds]
+    return np.insert(sound, np.repeat(loudest, round(0.4 * RATE)), 0, axis=0)
+
+
+def trimmed(sound):
+    """Only what lies within 0.15 s of a sound is kept."""
+    levels = np.sqrt(ndimage.uniform_filter1d(np.square(sound), 320, axis=0).clip(0))
+    sounding = (levels > np.percentile(levels, 99, axis=0) / 20).any(axis=1)
+    return sound[ndimage.maximum_filter1d(sounding, round(0.3 * RATE))]
+
+
 def copied(ending, save):
     return Way("copy", lambda folder, name, sound: save(folder / f"{name}.{ending}", sound))
 
@@ -93,6 +108,8 @@ WAYS = {
     "caller's channel 1.5 s late": Way("out of step", late(CALLER, 1.5)),
     "agent's channel 1.5 s late": Way("out of step", late(AGENT, 1.5)),
     "agent's channel 3 s late": Way("out of step", late(AGENT, 3)),
+    "0.4 s of zeros inside three words": Way("time inserted", stereo(chopped)),
+    "silences trimmed to 0.3 s": Way("time removed", stereo(trimmed)),
     "a third of the file": Way(
         "cut short", lambda folder, name, sound: cut(write(folder / f"{name}.wav", sound), 1 / 3)
     ),

@@ -35,6 +35,10 @@ SHORTEST = 0.06
 Spans = list[tuple[float, float]]
 
 
+class MonoMix(TurnlabError):
+    """Both channels hold the same sound."""
+
+
 @dataclass(frozen=True)
 class _Channel:
     level: np.ndarray
@@ -47,7 +51,7 @@ def find_speech(caller: Track, agent: Track) -> dict[str, Spans]:
     if (found := cache.read(path)) is None:
         one, other = _same_length(*_measure(caller, agent))
         if _are_copies(one.level, other.level):
-            raise TurnlabError(
+            raise MonoMix(
                 f"{caller.path}: both channels hold the same sound, so it is a mono mix. Record each party "
                 "on a channel of its own, or add a label file that says who speaks when."
             )

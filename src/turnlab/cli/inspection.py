@@ -9,10 +9,10 @@ from turnlab import formats
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted, listed
 from turnlab.corpus.corpus import Corpus
-from turnlab.corpus.health.summary import health_summary
+from turnlab.corpus.health.summary import health_summary, left_out
 from turnlab.corpus.loading import load
 from turnlab.corpus.readers import pause_table
-from turnlab.formats import run_folder
+from turnlab.formats import run_folder, turn_texts
 from turnlab.formats.table import TABLE_SUFFIXES
 
 _SHOWN = 10
@@ -38,7 +38,18 @@ def inspect(source: str, **options: Any) -> str:
         calls = formats.read_calls(path)
         lines = [f"A table of {counted(len(calls), 'call')}", *_rows(calls)]
     else:
-        lines = _labels(path, options.get("time_unit"))
+        try:
+            lines = _labels(path, options.get("time_unit"))
+        except TurnlabError:
+            texts = turn_texts.read(path, options.get("time_unit"))
+            if texts is None or not texts.lines:
+                raise
+            table = pd.DataFrame(texts.lines)
+            table.attrs["notes"] = texts.notes
+            lines = [
+                f"{counted(len(table), 'line')} of text, to lay over a call's two channels",
+                *_rows(table),
+            ]
     # A control character in a name or a transcript must not reach the terminal.
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in "\n".join(lines))
 
@@ -79,7 +90,7 @@ def _corpus(corpus: Corpus) -> list[str]:
     if "caller_audio" in shown:
         shown = shown.assign(caller_audio=shown["caller_audio"].map(lambda path: Path(path).name, "ignore"))
     shown.attrs["notes"] = corpus.notes
-    excluded = [f"Excluded: {reason}" for reason in corpus.excluded]
+    excluded = [*filter(None, [left_out(corpus)]), *(f"Excluded: {reason}" for reason in corpus.excluded)]
     return [*lines, *_rows(shown), *excluded, *_health(corpus)]
 
 

@@ -25,7 +25,9 @@ def run(arguments: argparse.Namespace) -> int:
 
     _use_scheduler(arguments)
     manifest = execution.run(notebook, given, arguments.out, kernel.Launch(progress=True))
-    print(f"{manifest.get('answer', '')}\nReport: {arguments.out / 'report.html'}".lstrip())
+    unreadable = [f"Left out: {reason}" for reason in manifest.get("unreadable", [])]
+    lines = [manifest.get("answer"), *unreadable, f"Report: {arguments.out / 'report.html'}"]
+    print("\n".join(filter(None, lines)))
     return 0
 
 

@@ -179,7 +179,12 @@ class _Call:
         return _Verdict("end", "agent replies", replied - stop, min(reply.duration, lead) / 2)
 
     def _calls_out(self, stop: float, resumed: Utterance) -> bool:
-        return self.served and resumed.start - stop >= WAITING and asks_if_anyone_is_there(resumed.text)
+        if not self.served or resumed.start - stop < WAITING:
+            return False
+        text, more = resumed.text, self.caller.after(resumed.end)
+        if more is not None and more.start - resumed.end <= LONGEST_OPENING:
+            text = f"{text} {more.text}".strip()  # "Hello ... are you there?"
+        return asks_if_anyone_is_there(text)
 
     def _meets(self, reply: Utterance, sound: Utterance) -> bool:
         """Whether the caller's ``sound`` began before the agent's ``reply`` was over."""

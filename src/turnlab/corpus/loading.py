@@ -18,6 +18,7 @@ from turnlab.corpus.corpus import Corpus, open_corpus
 from turnlab.corpus.labelling import AGENTS
 from turnlab.corpus.readers import clips, harper_valley, pause_table, recordings
 from turnlab.corpus.readers.conversations import MAPTASK, SWITCHBOARD
+from turnlab.corpus.readers.unreadable import ON_ERROR
 
 _READERS: dict[str, Any] = {
     "recordings": recordings,
@@ -49,7 +50,7 @@ def load(
     condition: str | None = None,
     transcribe: str | None = None,
     time_unit: str | None = None,
-    on_error: str = "stop",
+    on_error: str | None = None,
     limit: int | None = None,
     min_hold: float | None = None,
     seed: int = 0,
@@ -70,7 +71,8 @@ def load(
         condition: A line to simulate, such as "telephone" or "noise:10".
         transcribe: A Whisper model, for calls that have no words.
         time_unit: "s" or "ms", for label files that do not state their unit.
-        on_error: With "exclude", a call that cannot be read is listed in ``Corpus.excluded``.
+        on_error: A call that cannot be read is left out and listed in ``Corpus.excluded``, unless most
+            cannot. "stop" stops at the first, and "exclude" goes on however many there are.
         limit: Keep only this many calls, and mark the corpus partial.
         min_hold: The shortest silence that is a pause, in seconds; 0.2 unless told.
         seed: Seeds the simulated line and the sample.
@@ -100,7 +102,8 @@ def load(
         raise TurnlabError(
             f"transcribe names a Whisper model such as openai/whisper-tiny, not {transcribe!r}."
         )
-    checks.require_choice(on_error, "on_error", ("stop", "exclude"))
+    if on_error is not None:
+        checks.require_choice(on_error, "on_error", ON_ERROR)
     checks.require_count(seed, "seed", least=0)
     effects = conditions.parse(condition or "clean")
     size = None if sample is None else sampling.parse(sample)

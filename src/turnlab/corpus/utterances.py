@@ -1,6 +1,7 @@
 """Utterances, and the part each plays: holding the floor, a backchannel, or an aside."""
 
 import bisect
+import itertools
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -35,10 +36,10 @@ _INVERSION = re.compile(
     r"\b(?:(?:do|did|have|are|were|can|could|would|will|should|shall|am|don't|didn't|haven't|aren't|can't)"
     r" (?:you|we|i|they)|(?:is|was|does|has|isn't|doesn't) (?:it|that|there|this|he|she)|are there)\b"
 )
-#: What a caller says when no answer comes. A bare "hello" counts, and one that opens a sentence does not.
+#: What a caller says when no answer comes. Greetings and fillers may come first.
 _CALLS_OUT = re.compile(
     r"(?:(?:uh|um|er|so|sorry|hi|hey|hello|excuse me) )*"
-    r"(?:hello$|(?:are )?you (?:still )?(?:there|on the line|with me)|still (?:there|with me)"
+    r"(?:(?:are )?you (?:still )?(?:there|on the line|with me)|still (?:there|with me)"
     r"|(?:is )?(?:anyone|anybody|someone|somebody)(?: still)? (?:there|here|listening)|any(?:one|body)$"
     r"|is there (?:anyone|anybody|someone|somebody)(?: there|$)|(?:can|could|do|did) you (?:still )?hear me"
     r"|did you (?:get|hear|catch) that|did i lose you|are we still connected|i (?:can't|cannot) hear you)"
@@ -107,13 +108,18 @@ def asks_if_anyone_is_there(text: str) -> bool:
 
     >>> [asks_if_anyone_is_there(text) for text in ("Hello? I said Monday.", "um are you still there")]
     [True, True]
-    >>> [asks_if_anyone_is_there(text) for text in ("Hello, this is Ann.", "Are you there on Sundays?")]
+    >>> [asks_if_anyone_is_there(text) for text in ("Hello. This is Ann.", "Are you there on Sundays?")]
     [False, False]
     """
-    first, *_ = re.split(r"[?!]|\.(?!\.)", text)
-    words = " ".join(tokens(first))
+    if re.match(r"\W*(?:(?:uh|um|er|hi|hello)\W+)*hello+(?:\s*[?!]|$)", text.lower()):
+        return True
+    words = " ".join(tokens(text))
     found = _CALLS_OUT.match(words)
-    return found is not None and (found.end() == len(words) or first == text)
+    if found is None:
+        return False
+    # Where there is punctuation, the sentence must end there.
+    sentences = [len(tokens(sentence)) for sentence in re.split(r"[.?!,]", text)]
+    return len(sentences) == 1 or len(found[0].split()) in itertools.accumulate(sentences)
 
 
 def _may_be_english(utterances: list[Utterance]) -> bool:

@@ -15,7 +15,11 @@ from turnlab.formats.source import MissingField, Source
 SEGMENT_GAP = 0.2
 #: Where nothing bounds an untimed word, it is taken to last this many seconds.
 WORD_SECONDS = 0.4
-_RETELL_EVENTS = ("tool_call", "node_transition", "dtmf")
+#: Retell's role for the person to whom a call was handed over.
+TRANSFER_TARGET = "transfer_target"
+#: Retell's other roles are tool calls, key presses, text messages and the like.
+_RETELL_SPEAKERS = ("agent", "user", TRANSFER_TARGET)
+_RETELL_LISTS = ("transcript_object", "transcript_with_tool_calls", "scrubbed_transcript_with_tool_calls")
 
 #: A segment and the words in it.
 Said = tuple[Entry, list[Entry]]
@@ -138,22 +142,33 @@ def retell_utterances(data: Any) -> list[Entry] | None:
     call = data.get("call", data) if isinstance(data, dict) else None
     if not isinstance(call, dict):
         return None
-    for key in ("transcript_object", "transcript_with_tool_calls"):
-        if isinstance(call.get(key), list):
-            return [item for item in call[key] if not str(item.get("role")).startswith(_RETELL_EVENTS)]
-    return None
+    listed = [call[key] for key in _RETELL_LISTS if isinstance(call.get(key), list)]
+    return next(filter(None, listed), listed[0]) if listed else None
 
 
 def retell(source: Source) -> Labels:
-    utterances = retell_utterances(source.json)
-    if utterances is None:
+    entries = retell_utterances(source.json)
+    if entries is None:
         raise source.error("it has no transcript_object. Fetch the call when it has ended.")
+    utterances = [item for item in entries if item.get("role") in _RETELL_SPEAKERS]
+    if unspoken := len(entries) - len(utterances):
+        source.note(
+            f"Skipped what nobody spoke, such as tool calls and messages: {counted(unspoken, 'row')}."
+        )
     said = []
     for utterance in utterances:
         role, spoken = utterance.get("role"), utterance.get("words") or []
         words = [entry(role, word.get("start"), word.get("end"), word.get("word")) for word in spoken]
         said.append((entry(role, None, None, utterance.get("content")), words))
-    return _complete(source, said, "s")
+    return _complete(source, _in_time_order(said), "s")
+
+
+def _in_time_order(said: list[Said]) -> list[Said]:
+    """An utterance with no timed word stays behind the one that it follows in the file."""
+    starts = [0.0]
+    for _, words in said:
+        starts.append(next((float(word["start"]) for word in words if word["start"] is not None), starts[-1]))
+    return [said[position] for position in sorted(range(len(said)), key=starts[1:].__getitem__)]
 
 
 def _complete(source: Source, said: list[Said], unit: str | None, loose: list[Entry] | None = None) -> Labels:

@@ -5,6 +5,7 @@ import html
 import io
 import json
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,7 @@ _STYLES = {
     "warning": f"{_BOX} #de8f05;background:#de8f0514;white-space:pre-line",
     "alert": f"{_BOX} #de8f05;background:#de8f0514",
 }
+_left_out = {"sentence": ""}
 
 
 def markup(content: str, kind: str = "text") -> str:
@@ -61,10 +63,18 @@ def warn(text: object) -> None:
 def answer(text: object) -> None:
     """Show ``text`` as the notebook's conclusion.
 
-    report.html opens with it, wherever in the notebook it is given, and ``turnlab run`` prints it.
+    report.html opens with it, wherever in the notebook it is given, and ``turnlab run`` prints it. If
+    ``report.corpus`` found calls that were left out, the second sentence says how many and why.
     """
-    show(html.escape(str(text)), str(text), "answer")
-    store_facts(answer=str(text))
+    first, *rest = re.split(r"(?<=[.!?]) (?=[A-Z])", str(text), maxsplit=1)
+    whole = " ".join(filter(None, [first, _left_out["sentence"], *rest]))
+    show(html.escape(whole), whole, "answer")
+    store_facts(answer=whole)
+
+
+def set_left_out(sentence: str) -> None:
+    """Say what the answers that follow must say of the calls that have no part in them."""
+    _left_out["sentence"] = sentence
 
 
 def record(**results: object) -> None:

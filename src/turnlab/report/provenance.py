@@ -11,7 +11,7 @@ from turnlab.analysis.contrast import Contrast
 from turnlab.analysis.reopened import Reopened
 from turnlab.corpus.corpus import Corpus, audio_hash, label_hash
 from turnlab.corpus.health.problems import COPY
-from turnlab.corpus.health.summary import health_summary
+from turnlab.corpus.health.summary import health_summary, left_out
 from turnlab.corpus.tables import PAUSE_LABELS
 from turnlab.endpointing.policy import Policy
 from turnlab.report import kernel, output
@@ -48,6 +48,8 @@ def corpus(data: Corpus) -> None:
     groups, sources = data.calls["group"].nunique(), sorted(data.calls["label_source"].unique())
     for sentence in kernel.unread_parameters():
         output.warn(sentence)
+    output.set_left_out(left_out(data))
+    _unreadable(data)
     _health(data)
     output.say(
         f"Measured on {data.title}: {counted(len(data.calls), 'call')} from "
@@ -61,9 +63,6 @@ def corpus(data: Corpus) -> None:
         caveats.insert(0, "Partial: only some of the calls were used.")
     if caveats:
         output.warn("\n".join(caveats))
-    if data.excluded:
-        output.warn(f"Excluded: {counted(len(data.excluded), 'recording')} that could not be used.")
-        output.table("excluded", pd.DataFrame({"reason": data.excluded}))
     identity = {
         "name": data.name,
         "annotation_version": data.annotation_version,
@@ -74,6 +73,7 @@ def corpus(data: Corpus) -> None:
         "groups": groups,
         "pauses": counts,
         "excluded": len(data.excluded),
+        "left_out": left_out(data),
         "synthetic": data.synthetic,
     }
     if _is_sample(data):
@@ -89,14 +89,26 @@ def _is_sample(data: Corpus) -> bool:
     return data.sample is not None and not data.sample["of_partial"]
 
 
+def _unreadable(data: Corpus) -> None:
+    """Name each recording that could not be read. The report puts this under its answer."""
+    if data.excluded:
+        output.table("excluded", pd.DataFrame({"reason": data.excluded}), show=False)
+        output.store_facts(unreadable=list(data.excluded[:_SHOWN]))
+        summary = f"{counted(len(data.excluded), 'recording')} could not be read, so the gate fails this run."
+        _alert(summary, [("", reason) for reason in data.excluded])
+
+
 def _health(data: Corpus) -> None:
     """Name each broken recording. The report puts this under its answer."""
     if data.health.empty:
         return
     output.table("health", data.health, show=False)
-    summary = health_summary(data)
     copies_last = data.health.sort_values("problem", key=lambda kinds: kinds == COPY, kind="stable")
     rows = [(f"{row.call_id}: {row.problem}.", str(row.detail)) for row in copies_last.itertuples()]
+    _alert(health_summary(data), rows)
+
+
+def _alert(summary: str, rows: list[tuple[str, str]]) -> None:
     items = [f"<li><b>{html.escape(title)}</b> {html.escape(detail)}</li>" for title, detail in rows]
     content = f"{html.escape(summary)}<ul>{''.join(items[:_SHOWN])}</ul>"
     if rest := items[_SHOWN:]:
@@ -165,6 +177,7 @@ def contrast(sides: Contrast) -> None:
         corpus(sides.corpus)
         return
     manifests = [run.manifest for run in sides.runs]
+    output.set_left_out(manifests[0].get("corpus", {}).get("left_out", ""))
     output.say(f"Measured on {sides.title}. Cohorts are named as in the baseline.")
     output.store_facts(
         corpus=manifests[0].get("corpus", {}),

@@ -25,7 +25,9 @@ FALL = 15.0
 #: Speech fades by more than this many dB before it ends.
 FULL_VOICE = 10.0
 #: A silence of this many seconds between two utterances leaves room for a reply.
-SHORT_WAIT, WAIT, LONG_WAIT = 1.5, 2.0, 3.0
+SHORT_WAIT, WAIT = 1.5, 2.0
+#: Seconds of speech.
+MORE_THAN_A_FAREWELL = 4.0
 
 
 def check(evidence: Evidence) -> Iterator[Problem]:
@@ -114,16 +116,16 @@ def _is_lost(own: Channel, other: Channel, start: float, end: float) -> bool:
     if level > max(FAINT, usual + 6):  # Such as hold music.
         return False
     for_good = end >= own.end
-    waits, long_waits = int((gaps >= WAIT).sum()), int((gaps >= LONG_WAIT).sum())
-    if usual - level >= FALL:
+    waits = int((gaps >= WAIT).sum())
+    if usual - level >= FALL or (level < DEAD and _breaks_off(own, other, start)):
         return waits >= 1 or for_good
-    if level < DEAD and _breaks_off(own, other, start):
-        return waits >= 1 or for_good
+    # A bot that comes back was only slow, or busy with a tool.
     if for_good and (level < DEAD or abs(level - usual) > 6):
         if own.party == "caller":
             return waits >= 3
-        return waits >= 2 or (waits == 1 and np.diff(said).sum() >= 1.5)
-    return own.party == "agent" and long_waits >= (2 if level < DEAD else 3)
+        # A caller may add a few words after the agent has hung up.
+        return waits >= 1 and np.diff(said).sum() >= MORE_THAN_A_FAREWELL
+    return False
 
 
 def _breaks_off(own: Channel, other: Channel, end: float) -> bool:

@@ -8,9 +8,10 @@ from typing import Any
 import pandas as pd
 
 from turnlab._base import parallel
+from turnlab._base.wording import listed
 from turnlab.corpus import tables
 from turnlab.corpus.corpus import Corpus
-from turnlab.corpus.health import channels, copies, problems, sides, timing
+from turnlab.corpus.health import channels, copies, problems, recorder, sides, timing
 from turnlab.corpus.health.evidence import Evidence, gather
 from turnlab.corpus.health.problems import Problem
 
@@ -65,7 +66,9 @@ def find_problems(calls: Sequence[Evidence], *, parts_are_copies: bool = True) -
     sound = [
         call
         for call in recorded
-        if not found[call.call_id] and len(call.channels) == 2 and all(own.talk for own in call.channels)
+        if all(problem.slight for problem in found[call.call_id])
+        and len(call.channels) == 2
+        and all(own.talk for own in call.channels)
     ]
     for problem in sides.check(sound):
         found[problem.call_id].append(problem)
@@ -75,17 +78,25 @@ def find_problems(calls: Sequence[Evidence], *, parts_are_copies: bool = True) -
 def _own_problems(call: Evidence) -> list[Problem]:
     of_channels = list(channels.check(call))
     speech_is_sound = not of_channels and all(own.talk for own in call.channels)
+    of_files = list(timing.check_files(call))
     return [
-        *timing.check_files(call),
+        *of_files,
         *of_channels,
         *timing.check_tracks(call, speech_is_sound=speech_is_sound),
+        *(recorder.check(call) if speech_is_sound and len(call.channels) == 2 and not of_files else []),
     ]
 
 
 def health_table(found: Iterable[Problem]) -> pd.DataFrame:
     """The problems as ``Corpus.health``."""
-    rows = [(problem.call_id, problem.kind, problem.detail) for problem in found]
+    rows = [(problem.call_id, problem.kind, problem.detail) for problem in found if not problem.slight]
     return pd.DataFrame(rows, columns=list(tables.HEALTH_COLUMNS), dtype=str)
+
+
+def slight_notes(found: Iterable[Problem]) -> list[str]:
+    """A note for the problems that are too slight for the table."""
+    calls = [problem.call_id for problem in found if problem.slight]
+    return [f"Brief holes in the sound are ambiguous, and not holds, in {listed(calls)}."] if calls else []
 
 
 def copies_among(found: Iterable[Problem]) -> set[str]:

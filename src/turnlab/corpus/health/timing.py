@@ -1,5 +1,6 @@
 """Files that lack some of their length, and two tracks that do not share a clock."""
 
+import dataclasses
 import math
 from collections.abc import Iterator
 
@@ -8,6 +9,7 @@ import numpy as np
 from turnlab._base.wording import listed
 from turnlab.audio.envelope import STEP
 from turnlab.corpus.health import problems
+from turnlab.corpus.health.channels import FAINT, FULL_VOICE
 from turnlab.corpus.health.evidence import Channel, Evidence
 from turnlab.corpus.health.problems import WHOLE_CALL, Problem
 from turnlab.corpus.labelling import CUT_OFF
@@ -24,11 +26,16 @@ ROOM, SHORTEST_TURN = 1.0, 0.5
 #: Shares of the changes of speaker, and a number of them that chance does not sway.
 MOST, NEARLY_ALL, MANY = 0.6, 0.8, 10
 #: Seconds: a usual reply that few agents are slower than, and the largest shift that is tried.
-SLOW_REPLY, LONGEST_SHIFT = 1.8, 8.0
+SLOW_REPLY, LONGEST_SHIFT = 1.8, 6.0
+#: Seconds: a pause that a bot may take for an end, how much later its reply to that starts at most, and a
+#: silence after which a reply may come at any time.
+TEMPTING_PAUSE, USUAL_REPLY, LONG_SILENCE = 0.5, 2.0, 2.5
 #: Seconds of speech at once: fewer than the first say nothing, and a lively moment can give the second.
 LEAST_OVERLAP, LIVELY_OVERLAP = 2.5, 10.0
 #: Shares of the quieter party's speech under the other's: some, more than people manage, nearly all.
 SOME_OVERLAP, MUCH_OVERLAP, ALL_OVERLAP = 0.15, 0.5, 0.85
+#: So many changes of speaker in a row, up to the call's end, show that a track slipped before them.
+SLIPPED = 5
 
 
 def check_files(evidence: Evidence) -> Iterator[Problem]:
@@ -67,7 +74,7 @@ def check_tracks(evidence: Evidence, *, speech_is_sound: bool) -> Iterator[Probl
     comparable = speech_is_sound and (evidence.timed_by_audio or shorter.track.path != longer.track.path)
 
     if comparable and unexplained and _fits_better_later(shorter, longer, missing):
-        finding = f"{lengths}, and their turns fit better if it started that much later."
+        finding = f"{lengths}, and their turns fit better if it started that much later, or lost that time."
         yield Problem(evidence.call_id, problems.OUT_OF_STEP, finding, WHOLE_CALL)
         return
     if comparable and (problem := _collisions(evidence)):
@@ -77,22 +84,31 @@ def check_tracks(evidence: Evidence, *, speech_is_sound: bool) -> Iterator[Probl
         yield Problem(evidence.call_id, problems.LENGTHS_DIFFER, f"{lengths}.", ((shorter.end, math.inf),))
 
 
-def _overlap(one: Channel, other: Channel, delay: float = 0.0) -> float:
-    """The seconds for which both speak, if ``one`` is ``delay`` later."""
-    if delay < 0:
-        return _overlap(other, one, -delay)
+def _both_speak(one: Channel, other: Channel, delay: float, steps: int) -> np.ndarray:
+    """For each of ``one``'s first ``steps``: whether both speak, if it is ``delay`` later."""
     shift = round(delay / STEP)
-    steps = math.ceil(max(one.end, other.end) / STEP) + shift
-    return float((one.speaking(steps)[: steps - shift] & other.speaking(steps)[shift:]).sum() * STEP)
+    return one.speaking(steps) & other.speaking(steps + shift)[shift:]
+
+
+def _overlap(one: Channel, other: Channel, delay: float = 0.0, since: float = 0.0) -> float:
+    """The seconds for which both speak from ``since`` on, if ``one`` is ``delay`` later."""
+    if delay < 0:
+        return _overlap(other, one, -delay, since)
+    both = _both_speak(one, other, delay, math.ceil(one.end / STEP))
+    return float(both[round(since / STEP) :].sum() * STEP)
 
 
 def _fits_better_later(shorter: Channel, longer: Channel, missing: float) -> bool:
-    """Whether the shorter track lacks its beginning, and not its end."""
+    """Whether the shorter track lacks its beginning or a part of its middle, and not its end."""
     now, later = _overlap(shorter, longer), _overlap(shorter, longer, missing)
-    if now - later >= max(0.3, now / 3):
+    steps = math.ceil(shorter.end / STEP)
+    undone = _both_speak(shorter, longer, 0, steps).astype(int) - _both_speak(shorter, longer, missing, steps)
+    # For each step: the overlap that goes if the time was lost there.
+    saved = np.cumsum(undone[::-1])[::-1] * STEP
+    if saved[0] >= max(0.3, now / 3) or saved.max() >= max(LEAST_OVERLAP, now / 2):
         return True
     # True interruptions come back with the shift, and can outweigh the collisions that it removes.
-    leads = _handovers(longer, shorter)
+    _, leads = _handovers(longer, shorter)
     return len(leads) > 0 and bool(np.median(leads) > -EARLY) and later <= now + 1.0
 
 
@@ -108,22 +124,20 @@ def _collisions(evidence: Evidence) -> Problem | None:
                 f"The {leaked.party} is heard on the {mixed.party}'s channel too, too loudly to tell apart."
             )
             return Problem(evidence.call_id, problems.BOTH_ON_ONE, finding, WHOLE_CALL)
-    replies, answers = _handovers(caller, agent), _handovers(agent, caller)
+    # Where nearly every reply collides, it is enough that one of them is no late reply.
+    collides = _handovers(caller, agent)[1] > EARLY
+    fewest = 1 if collides.sum() >= max(2, NEARLY_ALL * len(collides)) else 2
+    agent = _without_late_replies(agent, caller)
+    both = _overlap(caller, agent)
+    share = both / least if both >= LEAST_OVERLAP else 0.0
     # Callers often break in and agents seldom do, so it takes more to suspect the agent's track of being
-    # late: nearly every change of speaker, many of them, or replies that are as slow as it would make them.
+    # late: nearly every change of speaker, and a third one unless its replies are as slow as that makes them.
+    _, replies = _handovers(caller, agent)
     is_slow = len(replies) > 0 and -np.median(replies) >= SLOW_REPLY
-    enough = (2, MOST) if is_slow or len(answers) >= MANY else (3, NEARLY_ALL)
-    for first, second, leads, (fewest, often) in (
-        (caller, agent, replies, (2, MOST)),
-        (agent, caller, answers, enough),
-    ):
-        early = leads[leads > EARLY]
-        if len(early) >= max(fewest, often * len(leads)) and _a_delay_helps(second, first, early.max()):
-            finding = (
-                f"The {second.party} starts before the {first.party} has finished at {len(early)} of "
-                f"{len(leads)} changes of speaker, by a median of {np.median(early):.1f} s."
-            )
-            return Problem(evidence.call_id, problems.OUT_OF_STEP, finding, WHOLE_CALL)
+    if problem := _starts_early(evidence, caller, agent, fewest, MOST):
+        return problem
+    if problem := _starts_early(evidence, agent, caller, 2 if is_slow else 3, NEARLY_ALL):
+        return problem
     if share >= SOME_OVERLAP:
         delays = np.arange(-LONGEST_SHIFT, LONGEST_SHIFT, 0.25)
         shifted = [_overlap(agent, caller, delay) for delay in delays]
@@ -141,11 +155,31 @@ def _collisions(evidence: Evidence) -> Problem | None:
     return None
 
 
-def _a_delay_helps(early: Channel, other: Channel, lead: float) -> bool:
-    """Lively people overlap too, but no shift of their tracks makes them overlap less."""
-    delays = np.linspace(0, min(lead + 1, LONGEST_SHIFT), 17)
-    now, *shifted = (_overlap(early, other, delay) for delay in delays)
-    return min(shifted) <= 0.8 * now
+def _starts_early(
+    evidence: Evidence, first: Channel, second: Channel, fewest: int, often: float
+) -> Problem | None:
+    """Whether ``second`` keeps starting before ``first`` has finished: all along, or from some time on."""
+    times, leads = _handovers(first, second)
+    in_time = np.flatnonzero(leads <= EARLY)
+    last_run = in_time[-1] + 1 if len(in_time) else 0
+    if (leads > EARLY).sum() >= max(fewest, (MOST if len(leads) >= MANY else often) * len(leads)):
+        since = 0.0
+    elif len(leads) - last_run >= SLIPPED:
+        since, leads = times[last_run - 1], leads[last_run:]
+    else:
+        return None
+    early = leads[leads > EARLY]
+    # Lively people overlap too, but no shift of their tracks makes them overlap less.
+    delays = np.linspace(0, min(early.max() + 1, LONGEST_SHIFT), 17)
+    now, *shifted = (_overlap(second, first, delay, since) for delay in delays)
+    if min(shifted) > 0.8 * now:
+        return None
+    after = f" after {since:.0f} s" if since else ""
+    finding = (
+        f"The {second.party} starts before the {first.party} has finished at {len(early)} of {len(leads)} "
+        f"changes of speaker{after}, by a median of {np.median(early):.1f} s."
+    )
+    return Problem(evidence.call_id, problems.OUT_OF_STEP, finding, ((since, math.inf),))
 
 
 def _follows(mixed: Channel, leaked: Channel) -> bool:
@@ -156,29 +190,67 @@ def _follows(mixed: Channel, leaked: Channel) -> bool:
     return bool(one.std() and other.std() and np.corrcoef(one, other)[0, 1] > 0.7)
 
 
-def _handovers(first: Channel, second: Channel) -> np.ndarray:
-    """At each change of speaker, how long before ``first`` stopped ``second`` began. Negative after a gap.
+def _handovers(first: Channel, second: Channel) -> tuple[np.ndarray, np.ndarray]:
+    """When ``first`` stopped at each change of speaker, and how long before that ``second`` began.
 
-    A short sound under the other's speech is a backchannel. But if the other leaves room for an answer
-    next to it, and none comes, it is that answer out of its place.
+    The lead is negative after a gap. A short sound under the other's speech is a backchannel. But if the
+    other leaves room for an answer next to it, and none comes, it is that answer out of its place.
     """
     following = np.searchsorted(second.speech[:, 1], first.speech[:, 1] + EARLY)
-    resumes = np.append(first.speech[1:, 0], math.inf)
-    leads = []
+    resumes = np.append(first.speech[:, 0], math.inf)[1:]
+    found = []
     for (began, stop), resumed, index in zip(first.speech, resumes, following, strict=True):
         if resumed - stop <= ROOM:
             continue
         earlier = second.speech[index - 1] if index else None
         start, end = second.speech[index] if index < len(second.speech) else (math.inf, math.inf)
         if start >= resumed:
-            if earlier is not None and earlier[0] > began and resumed < math.inf:
-                leads.append(stop - earlier[0])
+            if earlier is None or earlier[0] <= began or resumed == math.inf:
+                continue
+            start = earlier[0]
         elif start < began and stop - began <= LONGEST_WORDLESS:
-            if earlier is not None and _is_unanswered(first, earlier[1], start):
-                leads.append(stop - start)
-        elif end - start > SHORTEST_TURN:
-            leads.append(stop - start)
-    return np.array(leads)
+            if earlier is None or not _is_unanswered(first, earlier[1], start):
+                continue
+        elif end - start <= SHORTEST_TURN:
+            continue
+        if start >= stop or not _gave_way(first, stop):
+            found.append((stop, stop - start))
+    times, leads = np.array(found).reshape(-1, 2).T
+    return times, leads
+
+
+def _without_late_replies(agent: Channel, caller: Channel) -> Channel:
+    """The agent, less the turns that meet the caller's speech for a reason that is no fault of the recording.
+
+    It may be answering a pause that the caller has since ended, which a slow bot often does. And at the
+    start of a call both may greet at once.
+    """
+    kept, is_late, last_end = [], False, -math.inf
+    for start, end in agent.speech:
+        met = int(np.searchsorted(caller.speech[:, 1], start))
+        if start - last_end > ROOM:
+            resumed = caller.speech[met, 0] if met < len(caller.speech) else math.inf
+            paused = caller.speech[met - 1, 1] if met else 0.0
+            silence = min(start, resumed) - paused
+            if resumed > start + CUT_OFF or last_end > paused:
+                is_late = False
+            elif met == 0:
+                is_late = start <= ROOM
+            else:
+                is_late = silence >= LONG_SILENCE or (
+                    silence >= TEMPTING_PAUSE and start - paused <= USUAL_REPLY
+                )
+        kept.append(not is_late)
+        last_end = end
+    return dataclasses.replace(agent, speech=agent.speech[kept])
+
+
+def _gave_way(own: Channel, stop: float) -> bool:
+    """Whether an agent broke off in full voice, as it does for a caller whom it really heard."""
+    before, after = own.levels(stop - 3 * STEP, stop), own.levels(stop + STEP, stop + 3 * STEP)
+    if own.party != "agent" or not len(before) or not len(after):
+        return False
+    return bool(before.max() > np.percentile(own.envelope, 99) - FULL_VOICE and after.max() < FAINT)
 
 
 def _is_unanswered(party: Channel, start: float, end: float) -> bool:

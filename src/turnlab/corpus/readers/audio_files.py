@@ -1,7 +1,6 @@
 """Which of a folder's audio files make up one call, and which of them are spare."""
 
 import dataclasses
-import itertools
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -11,18 +10,20 @@ import numpy as np
 from turnlab._base import parallel
 from turnlab._base.errors import TurnlabError
 from turnlab.audio import recording
-from turnlab.audio.reader import side_by_side
+from turnlab.audio.reader import Track, side_by_side
 from turnlab.corpus.readers import pairing
 from turnlab.corpus.readers.call import RATES, Call, channel_of, from_header
 from turnlab.corpus.readers.pairing import name_of
 from turnlab.formats.callers import fold
 
 #: LiveKit writes this beside the recording, in a folder for each session.
-SESSION_REPORT = "session_report.json"
+_SESSION_REPORT = "session_report.json"
 #: Two files of one call differ by at most this many seconds in length.
 _SAME_LENGTH = 1.0
 #: Two files whose containers start further apart than this do not share a clock.
 _LARGEST_OFFSET = 3600.0
+#: A channel with this share of the other's energy, 40 dB less, holds no voice.
+_SILENT_SIDE = 1e-4
 _LOSSLESS = ("pcm", "float", "double", "flac", "alac")
 
 
@@ -83,7 +84,7 @@ def _keep_one_format(opened: dict[Path, Call]) -> None:
 
 
 def _track_pairs(opened: dict[Path, Call], root: Path, caller: str | None) -> list[pairing.Pair]:
-    """The files that hold a party each. WebRTC recorders write one voice on both channels."""
+    """The files that hold a party each. A recorder may write that voice in stereo."""
     pairs, single = pair_files([path for path, call in opened.items() if len(call.audio) == 1], root, caller)
     stereo = [path for path, call in opened.items() if len(call.audio) == 2]
     # Stereo files are calls of their own unless they prove otherwise, whatever their names.
@@ -91,25 +92,33 @@ def _track_pairs(opened: dict[Path, Call], root: Path, caller: str | None) -> li
         named_alike, _ = pair_files(single + stereo, root, caller)
     except TurnlabError:
         return pairs
-    proven = parallel.ordered_map(
-        lambda pair: _is_one_voice(opened[pair.caller]) and _is_one_voice(opened[pair.agent]),
+    voices = parallel.ordered_map(
+        lambda pair: (_voice_of(opened[pair.caller]), _voice_of(opened[pair.agent])),
         named_alike,
         title="Pairing tracks",
         local=True,
     )
-    return pairs + list(itertools.compress(named_alike, proven))
+    for pair, (callers, agents) in zip(named_alike, voices, strict=True):
+        if callers and agents:
+            pairs.append(pair)
+            opened[pair.caller].audio, opened[pair.agent].audio = [callers], [agents]
+    return pairs
 
 
-def _is_one_voice(call: Call) -> bool:
+def _voice_of(call: Call) -> Track | None:
+    """The track with a file's one voice, which may be on both its channels or on one. None for two voices."""
     if len(call.audio) == 1:
-        return True
+        return call.audio[0]
+    energy, difference = np.zeros(2), 0.0
     try:
-        return all(
-            np.square(block[:, 0] - block[:, 1]).sum() <= 0.01 * np.square(block).sum()
-            for block in side_by_side(call.audio, call.sample_rate or RATES[0])
-        )
+        for block in side_by_side(call.audio, call.sample_rate or RATES[0]):
+            energy += np.square(block).sum(axis=0)
+            difference += np.square(block[:, 0] - block[:, 1]).sum()
     except TurnlabError:  # It is raised again when the call is read.
-        return False
+        return None
+    if difference <= 0.01 * energy.sum():
+        return call.audio[0]
+    return call.audio[int(energy.argmax())] if energy.min() <= _SILENT_SIDE * energy.max() else None
 
 
 def _paired(pair: pairing.Pair, caller: Call, agent: Call) -> Call:
@@ -160,7 +169,7 @@ def _name_sessions(calls: list[Call]) -> None:
     """The one recording in a LiveKit session's folder is named after that folder."""
     in_folder = Counter(call.folder for call in calls)
     for call in calls:
-        if in_folder[call.folder] == 1 and (call.folder / SESSION_REPORT).is_file():
+        if in_folder[call.folder] == 1 and (call.folder / _SESSION_REPORT).is_file():
             folder, _, file = call.name.rpartition("/")
             if fold(file) == "audio":
                 call.name = folder or call.folder.resolve().name

@@ -31,6 +31,8 @@ class Call:
     folder: Path = Path()
     #: The call's audio files that are not used: a mix beside its tracks, or the same in another format.
     spares: list[Path] = field(default_factory=list)
+    #: Files that are named after the call and are no label files. One may be a plain transcript or a log.
+    documents: list[Path] = field(default_factory=list)
 
     def measure(self) -> None:
         """Set ``duration`` from what the files hold, which may take decoding them."""

@@ -1,9 +1,8 @@
 """One call's speech: from its two channels, from its label files, or from both."""
 
-import bisect
+import dataclasses
 import itertools
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,18 +11,26 @@ import numpy as np
 import pandas as pd
 
 from turnlab._base.errors import TurnlabError
+from turnlab._base.wording import counted
 from turnlab.audio import transcription
-from turnlab.audio.segmentation import find_speech
+from turnlab.audio.segmentation import MonoMix, find_speech
 from turnlab.corpus import tables
 from turnlab.corpus.labelling import RULE_NOTE
+from turnlab.corpus.readers import texts
 from turnlab.corpus.readers.call import Call, channel_of
-from turnlab.corpus.readers.label_files import LabelFile, Note, Span, as_table, set_aside
-from turnlab.corpus.readers.speakers import Parties, overlap, with_parties
-from turnlab.corpus.utterances import LONGEST_WORDLESS
+from turnlab.corpus.readers.label_files import FULLER, LabelFile, Note, RoughFile, Span, as_table, set_aside
+from turnlab.corpus.readers.speakers import OTHER_PARTY, Parties, second_is_bot, with_parties
 
 _TRANSCRIPT_NOTE = "Times come from transcripts, which often hide or stretch pauses."
 _MIX_NOTE = "Some recordings are a mono mix, in which a detector hears the agent as well as the caller."
 _SPREAD_NOTE = "Text without word times was spread over the speech under it, so a word may be a segment off."
+_TABLE_NOTE = (
+    "The two channels gave the times, and the tables only the text. To keep a table's times, leave out its "
+    "text."
+)
+_NAMES_NOTE = (
+    "Its names for the parties disagree with the channels, so the sound decided whose words are whose."
+)
 #: A pause that comes this near to an estimated time depends on it.
 _NEAR = 0.01
 
@@ -43,60 +50,143 @@ class Speech:
     file_notes: list[Note]
     #: What the label files say of who the caller is.
     ids: dict[str, Any]
+    #: The rows of the label files that have columns of the user's own.
+    sliced: list[Span]
 
 
-def speech_of(call: Call, labels: list[LabelFile], caller: str | None, transcribe: str | None) -> Speech:
+def speech_of(
+    call: Call, labels: list[LabelFile], rough: RoughFile | None, caller: str | None, transcribe: str | None
+) -> Speech:
     """Who spoke when, and what they said. ``call.audio`` is put in order: the caller's track first."""
     stereo = len(call.audio) == 2 and call.audio[0].path == call.audio[1].path
     channel = channel_of(caller)
     if stereo:
         call.audio.sort(key=lambda track: track.channel != (channel or 0))
+    if len(call.audio) == 2:
+        labels = [file.beside_two_channels() for file in labels]
     given, file_notes = _with_parties(labels, call, caller)
     if stereo and caller is not None and channel is None and not given:
         raise TurnlabError(
             f"{call.audio[0].path} is stereo and has no labels that name {caller!r}, so caller must be a "
             "channel: 0 (left) or 1 (right). In a calls table, a person's id belongs under caller_id."
         )
-    if swapped := [part.file.path for part in given if part.swapped]:
-        if channel is not None or not stereo:
-            raise TurnlabError(f"{swapped[0]}: its caller is heard on the agent's side of the recording.")
-        call.audio.reverse()
+    may_turn = stereo and channel is None
+    given = _with_sides_settled(given, call, file_notes, may_turn=may_turn, named=caller is not None)
 
-    words = [word for part in given for word in part.words]
     timed = [part for part in given if not part.file.is_transcript]
+    found = _heard(call, given) if len(call.audio) == 2 and not timed else None
     notes = [_MIX_NOTE] if len(call.audio) == 1 else []
-    timed_by_audio = len(call.audio) == 2 and not timed
-    if timed_by_audio:
-        found = find_speech(*call.audio)
+    if found is not None:
         segments = [
             Span(who, float(start), float(end)) for who in tables.SPEAKERS for start, end in found[who]
         ]
         doubts = [(start, end, "unbroken sound, such as hold music") for start, end in found["music"]]
         notes.append(RULE_NOTE)
+        if any(part.file.is_table for part in given):
+            notes.append(_TABLE_NOTE)
     else:
         segments = _labelled_speech(timed or given)
         guessed = [span for part in timed or given for span in part.segments if span.estimated]
         doubts = [(span.start - _NEAR, span.end + _NEAR, "the transcript lacks a time") for span in guessed]
         if not timed:
             notes.append(_TRANSCRIPT_NOTE)
-    untimed = given
+
+    words, untimed = _words(given, segments, file_notes, timed_by_audio=found is not None)
     if transcribe and not words and call.audio:
-        untimed = []
-        words = _transcribed(call, segments, transcribe)
+        words, untimed = _transcribed(call, segments, transcribe), []
         notes.append(f"Words and their times are from {transcribe}, and hold its mistakes.")
-    if not any(span.text for span in segments):
-        heard = [word for part in untimed for word in _spread(part, segments)]
-        segments = _with_text(segments, words + heard)
-        if heard:
+    if rough is not None and (words or untimed or any(span.text for span in segments)):
+        file_notes.append((rough.path.name, FULLER))
+    elif rough is not None:
+        segments, untimed = _rough_words(rough, call, segments, file_notes, may_turn=may_turn and not given)
+    if (words or untimed) and not any(span.text for span in segments):
+        segments = texts.with_text(segments, words + untimed)
+        if untimed:
             notes.append(_SPREAD_NOTE)
     if not any(span.speaker == "agent" for span in segments):
         doubts.append((0.0, math.inf, "the agent never speaks"))
+    doubts += [(part.transfer, math.inf, "transferred to a person") for part in given if part.transfer]
 
     duration = call.duration or max((span.end for span in segments + words), default=0.0)
     row = {"call_id": call.name, "label_source": "rule", "duration": duration, **audio_columns(call)}
     ids = {key: cell for part in given for key, cell in part.ids.items()}
     side = _caller_in_words(call, labels, caller, stereo)
-    return Speech(row, side, segments, words, doubts, notes, timed_by_audio, file_notes, ids)
+    sliced = [span for part in given for span in part.segments if span.slices is not None]
+    return Speech(row, side, segments, words, doubts, notes, found is not None, file_notes, ids, sliced)
+
+
+def _with_sides_settled(
+    given: list[Parties], call: Call, notes: list[Note], *, may_turn: bool, named: bool
+) -> list[Parties]:
+    """Act on the files whose caller is heard on the agent's track: turn the call round, or their names."""
+    swapped = [part for part in given if part.swapped]
+    if not swapped:
+        return given
+    if may_turn and (named or any(part.file.knows_roles for part in swapped) or not second_is_bot(call)):
+        call.audio.reverse()
+        return given
+    for part in swapped:
+        if not part.file.is_transcript:
+            raise TurnlabError(f"{part.file.path}: its caller is heard on the agent's side of the recording.")
+        notes.append((part.file.path.name, _NAMES_NOTE))
+    return [
+        dataclasses.replace(part, segments=_turned(part.segments), words=_turned(part.words), ids={})
+        if part.swapped
+        else part
+        for part in given
+    ]
+
+
+def _turned(spans: list[Span]) -> list[Span]:
+    return [span._replace(speaker=OTHER_PARTY[span.speaker]) for span in spans]
+
+
+def _heard(call: Call, given: list[Parties]) -> dict[str, list[tuple[float, float]]] | None:
+    """The speech in the two channels, or None if they are one mix and the files say who speaks when."""
+    try:
+        return find_speech(*call.audio)
+    except MonoMix:
+        if given and all(part.file.party or part.file.speakers for part in given):
+            return None
+        raise
+
+
+def _words(
+    given: list[Parties], segments: list[Span], notes: list[Note], *, timed_by_audio: bool
+) -> tuple[list[Span], list[Span]]:
+    """The files' timed words, and rough ones for their other text. No party's text comes from two files."""
+    if not timed_by_audio and any(span.text for span in segments):
+        return [word for part in given for word in part.words], []
+    words: list[Span] = []
+    untimed: list[Span] = []
+    for part in sorted(given, key=lambda part: len(part.words), reverse=True):
+        told = {word.speaker for word in words + untimed}
+        named = bool(part.file.party or part.file.speakers)
+        spread = texts.spread(texts.wordless(part), segments, named=named)
+        own = [[word for word in some if word.speaker not in told] for some in (part.words, spread)]
+        kept = [texts.within_speech(some, segments) for some in own] if timed_by_audio else own
+        total = sum(map(len, own))
+        if dropped := total - sum(map(len, kept)):
+            sentence = f"Dropped {dropped:,} of {counted(total, 'word')}, where that channel is silent."
+            notes.append((part.file.path.name, sentence))
+        words += kept[0]
+        untimed += kept[1]
+    return words, untimed
+
+
+def _rough_words(
+    file: RoughFile, call: Call, segments: list[Span], notes: list[Note], *, may_turn: bool
+) -> tuple[list[Span], list[Span]]:
+    """The segments, and rough words for them. An agent's own log may show that the caller is on the right."""
+    utterances, party_of, said = texts.placed(file.texts.lines, segments)
+    if any(party_of.get(party, party) != party for party in tables.SPEAKERS):
+        if file.texts.logged and may_turn and not second_is_bot(call):
+            call.audio.reverse()
+            segments, utterances = _turned(segments), _turned(utterances)
+        else:
+            said.append(_NAMES_NOTE)
+    notes += [(file.path.name, note) for note in (*file.texts.notes, *said)]
+    return segments, texts.spread(utterances, segments, named=True)
 
 
 def speech_tables(found: Sequence[Speech]) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -136,53 +226,8 @@ def _labelled_speech(parts: list[Parties]) -> list[Span]:
         if not part.words:
             speech += part.segments
         elif part.file.is_transcript:
-            speech += _wordless(part)
+            speech += texts.wordless(part)
     return speech
-
-
-def _wordless(part: Parties) -> list[Span]:
-    """The segments with text for which the file lists no words."""
-    named = bool(part.file.speakers)
-    middles = {
-        who: sorted((word.start + word.end) / 2 for word in part.words if word.speaker == who or not named)
-        for who in tables.SPEAKERS
-    }
-
-    def has_words(span: Span) -> bool:
-        own = middles[span.speaker]
-        return bisect.bisect_left(own, span.start) < bisect.bisect_right(own, span.end)
-
-    return [span for span in part.segments if span.text and not has_words(span)]
-
-
-def _spread(part: Parties, segments: list[Span]) -> list[Span]:
-    """Rough words for a file's untimed text: evenly spaced over the speech that each utterance covers."""
-    words = []
-    for said in _wordless(part):
-        covered = [span for span in segments if overlap(span, said) > 0]
-        pieces = [span for span in covered if span.speaker == said.speaker]
-        if not (part.file.party or part.file.speakers):
-            # A recogniser that heard a mix may run on into the other party's turn.
-            others = [span for span in covered if span.speaker != said.speaker]
-            pieces += [span for span in others if _is_part_of(span, said, pieces)]
-        pieces = sorted(pieces, key=lambda span: span.start) or [said]
-        reached = np.cumsum([overlap(span, said) for span in pieces])
-        tokens = said.text.split()
-        letters = np.array([len(token) + 1 for token in tokens])
-        places = np.searchsorted(reached, reached[-1] * (letters.cumsum() - letters / 2) / letters.sum())
-        for token, place in zip(tokens, places, strict=True):
-            piece = pieces[place]
-            words.append(Span(piece.speaker, max(piece.start, said.start), min(piece.end, said.end), token))
-    return words
-
-
-def _is_part_of(span: Span, said: Span, main: list[Span]) -> bool:
-    """Whether an utterance's text covers the quieter party's ``span``, which could be a backchannel."""
-    shared, length = overlap(span, said), span.end - span.start
-    if any(overlap(span, own) > shared / 2 for own in main):
-        return False
-    is_inside = any(own.start < span.start for own in main) and any(own.end > span.end for own in main)
-    return shared > LONGEST_WORDLESS or (shared > length / 2 and not is_inside)
 
 
 def _transcribed(call: Call, segments: list[Span], model: str) -> list[Span]:
@@ -192,20 +237,6 @@ def _transcribed(call: Call, segments: list[Span], model: str) -> list[Span]:
         heard = transcription.words(track, spans, model).filter(Span._fields).to_dict("records")
         words += [Span(who, **word) for word in heard]
     return words
-
-
-def _with_text(segments: list[Span], words: list[Span]) -> list[Span]:
-    """Give each word to its speaker's nearest segment, so that backchannels can be told by what was said."""
-    if not words:
-        return segments
-    texts = defaultdict(list)
-    for who in tables.SPEAKERS:
-        own = sorted((span for span in segments if span.speaker == who), key=lambda span: span.start)
-        borders = [(before.end + after.start) / 2 for before, after in itertools.pairwise(own)]
-        for word in sorted(words, key=lambda word: word.start):
-            if own and word.speaker == who:
-                texts[own[bisect.bisect_left(borders, (word.start + word.end) / 2)]].append(word.text)
-    return [span._replace(text=" ".join(texts[span])) for span in segments]
 
 
 def audio_columns(call: Call) -> dict[str, Any]:

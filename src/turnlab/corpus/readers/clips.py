@@ -28,6 +28,7 @@ from turnlab.corpus.readers import pause_table
 from turnlab.corpus.readers.call import Call, channel_of, open_call
 from turnlab.corpus.readers.call_speech import audio_columns
 from turnlab.corpus.readers.calls_table import RESERVED, read_facts, with_facts
+from turnlab.corpus.readers.unreadable import Unreadable
 from turnlab.corpus.utterances import TIE
 from turnlab.formats.callers import fold
 from turnlab.formats.groups import titled_columns
@@ -56,7 +57,7 @@ def read(
     limit: int | None,
     min_hold: float,
     time_unit: str | None = None,
-    on_error: str = "stop",
+    on_error: str | None = None,
     calls_table: Path | None = None,
     caller_column: str | None = None,
     only: Collection[str] | None = None,
@@ -179,14 +180,13 @@ def _with_call_ids(table: pd.DataFrame, folder: Path) -> pd.DataFrame:
 
 
 def _open(
-    clips: dict[str, Path], table: pd.DataFrame, path: Path, on_error: str
+    clips: dict[str, Path], table: pd.DataFrame, path: Path, on_error: str | None
 ) -> tuple[list[Call], list[str]]:
     """The clips that can be read, and the reason for each that cannot."""
-    way_on = 'To go on without such clips, set on_error to "exclude" (a notebook\'s load_options).'
-    if on_error == "stop":
-        lost = table["call_id"].isin([name for name, clip in clips.items() if not clip.is_file()])
-        fix = f"A path starts from the table's folder. {way_on}"
-        checks.refuse_rows(table, lost, str(path), "there is no such audio file", ["file"], fix)
+    lost = [name for name, clip in clips.items() if not clip.is_file()]
+    if on_error == "stop" or (on_error is None and len(lost) > len(clips) / 2):
+        problem, fix = "there is no such audio file", "A path starts from the table's folder."
+        checks.refuse_rows(table, table["call_id"].isin(lost), str(path), problem, ["file"], fix)
 
     def work(name: str) -> Call | TurnlabError:
         try:
@@ -195,13 +195,14 @@ def _open(
             return error
 
     opened = parallel.ordered_map(work, clips, title="Opening clips", unit="clip", local=True)
-    errors = [str(result) for result in opened if isinstance(result, TurnlabError)]
-    if len(errors) == len(opened):
-        raise TurnlabError(f"{path} has no usable clip. {' '.join(errors[:3])}")
-    if errors and on_error == "stop":
-        raise TurnlabError(f"{errors[0]} {way_on}")
-    excluded = [error.replace(f"{path.parent.resolve()}/", "") for error in errors]
-    return [result for result in opened if isinstance(result, Call)], excluded
+    calls, unreadable = [], Unreadable(path, on_error)
+    for result in opened:
+        if isinstance(result, TurnlabError):
+            unreadable.add(result)
+        else:
+            calls.append(result)
+    unreadable.check(len(calls))
+    return calls, unreadable.reasons
 
 
 def _fitted(table: pd.DataFrame, lengths: dict[str, float], path: Path) -> pd.DataFrame:

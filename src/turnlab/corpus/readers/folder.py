@@ -10,7 +10,7 @@ from turnlab import formats
 from turnlab._base.errors import TurnlabError
 from turnlab.audio.decoding import AUDIO_SUFFIXES
 from turnlab.corpus.readers import pairing
-from turnlab.corpus.readers.audio_files import SESSION_REPORT, pair_files, recorded_calls
+from turnlab.corpus.readers.audio_files import pair_files, recorded_calls
 from turnlab.corpus.readers.call import Call
 from turnlab.corpus.readers.pairing import name_of
 from turnlab.formats import run_folder
@@ -48,7 +48,7 @@ def survey(source: Path, caller: str | None, reject: Callable[[TurnlabError], No
         if name == "calls" and suffix in TABLE_SUFFIXES and source.is_dir():
             if (first := calls_tables.setdefault(path.parent, path)) != path:
                 raise TurnlabError(f"{first} and {path} are both calls tables. Keep one.")
-        elif not (recordings and path.name == SESSION_REPORT):
+        else:
             candidates.append(path)
     found.calls_tables = list(calls_tables.values())
     if recordings:
@@ -85,7 +85,10 @@ def walk(source: Path) -> Iterator[Path]:
 
 
 def _attach_labels(found: Folder, paths: list[Path], root: Path) -> None:
-    """A label file belongs to the call, or to the party's recording, that has its name."""
+    """A label file belongs to the call, or to the party's recording, that has its name.
+
+    In one folder, words for the kind of file do not count: transcript.txt goes with recording.mp3.
+    """
     owners: dict[str, list[tuple[Call, str | None]]] = {}
     for call in found.calls:
         owners.setdefault(fold(call.name), []).append((call, None))
@@ -99,6 +102,9 @@ def _attach_labels(found: Folder, paths: list[Path], root: Path) -> None:
             for name in (fold(spare.stem), fold(spare.resolve().with_suffix(""))):
                 if all(owner is not call for owner, _ in owners.setdefault(name, [])):
                     owners[name].append((call, None))
+    kin: dict[str, list[Call]] = {}
+    for call in found.calls:
+        kin.setdefault(pairing.without_kind(_full_name(call)), []).append(call)
     calls = {fold(call.name): call for call in found.calls}
     for pair in pairing.pair_up(paths, root, None)[0]:
         if named := calls.get(fold(pair.name.rpartition("/")[2])):
@@ -110,12 +116,26 @@ def _attach_labels(found: Folder, paths: list[Path], root: Path) -> None:
         bare = formats.named_tables.recording_name(path.stem)
         matches = (owners.get(fold(name), []) for name in (stem, name_of(path, root), path.stem, bare))
         owner = next((match[0] for match in matches if len(match) == 1), None)
+        is_common = fold(path.stem) in _COMMON_LABELS or path.suffix.lower() == ".rttm"
+        alike = kin.get(pairing.without_kind(str(stem)), [])
+        if owner is None and len(alike) == 1 and not is_common:
+            owner = alike[0], None
         if owner and _is_labels(path):
             owner[0].labels[path] = owner[1]
-        elif (fold(path.stem) in _COMMON_LABELS or path.suffix.lower() == ".rttm") and _is_labels(path):
+        elif owner and len(owner[0].audio) == 2:
+            owner[0].documents.append(path)
+        elif is_common and _is_labels(path):
             found.common_labels.append(path)
         else:
             found.unused.append(path)
+
+
+def _full_name(call: Call) -> str:
+    """The call's name as a path: that of its one file, or what its two files' paths share."""
+    if len({track.path for track in call.audio}) == 1:
+        return str(call.audio[0].path.with_suffix(""))
+    folder, name = call.folder.resolve(), call.name.rpartition("/")[2]
+    return f"{folder}/{'' if name == folder.name else name}"
 
 
 def _is_labels(path: Path) -> bool:

@@ -17,13 +17,23 @@ import pandas as pd
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import listed
 from turnlab.corpus.readers.call import Call
+from turnlab.formats import turn_texts
 from turnlab.formats.callers import fold
 from turnlab.formats.groups import titled_columns
 from turnlab.formats.segments import read_segments_and_words
-from turnlab.formats.source import MissingField
+from turnlab.formats.source import MissingField, as_text
+from turnlab.formats.table import TABLE_SUFFIXES
 
 #: A recogniser's or a subtitler's times run across pauses, so two channels of audio are trusted more.
 TRANSCRIPTS = ("srt", "vtt", "whisper", "deepgram", "assemblyai", "amazon-transcribe", "retell")
+#: A platform knows which party is the caller. A recogniser or a script may only have guessed.
+_PLATFORMS = ("amazon-transcribe", "retell")
+#: The columns of a table that the readers use. Any other is the user's own, and becomes a slice.
+_READ_COLUMNS = {
+    *("speaker", "start", "end", "duration", "text", "word", "language", "estimated"),
+    *("call_id", "file", "segment_id", "group", "role"),
+}
+FULLER = "Not used, as the call has a fuller transcript."
 _MOST_NOTES = 12
 
 #: A file's name, and what its reader assumed or skipped.
@@ -42,6 +52,8 @@ class Span(NamedTuple):
     estimated: bool = False
     #: Its place among the file's segments or words, for messages.
     row: int = 0
+    #: The titles and the filled cells of the user's own columns.
+    slices: tuple[tuple[str, str], ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -56,10 +68,22 @@ class LabelFile:
     notes: tuple[str, ...] = ()
     #: For each speaker, their ``role`` and their cells of the table's other columns that keep one value.
     ids: dict[str, dict[str, Any]] = field(default_factory=dict)
+    #: Its times count only where there are not two channels to go by.
+    is_transcript: bool = False
 
     @property
-    def is_transcript(self) -> bool:
-        return self.format in TRANSCRIPTS
+    def is_table(self) -> bool:
+        return self.format in TABLE_SUFFIXES.values()
+
+    @property
+    def knows_roles(self) -> bool:
+        return not self.is_transcript or self.format in _PLATFORMS
+
+    def beside_two_channels(self) -> "LabelFile":
+        """There, a table that says what was said is a transcript, whichever tool wrote it."""
+        if self.is_table and any(span.text for span in self.segments):
+            return dataclasses.replace(self, is_transcript=True)
+        return self
 
     @property
     def speakers(self) -> list[str]:
@@ -71,6 +95,13 @@ class LabelFile:
             for spans in (self.segments, self.words)
         )
         return dataclasses.replace(self, segments=segments, words=words)
+
+
+class RoughFile(NamedTuple):
+    """A plain transcript or a log, which gives each turn's text and about when it was said."""
+
+    path: Path
+    texts: turn_texts.TurnTexts
 
 
 def read_label_file(path: Path, party: str | None, time_unit: str | None) -> LabelFile:
@@ -94,9 +125,18 @@ def _read(
     if not named:
         segments, words = segments.assign(call_id=only), words.assign(call_id=only)
 
+    own = [c for c in segments if c not in {*_READ_COLUMNS, *titled_columns(segments)}]
+    if own and len(words):
+        notes += (f"Columns beside timed words were not used: {listed(own)}.",)
+    elif own:
+        rows = segments[own].astype(object).where(segments[own].notna(), None).to_numpy().tolist()
+        cells = [tuple(pair for pair in zip(own, map(as_text, row), strict=True) if pair[1]) for row in rows]
+        segments = segments.assign(slices=pd.Series(cells, index=segments.index, dtype=object))
     spoken, said, ids = _spans_by_call(segments), _spans_by_call(words), _ids_by_call(segments)
     return {
-        name: LabelFile(path, format, spoken[name], said[name], party, notes, ids[name])
+        name: LabelFile(
+            path, format, spoken[name], said[name], party, notes, ids[name], format in TRANSCRIPTS
+        )
         for name in (sorted(spoken) if named else [only])
     }
 
@@ -104,7 +144,7 @@ def _read(
 def _spans_by_call(table: pd.DataFrame) -> defaultdict[str, list[Span]]:
     spans = defaultdict(list)
     if len(table):
-        optional = {"language": None, "estimated": False}
+        optional = {"language": None, "estimated": False, "slices": None}
         filled = table.assign(row=table.index, **{k: v for k, v in optional.items() if k not in table})
         rows = map(Span._make, zip(*(filled[column].tolist() for column in Span._fields), strict=True))
         for call_id, span in zip(table["call_id"].astype(str).tolist(), rows, strict=True):
@@ -126,12 +166,14 @@ def _ids_by_call(segments: pd.DataFrame) -> defaultdict[str, dict[str, dict[str,
     return ids
 
 
-def read_labels(call: Call, time_unit: str | None) -> tuple[list[LabelFile], list[Note]]:
-    """The call's own label files, and a note for each that was set aside.
+def read_labels(call: Call, time_unit: str | None) -> tuple[list[LabelFile], RoughFile | None, list[Note]]:
+    """The call's own label files, its best roughly timed text, and a note for each file that was set aside.
 
     Two channels say who spoke when, so beside them a file that lacks a field does not refuse the call.
     """
-    files, notes = [], []
+    files: list[LabelFile] = []
+    notes: list[Note] = []
+    others: dict[Path, TurnlabError | None] = dict.fromkeys(call.documents)
     for path, party in call.labels.items():
         try:
             files.append(read_label_file(path, party, time_unit))
@@ -139,7 +181,8 @@ def read_labels(call: Call, time_unit: str | None) -> tuple[list[LabelFile], lis
             spare = isinstance(error, MissingField) or path.suffix.lower() in (".json", ".srt", ".vtt")
             if len(call.audio) < 2 or not spare:
                 raise
-            notes.append(set_aside(path, error))
+            others[path] = error
+    rough = _best_rough_file(others, time_unit, notes)
 
     def worth(file: LabelFile) -> tuple[bool, int, bool, int]:
         named = bool(file.speakers)
@@ -148,8 +191,33 @@ def read_labels(call: Call, time_unit: str | None) -> tuple[list[LabelFile], lis
     best: dict[str | None, LabelFile] = {}
     for file in sorted((file for file in files if file.is_transcript), key=worth, reverse=True):
         if best.setdefault(file.party, file) is not file:
-            notes.append((file.path.name, "Not used, as the call has a fuller transcript."))
-    return [file for file in files if not file.is_transcript or best[file.party] is file], notes
+            notes.append((file.path.name, FULLER))
+    return [file for file in files if not file.is_transcript or best[file.party] is file], rough, notes
+
+
+def _best_rough_file(
+    paths: dict[Path, TurnlabError | None], time_unit: str | None, notes: list[Note]
+) -> RoughFile | None:
+    """``paths`` gives for each file why it could not be read as labels, if that was tried."""
+    files = []
+    for path, refusal in paths.items():
+        try:
+            texts = turn_texts.read(path, time_unit)
+        except TurnlabError as error:
+            texts, refusal = None, refusal or error
+        if texts is None:
+            notes.append(
+                set_aside(path, refusal) if refusal else (path.name, "Not used: it is no transcript.")
+            )
+        elif texts.lines:
+            files.append(RoughFile(path, texts))
+
+    def worth(file: RoughFile) -> tuple[int, bool, int]:
+        return len({line.speaker for line in file.texts.lines}), file.texts.logged, len(file.texts.lines)
+
+    best = max(files, key=worth, default=None)
+    notes += [(file.path.name, FULLER) for file in files if file is not best]
+    return best
 
 
 def set_aside(path: Path, error: TurnlabError) -> Note:

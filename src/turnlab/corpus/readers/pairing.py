@@ -14,6 +14,10 @@ from turnlab.formats.callers import AGENT_NAMES, CALLER_NAMES, fold
 MIX_NAMES = frozenset(
     ["mix", "mixed", "mixdown", "merged", "combined", "composite", "both", "full", "mono", "stereo"]
 )
+_KINDS = {
+    *("audio", "recording", "call", "conversation", "session", "stereo"),
+    *("transcript", "transcription", "events", "log", "report", "chat", "history", "messages"),
+}
 _SEPARATORS = re.compile(r"([-_. /]+)")
 
 
@@ -72,6 +76,16 @@ def without_mix_names(name: str) -> str:
     return name
 
 
+def without_kind(name: str) -> str:
+    """A file's name without the words that only say what kind of file it is.
+
+    >>> without_kind("day/7_audio"), without_kind("day/7_chat_history"), without_kind("7/transcript")
+    ('day/7', 'day/7', '7/')
+    """
+    folder, slash, file = fold(name).rpartition("/")
+    return folder + slash + "_".join(word for word in _SEPARATORS.split(file)[::2] if word not in _KINDS)
+
+
 def without_one_word(name: str) -> list[str]:
     """
     >>> without_one_word("call_7")
@@ -81,7 +95,7 @@ def without_one_word(name: str) -> list[str]:
 
 
 def is_caller(party: str, caller: str | None) -> bool:
-    """Whether a word in a file's name, or a speaker's name, stands for the caller."""
+    """Whether a word in a file's name stands for the caller."""
     return fold(party) in CALLER_NAMES if caller is None else fold(party) == fold(caller)
 
 
@@ -90,7 +104,8 @@ def likely_parties(paths: Iterable[Path], folder: Path) -> list[str]:
     alike: dict[tuple[str, ...], set[str]] = {}
     for path in paths:
         for key, _, party in _readings(name_of(path, folder)):
-            alike.setdefault(key, set()).add(party)
+            if party not in MIX_NAMES:
+                alike.setdefault(key, set()).add(party)
     twos = [sorted(parties) for parties in alike.values() if len(parties) == 2]
     return next((two for two in twos if not any(len(word) > 1 and word[-1].isdigit() for word in two)), [])
 

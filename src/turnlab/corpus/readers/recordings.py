@@ -14,7 +14,7 @@ from turnlab._base import parallel
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted, listed
 from turnlab.corpus.corpus import BOT_NOTE, Corpus
-from turnlab.corpus.health import check, evidence
+from turnlab.corpus.health import check, evidence, sides
 from turnlab.corpus.labelling import label_calls
 from turnlab.corpus.readers import offsets, pairing
 from turnlab.corpus.readers.call import Call
@@ -22,7 +22,9 @@ from turnlab.corpus.readers.call_speech import Speech, speech_of, speech_tables
 from turnlab.corpus.readers.calls_table import by_unpadded_id, ids_of_labels, read_facts, with_facts
 from turnlab.corpus.readers.folder import Folder, survey
 from turnlab.corpus.readers.label_files import LabelFile, as_table, read_labels, read_shared_file, summarise
+from turnlab.corpus.readers.segment_slices import with_slices
 from turnlab.corpus.readers.speakers import stated_ids
+from turnlab.corpus.readers.unreadable import Unreadable
 from turnlab.corpus.recorded_bot import with_bot_starts
 from turnlab.formats.callers import fold, without_zeros
 
@@ -52,7 +54,7 @@ def read(
     agent: str = "bot",
     transcribe: str | None = None,
     time_unit: str | None = None,
-    on_error: str = "stop",
+    on_error: str | None = None,
     calls_table: Path | None = None,
     caller_column: str | None = None,
     only: Collection[str] | None = None,
@@ -62,25 +64,17 @@ def read(
     The other options are those of ``turnlab.load``.
     """
     root = source if source.is_dir() else source.parent
-    excluded: list[str] = []
-
-    def reject(error: TurnlabError) -> None:
-        if on_error == "stop":
-            if not source.is_dir():
-                raise error
-            way_on = 'To go on without it, set on_error to "exclude" (a notebook\'s load_options).'
-            raise TurnlabError(f"{error} {way_on}") from error
-        excluded.append(str(error).replace(f"{root.resolve()}/", "").replace(f"{root}/", ""))
-
-    folder = survey(source, caller, reject)
-    calls, shared, notes = _share_labels(folder, root, time_unit, reject)
+    unreadable = Unreadable(source, on_error)
+    folder = survey(source, caller, unreadable.add)
+    calls, shared, notes = _share_labels(folder, root, time_unit, unreadable.add_shared)
     if not calls:
-        raise TurnlabError(_nothing_in(source, folder, excluded))
+        unreadable.check(0)
+        raise TurnlabError(_nothing_in(source, folder))
     facts, unmatched = read_facts(folder.calls_tables, calls, calls_table)
     callers = {name: caller if pd.isna(own) else own for name, own in facts["caller"].items()}
     stated = facts.reindex(columns=list(offsets.COLUMNS)).to_dict("index")
     named = set(facts.index[facts["caller"].notna()])
-    usable = _without_bare_mixes(calls, shared, root, reject)
+    usable = _without_bare_mixes(calls, shared, unreadable.add)
 
     def work(job: _Job) -> tuple[Speech, evidence.Evidence] | TurnlabError:
         try:
@@ -96,14 +90,17 @@ def read(
     results = []
     for result in parallel.ordered_map(work, jobs, title="Finding speech"):
         if isinstance(result, TurnlabError):
-            reject(result)
+            unreadable.add(result)
         else:
             results.append(result)
+    unreadable.check(len(usable) - (len(jobs) - len(results)) if results else 0)
+    if agent == "bot" and caller is None:
+        sides.refuse_all_swapped([known for _, known in results], source)
     problems = check.find_problems([known for _, known in results])
     copies = check.copies_among(problems)
     found = [speech for speech, known in results if known.call_id not in copies]
     if not found:
-        raise TurnlabError(_nothing_in(source, folder, excluded))
+        raise TurnlabError(_nothing_in(source, folder))
     rows, ids = (
         pd.DataFrame([speech.row for speech in found]),
         ids_of_labels([speech.ids for speech in found], caller_column),
@@ -113,6 +110,7 @@ def read(
     labels = label_calls(call_table, segments, agent=agent, min_hold=min_hold)
     check.doubt(labels, problems)
     labels["pauses"] = _with_language(_doubt(labels["pauses"], found), words, call_table)
+    labels["pauses"], of_slices = with_slices(labels["pauses"], found, call_table, naming=ids.columns)
     if agent == "bot":
         labels["pauses"] = with_bot_starts(labels["pauses"], labels["segments"])
     return Corpus(
@@ -124,8 +122,15 @@ def read(
         name=source.resolve().name,
         min_hold=min_hold,
         partial=len(jobs) < len(usable),
-        notes=(*_notes(found, call_table, agent), *of_callers, *notes, *unmatched),
-        excluded=tuple(excluded),
+        notes=(
+            *_notes(found, call_table, agent),
+            *check.slight_notes(problems),
+            *of_callers,
+            *of_slices,
+            *notes,
+            *unmatched,
+        ),
+        excluded=tuple(unreadable.reasons),
     )
 
 
@@ -140,11 +145,12 @@ def list_calls(
 ) -> pd.DataFrame:
     """The ``call_id`` and ``group`` of each call, from names, headers and tables. ``read`` reports faults."""
     root = source if source.is_dir() else source.parent
-    faults: list[TurnlabError] = []
-    folder = survey(source, caller, faults.append)
-    calls, shared, _ = _share_labels(folder, root, time_unit, faults.append)
+    unreadable = Unreadable(source, "exclude")
+    folder = survey(source, caller, unreadable.add)
+    calls, shared, _ = _share_labels(folder, root, time_unit, unreadable.add)
     if not calls:
-        raise TurnlabError(_nothing_in(source, folder, list(map(str, faults))))
+        unreadable.check(0)
+        raise TurnlabError(_nothing_in(source, folder))
     facts, _ = read_facts(folder.calls_tables, calls, calls_table)
     cells = []
     for call, own in zip(calls, facts["caller"], strict=True):
@@ -161,11 +167,9 @@ def _read_call(job: _Job, time_unit: str | None, transcribe: str | None) -> tupl
     call = job.call
     notes = offsets.apply(call, job.offsets, job.caller)
     call.measure()
-    own, set_aside = read_labels(call, time_unit)
-    labels = job.labels + own
-    speech = speech_of(
-        call, [offsets.on_call_clock(file, call, job.offsets) for file in labels], job.caller, transcribe
-    )
+    own, rough, set_aside = read_labels(call, time_unit)
+    labels = [offsets.on_call_clock(file, call, job.offsets) for file in job.labels + own]
+    speech = speech_of(call, labels, rough, job.caller, transcribe)
     speech.notes.extend(notes)
     speech.file_notes.extend(set_aside)
     known = evidence.gather(
@@ -178,9 +182,7 @@ def _read_call(job: _Job, time_unit: str | None, transcribe: str | None) -> tupl
     return speech, known
 
 
-def _nothing_in(source: Path, folder: Folder, excluded: list[str]) -> str:
-    if excluded:
-        return f"{source} has no usable call. {' '.join(excluded[:3])}"
+def _nothing_in(source: Path, folder: Folder) -> str:
     message = f"{source} holds no recordings (such as WAV, MP3 or M4A files) and no label files."
     if folder.unused:
         message += f" These are not label files: {listed(path.name for path in folder.unused)}."
@@ -221,13 +223,17 @@ def _share_labels(
     return sorted(calls.values(), key=lambda call: call.name), shared, notes
 
 
-def _without_bare_mixes(
-    calls: list[Call], shared: dict[str, list[LabelFile]], root: Path, reject: Reject
-) -> list[Call]:
+def _without_bare_mixes(calls: list[Call], shared: dict[str, list[LabelFile]], reject: Reject) -> list[Call]:
     bare = {
         c.name: c.audio[0].path for c in calls if len(c.audio) == 1 and not (c.labels or c.name in shared)
     }
     parties = pairing.likely_parties([Path(path.parent.name, path.name) for path in bare.values()], Path())
+    if parties and len(bare) == len(calls):
+        raise TurnlabError(
+            f"The recordings are mono, and come in pairs whose names differ in {parties[0]!r} and "
+            f"{parties[1]!r}. If those are the two parties, set caller to the caller's word, as with "
+            f"-p caller {shlex.quote(parties[0])}. If not, each needs a label file that says who speaks when."
+        )
     hint = ""
     if parties:
         hint = f" If {' and '.join(map(repr, parties))} in the names are the parties, set caller to one."

@@ -1,8 +1,10 @@
 """Telling which of a label file's speakers is the caller, and fitting its times to the audio."""
 
+import itertools
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from typing import Any
 
 import numpy as np
@@ -10,14 +12,17 @@ import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
-from turnlab._base.wording import counted
+from turnlab._base.wording import counted, listed
+from turnlab.audio.envelope import envelopes
 from turnlab.audio.reader import Track
 from turnlab.corpus import tables
+from turnlab.corpus.line_noise import side_of_bot
 from turnlab.corpus.readers.call import Call, channel_of
 from turnlab.corpus.readers.label_files import LabelFile, Span, as_table
-from turnlab.corpus.readers.pairing import is_caller
 from turnlab.formats.callers import AGENT_NAMES, CALLER_NAMES, fold
+from turnlab.formats.transcripts import TRANSFER_TARGET
 
+OTHER_PARTY = {"caller": "agent", "agent": "caller"}
 _SAMPLED_SEGMENTS = 20
 #: Whisper hears 30 s at a time, and may stretch its last segments to the end of that window.
 _LONGEST_OVERRUN = 30.0
@@ -40,6 +45,25 @@ class Parties:
     #: The cells that may say who the caller is. ``speaker`` is their name, if it could be a person's.
     ids: dict[str, Any]
     notes: list[str]
+    #: When a person, to whom the call was transferred, first speaks.
+    transfer: float | None = None
+
+
+def role_of(name: str) -> str | None:
+    """The party that a speaker's name stands for, whatever marks, number or brackets come with it.
+
+    >>> [role_of(name) for name in ("caller:", "Caller 1", "[USER]", "Agent (Ann)", "Customer service")]
+    ['caller', 'caller', 'caller', 'agent', None]
+    """
+    word = re.sub(r"[\W\d_]+", "", re.sub(r"(?<=\w)\s*[(\[].*", "", fold(name)))
+    if word in CALLER_NAMES:
+        return "caller"
+    return "agent" if word in AGENT_NAMES else None
+
+
+def second_is_bot(call: Call) -> bool:
+    """Whether the sound shows that the agent's track, of the call's two, is a bot's."""
+    return side_of_bot(envelopes(call.audio)) == 1
 
 
 def with_parties(labels: LabelFile, call: Call, caller: str | None, known: Sequence[Span] = ()) -> Parties:
@@ -62,11 +86,10 @@ def with_parties(labels: LabelFile, call: Call, caller: str | None, known: Seque
             own, swapped = found
             heard = {*names, *(word.speaker for word in words)} - {""}
             party_of = {name: "caller" if name in own else "agent" for name in heard}
-            if (others := len(set(names) - set(own))) > 1:
-                notes.append(
-                    f"{others} speakers beside the caller were all taken for the agent. If one of them is "
-                    "the caller, spell the name alike in every row."
-                )
+            others = [name for name in names if name not in (*own, TRANSFER_TARGET)]
+            if len({role_of(name) or name for name in others}) > 1:
+                _refuse_near_misses(labels, own, others)
+                notes.append(f"All of these speakers were taken for the agent: {listed(others)}.")
         elif is_named or not (two_channels and labels.is_transcript):
             told = "" if caller is None else f", and caller is {caller!r}"
             raise TurnlabError(
@@ -89,7 +112,32 @@ def with_parties(labels: LabelFile, call: Call, caller: str | None, known: Seque
         raise _refusal(labels, unnamed, "no speaker", ["start"], "Name the speaker, or remove the row.")
 
     segments, words = (_assigned(spans, party_of, overheard) for spans in (segments, words))
-    return Parties(labels, segments, words, swapped, _ids(labels, own, caller), notes)
+    transfer = min((span.start for span in labels.segments if span.speaker == TRANSFER_TARGET), default=None)
+    return Parties(labels, segments, words, swapped, _ids(labels, own, caller), notes, transfer)
+
+
+def _refuse_near_misses(labels: LabelFile, own: list[str], others: list[str]) -> None:
+    """A third name that is much like the caller's may be a slip, which would make them the agent."""
+    for name, callers in itertools.product(others, own):
+        typed, meant = fold(name), fold(callers)
+        alike = (
+            meant in typed or meant.startswith(typed) or SequenceMatcher(None, typed, meant).ratio() >= 0.8
+        )
+        if (
+            alike
+            and not role_of(name)
+            and not NAME_IN_CALL.fullmatch(callers)
+            and not _numbered(name, callers)
+        ):
+            rows = [span for span in labels.segments if span.speaker == name]
+            problem = f"cannot tell whether {name!r} is the caller, who is {callers!r} in other rows"
+            fix = "Spell the caller's name alike in every row, or call this speaker agent."
+            raise _refusal(labels, rows, problem, ["speaker", "start"], fix)
+
+
+def _numbered(one: str, other: str) -> bool:
+    """Whether both names have a number, as those of a recogniser or a corpus do."""
+    return any(map(str.isdigit, one)) and any(map(str.isdigit, other))
 
 
 def overlap(one: Span, other: Span) -> float:
@@ -115,7 +163,7 @@ def _ids(labels: LabelFile, own: list[str], caller: str | None) -> dict[str, Any
     ids = {key: cell for name in ("", *own) for key, cell in labels.ids.get(name, {}).items()}
     name = own[0] if caller is None and len(own) == 1 else ""
     has_role = ids.pop("role", None) is not None
-    if name and fold(name) not in CALLER_NAMES:
+    if name and role_of(name) != "caller":
         if has_role:
             ids.setdefault("speaker_id", name)
         elif not NAME_IN_CALL.fullmatch(name):
@@ -162,12 +210,14 @@ def _callers(
 ) -> tuple[list[str], bool] | None:
     """The caller's names and whether they are heard on the second track, or None if nothing tells."""
     channel = channel_of(caller)
-    own = [name for name in names if is_caller(name, caller)]
-    if not own and channel is not None:
-        own = [name for name in names if is_caller(name, None)]
+    own = [name for name in names if caller is not None and _bare(name) == _bare(caller)]
+    if caller is None or fold(caller) == "caller" or (channel is not None and not own):
+        own = [name for name in names if role_of(name) == "caller"]
+    if len(own) == len(names) == 2 and _numbered(*own):
+        own = []  # "User 1" and "User 2" with nobody else are the two parties.
     if not own and caller is None:
-        own = [name for name in names if is_caller(labels.ids.get(name, {}).get("role", ""), None)]
-    agents = [name for name in names if fold(name) in AGENT_NAMES]
+        own = [name for name in names if role_of(str(labels.ids.get(name, {}).get("role"))) == "caller"]
+    agents = [name for name in names if role_of(name) == "agent"]
     if not own and caller is None and agents and len(names) - len(agents) <= 1:
         own = [name for name in names if name not in agents]
         if not own:
@@ -182,6 +232,11 @@ def _callers(
     if not own and channel is not None and len(names) == 2 and all(map(_CHANNEL_NAME.fullmatch, names)):
         own = [names[channel]]
     return (own, False) if own else None
+
+
+def _bare(name: str) -> str:
+    """A name without its marks and spaces."""
+    return re.sub(r"[\W_]+", "", fold(name)) or fold(name)
 
 
 def _usual_lead(segments: list[Span], name: str, audio: list[Track]) -> float:

@@ -1,0 +1,169 @@
+"""Who said what, and roughly when: transcripts with one time on each line, and the texts in an agent's log.
+
+These cannot time a pause, so they are of use only beside the two channels of a recording.
+"""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from turnlab._base.wording import counted
+from turnlab.formats.header import Columns
+from turnlab.formats.named_tables import SEGMENT_COLUMNS, START_TITLES
+from turnlab.formats.source import MissingField, PathLike, Source, as_text
+from turnlab.formats.table import open_table
+
+_CLOCK = r"\d+(?::[0-5]\d){1,2}(?:[.,]\d+)?"
+_STAMP = rf"(?:\d{{4}}-\d\d-\d\d[T ])?(?P<time>{_CLOCK}|\d+(?:[.,]\d+)?(?=\s*(?:s\b|[\])]|-)))(?:Z|\s*s\b)?"
+_TIME = rf"[\[(]?\s*{_STAMP}(?:\s*[-–>]+\s*[\d:.,]+s?)?\s*[\])]?"
+_NAME = r"(?P<speaker>[^\W\d][\w .'()/-]{0,39}?)"
+_LINES = tuple(
+    re.compile(pattern)
+    for pattern in (
+        rf"{_TIME}[\s|:–-]*\[{_NAME}\]:?\s*(?P<text>.*)",
+        rf"{_TIME}[\s|:–-]*{_NAME}(?:\s*[:：](?!\d\d\b)|\s\s|\t|\s[|–-]\s|$)\s*(?P<text>.*)",
+        rf"{_NAME}[:\s]*(?=[\[(]){_TIME}[\s:–-]*(?P<text>.*)",
+        rf"{_NAME}\s+(?={_CLOCK}){_TIME}(?::\s+|\s*$)(?P<text>.*)",
+    )
+)
+#: Such as [inaudible] or [confidence: 0.9].
+_REMARK = re.compile(r"\[[^\[\]]*\]")
+_TABLE = Columns(
+    layouts=[["start", "speaker", "text"]],
+    numeric=["start"],
+    aliases={
+        "start": (*START_TITLES, "time", "timestamp", "at", "offset", "seconds_from_start"),
+        "speaker": SEGMENT_COLUMNS.aliases["speaker"],
+        "text": (*SEGMENT_COLUMNS.aliases["text"], "message"),
+    },
+    blank_allowed=["text"],
+)
+_LOGGED_ROLES = {"user": "caller", "assistant": "agent"}
+
+
+class Line(NamedTuple):
+    speaker: str
+    #: Seconds, on a clock that may start before or after the recording's.
+    time: float
+    text: str
+
+
+@dataclass(frozen=True)
+class TurnTexts:
+    lines: list[Line]
+    #: They are from the agent's own log, whose "caller" and "agent" are surely that.
+    logged: bool
+    notes: list[str]
+
+
+def read(path: PathLike, time_unit: str | None = None) -> TurnTexts | None:
+    """The turns of a plain transcript or a log, or None if the file is neither. A log may hold no text.
+
+    Raises:
+        TurnlabError: If it is one, and cannot be read.
+    """
+    source = Source(path)
+    suffix = source.path.suffix.lower()
+    lines: list[Line] | None = None
+    with source.reading("a transcript"):
+        if suffix in (".json", ".jsonl", ".ndjson"):
+            records = _records(source, whole=suffix == ".json")
+            lines = _livekit(records) or _streamed(records)
+        logged = lines is not None
+        if lines is None:
+            lines = _plain(source) if suffix == ".txt" else []
+            if not lines and (suffix != ".json" or source.text.lstrip().startswith("[")):
+                lines = _table(source, time_unit)
+    spoken = [line._replace(text=" ".join(_REMARK.sub(" ", line.text).split())) for line in lines]
+    spoken = [line for line in spoken if line.text]
+    return TurnTexts(spoken, logged, source.notes) if spoken or logged else None
+
+
+def _plain(source: Source) -> list[Line]:
+    """Text on the rows just below a timed one is more of it. The rows above the first are a title."""
+    lines: list[Line] = []
+    skipped, last_row = 0, None
+    for row, text in source.filled_lines():
+        text = text.replace("**", "").strip()
+        if found := next(filter(None, (pattern.fullmatch(text) for pattern in _LINES)), None):
+            fields = reversed(found["time"].replace(",", ".").split(":"))
+            seconds = sum(float(field) * 60**place for place, field in enumerate(fields))
+            lines.append(Line(as_text(found["speaker"]), seconds, as_text(found["text"])))
+            last_row = row
+        elif lines and any(map(str.isalnum, text)):
+            if last_row == row - 1 or not lines[-1].text:
+                lines[-1] = lines[-1]._replace(text=f"{lines[-1].text} {as_text(text)}")
+                last_row = row
+            else:
+                skipped += 1
+    if skipped:
+        source.note(f"Skipped {counted(skipped, 'row')} with no time and speaker.")
+    return lines if len(lines) > 1 else []
+
+
+def _table(source: Source, time_unit: str | None) -> list[Line]:
+    try:
+        table, _ = open_table(source, _TABLE, time_unit=time_unit)
+    except MissingField:
+        return []
+    rows = zip(table["speaker"], table["start"], table["text"].fillna(""), strict=True)
+    return [Line(*row) for row in rows]
+
+
+def _records(source: Source, *, whole: bool) -> list[dict[str, Any]]:
+    if whole:
+        values = source.json if isinstance(source.json, list) else [source.json]
+    else:
+        # The last row of a log may have been cut short when the agent stopped.
+        values = [json.loads(row) for _, row in source.filled_lines() if row.rstrip().endswith("}")]
+    return [value for value in values if isinstance(value, dict)]
+
+
+def _livekit(records: list[dict[str, Any]]) -> list[Line]:
+    """The messages of a session report, or of a download's chat history."""
+    if len(records) != 1:
+        return []
+    report = records[0]
+    history = report.get("chat_history", report)
+    items = history.get("items") if isinstance(history, dict) else None
+    lines = []
+    for item in items if isinstance(items, list) else []:
+        if isinstance(item, dict) and item.get("role") in _LOGGED_ROLES:
+            started = (item.get("metrics") or {}).get("started_speaking_at") or item.get("created_at")
+            content = item.get("content") or []
+            parts = [content] if isinstance(content, str) else content
+            text = " ".join(part for part in parts if isinstance(part, str))
+            if started is not None:
+                lines.append(Line(_LOGGED_ROLES[item["role"]], _epoch_seconds(started), text))
+    if not lines:
+        return []
+    began = _epoch_seconds(report.get("audio_recording_started_at") or min(line.time for line in lines))
+    return [line._replace(time=line.time - began) for line in lines]
+
+
+def _epoch_seconds(time: float) -> float:
+    """LiveKit's Node SDK writes some times in milliseconds."""
+    return time / 1000 if time > 1e11 else time
+
+
+def _streamed(records: list[dict[str, Any]]) -> list[Line] | None:
+    """From OpenAI Realtime's events or Deepgram Flux's, and None from anything else.
+
+    A reply is timed by the end of the turn before it.
+    """
+    lines, starts, stopped = [], {}, 0.0
+    for record in records:
+        event = record["event"] if isinstance(record.get("event"), dict) else record
+        kind, text = str(event.get("type")), as_text(event.get("transcript"))
+        if kind == "input_audio_buffer.speech_started":
+            starts[event.get("item_id")] = event.get("audio_start_ms", 0) / 1000
+        elif kind == "input_audio_buffer.speech_stopped":
+            stopped = event.get("audio_end_ms", 0) / 1000
+        elif kind == "conversation.item.input_audio_transcription.completed":
+            lines.append(Line("caller", starts.get(event.get("item_id"), stopped), text))
+        elif kind in ("response.output_audio_transcript.done", "response.audio_transcript.done"):
+            lines.append(Line("agent", stopped, text))
+        elif kind == "TurnInfo" and event.get("event") == "EndOfTurn":
+            lines.append(Line("caller", event.get("audio_window_start", 0), text))
+    return sorted(lines, key=lambda line: line.time) if lines or starts else None
