@@ -177,3 +177,10 @@ def test_beside_a_role_the_speaker_is_a_person(tmp_path, names, expected):
 
 def test_the_two_sides_of_many_conversations_are_not_two_callers(load):
     assert sizes(load(speaker_id=["A", "B", "A", "B"], group=["sw1", "sw1", "sw2", "sw3"])) == [2, 1, 1]
+
+
+def test_holds_too_short_to_cut_off_do_not_lower_a_tables_rate(tmp_path):
+    pauses = pd.DataFrame({"duration": [0.1, 0.1, 0.1, 0.9, 1], "label": ["hold"] * 4 + ["end"]})
+    pauses.assign(pause_id=pauses.index, group="a").to_csv(tmp_path / "pauses.csv", index=False)
+    outcomes = tl.evaluate(tl.load(tmp_path).pauses, None, tl.Policy(None, 0.5, 0.5))
+    assert tl.summarize(outcomes).iloc[0][["count", "n"]].tolist() == [1, 1]

@@ -1,3 +1,5 @@
+import dataclasses
+
 import pandas as pd
 import pytest
 
@@ -57,8 +59,12 @@ BUDGET = "limits: [{metric: cutoff_rate, max: 0.06}]"
 SAMPLE = {"partial": True, "about": {"sample": {"callers": 2, "of_callers": 128}}}
 
 
-def test_the_shipped_rules_pass_a_safe_setting(store, gate):
-    assert gate(store("run", 2.4), (files.lab_folder() / "params" / "rules.yaml").read_text()) == (0, "")
+def test_the_shipped_rules_pass_a_safe_setting_on_calls_without_tasks(store, gate, demo):
+    no_tasks = dataclasses.replace(
+        demo, calls=demo.calls.drop(columns="task", errors="ignore"), pauses=demo.pauses.drop(columns="task")
+    )
+    rules = (files.lab_folder() / "params" / "rules.yaml").read_text()
+    assert gate(store("run", 2.4, calls=no_tasks), rules) == (0, "")
 
 
 @pytest.mark.parametrize(
@@ -182,10 +188,32 @@ def test_the_gate_says_what_it_checked(store, gate, run, said, passed_over):
     assert ("not the given setting" in gate.out.splitlines()[-1]) == passed_over
 
 
-def test_a_pass_on_too_few_calls_is_not_worded_as_no_regression(store, gate):
-    store("old", rows=slice(12))
-    gate(store("hasty", 0.3, rows=slice(12)), "baseline: old\nno_regression: [{metric: cutoff_rate}]")
-    assert "too few calls to test, so this check could not have failed" in gate.out
+def test_a_setting_that_is_worse_on_too_few_calls_to_test_does_not_pass(store, gate, demo):
+    few = demo.select(demo.calls["call_id"][:4])
+    store("old", 1.0, calls=few)
+    rules = "baseline: old\nno_regression: [{metric: cutoff_rate}]"
+    status, printed = gate(store("hasty", 0.3, calls=few), rules)
+    assert status == 1 and "worse on these calls, and too few calls to test" in printed
+    assert gate(store("patient", 2.0, calls=few), rules) == (0, "")
+
+
+def test_a_rule_on_violations_is_about_the_users_own_agent(store, gate):
+    none = {"violations": pd.DataFrame({"time": []})}
+    status, printed = gate(store("simulated", tables=none, parameters={"logs": None}), "max_violations: 0")
+    assert status == 1 and "only turnlab's reference agent" in printed
+    assert gate(store("own", tables=none, parameters={"logs": "logs/"}), "max_violations: 0") == (0, "")
+
+
+def test_a_run_that_left_out_an_unreadable_call_fails(gate, tmp_path):
+    (folder := tmp_path / "calls").mkdir()
+    for call, segments in impatient_bot(calls=4)[0].groupby("call_id"):
+        segments.drop(columns="call_id").to_csv(folder / f"{call}.csv", index=False)
+    (folder / "broken.wav").touch()
+    options = ["-p", "corpus", str(folder), "-p", "detector", "silence", "-p", "cases", "0"]
+    options += ["-p", "load_options", "{on_error: exclude}"]
+    assert main(["run", "errors", *options, "--out", str(tmp_path / "run")]) == 0
+    status, printed = gate(tmp_path / "run", "limits: [{metric: cutoff_rate, max: 1}]")
+    assert (status, printed) == (1, "FAIL  coverage: 1 unreadable recording left out")
 
 
 def test_no_regression_is_paired_with_the_baseline(store, gate):

@@ -6,7 +6,7 @@ import pytest
 
 import turnlab as tl
 from tests.support.population import GOOD
-from tests.support.recorded_bot import impatient_bot, record
+from tests.support.recorded_bot import impatient_bot, record, resample, short_calls
 from turnlab import analysis, report
 from turnlab.stats.hidden_holds import RecordedBot, answer_times
 
@@ -102,3 +102,17 @@ def test_an_unanswered_hold_takes_after_the_longer_ones():
         np.array([0.4, np.nan, 0.8, np.nan]), np.array([1, 0.6, 1, 1]), np.array([2.0])
     )
     assert dict(zip(times, chance, strict=True)) == pytest.approx({0.4: 0.25, 0.8: 0.375, 2.0: 0.375})
+
+
+def test_more_calls_are_not_said_to_lift_the_doubt_about_hidden_holds(calls):
+    outcomes = timeout(calls[0], 0.7)
+    with pytest.raises(tl.NotEnoughData, match="holds that the recorded bot hid"):
+        analysis.plan(outcomes, [0.04, 0.02])
+    assert analysis.plan(outcomes, [0.3, 0.02]).width.tolist() == [0.3]
+
+
+def test_real_holds_are_not_given_a_heavier_tail_than_they_have(shared):
+    whole = short_calls(tl.load(shared / "data" / "maptask").pauses, 4)
+    true, rng = (whole.duration[whole.label == "hold"] > 2.3).mean(), np.random.default_rng(0)
+    found = [rate(timeout(record(resample(whole, 200, rng), 1.1, 0.7, rng), 2.3)).estimate for _ in range(8)]
+    assert np.mean(found) == pytest.approx(true, abs=0.02)

@@ -94,7 +94,7 @@ def _coverage(run: Run, rules: Rules) -> Iterator[Check]:
     elif run.manifest["partial"]:
         yield Check(False, "coverage: the run is partial")
     if corpus.get("excluded"):
-        yield Check(False, f"coverage: {counted(corpus['excluded'], 'recording')} excluded")
+        yield Check(False, f"coverage: {counted(corpus['excluded'], 'unreadable recording')} left out")
     if "outcomes" in run.tables:
         least = rules.min_coverage
         if least is None:
@@ -132,8 +132,20 @@ def _violations(run: Run, rules: Rules) -> Iterator[Check]:
     if "violations" in run.tables:
         count, allowed = len(run.table("violations")), rules.max_violations or 0
         yield Check(count <= allowed, f"{counted(count, 'invariant violation')}, of {allowed} allowed")
+        if rules.max_violations is not None and _only_simulated(run):
+            yield Check(
+                False,
+                "only turnlab's reference agent was checked for violations. To check yours, give the run "
+                "logs, conversation_log or controller",
+            )
     elif rules.max_violations is not None:
         yield Check(False, "the run did not check invariants")
+
+
+def _only_simulated(run: Run) -> bool:
+    given = run.manifest.get("parameters", {})
+    own = [given[name] for name in ("logs", "conversation_log", "controller") if name in given]
+    return bool(own) and not any(own)
 
 
 def _metrics(run: Run, rules: Rules, rules_folder: Path) -> Iterator[Check]:
@@ -236,9 +248,9 @@ def _regression(run: Run, baseline: Path, rule: NoRegression, confidence: float)
         if rule.margin is not None:
             passed, conclusion = row["high"] <= rule.margin, f"the margin is {amount(metric, rule.margin)}"
         else:
-            passed, conclusion = pd.notna(row["high"]) and row["verdict"] != "worse", row["verdict"]
-            if passed and row["verdict"] == paired.TOO_FEW:
-                conclusion += ", so this check could not have failed"
+            passed, conclusion = pd.notna(row["high"]) and row["verdict"] != paired.WORSE, row["verdict"]
+            if row["groups"] < paired.fewest_groups(confidence) and row["difference"] > 1e-9:
+                passed, conclusion = False, f"worse on these calls, and {paired.TOO_FEW} whether by chance"
         interval = " to ".join(amount(metric, row[edge], "+") for edge in ("low", "high"))
         yield Check(
             passed,

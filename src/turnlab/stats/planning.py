@@ -34,9 +34,11 @@ def plan(
 
     Returns:
         A row for each width, with the ``groups`` and ``calls`` that it takes and the ``present_width``.
+        A width is left out if the holds that a recorded bot hid keep the interval wider.
 
     Raises:
-        NotEnoughData: With fewer than ten groups, or a result that does not vary between them.
+        NotEnoughData: With fewer than ten groups, a result that does not vary between them, or no width
+            within reach.
     """
     summary = summarize(outcomes, confidence=confidence, seed=seed).set_index("metric")
     checks.require_choice(metric, "metric", list(summary.index))
@@ -52,7 +54,18 @@ def plan(
     if not all(checks.is_number(width) and width > 0 for width in wanted):
         raise TurnlabError(f"widths must be positive numbers, not {widths!r}.")
     calls = outcomes["call_id"].nunique() if "call_id" in outcomes else groups
-    growth = np.square(present / np.array(wanted, dtype=float))
+    # More calls narrow only the part of the interval that is not the doubt about hidden holds.
+    seen = summarize(outcomes.drop(columns="bot_start", errors="ignore"), confidence=confidence, seed=seed)
+    seen_row = seen.set_index("metric").loc[metric]
+    lasting = row["estimate"] - seen_row["estimate"]
+    if lasting >= max(wanted, default=math.inf):
+        raise NotEnoughData(
+            f"More calls like these will not narrow the interval below about {lasting:.2f}: that much of the "
+            "rate is holds that the recorded bot hid. It takes calls that were served with a longer wait.",
+            groups,
+        )
+    wanted = [width for width in wanted if width > lasting]
+    growth = np.square((present - lasting) / (np.array(wanted, dtype=float) - lasting))
     return pd.DataFrame(
         {
             "metric": metric,

@@ -86,12 +86,14 @@ def read(source: Path, *, min_hold: float, caller_column: str | None = None) -> 
     path = find(source) or source
     pauses = formats.read_pauses(path, caller_column=caller_column)
     notes = ["This is a table of pauses, with no audio or words.", *pauses.attrs.get("notes", [])]
-    if short := int(short_holds(pauses, min_hold).sum()):
+    if (short := short_holds(pauses, min_hold)).any():
+        # No wait can cut them off, so as holds they would only lower every rate.
         holds = counted(int((pauses["label"] == "hold").sum()), "hold")
         notes.append(
-            f"Shorter than min_hold ({min_hold:g} s): {short:,} of {holds}. They are kept and no wait cuts "
-            "them off, so cutoff rates are lower than they would be without them."
+            f"Shorter than min_hold ({min_hold:g} s): {short.sum():,} of {holds}. They are marked ambiguous, "
+            "and are in no cutoff rate."
         )
+        pauses.loc[short, "label"] = "ambiguous"
     if "call_id" not in pauses:
         pauses["call_id"] = pauses["group"]
     checks.require_filled(pauses, "call_id", str(path), "pause_id")
