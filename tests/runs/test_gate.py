@@ -208,7 +208,7 @@ def test_a_run_that_left_out_an_unreadable_call_fails(gate, tmp_path):
     (folder := tmp_path / "calls").mkdir()
     for call, segments in impatient_bot(calls=4)[0].groupby("call_id"):
         segments.drop(columns="call_id").to_csv(folder / f"{call}.csv", index=False)
-    (folder / "broken.wav").touch()
+    (folder / "broken.csv").write_text("speaker,start,end\ncaller,5,2\n")
     options = ["-p", "corpus", str(folder), "-p", "detector", "silence", "-p", "cases", "0"]
     options += ["-p", "load_options", "{on_error: exclude}"]
     assert main(["run", "errors", *options, "--out", str(tmp_path / "run")]) == 0
