@@ -69,6 +69,11 @@ def private(calls):
     return errors_run(calls, "private", True, 0.3)
 
 
+@pytest.fixture(scope="module")
+def plain(calls):
+    return errors_run(calls, "plain", False, 0.3)
+
+
 def leaks(folder, secrets):
     found = set()
     for path in (path for path in folder.rglob("*") if path.is_file()):
@@ -98,8 +103,7 @@ def test_it_keeps_the_shown_slices_and_says_what_it_withheld(private):
     assert "private run" in page and re.search(r"pause-\d+: the caller", page)
 
 
-def test_it_has_the_results_of_a_plain_run_and_pairs_with_one(private, calls, capsys):
-    plain = errors_run(calls, "plain", False, 0.3)
+def test_it_has_the_results_of_a_plain_run_and_pairs_with_one(private, plain, calls, capsys):
     assert {secret for _, secret in leaks(plain.folder, SECRETS)} == set(SECRETS)
     pd.testing.assert_frame_equal(private.table("summary"), plain.table("summary"))
     (rules := calls.parent / "rules.yaml").write_text(
@@ -110,6 +114,33 @@ def test_it_has_the_results_of_a_plain_run_and_pairs_with_one(private, calls, ca
     rules.write_text("limits: [{metric: cutoff_rate, max: 1, by: notes}]")
     assert main(["gate", str(private.folder), "--rules", str(rules)]) == 2
     assert "this private run withheld that column" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("notebook", "given"),
+    [
+        ("fit", {"folds": 3, "max_cutoff": 0.5}),
+        (
+            "cancellation",
+            {"vad": "null", "schedules": 5, "vary": "{min_delay: [0.3]}", "conversation_log": "log.csv"},
+        ),
+        ("compare", {"baseline": "plain", "candidate": "plain", "cohorts": "group, task"}),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_other_notebooks_hold_no_planted_secret(calls, plain, monkeypatch, notebook, given):
+    monkeypatch.chdir(calls.parent)
+    (calls.parent / "log.csv").write_text(
+        "call_id,time,kind,generation,cause\nBrokenshire-2,1,commit,1,\nBrokenshire-2,1.5,note,,rosebud\n"
+        "Brokenshire-2,2,audio_start,1,\nBrokenshire-2,3,listen,,\nBrokenshire-2,9,audio_stop,1,\n"
+    )
+    if notebook != "compare":
+        given = given | {"corpus": calls, "load_options": "{on_error: exclude}"}
+    flags = [str(word) for pair in given.items() for word in ("-p", *pair)]
+    assert main(["run", notebook, *flags, "-p", "private", "true", "--out", notebook]) == 0
+    assert leaks(calls.parent / notebook, [*SECRETS, "label_hash"]) == set()
+    assert not list((calls.parent / notebook).rglob("*.safetensors"))
+    assert "metric" not in open_run(notebook).manifest["private"]["withheld_columns"]
 
 
 def test_exported_files_lose_paths_and_still_load(tmp_path):

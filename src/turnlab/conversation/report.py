@@ -137,12 +137,15 @@ def check_logs(simulated: pd.DataFrame, logs: Any, table: Any, **bounds: float) 
     return {source: check(log, **bounds) for source, log in found.items()}
 
 
-def violations(checked: Mapping[str, Checked], explored: Exploration | None = None) -> pd.DataFrame:
+def violations(
+    checked: Mapping[str, Checked], explored: Exploration | None = None, *, private: bool = False
+) -> pd.DataFrame:
     """Show what was checked in each source and what broke, and store the run's ``violations`` table.
 
     Args:
         checked: The result of ``check_logs``.
         explored: The result of ``explore`` on the user's controller, if there is one.
+        private: Whether to leave out the timelines, which quote a log's own text.
 
     Returns:
         The stored table: a row for each violation, with its source and its timeline.
@@ -169,7 +172,8 @@ def violations(checked: Mapping[str, Checked], explored: Exploration | None = No
     shown = table.groupby(["source", "invariant"]).head(1)
     for row in shown.to_dict("records"):
         output.warn(f"{row['invariant']} in {row['source']}, {row['call_id']}: {row['detail']}")
-        output.show(f"<pre>{html.escape(row['timeline'])}</pre>", row["timeline"])
+        if not private:
+            output.show(f"<pre>{html.escape(row['timeline'])}</pre>", row["timeline"])
     if len(table) > len(shown):
         output.say(f"Those are the first of each kind. All {len(table):,} are in the violations table.")
     return table

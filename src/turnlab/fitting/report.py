@@ -25,8 +25,11 @@ def require_kinds(kinds: list[str] | None) -> None:
         checks.require_choice(kind, "kind of model", ("linear", "recurrent"))
 
 
-def models(fits: Iterable[Fit]) -> None:
-    """Describe each, and in a run folder store it as NAME/ and its out-of-fold scores as NAME.parquet."""
+def models(fits: Iterable[Fit], *, private: bool = False) -> None:
+    """Describe each, and in a run folder store it as NAME/ and its out-of-fold scores as NAME.parquet.
+
+    A ``private`` run stores no model: its hashes of words can be matched against a list of names or numbers.
+    """
     caveats: dict[str, None] = {}
     for fit in fits:
         name = fit.detector.facts.name
@@ -34,7 +37,7 @@ def models(fits: Iterable[Fit]) -> None:
         caveats |= dict.fromkeys(fit.notes[1:])
         output.table(name, fit.scores, show=False)
         output.table(f"{name}-folds", fit.folds, show=False)
-        if folder := os.environ.get(output.FOLDER_VARIABLE):
+        if not private and (folder := os.environ.get(output.FOLDER_VARIABLE)):
             fit.save(Path(folder, name))
     if caveats:
         output.warn(" ".join(caveats))

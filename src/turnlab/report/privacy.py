@@ -31,6 +31,7 @@ _SAFE_NUMBERS = {
 _COMPUTED_WORDS = {
     *("length", "detector", "option", "setting", "runtime", "sdk_version"),
     *("event", "action", "kind", "place", "ending", "status", "problem", "detail"),
+    *("invariant", "source", "reply", "before", "after", "metric", "per"),
 }
 #: The time of day would find a call in the phone records.
 _CLOCK_TIMES = {"recording_start", "logged_at"}
@@ -55,6 +56,19 @@ def protect(corpus: Corpus) -> None:
     columns = [table[column] for table in (corpus.calls, corpus.pauses) for column in withheld & set(table)]
     cells = {cell for column in columns for cell in column if isinstance(cell, str)}
     redaction.add_secrets([*filter(_TELLING.search, cells), *corpus.excluded])
+    _save(redaction)
+
+
+def protect_outcomes(*outcomes: pd.DataFrame) -> None:
+    """``protect``, for a run that reads other runs' outcomes and no corpus."""
+    if (redaction := _redaction()) is None:
+        return
+    for column in ID_COLUMNS:
+        redaction.add_ids(
+            column, itertools.chain(*(one[column].dropna() for one in outcomes if column in one))
+        )
+    own = {str(column) for one in outcomes for column in one} - SAFE_COLUMNS
+    redaction.users_columns = sorted({*(redaction.users_columns or []), *own})
     _save(redaction)
 
 

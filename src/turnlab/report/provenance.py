@@ -14,7 +14,7 @@ from turnlab.corpus.health.problems import COPY
 from turnlab.corpus.health.summary import health_summary, left_out
 from turnlab.corpus.tables import PAUSE_LABELS
 from turnlab.endpointing.policy import Policy
-from turnlab.report import kernel, output
+from turnlab.report import kernel, output, privacy
 
 #: Problems beyond these are folded away in the report.
 _SHOWN = 10
@@ -176,6 +176,7 @@ def contrast(sides: Contrast) -> None:
     if sides.corpus is not None:
         corpus(sides.corpus)
         return
+    privacy.protect_outcomes(*(run.table("outcomes") for run in sides.runs))
     manifests = [run.manifest for run in sides.runs]
     output.set_left_out(manifests[0].get("corpus", {}).get("left_out", ""))
     output.say(f"Measured on {sides.title}. Cohorts are named as in the baseline.")
