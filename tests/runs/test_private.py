@@ -119,7 +119,10 @@ def test_it_has_the_results_of_a_plain_run_and_pairs_with_one(private, plain, ca
 @pytest.mark.parametrize(
     ("notebook", "given"),
     [
-        ("fit", {"folds": 3, "max_cutoff": 0.5}),
+        (
+            "fit",
+            {"corpus": "demo", "limit": 24, "features": "[timing, words]", "folds": 3, "max_cutoff": 0.5},
+        ),
         (
             "cancellation",
             {"vad": "null", "schedules": 5, "vary": "{min_delay: [0.3]}", "conversation_log": "log.csv"},
@@ -135,10 +138,10 @@ def test_other_notebooks_hold_no_planted_secret(calls, plain, monkeypatch, noteb
         "Brokenshire-2,2,audio_start,1,\nBrokenshire-2,3,listen,,\nBrokenshire-2,9,audio_stop,1,\n"
     )
     if notebook != "compare":
-        given = given | {"corpus": calls, "load_options": "{on_error: exclude}"}
+        given = {"corpus": calls, "load_options": "{on_error: exclude}"} | given
     flags = [str(word) for pair in given.items() for word in ("-p", *pair)]
     assert main(["run", notebook, *flags, "-p", "private", "true", "--out", notebook]) == 0
-    assert leaks(calls.parent / notebook, [*SECRETS, "label_hash"]) == set()
+    assert leaks(calls.parent / notebook, [*SECRETS, "label_hash", "demo-0"]) == set()
     assert not list((calls.parent / notebook).rglob("*.safetensors"))
     assert "metric" not in open_run(notebook).manifest["private"]["withheld_columns"]
 

@@ -263,3 +263,14 @@ def test_the_loop_from_the_command_line(corpus, tmp_path, capsys, monkeypatch):
     assert pd.read_csv("disputed.csv")["id"].tolist() == ["a/p0002000"]
     assert tl.load("v3").pauses["label"][0] == "ambiguous"
     assert cli.main(["review", "import", "v1", "check", "--out", "v2"]) == 2
+
+
+def test_files_that_nobody_may_have_opened_do_not_hide_the_error_rate(tmp_path):
+    corpus = make("a", "b", "c")
+    review.export_labels(corpus, tmp_path, sample=9)
+    (path,) = tmp_path.glob("*-a.txt")
+    path.write_text(path.read_text().replace("hold", "end"))
+    note = review.read_corrections(corpus, tmp_path).notes[-1]
+    assert re.search(
+        "2 label files came back unedited.*If so: .*1 of 9 labels.*If not: .*1 of 3 labels", note
+    )

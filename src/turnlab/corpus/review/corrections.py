@@ -168,4 +168,15 @@ def _error_rate(returned: _Returned, sent: pd.DataFrame, rows: pd.DataFrame) -> 
     sampled = returned.origin.sample.members(queued).merge(rows[["kind", "id", "answer"]], how="left")
     if sampled.empty:
         return ""
-    return error_rate(sampled, returned.origin.annotation_version, blind=returned.blind)
+    version = returned.origin.annotation_version
+    # A file that was checked and found right looks the same as one that nobody opened.
+    in_edited = rows["file"].isin(rows["file"][rows[_EDITS].notna().any(axis=1)])
+    opened = sampled.assign(answer=sampled["answer"].where(sampled["id"].isin(rows["id"][in_edited])))
+    rate = error_rate(sampled, version, blind=returned.blind)
+    if opened["answer"].count() == sampled["answer"].count():
+        return rate
+    unedited = counted(rows["file"][~in_edited].nunique(), "label file")
+    return (
+        f"{unedited} came back unedited, so the error rate depends on whether anyone listened to them. "
+        f"If so: {rate} If not: {error_rate(opened, version, blind=True)}"
+    )

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from turnlab._base import files
 from turnlab._base.errors import TurnlabError
 from turnlab.audio.vad import onnx_session, require_pinned
 from turnlab.detectors.models.weights import UNTRIED, from_hub, in_folder, once, torch_threads, version_on
@@ -70,7 +71,7 @@ def _opened(folder: str | Path | None, device: str, threads: int) -> tuple[Any, 
     model, normaliser = (
         in_folder(name, folder) or from_hub(HUB_REPOSITORY, name, HUB_REVISION) for name in (FILE, NORMALISER)
     )
-    text = normaliser.read_text(encoding="utf-8", errors="replace")
+    text = files.read_text(normaliser)
     found = [re.search(rf"<{layer}>[^\[]*\[([-+.\deE\s]*)\]", text) for layer in ("AddShift", "Rescale")]
     vectors = [match[1].split() if match else [] for match in found]
     if any(len(vector) != _BINS * _STACK for vector in vectors):

@@ -17,7 +17,8 @@ class DecisionLog:
     def write(self, kind: str, **fields: Any) -> None:
         line = json.dumps({"type": kind, "call": self._call, **fields}, allow_nan=False)
         try:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
+            # A call's name is often the caller's number, so a new folder is for this user alone.
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             with self._path.open("a", encoding="utf-8") as file:
                 file.write(line + "\n")
         except OSError as error:  # A full disk must not end the call.
