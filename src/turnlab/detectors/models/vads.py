@@ -1,11 +1,14 @@
 """Detectors that find speech. They segment audio and do not score pauses."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab.audio import vad as speech
+from turnlab.detectors.models.blockwise import Blockwise
 from turnlab.detectors.models.weights import extra, version_on
 from turnlab.detectors.protocol import SPEECH, Facts, Heard
 
@@ -42,10 +45,11 @@ class RMS:
         )
 
 
-class Silero:
+class Silero(Blockwise):
     """Silero VAD 6.2.3: the probability of speech in each 32 ms, on "cpu" or "cuda" with so many threads."""
 
     audio_only = True
+    step = speech.SILERO_STEP
 
     def __init__(self, *, device: str = "cpu", threads: int = 1) -> None:
         self.device, self.threads = device, threads
@@ -61,9 +65,8 @@ class Silero:
     def load(self) -> None:
         speech.silero_session(self.device, self.threads)
 
-    def trace(self, heard: Heard) -> pd.DataFrame:
-        values = speech.silero(iter([heard.caller]), device=self.device, threads=self.threads)
-        return _speech_trace(values, speech.SILERO_STEP)
+    def values(self, blocks: Iterator[np.ndarray]) -> np.ndarray:
+        return speech.silero(blocks, device=self.device, threads=self.threads)
 
 
 class WebRTC:

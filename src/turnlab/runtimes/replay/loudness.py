@@ -1,10 +1,13 @@
 """The loudness that Pipecat's VAD gate goes by: BS.1770, over the last 0.4 s."""
 
+from collections.abc import Iterator
+
 import numpy as np
-import pandas as pd
 from scipy import signal
 
-from turnlab.detectors.protocol import Facts, Heard
+from turnlab.audio.reader import frames
+from turnlab.detectors.models.blockwise import Blockwise
+from turnlab.detectors.protocol import Facts
 from turnlab.runtimes.engine.core import WINDOW
 
 LOUDNESS = "loudness"
@@ -17,9 +20,10 @@ _GATE = -70.0
 _STEP = 256
 
 
-class Loudness:
+class Loudness(Blockwise):
     """A streaming detector, so that its trace is cached like a VAD's."""
 
+    step = WINDOW
     facts = Facts(
         name=LOUDNESS,
         version="BS.1770 momentary 1",
@@ -29,11 +33,8 @@ class Loudness:
         thread_safe=True,
     )
 
-    def trace(self, heard: Heard) -> pd.DataFrame:
-        level = momentary(heard.caller).round(3)
-        return pd.DataFrame(
-            {"time": np.arange(1, len(level) + 1) * WINDOW, "signal": LOUDNESS, "value": level}
-        )
+    def values(self, blocks: Iterator[np.ndarray]) -> np.ndarray:
+        return _levels(blocks).round(3)
 
 
 def momentary(samples: np.ndarray) -> np.ndarray:
@@ -43,15 +44,19 @@ def momentary(samples: np.ndarray) -> np.ndarray:
     >>> momentary(tone)[[11, 12]].round().tolist()
     [-110.0, -23.0]
     """
+    return _levels(iter([samples]))
+
+
+def _levels(blocks: Iterator[np.ndarray]) -> np.ndarray:
     hop, block = round(WINDOW * _RATE) // _STEP, round(_BLOCK * _RATE) // _STEP
-    steps = np.pad(samples, (0, -len(samples) % (hop * _STEP))).reshape(-1, _STEP)
-    if not len(steps):
+    state, powers = np.zeros((2, 2)), []
+    for windows in frames(blocks, hop * _STEP, pad=True):
+        weighted, state = signal.sosfilt(_k_weighting(), windows.ravel(), zi=state)
+        powers.append(np.square(weighted).reshape(-1, _STEP).mean(axis=1))
+    if not powers:
         return np.zeros(0)
-    state, power = np.zeros((2, 2)), []
-    for piece in np.array_split(steps, len(steps) // 4096 + 1):
-        weighted, state = signal.sosfilt(_k_weighting(), piece.ravel(), zi=state)
-        power.append(np.square(weighted).reshape(-1, _STEP).mean(axis=1))
-    mean = np.convolve(np.concatenate(power), np.ones(block) / block)[: len(steps)]
+    power = np.concatenate(powers)
+    mean = np.convolve(power, np.ones(block) / block)[: len(power)]
     mean[: block - 1] = 0
     level = -0.691 + 10 * np.log10(np.maximum(mean[hop - 1 :: hop], 1e-12))
     return np.where(level > _GATE, level, FLOOR)

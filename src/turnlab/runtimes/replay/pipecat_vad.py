@@ -1,43 +1,51 @@
 """Silero as Pipecat runs it: the network's state is cleared in silence, every 2 s at most."""
 
 import dataclasses
+from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 
 from turnlab.audio import vad
+from turnlab.audio.reader import frames
+from turnlab.detectors.models.blockwise import Blockwise
 from turnlab.detectors.models.vads import Silero
-from turnlab.detectors.protocol import SPEECH, Heard
 from turnlab.runtimes.engine.core import WINDOW
 
 #: Windows between two clearings at least, and the last few of them that must be below ``_LOW``.
 _APART, _LOW_WINDOWS, _LOW = 63, 5, 0.1
 #: Pipecat's VAD must be quiet too. That is judged with its default confidence and stop windows.
 _CONFIDENCE, _STOP_WINDOWS = 0.7, 6
+#: Windows heard at a time while a clearing is awaited. Those after it are heard again.
+_LOOK_AHEAD = 32
 
 
-class PipecatSilero:
+class PipecatSilero(Blockwise):
+    step = WINDOW
+
     def __init__(self) -> None:
         plain = Silero().facts
         self.facts = dataclasses.replace(plain, name="silero as in pipecat", version=f"{plain.version} 1")
 
-    def trace(self, heard: Heard) -> pd.DataFrame:
-        value = probabilities(heard.caller)
-        return pd.DataFrame({"time": np.arange(1, len(value) + 1) * WINDOW, "signal": SPEECH, "value": value})
+    def values(self, blocks: Iterator[np.ndarray]) -> np.ndarray:
+        """Each stretch between two clearings is a stream of its own, heard on until its end turns up."""
+        stream, done, stretch = vad.SileroStream(), [], np.zeros(0)
+        for windows in frames(blocks, vad.SILERO_WINDOW, pad=True):
+            while len(windows):
+                before = len(stretch)
+                ahead = _APART - before if before < _APART else _LOOK_AHEAD
+                stretch = np.append(stretch, stream.hear(windows[:ahead]))
+                ends = range(max(_APART, before + 1), len(stretch) + 1)
+                end = next((end for end in ends if _clears(stretch[:end])), None)
+                if end is None:
+                    windows = windows[ahead:]
+                else:
+                    done.append(stretch[:end])
+                    stream, stretch, windows = vad.SileroStream(), np.zeros(0), windows[end - before :]
+        return np.concatenate([*done, stretch])
 
 
 def probabilities(samples: np.ndarray) -> np.ndarray:
-    """Each stretch between two clearings is a stream of its own, heard on until its end turns up."""
-    parts, windows = [np.zeros(0)], _APART
-    while len(samples):
-        heard = vad.silero(iter([samples[: windows * vad.SILERO_WINDOW]]))
-        length = next((end for end in range(_APART, len(heard) + 1) if _clears(heard[:end])), None)
-        if length is None and len(samples) > windows * vad.SILERO_WINDOW:
-            windows *= 2
-            continue
-        parts.append(heard[:length])
-        samples, windows = samples[len(parts[-1]) * vad.SILERO_WINDOW :], _APART
-    return np.concatenate(parts)
+    return PipecatSilero().values(iter([samples]))
 
 
 def _clears(heard: np.ndarray) -> bool:
