@@ -139,6 +139,20 @@ def test_smart_turn_is_asked_once_a_moment_across_notebooks_and_once_across_repl
     assert 0 < totals[0] == totals[1] and set(asked.values()) == {1}
 
 
+def test_pipecats_own_rule_and_the_policies_share_one_query_for_a_pause(demo, monkeypatch):
+    asked = collections.Counter()
+
+    def query(self, heard):
+        asked[heard.time] += 1
+        return float(heard.caller.std())
+
+    monkeypatch.setattr(smart_turn.SmartTurn, "query", query)
+    monkeypatch.setattr(smart_turn.SmartTurn, "load", lambda self: None)
+    calls = runtimes.Replayer(demo.select(demo.calls["call_id"][:1]), runtime=runtimes.Pipecat())
+    calls.sweep(runtimes.Pipecat())
+    assert set(asked.values()) == {1}
+
+
 def test_cached_scores_load_no_model_library(demo, monkeypatch):
     monkeypatch.setattr(smart_turn.SmartTurn, "query", lambda self, heard: 0.25)
     monkeypatch.setattr(smart_turn.SmartTurn, "load", lambda self: None)

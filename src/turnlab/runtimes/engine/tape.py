@@ -25,13 +25,13 @@ CAUSES = np.array([cause.name.lower() for cause in Cause], dtype=object)
 
 
 class LiveView(NamedTuple):
-    """What an export's adapter knows of the calls, in place of their labels. Times are each call's own."""
+    """What a live agent knows of the calls, in place of their labels. Times are each call's own."""
 
     #: For each query, where the VAD found its turn and its pause to begin.
     turn_start: np.ndarray
     pause_start: np.ndarray
-    #: A call's signals, and its VAD's starts and stops as inputs.
-    of_call: Callable[[int], tuple[Signals, np.ndarray]]
+    #: Where an export has to guess word times: a call's signals, and its VAD's starts and stops as inputs.
+    of_call: Callable[[int], tuple[Signals, np.ndarray]] | None = None
 
 
 class Scorer(Protocol):
@@ -41,7 +41,7 @@ class Scorer(Protocol):
     score_windows: list[int]
 
     def scores(self, calls: np.ndarray, times: np.ndarray, live: LiveView | None = None) -> np.ndarray:
-        """A score for each query. ``live`` is given where an export's adapter asks."""
+        """A score for each query. ``live`` is given where the VAD's pauses prompt them."""
 
 
 class GivenScores:
@@ -121,7 +121,13 @@ class Tape:
             queries = np.flatnonzero(np.isin(inputs["kind"], asked))
             times = inputs["time"][queries]
             calls = self.call_of(times)
-            inputs["score"][queries] = self.scorer.scores(calls, times - self.origins[calls])
+            origins, live = self.origins[calls], None
+            if asked == (Input.VAD_STOP,):  # As a policy asks at that moment, so that both share one answer.
+                found = find_queries(
+                    inputs, Asking(Input.VAD_STOP, vad.stop, repeated=False), [vad.stop], self._in_recording
+                )
+                live = LiveView(found.turn_start - origins, found.pause_start - origins)
+            inputs["score"][queries] = self.scorer.scores(calls, times - origins, live)
         return inputs
 
     def _answers(self, vad: vads.Vad, asking: Asking) -> tuple[Queries, np.ndarray]:

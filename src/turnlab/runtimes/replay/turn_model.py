@@ -75,7 +75,7 @@ class TurnModel:
     def scores(self, calls: np.ndarray, times: np.ndarray, live: LiveView | None = None) -> np.ndarray:
         """The score at each time of the replay's clock. In a gap of that clock the model hears silence.
 
-        With ``live`` it is asked as an export asks it. Otherwise the labels give its turn and its pause.
+        With ``live`` the VAD gives its turn and its pause. Otherwise the labels do.
         """
         if self._table is not None:
             return self._table.latest(calls, times)
@@ -92,6 +92,8 @@ class TurnModel:
         moments = _moments(self.detector, now, turn, pause, silent_from)
         recorded_calls = calls_with_words(self._corpus.calls, self._corpus.words)
         rows_of, found = pd.Series(calls).groupby(calls).indices, np.full(len(times), -np.inf)
+        if not self.reads_word_times:
+            live = live._replace(of_call=None)
         for detector, own_calls in self._unseen:
             work, rows = [], []
             for call in sorted(rows_of.keys() & own_calls):
@@ -99,7 +101,7 @@ class TurnModel:
                 for words, alike in self._words_of(call, own, times, live, recording.words):
                     work.append(Questions(recording.call, words, [moments[row] for row in alike]))
                     rows += alike
-            answers = answer_calls(detector, work, lag=0.0 if self.reads_word_times else self.transcript_lag)
+            answers = answer_calls(detector, work, lag=0.0 if live.of_call else self.transcript_lag)
             found[rows] = [answer["value"][0] for answer in itertools.chain.from_iterable(answers)]
         return found
 
@@ -107,7 +109,7 @@ class TurnModel:
         self, call: int, rows: np.ndarray, times: np.ndarray, live: LiveView, labelled: pd.DataFrame
     ) -> Iterator[tuple[pd.DataFrame, list[int]]]:
         """Each table of words that the model gets in this call, with the queries that get it."""
-        if not self.reads_word_times:
+        if live.of_call is None:
             yield labelled, rows.tolist()
             return
 
