@@ -1,6 +1,9 @@
 import os
 import subprocess
 import sys
+import tomllib
+
+from packaging.requirements import Requirement
 
 from tests.support.paths import ROOT
 from turnlab.runs import open_run
@@ -24,3 +27,9 @@ def test_the_wheel_runs_the_main_job_and_makes_a_lab(tmp_path):
     python("-m", "turnlab", "init", "lab")
     python("-m", "papermill", "lab/notebooks/corpus.ipynb", "out.ipynb", "-f", "lab/params/corpus.yaml")
     assert "Of 415 pauses" in (tmp_path / "out.ipynb").read_text(encoding="utf-8")
+
+
+def test_no_release_of_av_that_cannot_name_a_codec_is_accepted():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    (av,) = (each for each in map(Requirement, project["dependencies"]) if each.name == "av")
+    assert list(av.specifier.filter(["14.0.1", "14.1.0", "14.2.0"])) == ["14.2.0"]

@@ -55,7 +55,7 @@ def test_a_file_is_read_whole_with_every_sample_in_its_place(sound, tmp_path, na
     path = WRITERS[name](tmp_path / name, sound)
     extent = recording.measure(path)
     assert extent.seconds == pytest.approx(SECONDS, abs=0.07)
-    assert extent.declared is None or extent.declared < SECONDS + 0.1
+    assert extent.declared is None or extent.declared < SECONDS + 0.15  # FFmpeg 7 counts an MP3's padding.
     assert extent.gaps == []
     assert lag(Track(path), sound[:, 0], 4, 7.5) == 0
     if recording.read_header(path).channels == 2:
