@@ -291,13 +291,14 @@ def _caveats(logs: Logs, alignment: Alignment, outcomes: pd.DataFrame) -> list[s
     clocks, aligned = alignment.table, alignment.aligned
     set_aside = [log.call_id for own in alignment.matched.values() for log in own[1:]]
     ends = outcomes[outcomes["label"] == "end"]
-    with_turns = (logs.calls["runtime"] != "").sum()
+    names = logs.calls["call_id"][logs.calls["runtime"] != ""]
+    strangers = names[~names.isin([*clocks["log"], *set_aside])]
     skewed = aligned["residual"].abs() > _SKEW
     counts = {
-        "Logs of no call in this corpus": (with_turns - clocks["log"].count() - len(set_aside), with_turns),
+        f"Logs of no call in this corpus ({listed(strangers, most=3)})": (len(strangers), len(names)),
         f"Logs set aside for another kind of log of the same call ({listed(set_aside, most=3)})": (
             len(set_aside),
-            with_turns,
+            len(names),
         ),
         "Calls whose clock could not be checked against speech": (
             aligned["residual"].isna().sum(),

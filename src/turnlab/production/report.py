@@ -117,7 +117,7 @@ def _state_setting(deployed: Deployment) -> None:
         if policy is not None:
             output.record(threshold=policy.threshold, delay=policy.delay, timeout=policy.timeout)
         if not detector:
-            output.say(f"The deployed setting: {words}. The logs do not say whether a turn model ran.")
+            output.say(f"The deployed setting: {words}. If it has a turn model, the logs do not name it.")
         else:
             output.say(f"The deployed setting: {words}. Its detector: {f'{detector} {version}'.strip()}.")
 

@@ -80,6 +80,8 @@ def sentence(case: Mapping[Any, Any], slice_by: Sequence[str] = ()) -> str:
     score = "" if pd.isna(case.get("score")) else f", score {case['score']:.2f}"
     cause = str(case["cause"]).replace("_", " ")
     answer = f"the agent would answer after {case['fire']:.2f} s (by the {cause}{score})"
+    if cause == "logged":
+        answer = f"the deployed agent decided after {case['fire']:.2f} s"
     state = f"paused for {case['duration']:.2f} s and went on" if case["label"] == "hold" else "had finished"
     text = f"{case['pause_id']}: the caller {state}; {answer}."
     if slices := [f"{column}: {case[column]}" for column in slice_by if pd.notna(case.get(column))]:
