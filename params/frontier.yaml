@@ -1,9 +1,8 @@
 # turnlab parameters, format 1
 # turnlab run frontier -f params/frontier.yaml --out runs/frontier
 corpus: demo
-detectors: auto
+runtime: livekit # or pipecat, openai
 today: 0.8 # seconds of silence; replace it with the setting that you run
-max_cutoff: 0.05
-per: hold
-confidence: 0.95
+detectors: auto
+cutoff_cost: 3 # seconds of waiting that a cutoff is worth
 seed: 0

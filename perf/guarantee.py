@@ -14,12 +14,14 @@ from tests.support.paths import SHARED
 from tests.support.population import GOOD, ORDINARY, STRONG, USELESS, WEAK
 from turnlab import analysis
 from turnlab.analysis.candidates import Pick
-from turnlab.analysis.options import Options
+from turnlab.analysis.menu_table import with_states
+from turnlab.analysis.rows import CUTOFF_COST, Goal, Selector
 from turnlab.analysis.sweep import policies_of
 from turnlab.endpointing.grid import DEFAULT_WAITS
-from turnlab.stats.guarantee import Budget
+from turnlab.endpointing.policy import ByState
 
-BUDGET = Budget("cutoff_rate", 0.05, 0.95)
+GOAL = Goal.of()
+BUDGET = GOAL.budget
 LATENCY_BUDGET = 0.8
 TODAY = tl.Policy(None, 1.2, 1.2)
 SIMULATED = {
@@ -37,41 +39,36 @@ def truth(population, policy):
     return tuple(map(float, population.truth(policy.threshold, policy.delay, policy.timeout)))
 
 
-def options_of(results, today):
+def rows_of(results, today, by=None):
     """The menu's rows, without its intervals and sentences. A refusal leaves ``guaranteed`` out."""
-    options = Options(policies_of(results, "hold"), BUDGET)
-    current = options.measure(Pick(next(iter(results)), today))
-    rows = {
-        "budget": options.within_budget(),
-        "faster": options.faster(current),
-        "safer": options.safer(current),
-    }
+    selector = Selector(with_states(policies_of(results, "hold"), by, GOAL), GOAL, Pick("silence", today))
+    rows = selector.rows()
     with contextlib.suppress(tl.NotEnoughData):
-        rows["guaranteed"] = options.guaranteed()
-    return options, rows
+        rows["guaranteed"] = selector.guaranteed()
+    return selector, rows
 
 
-def judged(options, rows, true, seed):
+def judged(selector, rows, true, seed):
     found = {"guaranteed_rate": math.nan, "guaranteed_wait": math.inf}
-    for name, option in rows.items():
-        rate, wait = true(option.pick.policy)
-        found |= {f"{name}_rate": rate, f"{name}_wait": wait, f"{name}_bias": option.rate - rate}
+    for name, row in rows.items():
+        rate, wait = true(row.pick.policy)
+        found |= {f"{name}_rate": rate, f"{name}_wait": wait, f"{name}_bias": row.expected_rate - rate}
         if seed % EVERY == 0:
-            low, high = options.intervals(option, seed)[0]
-            found[f"{name}_covered"] = low <= rate <= high
+            measured = selector.source.summary(row.pick, BUDGET.confidence, seed).iloc[0]
+            found[f"{name}_covered"] = measured.low <= rate <= measured.high
     return found
 
 
 def simulated_draw(population, groups, seed):
     pauses, scores = population.draw(groups, np.random.default_rng([groups, seed, 1]))
     results = {"model": tl.sweep(pauses, scores, thresholds=np.linspace(0, 1, 201) if groups > 100 else None)}
-    options, rows = options_of(results, TODAY)
-    found = judged(options, rows, lambda policy: truth(population, policy), seed)
-    if groups < BUDGET.fewest_groups and (promise := options.widest_promise()):
+    selector, rows = rows_of(results, TODAY)
+    found = judged(selector, rows, lambda policy: truth(population, policy), seed)
+    if groups < BUDGET.fewest_groups and (promise := selector.widest_promise()):
         found["wider_budget_broken"] = truth(population, promise[1].pick.policy)[0] > promise[0].limit
     if population is USELESS:
-        alone = options_of({"silence": tl.sweep(pauses)}, TODAY)[1]
-        found |= {f"{name}_wait_alone": option.wait for name, option in alone.items()}
+        alone = rows_of({"silence": tl.sweep(pauses)}, TODAY)[1]
+        found |= {f"{name}_wait_alone": row.wait for name, row in alone.items()}
     if seed % EVERY == 0 and groups == 100:
         found["verdict"] = analysis.model_verdicts(results, seed=seed)["verdict"].iloc[0]
         reverse = results["model"].choose(max_latency=LATENCY_BUDGET).policy
@@ -81,16 +78,31 @@ def simulated_draw(population, groups, seed):
     return found
 
 
+def balanced_draw(population, groups, seed):
+    """The true cost that ``balanced`` adds to that of each timeout. A short call has 1.5 holds."""
+    pauses, scores = population.draw(groups, np.random.default_rng([groups, seed, 4]))
+    source, found = policies_of({"model": tl.sweep(pauses, scores)}, "hold"), {}
+    for wait in (0.5, 0.8, 1.2):
+        today = tl.Policy(None, wait, wait)
+        balanced = Selector(source, GOAL, Pick("silence", today)).rows()["balanced"].pick.policy
+        found[wait] = np.subtract(truth(population, balanced), truth(population, today)) @ [
+            1.5 * CUTOFF_COST,
+            1,
+        ]
+    return found
+
+
 def by_state_draw(population, groups, seed):
     """Three states, drawn for each turn, whose holds are stretched by known factors."""
     rng, stretch = np.random.default_rng([groups, seed, 2]), np.array([0.5, 1.0, 1.6])
     pauses, scores = population.draw(groups, rng)
     state = rng.integers(3, size=pauses["turn_id"].max() + 1)[pauses["turn_id"]]
     pauses = pauses.assign(state=state, duration=0.2 + (pauses["duration"] - 0.2) * stretch[state])
-    try:
-        policies = tl.sweep(pauses, scores).choose_by("state").policies
-    except tl.NotEnoughData:
+    rows = rows_of({"model": tl.sweep(pauses, scores)}, TODAY, by="state")[1]
+    if "guaranteed" not in rows:
         return {"guaranteed_rate": math.nan}
+    policy = rows["guaranteed"].pick.policy
+    policies = policy.policies if isinstance(policy, ByState) else dict.fromkeys("012", policy)
     rates = [
         population.truth(p.threshold, *(0.2 + (np.array([p.delay, p.timeout]) - 0.2) / stretch[int(name)]))[0]
         for name, p in policies.items()
@@ -101,9 +113,9 @@ def by_state_draw(population, groups, seed):
 def real_draw(calls, groups, seed):
     holds = calls["duration"][calls["label"] == "hold"].to_numpy()
     sample = recorded_bot.resample(calls, groups, np.random.default_rng([groups, seed]))
-    options, rows = options_of({"silence": tl.sweep(sample)}, TODAY)
+    selector, rows = rows_of({"silence": tl.sweep(sample)}, TODAY)
     return judged(
-        options, rows, lambda policy: ((holds > policy.timeout + 1e-9).mean(), policy.timeout), seed
+        selector, rows, lambda policy: ((holds > policy.timeout + 1e-9).mean(), policy.timeout), seed
     )
 
 
@@ -125,12 +137,12 @@ def bot_draw(source, groups, seed):
 
     recorded = tl.Policy(None, round(start, 2), round(start, 2))
     results = {"model": tl.sweep(recorded_bot.record(pauses, start, giving_up, rng), scores)}
-    options, rows = options_of(results, recorded)
-    found = judged(options, rows, true, seed) | {"start": start}
+    selector, rows = rows_of(results, recorded)
+    found = judged(selector, rows, true, seed) | {"start": start}
     if scores is not None:  # With Poisson(1.5) holds a turn, a rate per hold gives the rate per turn.
         for name in ("faster", "safer", "budget"):
             change = math.exp(-1.5 * true(recorded)[0]) - math.exp(-1.5 * found[f"{name}_rate"])
-            found[f"{name}_change_broken"] = change > options.change_bound(rows[name])
+            found[f"{name}_change_broken"] = change > selector.source.change_bound(rows[name].pick, 0.95)
     return found
 
 
@@ -175,9 +187,20 @@ def simulated(arguments):
             waits(table, population.best_latency(BUDGET.limit, DEFAULT_WAITS), truth(population, TODAY)[0])
 
 
+def balanced(arguments):
+    for title, population in {"AUC 0.81": GOOD, "AUC 0.66": WEAK, "AUC 0.5": USELESS}.items():
+        for groups in (30, 100):
+            draws = (delayed(balanced_draw)(population, groups, seed) for seed in range(arguments.draws))
+            table = pd.DataFrame(Parallel(arguments.jobs)(draws))
+            changes = [f"{wait} s: {table[wait].mean():+.3f} ± {table[wait].sem():.3f} s" for wait in table]
+            print(
+                f"Short calls, {title}, {groups} callers. balanced's true cost against", *changes, flush=True
+            )
+
+
 def by_state(arguments):
-    run("choose_by, short calls, AUC 0.81", by_state_draw, GOOD, 200, arguments)
-    run("choose_by, strong speaker effects", by_state_draw, STRONG, 100, arguments)
+    run("By state, short calls, AUC 0.81", by_state_draw, GOOD, 200, arguments)
+    run("By state, strong speaker effects", by_state_draw, STRONG, 100, arguments)
 
 
 def switchboard_calls(turns):
@@ -206,7 +229,7 @@ def bots(arguments):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (simulated, by_state, switchboard, bots)}
+    parts = {part.__name__: part for part in (simulated, balanced, by_state, switchboard, bots)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=f"any of {', '.join(parts)}")
     parser.add_argument("--draws", type=int, default=1000)

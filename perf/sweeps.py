@@ -13,20 +13,21 @@ import pandas as pd
 import turnlab as tl
 from tests.support import pools
 from tests.support.population import GOOD, STRONG
-from turnlab.analysis.options import Options
+from turnlab.analysis.menu_table import with_states
+from turnlab.analysis.rows import Goal, Selector
 from turnlab.detectors import Facts
 from turnlab.runtimes import LiveKit, Pipecat, Replayer
-from turnlab.runtimes.sweeps.candidates import Settings, SettingsByState
+from turnlab.runtimes.sweeps.candidates import Settings
 from turnlab.stats.guarantee import Budget
 
 CUTOFFS = Budget("cutoff_rate", 0.05, 0.95)
 
 
 def one_draw(source, budget, truth):
-    options = Options(source, budget)
-    row = dict(zip(("rate", "wait"), truth(options.within_budget().pick), strict=True))
+    selector = Selector(source, Goal(budget))
+    row = dict(zip(("rate", "wait"), truth(selector.rows()["budget"].pick), strict=True))
     with contextlib.suppress(tl.NotEnoughData):
-        row["promised"] = truth(options.guaranteed().pick)[0]
+        row["promised"] = truth(selector.guaranteed().pick)[0]
     return row
 
 
@@ -46,14 +47,11 @@ def endpointing(name, population, pool, sizes, draws, *, by_state):
     sweep = Replayer(corpus, stt=None, detector=scores).sweep(LiveKit())
     rate, wait = (sweep.table[axis].to_numpy() for axis in sweep.axes)
     best = wait[rate <= CUTOFFS.limit].min()
-    states = SettingsByState(Settings(sweep.replayed, "hold"), "task")
+    whole = Settings(sweep.replayed, "hold")
 
     def truth(pick):
-        return rate[pick.policy.position], wait[pick.policy.position]
-
-    def truth_by_state(pick):
-        errors, waits = states.totals([pick], np.ones(pool, dtype=bool))
-        return errors.sum() / states.cases.sum(), waits.sum() / states.timed.sum()
+        errors, waits = whole.totals([pick], np.ones(pool, dtype=bool))
+        return errors.sum() / whole.cases.sum(), waits.sum() / whole.timed.sum()
 
     for callers in sizes:
         single, sliced = [], []
@@ -62,7 +60,7 @@ def endpointing(name, population, pool, sizes, draws, *, by_state):
             source = Settings(drawn, "hold")
             single.append(one_draw(source, CUTOFFS, truth))
             if by_state:
-                sliced.append(one_draw(SettingsByState(source, "task"), CUTOFFS, truth_by_state))
+                sliced.append(one_draw(with_states(source, "task", Goal(CUTOFFS)), CUTOFFS, truth))
         tell(f"{name}, {callers} callers", single, CUTOFFS.limit, best)
         if by_state:
             tell(f"{name}, {callers} callers, by state", sliced, CUTOFFS.limit, best)
@@ -73,7 +71,8 @@ def barge_in(name, corpus, limit, draws):
     rate, wait = (sweep.table[axis].to_numpy() for axis in sweep.axes)
 
     def truth(pick):
-        return rate[pick.policy.position], wait[pick.policy.position]
+        position = sweep.picks.index(pick)
+        return rate[position], wait[position]
 
     budget = Budget(sweep.axes[0], limit, 0.95)
     for callers in (30, 100):

@@ -30,16 +30,20 @@ def test_calls_loaded_from_files_carry_when_the_bot_began(tmp_path):
 def test_no_budget_is_promised_from_a_bots_calls():
     _, pauses, scores = recorded(0.8, groups=1000)
     result = tl.sweep(pauses.assign(task=pauses.group % 2), scores)
-    for choose in (result.choose, lambda: result.choose_by("task")):
+    for choose in (result.choose, lambda: analysis.menu({"model": result}, by="task", option="guaranteed")):
         with pytest.raises(tl.NotEnoughData, match="59 callers served with a wait of 5 s") as refusal:
             choose()
         assert refusal.value.needed is None
     menu = analysis.menu({"model": result}, today=analysis.baseline(pauses))
-    assert list(menu.index) == ["today", "faster", "safer", "budget"]
+    assert list(menu.index) == ["today", "faster", "balanced", "safer", "budget"]
     assert set(menu.evidence) == {"extrapolated"}
     assert menu.policy["today"].timeout == pytest.approx(0.8, abs=0.01)
     assert menu.attrs["observed_until"] == pytest.approx(0.8, abs=0.01)
-    assert menu.attrs["notes"][0].startswith("Guaranteed against the recorded bot")
+    notes = " ".join(menu.attrs["notes"])
+    row = analysis.chosen(menu)
+    assert "Guaranteed against the recorded bot" in notes
+    assert f"{row.cutoffs} cutoffs seen and {row.hidden_count:g} hidden, in ({row.holds:,} + " in notes
+    assert row.cutoff_rate == pytest.approx((row.cutoffs + row.hidden_count) / (row.holds + row.hidden_n))
 
 
 @pytest.mark.parametrize("giving_up", [0.0, 0.9])

@@ -67,35 +67,56 @@ def test_a_good_detector_of_any_shape_beats_silence(kind):
 def test_a_useless_detector_gives_a_plain_timeout():
     pauses, scores = draw(200)
     results = {"silence": tl.sweep(pauses), "constant": tl.sweep(pauses, scores.assign(score=0.5))}
-    best = analysis.recommend(results, max_cutoff=0.05)
-    assert (best.detector, best.policy) == ("silence", results["silence"].choose(0.05).policy)
-    assert "Whether constant helps was not tested" in str(best)
-
-
-def test_a_refused_recommendation_still_has_a_setting_to_draw():
-    best = analysis.recommend({"silence": tl.sweep(draw(20)[0])})
-    assert best.choice is None
-    assert best.policy.timeout > 0.5
-    assert str(best).startswith("No setting can be vouched for")
+    row = analysis.menu(results).loc["guaranteed"]
+    assert (row.detector, row.policy) == ("silence", results["silence"].choose(0.05).policy)
+    assert analysis.model_verdicts(results).verdict.tolist() == ["not tested"]
 
 
 @pytest.fixture(scope="module")
 def by_task():
-    pauses, _ = draw(600)
+    pauses, _ = draw(300)
     task = np.select([pauses.turn_id < 3, pauses.turn_id % 4 == 0], ["rare", "digits"], "confirm")
     stretch = np.where(task == "digits", 1.5, 0.25)
-    return tl.sweep(pauses.assign(task=task, duration=np.minimum(0.2 + (pauses.duration - 0.2) * stretch, 5)))
+    pauses = pauses.assign(task=task, duration=np.minimum(0.2 + (pauses.duration - 0.2) * stretch, 5))
+    return pauses, {"silence": tl.sweep(pauses)}
 
 
-def test_policies_by_task_gain_on_held_out_groups(by_task):
-    sliced = by_task.choose_by("task")
-    assert sliced.bound <= 0.05
-    assert sliced.thin == ("rare",)
-    assert sliced.policies["digits"].timeout > sliced.policies["confirm"].timeout
-    assert sliced.gain().set_index("metric").verdict["latency_mean"] == "better"
+def test_a_policy_for_each_task_is_a_row_like_any_other(by_task):
+    pauses, results = by_task
+    single, menu = (analysis.menu(results, today=0.6, by=by) for by in (None, "task"))
+    assert list(menu.index) == list(single.index)
+    assert menu.bound["guaranteed"] <= 0.05
+    assert menu.latency_mean["guaranteed"] < 0.95 * single.latency_mean["guaranteed"]
+    assert menu.cost["balanced"] < 0.95 * single.cost["balanced"]
+    assert any(note.endswith("suits all pauses: rare.") for note in menu.attrs["notes"])
+
+    row = menu.loc["balanced"]
+    outcomes = tl.evaluate(pauses, None, row.policy)
+    assert row.policy.policies["digits"].timeout > row.policy.policies["confirm"].timeout
+    assert outcomes.fire.tolist() == [row.policy.policies[task].timeout for task in pauses.task]
+    assert (outcomes.verdict == "cutoff").sum() == row.cutoffs
+    assert analysis.menu(results, today=row.policy).cutoffs["today"] == row.cutoffs
 
 
 def test_a_costly_cutoff_buys_a_longer_wait_and_the_cost_is_shown(by_task):
-    even, dear = (by_task.choose_by("task", cutoff_cost={"digits": cost, "default": 2}) for cost in (2, 60))
-    assert dear.policies["digits"].timeout > even.policies["digits"].timeout
-    assert dear.table().set_index("task").assumed_cutoff_cost["digits"] == 60
+    even, dear = (
+        analysis.menu(by_task[1], by="task", cutoff_cost={"digits": cost, "default": 2}) for cost in (2, 60)
+    )
+    waits = [menu.policy["balanced"].policies["digits"].timeout for menu in (even, dear)]
+    assert waits[1] > waits[0]
+    assert "60 s for digits and 2 s for default" in " ".join(dear.attrs["notes"])
+
+
+@pytest.mark.parametrize(
+    ("choices", "message"),
+    [
+        ({"by": "label"}, "does not know"),
+        ({"cutoff_cost": {"digits": 9}}, "name their column"),
+        ({"by": "task", "cutoff_cost": {"digits": 9}}, "no cost for confirm, rare"),
+        ({"cutoff_cost": 3000}, "cutoff_cost must be seconds"),
+        ({"max_wait": 0.05}, "longer than max_wait"),
+    ],
+)
+def test_a_bad_choice_is_named(by_task, choices, message):
+    with pytest.raises(tl.TurnlabError, match=message):
+        analysis.menu(by_task[1], **choices)

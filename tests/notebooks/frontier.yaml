@@ -1,3 +1,7 @@
-detectors: [phrase, smart-turn.csv]
+limit: 64
+runtime: livekit
+vad: null
+model_lag: 0.01
+detectors: phrase
 today: 0.8
-cutoff_cost: {reference_number: 30, default: 10}
+by: task

@@ -207,7 +207,8 @@ def _benchmarks():
 
 def _exports(demo):
     today = runtimes.LiveKit(vad="plugin", min_words=2, min_duration=0.6)
-    advice = runtimes.Replayer(demo, vad=None).sweep(today, min_delay=[0.5, 1, 2, 3, 5]).recommend(0.1)
+    sweep = runtimes.Replayer(demo, vad=None).sweep(today, min_delay=[0.5, 1, 2, 3, 5])
+    advice = sweep.advice(sweep.menu(0.1), "guaranteed")
     pipecat = runtimes.Pipecat(strategy="timeout", user_speech_timeout=0.9, stop_secs=0.3, min_words=2)
     openai = runtimes.OpenAI(type="server_vad", threshold=0.6, silence_duration_ms=700)
     runtimes.export(advice, previous=today).save("exports/livekit.py")

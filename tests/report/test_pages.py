@@ -69,14 +69,6 @@ def test_every_next_command_names_the_same_calls_and_is_accepted(lab):
         assert (checked["corpus"], checked["agent"], checked["limit"]) == (CALLS, "human", 5)
 
 
-def test_errors_leads_to_the_same_replay_as_the_frontier_did(lab):
-    def replay_in(run):
-        (words,) = [words for words in commands_in(lab / "my runs" / run) if words[1] == "runtime"]
-        return {words[at + 1]: words[at + 2] for at, word in enumerate(words) if word == "-p"}
-
-    assert replay_in("a-errors") == replay_in("a")
-
-
 def test_a_run_is_reopened_from_anywhere_but_not_on_other_labels(lab):
     assert len(analysis.reopen(lab / "my runs" / "a").corpus.calls) == 5
     with pytest.raises(tl.TurnlabError, match="If they have moved, set corpus"):

@@ -29,7 +29,7 @@ def calls(demo):
 
 def answer_of(corpus):
     results = {"silence": tl.sweep(corpus.pauses)}
-    return analysis.menu(results, today=analysis.baseline(corpus.pauses), max_cutoff=0.05).attrs["sentence"]
+    return analysis.menu(results, today=analysis.baseline(corpus.pauses)).attrs["sentence"]
 
 
 def press(page, keys):

@@ -161,7 +161,8 @@ def test_loudness_is_pipecats(demo):
 def test_an_exported_recommendation_reproduces_the_replay_of_a_call(demo, today, tmp_path):
     corpus = demo.select(demo.calls["call_id"][:4])
     calls = Replayer(corpus, detector=None)
-    advice = calls.sweep(today).recommend(0.1)
+    sweep = calls.sweep(today)
+    advice = sweep.advice(sweep.menu(0.1), "guaranteed")
     assert advice.setting != today
     code = export(advice, previous=today).save(tmp_path).read_text()
 

@@ -18,14 +18,14 @@ PAGE = (Path(__file__).parents[2] / "docs" / "deploy.md").read_text(encoding="ut
 def test_the_worked_example_ends_in_a_passed_gate(demo, tmp_path, monkeypatch, capsys):
     pytest.importorskip("pipecat")
     monkeypatch.chdir(tmp_path)
-    choose, check, gate = (shlex.split(line) for line in re.findall(r"^turnlab (.*)", PAGE, re.MULTILINE))
+    choose, check, gate, _ = (shlex.split(line) for line in re.findall(r"^turnlab (.*)", PAGE, re.MULTILINE))
     Path("rules.yaml").write_text(re.search(r"```yaml\n(.*?)```", PAGE, re.DOTALL)[1])
     ids = demo.calls["call_id"]
     demo.select(ids[:12]).save("calls")
     assert main(choose) == 0
 
     # The agent serves other calls. The driver builds the pipeline from the file's user_params.
-    exported = tmp_path / "runs" / "turns" / "pipecat_turn_handling.py"
+    exported = tmp_path / "runs" / "turns" / "export" / "balanced" / "pipecat_turn_handling.py"
     setting = setting_of("pipecat", exported)
     (audio := tmp_path / "audio").mkdir()
     replay_sound.as_played(demo.select(ids[12:16]), audio).save("served")

@@ -16,7 +16,7 @@ class Noise(Candidates):
         self.cases = self.timed = np.full(100, 2)
         self.errors, self.wait = rng.binomial(2, 0.06, (100, 300)), rng.uniform(1, 2, 300)
 
-    def order(self, groups):
+    def order(self, groups, max_wait):
         rate = self.errors[groups].mean(axis=0) / 2
         steps = selection.front(rate, self.wait)
         return Order(list(steps), rate[steps], self.wait[steps])
@@ -50,7 +50,7 @@ def test_per_group_totals_equal_those_of_each_policy_evaluated_alone(per):
     pauses = pauses.assign(label=pauses.label.mask(rng.random(len(pauses)) < 0.1, "ambiguous"))
     source = policies_of({"model": tl.sweep(pauses, scores)}, per)
     groups = np.arange(12) % 3 > 0
-    picks = source.order(groups).candidates[::15]
+    picks = source.order(groups, np.inf).candidates[::15]
     totals = source.totals(picks, groups)
     for column, pick in enumerate(picks):
         outcomes = tl.evaluate(pauses, scores, pick.policy)

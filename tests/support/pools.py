@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from turnlab.corpus.corpus import Corpus
-from turnlab.runtimes.sweeps.interruptions import BargeInSettings
 from turnlab.stats.selection import Totals
 
 SPEECH = 0.96
@@ -50,7 +49,6 @@ def draw_pauses(replayed, callers, rng):
     drawn = pauses.iloc[rows].assign(group=group, was=lambda table: table["pause_id"])
     drawn = drawn.assign(pause_id=np.arange(len(rows)), turn_id=drawn["turn_id"] * callers + group)
     ids = drawn[["was", "pause_id"]]
-    end = (pauses["label"] == "end").to_numpy()
     return dataclasses.replace(
         replayed,
         pauses=drawn.reset_index(drop=True),
@@ -58,7 +56,7 @@ def draw_pauses(replayed, callers, rng):
         scores=[ids.merge(table.rename(columns={"pause_id": "was"})) for table in replayed.scores],
         cut=replayed.cut[:, rows],
         mid_speech=replayed.mid_speech[:, rows],
-        fire=replayed.fire[:, (np.cumsum(end) - 1)[rows[end[rows]]]],
+        fire=replayed.fire[:, rows],
     )
 
 
@@ -90,4 +88,4 @@ def draw_overlaps(candidates, callers, rng):
     rows = rng.integers(len(candidates.cases), size=callers)
     totals = Totals(*(part[rows] for part in candidates.all_totals))
     cases, timed = candidates.cases[rows], candidates.timed[rows]
-    return BargeInSettings(candidates.tried, totals, cases, timed, candidates.neighbours)
+    return dataclasses.replace(candidates, all_totals=totals, cases=cases, timed=timed)

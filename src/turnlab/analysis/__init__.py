@@ -1,29 +1,29 @@
 """From outcomes to conclusions: comparisons, error analysis and planning."""
 
-from turnlab.analysis.choice import Choice, SlicedChoice
+from turnlab.analysis.choice import Choice
 from turnlab.analysis.contrast import Contrast, contrast
 from turnlab.analysis.diagnostics import calibration, discrimination
 from turnlab.analysis.failures import length_bands, mechanisms, worst_cases, worst_slices
-from turnlab.analysis.menu_table import menu
+from turnlab.analysis.menu_table import chosen, menu
 from turnlab.analysis.model_verdict import model_verdicts
-from turnlab.analysis.recommendation import Recommendation, per_state, recommend
 from turnlab.analysis.reopened import Reopened, reopen
 from turnlab.analysis.slice_finder import find_slices
 from turnlab.analysis.sweep import Sweep
 from turnlab.analysis.tables import points, stack
 from turnlab.analysis.today import baseline
+from turnlab.endpointing.policy import ByState
 from turnlab.stats.paired import compare
 from turnlab.stats.planning import plan
 
 __all__ = [
+    "ByState",
     "Choice",
     "Contrast",
-    "Recommendation",
     "Reopened",
-    "SlicedChoice",
     "Sweep",
     "baseline",
     "calibration",
+    "chosen",
     "compare",
     "contrast",
     "discrimination",
@@ -32,10 +32,8 @@ __all__ = [
     "mechanisms",
     "menu",
     "model_verdicts",
-    "per_state",
     "plan",
     "points",
-    "recommend",
     "reopen",
     "stack",
     "worst_cases",

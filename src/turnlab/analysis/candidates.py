@@ -1,5 +1,6 @@
-"""Ways of answering in pauses, in the form that the selection procedure takes."""
+"""What a menu chooses among: any settings at all, and those that answer in pauses."""
 
+import functools
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -8,96 +9,212 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from turnlab.analysis.smoothing import Smoother, Surface
-from turnlab.endpointing.evidence import Evidence
-from turnlab.endpointing.grid import Grid
-from turnlab.endpointing.outcomes import outcomes_of
-from turnlab.endpointing.policy import EPSILON, Policy
-from turnlab.stats import selection
+from turnlab.analysis.by_state import States
+from turnlab.analysis.smoothing import Family, Smoother
+from turnlab.endpointing.outcomes import outcomes_by_state
+from turnlab.endpointing.policy import ByState, Policy, policies_in, states_of
+from turnlab.stats import bootstrap, guarantee
 from turnlab.stats.hidden_holds import RecordedBot
 from turnlab.stats.metrics import turn_numbers
 from turnlab.stats.selection import Candidates, Order, Totals
+from turnlab.stats.summary import summarize
 
 SILENCE = "silence"
-#: A detector is used if it tells ends from holds by this many standard errors.
-_LEAST_SEPARATION = 2.0
-#: Detectors are ranked by their smoothed waits at these cutoff rates.
-_RANKING_RATES = np.geomspace(0.02, 0.2, 8)
 #: Verdicts are worked out for about this many pauses × candidates at a time.
 _CELLS = 4_000_000
 
 
 class Pick(NamedTuple):
-    """A detector's name, and a policy or a runtime's setting to use it with."""
+    """A candidate: a detector's name, and the policy or runtime's setting to use it with."""
 
     detector: str
     policy: Any
 
 
-class Family(NamedTuple):
-    """Candidates among which an agent can switch from one dialogue state to the next, by position."""
+class MenuCandidates(Candidates):
+    """Candidates, with what a menu needs to know of them."""
 
-    detector: str
-    #: The smoothed figures of all the rows that were looked at, and a way to get those of some of them.
-    common: Surface
-    surface: Callable[[np.ndarray], Surface]
-    #: The positions in a surface that may be used, the surest one, and the candidate at a position.
-    among: np.ndarray
-    safest: int
-    pick: Callable[[int], Pick]
+    #: The bot that answered these calls, if it hid some errors.
+    bot: RecordedBot | None = None
+    #: Why the groups may not be separate callers, if there is such a doubt.
+    unclear_callers: str | None = None
+    #: What the reader should know of how they were limited.
+    notes: tuple[str, ...] = ()
+
+    def plain_timeouts(self) -> list[Pick]:
+        """The candidates that need no tuning, which no row of a menu may be worse than."""
+        return []
+
+    def longest_wait(self, pick: Pick) -> float:
+        """The wait that a limit on every single wait is compared with."""
+        return 0.0
+
+    def rates(self, picks: Sequence[Pick], errors: np.ndarray) -> np.ndarray:
+        """The error rates, given how many ``errors`` each pick made on these calls."""
+        return bootstrap.divide(errors, self.cases.sum())
+
+    @property
+    def all_cases(self) -> float:
+        """The denominator of ``rates``."""
+        return float(self.cases.sum())
+
+    def error_costs(self, picks: Sequence[Pick], cost: float | Mapping[str, float]) -> np.ndarray:
+        """The seconds that each pick is charged for an error."""
+        return np.full(len(picks), cost)
+
+    @abstractmethod
+    def summary(self, pick: Pick, confidence: float, seed: int) -> pd.DataFrame:
+        """Its metrics on these calls, as every other report gives them."""
+
+    @abstractmethod
+    def columns(self, pick: Pick, summary: pd.DataFrame) -> dict[str, Any]:
+        """Its row of a menu."""
 
 
-class PauseCandidates(Candidates):
-    """Candidates that answer in ``pauses``. An error is a hold that is cut off, or a turn with one."""
+class PauseCandidates(MenuCandidates):
+    """Candidates that answer in ``pauses``. An error is a hold that is cut off, or a turn with one.
+
+    A subclass deals with single policies. With ``states``, a path has a policy for each dialogue state.
+    """
+
+    states: States | None = None
 
     def __init__(self, pauses: pd.DataFrame, earliest: np.ndarray, per: str) -> None:
         self.pauses, self.earliest, self.per = pauses, earliest, per
         self.hold, self.end = ((pauses["label"] == label).to_numpy(dtype=bool) for label in ("hold", "end"))
-        self.bot = RecordedBot.of(pauses)
+        self.bot, self.unclear_callers = RecordedBot.of(pauses), guarantee.unclear_callers(pauses)
         self.judged = self.hold | self.end
         #: Each pause's group, counted from 0, or -1 if the pause is ambiguous.
         self.group = np.full(len(pauses), -1)
         self.group[self.judged], names = pd.factorize(pauses["group"][self.judged], sort=True)
         self._case = turn_numbers(pauses) if per == "turn" else np.arange(len(pauses))
-        counted = self.judged if per == "turn" else self.hold
-        first = np.unique(self._case[counted], return_index=True)[1]
-        self.cases = np.bincount(self.group[counted][first], minlength=len(names))
+        self._counted = self.judged if per == "turn" else self.hold
+        first = np.unique(self._case[self._counted], return_index=True)[1]
+        self.cases = np.bincount(self.group[self._counted][first], minlength=len(names))
         self.timed = np.bincount(self.group[self.end], minlength=len(names))
+        self._states_of = functools.cache(functools.partial(states_of, pauses))
+        self._outcomes = functools.lru_cache(maxsize=8)(self._single_outcomes)
 
     @abstractmethod
-    def cut(self, candidates: Sequence[Any], holds: np.ndarray) -> np.ndarray:
-        """Whether each candidate cuts off each of the pauses at ``holds``, shaped (holds, candidates)."""
+    def _single_order(self, rows: np.ndarray, max_wait: float) -> Order:
+        """The path of single policies that the pauses of a mask suggest."""
 
     @abstractmethod
-    def fire(self, candidates: Sequence[Any], rows: np.ndarray) -> np.ndarray:
-        """When each candidate would answer in the pauses at ``rows``, were they long enough."""
+    def _family(self, rows: np.ndarray, max_wait: float) -> Family | None:
+        """What they suggest choosing among for each state. None if nothing is within ``max_wait``."""
 
     @abstractmethod
-    def outcomes(self, candidate: Any) -> pd.DataFrame:
-        """The outcomes table of one candidate, row for row with ``pauses``."""
+    def _single_cut(self, picks: Sequence[Pick], rows: np.ndarray) -> np.ndarray: ...
 
-    def switchable(self, rows: np.ndarray) -> Family:
-        """What the pauses of a mask suggest choosing among, for each dialogue state."""
-        raise NotImplementedError
+    @abstractmethod
+    def _single_fire(self, picks: Sequence[Pick], rows: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def _single_outcomes(self, pick: Pick) -> pd.DataFrame: ...
+
+    @abstractmethod
+    def _single_longest(self, pick: Pick) -> float: ...
+
+    @abstractmethod
+    def _policy(self, pick: Pick) -> Policy | None:
+        """The three knobs that a single pick amounts to, if its waits are fixed."""
+
+    @abstractmethod
+    def _smoother(self, pick: Pick) -> Smoother:
+        """The smoother of the scores that a single pick gets."""
+
+    def pick(self, detector: str, policy: Any) -> Pick:
+        """A policy that asks no detector is put down to silence alone."""
+        return Pick(detector if any(map(self._asks, policies_in(policy))) else SILENCE, policy)
+
+    def _asks(self, policy: Any) -> bool:
+        return policy.threshold is not None
 
     def rows_of(self, groups: np.ndarray) -> np.ndarray:
         """A mask of the holds and ends of the ``groups`` (a mask)."""
         return groups[self.group] & self.judged
 
-    def totals(self, candidates: Sequence[Any], groups: np.ndarray) -> Totals:
+    def order(self, groups: np.ndarray, max_wait: float) -> Order:
+        rows = self.rows_of(groups)
+        if self.states is None:
+            return self._single_order(rows, max_wait)
+        family = self._family(rows, max_wait)
+        if family is None:
+            return Order([], np.zeros(0), np.zeros(0))
+        policies, rate, wait = self.states.order(family, rows)
+        return Order([self.pick(family.detector, policy) for policy in policies], rate, wait)
+
+    def cut(self, picks: Sequence[Pick], rows: np.ndarray) -> np.ndarray:
+        """Whether each pick cuts off each of the pauses at ``rows``, shaped (rows, picks)."""
+        return self._in_each_state(self._single_cut, picks, rows).astype(bool, copy=False)
+
+    def fire(self, picks: Sequence[Pick], rows: np.ndarray) -> np.ndarray:
+        """When each pick answers in the pauses at ``rows``, as its outcomes have it."""
+        return self._in_each_state(self._single_fire, picks, rows)
+
+    def _in_each_state(
+        self, ask: Callable[[Sequence[Pick], np.ndarray], np.ndarray], picks: Sequence[Pick], rows: np.ndarray
+    ) -> np.ndarray:
+        columns = [pick.policy.column if isinstance(pick.policy, ByState) else None for pick in picks]
+        if not any(columns):
+            return ask(picks, rows)
+        found = np.zeros((len(rows), len(picks)))
+        for column in set(columns):
+            alike = [position for position, own in enumerate(columns) if own == column]
+            if column is None:
+                found[:, alike] = ask([picks[position] for position in alike], rows)
+                continue
+            states = self._states_of(column)[rows]
+            for state in set(states):
+                serving = [self.pick(picks[n].detector, picks[n].policy.policy_for(state)) for n in alike]
+                found[np.ix_(states == state, alike)] = ask(serving, rows[states == state])
+        return found
+
+    def outcomes(self, pick: Pick) -> pd.DataFrame:
+        """The outcomes table of one pick, row for row with ``pauses``."""
+        if isinstance(pick.policy, ByState):
+            return outcomes_by_state(pick.policy, lambda each: self._outcomes(self.pick(pick.detector, each)))
+        return self._outcomes(pick)
+
+    def totals(self, candidates: Sequence[Pick], groups: np.ndarray) -> Totals:
         rows, number = self.rows_of(groups), np.cumsum(groups) - 1
-        holds, ends = np.flatnonzero(rows & self.hold), np.flatnonzero(rows & self.end)
-        _, first, case = np.unique(self._case[holds], return_index=True, return_inverse=True)
+        counted, ends = np.flatnonzero(rows & self._counted), np.flatnonzero(rows & self.end)
+        _, first, case = np.unique(self._case[counted], return_index=True, return_inverse=True)
         by_case = _adder(case, len(first))
-        cases_by_group = _adder(number[self.group[holds[first]]], groups.sum())
+        cases_by_group = _adder(number[self.group[counted[first]]], groups.sum())
         ends_by_group = _adder(number[self.group[ends]], groups.sum())
         errors, waits = np.zeros((2, groups.sum(), len(candidates)))
-        width = max(_CELLS // max(rows.sum(), 1), 1)
-        for start in range(0, len(candidates), width):
-            part = slice(start, start + width)
-            errors[:, part] = cases_by_group @ (by_case @ self.cut(candidates[part], holds) > 0)
+        for part in _parts(len(candidates), rows.sum()):
+            errors[:, part] = cases_by_group @ (by_case @ self.cut(candidates[part], counted) > 0)
             waits[:, part] = ends_by_group @ (self.fire(candidates[part], ends) - self.earliest[ends, None])
         return Totals(errors, waits)
+
+    def rates(self, picks: Sequence[Pick], errors: np.ndarray) -> np.ndarray:
+        if self.bot is None or not self.cases.any():
+            return super().rates(picks, errors)
+        rates = np.zeros(len(picks))
+        for part in _parts(len(picks), len(self.bot.telling)):
+            fire = self.fire(picks[part], self.bot.telling)
+            rates[part] = self.bot.rates(errors[part], self.cases.sum(), fire, self.per)
+        return rates
+
+    @property
+    def all_cases(self) -> float:
+        if self.bot is None or self.per == "turn" or not self.cases.any():
+            return super().all_cases
+        return super().all_cases + float(self.bot.longer(np.zeros(1))[0])
+
+    def error_costs(self, picks: Sequence[Pick], cost: float | Mapping[str, float]) -> np.ndarray:
+        """With a cost for each state, the mean over a pick's cutoffs. One more counts at the usual cost."""
+        if not isinstance(cost, Mapping):
+            return super().error_costs(picks, cost)
+        assert self.states is not None
+        holds = np.flatnonzero(self.hold)
+        costs, cut = self.states.costs_at(holds), self.cut(picks, holds)
+        return (costs @ cut + costs.mean()) / (cut.sum(axis=0) + 1)
+
+    def longest_wait(self, pick: Pick) -> float:
+        return max(self._single_longest(self.pick(pick.detector, each)) for each in policies_in(pick.policy))
 
     def heard_out(self) -> np.ndarray:
         """A mask of the groups in which no recorded bot cut a pause short, though it had an end to answer."""
@@ -106,81 +223,99 @@ class PauseCandidates(Candidates):
         cut_short = np.bincount(self.group[self.bot.early], minlength=len(self.cases)) > 0
         return ~cut_short & (self.timed > 0)
 
+    def change_bound(self, pick: Pick, confidence: float) -> float:
+        """An upper confidence bound on how many more turns are cut off than by the recorded bot, per turn.
+
+        The bot cut off every hold that it hid, so no setting can do worse on those, and the pauses that
+        were seen give a bound that assumes nothing about the others.
+        """
+        if self.bot is None or self.unclear_callers or "turn_id" not in self.pauses:
+            return np.nan
+        _, first, turn = np.unique(turn_numbers(self.pauses)[self.judged], True, True)
+        cut = self.cut([pick], np.flatnonzero(self.judged))[:, 0]
+        new, old = (np.bincount(turn, rows) > 0 for rows in (cut, self.bot.cut[self.judged]))
+        group = self.group[self.judged][first]
+        added, removed = np.bincount(group, new & ~old), np.bincount(group, old & ~new)
+        return guarantee.change_bound(added, removed, np.bincount(group), confidence)
+
+    def reply_time(self, today: Pick) -> float:
+        """The recorded bot's usual seconds from its decision to its first sound, if it ran ``today``."""
+        if "bot_start" not in self.pauses:
+            return np.nan
+        ends = self.outcomes(today).query("verdict == 'answered'")
+        gaps = (ends["bot_start"].astype(float) - ends["fire"]).dropna()
+        return max(float(gaps.median()), 0.0) if len(gaps) else np.nan
+
+    def cutoffs_heard(self, pick: Pick, reply_time: float) -> int:
+        """The cutoffs whose hold outlasts the reply time too. In the others the reply can be cancelled."""
+        cut = self.outcomes(pick).query("label == 'hold' and verdict == 'cutoff' and fire >= 0")
+        return int((cut["duration"] > cut["fire"] + reply_time).sum())
+
+    def summary(self, pick: Pick, confidence: float, seed: int) -> pd.DataFrame:
+        return summarize(self.outcomes(pick), confidence=confidence, seed=seed)
+
+    def columns(self, pick: Pick, summary: pd.DataFrame) -> dict[str, Any]:
+        metrics = summary.set_index("metric")
+        holds, turns, wait = (
+            metrics.loc[name] for name in ("cutoff_rate", "cutoff_turn_rate", "latency_mean")
+        )
+        rate = turns if self.per == "turn" else holds
+        outcomes = self.outcomes(pick)[self.judged]
+        call = outcomes["call_id" if "call_id" in outcomes else "group"]
+        row = {
+            "detector": pick.detector,
+            "policy": pick.policy,
+            "setting": self.describe(pick),
+            "chance_finished": self._chance_finished(pick),
+            "cutoffs": _count(rate),
+            "holds": int(holds["n"]),
+            "cutoff_rate": rate["estimate"],
+            "cutoff_low": rate["low"],
+            "cutoff_high": rate["high"],
+            "holds_cut": _count(holds),
+            "turns_cut": _count(turns),
+            "turns": int(turns["n"]),
+            "turn_rate": turns["estimate"],
+            "calls_cut": call[outcomes["verdict"] == "cutoff"].nunique(),
+            "calls": call.nunique(),
+            "ends": int(wait["n"]),
+            "latency_mean": wait["estimate"],
+            "latency_low": wait["low"],
+            "latency_high": wait["high"],
+            "longest_wait": self.longest_wait(pick),
+            "latency_max": outcomes["latency"].max(),
+        }
+        return row | {name: rate[name] for name in ("hidden_count", "hidden_n") if name in rate}
+
+    def describe(self, pick: Pick) -> str:
+        """A pick in words, with a threshold as the chance that the caller has finished."""
+        if isinstance(pick.policy, ByState):
+            asking = "" if pick.detector == SILENCE else f", with {pick.detector}"
+            return f"wait differently for each {pick.policy.column}{asking}"
+        policy, chance = self._policy(pick), self._chance_finished(pick)
+        if policy is None or np.isnan(chance):
+            return "answer after a wait that varies" if policy is None else str(policy)
+        return (
+            f"answer after {policy.delay:.3g} s if {pick.detector} puts the chance that the caller has "
+            f"finished above {min(chance, 0.99):.0%}, otherwise after {policy.timeout:.3g} s"
+        )
+
+    def _chance_finished(self, pick: Pick) -> float:
+        policy = None if isinstance(pick.policy, ByState) else self._policy(pick)
+        if policy is None or policy.threshold is None or policy.delay >= policy.timeout:
+            return np.nan
+        return self._smoother(pick).chance_finished(policy.threshold)
+
+
+def _count(metric: pd.Series) -> int:
+    return int(metric["count"]) if metric["n"] else 0
+
+
+def _parts(candidates: int, rows: int) -> list[slice]:
+    width = max(_CELLS // max(rows, 1), 1)
+    return [slice(start, start + width) for start in range(0, candidates, width)]
+
 
 def _adder(key: np.ndarray, size: int) -> sparse.csr_array:
     """The matrix that adds rows up by ``key``."""
     return sparse.csr_array((np.ones(len(key)), (key, np.arange(len(key)))), shape=(size, len(key)))
-
-
-class Policies(PauseCandidates):
-    """The policies of one or more sweeps of the same pauses. A candidate is a ``Pick``."""
-
-    def __init__(self, sweeps: Mapping[str, tuple[Evidence, Grid]], per: str) -> None:
-        self.evidence = {name: evidence for name, (evidence, _) in sweeps.items()}
-        first = next(iter(self.evidence.values()))
-        super().__init__(first.pauses, first.earliest, per)
-        self.smoothers = {
-            name: Smoother(evidence, grid, self.bot) for name, (evidence, grid) in sweeps.items()
-        }
-        self._duration = first.duration
-        self._crossings: dict[tuple[str, float | None], np.ndarray] = {}
-
-    def order(self, groups: np.ndarray) -> Order:
-        family = self.switchable(self.rows_of(groups))
-        rate, wait = family.common.rate, family.common.wait
-        steps = family.among[selection.front(rate[family.among], wait[family.among])]
-        steps = np.append(family.safest, steps[steps != family.safest])
-        return Order([family.pick(step) for step in steps], rate[steps], wait[steps])
-
-    def switchable(self, rows: np.ndarray) -> Family:
-        """The policies of the detector that looks quickest on ``rows``."""
-        families = [self._family(name, rows) for name in self.smoothers]
-        return families[0] if len(families) == 1 else min(families, key=_typical_wait)
-
-    def _family(self, name: str, rows: np.ndarray) -> Family:
-        smoother = self.smoothers[name]
-        surface = smoother.surface(rows)
-        among = np.arange(len(surface.rate))
-        if smoother.plain and smoother.separation(rows) < _LEAST_SEPARATION:
-            among = among[: smoother.plain]
-        # The longest plain timeout is the surest policy, whatever the data.
-        safest = smoother.plain - 1 if smoother.plain else int(surface.rate.argmin())
-        return Family(
-            name,
-            surface,
-            smoother.surface,
-            among,
-            safest,
-            lambda step: self.pick(name, smoother.policy(step)),
-        )
-
-    def pick(self, name: str, policy: Policy) -> Pick:
-        """A policy without a threshold is put down to silence alone, where that is among the sweeps."""
-        return Pick(SILENCE if policy.threshold is None and SILENCE in self.evidence else name, policy)
-
-    def fire(self, candidates: Sequence[Pick], rows: np.ndarray) -> np.ndarray:
-        keys = [(name, policy.threshold) for name, policy in candidates]
-        crossings = {key: self._crossings_of(*key)[rows] for key in set(keys)}
-        delay, timeout = np.array([(policy.delay, policy.timeout) for _, policy in candidates]).T
-        return np.minimum(np.maximum(np.array([crossings[key] for key in keys]).T, delay), timeout)
-
-    def _crossings_of(self, name: str, threshold: float | None) -> np.ndarray:
-        if (name, threshold) not in self._crossings:
-            self._crossings[name, threshold] = self.evidence[name].crossings(threshold)
-        return self._crossings[name, threshold]
-
-    def cut(self, candidates: Sequence[Pick], holds: np.ndarray) -> np.ndarray:
-        return self._duration[holds, None] > self.fire(candidates, holds) + EPSILON
-
-    def wait_range(self, candidates: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
-        delay, timeout = np.array([(policy.delay, policy.timeout) for _, policy in candidates]).T
-        return delay - self.earliest[self.end].max(), timeout - self.earliest[self.end].min()
-
-    def outcomes(self, candidate: Pick) -> pd.DataFrame:
-        return outcomes_of(self.evidence[candidate.detector], candidate.policy)
-
-
-def _typical_wait(family: Family) -> float:
-    rate, wait = family.common.rate[family.among], family.common.wait[family.among]
-    front = selection.front(rate, wait)
-    return float(np.log(np.interp(_RANKING_RATES, rate[front], wait[front], left=1e3)).mean())

@@ -1,57 +1,63 @@
-"""The menu: the options side by side, with one of them recommended. docs/choosing.md gives the rules."""
+"""The menu: a few settings side by side, with one of them recommended. docs/choosing.md gives the rules."""
 
+import math
 from collections.abc import Mapping
 
-import numpy as np
 import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import NotEnoughData, TurnlabError
 from turnlab.analysis import menu_text
-from turnlab.analysis.candidates import SILENCE, PauseCandidates, Pick, Policies
-from turnlab.analysis.options import Option, Options
+from turnlab.analysis.by_state import States
+from turnlab.analysis.candidates import SILENCE, MenuCandidates, PauseCandidates, Pick
+from turnlab.analysis.menu_text import ESTIMATED, EXTRAPOLATED, GUARANTEED, TOO_FEW
+from turnlab.analysis.rows import CUTOFF_COST, Goal, Row, Selector
 from turnlab.analysis.sweep import Sweep, policies_of
-from turnlab.analysis.today import Baseline, given
-from turnlab.endpointing.policy import Policy
-from turnlab.stats.guarantee import Budget
+from turnlab.analysis.today import Baseline, detector_for, given
+from turnlab.endpointing.policy import ByState, Policy
 
-OPTIONS = ("today", "default", "faster", "safer", "budget", "guaranteed")
-#: The guaranteed option is recommended over the budget one if it waits at most this many times as long.
-_PRICE_OF_A_GUARANTEE = 1.25
-#: An agent over the budget is sent to the safer option if that leaves at most this share of its errors.
-_CLEARLY_SAFER = 0.8
+OPTIONS = ("today", "default", "faster", "balanced", "safer", "budget", "guaranteed")
+#: With fewer callers, possible errors or waits than these, nothing is recommended.
+FEWEST_CALLERS, FEWEST_CASES, FEWEST_WAITS = 10, 20, 10
 
 
 def menu(
     results: Mapping[str, Sweep],
     *,
-    today: Policy | Baseline | float | None = None,
+    today: Policy | ByState | Baseline | float | None = None,
+    cutoff_cost: float | Mapping[str, float] = CUTOFF_COST,
+    max_wait: float | None = None,
     max_cutoff: float | None = None,
     max_latency: float | None = None,
     per: str = "hold",
+    by: str | None = None,
     confidence: float = 0.95,
     option: str = "auto",
     seed: int = 0,
 ) -> pd.DataFrame:
-    """The settings worth shipping, each with what to expect of it on new callers.
+    """The settings worth shipping, each with what it does on these calls.
 
     Args:
         results: Sweeps of the same pauses, by detector. "silence" names the one without scores.
         today: The setting in use, or what ``baseline`` returns. Without it the rows ``today``,
             ``faster`` and ``safer`` are left out.
-        max_cutoff: The budget, as a share of holds or turns. By default 0.05.
+        cutoff_cost: The seconds of waiting that a cutoff is worth. With ``by`` it may be a mapping from
+            that column's values, with "default" for the rest.
+        max_wait: The longest that any row may make a caller wait. Without it, ``faster``, ``balanced``
+            and ``safer`` keep to 3 s, or to today's longest wait if that is more.
+        max_cutoff: A budget, as a share of holds or turns, which the recommended row then keeps. Without
+            one, ``budget`` and ``guaranteed`` are for 0.05.
         max_latency: A budget on the mean wait in seconds, instead.
         per: "hold" or "turn".
+        by: A column that the agent knows in advance, such as "task". A row then has a policy for each value.
         confidence: Of the guarantee and of the intervals.
         option: The row to recommend. By default the menu decides.
         seed: Of the intervals' resampling. The settings do not depend on it.
 
     Returns:
-        A row for each option. ``cutoffs`` were counted on these calls. ``cutoff_rate`` is the rate to expect
-        on new callers, between ``cutoff_low`` and ``cutoff_high``, and ``evidence`` says whether it is
-        guaranteed, estimated or extrapolated. ``attrs`` has the ``sentence`` that recommends a row, and
-        ``notes``. On calls with a recorded bot, ``change_high`` bounds how many more turns are cut off than
-        by that bot, as a share of turns. The row ``guaranteed`` is absent where nothing can be vouched for.
+        A row for each option, whose ``policy`` is what ``evaluate`` takes. docs/choosing.md lists the
+        columns. No row is ``recommended`` where the calls are too few. ``attrs`` has the ``sentence`` that
+        says what to do, its ``notes``, and the ``option`` to go on with: the recommended one, else the first.
 
     Raises:
         TurnlabError: If the sweeps are of different pauses, or ``today`` needs scores that are not there.
@@ -59,106 +65,130 @@ def menu(
     >>> import turnlab as tl
     >>> table = menu({"silence": tl.sweep(tl.load("demo").pauses)}, today=0.8)
     >>> list(table.index)
-    ['today', 'faster', 'safer', 'budget', 'guaranteed']
+    ['today', 'faster', 'balanced', 'safer', 'budget', 'guaranteed']
     """
-    budget = Budget.of(max_cutoff, max_latency, per, confidence)
-    policies = policies_of(results, per)
-    current = None if today is None else _with_detector(given(today), policies)
-    return menu_of(Options(policies, budget), current, option, seed)
+    goal = Goal.of(max_cutoff, max_latency, per, confidence, cutoff_cost, max_wait)
+    source = with_states(policies_of(results, goal.per), by, goal)
+    if today is None:
+        return menu_of(source, goal, None, None, option, seed)
+    current = given(today)
+    scored = [name for name, result in results.items() if result.evidence.scored]
+    pick = source.pick(current.detector or "", current.policy)
+    if pick.detector != SILENCE:
+        pick = Pick(detector_for(current.detector, scored), current.policy)
+    source.outcomes(pick)  # It refuses a policy that cannot be judged.
+    return menu_of(source, goal, current, pick, option, seed)
 
 
-def _with_detector(today: Baseline, policies: Policies) -> Baseline:
-    """``today`` with the name of the sweep that it is measured on."""
-    scored = [name for name, evidence in policies.evidence.items() if evidence.scored]
-    name = today.detector
-    if today.policy.threshold is None:
-        name = SILENCE if SILENCE in policies.evidence else next(iter(policies.evidence))
-    elif not scored:
-        raise TurnlabError("today has a threshold, so it needs a detector's scores, and none were swept.")
-    elif name is None:
-        name = scored[0]
-    else:
-        checks.require_choice(name, "detector of today", scored)
-    policies.outcomes(Pick(name, today.policy))  # It refuses a policy that cannot be judged.
-    return Baseline(today.policy, name, today.origin, today.note)
+def with_states(source: PauseCandidates, by: str | None, goal: Goal) -> PauseCandidates:
+    """``source``, set to choose a policy for each value of ``by``."""
+    if by:
+        source.states = States(source.pauses, by, goal.cutoff_cost)
+    elif isinstance(goal.cutoff_cost, Mapping):
+        raise TurnlabError("cutoff_cost has a cost for each state, so name their column too, as in by: task.")
+    return source
 
 
-def menu_of(options: Options, today: Baseline | None, option: str, seed: int) -> pd.DataFrame:
-    """The menu of any candidates. ``today`` must name its detector."""
+def menu_of(
+    source: MenuCandidates, goal: Goal, today: Baseline | None, pick: Pick | None, option: str, seed: int
+) -> pd.DataFrame:
+    """The menu of any candidates. ``pick`` is today's setting among them."""
     checks.require_count(seed, "seed", least=0)
     checks.require_choice(option, "option", ("auto", *OPTIONS))
-    rows: dict[str, Option] = {}
-    if today is not None:
-        current = options.measure(Pick(today.detector or SILENCE, today.policy))
-        rows = {today.name: current, "faster": options.faster(current), "safer": options.safer(current)}
-    rows["budget"] = options.within_budget()
-    refusal = None
-    try:
-        rows["guaranteed"] = options.guaranteed()
-    except NotEnoughData as error:
-        refusal = error
+    selector = Selector(source, goal, pick)
+    rows = {} if today is None or selector.today is None else {today.name: selector.today}
+    refusal, has_choice = None, source.cases.any() and source.timed.any() and not (today and today.fixed)
+    if has_choice:
+        rows |= selector.rows()
+        try:
+            rows["guaranteed"] = selector.guaranteed()
+        except NotEnoughData as error:
+            refusal = error
     if option == "guaranteed" and refusal is not None:
         raise refusal
     if option != "auto" and option not in rows:
         raise TurnlabError(f"This menu has no option {option!r}. Its options are: {', '.join(rows)}.")
-    best = _recommended(rows, options.budget) if option == "auto" else option
 
-    table = pd.DataFrame([_row(options, row, seed) for row in rows.values()], pd.Index(rows, name="option"))
+    needed = callers_needed(source)
+    is_enough = needed is not None and needed <= len(source.cases)
+    best = None
+    if is_enough and not (today and today.doubt):
+        best = _recommended(selector, rows) if option == "auto" else option
+    table = _table(selector, rows, today, is_enough, seed)
     table["recommended"] = table.index == best
-    budget = options.budget
     table.attrs = {
-        "metric": budget.metric,
-        "budget": budget.limit,
-        "confidence": budget.confidence,
+        "option": best or (next(iter(rows)) if option == "auto" else option),
+        "metric": goal.budget.metric,
+        "budget": goal.budget.limit,
+        "budget_given": goal.budget_given,
+        "confidence": goal.budget.confidence,
         "today": None if today is None else today.origin,
-        "callers": len(options.source.cases),
-        "callers_needed": None if refusal is None else refusal.needed,
-        "observed_until": None if options.bot is None else options.bot.observed_until,
-        "sentence": menu_text.recommendation(options, rows, best),
-        "notes": menu_text.notes(options, rows, best, today, refusal),
+        "fixed": bool(today and today.fixed),
+        "callers": len(source.cases),
+        "callers_needed": needed if not is_enough else refusal and refusal.needed,
+        "observed_until": None if source.bot is None else source.bot.observed_until,
     }
+    table.attrs["sentence"] = menu_text.answer(table, selector, today)
+    table.attrs["notes"] = menu_text.notes(table, selector, rows, today, refusal, seed)
     return table
 
 
-def _recommended(rows: Mapping[str, Option], budget: Budget) -> str:
-    """A promise where it is cheap, a gain at no cost where the budget is far off, and else the budget."""
-    within, promised, today = rows["budget"], rows.get("guaranteed"), rows.get("today")
-    if budget.on_latency:
-        return "guaranteed" if promised else "budget"
-    if today is not None:
-        if promised and promised.wait <= today.wait:
-            return "guaranteed"
-        if today.rate <= budget.limit:
-            return "budget" if within.wait < today.wait else "today"
-        if within.wait > today.wait and rows["safer"].rate <= _CLEARLY_SAFER * today.rate:
-            return "safer"
-        if within.wait <= today.wait:
-            return "budget"
-    if promised and promised.wait <= _PRICE_OF_A_GUARANTEE * within.wait:
-        return "guaranteed"
-    return "budget"
+def callers_needed(source: MenuCandidates) -> int | None:
+    """How many callers like these a recommendation takes. None if they have nothing to measure."""
+    callers, cases, waits = len(source.cases), source.cases.sum(), source.timed.sum()
+    if not cases or not waits:
+        return None
+    return max(FEWEST_CALLERS, math.ceil(callers * max(FEWEST_CASES / cases, FEWEST_WAITS / waits) - 1e-9))
 
 
-def _row(options: Options, option: Option, seed: int) -> dict[str, object]:
-    rate, wait = options.intervals(option, seed)
-    row = {
-        "detector": option.pick.detector,
-        "policy": option.pick.policy,
-        "cutoffs": option.count,
-        menu_text.cases_column(options.budget): int(options.source.cases.sum()),
-        "cutoff_rate": option.rate,
-        "cutoff_low": rate.low,
-        "cutoff_high": rate.high,
-        "ends": int(options.source.timed.sum()),
-        "latency_mean": option.wait,
-        "latency_low": wait.low,
-        "latency_high": wait.high,
-        "evidence": option.evidence,
-    }
-    source = options.source
-    if isinstance(source, PauseCandidates) and source.per == "turn":
-        holds = np.flatnonzero(source.hold)
-        row |= {"holds_cut": int(source.cut([option.pick], holds).sum()), "holds": len(holds)}
-    if options.bot is not None:
-        row["change_high"] = options.change_bound(option)
-    return row
+def _recommended(selector: Selector, rows: Mapping[str, Row]) -> str:
+    first, today = next(iter(rows)), selector.today
+    if "budget" not in rows:
+        return first
+    if selector.goal.budget_given:
+        names = [name for name in ("balanced", "faster", "safer", "budget", "guaranteed") if name in rows]
+        keeping = [name for name in names if selector.keeps_budget(rows[name])]
+        best = min(keeping, key=lambda name: rows[name].cost, default="budget")
+    else:
+        best = "balanced" if "balanced" in rows else "budget"
+    if today is None or today.longest_wait > selector.max_wait:
+        return best
+    is_allowed = not selector.goal.budget_given or selector.keeps_budget(today)
+    is_no_better = is_allowed and rows[best].expected_cost >= today.cost
+    return first if is_no_better or rows[best].pick == today.pick else best
+
+
+def _table(
+    selector: Selector, rows: Mapping[str, Row], today: Baseline | None, is_enough: bool, seed: int
+) -> pd.DataFrame:
+    source, confidence = selector.source, selector.goal.budget.confidence
+    reply_time = math.nan
+    if isinstance(source, PauseCandidates) and selector.today and today and today.origin in ("given", "logs"):
+        reply_time = source.reply_time(selector.today.pick)
+
+    measured = {}
+    for pick in dict.fromkeys(row.pick for row in rows.values()):
+        measured[pick] = source.columns(pick, source.summary(pick, confidence, seed))
+        if isinstance(source, PauseCandidates):
+            heard = math.nan if math.isnan(reply_time) else source.cutoffs_heard(pick, reply_time)
+            measured[pick] |= {"cutoffs_heard": heard, "reply_time": reply_time}
+            if source.bot is not None:
+                measured[pick]["change_high"] = source.change_bound(pick, confidence)
+
+    evidence = ESTIMATED if source.bot is None else EXTRAPOLATED
+    records = [
+        {
+            **measured[row.pick],
+            "cost": row.cost,
+            "expected_rate": row.expected_rate,
+            "bound": row.bound,
+            "evidence": GUARANTEED if name == "guaranteed" else evidence if is_enough else TOO_FEW,
+        }
+        for name, row in rows.items()
+    ]
+    return pd.DataFrame(records, pd.Index(rows, name="option"))
+
+
+def chosen(table: pd.DataFrame) -> pd.Series:
+    """The row of a menu to go on with: the recommended one, or else the first."""
+    return table.loc[table.attrs["option"]]

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from turnlab._base.wording import counted
-from turnlab.analysis.candidates import Policies
+from turnlab.analysis.policies import Policies
 from turnlab.analysis.sweep import Sweep, policies_of
 from turnlab.endpointing.policy import EPSILON
 from turnlab.stats import bootstrap, paired, selection
@@ -22,7 +22,7 @@ _USEFUL_RATES = (0.02, 0.25)
 class _LeaningOnScores(Policies):
     """Only the policies that use one detector's scores. A plain timeout would tie with itself."""
 
-    def order(self, groups: np.ndarray) -> Order:
+    def order(self, groups: np.ndarray, max_wait: float) -> Order:
         ((name, smoother),) = self.smoothers.items()
         surface, among = smoother.surface(self.rows_of(groups)), smoother.leaning_on_scores()
         steps = among[selection.front(surface.rate[among], surface.wait[among])]

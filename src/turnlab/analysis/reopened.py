@@ -1,6 +1,5 @@
 """A finished run, opened again together with its calls."""
 
-import contextlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,6 @@ from turnlab._base import lab_paths
 from turnlab._base.errors import TurnlabError
 from turnlab.corpus.corpus import Corpus, label_hash
 from turnlab.corpus.loading import load
-from turnlab.detectors import source_of
 from turnlab.endpointing.policy import Policy
 from turnlab.formats.run_folder import Run, open_run
 
@@ -36,23 +34,12 @@ class Reopened:
     #: None for silence alone, and where the run did not store them.
     scores: pd.DataFrame | None
 
-    def replay_parameters(self) -> dict[str, Any] | None:
-        """What carries a ``frontier`` run's question on to ``runtime``. None where no replay follows."""
-        given = self.run.manifest["parameters"]
-        if self.run.manifest["notebook"] != "frontier" or self.corpus.segments.empty:
-            return None
-        detector: Any = self.detector
-        with contextlib.suppress(TurnlabError):  # A file of scores may have moved since.
-            detector = source_of(self.corpus, given.get("detectors"), str(self.detector))
-        budget = ("max_latency",) if given.get("max_latency") else ("max_cutoff", "per")
-        return {"detector": detector, "options": given.get("today")} | {key: given.get(key) for key in budget}
-
 
 def reopen(folder: str | Path, *, corpus: str | Path | None = None) -> Reopened:
     """Open a finished run, and load the calls that it measured.
 
     Args:
-        folder: The folder of a run that stored outcomes, such as one of ``frontier`` or ``runtime``.
+        folder: The folder of a run that stored outcomes, such as one of ``frontier``.
         corpus: Where its calls are now, if they have moved.
 
     Returns:
@@ -72,7 +59,7 @@ def reopen(folder: str | Path, *, corpus: str | Path | None = None) -> Reopened:
     if "outcomes" not in run.tables or "corpus" not in manifest["parameters"]:
         raise TurnlabError(
             f"{folder} is a run of {manifest['notebook']}, which has no outcomes of one setting. Give a run "
-            "of frontier, runtime or production."
+            "of frontier or production."
         )
     given = manifest["parameters"]
     source = str(corpus or _nearby(given["corpus"], run.folder))

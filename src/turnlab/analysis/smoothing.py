@@ -5,7 +5,9 @@ the holds' log lengths and of the scores' ranks, and narrows as holds are added,
 The smoothing affects only how good the order is: the counts that are reported and tested are the real ones.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -15,6 +17,8 @@ from turnlab.endpointing.grid import Grid, thin
 from turnlab.endpointing.policy import Policy
 from turnlab.stats.hidden_holds import RecordedBot
 
+#: A detector is used if it tells ends from holds by this many standard errors.
+LEAST_SEPARATION = 2.0
 _LEVELS = 40
 _MOST_PAUSES = 5000
 #: In standard deviations, before the usual n ** -0.2. Wide, because only the tails matter here.
@@ -23,6 +27,9 @@ _BANDWIDTH = 2.5
 _HOLDS_FOR_DEPENDENCE = 1500
 #: A slice's own estimate and the common one weigh the same at this many cases.
 _PRIOR_CASES = 20
+_PENALTY = 0.1
+#: A menu makes two paths, from the same folds.
+_KEPT_SURFACES = 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +45,19 @@ class Surface:
         by_holds, by_ends = (n / (n + _PRIOR_CASES) for n in (self.holds, self.ends))
         rate = by_holds * self.rate + (1 - by_holds) * common.rate
         return Surface(rate, by_ends * self.wait + (1 - by_ends) * common.wait, self.holds, self.ends)
+
+
+class Family(NamedTuple):
+    """Policies among which an agent can switch from one dialogue state to the next, by position."""
+
+    detector: str
+    #: The smoothed figures of all the rows that were looked at, and a way to get those of some of them.
+    common: Surface
+    surface: Callable[[np.ndarray], Surface]
+    #: The positions in a surface that may be used, the surest one, and the policy at a position.
+    among: np.ndarray
+    safest: int
+    policy: Callable[[int], Any]
 
 
 class Smoother:
@@ -60,6 +80,12 @@ class Smoother:
         pair = np.append(plain, np.tile(other, len(levels)))
         self._delay, self._timeout = grid.delay[pair], grid.timeout[pair]
         self._policies: dict[int, Policy] = {}
+        self._surfaces: dict[bytes, Surface] = {}
+
+    @property
+    def timeouts(self) -> np.ndarray:
+        """Each policy's longest wait."""
+        return self.grid.waits[self._timeout]
 
     def policy(self, position: int) -> Policy:
         if position not in self._policies:
@@ -102,6 +128,14 @@ class Smoother:
 
     def surface(self, rows: np.ndarray) -> Surface:
         """The surface of the pauses where ``rows`` is true."""
+        key = np.packbits(rows).tobytes()
+        if key not in self._surfaces:
+            if len(self._surfaces) >= _KEPT_SURFACES:
+                self._surfaces.clear()
+            self._surfaces[key] = self._surface(rows)
+        return self._surfaces[key]
+
+    def _surface(self, rows: np.ndarray) -> Surface:
         evidence, waits = self.evidence, self.grid.waits
         holds, ends = np.flatnonzero(rows & evidence.hold), np.flatnonzero(rows & evidence.end)
         longer, crossed, saved = np.zeros(len(waits)), *np.zeros((2, len(self.thresholds), len(waits)))
@@ -143,6 +177,23 @@ class Smoother:
             running = np.maximum(running, best[step])
             crossed[:, step:] = self._exceeds(running).mean(axis=1, keepdims=True)
         return np.pad((crossed[:, :-1] * np.diff(waits)).cumsum(axis=1), ((0, 0), (1, 0)))
+
+    def chance_finished(self, threshold: float) -> float:
+        """The chance that a pause which scores ``threshold`` is an end, by logistic regression on ranks."""
+        evidence = self.evidence
+        scored = thin(
+            np.flatnonzero((evidence.hold | evidence.end) & np.isfinite(evidence.best)), _MOST_PAUSES
+        )
+        if not len(scored):
+            return np.nan
+        inputs = np.column_stack([np.ones(len(scored)), self._ranks(evidence.best[scored], "middle")])
+        weights = np.zeros(2)
+        for _ in range(25):  # Newton's method. The penalty keeps a perfect detector's slope finite.
+            chance = special.expit(inputs @ weights)
+            curvature = (inputs.T * chance * (1 - chance)) @ inputs + _PENALTY * np.eye(2)
+            slope = inputs.T @ (evidence.end[scored] - chance) - _PENALTY * weights
+            weights += np.linalg.solve(curvature, slope)
+        return float(special.expit(weights @ [1.0, self._ranks(np.array(threshold), "right")]))
 
     def separation(self, rows: np.ndarray) -> float:
         """By how many standard errors the ends' scores rank above the holds', among ``rows``."""

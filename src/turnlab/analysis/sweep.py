@@ -9,15 +9,13 @@ import pandas as pd
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab.analysis import in_sample
-from turnlab.analysis.candidates import Policies
-from turnlab.analysis.choice import Choice, SlicedChoice, choice_of
-from turnlab.analysis.options import Options
-from turnlab.analysis.per_state import PerState, sliced_choice
+from turnlab.analysis.choice import Choice
+from turnlab.analysis.policies import Policies
+from turnlab.analysis.rows import Goal, Selector
 from turnlab.endpointing import separable
 from turnlab.endpointing.evidence import Evidence, gather
 from turnlab.endpointing.grid import Grid, Values, make_grid
 from turnlab.endpointing.policy import Policy
-from turnlab.stats.guarantee import Budget
 from turnlab.stats.summary import check_options
 
 MOST_TABLE_ROWS = 40_000_000
@@ -123,31 +121,18 @@ class Sweep:
         That is so with too few callers, and on calls in which a recorded bot hid the long holds. The answer
         does not depend on ``seed``.
         """
-        budget = Budget.of(max_cutoff, max_latency, per, confidence)
+        goal = Goal.of(max_cutoff, max_latency, per, confidence)
         checks.require_count(seed, "seed", least=0)
-        options = Options(policies_of({"detector": self}, per), budget)
-        return choice_of(options, options.guaranteed())
-
-    def choose_by(
-        self,
-        column: str,
-        *,
-        max_cutoff: float = 0.05,
-        confidence: float = 0.95,
-        per: str = "hold",
-        cutoff_cost: Mapping[str, float] | None = None,
-        seed: int = 0,
-    ) -> SlicedChoice:
-        """One policy for each value of ``column``, under one overall budget.
-
-        ``cutoff_cost`` says how many seconds of waiting a cutoff is worth in each slice, with the key
-        ``"default"`` for the rest. The total cost is then minimised, still within the budget.
-        """
-        budget = Budget.of(max_cutoff, None, per, confidence)
-        policies = policies_of({"detector": self}, per)
-        options = Options(PerState(policies, column, cutoff_cost), budget)
-        single = self.choose(max_cutoff, confidence, per=per, seed=seed)
-        return sliced_choice(options, options.guaranteed(), single)
+        source = policies_of({"detector": self}, goal.per)
+        row = Selector(source, goal).guaranteed()
+        return Choice(
+            policy=row.pick.policy,
+            metric=goal.budget.metric,
+            budget=goal.budget.limit,
+            confidence=confidence,
+            bound=row.bound,
+            outcomes=source.outcomes(row.pick),
+        )
 
 
 def policies_of(results: Mapping[str, Sweep], per: str, kind: type[Policies] = Policies) -> Policies:

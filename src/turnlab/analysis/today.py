@@ -1,6 +1,6 @@
 """The setting that the options are measured against."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab.corpus.tables import MIN_HOLD
 from turnlab.endpointing.grid import LONGEST_WAIT
-from turnlab.endpointing.policy import Policy
+from turnlab.endpointing.policy import ByState, Policy
 from turnlab.stats.hidden_holds import RecordedBot
 
 DEFAULT_TIMEOUT = 0.5
@@ -21,13 +21,16 @@ _FORMS = "Give seconds of silence, such as 0.8, or {threshold: 0.5, delay: 0.3, 
 class Baseline:
     """A setting to compare with. It is today's unless ``origin`` is "default".
 
-    ``origin`` is "given", "recorded" or "default", and ``note`` tells the reader where it came from.
+    ``origin`` is "given", "logs", "recorded" or "default", and ``notes`` tell the reader more. A ``fixed``
+    setting is measured alone. ``doubt`` says why the measurements cannot be trusted, if they cannot.
     """
 
     policy: Any
     detector: str | None = None
     origin: str = "given"
-    note: str = ""
+    notes: tuple[str, ...] = ()
+    fixed: bool = False
+    doubt: str = ""
 
     @property
     def name(self) -> str:
@@ -63,19 +66,21 @@ def baseline(pauses: pd.DataFrame, today: Policy | float | Mapping[str, Any] | N
             f"{wait:.2f} s. That includes its time to think and start speaking, which the other rows leave "
             "out, so its own timeout is shorter. For an exact comparison, give it as today."
         )
-        return Baseline(Policy(None, wait, wait), origin="recorded", note=note)
+        return Baseline(Policy(None, wait, wait), origin="recorded", notes=(note,))
     wait = max(DEFAULT_TIMEOUT, shortest)
     note = (
         f"No setting was given and the calls do not show one, so the comparison is with a common default, a "
         f"plain timeout of {wait:g} s. To compare with your own, give it as today."
     )
-    return Baseline(Policy(None, wait, wait), origin="default", note=note)
+    return Baseline(Policy(None, wait, wait), origin="default", notes=(note,))
 
 
 def given(today: Any) -> Baseline:
     """A baseline from any of the forms that ``baseline`` describes."""
     if isinstance(today, Baseline):
         return today
+    if isinstance(today, ByState):
+        return Baseline(today)
     if checks.is_number(today):
         today = {"timeout": today}
     if isinstance(today, Mapping):
@@ -94,3 +99,20 @@ def given(today: Any) -> Baseline:
             f"today's timeout is {found.policy.timeout:g} s. Is it in milliseconds? Give seconds."
         )
     return found
+
+
+def detector_for(named: str | None, scored: Sequence[str]) -> str:
+    """Whose scores today's threshold is for: the detector that it names, the only one, or Smart Turn."""
+    if not scored:
+        raise TurnlabError("today has a threshold, so it needs a detector's scores, and there are none.")
+    if named is not None:
+        checks.require_choice(named, "detector of today", scored)
+        return named
+    if len(scored) == 1:
+        return scored[0]
+    if "smart-turn" in scored:
+        return "smart-turn"
+    raise TurnlabError(
+        f"today has a threshold, and {' and '.join(scored)} score differently. Say whose it is, as in "
+        f"{{detector: {scored[0]}, threshold: 0.5, delay: 0.3, timeout: 3}}."
+    )

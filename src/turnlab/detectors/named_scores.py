@@ -127,6 +127,21 @@ def runnable(corpus: Corpus, detectors: Source | Iterable[Source] | None) -> dic
     return found
 
 
+def sources_by_name(corpus: Corpus, detectors: Source | Iterable[Source] | None) -> dict[str, Any]:
+    """The entries of a ``detectors`` parameter, for a replay. One read from files gives its scores."""
+    found = {}
+    for source in _lineup(corpus, detectors):
+        entry = _entry(source, {})
+        if entry.name in found:
+            raise _named_twice(entry.name)
+        if entry.options:
+            raise TurnlabError(
+                f"A runtime decides when {entry.name} is asked. Leave out {', '.join(entry.options)}."
+            )
+        found[entry.name] = _scores(corpus, entry) if isinstance(entry.source, Path | Recorded) else source
+    return found
+
+
 def source_of(corpus: Corpus, detectors: Source | Iterable[Source] | None, name: str) -> Source | None:
     """The entry of a ``detectors`` parameter that ``score_all`` calls ``name``. None for silence alone.
 

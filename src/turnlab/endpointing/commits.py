@@ -46,6 +46,10 @@ class Verdicts(NamedTuple):
     #: How many commits belong to no pause, such as those on a cough or an echo.
     stray: int
 
+    def answer_times(self, hold: np.ndarray) -> np.ndarray:
+        """``fire``, and a negative time for each ``hold`` that was cut off only in mid-speech."""
+        return np.where(hold & self.cut & np.isnan(self.fire), -np.round(self.before, 5), self.fire)
+
 
 class CommitJudge:
     """Divides one timeline among its pauses, once, so that judging a stream of commits is cheap.
@@ -129,8 +133,7 @@ class CommitJudge:
         deadline = self.pauses.reindex(columns=["latest"])["latest"].astype(float)
         pauses = self.pauses.assign(latest=deadline.mask(self.end & deadline.isna(), HORIZON))
         cause = np.where(found.missed, if_missed, np.append(causes, if_waited)[found.commit])
-        only_in_speech = self.hold & found.cut & np.isnan(found.fire)
-        table = judge(pauses, np.where(only_in_speech, -np.round(found.before, 5), found.fire), cause)
+        table = judge(pauses, found.answer_times(self.hold), cause)
         table["verdict"] = table["verdict"].mask(found.missed, "missed").mask(found.cut, "cutoff")
         table["mid_speech"] = found.mid_speech
         return table

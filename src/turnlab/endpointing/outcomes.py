@@ -1,6 +1,8 @@
 """What one policy does in each pause."""
 
 import warnings
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,7 +10,7 @@ import pandas as pd
 from turnlab._base.errors import TurnlabError
 from turnlab.corpus.tables import MIN_HOLD
 from turnlab.endpointing.evidence import Evidence, gather
-from turnlab.endpointing.policy import EPSILON, Policy
+from turnlab.endpointing.policy import EPSILON, ByState, Policy, policies_in, states_of
 
 #: A turn with no commit this long after its end is missed, and is charged this wait.
 HORIZON = 10.0
@@ -16,7 +18,7 @@ HORIZON = 10.0
 TEXT_COLUMNS = ("text", "transcript", "words")
 
 
-def evaluate(pauses: pd.DataFrame, scores: pd.DataFrame | None, policy: Policy) -> pd.DataFrame:
+def evaluate(pauses: pd.DataFrame, scores: pd.DataFrame | None, policy: Policy | ByState) -> pd.DataFrame:
     """The pauses with what ``policy`` does in each.
 
     Adds ``score`` (the best in time), ``fire`` (seconds into the pause at which it would answer),
@@ -36,7 +38,20 @@ def fire_times(evidence: Evidence, policy: Policy) -> np.ndarray:
     return np.minimum(np.maximum(evidence.crossings(policy.threshold), policy.delay), policy.timeout)
 
 
-def outcomes_of(evidence: Evidence, policy: Policy) -> pd.DataFrame:
+def outcomes_by_state(policy: ByState, outcomes: Callable[[Any], pd.DataFrame]) -> pd.DataFrame:
+    """Each pause's row from the ``outcomes`` of the policy that serves its state."""
+    tables = {each: outcomes(each) for each in policies_in(policy)}
+    number = {each: position for position, each in enumerate(tables)}
+    states = pd.Series(states_of(tables[policy.default], policy.column))
+    serving = states.map({state: number[policy.policy_for(state)] for state in states.unique()}).to_numpy()
+    joined = pd.concat([table[serving == number[each]] for each, table in tables.items()])
+    joined.attrs = tables[policy.default].attrs
+    return joined.iloc[np.argsort(np.argsort(serving, kind="stable"))]
+
+
+def outcomes_of(evidence: Evidence, policy: Policy | ByState) -> pd.DataFrame:
+    if isinstance(policy, ByState):
+        return outcomes_by_state(policy, lambda each: outcomes_of(evidence, each))
     if not isinstance(policy, Policy):
         raise TurnlabError(f"Expected a turnlab.Policy(threshold, delay, timeout), not {policy!r}.")
     if policy.threshold is not None and not evidence.scored:

@@ -1,6 +1,11 @@
 """When the agent answers."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
@@ -47,3 +52,39 @@ class Policy:
             f"answer after {self.delay:g} s of silence if the score is above {self.threshold:.4g}, "
             f"otherwise after {self.timeout:g} s"
         )
+
+
+@dataclass(frozen=True)
+class ByState:
+    """A policy, or a runtime's setting, for each value of ``column``. ``default`` serves any other value.
+
+    >>> print(ByState("task", {"digits": Policy(None, 2, 2)}, default=Policy(None, 0.6, 0.6)))
+    if task is digits, answer after 2 s of silence; otherwise answer after 0.6 s of silence
+    """
+
+    column: str
+    policies: Mapping[str, Any]
+    default: Any
+
+    def __hash__(self) -> int:
+        return hash((self.column, frozenset(self.policies.items()), self.default))
+
+    def __str__(self) -> str:
+        own = [f"if {self.column} is {state}, {policy}" for state, policy in self.policies.items()]
+        return "; ".join([*own, f"otherwise {self.default}"])
+
+    def policy_for(self, state: str) -> Any:
+        return self.policies.get(state, self.default)
+
+
+def policies_in(policy: Any) -> list[Any]:
+    """The distinct policies of a ``ByState``, or any other policy alone."""
+    if isinstance(policy, ByState):
+        return list(dict.fromkeys([*policy.policies.values(), policy.default]))
+    return [policy]
+
+
+def states_of(pauses: pd.DataFrame, column: str) -> np.ndarray:
+    """Each pause's value of ``column``, as a ``ByState`` names it."""
+    checks.require_columns(pauses, "A setting for each state takes pauses with that column", [column])
+    return pauses[column].astype(object).fillna("(none)").astype(str).to_numpy(dtype=object)

@@ -46,7 +46,7 @@ def frontier(
     if menu is not None:
         marked = _options(menu) + marked
         observed_until = menu.attrs["observed_until"]
-        if menu.attrs["metric"] == "cutoff_rate":
+        if menu.attrs["metric"] == "cutoff_rate" and menu.attrs["budget_given"]:
             budget = menu.attrs["budget"]
     ax = style.axis(ax, title, height=3.9)
     colours = iter(style.PALETTE * len(curves))
@@ -98,10 +98,10 @@ def _options(menu: pd.DataFrame) -> list[dict[str, Any]]:
         point = {
             "point": f"{option} (recommended)" if row["recommended"] else option,
             "latency_mean": row["latency_mean"],
-            "cutoffs": row.get("holds_cut", row["cutoffs"]),
+            "cutoffs": row["holds_cut"],
             "holds": row["holds"],
         }
-        if row["evidence"] == "extrapolated" and "holds_cut" not in row:
+        if row.get("hidden_count", 0) > 0 and menu.attrs["metric"] != "cutoff_turn_rate":
             point["extrapolated"] = row["cutoff_rate"]
         points.setdefault((row["detector"], row["policy"]), point)
     return list(points.values())

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from turnlab.report.explorer import explore
     from turnlab.report.firming import progress
     from turnlab.report.listening import cases
-    from turnlab.report.options import menu
+    from turnlab.report.menu_display import menu
     from turnlab.report.output import answer, figure, record, say, table, warn
     from turnlab.report.provenance import contrast, corpus, detectors, setting
     from turnlab.report.sentences import headline, if_enough_data
@@ -57,7 +57,7 @@ _NAMES = {
     "explorer": ("explore",),
     "firming": ("progress",),
     "listening": ("cases",),
-    "options": ("menu",),
+    "menu_display": ("menu",),
     "output": ("answer", "figure", "record", "say", "table", "warn"),
     "provenance": ("contrast", "corpus", "detectors", "setting"),
     "sentences": ("headline", "if_enough_data"),

@@ -77,13 +77,6 @@ def next_step(
     output.show(_to_copy(why, line, "turnlab-code turnlab-command"), f"{why}\n{line}", "next")
 
 
-def snippet(caption: str, lines: str, *, first: bool = False) -> None:
-    """Show a few lines of code with a button to copy them. ``first`` is as in ``code``."""
-    output.show(
-        _to_copy(caption, lines, "turnlab-code"), f"{caption}\n{lines}", "export" if first else "text"
-    )
-
-
 def _to_copy(caption: str, lines: str, classes: str) -> str:
     return (
         f'<div class="{classes}"><div><span>{html.escape(caption)}</span>'

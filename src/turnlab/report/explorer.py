@@ -13,6 +13,7 @@ from IPython.display import display
 
 from turnlab import plots
 from turnlab.analysis.failures import length_bands, worst_cases
+from turnlab.analysis.menu_table import chosen
 from turnlab.analysis.sweep import sweep
 from turnlab.corpus.corpus import Corpus
 from turnlab.endpointing.evidence import Evidence, gather
@@ -130,10 +131,11 @@ class Explorer:
         lineup = _named(scores)
         self.detector = list(lineup)[-1]
         if menu is not None:
-            best = menu[menu["recommended"]].iloc[0]
+            best = chosen(menu)
             if lineup.get(best["detector"]) is not None:
                 self.detector = best["detector"]
-            policy = policy or best["policy"]
+            if policy is None and isinstance(best["policy"], Policy):
+                policy = best["policy"]
         pauses = corpus.pauses.assign(length=length_bands(corpus.pauses))
         self.evidence = gather(pauses, lineup[self.detector])
         self.columns = [
@@ -164,7 +166,8 @@ class Explorer:
         return {
             str(option): row["policy"]
             for option, row in menu.iterrows()
-            if row["detector"] == self.detector or row["policy"].threshold is None
+            if isinstance(row["policy"], Policy)
+            and (row["detector"] == self.detector or row["policy"].threshold is None)
         }
 
     def _make_sliders(self, start: Policy) -> dict[str, Any]:

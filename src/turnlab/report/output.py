@@ -50,6 +50,11 @@ def show(content: str, plain: str, kind: str = "text") -> None:
     display({"text/html": page, "text/plain": plain}, raw=True, metadata={"turnlab": kind})
 
 
+def show_text(text: str, kind: str) -> None:
+    """Display plain text in the place and look of ``kind``."""
+    show(html.escape(text), text, kind)
+
+
 def say(text: object) -> None:
     """Show ``text`` as a paragraph. It is never read as markup."""
     show(html.escape(str(text)), str(text))
@@ -186,7 +191,7 @@ def stored_path(name: str, suffix: str, subfolder: str = "") -> Path | None:
         raise TurnlabError(f"{name!r} cannot name a stored file. Use letters, digits, - and _.")
     if not (folder := os.environ.get(FOLDER_VARIABLE)):
         return None
-    Path(folder, subfolder).mkdir(exist_ok=True)
+    Path(folder, subfolder).mkdir(parents=True, exist_ok=True)
     return Path(folder, subfolder, name + suffix)
 
 

@@ -10,8 +10,7 @@ import pandas as pd
 
 from turnlab._base import files
 from turnlab._base.wording import counted
-from turnlab.analysis import menu_text
-from turnlab.analysis.candidates import Pick
+from turnlab.analysis.menu_table import chosen
 from turnlab.corpus.corpus import Corpus, label_hash
 from turnlab.corpus.review.answers import Answers
 from turnlab.corpus.review.corrections import read_corrections
@@ -147,10 +146,8 @@ def before_and_after(before: pd.DataFrame, after: pd.DataFrame) -> None:
     """
     rows = []
     for when, menu in {"before": before, "after": after}.items():
-        best = menu[menu["recommended"]].iloc[0]
-        setting = menu_text.setting(Pick(best["detector"], best["policy"]))
-        numbers = best.drop(["detector", "policy", "recommended"]).to_dict()
-        rows.append({"labels": when, "option": best.name, "setting": setting, **numbers})
+        row = chosen(menu)
+        rows.append({"labels": when, "option": row.name, **row.drop(["detector", "policy", "recommended"])})
     output.answer(f"Before the corrections: {before.attrs['sentence']} After them: {after.attrs['sentence']}")
     output.table("before_and_after", pd.DataFrame(rows), show=False)
 

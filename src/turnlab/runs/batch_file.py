@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field
 
 from turnlab._base import files
 from turnlab._base.errors import TurnlabError
-from turnlab.runs import parameters, schema, values
+from turnlab.runs import migration, parameters, schema, values
 from turnlab.runs.parameters import Notebook
 
 MOST_RUNS = 1000
@@ -83,7 +83,15 @@ def read_batch(path: Path, out: Path) -> list[list[Job]]:
 
 
 def _jobs(entry: _Entry, out: Path, path: Path) -> Iterator[Job]:
-    notebook = Notebook.read(parameters.find_notebook(entry.notebook))
+    current, shared = migration.batch_entry(entry.notebook, entry.parameters)
+    notebook = Notebook.read(parameters.find_notebook(current))
+    entry = entry.model_copy(
+        update={
+            "name": entry.name or Path(entry.notebook).stem,
+            "parameters": migration.renamed(shared, notebook.parameters),
+            "matrix": migration.renamed(entry.matrix, notebook.parameters),
+        }
+    )
     for key, given in {"parameters": entry.parameters, "matrix": entry.matrix}.items():
         parameters.require_keys(given, notebook.parameters, f"{path}, {key} of {notebook.name}")
     if (size := math.prod(map(len, entry.matrix.values()))) > MOST_RUNS:

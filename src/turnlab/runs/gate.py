@@ -191,7 +191,7 @@ def _require_slices(run: Run, rule: Limit) -> None:
         if column in run.manifest.get("private", {}).get("withheld_columns", []):
             raise TurnlabError(
                 f"A rule slices by {column!r}, and this private run withheld that column. "
-                "Name it in the run's slice_by or policy_by to keep it."
+                "Name it in the run's slice_by or by to keep it."
             )
 
 

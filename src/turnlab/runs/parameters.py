@@ -9,7 +9,7 @@ from typing import Any
 
 from turnlab._base import files, options
 from turnlab._base.errors import TurnlabError
-from turnlab.runs import values
+from turnlab.runs import migration, values
 from turnlab.runs.values import read_yaml
 
 __all__ = ["Notebook", "check", "find_notebook", "read_yaml", "require_keys"]
@@ -93,6 +93,7 @@ class Notebook:
         Raises:
             TurnlabError: For a name that the notebook does not declare, or a value of another kind.
         """
+        given = migration.renamed(given, self.parameters)
         require_keys(given, self.parameters, f"The parameters of {self.name}")
         return {str(name): self.parameters[name].read(value) for name, value in given.items()}
 
@@ -116,6 +117,8 @@ def find_notebook(name: str | Path) -> Path:
     }
     if short := [found for found in shipped.values() if found.stem == str(name)]:
         return short[0]
+    if str(name) == "runtime":
+        raise TurnlabError("runtime is a parameter of frontier: turnlab run frontier -p runtime livekit")
     options.require_choice(str(name), "notebook", shipped)
     return shipped[str(name)]
 

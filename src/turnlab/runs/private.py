@@ -18,7 +18,7 @@ from turnlab.runs import inputs
 FAILURE = "It failed or was stopped. A private run prints the cause, and does not store it."
 
 _REDACTION_FILE = "redaction.json"
-_SLICE_PARAMETERS = ("slice_by", "policy_by", "cohorts")
+_SLICE_PARAMETERS = ("slice_by", "by", "cohorts")
 _PROSE_FILES = (".csv", ".tsv", ".jsonl", ".md", ".txt")
 _CODE_FILES = (".py", ".yaml", ".yml", ".js", ".ts")
 #: File names that say nothing of a caller, and that advice in a report may have to mention.

@@ -26,11 +26,11 @@ _PASTED_SPACES = re.compile(r"(?:^|(?<=[:,-]))[ \xa0]+", re.MULTILINE)
 
 #: The kinds of turnlab's own parameters and options, where a default such as None or [] does not tell.
 USUAL_KINDS: dict[str, tuple[type, ...]] = {
-    **dict.fromkeys(("limit", "max_latency"), (float,)),
+    **dict.fromkeys(("limit", "max_latency", "max_cutoff", "max_false", "max_wait"), (float,)),
     **dict.fromkeys(("caller", "clock"), (float, str)),
     **dict.fromkeys(("source", "test_source", "output", "runs", "logs", "conversation_log"), (str,)),
     **dict.fromkeys(("detector", "detectors", "inputs", "interruption", "name", "weights"), (str,)),
-    **dict.fromkeys(("policy_by", "split_by", "language", "languages", "recording"), (str,)),
+    **dict.fromkeys(("by", "split_by", "language", "languages", "recording"), (str,)),
 }
 
 _NOTHING = ("null", "Null", "NULL", "None", "~")

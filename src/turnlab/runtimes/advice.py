@@ -15,13 +15,12 @@ class Advice:
 
     Attributes:
         setting: The setting to use. Beside ``by_value``, it serves any other value.
-        sentence: What to expect of it on new callers, and on what evidence.
+        sentence: What it does for callers, and on what evidence.
         bound: The upper confidence bound with which it passed its test, or None if it has no guarantee.
         summary: Its metrics on all of the calls that it was chosen on.
         basis: What it was measured on, what the replay assumed, and what qualifies the sentence.
         column: The column for whose values settings were chosen, if any.
         by_value: Those settings.
-        gain: Those settings against a single one, on callers who had no say in them.
         option: The menu's name for the row, such as "budget".
         model: The turn model that the replay asked.
     """
@@ -33,7 +32,6 @@ class Advice:
     basis: tuple[str, ...] = field(repr=False)
     column: str | None = None
     by_value: Mapping[str, Setting] = field(default_factory=dict)
-    gain: pd.DataFrame | None = field(default=None, repr=False)
     option: str | None = None
     model: TurnModel | None = field(default=None, repr=False)
 

@@ -1,7 +1,6 @@
 """Barge-in: the time until the agent stops, against false interruptions."""
 
 import itertools
-from collections.abc import Mapping
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -13,9 +12,7 @@ def barge_in(
     table: pd.DataFrame,
     frontier: pd.DataFrame,
     *,
-    marked: Mapping[str, int] | None = None,
-    menu: pd.DataFrame | None = None,
-    budget: float | None = None,
+    menu: pd.DataFrame,
     title: str = "",
     ax: Axes | None = None,
 ) -> Axes:
@@ -24,21 +21,15 @@ def barge_in(
     Args:
         table: The sweep's ``table``.
         frontier: Its ``frontier()``.
-        marked: Positions in the table to mark with their counts, by name. The first gets a star.
-        menu: The sweep's ``menu``. Its options are marked, and it sets the budget.
-        budget: The share of the agent's turns that may be falsely interrupted, drawn as a line.
+        menu: The sweep's ``menu``. Its rows are marked, and so is a budget that the user gave.
         title: Of the figure.
         ax: Where to draw. By default a new figure.
 
     Returns:
         The axis.
     """
-    marked = dict(marked or {})
-    if menu is not None:
-        budget = menu.attrs["budget"]
-        rows = menu.sort_values("recommended", ascending=False, kind="stable").drop_duplicates("position")
-        for option, is_best, position in zip(rows.index, rows["recommended"], rows["position"], strict=True):
-            marked[f"{option} (recommended)" if is_best and len(menu) > 1 else option] = position
+    budget = menu.attrs["budget"] if menu.attrs["budget_given"] else None
+    marked = menu.sort_values("recommended", ascending=False, kind="stable").drop_duplicates("policy")
     ax = style.axis(ax, title, height=4.6)
     x, y = "stop_time_mean", "false_interruption_rate"
     misses = table["missed"] > 0
@@ -61,8 +52,8 @@ def barge_in(
         ax.axhline(
             budget, color=style.RED, linestyle=":", label=f"budget: {100 * budget:g}% of the agent's turns"
         )
-    for (name, position), shape in zip(marked.items(), itertools.cycle("*osD^v")):
-        (row,) = table.loc[[position]].to_dict("records")
+    for (option, row), shape in zip(marked.iterrows(), itertools.cycle("*osD^v")):
+        name = f"{option} (recommended)" if row["recommended"] else option
         label = (
             f"{style.plain(name, 45)}: {row[x]:.2f} s over {row['interruptions']:,} interruptions, "
             f"{row['false_interruptions']:,} of {row['agent_turns']:,} turns"

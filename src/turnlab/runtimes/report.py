@@ -1,30 +1,21 @@
-"""What the ``runtime`` and ``barge_in`` notebooks show."""
+"""What the ``frontier`` and ``barge_in`` notebooks show of a replay."""
 
 import html
 import math
-from collections.abc import Container, Mapping
-from dataclasses import asdict, replace
-from pathlib import Path
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
-from turnlab import report
 from turnlab._base.wording import counted
-from turnlab.analysis.candidates import SILENCE
 from turnlab.corpus.corpus import Corpus
-from turnlab.detectors.identity import identity
-from turnlab.report import commands, kernel, listening, output
+from turnlab.report import listening, output
 from turnlab.report.formatting import readable
-from turnlab.runtimes import Advice, Replay, Replayer, label_overlaps
-from turnlab.runtimes.export import render
+from turnlab.runtimes import Replay, label_overlaps
 from turnlab.runtimes.replay.barge_in import headline
-from turnlab.runtimes.replay.calls import PreparedCalls
-from turnlab.runtimes.settings.base import Setting
 from turnlab.runtimes.sweeps import wording
 from turnlab.runtimes.sweeps.base import SettingSweep
-from turnlab.runtimes.sweeps.interruptions import MENU_COLUMNS, BargeInSweep
-from turnlab.runtimes.sweeps.today import Today
 
 _BEFORE, _AFTER, _LONGEST = 2.0, 1.5, 8.0
 _WAITED_FOR = {
@@ -57,7 +48,6 @@ _METRICS = {
     "missed_interruption_rate": "real interruptions missed",
     "stop_time_mean": "mean time to stop",
 }
-_REPLAY_DEFAULTS = ("auto", "measured", True)
 _TRIGGERS = {"vad": "the VAD", "stt": "the STT", "model": "the model"}
 
 
@@ -71,76 +61,10 @@ def labelled(corpus: Corpus, labels: Any) -> Corpus:
     return replace(found, notes=tuple(note.replace(unused, for_turns) for note in found.notes))
 
 
-def menu(sweep: SettingSweep, table: pd.DataFrame, *, seed: int = 0) -> Advice:
-    """Show a sweep's menu under its sentence, and record for the gate which setting the run goes on with.
-
-    Args:
-        sweep: Of endpointing or of barge-in.
-        table: Its menu.
-        seed: Of the resampling behind the advice's summary.
-
-    Returns:
-        The advice of the recommended row.
-    """
-    output.protect(sweep.calls.corpus)
-    stored = table.drop(columns="policy").reset_index()
-    shown = table.assign(policy=table["setting"])
-    if isinstance(sweep, BargeInSweep):
-        shown = shown.rename(columns={own: core for core, own in MENU_COLUMNS.items()}).assign(
-            detector=SILENCE
-        )
-    else:
-        policies = [setting.nominal_policy for setting in table["policy"]]
-        stored = stored.join(pd.DataFrame([asdict(each) if each else {} for each in policies], dtype=float))
-    if shown["cutoff_rate"].notna().all() and shown["latency_mean"].notna().all():
-        report.menu(shown)
-    else:
-        output.answer(table.attrs["sentence"])
-        for note in table.attrs["notes"]:
-            output.say(note)
-    stored.attrs = {}
-    output.table("menu", stored, show=False)
-
-    chosen, today = sweep.advice(table, seed=seed), sweep.today
-    _record(sweep.calls, chosen)
-    output.record(origin="given" if today.fixed else "recommended", option=chosen.option)
-    if today.origin == "given":
-        output.record(given_setting=_in_full(today.setting))
-    return chosen
-
-
-def advice(calls: Replayer, given: Advice) -> None:
-    """The answer and what it assumes. The setting and the runtime's version go into the manifest."""
-    output.answer(given)
-    assumptions(calls, given.setting)
-    _record(calls, given)
-
-
-def assumptions(calls: Replayer, setting: Setting) -> None:
-    """Whose rules the replay of ``setting`` follows, and what it takes for granted."""
+def assumptions(replayed: Replay) -> None:
+    """Whose rules a replay follows, and what it takes for granted."""
+    setting, calls = replayed.setting, replayed.calls
     output.warn(" ".join([f"Replayed under the rules of {setting.version}.", *calls.assumptions(setting)]))
-
-
-def _record(calls: PreparedCalls, given: Advice) -> None:
-    setting, model = given.setting, calls.model
-    facts = {"runtime": setting.version, "guaranteed": given.guaranteed}
-    output.store_facts(setting={**facts, "options": asdict(setting), "text": _in_full(setting)})
-    output.record(**facts, setting=_in_full(setting), detector=SILENCE)
-    if model is not None and setting.has_model:
-        output.record(detector=model.name)
-        if model.detector is not None:
-            output.record(detector_version=identity(model.source, model.detector)["version"])
-
-
-def _in_full(setting: Setting) -> str:
-    return f"{setting.version}: {wording.end_of_turn(setting)}; {wording.barge_in(setting)}"
-
-
-def results(summary: pd.DataFrame, *metrics: str) -> None:
-    """Record these metrics of a summary, with their counts, for a batch's table. Nothing is shown."""
-    for row in summary[summary["metric"].isin(metrics)].to_dict("records"):
-        counts = {} if pd.isna(row["count"]) else {f"{row['metric']}_count": row["count"]}
-        output.record(**{row["metric"]: row["estimate"], **counts, f"{row['metric']}_n": row["n"]})
 
 
 def waits(name: str, replayed: Replay) -> None:
@@ -204,130 +128,6 @@ def barge_in(name: str, replayed: Replay, **options: Any) -> pd.DataFrame:
     shown = readable(measured).assign(metric=measured["metric"].map(_METRICS).to_numpy())
     output.show_table(shown.drop(columns="resampled", errors="ignore"))
     return summary
-
-
-def settings_by_value(given: Advice) -> None:
-    """The sentence and the settings of an advice that has one for each value of a column."""
-    output.say(given)
-    words = [wording.end_of_turn(setting) for setting in given.by_value.values()]
-    output.table("policies", pd.DataFrame({given.column: list(given.by_value), "setting": words}))
-
-
-def export(given: Advice, *, previous: Setting | Today | None, prefix: str = "") -> str | None:
-    """Show the exported file with how to use it, and store it in the run folder. A refusal is shown too.
-
-    Args:
-        given: What to export.
-        previous: The setting to roll back to. If it is a ``today_of`` read from an export of the other
-            kind, endpointing or barge-in, the two choices become one file.
-        prefix: Put before the file's name.
-
-    Returns:
-        The file's name, or None if there is none.
-    """
-    if not render.can_export(given.setting):
-        output.say("The neutral policy belongs to no runtime, so there is nothing to export.")
-        return None
-    today = Today(previous, previous=previous) if isinstance(previous, Setting) else previous
-    try:
-        made = _exported(given, today)
-    except render.CannotExport as refusal:
-        output.warn(f"No file was exported. {refusal}")
-        output.record(**{f"{prefix}export_refused": str(refusal)})
-        return None
-    name = prefix + made.name
-    if path := output.stored_path(name, ""):
-        made.save(path)
-    where = "is in this run's folder" if path else 'is written by runtimes.export(advice).save(".")'
-    status = "" if made.evidence["guaranteed"] else " The file says that it carries no guarantee."
-    if not made.instructions:
-        usage = f'{name} {where}. Send its "setting" as a session.update event.{status}'
-    else:
-        first, *others = made.instructions
-        commands.snippet(
-            f"{name} {where}. Put it beside your agent's code, and add:",
-            _usage(name, first),
-            first=not prefix,
-        )
-        lines = [*others, status.strip()]
-        usage = "\n".join(line for line in lines if line)
-    commands.code(name, made.text, caption=usage, first=not prefix)
-    return name
-
-
-def _exported(given: Advice, today: Today | None) -> render.Export:
-    if today is None:
-        return render.export(given)
-    previous, file = None if today.fixed else today.previous, today.file
-    if file is not None and "measured" in file.evidence:
-        is_barge_in = _is_barge_in(given.summary["metric"].tolist())
-        has_turns = not _is_barge_in(file.evidence["measured"])
-        if is_barge_in and has_turns:
-            return render.export(file.path, barge_in=given, previous=previous)
-        same_vad = all(
-            getattr(given.setting, n) == getattr(today.setting, n) for n in given.setting.vad_options
-        )
-        if not is_barge_in and (not has_turns or "barge_in" in file.evidence):
-            if same_vad:
-                return render.export(given, barge_in=file.path, previous=previous)
-            output.warn(
-                "The barge-in options are kept, but were measured with another VAD. Run barge_in again."
-            )
-    return render.export(given, previous=previous)
-
-
-def _is_barge_in(metrics: Container[str]) -> bool:
-    return "false_interruption_rate" in metrics
-
-
-def _usage(name: str, call: str) -> str:
-    """The import line for an export, and the ``call`` that uses it."""
-    used = [entry for entry in ("session_options", "user_params", "watch") if f"{entry}(" in call]
-    call = call.replace(" watch(session)", "\nwatch(session)")
-    return f"from {Path(name).stem} import {', '.join(used)}\n\n{call}"
-
-
-def next_command(
-    notebook: str, exported: str | None, today: Today, calls: Mapping[str, Any], replay: Mapping[str, Any]
-) -> None:
-    """The command that comes next on the way from calls to a running agent.
-
-    Args:
-        notebook: The one that is running: "runtime" or "barge_in".
-        exported: What ``export`` returned. Without a file, the errors are next.
-        today: The setting that the sweep began from.
-        calls: The notebook's parameters that say which calls to read.
-        replay: Those that say how to replay them.
-    """
-    loading = {name: calls.get(name) for name in ("caller", "agent", "load_options", "private")}
-    stage: str | None = "export"
-    if exported is not None and not today.fixed and not _has_both(notebook, today):
-        other, what = "barge_in", "when the agent stops talking"
-        if notebook == "barge_in":
-            other, what = "runtime", "when the agent answers"
-        why = f"Choose {what} too. That gives one file with both."
-        changed = {name: value for name, value in replay.items() if value not in _REPLAY_DEFAULTS}
-        changed |= {name: "null" for name, value in changed.items() if value is None}
-        file = f"{commands.THIS_RUN}/{exported}"
-        report.next_step(why, "run", other, stage=stage, **calls, **changed, options=file)
-        stage = None
-    if exported is not None:
-        why = "Ship it with its log on, and check it. CALLS are the new recordings, and LOGS is the log."
-        report.next_step(why, "run", "production", stage=stage, corpus="CALLS", logs="LOGS", **loading)
-        stage = None
-    if notebook == "runtime" and kernel.run_folder() is not None:
-        why = "Hear where this setting goes wrong."
-        report.next_step(why, "run", "errors", stage=stage, run=commands.THIS_RUN)
-
-
-def _has_both(notebook: str, today: Today) -> bool:
-    """Whether this run began from a file with the other notebook's choice."""
-    evidence = today.file.evidence if today.file else {}
-    if "measured" not in evidence:
-        return False
-    if notebook == "barge_in":
-        return not _is_barge_in(evidence["measured"])
-    return "barge_in" in evidence or _is_barge_in(evidence["measured"])
 
 
 def overlap_cases(corpus: Corpus, overlaps: pd.DataFrame, *, private: bool = False) -> None:

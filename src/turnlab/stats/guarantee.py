@@ -97,12 +97,6 @@ def unclear_callers(table: pd.DataFrame) -> str | None:
     )
 
 
-def require_known_callers(table: pd.DataFrame) -> None:
-    """Refuse to vouch for anything from a table whose groups may not be separate callers."""
-    if doubt := unclear_callers(table):
-        raise NotEnoughData(doubt, table["group"].nunique())
-
-
 def certify(
     total: np.ndarray,
     count: np.ndarray,
@@ -110,12 +104,11 @@ def certify(
     *,
     low: np.ndarray | float = 0.0,
     high: np.ndarray | float = 1.0,
-    prorated: np.ndarray | None = None,
 ) -> tuple[int, float]:
     """The last candidate before the first that fails, and its upper bound.
 
     ``total`` is shaped (groups, candidates) and ``count`` (groups,). Under each candidate a single case
-    lies between ``low`` and ``high``. ``prorated`` counts of errors, if given, stand in for the totals' sums.
+    lies between ``low`` and ``high``.
     Raises ``NotEnoughData`` if the first candidate fails.
     """
     groups, with_cases = len(count), np.count_nonzero(count)
@@ -124,7 +117,7 @@ def certify(
     total, count = total[count > 0], count[count > 0]
     width = np.broadcast_to(np.subtract(high, low), total.shape[1:])
     events = (total - count[:, None] * low) / np.where(width > 0, width, 1.0)
-    rate = np.clip((events.sum(axis=0) if prorated is None else prorated) / count.sum(), 0, 1)
+    rate = np.clip(events.sum(axis=0) / count.sum(), 0, 1)
     estimate = low + width * rate
 
     # A candidate with few errors says little about how they cluster, so none is credited with less

@@ -49,8 +49,11 @@ class Candidates(ABC):
     timed: np.ndarray
 
     @abstractmethod
-    def order(self, groups: np.ndarray) -> Order:
-        """The path that the ``groups`` (a mask) suggest, without a look at the others."""
+    def order(self, groups: np.ndarray, max_wait: float) -> Order:
+        """The path that the ``groups`` (a mask) suggest, without a look at the others.
+
+        No candidate on it ever waits longer than ``max_wait``. It is empty if all do.
+        """
 
     @abstractmethod
     def totals(self, candidates: Sequence[Any], groups: np.ndarray) -> Totals:
@@ -84,9 +87,6 @@ class Path:
     order: Order
     seen: Totals
     held_out: Totals
-    #: Each group's fold, and for each fold the candidates that stood in for the steps.
-    fold: np.ndarray
-    stand_ins: Sequence[Sequence[Any]]
 
     @functools.cached_property
     def errors(self) -> np.ndarray:
@@ -97,63 +97,22 @@ class Path:
         extra = self.held_out.errors - self.seen.errors
         return self.seen.errors + extra * (1 - 1 / np.maximum(extra.sum(axis=0), 1))
 
-    @property
-    def wait(self) -> np.ndarray:
-        """Each step's mean wait."""
-        return self.seen.waits.sum(axis=0) / self.source.timed.sum()
 
-
-def cross_fit(source: Candidates) -> Path:
+def cross_fit(source: Candidates, max_wait: float = np.inf) -> Path:
     """Make the path and its totals. The folds are fixed, so the same calls always give the same path."""
     everyone = np.ones(len(source.cases), dtype=bool)
-    order = source.order(everyone)
+    order = source.order(everyone, max_wait)
     seen = source.totals(order.candidates, everyone)
     fold = group_kfold(np.arange(len(everyone)), FOLDS, seed=0)
     held_out = Totals(seen.errors.copy(), seen.waits.copy())
-    stand_ins = []
     for number in range(fold.max() + 1):
         own = fold == number
-        candidates = order.candidates
-        if source.cases[~own].any() and source.timed[~own].any():
-            without = source.order(~own)
+        if order.candidates and source.cases[~own].any() and source.timed[~own].any():
+            without = source.order(~own, max_wait)
             nearest = np.abs(without.wait - order.wait[:, None]).argmin(axis=1)
             candidates = [without.candidates[position] for position in nearest]
             held_out.errors[own], held_out.waits[own] = source.totals(candidates, own)
-        stand_ins.append(candidates)
-    return Path(source, order, seen, held_out, fold, stand_ins)
-
-
-def prorated(counts: np.ndarray, rate: np.ndarray) -> np.ndarray:
-    """Each step's errors, with the latest counted by how far the step is on the way to the next.
-
-    With few errors, whole counts leave wide gaps between the rates that can be aimed at. This fills them, as
-    a sample quantile interpolates between order statistics. ``rate`` is each step's smoothed error rate.
-
-    >>> prorated(np.array([0, 0, 1, 1, 4]), np.array([0.01, 0.02, 0.03, 0.04, 0.05])).round(3).tolist()
-    [0.0, 0.0, 0.5, 1.0, 4.0]
-    """
-    counts = np.maximum.accumulate(counts)
-    position = np.maximum.accumulate(rate) + _TIE * np.arange(len(rate))
-    last_before_an_error = np.flatnonzero(np.diff(counts, append=np.inf) > _TIE)
-    between = np.interp(position, position[last_before_an_error], counts[last_before_an_error])
-    return np.maximum(between, counts - 1)
-
-
-def last_within(values: np.ndarray, limit: float) -> int | None:
-    """The last step before the first whose value is past ``limit``, or None if the very first is.
-
-    >>> last_within(np.array([0.0, 0.02, 0.07, 0.04]), 0.05)
-    1
-    """
-    past = np.flatnonzero(values > limit + _TIE)
-    step = (past[0] if len(past) else len(values)) - 1
-    return int(step) if step >= 0 else None
-
-
-def within_wait(path: Path, limit: float) -> int | None:
-    """The safest step whose mean wait is within ``limit``."""
-    steps = np.flatnonzero(path.wait <= limit + _TIE)
-    return int(steps[0]) if len(steps) else None
+    return Path(source, order, seen, held_out)
 
 
 def guaranteed(path: Path, budget: Budget, groups: np.ndarray | None = None) -> tuple[int, float]:
@@ -163,8 +122,7 @@ def guaranteed(path: Path, budget: Budget, groups: np.ndarray | None = None) -> 
     """
     rows = slice(None) if groups is None else groups
     if not budget.on_latency:
-        counts = prorated(path.errors[rows].sum(axis=0), path.order.rate)
-        return guarantee.certify(path.errors[rows], path.source.cases[rows], budget, prorated=counts)
+        return guarantee.certify(path.errors[rows], path.source.cases[rows], budget)
     low, high = path.source.wait_range(path.order.candidates[::-1])
     step, bound = guarantee.certify(
         path.seen.waits[rows, ::-1], path.source.timed[rows], budget, low=low, high=high

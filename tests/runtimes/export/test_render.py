@@ -20,7 +20,8 @@ def module_of(exported):
 
 @pytest.fixture(scope="module")
 def advice(demo):
-    return Replayer(demo, vad=None).sweep(LiveKit(), min_delay=[0.5, 1, 2, 3, 5]).recommend(0.1)
+    sweep = Replayer(demo, vad=None).sweep(LiveKit(), min_delay=[0.5, 1, 2, 3, 5])
+    return sweep.advice(sweep.menu(0.1), "guaranteed")
 
 
 def session_of(options):

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from turnlab._base import files
+from turnlab._base import files, run_files
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import listed
 from turnlab.runtimes.export.values import to_options
@@ -38,7 +38,7 @@ class Exported(NamedTuple):
 
 
 def read_export(source: str | Path) -> Exported:
-    """Read an export, or the only one in a run's folder.
+    """Read an export, or that of the row which a run went on with.
 
     Raises:
         TurnlabError: It is missing, is no export, has a newer format, or computes its values.
@@ -64,6 +64,8 @@ def read_export(source: str | Path) -> Exported:
 
 
 def _find(path: Path) -> Path:
+    if (path / "export").is_dir() and run_files.is_complete(path):
+        path = path / "export" / run_files.read_manifest(path)["results"]["option"]
     if path.is_dir():
         found = [each for name in FILE_NAMES.values() for each in sorted(path.rglob(name))]
         if len(found) != 1:

@@ -2,39 +2,38 @@
 
 import contextlib
 import dataclasses
+import functools
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from turnlab._base import checks
-from turnlab._base.errors import NotEnoughData, TurnlabError
+from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted
 from turnlab.analysis import menu_text
-from turnlab.analysis.candidates import Pick
-from turnlab.analysis.menu_table import menu_of
-from turnlab.analysis.options import ESTIMATED, EXTRAPOLATED, GUARANTEED, Options
-from turnlab.analysis.today import Baseline
+from turnlab.analysis.candidates import SILENCE, Pick
+from turnlab.endpointing.policy import ByState, policies_in
 from turnlab.endpointing.separable import undominated
 from turnlab.runtimes.advice import Advice
-from turnlab.runtimes.replay.calls import PreparedCalls
+from turnlab.runtimes.replay.calls import PreparedCalls, Replay
 from turnlab.runtimes.settings.base import Contradiction, Played, Setting, play, values_in
-from turnlab.runtimes.sweeps.candidates import Tried, numbered
+from turnlab.runtimes.sweeps.candidates import numbered
 from turnlab.runtimes.sweeps.scores import queries_of
 from turnlab.runtimes.sweeps.today import Today
-from turnlab.stats.guarantee import Budget
-from turnlab.stats.selection import Candidates
 
 #: A sweep keeps a verdict for each setting and case.
 MOST_VERDICTS = 100_000_000
 
 
 class SettingSweep(ABC):
-    """``table`` has a row for each of ``settings``. The first is the one that the sweep began from.
+    """``table`` has a row for each of ``picks``: a setting and its detector. The first is today's.
 
-    ``values`` has the options to turn. Every combination of them is tried, unless ``settings`` lists others.
+    ``replayers`` are the same calls with each turn model, today's first. ``values`` has the options to turn.
+    Every combination of them is tried, unless ``picks`` lists others.
     """
 
     table: pd.DataFrame
@@ -43,38 +42,52 @@ class SettingSweep(ABC):
 
     def __init__(
         self,
-        calls: PreparedCalls,
+        replayers: Sequence[PreparedCalls],
         today: Today,
         values: Mapping[str, Any],
         cases: int,
-        settings: Sequence[Setting] | None = None,
+        picks: Sequence[Pick] | None = None,
     ) -> None:
-        self.calls, self.today = calls, today
+        self.calls, self.today = replayers[0], today
+        self.replayers = {calls.detector or SILENCE: calls for calls in replayers}
         self._values = {name: values_in(given) for name, given in values.items()}
-        self._listed = settings
-        others = today.setting.grid(**self._values) if settings is None else settings
-        self.settings = list(dict.fromkeys([today.setting, *others]))
+        self._listed = picks
+        if picks is None:
+            grid = today.setting.grid(**self._values)
+            picks = [pick_of(calls, setting) for calls in replayers for setting in grid]
+        own = [pick_of(self.calls, setting) for setting in (today.setting, *policies_in(today.policy))]
+        self.picks = list(dict.fromkeys([*own, *picks]))
+        self.settings: list[Setting] = [pick.policy for pick in self.picks]
         if len(self.settings) * cases > MOST_VERDICTS:
             raise TurnlabError(
                 f"{len(self.settings):,} settings over {cases:,} cases is past the limit of "
                 f"{MOST_VERDICTS:,} verdicts. Give fewer values to vary, or use fewer calls."
             )
-        self._plans = [setting.plan(calls.tape) for setting in self.settings]
-        self._tried = [Tried(position, each, self.describe) for position, each in enumerate(self.settings)]
-        self._options: dict[Budget, Options] = {}
+        self._plans = [setting.plan(self._calls_of(name).tape) for name, setting in self.picks]
+        self._replays = functools.lru_cache(maxsize=8)(self._replay)
 
     def __repr__(self) -> str:
         return f"<Sweep of {counted(len(self.settings), 'setting')} over {', '.join(self._varied())}>"
 
-    @staticmethod
-    @abstractmethod
-    def describe(setting: Setting) -> str:
-        """A setting in words, as far as this sweep is about it."""
-
     def frontier(self) -> pd.DataFrame:
         """The rows that no other beats on both axes. The index is the position in ``settings``."""
-        measured = self.table.dropna(subset=list(self.axes))
+        return self._undominated(self.table)
+
+    def _undominated(self, table: pd.DataFrame) -> pd.DataFrame:
+        measured = table.dropna(subset=list(self.axes))
         return measured.iloc[undominated(*(measured[axis].to_numpy() for axis in self.axes))]
+
+    def replay(self, row: pd.Series) -> Replay:
+        """The replay of a menu's ``row``. Of a setting for each state, that for any other state."""
+        policy = row["policy"]
+        setting = policy.default if isinstance(policy, ByState) else policy
+        return self._replays(pick_of(self._calls_of(row["detector"]), setting))
+
+    def _replay(self, pick: Pick) -> Replay:
+        return self._calls_of(pick.detector).replay(pick.policy)
+
+    def _calls_of(self, detector: str) -> PreparedCalls:
+        return self.replayers.get(detector, self.calls)
 
     def knobs(self, setting: Setting | None = None) -> pd.DataFrame:
         """Turn each swept option alone, and say over which of its values no verdict or time changes.
@@ -92,7 +105,7 @@ class SettingSweep(ABC):
             with contextlib.suppress(Contradiction):
                 others = setting.grid(**{name: values})
             part = same_kind(
-                self.calls, Today(setting), {name: [getattr(s, name) for s in [setting, *others]]}
+                [self.calls], Today(setting), {name: [getattr(s, name) for s in [setting, *others]]}
             )
             same, tried = part._unchanged(), part.table[name]
             effect = "changes the result"
@@ -109,115 +122,50 @@ class SettingSweep(ABC):
             rows.append({"option": name, "value": str(getattr(setting, name)), **found})
         return pd.DataFrame(rows)
 
-    def advice(self, menu: pd.DataFrame, *, seed: int = 0) -> Advice:
-        """The recommended row of one of this sweep's menus, ready for ``export``.
+    def advice(self, menu: pd.DataFrame, option: str | None = None, *, seed: int = 0) -> Advice:
+        """A row of one of this sweep's menus, ready for ``export``.
 
         Args:
-            menu: The result of ``menu``. To take another row, make the menu with that ``option``.
+            menu: The result of ``menu``.
+            option: The row. By default the recommended one, or else today's.
             seed: Of the resampling behind the summary's intervals.
         """
-        budget, row = budget_of(menu), menu[menu["recommended"]].iloc[0]
-        bound = self._options_for(budget).guaranteed().bound if row["evidence"] == GUARANTEED else None
-        return self._advice(
-            row["policy"],
-            notes=menu.attrs["notes"],
-            option=str(row.name),
-            sentence=menu.attrs["sentence"],
-            bound=bound,
-            summary=self._summary(row["policy"], budget.confidence, seed),
+        option = option or menu.attrs["option"]
+        checks.require_choice(option, "option", list(menu.index))
+        row, corpus = menu.loc[option], self.calls.corpus
+        calls, policy = self._calls_of(row["detector"]), row["policy"]
+        by_state = policy if isinstance(policy, ByState) else None
+        setting = by_state.default if by_state else policy
+        measured = f"Measured on {corpus.title}: {counted(len(corpus.calls), 'call')}."
+        notes = menu.attrs["notes"] if option == menu.attrs["option"] else self.today.notes
+        claim = f'The "{option}" setting: {row["setting"]}. {menu_text.claim(menu, option)}'
+        return Advice(
+            setting=setting,
+            sentence=f"{claim} {self.today.doubt}".rstrip(),
+            bound=None if math.isnan(row["bound"]) else row["bound"],
+            summary=self._summary(row, menu.attrs["confidence"], seed),
+            basis=(measured, *corpus.notes, *calls.assumptions(setting), *notes),
+            column=by_state.column if by_state else None,
+            by_value=by_state.policies if by_state else {},
+            option=option,
+            model=calls.model,
         )
 
     @abstractmethod
-    def _candidates(self, budget: Budget) -> Candidates: ...
-
-    @abstractmethod
-    def _pick(self, position: int) -> Pick: ...
-
-    @abstractmethod
-    def _summary(self, setting: Setting, confidence: float, seed: int) -> pd.DataFrame: ...
+    def _summary(self, row: pd.Series, confidence: float, seed: int) -> pd.DataFrame: ...
 
     @abstractmethod
     def _unchanged(self) -> np.ndarray:
         """Whether each setting does exactly what the first does."""
 
-    @abstractmethod
-    def _without_choice(self) -> tuple[str, dict[str, Any]] | None:
-        """If one axis has no cases: that in words, and the counts of the first setting for its menu row."""
-
-    def _options_for(self, budget: Budget) -> Options:
-        if (lacking := self._without_choice()) is not None:
-            raise NotEnoughData(f"No setting can be chosen, as {lacking[0]}.")
-        if budget not in self._options:
-            self._options[budget] = Options(self._candidates(budget), budget)
-        return self._options[budget]
-
-    def _menu(self, budget: Budget, option: str, seed: int) -> pd.DataFrame:
-        """The core's menu, with each row's ``policy`` as a setting, and in words as ``setting``."""
-        today, first = self.today, self._pick(0)
-        caveats = today.caveats(self.calls.model)
-        baseline = Baseline(first.policy, first.detector, today.origin)
-        if today.fixed or self._without_choice():
-            checks.require_choice(option, "option for a setting measured alone", ("auto", baseline.name))
-            table = self._measured_alone(budget, baseline, seed)
-        else:
-            table = menu_of(self._options_for(budget), baseline, option, seed)
-        tried = table["policy"].tolist()
-        table["policy"] = [each.setting for each in tried]
-        table.insert(2, "setting", [str(each) for each in tried])
-        table["position"] = [each.position for each in tried]
-        table.attrs["notes"] = (*table.attrs["notes"], *caveats)
-        return table
-
-    def _measured_alone(self, budget: Budget, baseline: Baseline, seed: int) -> pd.DataFrame:
-        """A menu of the first setting only, which recommends nothing."""
-        which = "The assumed setting" if baseline.origin == "default" else "The given setting"
-        words = menu_text.setting(Pick(baseline.detector or "", baseline.policy))
-        if (lacking := self._without_choice()) is not None:
-            row = {"detector": baseline.detector, "policy": baseline.policy, **lacking[1]}
-            index = pd.Index([baseline.name], name="option")
-            table = pd.DataFrame([{**row, "evidence": ESTIMATED, "recommended": True}], index)
-            sentence = f"No setting can be chosen, as {lacking[0]}. {which} ({words}) stays as it is."
-            table.attrs = {"metric": budget.metric, "budget": budget.limit, "confidence": budget.confidence}
-            table.attrs |= {
-                "today": baseline.origin,
-                "observed_until": None,
-                "sentence": sentence,
-                "notes": (),
-            }
-            return table
-
-        table = menu_of(self._options_for(budget), baseline, baseline.name, seed).loc[[baseline.name]]
-        row, cases = table.iloc[0].to_dict(), int(self._options_for(budget).source.cases.sum())
-        over = row["latency_mean" if budget.on_latency else "cutoff_rate"] > budget.limit
-        table.attrs["sentence"] = (
-            f"{which} ({words}) gives {budget.errors} in about {row['cutoff_rate']:.1%} of "
-            f"{menu_text.unit(budget)}s ({row['evidence']}, not guaranteed; {row['cutoffs']:,} of "
-            f"{cases:,} on these calls) at a {menu_text.wait_name(budget)} of "
-            f"{row['latency_mean']:.2f} s, which is {'over' if over else 'within'} the budget of {budget}."
-        )
-        notes = ["No other setting was tried. If this one was chosen on these calls, new ones may do worse."]
-        if row["evidence"] == EXTRAPOLATED:
-            notes.append(
-                f"The recorded bot spoke after about {table.attrs['observed_until']:.1f} s, so longer pauses "
-                "were not heard out. The rate includes the holds that it must have hidden."
-            )
-        table.attrs["notes"] = tuple(notes)
-        return table
-
-    def _promise_or_budget(self, budget: Budget, seed: int) -> Advice:
-        """The menu's ``guaranteed`` row, or else its ``budget`` row after the reason why."""
-        if self.today.fixed or self._without_choice():
-            return self.advice(self._menu(budget, "auto", seed), seed=seed)
-        try:
-            return self.advice(self._menu(budget, "guaranteed", seed), seed=seed)
-        except NotEnoughData as refusal:
-            advice = self.advice(self._menu(budget, "budget", seed), seed=seed)
-            return dataclasses.replace(advice, sentence=f"{refusal} So there is no guarantee. {advice}")
-
     def _played(self) -> Iterator[tuple[int, Played]]:
         """Settings with the same VAD run one after another, and so share its edges and the model's scores."""
-        for position in np.argsort(numbered([queries_of(plan) for plan in self._plans]), kind="stable"):
-            yield position, play(self.settings[position], self.calls.tape)
+        for position in np.argsort(numbered(self._queries()), kind="stable"):
+            detector, setting = self.picks[position]
+            yield position, play(setting, self._calls_of(detector).tape)
+
+    def _queries(self) -> list[Hashable]:
+        return [(pick.detector, queries_of(plan)) for pick, plan in zip(self.picks, self._plans, strict=True)]
 
     def _varied(self) -> list[str]:
         if self._listed is None:
@@ -227,17 +175,12 @@ class SettingSweep(ABC):
 
     def _tabulate(self, **columns: Any) -> pd.DataFrame:
         options = {name: [getattr(setting, name) for setting in self.settings] for name in self._varied()}
-        table = pd.DataFrame({**options, **columns})
+        table = pd.DataFrame({"detector": [pick.detector for pick in self.picks], **options, **columns})
         table.attrs["runtime"] = self.settings[0].version
         return table
 
-    def _advice(self, setting: Setting, notes: Sequence[str] = (), **found: Any) -> Advice:
-        corpus = self.calls.corpus
-        measured = f"Measured on {corpus.title}: {counted(len(corpus.calls), 'call')}."
-        basis = (measured, *corpus.notes, *self.calls.assumptions(setting), *notes)
-        return Advice(setting=setting, basis=basis, model=self.calls.model, **found)
 
-
-def budget_of(menu: pd.DataFrame) -> Budget:
-    """The budget that a menu was made for."""
-    return Budget(menu.attrs["metric"], menu.attrs["budget"], menu.attrs["confidence"])
+def pick_of(calls: PreparedCalls, policy: Setting | ByState) -> Pick:
+    """A setting with the turn model of ``calls``, if it asks one."""
+    asks = any(setting.has_model for setting in policies_in(policy))
+    return Pick(calls.detector if asks and calls.detector else SILENCE, policy)

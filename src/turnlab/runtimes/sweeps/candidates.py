@@ -11,35 +11,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from turnlab.analysis.candidates import SILENCE, Family, PauseCandidates, Pick
-from turnlab.analysis.per_state import PerState
-from turnlab.analysis.smoothing import Smoother, Surface
+from turnlab.analysis.candidates import PauseCandidates, Pick
+from turnlab.analysis.smoothing import LEAST_SEPARATION, Family, Smoother, Surface
 from turnlab.endpointing.evidence import Evidence, gather
 from turnlab.endpointing.grid import Grid
 from turnlab.endpointing.outcomes import HORIZON
-from turnlab.runtimes.settings.base import Setting
+from turnlab.endpointing.policy import EPSILON, ByState, Policy
+from turnlab.runtimes.sweeps import wording
 from turnlab.stats import selection
-from turnlab.stats.metrics import turn_numbers
-from turnlab.stats.selection import Order, Totals
+from turnlab.stats.selection import Order
 
-#: Settings with a model are used if it tells ends from holds by this many standard errors.
-_LEAST_SEPARATION = 2.0
 #: Another VAD also changes barge-in, so it has to be this much quicker to be preferred.
 _PRICE_OF_ANOTHER_VAD = 1.05
 #: Per-state settings share the options of the single setting at this smoothed cutoff rate.
-_TYPICAL_RATE = 0.05
-
-
-@dataclass(frozen=True)
-class Tried:
-    """A row of a sweep. It prints in words."""
-
-    position: int
-    setting: Setting
-    describe: Callable[[Setting], str]
-
-    def __str__(self) -> str:
-        return self.describe(self.setting)
+_TYPICAL_RATE = 0.1
 
 
 class Traits(NamedTuple):
@@ -49,64 +34,48 @@ class Traits(NamedTuple):
     threshold: np.ndarray
     delay: np.ndarray
     timeout: np.ndarray
+    #: The longest wait that it is set to.
+    longest: np.ndarray
     #: The number of the scores table that it gets, or -1.
     scores: np.ndarray
     #: Settings with the same number differ only in what an agent can change during a call.
-    kin: np.ndarray
+    family: np.ndarray
     other_vad: np.ndarray
     offered: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
 class Replayed:
-    """What each of the ``tried`` settings did. Arrays have a row for each."""
+    """What each of the ``picks`` did. Arrays have a row for each, and a column for each pause."""
 
-    tried: Sequence[Tried]
+    picks: Sequence[Pick]
     traits: Traits
-    detector: str
     pauses: pd.DataFrame
     earliest: np.ndarray
     scores: Sequence[pd.DataFrame]
-    #: For each pause, whether it was cut off, and whether in the speech before it. For each end, the wait.
+    #: Whether the pause was cut off, whether in the speech before it, and when it was answered.
     cut: np.ndarray
     mid_speech: np.ndarray
     fire: np.ndarray
-    outcomes: Callable[[Setting], pd.DataFrame]
+    outcomes: Callable[[Pick], pd.DataFrame]
 
 
-class _InReplay(PauseCandidates):
-    """A runtime can commit in mid-speech, which cuts a turn off even if it has no hold."""
-
-    def totals(self, candidates: Sequence[Any], groups: np.ndarray) -> Totals:
-        found = super().totals(candidates, groups)
-        if self.per != "turn":
-            return found
-        rows = np.flatnonzero(self.rows_of(groups))
-        cut = pd.DataFrame(self.cut(candidates, rows))
-        turns = cut.groupby([self.group[rows], turn_numbers(self.pauses)[rows]]).any()
-        return Totals(turns.groupby(level=0).sum().to_numpy(dtype=float), found.waits)
-
-
-class SettingsByState(_InReplay, PerState):
-    """One replayed setting for each dialogue state."""
-
-
-class Settings(_InReplay):
-    """The settings of one sweep. A candidate is a ``Pick`` whose policy is a ``Tried``."""
+class Settings(PauseCandidates):
+    """The settings of one sweep. A runtime can commit in mid-speech, and so cut off a turn without holds."""
 
     def __init__(self, replayed: Replayed, per: str) -> None:
         super().__init__(replayed.pauses, replayed.earliest, per)
         self.replayed, traits = replayed, replayed.traits
-        self._end_number = np.cumsum(self.end) - 1
+        self._position = {pick: position for position, pick in enumerate(replayed.picks)}
         waits = np.union1d(traits.delay, traits.timeout)
         #: For each scores table: the settings that get it, its smoother, and their positions in that.
         self._smoothed: dict[int, tuple[np.ndarray, Smoother, np.ndarray]] = {}
         for number in np.unique(traits.scores):
             own = np.flatnonzero(traits.scores == number)
             evidence = gather(self.pauses, replayed.scores[number] if number >= 0 else None)
-            self._smoothed[number] = (own, *self._smoother(evidence, own, waits))
+            self._smoothed[number] = (own, *self._smoother_of(evidence, own, waits))
 
-    def _smoother(
+    def _smoother_of(
         self, evidence: Evidence, own: np.ndarray, waits: np.ndarray
     ) -> tuple[Smoother, np.ndarray]:
         traits = self.replayed.traits
@@ -127,43 +96,52 @@ class Settings(_InReplay):
         )
         return smoother, np.where(delay < timeout, pair + level * (len(codes) - smoother.plain), pair)
 
-    def pick(self, position: int) -> Pick:
-        asks = self.replayed.traits.scores[position] >= 0
-        return Pick(self.replayed.detector if asks else SILENCE, self.replayed.tried[position])
+    def plain_timeouts(self) -> list[Pick]:
+        traits = self.replayed.traits
+        plain = np.flatnonzero((traits.scores < 0) & traits.offered & ~traits.other_vad)
+        return [self.replayed.picks[position] for position in plain.tolist()]
 
     def surface(self, rows: np.ndarray) -> Surface:
         """Each setting's smoothed cutoff rate and measured mean wait, on the pauses of a mask."""
-        replayed, holds, ends = self.replayed, rows & self.hold, rows[self.end]
+        replayed, holds, ends = self.replayed, rows & self.hold, rows & self.end
         rate = replayed.mid_speech[:, holds].sum(axis=1) / max(holds.sum(), 1)
         for own, smoother, positions in self._smoothed.values():
             rate[own] += smoother.surface(rows).rate[positions]
         wait = replayed.fire[:, ends].sum(axis=1, dtype=float) / max(ends.sum(), 1)
         return Surface(np.minimum(rate, 1.0), wait, int(holds.sum()), int(ends.sum()))
 
-    def order(self, groups: np.ndarray) -> Order:
-        rows = self.rows_of(groups)
-        surface, among = self.surface(rows), self._worth_trying(rows)
-        safest, steps = self._safest(among), self._front(surface, among)
-        steps = np.append(safest, steps[steps != safest])
-        return Order([self.pick(step) for step in steps], surface.rate[steps], surface.wait[steps])
+    def _single_order(self, rows: np.ndarray, max_wait: float) -> Order:
+        surface, steps = self.surface(rows), self._worth_trying(rows, max_wait)
+        if len(steps):
+            safest, steps = self._safest(steps), self._front(surface, steps)
+            steps = np.append(safest, steps[steps != safest])
+        return Order([self.replayed.picks[step] for step in steps], surface.rate[steps], surface.wait[steps])
 
-    def switchable(self, rows: np.ndarray) -> Family:
-        surface, among, kin = self.surface(rows), self._worth_trying(rows), self.replayed.traits.kin
-        steps = self._front(surface, among)
+    def _family(self, rows: np.ndarray, max_wait: float) -> Family | None:
+        surface, among = self.surface(rows), self._worth_trying(rows, max_wait)
+        if not len(among):
+            return None
+        picks, family, steps = self.replayed.picks, self.replayed.traits.family, self._front(surface, among)
         typical = steps[np.abs(surface.rate[steps] - _TYPICAL_RATE).argmin()]
-        among = among[kin[among] == kin[typical]]
+        among = among[family[among] == family[typical]]
         return Family(
-            self.pick(typical).detector, surface, self.surface, among, self._safest(among), self.pick
+            picks[typical].detector,
+            surface,
+            self.surface,
+            among,
+            self._safest(among),
+            lambda n: picks[n].policy,
         )
 
-    def _worth_trying(self, rows: np.ndarray) -> np.ndarray:
+    def _worth_trying(self, rows: np.ndarray, max_wait: float) -> np.ndarray:
         """The offered settings, without those of a model that tells nothing, if there are others."""
-        offered = self.replayed.traits.offered
+        traits = self.replayed.traits
+        offered = traits.offered & (traits.longest <= max_wait + EPSILON)
         useful = offered.copy()
         for number, (own, smoother, _) in self._smoothed.items():
-            if number >= 0 and smoother.separation(rows) < _LEAST_SEPARATION:
+            if number >= 0 and smoother.separation(rows) < LEAST_SEPARATION:
                 useful[own] = False
-        has_plain = (offered & (self.replayed.traits.scores < 0)).sum() > 1
+        has_plain = (offered & (traits.scores < 0)).sum() > 1
         return np.flatnonzero(useful if has_plain else offered)
 
     def _front(self, surface: Surface, among: np.ndarray) -> np.ndarray:
@@ -176,32 +154,37 @@ class Settings(_InReplay):
         keys = (traits.threshold, traits.timeout, traits.delay, ~traits.other_vad)
         return int(among[np.lexsort([key[among] for key in keys])[-1]])
 
-    def cut(self, candidates: Sequence[Pick], holds: np.ndarray) -> np.ndarray:
-        return self.replayed.cut[positions_of(candidates)][:, holds].T
-
-    def fire(self, candidates: Sequence[Pick], rows: np.ndarray) -> np.ndarray:
-        """The replay's own waits after ends. A hold is over too soon to tell, so there it is the policy's."""
-        positions, traits = positions_of(candidates), self.replayed.traits
-        fire = self.replayed.fire[positions][:, self._end_number[rows]].T.astype(float)
-        if (holds := ~self.end[rows]).any():
-            for column, position in enumerate(positions):
-                evidence = self._smoothed[traits.scores[position]][1].evidence
-                crossing = evidence.crossings(traits.threshold[position])[rows[holds]]
-                fire[holds, column] = np.clip(crossing, traits.delay[position], traits.timeout[position])
-        return fire
-
     def wait_range(self, candidates: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
         """Any setting can miss an end, which is charged the horizon."""
         earliest, each = self.earliest[self.end], np.ones(len(candidates))
         return -earliest.max() * each, (HORIZON - earliest.min()) * each
 
-    def outcomes(self, candidate: Pick) -> pd.DataFrame:
-        return self.replayed.outcomes(candidate.policy.setting)
+    def describe(self, pick: Pick) -> str:
+        if isinstance(pick.policy, ByState):
+            return super().describe(pick)
+        return wording.end_of_turn(pick.policy, super().describe(pick))
 
+    def _single_cut(self, picks: Sequence[Pick], rows: np.ndarray) -> np.ndarray:
+        return self.replayed.cut[[self._position[pick] for pick in picks]][:, rows].T
 
-def positions_of(candidates: Sequence[Pick]) -> list[int]:
-    """The rows of the sweep that these picks stand for."""
-    return [candidate.policy.position for candidate in candidates]
+    def _single_fire(self, picks: Sequence[Pick], rows: np.ndarray) -> np.ndarray:
+        # The judge rounds times to five places, and single precision keeps those.
+        return self.replayed.fire[[self._position[pick] for pick in picks]][:, rows].T.astype(float).round(5)
+
+    def _single_outcomes(self, pick: Pick) -> pd.DataFrame:
+        return self.replayed.outcomes(pick)
+
+    def _single_longest(self, pick: Pick) -> float:
+        return float(self.replayed.traits.longest[self._position[pick]])
+
+    def _asks(self, policy: Any) -> bool:
+        return policy.has_model
+
+    def _policy(self, pick: Pick) -> Policy | None:
+        return pick.policy.nominal_policy
+
+    def _smoother(self, pick: Pick) -> Smoother:
+        return self._smoothed[self.replayed.traits.scores[self._position[pick]]][1]
 
 
 def numbered(keys: Sequence[Hashable]) -> np.ndarray:

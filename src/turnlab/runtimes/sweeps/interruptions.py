@@ -1,9 +1,8 @@
 """False interruptions against stop time over many settings, and the menu of those worth shipping."""
 
 import functools
-import math
-from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -12,20 +11,19 @@ from scipy import sparse
 
 from turnlab._base.checks import require_share
 from turnlab._base.errors import TurnlabError
-from turnlab._base.wording import counted
-from turnlab.analysis.candidates import SILENCE, Pick
-from turnlab.runtimes.advice import Advice
+from turnlab.analysis.candidates import MenuCandidates, Pick
+from turnlab.analysis.menu_table import menu_of
+from turnlab.analysis.rows import CUTOFF_COST, Goal, require_seconds
+from turnlab.runtimes.replay.barge_in import BargeIn
 from turnlab.runtimes.replay.calls import PreparedCalls
 from turnlab.runtimes.replay.recorded import STOP_HORIZON
-from turnlab.runtimes.settings.base import Setting
 from turnlab.runtimes.sweeps import wording
 from turnlab.runtimes.sweeps.base import SettingSweep
-from turnlab.runtimes.sweeps.candidates import Tried, positions_of
 from turnlab.runtimes.sweeps.today import Today
 from turnlab.stats import selection
 from turnlab.stats.bootstrap import divide
-from turnlab.stats.guarantee import Budget
-from turnlab.stats.selection import Candidates, Order, Totals
+from turnlab.stats.guarantee import Budget, unclear_callers
+from turnlab.stats.selection import Order, Totals
 
 #: In the order, this share of a setting's errors is taken from its neighbours on the grid.
 _FROM_NEIGHBOURS = 0.3
@@ -33,113 +31,161 @@ _FROM_NEIGHBOURS = 0.3
 _PRIOR_TURNS, _PRIOR_RATE = 20, 0.1
 #: Of settings that stop about equally soon, the one with fewer changes from today's is preferred.
 _PRICE_OF_A_CHANGE = 1.01
-#: The core's names for a menu's columns, and barge-in's own.
-MENU_COLUMNS = {
-    "cutoffs": "false_interruptions",
-    "cutoff_rate": "false_interruption_rate",
-    "cutoff_low": "false_interruption_low",
-    "cutoff_high": "false_interruption_high",
-    "ends": "interruptions",
-    "latency_mean": "stop_time_mean",
-    "latency_low": "stop_time_low",
-    "latency_high": "stop_time_high",
-}
+_USUAL_BUDGET = 0.05
+#: Waiting for one more word takes about this many seconds, and there is no smaller step.
+_LONGEST_STEP = 0.5
 
 
-class BargeInSettings(Candidates):
-    """The ``tried`` settings, from their per-group ``totals``. An error is a falsely interrupted turn.
+@dataclass(frozen=True, eq=False)
+class BargeInSettings(MenuCandidates):
+    """The ``picks`` of a sweep, from their per-group totals. An error is a falsely interrupted turn.
 
     Many settings make the same few errors, or none, by luck. So in the order each is smoothed with its
     ``neighbours`` (a matrix whose rows add up to 1), and of two alike the slower to stop is the safer.
     """
 
-    def __init__(
-        self, tried: Sequence[Tried], totals: Totals, cases: np.ndarray, timed: np.ndarray, neighbours: Any
-    ) -> None:
-        self.tried, self.all_totals, self.neighbours = tried, totals, neighbours
-        self.cases, self.timed = cases, timed
-        first = {field.name: getattr(tried[0].setting, field.name) for field in fields(tried[0].setting)}
-        changes = [sum(getattr(each.setting, name) != first[name] for name in first) for each in tried]
-        self._price = _PRICE_OF_A_CHANGE ** np.array(changes)
+    picks: Sequence[Pick]
+    all_totals: Totals
+    cases: np.ndarray
+    timed: np.ndarray
+    neighbours: Any
+    outcomes: Callable[[Pick], BargeIn]
+    #: A mask of the picks that may be proposed.
+    offered: np.ndarray
+    unclear_callers: str | None = None
+    notes: tuple[str, ...] = ()
 
-    def order(self, groups: np.ndarray) -> Order:
+    @functools.cached_property
+    def _position(self) -> dict[Pick, int]:
+        return {pick: position for position, pick in enumerate(self.picks)}
+
+    @functools.cached_property
+    def _price(self) -> np.ndarray:
+        first = {
+            field.name: getattr(self.picks[0].policy, field.name) for field in fields(self.picks[0].policy)
+        }
+        changes = [sum(getattr(pick.policy, name) != first[name] for name in first) for pick in self.picks]
+        return _PRICE_OF_A_CHANGE ** np.array(changes)
+
+    def order(self, groups: np.ndarray, max_wait: float) -> Order:
         errors, waits = (groups @ part for part in self.all_totals)
         wait = waits / self.timed[groups].sum()
         errors = (1 - _FROM_NEIGHBOURS) * errors + _FROM_NEIGHBOURS * (self.neighbours @ errors)
         rate = (errors + _PRIOR_TURNS * _PRIOR_RATE * np.exp(-wait)) / (
             self.cases[groups].sum() + _PRIOR_TURNS
         )
-        steps = selection.front(rate, self._price * wait)
-        return Order([Pick(SILENCE, self.tried[step]) for step in steps], rate[steps], wait[steps])
+        among = np.flatnonzero(self.offered)
+        steps = among[selection.front(rate[among], (self._price * wait)[among])]
+        return Order([self.picks[step] for step in steps], rate[steps], wait[steps])
 
     def totals(self, candidates: Sequence[Any], groups: np.ndarray) -> Totals:
-        cells = np.ix_(groups, np.array(positions_of(candidates), dtype=int))
+        cells = np.ix_(groups, np.array([self._position[pick] for pick in candidates], dtype=int))
         return Totals(self.all_totals.errors[cells], self.all_totals.waits[cells])
 
     def wait_range(self, candidates: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
         return np.zeros(len(candidates)), np.full(len(candidates), STOP_HORIZON)
+
+    def summary(self, pick: Pick, confidence: float, seed: int) -> pd.DataFrame:
+        return self.outcomes(pick).summary(confidence=confidence, seed=seed)
+
+    def columns(self, pick: Pick, summary: pd.DataFrame) -> dict[str, Any]:
+        metrics, outcomes = summary.set_index("metric"), self.outcomes(pick)
+        false, stop = metrics.loc["false_interruption_rate"], metrics.loc["stop_time_mean"]
+        verdicts = outcomes.overlaps["verdict"]
+        backchannels = verdicts[outcomes.overlaps["label"] == "backchannel"]
+        return {
+            "detector": pick.detector,
+            "policy": pick.policy,
+            "setting": wording.barge_in(pick.policy),
+            "false_interruptions": int(false["count"]),
+            "agent_turns": int(false["n"]),
+            "false_interruption_rate": false["estimate"],
+            "false_interruption_low": false["low"],
+            "false_interruption_high": false["high"],
+            "backchannels_ignored": int((backchannels == "ignored").sum()),
+            "backchannels": int(backchannels.isin(["ignored", "false interruption"]).sum()),
+            "missed": int((verdicts == "missed").sum()),
+            "interruptions": int(stop["n"]),
+            "stop_time_mean": stop["estimate"],
+            "stop_time_low": stop["low"],
+            "stop_time_high": stop["high"],
+            "calls": outcomes.turns["call_id"].nunique(),
+        }
 
 
 class BargeInSweep(SettingSweep):
     """The result of ``Replayer.sweep_barge_in``. docs/barge-in.md gives its terms."""
 
     axes = ("false_interruption_rate", "stop_time_mean")
-    describe = staticmethod(wording.barge_in)
 
-    def __init__(self, calls: PreparedCalls, today: Today, values: Mapping[str, Any]) -> None:
+    def __init__(self, replayers: Sequence[PreparedCalls], today: Today, values: Mapping[str, Any]) -> None:
+        calls = replayers[0]
         judge = calls.overlaps
         wanted = (judge.overlaps["label"] == "interruption").to_numpy(dtype=bool)
         if not judge.interruptible.any():
             raise TurnlabError(f"{calls.corpus.name} has no interruptible turn of the agent, so no barge-in.")
-        super().__init__(calls, today, values, len(judge.turns) + len(wanted))
+        super().__init__(replayers, today, values, len(judge.turns) + len(wanted))
         self._turn_groups = judge.turns["group"].to_numpy()[judge.interruptible]
         self._stop_groups = judge.overlaps["group"].to_numpy()[wanted]
         self._false = np.zeros((len(self.settings), judge.interruptible.sum()), dtype=bool)
         self._stop = np.zeros((len(self.settings), wanted.sum()))
-        stops = np.zeros(len(self.settings), dtype=int)
+        backchannel = (judge.overlaps["label"] == "backchannel").to_numpy(dtype=bool)
+        stops, halted, ignored = np.zeros((3, len(self.settings)), dtype=int)
         for position, played in self._played():
             halts = judge.halts(played.log)
             self._false[position] = judge.false_turns(halts)[judge.interruptible]
             self._stop[position] = judge.charged(halts)[wanted]
             stops[position] = (halts.false & ~halts.resumed).sum()
+            after, quiet = judge.stop_times(halts)
+            halted[position] = (backchannel & np.isfinite(after)).sum()
+            ignored[position] = (backchannel & ~np.isfinite(after) & ~quiet).sum()
         timed = np.isfinite(self._stop).sum(axis=1)
         self.table = self._tabulate(
             false_interruptions=self._false.sum(axis=1),
             agent_turns=self._false.shape[1],
             false_interruption_rate=self._false.mean(axis=1),
             false_stops=stops,
+            backchannels_ignored=ignored,
+            backchannels=halted + ignored,
             missed=(self._stop >= STOP_HORIZON).sum(axis=1),
             interruptions=timed,
             stop_time_mean=divide(np.nansum(self._stop, axis=1), timed),
         )
 
     def menu(
-        self, max_false: float = 0.05, confidence: float = 0.95, *, option: str = "auto", seed: int = 0
+        self,
+        max_false: float | None = None,
+        confidence: float = 0.95,
+        *,
+        false_cost: float = CUTOFF_COST,
+        option: str = "auto",
+        seed: int = 0,
     ) -> pd.DataFrame:
         """The settings worth shipping, against the one that the sweep began from.
 
         Args:
-            max_false: The budget: the share of the agent's turns that may be falsely interrupted.
+            max_false: A budget, which the recommended row then keeps: the share of the agent's turns that
+                may be falsely interrupted. Without one, ``budget`` and ``guaranteed`` are for 0.05.
             confidence: Of the guarantee and of the intervals.
+            false_cost: The seconds of talking over a real interruption that a false one is worth.
             option: The row to recommend. By default the menu decides.
             seed: Of the intervals' resampling. The settings do not depend on it.
 
         Returns:
-            The rows of ``analysis.menu``, with ``false_interruptions`` in place of cutoffs, ``stop_time``
-            in place of latency, and the ``missed`` interruptions, which no guarantee covers.
+            The rows of ``analysis.menu``, with ``false_interruptions`` in place of cutoffs and ``stop_time``
+            in place of latency. It adds the ``backchannels_ignored``, and the ``missed`` interruptions, which
+            no guarantee covers.
 
         Raises:
             NotEnoughData: ``option`` is "guaranteed", and nothing can be vouched for.
             TurnlabError: The budget is not valid, or the menu has no such option.
         """
-        return self._menu(_budget(max_false, confidence), option, seed)
-
-    def recommend(self, max_false: float = 0.05, confidence: float = 0.95, *, seed: int = 0) -> Advice:
-        """The menu's ``guaranteed`` row, or where there is none its ``budget`` row, marked as such.
-
-        The arguments are those of ``menu``.
-        """
-        return self._promise_or_budget(_budget(max_false, confidence), seed)
+        limit = _USUAL_BUDGET if max_false is None else max_false
+        require_share(limit, "max_false")
+        require_seconds(false_cost, "false_cost")
+        budget = Budget("false_interruption_rate", limit, Goal.of(confidence=confidence).budget.confidence)
+        goal = Goal(budget, max_false is not None, false_cost, longest_step=_LONGEST_STEP)
+        return menu_of(self.candidates, goal, self.today, self.picks[0], option, seed)
 
     @functools.cached_property
     def candidates(self) -> BargeInSettings:
@@ -149,7 +195,7 @@ class BargeInSweep(SettingSweep):
         ever = np.isfinite(self._stop).any(axis=0)
         stop = self._stop[:, ever]
         mean = self.table["stop_time_mean"].fillna(STOP_HORIZON).to_numpy()[:, None]
-        share_timed = np.isfinite(stop).mean(axis=1, keepdims=True)
+        share_timed = np.isfinite(stop).sum(axis=1, keepdims=True) / max(ever.sum(), 1)
         stop = mean + np.nan_to_num((stop - mean) / share_timed)
 
         names = pd.Index(np.unique(np.concatenate([self._turn_groups, self._stop_groups[ever]])))
@@ -164,7 +210,23 @@ class BargeInSweep(SettingSweep):
             np.bincount(names.get_indexer(group), minlength=len(names))
             for group in (self._turn_groups, self._stop_groups[ever])
         )
-        return BargeInSettings(self._tried, totals, cases, timed, self._neighbours())
+        # Where nearly every sound halts the agent anyway, a hair trigger would look free.
+        table = self.table
+        is_hasty = (table["stop_time_mean"] < table["stop_time_mean"][0]) & (
+            2 * table["backchannels_ignored"] < table["backchannels"]
+        )
+        note = 'A quicker stop is not offered where most "mm-hm"s would stop the agent.'
+        return BargeInSettings(
+            picks=self.picks,
+            all_totals=totals,
+            cases=cases,
+            timed=timed,
+            neighbours=self._neighbours(),
+            outcomes=lambda pick: self._replays(pick).barge_in,
+            offered=~is_hasty.to_numpy(),
+            notes=(note,) if is_hasty.any() else (),
+            unclear_callers=unclear_callers(self.calls.corpus.calls),
+        )
 
     def _neighbours(self) -> sparse.csr_array:
         """Averages each setting with those one step away in one option."""
@@ -185,42 +247,9 @@ class BargeInSweep(SettingSweep):
             (1 / np.bincount(rows)[rows], (rows, columns)), shape=(len(places), len(places))
         )
 
-    def _menu(self, budget: Budget, option: str, seed: int) -> pd.DataFrame:
-        table = super()._menu(budget, option, seed).rename(columns=MENU_COLUMNS).drop(columns="detector")
-        measured = self.table.iloc[table["position"]]
-        for name in ("interruptions", "missed", "stop_time_mean"):
-            table[name] = measured[name].to_numpy()
-        table.loc[table["interruptions"] == 0, ["stop_time_low", "stop_time_high"]] = math.nan
-        row = table[table["recommended"]].iloc[0]
-        if row["missed"]:
-            table.attrs["sentence"] = (
-                f"{table.attrs['sentence'].removesuffix('.')}; it misses {row['missed']:,} of "
-                f"{counted(row['interruptions'], 'real interruption')}."
-            )
-        return table
-
-    def _candidates(self, budget: Budget) -> BargeInSettings:
-        return self.candidates
-
-    def _pick(self, position: int) -> Pick:
-        return Pick(SILENCE, self._tried[position])
-
-    def _summary(self, setting: Setting, confidence: float, seed: int) -> pd.DataFrame:
-        return self.calls.replay(setting).barge_in.summary(confidence=confidence, seed=seed)
+    def _summary(self, row: pd.Series, confidence: float, seed: int) -> pd.DataFrame:
+        return self.replay(row).barge_in.summary(confidence=confidence, seed=seed)
 
     def _unchanged(self) -> np.ndarray:
         stop = np.nan_to_num(self._stop, nan=-1)
         return (self._false == self._false[0]).all(axis=1) & (stop == stop[0]).all(axis=1)
-
-    def _without_choice(self) -> tuple[str, dict[str, Any]] | None:
-        if self.table["interruptions"].any():
-            return None
-        counts = ("false_interruptions", "agent_turns", "false_interruption_rate")
-        row = {name: self.table[name].iloc[0] for name in counts}
-        undefined = dict.fromkeys(("cutoff_low", "cutoff_high", "latency_low", "latency_high"), math.nan)
-        return "no labelled interruption meets a speaking agent in these calls", row | undefined
-
-
-def _budget(max_false: float, confidence: float) -> Budget:
-    require_share(max_false, "max_false")
-    return Budget("false_interruption_rate", max_false, Budget.of(None, None, "hold", confidence).confidence)

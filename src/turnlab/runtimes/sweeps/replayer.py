@@ -1,10 +1,14 @@
 """``Replayer``: prepared calls, with the sweeps that run over them."""
 
+import copy
 import dataclasses
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
-from turnlab.runtimes.replay.calls import PreparedCalls
+from turnlab.detectors.scoring import TRANSCRIPT_LAG
+from turnlab.runtimes.engine.tape import Tape
+from turnlab.runtimes.replay.calls import PreparedCalls, Source
+from turnlab.runtimes.replay.turn_model import TurnModel
 from turnlab.runtimes.settings.base import Setting, require_setting
 from turnlab.runtimes.sweeps import grids
 from turnlab.runtimes.sweeps.endpointing import EndpointSweep, usual_sweep
@@ -18,12 +22,26 @@ class Replayer(PreparedCalls):
     It takes the arguments of ``PreparedCalls``, which docs/runtimes.md explains too.
     """
 
-    def sweep(self, setting: Setting | Today, **values: Any) -> EndpointSweep:
+    def with_detector(self, detector: Source, name: str | None = None) -> Self:
+        """The same calls with another turn model. No other signal is made again."""
+        other = copy.copy(self)
+        other.model = TurnModel(
+            self.corpus, self.clock, detector, self.stt.lag if self.stt else TRANSCRIPT_LAG
+        )
+        other.detector = other.model.name = name or other.model.name
+        other.tape = Tape(
+            self.tape.calls, other.model, recorded=self.clock.recorded, model_lag=lambda: other.model_lag
+        )
+        return other
+
+    def sweep(
+        self, setting: Setting | Today, others: Sequence[PreparedCalls] = (), /, **values: Any
+    ) -> EndpointSweep:
         """Measure latency and cutoffs over many settings.
 
         Args:
-            setting: Today's setting, or what ``today_of`` returns. It gives every option that is not
-                swept, and is the sweep's first row.
+            setting: Today's setting. It gives every option that is not swept, and is the sweep's first row.
+            others: These calls ``with_detector``, to try other turn models too.
             **values: A list of values for each option to sweep. Every combination is tried. Without
                 any, plain timeouts are, and policies with the turn model if there is one.
 
@@ -33,10 +51,12 @@ class Replayer(PreparedCalls):
         Raises:
             TurnlabError: An option or value is not valid, the grid is too large, or no end is labelled.
         """
-        today = _today(setting, values)
+        today = _today(setting, values).replayed_with(self.model)
         if today.fixed:
-            return EndpointSweep(self, today, {})
-        return EndpointSweep(self, today, values) if values else usual_sweep(self, today)
+            return EndpointSweep([self], today, {})
+        return (
+            EndpointSweep([self, *others], today, values) if values else usual_sweep([self, *others], today)
+        )
 
     def sweep_barge_in(self, setting: Setting | Today, **values: Any) -> BargeInSweep:
         """Measure the time until the agent stops, and false interruptions, over many settings.
@@ -47,15 +67,17 @@ class Replayer(PreparedCalls):
         Raises:
             TurnlabError: As for ``sweep``, or the agent has no turn that could be interrupted.
         """
-        today = _today(setting, values)
+        today = _today(setting, values).replayed_with(self.model)
+        # Settings by state differ only in when they answer.
+        today = dataclasses.replace(today, policy=today.setting)
         if today.fixed:
-            return BargeInSweep(self, today, {})
+            return BargeInSweep([self], today, {})
         usual = grids.barge_in_grid(today.setting)
         if self.stt is None:
             usual.pop("min_words", None)
         if today.file is not None:
             usual = {name: each for name, each in usual.items() if name not in today.setting.vad_options}
-        return BargeInSweep(self, today, values or usual)
+        return BargeInSweep([self], today, values or usual)
 
 
 def _today(setting: Setting | Today, values: Mapping[str, Any]) -> Today:

@@ -1,4 +1,4 @@
-"""The setting that a sweep starts from, out of a notebook's parameters."""
+"""Today's setting under a runtime, out of a notebook's ``today``."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from turnlab._base import lab_paths
 from turnlab._base.errors import TurnlabError
-from turnlab.analysis.today import baseline, given
+from turnlab.analysis.today import Baseline, baseline, given
 from turnlab.corpus.corpus import Corpus
 from turnlab.detectors.identity import identity
-from turnlab.endpointing.policy import Policy
+from turnlab.endpointing.policy import ByState, Policy
 from turnlab.runtimes.export.reading import Exported, read_export
 from turnlab.runtimes.replay.turn_model import TurnModel
 from turnlab.runtimes.settings.base import Setting
@@ -19,147 +20,128 @@ from turnlab.runtimes.settings.pipecat import Pipecat
 from turnlab.runtimes.settings.registry import says_how_turns_end, setting_of
 
 _POLICY = ("threshold", "delay", "timeout")
-#: The detectors that an exported file can name with no more ado. Any other may be code, and is never loaded.
-_BUILT_IN = ("smart-turn", "phrase", "text")
+
+Spelling = Mapping[str, Any] | Policy | Setting | float | str | Path | None
 
 
-@dataclass(frozen=True, eq=False)
-class Today:
-    """A setting to compare with, which is today's unless ``origin`` is "default".
+@dataclass(frozen=True)
+class Today(Baseline):
+    """A baseline whose ``policy`` is a runtime's setting, or a ``ByState`` of them.
 
-    ``origin`` is "given", "recorded" or "default". ``detector`` is the turn model to replay it with.
-    A ``fixed`` setting is measured alone. ``file`` is the export that it was read from.
-    ``previous`` is the setting to roll back to, if the user has said what they run.
+    ``file`` is the export that it was read from. ``previous`` is the setting to roll back to, if the user has
+    said what they run.
     """
 
-    setting: Setting
-    origin: str = "given"
-    detector: Any = "auto"
-    fixed: bool = False
     file: Exported | None = None
-    notes: tuple[str, ...] = ()
     previous: Setting | None = None
 
-    def caveats(self, model: TurnModel | None) -> list[str]:
-        """Its notes, and where a replay with ``model`` is not what this setting really runs.
+    @property
+    def setting(self) -> Setting:
+        """Of a setting for each state, the one that serves any other state."""
+        return self.policy.default if isinstance(self.policy, ByState) else self.policy
+
+    def replayed_with(self, model: TurnModel | None) -> "Today":
+        """With a note where a replay with ``model`` is not what this setting really runs.
 
         Raises:
             TurnlabError: A fixed setting's file runs another detector.
         """
-        found = list(self.notes)
         if model is None or not self.setting.has_model:
-            return found
-        runs = self.file.detector if self.file else {}
+            return self
+        runs, note = self.file.detector if self.file else {}, None
         if runs and model.detector is not None:
             replayed = identity(model.source, model.detector)
             if any(replayed[key] != runs.get(key) for key in ("name", "version")):
                 other = f"another version of {model.name}" if replayed["name"] == runs["name"] else model.name
                 differs = f"The exported file runs {runs['name']}, and the replay asks {other}."
                 if self.fixed:
-                    raise TurnlabError(f"{differs} Give the file's own as detector.")
-                found.append(f"{differs} So the first row is not what that file does.")
-        elif (
-            isinstance(self.setting, Pipecat) and not self.setting.runs_policy and model.name != "smart-turn"
-        ):
-            found.append(
+                    raise TurnlabError(f"{differs} Give the file's own in detectors.")
+                note = f"{differs} So the first row is not what that file does."
+        elif runs_stock_smart_turn(self.setting) and model.name != "smart-turn":
+            note = (
                 f"Pipecat's own rule always runs Smart Turn, and is replayed here with {model.name}. "
                 "So the first row shows that rule with another model than Pipecat's."
             )
-        return found
+        return self if note is None else dataclasses.replace(self, notes=(*self.notes, note))
+
+
+def runs_stock_smart_turn(setting: Setting) -> bool:
+    return isinstance(setting, Pipecat) and setting.has_model and not setting.runs_policy
+
+
+def export_in(today: Spelling) -> Exported | None:
+    """The export that ``today`` names, if any."""
+    path = today.get("file") if isinstance(today, Mapping) else today
+    if not isinstance(path, str | Path) or not path:
+        return None
+    return read_export(lab_paths.find(path))
 
 
 def today_of(
-    runtime: str,
-    options: Mapping[str, Any] | Policy | float | str | Path | None,
-    corpus: Corpus,
-    *,
-    detector: Any = "auto",
-    fixed: bool = False,
-    recorded: bool = True,
+    runtime: str, today: Spelling, corpus: Corpus, *, has_model: bool = True, recorded: bool = True
 ) -> Today:
     """Today's setting: the one given, else the recorded bot's, else the runtime's default.
 
     Args:
-        runtime: "livekit", "pipecat", "openai" or "neutral". An exported file knows its own.
-        options: What ``setting_of`` takes, seconds of silence, or a row of the ``frontier`` menu as
-            ``threshold``, ``delay``, ``timeout`` and optionally ``detector``. Empty if it is not known.
+        runtime: "livekit", "pipecat", "openai" or "neutral".
+        today: Seconds of silence, a policy, the runtime's own options, or an export. A mapping with a
+            ``timeout`` is a policy in every runtime, and may name its ``detector``. None if it is not known.
         corpus: The calls, which may show a recorded bot's timeout.
-        detector: The turn model. For "auto", the one that the row or the exported file names.
-        fixed: Measure exactly this setting, and no other.
+        has_model: Whether there is a turn model for the runtime's default to ask.
         recorded: Whether a recorded bot's timeout may stand in. It says nothing about barge-in.
 
-    Returns:
-        What ``Replayer.sweep`` and ``sweep_barge_in`` take in place of a setting.
-
     Raises:
-        TurnlabError: The options are not valid, or the file runs a detector that has to be named.
+        TurnlabError: The options are not valid, or the file is for another runtime.
 
     >>> import turnlab as tl
-    >>> row = {"threshold": 0.79, "delay": 0.6, "timeout": 1.8}
-    >>> today_of("livekit", row, tl.load("demo", limit=1)).setting
+    >>> policy = {"threshold": 0.79, "delay": 0.6, "timeout": 1.8}
+    >>> today_of("livekit", policy, tl.load("demo", limit=1)).setting
     LiveKit(turn_detection='audio', min_delay=0.6, max_delay=1.8, threshold=0.79)
     """
-    is_auto = isinstance(detector, str) and detector == "auto"
-    if isinstance(options, float | int):
-        options = given(options).policy
-    if not options:
-        has_model = corpus.has_audio if is_auto else detector is not None
-        found = _not_given(setting_of(runtime), corpus if recorded and not fixed else None, has_model)
-        return dataclasses.replace(found, detector=detector, fixed=fixed)
-    if isinstance(options, Policy):
-        setting = setting_of(runtime, options)
-        return Today(setting, detector=detector, fixed=fixed, previous=setting)
+    if today is None or today in ("", {}):
+        return _not_given(setting_of(runtime), corpus if recorded else None, has_model)
+    if isinstance(today, Setting):
+        return Today(today, previous=today)
+    if (file := export_in(today)) is not None:
+        return _from_file(runtime, file, today if isinstance(today, Mapping) else {})
+    if not isinstance(today, Mapping):
+        setting = setting_of(runtime, given(today).policy)
+        return Today(setting, previous=setting)
 
-    if isinstance(options, Mapping) and "file" not in options:
-        rest = dict(options)
-        named = rest.pop("detector", "silence")
-        if is_auto and named != "silence":
-            detector = named
-        elif named not in ("silence", detector):
-            raise TurnlabError(f"options names the detector {named}, and detector is {detector}. Give one.")
-        is_known = says_how_turns_end(runtime, rest)
-        setting = _from_mapping(runtime, rest)
-        return Today(setting, detector=detector, fixed=fixed, previous=setting if is_known else None)
-
-    setting = setting_of(runtime, options)
-    file = read_export(options["file"] if isinstance(options, Mapping) else options)
-    if is_auto and setting.has_model and file.detector:
-        detector = file.detector["name"]
-        if detector not in _BUILT_IN:
-            raise TurnlabError(
-                f"{file.path} runs the detector {detector}. Give its folder or file as detector."
-            )
-    notes = []
-    if file.by_value:
-        notes.append("Of the exported file only SETTING is measured and kept, and not its BY_VALUE.")
-    # With other values, the file's evidence is no longer about this setting.
-    if setting != setting_of(runtime, file.path):
-        file = file._replace(evidence={})
-    return Today(setting, detector=detector, fixed=fixed, file=file, notes=tuple(notes))
-
-
-def _from_mapping(runtime: str, options: dict[str, Any]) -> Setting:
-    """The runtime's own names come first. Where they cannot say it, the mapping is a policy."""
-    own_names = {field.name for field in dataclasses.fields(setting_of(runtime))}
-    if "timeout" in own_names:
-        is_policy = "timeout" in options and "threshold" in options and options["threshold"] is None
+    options = dict(today)
+    detector, is_known = options.pop("detector", None), says_how_turns_end(runtime, options)
+    if "timeout" in options:
+        policy = given({name: options.pop(name) for name in _POLICY if name in options}).policy
+        setting = setting_of(runtime, options).with_policy(policy)
     else:
-        is_policy = "timeout" in options
-    if not is_policy:
-        return setting_of(runtime, options)
-    policy = given({name: options.pop(name) for name in _POLICY if name in options}).policy
-    return setting_of(runtime, options).with_policy(policy)
+        setting = setting_of(runtime, options)
+    return Today(setting, detector, previous=setting if is_known else None)
+
+
+def _from_file(runtime: str, file: Exported, changes: Mapping[str, Any]) -> Today:
+    if file.runtime != runtime:
+        raise TurnlabError(
+            f"{file.path} is a setting for {file.runtime}, and runtime is {runtime}. Give one."
+        )
+    changes = {name: value for name, value in changes.items() if name != "file"}
+    detector = changes.pop("detector", file.detector.get("name"))
+    policy: Any = setting_of(runtime, {"file": file.path, **changes})
+    if file.by_value:
+        if "by" not in file.evidence:
+            raise TurnlabError(
+                f"{file.path} has a setting for each state, and its EVIDENCE lost their column."
+            )
+        changed = policy.own_names(changes)
+        own = {state: setting_of(runtime, options | changed) for state, options in file.by_value.items()}
+        policy = ByState(file.evidence["by"], own, policy)
+    # With other values, the file's evidence is no longer about this setting.
+    return Today(policy, detector, file=file._replace(evidence={}) if changes else file)
 
 
 def _not_given(default: Setting, corpus: Corpus | None, has_model: bool) -> Today:
     found = None if corpus is None else baseline(corpus.pauses)
     if found is not None and found.origin == "recorded":
-        note = (
-            "Today's setting is read from the calls: the recorded bot began to speak after a median of "
-            f"{found.policy.timeout:.2f} s. That includes its time to think and start speaking, which the "
-            "other rows leave out, so its own timeout is shorter. To be exact, give it as options."
-        )
-        return Today(default.with_policy(found.policy), "recorded", notes=(note,))
+        return Today(default.with_policy(found.policy), origin="recorded", notes=found.notes)
     which = f"the default of {default.version}"
     if isinstance(default, LiveKit):
         which = (
@@ -171,8 +153,5 @@ def _not_given(default: Setting, corpus: Corpus | None, has_model: bool) -> Toda
             Pipecat(strategy="timeout"),
             f"{which} for a plain timeout, as there is no turn model",
         )
-    return Today(
-        default,
-        "default",
-        notes=(f"No setting was given, so this starts from {which}. Give yours as options.",),
-    )
+    note = f"No setting was given, so this assumes {which}. Give yours as today."
+    return Today(default, origin="default", notes=(note,))

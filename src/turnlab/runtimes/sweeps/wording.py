@@ -12,8 +12,8 @@ from turnlab.runtimes.settings.pipecat import Pipecat
 _RULES = ("turn_detection", "strategy", "type")
 
 
-def end_of_turn(setting: Setting) -> str:
-    """When a setting answers.
+def end_of_turn(setting: Setting, policy_in_words: str = "") -> str:
+    """When a setting answers. ``policy_in_words`` takes the place of its three numbers.
 
     >>> from turnlab.runtimes import LiveKit
     >>> end_of_turn(LiveKit(min_delay=0.8, activation_threshold=0.3, min_words=2))
@@ -25,7 +25,7 @@ def end_of_turn(setting: Setting) -> str:
     others = [name for name in changed_options(setting) if name not in setting.barge_in_options]
     if policy is None:
         return _with("answer after a wait that varies", setting, others)
-    said = str(policy)
+    said = policy_in_words or str(policy)
     if isinstance(setting, Pipecat) and setting.has_model and not setting.runs_policy:
         said += ", by Pipecat's own rule"
     if isinstance(setting, OpenAI):
