@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from turnlab._base.wording import counted
 from turnlab.formats.header import Columns
 from turnlab.formats.named_tables import SEGMENT_COLUMNS, START_TITLES
-from turnlab.formats.source import MissingField, PathLike, Source, as_text
-from turnlab.formats.table import open_table
+from turnlab.formats.source import PathLike, Source, as_text
+from turnlab.formats.table import has_columns, open_table
 
 _CLOCK = r"\d+(?::[0-5]\d){1,2}(?:[.,]\d+)?"
 _STAMP = rf"(?:\d{{4}}-\d\d-\d\d[T ])?(?P<time>{_CLOCK}|\d+(?:[.,]\d+)?(?=\s*(?:s\b|[\])]|-)))(?:Z|\s*s\b)?"
@@ -27,6 +27,8 @@ _LINES = tuple(
         rf"{_NAME}\s+(?={_CLOCK}){_TIME}(?::\s+|\s*$)(?P<text>.*)",
     )
 )
+#: Markdown's bold, and a terminal's colours.
+_STYLING = re.compile(r"\*\*|\x1b\[[\d;]*m")
 #: Such as [inaudible] or [confidence: 0.9].
 _REMARK = re.compile(r"\[[^\[\]]*\]")
 _TABLE = Columns(
@@ -72,9 +74,11 @@ def read(path: PathLike, time_unit: str | None = None) -> TurnTexts | None:
             lines = _livekit(records) or _streamed(records)
         logged = lines is not None
         if lines is None:
-            lines = _plain(source) if suffix == ".txt" else []
-            if not lines and (suffix != ".json" or source.text.lstrip().startswith("[")):
-                lines = _table(source, time_unit)
+            is_object = suffix == ".json" and not isinstance(source.json, list)
+            if suffix == ".txt":
+                lines = _plain(source)
+            else:
+                lines = [] if is_object else _table(source, time_unit)
     spoken = [line._replace(text=" ".join(_REMARK.sub(" ", line.text).split())) for line in lines]
     spoken = [line for line in spoken if line.text]
     return TurnTexts(spoken, logged, source.notes) if spoken or logged else None
@@ -85,14 +89,15 @@ def _plain(source: Source) -> list[Line]:
     lines: list[Line] = []
     skipped, last_row = 0, None
     for row, text in source.filled_lines():
-        text = text.replace("**", "").strip()
+        text = _STYLING.sub("", text).strip()
         if found := next(filter(None, (pattern.fullmatch(text) for pattern in _LINES)), None):
             fields = reversed(found["time"].replace(",", ".").split(":"))
             seconds = sum(float(field) * 60**place for place, field in enumerate(fields))
             lines.append(Line(as_text(found["speaker"]), seconds, as_text(found["text"])))
             last_row = row
         elif lines and any(map(str.isalnum, text)):
-            if last_row == row - 1 or not lines[-1].text:
+            goes_on = last_row == row - 1 or not lines[-1].text
+            if goes_on and not re.match(rf"[\[(]?{_CLOCK}[\])]", text):
                 lines[-1] = lines[-1]._replace(text=f"{lines[-1].text} {as_text(text)}")
                 last_row = row
             else:
@@ -103,10 +108,9 @@ def _plain(source: Source) -> list[Line]:
 
 
 def _table(source: Source, time_unit: str | None) -> list[Line]:
-    try:
-        table, _ = open_table(source, _TABLE, time_unit=time_unit)
-    except MissingField:
+    if not has_columns(source.path, _TABLE):
         return []
+    table, _ = open_table(source, _TABLE, time_unit=time_unit)
     rows = zip(table["speaker"], table["start"], table["text"].fillna(""), strict=True)
     return [Line(*row) for row in rows]
 

@@ -204,7 +204,7 @@ def _best_rough_file(
         try:
             texts = turn_texts.read(path, time_unit)
         except TurnlabError as error:
-            texts, refusal = None, refusal or error
+            texts, refusal = None, error
         if texts is None:
             notes.append(
                 set_aside(path, refusal) if refusal else (path.name, "Not used: it is no transcript.")
