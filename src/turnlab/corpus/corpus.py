@@ -11,7 +11,7 @@ import pandas as pd
 from turnlab._base import checks, files
 from turnlab._base.wording import counted
 from turnlab.audio.reader import track_of
-from turnlab.corpus import storage, tables
+from turnlab.corpus import prompts, storage, tables
 from turnlab.corpus.recorded_bot import BOT_START, with_bot_starts
 
 _TAKEN_FOR_A_BOT = "The recorded agent is taken to be a bot"
@@ -36,7 +36,7 @@ class Corpus:
         segments: Stretches of one party's speech.
         words: Timed words.
         turns: Stretches in which one party holds the floor.
-        pauses: The caller's silences, each labelled hold, end or ambiguous.
+        pauses: The caller's silences, each labelled hold, end or ambiguous, and each with its ``prompt``.
         overlaps: The caller's sounds under the agent's speech, labelled.
         health: A row for each problem of a recording: ``call_id``, ``problem``, and a ``detail`` that
             ends with the fix. Empty when all is well. A copy has a row here and none in ``calls``.
@@ -51,6 +51,7 @@ class Corpus:
         notes: The caveats that every report on the corpus prints.
         excluded: The reason for each recording that could not be read.
         earlier_labels: For each review, the labels that it replaced, so that it can be continued.
+        prompt_rules: The patterns by which the agent's words gave each pause its ``prompt``.
 
     Raises:
         TurnlabError: If a table lacks a column, or a row is impossible. The message names the row.
@@ -73,6 +74,7 @@ class Corpus:
     notes: tuple[str, ...] = ()
     excluded: tuple[str, ...] = ()
     earlier_labels: list[dict[str, list[Any]]] = field(default_factory=list)
+    prompt_rules: dict[str, list[str]] = field(default_factory=lambda: prompts.rules_from({}))
 
     def __post_init__(self) -> None:
         tables.check_calls(self.calls)
@@ -96,6 +98,16 @@ class Corpus:
             lost = ~self.pauses["turn_id"].isin(self.turns["turn_id"])
             problem = "turn_id is not in the turns table"
             checks.refuse_rows(self.pauses, lost, "pauses", problem, ["pause_id", "turn_id"])
+        if prompts.SOURCE not in self.pauses or "prompt" not in self.pauses:
+            self._add_prompts()
+
+    def _add_prompts(self) -> None:
+        if prompts.is_foreign(self.pauses):
+            for name in ("calls", "pauses", "overlaps"):
+                object.__setattr__(self, name, getattr(self, name).rename(columns={"prompt": prompts.OWN}))
+            object.__setattr__(self, "notes", (*self.notes, prompts.OWN_NOTE))
+        pauses = prompts.with_prompts(self.pauses, self.turns, self.segments, self.words, self.prompt_rules)
+        object.__setattr__(self, "pauses", pauses)
 
     def __repr__(self) -> str:
         counts = self.pauses["label"].value_counts()
@@ -164,6 +176,15 @@ class Corpus:
 
 def _tables(corpus: Corpus) -> dict[str, pd.DataFrame]:
     return {name: getattr(corpus, name) for name in storage.TABLES}
+
+
+def with_new_prompts(corpus: Corpus, rules: dict[str, list[str]] | None = None) -> Corpus:
+    """The corpus with its prompts found again, after its turns or words changed, or by other ``rules``."""
+    rules = corpus.prompt_rules if rules is None else rules
+    pauses = corpus.pauses
+    if len(corpus.segments):
+        pauses = prompts.with_prompts(pauses, corpus.turns, corpus.segments, corpus.words, rules)
+    return dataclasses.replace(corpus, pauses=pauses, prompt_rules=rules)
 
 
 def open_corpus(folder: Path, only: Collection[str] | None = None) -> Corpus:

@@ -13,8 +13,8 @@ from turnlab._base import checks, lab_paths
 from turnlab._base.errors import TurnlabError
 from turnlab.audio import conditions
 from turnlab.corpus import conditions as lines
-from turnlab.corpus import sampling, shards, sources, storage, tables
-from turnlab.corpus.corpus import Corpus, open_corpus
+from turnlab.corpus import prompts, sampling, shards, sources, storage, tables
+from turnlab.corpus.corpus import Corpus, open_corpus, with_new_prompts
 from turnlab.corpus.labelling import AGENTS
 from turnlab.corpus.readers import clips, harper_valley, pause_table, recordings
 from turnlab.corpus.readers.conversations import MAPTASK, SWITCHBOARD
@@ -57,6 +57,7 @@ def load(
     calls_table: str | Path | None = None,
     caller_column: str | None = None,
     sample: int | Mapping[str, float] | None = None,
+    prompt_rules: Mapping[str, Any] | None = None,
 ) -> Corpus:
     """Load ``"demo"``, or the calls in a folder or file: recordings, label files or a saved corpus.
 
@@ -80,6 +81,8 @@ def load(
         caller_column: The column that says who called, or "call_id" if every call had another caller.
         sample: Load only a random sample of whole callers: so many, or with ``{"precision": 0.01}`` enough
             to measure the cutoff rate to one point either side. The corpus is marked as a sample.
+        prompt_rules: More patterns for the kinds of prompt, such as ``{"dictation": ["licence plate"]}``.
+            With ``"replace": True`` among them, the built-in patterns are dropped.
 
     Returns:
         The corpus. Its ``notes`` say what was assumed.
@@ -109,6 +112,7 @@ def load(
     size = None if sample is None else sampling.parse(sample)
     if size is not None and limit is not None:
         raise TurnlabError("limit takes the first calls and sample takes random callers. Give one of them.")
+    rules = None if prompt_rules is None else prompts.rules_from(prompt_rules)
     located = sources.locate(source)
     given = {
         "caller": caller,
@@ -126,6 +130,8 @@ def load(
         notes.append(f"{unread.name}, beside the shards, was not read. To use it, give it as calls_table.")
     title = located.top.name or "corpus"
     corpus = _first_calls(parts, title, limit) if size is None else _sample(parts, title, size, seed)
+    if rules is not None:
+        corpus = with_new_prompts(corpus, rules)
     if notes:
         corpus = dataclasses.replace(corpus, notes=(*corpus.notes, *notes))
     return lines.under(corpus, effects, seed) if effects else corpus

@@ -1,5 +1,6 @@
 """Joining the shards of an archive into one corpus, as if they had been loaded together."""
 
+import dataclasses
 import re
 from collections import defaultdict
 from collections.abc import Mapping
@@ -11,7 +12,7 @@ from turnlab._base import parallel
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted, listed
 from turnlab.corpus import storage, tables
-from turnlab.corpus.corpus import Corpus
+from turnlab.corpus.corpus import Corpus, with_new_prompts
 from turnlab.corpus.health import check, copies, evidence, problems
 from turnlab.corpus.health.problems import Problem
 from turnlab.formats.callers import one_spelling
@@ -45,7 +46,7 @@ def join(shards: Mapping[str, Corpus], name: str) -> Corpus:
     joined = _without_copies(joined, _copies(joined, shard_of, by_sound=checked))
     _fill_slices(joined)
     corpora = list(shards.values())
-    return Corpus(
+    whole = Corpus(
         **joined,
         health_checked=checked,
         name=name,
@@ -57,7 +58,12 @@ def join(shards: Mapping[str, Corpus], name: str) -> Corpus:
         excluded=tuple(
             f"{shard}: {reason}" for shard, corpus in shards.items() for reason in corpus.excluded
         ),
+        prompt_rules=corpora[0].prompt_rules,
     )
+    if all(corpus.prompt_rules == whole.prompt_rules for corpus in corpora):
+        return whole
+    note = f"The shards differ in their prompt_rules. Those of {next(iter(shards))} are used for all."
+    return with_new_prompts(dataclasses.replace(whole, notes=(*whole.notes, note)))
 
 
 def named_callers(corpus: Corpus) -> pd.Series:

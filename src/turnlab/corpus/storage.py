@@ -31,6 +31,7 @@ FACTS = (
     "excluded",
     "health_checked",
     "earlier_labels",
+    "prompt_rules",
 )
 _PATH_COLUMNS = [f"{speaker}_audio" for speaker in tables.SPEAKERS]
 #: Labels may run this many seconds past their audio before it is taken for another recording.

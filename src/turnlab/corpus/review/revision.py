@@ -10,7 +10,7 @@ import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
-from turnlab.corpus.corpus import Corpus
+from turnlab.corpus.corpus import Corpus, with_new_prompts
 from turnlab.corpus.labelling import LONGEST_HOLD, RULE_NOTE, make_id
 from turnlab.corpus.recorded_bot import BOT_START
 from turnlab.corpus.review.labels import REVIEW, next_speech, replaced
@@ -63,7 +63,7 @@ def revise(
     notes.append(f"Annotation version {version}: {note}{_overlong_holds(corpus.pauses, revised['pauses'])}")
     new_corpus = dataclasses.replace(corpus, **revised, annotation_version=version, notes=tuple(notes))
     return dataclasses.replace(
-        new_corpus, earlier_labels=[*corpus.earlier_labels, replaced(corpus, new_corpus)]
+        with_new_prompts(new_corpus), earlier_labels=[*corpus.earlier_labels, replaced(corpus, new_corpus)]
     )
 
 
