@@ -24,6 +24,13 @@ def test_text_is_read_as_it_was_saved(tmp_path, encoding):
     assert files.read_text(tmp_path / "a.csv") == "name,said\nJosé,“it’s 5 €”\n"
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_output_saved_from_a_terminal_is_text(tmp_path, encoding):
+    text = "\x1b[32m12:00:01\x1b[0m | \x1b[1mINFO\x1b[0m | José\n" * 3
+    (tmp_path / "a.log").write_bytes(text.encode(encoding))
+    assert files.read_text(tmp_path / "a.log") == text
+
+
 @pytest.mark.parametrize(
     "content",
     [("Zoë said é\n" * 20).encode()[:-2], "start,end\n1,2\n".encode("utf-16")[:-1], bytes(range(256)) * 4],

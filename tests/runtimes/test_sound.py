@@ -26,7 +26,7 @@ def test_smart_turn_decides_live_as_in_the_replay(demo, runtime, tmp_path):
 
 def test_so_does_a_fitted_model_behind_a_sidecar(demo, tmp_path):
     training, saved = demo.select(demo.calls["call_id"][-12:]), tmp_path / "model"
-    fitting.fit(training, folds=2).save(saved)
+    fitting.fit(training, features=["prosody"], folds=2).save(saved)
     policy = Policy(0.7, 0.4, 1.2)
     with replay_sound.served(saved) as url:
         options = {"detector": saved, "sidecar": url, "model_lag": 0.02}

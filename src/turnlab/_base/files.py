@@ -39,8 +39,9 @@ def text_and_encoding(path: str | os.PathLike[str]) -> tuple[str, str]:
     import chardet
 
     data, era = Path(path).read_bytes(), chardet.EncodingEra.MODERN_WEB
+    uncoloured = data.replace(b"\x1b[", b" [")  # chardet takes a terminal's colour codes for binary data.
     encoding = chardet.detect(
-        data, encoding_era=era, prefer_superset=True, max_bytes=len(data) + 1, no_match_encoding=None
+        uncoloured, encoding_era=era, prefer_superset=True, max_bytes=len(data) + 1, no_match_encoding=None
     )["encoding"]
     if encoding is None:
         raise TurnlabError(f"{path}: it holds bytes that are not text. Export it again as UTF-8 text.")
