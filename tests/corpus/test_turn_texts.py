@@ -127,17 +127,40 @@ def openai_events(turns):
     return "\n".join(map(json.dumps, events))
 
 
+def behind_a_logger(turns):
+    prefix = "\x1b[32m2026-03-01 14:05:00\x1b[0m | INFO | "
+    rows = [f'{prefix}{{"data": {row}}}' for row in openai_events(turns).splitlines()]
+    return "\n".join([f"{prefix}connected to {{'room': 7}}", *rows])
+
+
 @pytest.mark.parametrize(
     ("audio", "log", "content"),
     [
         ("room_audio.wav", "room_chat_history.json", livekit_history),
         ("recording.wav", "events.jsonl", openai_events),
+        ("7.wav", "7.log", behind_a_logger),
     ],
 )
 def test_a_log_gives_each_turn_its_text(tmp_path, sound, turns, audio, log, content):
     write(tmp_path / "first" / audio, sound)
     (tmp_path / "first" / log).write_text(content(turns))
     check(tl.load(tmp_path), turns)
+
+
+def test_a_downloads_traces_give_the_callers_text(tmp_path, sound, turns):
+    write(tmp_path / "room_audio.wav", sound)
+    spans = [{"name": "agent_session", "startTimeUnixNano": str(EPOCH * 10**9)}]
+    for _, start, text in (turn for turn in turns if turn[0] == "caller"):
+        said = {"key": "lk.user_transcript", "value": {"stringValue": text}}
+        began = str(EPOCH * 10**9 + round(start * 1e9))
+        spans.append({"name": "user_turn", "startTimeUnixNano": began, "attributes": [said]})
+    traces = {"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]}
+    (tmp_path / "room_traces.json").write_text(json.dumps(traces))
+    (tmp_path / "room_logs.json").write_text(json.dumps({"resourceLogs": []}))
+    corpus = tl.load(tmp_path)
+    found = [text.strip() for text in turn_texts(corpus) if text.strip()]
+    assert found == [text for who, _, text in turns if who == "caller"]
+    assert not any("Not used" in note for note in corpus.notes)
 
 
 def test_a_log_shows_that_the_caller_is_on_the_right(tmp_path, sound, turns):

@@ -107,4 +107,3 @@ def test_a_threshold_that_changes_is_reported_with_its_turns(tmp_path):
         "Deepgram Flux with eot_threshold 0.7 and eot_timeout_ms 900 (1 turn); "
         "Deepgram Flux with eot_threshold 0.9 and eot_timeout_ms 900 (1 turn)"
     )
-    assert logs.commits["text"].tolist() == ["Turn 0", "Turn 1", "Turn 2"]

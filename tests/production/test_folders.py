@@ -91,7 +91,7 @@ def test_other_files_stop_nothing_and_are_named_unless_the_run_is_private(tmp_pa
     write(tmp_path / "verdicts" / "ada.json", '{\n"cut short')
     logs = production.read_logs(tmp_path)
     deployed = production.align(logs, corpus)
-    assert deployed.commits["text"].tolist() == list(TURNS)
+    assert len(deployed.commits) == len(TURNS)
     tell.caveats(deployed, logs)
     said = capsys.readouterr().out
     assert "3 files (ada/meta.json, ada/transcript.json, verdicts/ada.json)" in said
@@ -169,7 +169,7 @@ def download():
 
 
 @pytest.mark.parametrize("lacking", [None, "chat_history", "traces", "logs", "a message's times"])
-def test_a_livekit_download_gives_waits_scores_and_text(tmp_path, lacking):
+def test_a_livekit_download_gives_waits_and_scores(tmp_path, lacking):
     corpus, files = calls_at(tmp_path, "RM_1_audio.ogg", "RM_2_audio.ogg"), download()
     if lacking == "a message's times":
         files["chat_history"]["items"][1] |= {"metrics": {}, "created_at": T0 + 12.8}
@@ -178,6 +178,5 @@ def test_a_livekit_download_gives_waits_scores_and_text(tmp_path, lacking):
     logs = production.read_logs(tmp_path)
     deployed = production.align(logs, corpus)
     assert deployed.outcomes.query("call_id == 'id 1'")["latency"].dropna().tolist() == [0.3, 0.3]
-    assert deployed.commits["text"].tolist() == list(TURNS)
     assert deployed.scores[["time", "score"]].round(3).drop_duplicates().to_numpy().tolist() == [[0.25, 0.9]]
     assert logs.policy() == (None if lacking == "logs" else tl.Policy(0.36, 0.3, 2.5))

@@ -5,6 +5,7 @@ These cannot time a pause, so they are of use only beside the two channels of a 
 
 import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,6 +15,8 @@ from turnlab.formats.named_tables import SEGMENT_COLUMNS, START_TITLES
 from turnlab.formats.source import PathLike, Source, as_text
 from turnlab.formats.table import has_columns, open_table
 
+LOG_SUFFIXES = (".json", ".jsonl", ".ndjson", ".log")
+_OTLP = {"resourceSpans", "resourceLogs", "resourceMetrics"}
 _CLOCK = r"\d+(?::[0-5]\d){1,2}(?:[.,]\d+)?"
 _STAMP = rf"(?:\d{{4}}-\d\d-\d\d[T ])?(?P<time>{_CLOCK}|\d+(?:[.,]\d+)?(?=\s*(?:s\b|[\])]|-)))(?:Z|\s*s\b)?"
 _TIME = rf"[\[(]?\s*{_STAMP}(?:\s*[-–>]+\s*[\d:.,]+s?)?\s*[\])]?"
@@ -69,13 +72,14 @@ def read(path: PathLike, time_unit: str | None = None) -> TurnTexts | None:
     suffix = source.path.suffix.lower()
     lines: list[Line] | None = None
     with source.reading("a transcript"):
-        if suffix in (".json", ".jsonl", ".ndjson"):
+        if suffix in LOG_SUFFIXES:
             records = _records(source, whole=suffix == ".json")
-            lines = _livekit(records) or _streamed(records)
+            is_otlp = any(record.keys() & _OTLP for record in records)
+            lines = _traced(records) if is_otlp else _livekit(records) or _streamed(records)
         logged = lines is not None
         if lines is None:
             is_object = suffix == ".json" and not isinstance(source.json, list)
-            if suffix == ".txt":
+            if suffix in (".txt", ".log"):
                 lines = _plain(source)
             else:
                 lines = [] if is_object else _table(source, time_unit)
@@ -115,12 +119,24 @@ def _table(source: Source, time_unit: str | None) -> list[Line]:
     return [Line(*row) for row in rows]
 
 
+def object_in(row: str) -> Any:
+    """The JSON object on a row of a log, after whatever prefix a logger gave it.
+
+    Raises:
+        ValueError: If there is none.
+    """
+    _, brace, rest = row.partition("{")
+    return json.JSONDecoder().raw_decode(brace + rest)[0]
+
+
 def _records(source: Source, *, whole: bool) -> list[dict[str, Any]]:
     if whole:
         values = source.json if isinstance(source.json, list) else [source.json]
     else:
-        # The last row of a log may have been cut short when the agent stopped.
-        values = [json.loads(row) for _, row in source.filled_lines() if row.rstrip().endswith("}")]
+        values = []
+        for _, row in source.filled_lines():
+            with suppress(ValueError):  # A logger's own row, or one that was cut short.
+                values.append(object_in(row))
     return [value for value in values if isinstance(value, dict)]
 
 
@@ -146,9 +162,34 @@ def _livekit(records: list[dict[str, Any]]) -> list[Line]:
     return [line._replace(time=line.time - began) for line in lines]
 
 
+def _traced(records: list[dict[str, Any]]) -> list[Line]:
+    """The caller's turns in the OTLP traces of a LiveKit session's download."""
+    spans = [
+        span
+        for record in records
+        for resource in record.get("resourceSpans", [])
+        for scope in resource.get("scopeSpans", [])
+        for span in scope.get("spans", [])
+    ]
+    began = min((int(span["startTimeUnixNano"]) for span in spans), default=0)
+    lines = [
+        Line("caller", (int(span["startTimeUnixNano"]) - began) / 1e9, pair["value"].get("stringValue", ""))
+        for span in spans
+        if span.get("name") == "user_turn"
+        for pair in span.get("attributes", [])
+        if pair["key"] in ("lk.user_transcript", "lk.pii.user_transcript")
+    ]
+    return sorted(lines, key=lambda line: line.time)
+
+
 def _epoch_seconds(time: float) -> float:
     """LiveKit's Node SDK writes some times in milliseconds."""
     return time / 1000 if time > 1e11 else time
+
+
+def _is_event(value: Any) -> bool:
+    kinds = ("input_audio_buffer.", "conversation.item.", "response.", "TurnInfo")
+    return isinstance(value, dict) and str(value.get("type")).startswith(kinds)
 
 
 def _streamed(records: list[dict[str, Any]]) -> list[Line] | None:
@@ -158,7 +199,8 @@ def _streamed(records: list[dict[str, Any]]) -> list[Line] | None:
     """
     lines, starts, stopped = [], {}, 0.0
     for record in records:
-        event = record["event"] if isinstance(record.get("event"), dict) else record
+        # A logger may keep the event under a key of its own.
+        event = next(filter(_is_event, (*record.values(), record)), {})
         kind, text = str(event.get("type")), as_text(event.get("transcript"))
         if kind == "input_audio_buffer.speech_started":
             starts[event.get("item_id")] = event.get("audio_start_ms", 0) / 1000

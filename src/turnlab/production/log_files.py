@@ -10,8 +10,8 @@ from turnlab.corpus.readers.folder import walk
 from turnlab.formats.callers import fold
 from turnlab.formats.named_tables import recording_name
 from turnlab.formats.source import as_text
+from turnlab.formats.turn_texts import LOG_SUFFIXES
 
-_SUFFIXES = (".json", ".jsonl", ".ndjson", ".log")
 #: LiveKit writes this into a folder for each session.
 _SESSION_REPORT = "session_report.json"
 #: Words that say what a file holds, and not which call it is of.
@@ -82,7 +82,7 @@ def _is_recording(path: Path) -> bool:
 
 
 def _may_be_log(path: Path) -> bool:
-    return path.suffix.lower() in _SUFFIXES and not path.name.startswith(".") and path.is_file()
+    return path.suffix.lower() in LOG_SUFFIXES and not path.name.startswith(".") and path.is_file()
 
 
 def tails(place: Path) -> list[str]:

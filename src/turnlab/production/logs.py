@@ -39,7 +39,7 @@ TIMES = {
     "events": ["time"],
     "decisions": ["time"],
 }
-_TEXT_COLUMNS = ["call_id", "edge", "kind", "action", "cause", "text", "setting"]
+_TEXT_COLUMNS = ["call_id", "edge", "kind", "action", "cause", "setting"]
 _IMPOSSIBLE = ["call_id", "file", "row", "problem", "value"]
 
 
@@ -50,7 +50,7 @@ class Logs:
     ``commits`` has a row for each time it ended the caller's turn, with the stage latencies in seconds.
     What was not logged is NaN. So is an impossible value, which is also a row of ``impossible``.
     ``settings`` has the setting of each call whose log shows one, and a commit's ``setting`` is the one
-    that served it, in words. Its ``text`` is what the caller said, where the log has it.
+    that served it, in words.
     """
 
     calls: pd.DataFrame
@@ -190,7 +190,7 @@ def _tabulate(
             f"{settings[changing[0]]}."
         )
 
-    commits = _table(used, "commits", *validation.STAGES, "cause", "score", "setting", "text")
+    commits = _table(used, "commits", *validation.STAGES, "cause", "score", "setting")
     steady = {name: str(setting) for name, setting in settings.items() if not setting.parts}
     commits["setting"] = [
         own if isinstance(own, str) else steady.get(call)

@@ -1,6 +1,5 @@
 """The JSON objects in log files, each with the place it came from."""
 
-import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 from turnlab._base import checks
 from turnlab._base.wording import counted
 from turnlab.formats.source import Source
+from turnlab.formats.turn_texts import object_in
 from turnlab.production.setting import LoggedSetting
 
 NAN = float("nan")
@@ -122,12 +122,12 @@ def read_records(path: Path, shown: str, leftovers: Session) -> Iterator[Record]
             document = source.json if isinstance(source.json, list) else [source.json]
             yield from (Record(shown, f"item {n}", mapping(data)) for n, data in enumerate(document, 1))
             return
-        decoder, skipped = json.JSONDecoder(), 0
+        skipped = 0
         for number, line in source.filled_lines():
             prefix, brace, rest = line.partition("{")
             record = Record(shown, f"line {number}", {})
             try:
-                yield record.inner(record.row, decoder.raw_decode(brace + rest)[0])
+                yield record.inner(record.row, object_in(line))
             except ValueError:
                 if brace and (not prefix.strip() or rest.startswith('"')):
                     leftovers.reject(record, "the line is cut short or is not JSON", "")

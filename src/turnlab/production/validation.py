@@ -60,12 +60,6 @@ def add_commit(
     return session.add("commits", logged_at=logged_at, **times)
 
 
-def add_text(commit: dict[str, Any], text: object) -> None:
-    """What the caller said in the turn that ``commit`` ended."""
-    if isinstance(text, str) and text.strip():
-        commit["text"] = text.strip()
-
-
 def add_reply(session: Session, record: Record, commit: dict[str, float], start: float) -> None:
     """The agent's speech began at ``start``, in answer to ``commit``."""
     if not isnan(delay(session, record, "the time from commit to reply", start - commit["commit"])):

@@ -16,6 +16,7 @@ from turnlab.corpus.readers.pairing import name_of
 from turnlab.formats import run_folder
 from turnlab.formats.callers import fold
 from turnlab.formats.table import TABLE_SUFFIXES
+from turnlab.formats.turn_texts import LOG_SUFFIXES
 
 MOST_FILES = 1_000_000
 #: Files with these names hold the labels of many calls.
@@ -43,7 +44,7 @@ def survey(source: Path, caller: str | None, reject: Callable[[TurnlabError], No
     calls_tables: dict[Path, Path] = {}
     for path in paths:
         name, suffix = fold(path.stem), path.suffix.lower()
-        if suffix not in formats.SUFFIXES or name.startswith(DOCUMENTS):
+        if suffix not in (*formats.SUFFIXES, *LOG_SUFFIXES) or name.startswith(DOCUMENTS):
             continue
         if name == "calls" and suffix in TABLE_SUFFIXES and source.is_dir():
             if (first := calls_tables.setdefault(path.parent, path)) != path:

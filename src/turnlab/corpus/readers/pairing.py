@@ -16,7 +16,8 @@ MIX_NAMES = frozenset(
 )
 _KINDS = {
     *("audio", "recording", "call", "conversation", "session", "stereo"),
-    *("transcript", "transcription", "events", "log", "report", "chat", "history", "messages"),
+    *("transcript", "transcription", "report", "chat", "history", "messages"),
+    *("events", "log", "logs", "traces", "metrics"),
 }
 _SEPARATORS = re.compile(r"([-_. /]+)")
 

@@ -70,7 +70,6 @@ def _end_of_turn(session: Session, message: Record, time: float, setting: Logged
     validation.add_edge(session, "end", end)
     commit = validation.add_commit(session, end if isnan(time) else time, time, start, end)
     commit["cause"], commit["setting"] = message.data.get("trigger"), setting and str(setting)
-    validation.add_text(commit, message.data.get("transcript"))
     if checks.is_number(confidence := unquoted(message.data.get("end_of_turn_confidence"))):
         commit["score"] = confidence
 

@@ -106,7 +106,6 @@ def _report(session: Session, report: Record) -> None:
         metrics = message.inner(message.row, message.data.get("metrics"))
         if message.data.get("role") == "user":
             unanswered = _user_message(session, message, metrics)
-            validation.add_text(unanswered, _text(message))
             commits.append(unanswered)
         elif message.data.get("role") == "assistant":
             start = session.moment(metrics, "started_speaking_at")
@@ -210,12 +209,6 @@ def _user_message(session: Session, message: Record, metrics: Record) -> dict[st
         session, metrics, "transcription_delay", zero_is_real=True
     )
     return commit
-
-
-def _text(message: Record) -> str:
-    """A message's content may also hold images and audio."""
-    content = message.data.get("content")
-    return " ".join(part for part in items(content) or [content] if isinstance(part, str))
 
 
 def _reply(session: Session, metrics: Record, commit: dict[str, float], start: float) -> None:

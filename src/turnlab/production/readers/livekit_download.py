@@ -122,9 +122,8 @@ def _add_turn(session: Session, messages: list[dict[str, Any]], turn: Record) ->
         if _commit_of(own[-1]) is None:
             own[-1]["metrics"] = metrics
         return
-    text = attributes.data.get("lk.pii.user_transcript", attributes.data.get("lk.user_transcript"))
     later = (place for place, one in enumerate(messages) if (_time_of(one) or 0) > commit)
-    message = {"role": "user", "created_at": commit, "content": [text], "metrics": metrics}
+    message = {"role": "user", "created_at": commit, "metrics": metrics}
     messages.insert(next(later, len(messages)), message)
 
 

@@ -27,7 +27,6 @@ def read(session: Session) -> None:
     """Take each ``speech_stopped`` as a commit, under the settings of the session event before it."""
     detection: dict[str, Any] = {}
     starts: dict[str, float] = {}
-    commits: dict[str, dict[str, Any]] = {}
     served = []
     for line in session.records:
         record = line.inner(line.row, mapping(line.data.get("event")) or line.data)
@@ -39,11 +38,9 @@ def read(session: Session) -> None:
             starts[item] = padded + _option(session, detection, "prefix_padding_ms")
             validation.add_edge(session, "start", starts[item])
         elif kind == "input_audio_buffer.speech_stopped":
-            commits[item] = _stopped(session, record, detection, starts.pop(item, NAN))
+            commit = _stopped(session, record, detection, starts.pop(item, NAN))
             served.append(_logged_setting(detection))
-            commits[item]["setting"] = served[-1] and str(served[-1])
-        elif kind == "conversation.item.input_audio_transcription.completed" and item in commits:
-            validation.add_text(commits[item], record.data.get("transcript"))
+            commit["setting"] = served[-1] and str(served[-1])
         else:
             continue
         session.runtime = "openai"
