@@ -1,6 +1,6 @@
 """The peak memory of a replay of one three-hour call, with an empty cache. The target is 0.9 GB.
 
-    python -m perf.replay_memory [HOURS]
+    python -m perf.replay_memory [HOURS [RUNTIME ...]]
 
 The call is the synthetic demo's, laid end to end as one stereo file. Each runtime gets a process of its own,
 which runs its VAD over the call, asks Smart Turn in every pause and sweeps the usual settings.
@@ -63,11 +63,11 @@ def replay(folder, runtime):
     )
 
 
-def main(hours):
+def main(hours, runtimes):
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         long_call(folder, hours)
-        for runtime in ("livekit", "pipecat"):
+        for runtime in runtimes:
             command = [sys.executable, "-m", "perf.replay_memory", "--inside", folder / "corpus", runtime]
             subprocess.run(command, env=os.environ | {"TURNLAB_CACHE": str(folder / runtime)}, check=True)
 
@@ -76,4 +76,4 @@ if __name__ == "__main__":
     if sys.argv[1:2] == ["--inside"]:
         replay(*sys.argv[2:])
     else:
-        main(float(sys.argv[1]) if sys.argv[1:] else 3.0)
+        main(float(sys.argv[1]) if sys.argv[1:] else 3.0, sys.argv[2:] or ["livekit", "pipecat"])
