@@ -22,6 +22,7 @@ PROMPT_RULES: dict[str, list[str]] = {
         r"\b(you|please) (provide|share|confirm|verify|repeat|read|say|state|enter)\b" + _PROMPT_DETAIL,
         r"\b(need|do you (have|know)) (your|the)\b" + _PROMPT_DETAIL,
         r"(^|\band )(your|the)\b" + _PROMPT_DETAIL + r"( of birth)?(, please)?\?",
+        r"\bread (it|that|them) (out|back|to me)\b|\bwhere (can|should|shall) (i|we) send\b",
         r"\b(what|which) (day|month|year)\b",
         _PROMPT_CLAUSE + r"when (is|was|were|did|do|would|will|should|can)\b",
     ],

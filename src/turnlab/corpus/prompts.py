@@ -139,7 +139,7 @@ def agent_texts(
 
 
 def _agent_words(segments: pd.DataFrame, words: pd.DataFrame) -> dict[Any, tuple[np.ndarray, list[str]]]:
-    """For each call, the middle and the text of each of the agent's words. Untimed words are spread evenly."""
+    """For each call, the middle of each word of the agent, and its text. Untimed ones are spread evenly."""
     spoken = {}
     for table in (segments, words):
         if "text" not in table:
