@@ -5,4 +5,4 @@ detector: smart-turn
 threshold: 0.5
 delay: 0.5
 timeout: 2.0
-slice_by: [task, language, condition, length]
+slice_by: [prompt, task, language, condition, length]

@@ -15,7 +15,7 @@ from turnlab.stats.metrics import check_outcomes
 #: Ids, and what the policy or the pause's own length decides: "long pauses are cut off" is no finding.
 _NOT_FEATURES = {
     *("pause_id", "call_id", "group", "turn_id", "label", "duration", "earliest", "latest", "reason"),
-    *("certainty", "score", "fire", "cause", "verdict", "latency", "length", "bot_start"),
+    *("certainty", "score", "fire", "cause", "verdict", "latency", "length", "bot_start", "prompt_source"),
 }
 _MOST_VALUES = 50
 _FEWEST_GROUPS = 10

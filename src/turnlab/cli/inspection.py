@@ -8,6 +8,7 @@ import pandas as pd
 from turnlab import formats
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted, listed
+from turnlab.corpus import prompts
 from turnlab.corpus.corpus import Corpus
 from turnlab.corpus.health.summary import health_summary, left_out
 from turnlab.corpus.loading import load
@@ -89,7 +90,7 @@ def _corpus(corpus: Corpus) -> list[str]:
     )
     if "caller_audio" in shown:
         shown = shown.assign(caller_audio=shown["caller_audio"].map(lambda path: Path(path).name, "ignore"))
-    shown.attrs["notes"] = corpus.notes
+    shown.attrs["notes"] = [*corpus.notes, *prompts.caveats(corpus.pauses, corpus.turns, corpus.prompt_rules)]
     excluded = [*filter(None, [left_out(corpus)]), *(f"Excluded: {reason}" for reason in corpus.excluded)]
     return [*lines, *_rows(shown), *excluded, *_health(corpus)]
 

@@ -98,16 +98,19 @@ class Corpus:
             lost = ~self.pauses["turn_id"].isin(self.turns["turn_id"])
             problem = "turn_id is not in the turns table"
             checks.refuse_rows(self.pauses, lost, "pauses", problem, ["pause_id", "turn_id"])
-        if prompts.SOURCE not in self.pauses or "prompt" not in self.pauses:
-            self._add_prompts()
+        self._add_prompts()
 
     def _add_prompts(self) -> None:
-        if prompts.is_foreign(self.pauses):
+        for column in prompts.own_columns(self.pauses):
             for name in ("calls", "pauses", "overlaps"):
-                object.__setattr__(self, name, getattr(self, name).rename(columns={"prompt": prompts.OWN}))
-            object.__setattr__(self, "notes", (*self.notes, prompts.OWN_NOTE))
-        pauses = prompts.with_prompts(self.pauses, self.turns, self.segments, self.words, self.prompt_rules)
-        object.__setattr__(self, "pauses", pauses)
+                object.__setattr__(self, name, getattr(self, name).rename(columns={column: f"own_{column}"}))
+            note = f"Your column {column} is now own_{column}, as that name is for the agent's question."
+            object.__setattr__(self, "notes", (*self.notes, note))
+        if self.pauses.reindex(columns=["prompt", prompts.SOURCE]).isna().any(axis=None) or self.pauses.empty:
+            found = prompts.with_prompts(
+                self.pauses, self.turns, self.segments, self.words, self.prompt_rules
+            )
+            object.__setattr__(self, "pauses", found)
 
     def __repr__(self) -> str:
         counts = self.pauses["label"].value_counts()

@@ -70,7 +70,7 @@ def load(
         caller: The caller's channel (0 unless told), or their name in file names or labels.
         agent: Who answered: "bot" (the default), "human" or "peer".
         condition: A line to simulate, such as "telephone" or "noise:10".
-        transcribe: A Whisper model, for calls that have no words.
+        transcribe: A Whisper model, for each party of a call who has no timed words.
         time_unit: "s" or "ms", for label files that do not state their unit.
         on_error: A call that cannot be read is left out and listed in ``Corpus.excluded``, unless most
             cannot. "stop" stops at the first, and "exclude" goes on however many there are.

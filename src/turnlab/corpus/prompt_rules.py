@@ -10,7 +10,7 @@ _PROMPT_DETAIL = (
     r"[^,.?!]{0,40}\b(numbers?|digits|code|pin|id|amount|date|birthday|dob|address|e-?mail|zip|postcode)\b"
     r"(?![^,.?!]{0,25} (is|as|ending) \w)"
 )
-_PROMPT_VERB = r"(is|are|was|were|do|does|did|have|has|can|could|will|would|shall|should|may)(n.t)?"
+_PROMPT_VERB = r"(am|is|are|was|were|do|does|did|have|has|can|could|will|would|shall|should|may)(n.t)?"
 
 #: The kinds are tried in this order, whatever the case. Every pattern is also valid JavaScript.
 PROMPT_RULES: dict[str, list[str]] = {

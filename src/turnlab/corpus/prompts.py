@@ -10,14 +10,14 @@ import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
+from turnlab._base.wording import counted, listed
 from turnlab.corpus.prompt_rules import PROMPT_RULES, prompt_of
 
 PROMPTS = ("yes_no", "dictation", "open", "none")
 #: The column of ``pauses`` that says where a prompt came from: "words", "task", "given" or "none".
 SOURCE = "prompt_source"
-#: Where a user's column goes that is named ``prompt`` and holds something else, such as a version.
-OWN = "own_prompt"
-OWN_NOTE = f"Your column prompt is now {OWN}, because prompt says what kind of question the agent asked."
+#: What these two columns may hold. One that holds anything else, such as a version, is the user's own.
+_VALUES = {"prompt": (*PROMPTS, "unknown"), SOURCE: ("given", "words", "task", "none")}
 
 _TASK_RULES = {
     "dictation": r"\b(dictation|numbers?|digits|code|pin|id|phone|date|dob|address|e ?mail|zip|spell\w*)\b",
@@ -69,9 +69,33 @@ def _check_pattern(kind: str, pattern: object) -> None:
         raise TurnlabError(f"{what} must also be valid JavaScript, so leave out the part with {found[0]}.")
 
 
-def is_foreign(pauses: pd.DataFrame) -> bool:
-    """Whether the pauses have a ``prompt`` column that holds something other than ``PROMPTS``."""
-    return "prompt" in pauses and not pauses["prompt"].dropna().isin([*PROMPTS, "unknown"]).all()
+def own_columns(pauses: pd.DataFrame) -> list[str]:
+    """The user's columns that have the name of ``prompt`` or ``SOURCE``, and another meaning."""
+    return [
+        name
+        for name, known in _VALUES.items()
+        if name in pauses and not pauses[name].dropna().isin(known).all()
+    ]
+
+
+def caveats(pauses: pd.DataFrame, turns: pd.DataFrame, rules: Rules) -> list[str]:
+    """What a reader must know of the prompts: where the agent's words are missing, or are not English."""
+    notes = []
+    asked = pauses.loc[agent_turns(pauses, turns).index]
+    if unknown := int((asked["prompt"] == "none").sum()):
+        notes.append(
+            f"What the agent asked is unknown for {unknown:,} of the {counted(len(asked), 'pause')} "
+            "that follow its speech, so their prompt is none. Put transcripts or the agent's logs beside the "
+            "recordings, or install turnlab's whisper extra and give the load option "
+            "{transcribe: openai/whisper-base}."
+        )
+    languages = asked["language"][asked[SOURCE] == "words"].astype(str).str.lower()
+    if rules == PROMPT_RULES and len(others := languages[~languages.str.match(r"en|unknown")]):
+        notes.append(
+            f"The rules that find a prompt know only English, so they take most questions in "
+            f"{listed(others.unique())} for open ones. The load option prompt_rules adds your own."
+        )
+    return notes
 
 
 def with_prompts(
@@ -83,7 +107,7 @@ def with_prompts(
     """
     nothing = pd.Series("none", index=pauses.index)
     given = pauses["prompt"].astype(object) if "prompt" in pauses else nothing
-    if SOURCE in pauses:
+    if SOURCE in pauses and len(segments):
         given = given.where(pauses[SOURCE] == "given")
     kind_of = functools.cache(lambda text: prompt_of(text, rules))
     found = {

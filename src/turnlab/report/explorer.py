@@ -140,7 +140,7 @@ class Explorer:
         self.evidence = gather(pauses, lineup[self.detector])
         self.columns = [
             column
-            for column in ("length", "task", "language", "condition")
+            for column in ("length", "prompt", "task", "language", "condition")
             if column in pauses and 1 < pauses[column].nunique() <= _MOST_SLICES
         ]
         curves = {name: sweep(corpus.pauses, table).frontier() for name, table in lineup.items()}

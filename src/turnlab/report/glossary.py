@@ -25,6 +25,7 @@ TERMS = {
     "eligible turn": "A turn of the caller that has a hold or an end to judge.",
     "percentile": "The 90th percentile is the value that nine cases in ten stay under.",
     "group": "Calls that are resampled together because they share a caller, a conversation or a recording.",
+    "prompt": "What the agent just asked for: a yes or no, dictation such as a number, or an open answer.",
     "slice": "The pauses that share a value, such as one task or one language.",
     "cohort": "The calls that share a language or a line condition.",
     "commit": "The moment at which the agent decides that the caller has finished.",

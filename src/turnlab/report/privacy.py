@@ -20,7 +20,7 @@ from turnlab.corpus.corpus import Corpus
 SAFE_COLUMNS = {
     *ID_COLUMNS,
     *("language", "condition", "label_source", "annotation_version", "codec", "long_wait"),
-    *("label", "cause", "verdict", "unclear_caller"),
+    *("label", "cause", "verdict", "unclear_caller", "prompt", "prompt_source"),
 }
 #: These are safe as numbers. As text, a user's "start" or "score" may be anything.
 _SAFE_NUMBERS = {

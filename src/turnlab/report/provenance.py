@@ -9,6 +9,7 @@ import pandas as pd
 from turnlab._base.wording import counted
 from turnlab.analysis.contrast import Contrast
 from turnlab.analysis.reopened import Reopened
+from turnlab.corpus import prompts
 from turnlab.corpus.corpus import Corpus, audio_hash, label_hash
 from turnlab.corpus.health.problems import COPY
 from turnlab.corpus.health.summary import health_summary, left_out
@@ -58,7 +59,7 @@ def corpus(data: Corpus) -> None:
         f"the rates. Labels were made by {' and '.join(_SOURCES[source] for source in sources)} "
         f"(annotation version {data.annotation_version})."
     )
-    caveats = list(data.notes)
+    caveats = [*data.notes, *prompts.caveats(data.pauses, data.turns, data.prompt_rules)]
     if data.partial and not _is_sample(data):
         caveats.insert(0, "Partial: only some of the calls were used.")
     if caveats:

@@ -92,8 +92,12 @@ def speech_of(
             notes.append(_TRANSCRIPT_NOTE)
 
     words, untimed = _words(given, segments, file_notes, timed_by_audio=found is not None)
-    if transcribe and not words and call.audio:
-        words, untimed = _transcribed(call, segments, transcribe), []
+    wordless = [who for who in tables.SPEAKERS if not any(word.speaker == who for word in words)]
+    if transcribe and wordless and call.audio:
+        words = words + _transcribed(
+            call, [span for span in segments if span.speaker in wordless], transcribe
+        )
+        untimed = [word for word in untimed if word.speaker not in wordless]
         notes.append(f"Words and their times are from {transcribe}, and hold its mistakes.")
     if rough is not None and (words or untimed or any(span.text for span in segments)):
         file_notes.append((rough.path.name, FULLER))
