@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -32,6 +33,14 @@ def test_a_notebook_has_a_current_snapshot_and_valid_parameters(name):
     assert [cell.source for cell in shipped] == [cell.source for cell in stored], "Run `make snapshots`."
     assert not any(cell.outputs for cell in shipped)
     assert parameters.check(notebook, parameters.read_yaml(LAB / "params" / f"{name}.yaml"))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_notebook_describes_its_calls_before_it_answers(name):
+    """Only then can the answer say which calls were left out, and a private run withhold their ids."""
+    code = "\n".join(cell.source for cell in code_cells(parameters.find_notebook(name)))
+    before_the_answer = re.split(r"\.answer\(|report\.menu\(", code)[0]
+    assert "tl.load(" not in code or "report.corpus(" in before_the_answer
 
 
 def test_a_changed_number_fails_nbval(tmp_path):
