@@ -79,6 +79,7 @@ def test_a_person_who_stops_at_once_was_finishing_anyway():
         ("Hello? Are you still there?", "end"),
         ("hello", "end"),
         ("Um, can you hear me?", "end"),
+        ("Is anyone on the line?", "end"),
         ("is anybody there i want to cancel", "end"),
         ("Hello, this is about my order.", "hold"),
         ("Are you there on Sundays?", "hold"),

@@ -40,7 +40,8 @@ _INVERSION = re.compile(
 _CALLS_OUT = re.compile(
     r"(?:(?:uh|um|er|so|sorry|hi|hey|hello|excuse me) )*"
     r"(?:(?:are )?you (?:still )?(?:there|on the line|with me)|still (?:there|with me)"
-    r"|(?:is )?(?:anyone|anybody|someone|somebody)(?: still)? (?:there|here|listening)|any(?:one|body)$"
+    r"|(?:is )?(?:anyone|anybody|someone|somebody)(?: still)? (?:there|here|listening|on the line)"
+    r"|any(?:one|body)$"
     r"|is there (?:anyone|anybody|someone|somebody)(?: there|$)|(?:can|could|do|did) you (?:still )?hear me"
     r"|did you (?:get|hear|catch) that|did i lose you|are we still connected|i (?:can't|cannot) hear you)"
 )
