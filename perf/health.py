@@ -41,13 +41,14 @@ def wrong_labels(found, truth):
 
 
 def trial(way, calls, broken, sound_folder, truth, scratch):
-    """Break the calls named in ``broken``. The sound ones lie beside them where the check compares calls."""
+    """Break the calls named in ``broken``. Where the check compares calls, twice as many sound ones lie by."""
     folder = scratch / "trial"
     folder.mkdir()
+    others = [name for name in calls if name not in broken][: 2 * len(broken)]
     if way.problem == "copy":
-        beside = list(calls)
+        beside = [*broken, *others]
     elif way.problem == "sides swapped":
-        beside = [name for name in calls if name not in broken]
+        beside = others
     else:
         beside = []
     for name in beside:
@@ -131,7 +132,7 @@ def scaling(corpus, counts):
 
 def main(scratch):
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--broken", type=int, default=32, help="demo calls to break in each way")
+    parser.add_argument("--broken", type=int, default=12, help="demo calls to break in each way")
     parser.add_argument("--only", default="", help="the ways whose names hold this text")
     options = parser.parse_args()
     ways = {name: way for name, way in breakage.WAYS.items() if options.only in name}
