@@ -1,7 +1,8 @@
 """The health check: how many broken calls it finds, how many sound ones it flags, and how it scales.
 
 Each way of breaking a call gets a folder of its own and is loaded as a user's would be. A hold or end of a
-broken call is wrong if the sound call does not have it within 0.25 s.
+broken call is wrong if the sound call does not have it within 0.25 s. A load that stops to ask
+for the caller's side is counted, and made again with that side.
 """
 
 import argparse
@@ -41,7 +42,7 @@ def wrong_labels(found, truth):
 
 
 def trial(way, calls, broken, sound_folder, truth, scratch):
-    """Break the calls named in ``broken``. Where the check compares calls, twice as many sound ones lie by."""
+    """Break the calls named in ``broken``. Sound ones lie beside them where the check compares calls."""
     folder = scratch / "trial"
     folder.mkdir()
     others = [name for name in calls if name not in broken][: 2 * len(broken)]
@@ -55,13 +56,19 @@ def trial(way, calls, broken, sound_folder, truth, scratch):
         (folder / f"{name}.wav").symlink_to(sound_folder / f"{name}.wav")
     for name in broken:
         way.write(folder, f"{name}-copy" if way.problem == "copy" else name, calls[name])
-    corpus = tl.load(folder)
+    try:
+        corpus, stopped = tl.load(folder), 0
+    except tl.TurnlabError as error:
+        if "set caller to left" not in str(error) and "set it to left" not in str(error):
+            raise
+        corpus, stopped = tl.load(folder, caller="left"), 1
     shutil.rmtree(folder)
     health = corpus.health.assign(call_id=corpus.health.call_id.str.removesuffix("-copy"))
     own = health[health.call_id.isin(broken)]
     sound = len(set(beside) - set(broken))
     return {
         "broken": len(broken),
+        "loads stopped": stopped,
         "flagged": own.call_id.nunique(),
         "as this problem": own.call_id[own.problem == way.problem].nunique(),
         "wrong labels left": wrong_labels(corpus.pauses, truth),

@@ -129,6 +129,17 @@ def test_replies_too_quick_for_a_bot_show_the_sides_where_both_lines_are_noisy(d
         tl.load(tmp_path)
 
 
+def test_a_callers_track_that_is_late_in_every_call_is_not_taken_for_a_swap(demo, tmp_path):
+    calls = demo.calls[demo.calls.condition == "clean"].head(16).to_dict("records")
+    for call in calls:
+        breakage.late(breakage.CALLER, 0.5)(tmp_path, call["call_id"], sound_of(call))
+    with pytest.raises(tl.TurnlabError, match=r"run ahead.*The sides look right.*agent_offset"):
+        tl.load(tmp_path)
+    offsets = pd.DataFrame({"call_id": [call["call_id"] for call in calls], "agent_offset": 0.5})
+    offsets.to_csv(tmp_path / "calls.csv", index=False)
+    assert tl.load(tmp_path).health.empty
+
+
 @pytest.mark.parametrize(
     "way",
     [

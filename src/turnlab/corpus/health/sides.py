@@ -42,7 +42,8 @@ def refuse_all_swapped(calls: Sequence[Evidence], source: Path) -> None:
     callers = np.concatenate([_reply_gaps(agent, caller) for caller, agent in pairs]) < TOO_SOON
     agents_share, callers_share = (soon.sum() / max(len(soon), 1) for soon in (agents, callers))
     counts = [[soon.sum(), (~soon).sum()] for soon in (agents, callers)]
-    noisy = sum(side_of_bot([own.envelope for own in pair]) == 0 for pair in pairs)
+    bots = [side_of_bot([own.envelope for own in pair]) for pair in pairs]
+    noisy = bots.count(0)
 
     signs = []
     if agents_share > 3 * callers_share and _is_beyond_chance(counts):
@@ -60,6 +61,13 @@ def refuse_all_swapped(calls: Sequence[Evidence], source: Path) -> None:
         in_stereo = pairs[0][0].track.path == pairs[0][1].track.path
         fix = "to right, as with -p caller right" if in_stereo else "to the word in the other file's name"
         stay = "left" if in_stereo else "the word in their own"
+        if bots.count(1) >= LEAST_AGREEMENT * len(pairs):
+            raise TurnlabError(
+                f"{source}: the agent's track seems to run ahead of the caller's. {signs[0]} The sides look "
+                f"right, as the caller has the line's noise in {bots.count(1):,} of "
+                f"{counted(len(pairs), 'call')}. Give the seconds as agent_offset in a calls table. If the "
+                f"agent really is that quick, set caller to {stay}."
+            )
         raise TurnlabError(
             f"{source}: the bot seems to be on the side that was taken for the caller. {' '.join(signs)} "
             f"Set caller {fix}. If the caller was taken rightly, set it to {stay}."
