@@ -26,7 +26,7 @@ from turnlab.runs import parameters, values
 from turnlab.runs.batch_file import read_batch
 from turnlab.runs.rules import read_rules
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 FENCE = re.compile(
     r"^(?: *<!-- not run: (?P<reason>.+) -->\n)?"
     r"(?P<indent> *)```(?P<language>\w*)\n(?P<code>(?s:.*?))^ *```$",
