@@ -108,10 +108,11 @@ def test_a_segment_that_lost_its_words_is_still_speech(load, said):
     assert counts(load({"segments": said}, mono=True)) == [5, 3]
 
 
-def test_pauses_beside_a_guessed_time_are_ambiguous(load, said):
+def test_pauses_beside_a_guessed_time_are_ambiguous(said, tmp_path):
     segments = only(said, "speaker", "start", "end", "text")
     segments[6]["end"] = None
-    pauses = load({"segments": segments}, mono=True).pauses
+    (tmp_path / "call.json").write_text(json.dumps({"segments": segments}))
+    pauses = tl.load(tmp_path).pauses
     doubted = pauses[pauses.reason == "the transcript lacks a time"]
     assert doubted.label.tolist() == ["ambiguous"]
     assert doubted.start.between(said[5]["end"], said[7]["start"]).all()

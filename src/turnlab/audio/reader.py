@@ -1,10 +1,12 @@
 """One party's audio, read by the piece so that memory does not grow with a call's length."""
 
+import dataclasses
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,6 +17,17 @@ from turnlab._base.errors import TurnlabError
 from turnlab.audio import recording
 
 BLOCK_SECONDS = 30
+#: So much of the line's own noise is repeated where a track is muted.
+NOISE_SECONDS = 0.25
+#: The column of the calls table that holds a mono mix's ``Muting``, as JSON.
+MUTED = "caller_muted"
+
+
+class Muting(NamedTuple):
+    """Stretches of a mix that give way to the line's noise, which is heard alone at ``noise_at``."""
+
+    spans: tuple[tuple[float, float], ...]
+    noise_at: float | None
 
 
 @contextmanager
@@ -35,10 +48,11 @@ class Track:
     path: Path
     channel: int = 0
     offset: float = 0.0
+    muting: Muting | None = None
 
-    def identity(self) -> tuple[str, int, float]:
+    def identity(self) -> tuple[object, ...]:
         """Changes when the sound does, and not when the file is moved."""
-        return recording.sound_hash(self.path), self.channel, self.offset
+        return recording.sound_hash(self.path), self.channel, self.offset, *(self.muting or ())
 
     def read(self, start: float, end: float, rate: int) -> np.ndarray:
         """Float32 samples from ``start`` to ``end`` on the call's clock, zeros outside the file.
@@ -54,11 +68,25 @@ class Track:
                 sound.seek(begin)
                 samples = self.column(sound.read(stop - begin, dtype="float32", always_2d=True))
                 piece[begin - first : begin - first + len(samples)] = samples
+            self.mute(piece, first, sound)
         return piece if native == rate else soxr.resample(piece, native, rate)
 
     def blocks(self, rate: int) -> Iterator[np.ndarray]:
         """The whole track in consecutive pieces, from the start of the call."""
         return (block[:, 0] for block in side_by_side([self], rate))
+
+    def mute(self, samples: np.ndarray, first: int, sound: soundfile.SoundFile) -> None:
+        """Apply ``muting`` to ``samples``, which begin at frame ``first`` of the open file."""
+        if self.muting is None or not self.muting.spans:
+            return
+        noise, position = np.zeros(1, dtype=np.float32), sound.tell()
+        if self.muting.noise_at is not None:
+            sound.seek(min(round(self.muting.noise_at * sound.samplerate), sound.frames - 1))
+            noise = self.column(sound.read(round(NOISE_SECONDS * sound.samplerate), "float32", True))
+            sound.seek(position)
+        edges = np.round(np.array(self.muting.spans) * sound.samplerate).astype(int)
+        for begin, stop in np.clip(edges, first, first + len(samples)):
+            samples[begin - first : stop - first] = noise[np.arange(begin, stop) % len(noise)]
 
     def column(self, frames: np.ndarray) -> np.ndarray:
         """This track's samples out of decoded ``frames``, which are shaped (time, channel)."""
@@ -83,8 +111,10 @@ def side_by_side(tracks: Sequence[Track], rate: int) -> Iterator[np.ndarray]:
         sound.seek(min(round(max(-offset, 0) * sound.samplerate), sound.frames))
         size = BLOCK_SECONDS * sound.samplerate
         while True:
-            decoded = sound.read(size, dtype="float32", always_2d=True)
+            first, decoded = sound.tell(), sound.read(size, dtype="float32", always_2d=True)
             block = np.column_stack([track.column(decoded) for track in tracks])
+            for track, samples in zip(tracks, block.T, strict=True):
+                track.mute(samples, first, sound)
             last = len(block) < size
             yield block if sound.samplerate == rate else resampler.resample_chunk(block, last=last)
             if last:
@@ -105,6 +135,15 @@ def track_of(call: Mapping[Any, Any], speaker: str) -> Track | None:
     if path is None or pd.isna(path):
         return None
     return Track(Path(path), int(_or_zero(channel)), float(_or_zero(offset)))
+
+
+def caller_alone(call: Mapping[Any, Any]) -> Track | None:
+    """What a runtime hears of the caller. In a mono mix, the agent is muted wherever it speaks alone."""
+    track = track_of(call, "caller")
+    if track is None or not isinstance(call.get(MUTED), str):
+        return track
+    spans, noise_at = json.loads(call[MUTED])
+    return dataclasses.replace(track, muting=Muting(tuple(map(tuple, spans)), noise_at))
 
 
 def _or_zero(value: Any) -> Any:

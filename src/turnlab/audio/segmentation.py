@@ -40,7 +40,7 @@ class MonoMix(TurnlabError):
 
 
 @dataclass(frozen=True)
-class _Channel:
+class Channel:
     level: np.ndarray
     probability: np.ndarray
 
@@ -49,20 +49,20 @@ def find_speech(caller: Track, agent: Track) -> dict[str, Spans]:
     """Spans of the ``caller``'s and the ``agent``'s speech, and of ``music``: unbroken sound from either."""
     path = cache.entry("speech", RULE_VERSION, caller.identity(), agent.identity())
     if (found := cache.read(path)) is None:
-        one, other = _same_length(*_measure(caller, agent))
+        one, other = _same_length(*measure(caller, agent))
         if _are_copies(one.level, other.level):
             raise MonoMix(
                 f"{caller.path}: both channels hold the same sound, so it is a mono mix. Record each party "
                 "on a channel of its own, or add a label file that says who speaks when."
             )
-        (said, music), (replied, more_music) = _own_speech(one, other), _own_speech(other, one)
-        found = {"caller": _spans(said), "agent": _spans(replied), "music": _spans(music | more_music)}
+        (said, music), (replied, more_music) = own_speech(one, other), own_speech(other, one)
+        found = {"caller": spans_of(said), "agent": spans_of(replied), "music": spans_of(music | more_music)}
         cache.write(path, found)
     return {name: [(start, end) for start, end in spans] for name, spans in found.items()}
 
 
-def _measure(caller: Track, agent: Track) -> Iterator[_Channel]:
-    for tracks in together([caller, agent]):
+def measure(*parties: Track) -> Iterator[Channel]:
+    for tracks in together(parties):
         for track, channel in zip(tracks, _analyse(tracks, gain=0.0), strict=True):
             envelope.store(track, channel.level)
             if len(channel.level) and SILENT < (peak := np.percentile(channel.level, 99.5)) < QUIET:
@@ -71,13 +71,13 @@ def _measure(caller: Track, agent: Track) -> Iterator[_Channel]:
                 yield channel
 
 
-def _analyse(tracks: list[Track], gain: float) -> list[_Channel]:
+def _analyse(tracks: list[Track], gain: float) -> list[Channel]:
     nothing, count = np.zeros(0, dtype=np.float32), len(tracks)
     streams, heard = [SileroStream() for _ in tracks], [[(nothing, nothing)] for _ in tracks]
     for interleaved in frames(map(np.ravel, side_by_side(tracks, SILERO_RATE)), SILERO_WINDOW * count):
         for number, stream in enumerate(streams):
             heard[number].append(_vad(np.ascontiguousarray(interleaved[:, number::count]), stream, gain))
-    return [_Channel(*map(np.concatenate, zip(*parts, strict=True))) for parts in heard]
+    return [Channel(*map(np.concatenate, zip(*parts, strict=True))) for parts in heard]
 
 
 def _vad(windows: np.ndarray, stream: SileroStream, gain: float) -> tuple[np.ndarray, np.ndarray]:
@@ -91,11 +91,11 @@ def _vad(windows: np.ndarray, stream: SileroStream, gain: float) -> tuple[np.nda
     return levels, probability.repeat(SILERO_WINDOW // FRAME)
 
 
-def _same_length(*channels: _Channel) -> Iterator[_Channel]:
+def _same_length(*channels: Channel) -> Iterator[Channel]:
     length = max(1, *(len(channel.level) for channel in channels))
     for channel in channels:
         missing = (0, length - len(channel.level))
-        yield _Channel(
+        yield Channel(
             np.pad(channel.level, missing, constant_values=SILENT), np.pad(channel.probability, missing)
         )
 
@@ -105,13 +105,13 @@ def _are_copies(one: np.ndarray, other: np.ndarray) -> bool:
     return min(one.max(), other.max()) > SILENT and np.ptp(np.percentile((one - other)[loud], [2, 98])) < 3
 
 
-def _own_speech(own: _Channel, other: _Channel) -> tuple[np.ndarray, np.ndarray]:
+def own_speech(own: Channel, other: Channel) -> tuple[np.ndarray, np.ndarray]:
     """Silero says which sounds are speech, and the level says exactly where they begin and end."""
     voiced = _keep_runs(own.probability >= 0.3, own.probability >= 0.5)
     # Silero answers late, at both edges.
-    voiced = ndimage.maximum_filter1d(voiced, _steps(0.12) | 1, origin=-(_steps(0.12) // 2))
+    voiced = ndimage.maximum_filter1d(voiced, steps(0.12) | 1, origin=-(steps(0.12) // 2))
     music = _unbroken(own.level > np.percentile(own.level, 99) - 20)
-    music &= (voiced & ~music).sum() > _steps(0.5)  # Noise that lies under all the speech is only noise.
+    music &= (voiced & ~music).sum() > steps(0.5)  # Noise that lies under all the speech is only noise.
     voiced &= ~music
     clear = own.level > _leak(own.level, other.level) + ABOVE_LEAK
     if not (voiced & clear).any():
@@ -121,18 +121,18 @@ def _own_speech(own: _Channel, other: _Channel) -> tuple[np.ndarray, np.ndarray]
     # On a noisy line soft sounds drown, and cutting them out would invent pauses.
     floor = max(noise + ABOVE_NOISE, loud - RANGE) if loud - noise > 20 else noise
     # Silero can lose a drawn-out vowel, but a sound as loud as the speech on both its sides is no pause.
-    voiced |= _bridge(voiced, 1.0) & (own.level > max(loud - 12, noise + 20))
-    speech = _bridge(voiced & clear & (own.level > floor), 0.15)
-    speech = _keep_runs(speech, ndimage.minimum_filter1d(speech, _steps(SHORTEST)))
-    speech &= _keep_runs(_bridge(speech, 0.2), speech & (own.level > loud - DISTANT))
+    voiced |= bridge(voiced, 1.0) & (own.level > max(loud - 12, noise + 20))
+    speech = bridge(voiced & clear & (own.level > floor), 0.15)
+    speech = _keep_runs(speech, ndimage.minimum_filter1d(speech, steps(SHORTEST)))
+    speech &= _keep_runs(bridge(speech, 0.2), speech & (own.level > loud - DISTANT))
     music |= _unbroken(speech)
     return speech & ~music, music
 
 
 def _unbroken(sound: np.ndarray) -> np.ndarray:
     found = np.zeros_like(sound)
-    for start, end in _runs(_bridge(sound, 0.2)):
-        found[start:end] = end - start > _steps(UNBROKEN)
+    for start, end in runs(bridge(sound, 0.2)):
+        found[start:end] = end - start > steps(UNBROKEN)
     return found
 
 
@@ -141,22 +141,22 @@ def _leak(own: np.ndarray, other: np.ndarray) -> np.ndarray:
 
     It is measured for the whole call, and again for each utterance, since echo can come and go.
     """
-    reach = _steps(LONGEST_ECHO)
+    reach = steps(LONGEST_ECHO)
     source = other > np.percentile(other, 99) - 20
-    source &= own < ndimage.maximum_filter1d(other, _steps(0.3))
+    source &= own < ndimage.maximum_filter1d(other, steps(0.3))
     source[-reach:] = False
     leak = np.full(len(own), -np.inf)
-    for (start, end), least in [([0, len(own)], 0.35), *((run, 0.9) for run in _runs(_bridge(source, 0.3)))]:
+    for (start, end), least in [([0, len(own)], 0.35), *((run, 0.9) for run in runs(bridge(source, 0.3)))]:
         at = start + np.flatnonzero(source[start:end])
-        if len(at) < _steps(0.3):
+        if len(at) < steps(0.3):
             continue
         at = at[:: len(at) // 20_000 + 1]
         heard, said = own[at + np.arange(reach)[:, None]], other[at] - other[at].mean()
         correlation = heard @ said / len(at) / (heard.std(axis=1) * said.std() + 1e-3)
         lag = int(correlation.argmax())
         if correlation[lag] >= least and (gain := np.median(heard[lag] - other[at])) <= -6:
-            first = max(start - _steps(0.2), 0)
-            late = leak[first + lag : end + lag + _steps(0.3)]
+            first = max(start - steps(0.2), 0)
+            late = leak[first + lag : end + lag + steps(0.3)]
             np.maximum(late, _reverberation(other[first : first + len(late)]) + gain, out=late)
     return leak
 
@@ -167,11 +167,11 @@ def _reverberation(level: np.ndarray) -> np.ndarray:
     return np.asarray(np.maximum.accumulate(ndimage.maximum_filter1d(level, 5) + decay) - decay)
 
 
-def _steps(seconds: float) -> int:
+def steps(seconds: float) -> int:
     return round(seconds / STEP)
 
 
-def _runs(mask: np.ndarray) -> list[list[int]]:
+def runs(mask: np.ndarray) -> list[list[int]]:
     return list(np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2).tolist())
 
 
@@ -181,13 +181,13 @@ def _keep_runs(mask: np.ndarray, proof: np.ndarray) -> np.ndarray:
     return mask & np.isin(labels, labels[proof & mask])
 
 
-def _bridge(mask: np.ndarray, seconds: float) -> np.ndarray:
+def bridge(mask: np.ndarray, seconds: float) -> np.ndarray:
     """``mask`` with its shorter gaps filled."""
     filled = mask.copy()
-    for start, end in _runs(~mask):
-        filled[start:end] = start > 0 and end < len(mask) and end - start < _steps(seconds)
+    for start, end in runs(~mask):
+        filled[start:end] = start > 0 and end < len(mask) and end - start < steps(seconds)
     return filled
 
 
-def _spans(mask: np.ndarray) -> Spans:
-    return [(round(start * STEP, 3), round(end * STEP, 3)) for start, end in _runs(mask)]
+def spans_of(mask: np.ndarray) -> Spans:
+    return [(round(start * STEP, 3), round(end * STEP, 3)) for start, end in runs(mask)]

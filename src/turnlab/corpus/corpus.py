@@ -9,8 +9,9 @@ from typing import Any
 import pandas as pd
 
 from turnlab._base import checks, files
-from turnlab._base.wording import counted
-from turnlab.audio.reader import track_of
+from turnlab._base.errors import TurnlabError
+from turnlab._base.wording import counted, listed
+from turnlab.audio.reader import MUTED, track_of
 from turnlab.corpus import prompts, storage, tables
 from turnlab.corpus.recorded_bot import BOT_START, with_bot_starts
 
@@ -135,6 +136,11 @@ class Corpus:
         """Whether every call has the caller's audio."""
         return "caller_audio" in self.calls and bool(self.calls["caller_audio"].notna().all())
 
+    @property
+    def mixes(self) -> list[str]:
+        """The calls whose recording is a mono mix of both parties."""
+        return self.calls["call_id"][self.calls.reindex(columns=[MUTED])[MUTED].notna()].tolist()
+
     def select(self, call_ids: Iterable[str]) -> "Corpus":
         """The same corpus with only some of its calls.
 
@@ -199,6 +205,16 @@ def open_corpus(folder: Path, only: Collection[str] | None = None) -> Corpus:
     if had_bot and BOT_START not in pauses and "reason" in pauses and "role" in segments:
         stored["pauses"] = with_bot_starts(pauses, segments)
     return Corpus(**stored)
+
+
+def refuse_mixes(corpus: Corpus) -> None:
+    """Barge-in turns on the caller's sound under the agent's, which a mix does not keep apart."""
+    if mixes := corpus.mixes:
+        raise TurnlabError(
+            f"Barge-in cannot be measured on a mono mix, where the caller cannot be heard apart from the "
+            f"agent. That is {len(mixes):,} of {counted(len(corpus.calls), 'call')}: {listed(mixes)}. "
+            "Use recordings with a party on each channel."
+        )
 
 
 def label_hash(corpus: Corpus) -> str:

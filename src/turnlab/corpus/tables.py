@@ -22,7 +22,10 @@ COLUMNS = {
     "overlaps": ("overlap_id", "call_id", "group", "start", "end", "label"),
 }
 HEALTH_COLUMNS = ("call_id", "problem", "detail")
-AUDIO_COLUMNS = tuple(f"{who}_{what}" for who in SPEAKERS for what in ("audio", "channel", "offset"))
+AUDIO_COLUMNS = (
+    *(f"{who}_{what}" for who in SPEAKERS for what in ("audio", "channel", "offset")),
+    "caller_muted",
+)
 #: Labels may run this far past the end of a call, since tools round the last time up.
 END_SLACK = 0.25
 

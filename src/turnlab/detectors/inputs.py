@@ -12,7 +12,7 @@ import pandas as pd
 import soxr
 
 from turnlab._base.errors import TurnlabError
-from turnlab.audio.reader import Track, open_audio, track_of
+from turnlab.audio.reader import Track, caller_alone, open_audio, track_of
 from turnlab.detectors.protocol import Facts, Heard
 
 WORD_COLUMNS = ["speaker", "start", "end", "text"]
@@ -52,7 +52,7 @@ class Listener:
         self._furthest: dict[float, float] = {}
         self._decoded: dict[Track, tuple[float, np.ndarray]] = {}
         self._words = [words[column].tolist() for column in WORD_COLUMNS]
-        self.caller = track_of(call, "caller") if facts.channels != "none" else None
+        self.caller = caller_alone(call) if facts.channels != "none" else None
         self.agent = track_of(call, "agent") if facts.channels == "both" else None
         if facts.channels != "none" and self.caller is None:
             raise TurnlabError(

@@ -11,7 +11,7 @@ import pandas as pd
 
 from turnlab._base import parallel
 from turnlab._base.errors import NotEnoughData
-from turnlab.corpus.corpus import Corpus
+from turnlab.corpus.corpus import Corpus, refuse_mixes
 from turnlab.corpus.tables import MIN_HOLD
 from turnlab.corpus.utterances import TIE, Utterance, sounds_like_backchannel
 from turnlab.detectors.inputs import Listener, Moment
@@ -87,6 +87,7 @@ class OverlapReader:
 
     def gather(self, corpus: Corpus) -> tuple[pd.DataFrame, Examples, dict[str, set[int]]]:
         """Each frame in an overlap, with ``time`` from its start; their examples; each call's marks."""
+        refuse_mixes(corpus)
         words, overlaps = (dict(iter(table.groupby("call_id"))) for table in (corpus.words, corpus.overlaps))
 
         def read(call: dict) -> tuple[list[tuple[str, float]], Batch | None, set[int]]:

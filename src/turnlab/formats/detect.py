@@ -4,6 +4,7 @@ import re
 from itertools import islice
 from typing import Any
 
+from turnlab.formats import vapi
 from turnlab.formats.cells import find_header
 from turnlab.formats.label_studio import is_region
 from turnlab.formats.lines import AUDACITY_LINE
@@ -78,6 +79,10 @@ def _json_format(source: Source) -> str:
     for item in data if isinstance(data, list) else [data]:
         if _is_task(item, listed=isinstance(data, list)):
             return "label-studio"
+    if vapi.call_in(data) is not None:
+        return "vapi"
+    if isinstance(data, list) and any(map(vapi.call_in, data)):
+        raise source.error("this is a list of Vapi's calls. Save each in a file named after its recording.")
     if isinstance(data, list) and data and isinstance(data[0], dict):
         if not SEGMENT_COLUMNS.missing(list(data[0])):
             return "jsonl"
@@ -99,8 +104,8 @@ def _json_format(source: Source) -> str:
             return "whisper"
     raise source.error(
         "this is not a label file. JSON must come from Whisper, Deepgram, AssemblyAI, Amazon Transcribe, "
-        "Contact Lens, Retell or Label Studio, with times, or be a list of objects with start and end. "
-        "If it does, pass format=."
+        "Contact Lens, Retell, Vapi or Label Studio, with times, or be a list of objects with start and "
+        "end. If it does, pass format=."
     )
 
 

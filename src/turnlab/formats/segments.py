@@ -30,6 +30,7 @@ _READERS = {
     "assemblyai": transcripts.assemblyai,
     "amazon-transcribe": transcripts.amazon,
     "retell": transcripts.retell,
+    "vapi": transcripts.vapi,
 }
 #: The name of a table whose text is single words.
 _WORDS_FILE = re.compile(r"(?i)(?:.*[\s._-])?words")
@@ -56,6 +57,7 @@ def read_segments(path: PathLike, *, format: str | None = None, time_unit: str |
     - "amazon-transcribe": standard jobs, Call Analytics, and Contact Lens after or during a call. The speaker
       is the role, the channel or the speaker's label.
     - "retell": the call object, alone or inside a webhook.
+    - "vapi": the call object or the end-of-call report. ``caller_id`` stands for the customer's number.
 
     Args:
         path: The file.

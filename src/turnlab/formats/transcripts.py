@@ -1,4 +1,4 @@
-"""The JSON of speech recognisers and call platforms: Whisper, Deepgram, AssemblyAI, Amazon and Retell.
+"""The JSON of speech recognisers and call platforms: Whisper, Deepgram, AssemblyAI, Amazon, Retell and Vapi.
 
 A missing field loses no speech. An untimed word or segment is placed between its neighbours, with a note.
 """
@@ -8,6 +8,7 @@ from itertools import groupby
 from typing import Any
 
 from turnlab._base.wording import counted
+from turnlab.formats import vapi as vapi_json
 from turnlab.formats.labels import Entry, Labels, entry
 from turnlab.formats.source import MissingField, Source
 
@@ -161,6 +162,20 @@ def retell(source: Source) -> Labels:
         words = [entry(role, word.get("start"), word.get("end"), word.get("word")) for word in spoken]
         said.append((entry(role, None, None, utterance.get("content")), words))
     return _complete(source, _in_time_order(said), "s")
+
+
+def vapi(source: Source) -> Labels:
+    call = vapi_json.call_in(source.json)
+    if call is None:
+        raise source.error("it has no timed messages. Save the call object or its end-of-call report.")
+    caller, said = vapi_json.caller_of(call), []
+    for message in call["messages"]:
+        if (role := vapi_json.role_of(message)) in vapi_json.SPEAKERS:
+            segment = entry(role, *vapi_json.span_of(message), message.get("message"), caller_id=caller)
+            said.append((segment, [entry(role, *word) for word in vapi_json.words_of(message)]))
+        elif role not in vapi_json.UNSPOKEN:
+            source.note(f"Skipped the messages whose role is {role!r:.40}.")
+    return _complete(source, said, "s")
 
 
 def _in_time_order(said: list[Said]) -> list[Said]:

@@ -24,13 +24,14 @@ from turnlab.production.readers import (
     livekit_node,
     openai,
     pipecat,
+    vapi,
 )
 from turnlab.production.records import Record, Session, read_records
 from turnlab.production.sessions import sessions_of
 from turnlab.production.setting import LoggedSetting
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
-_READERS = (livekit.read, pipecat.read, openai.read, deepgram.read, decisions.read)
+_READERS = (livekit.read, pipecat.read, openai.read, deepgram.read, vapi.read, decisions.read)
 #: The columns of each table that are moments on the log's clock.
 TIMES = {
     "commits": ["logged_at", "speech_start", "speech_end", "commit", "reply_start"],
@@ -96,7 +97,7 @@ class Logs:
 
 
 def read_logs(source: PathLike | Sequence[PathLike]) -> Logs:
-    """Read the logs of LiveKit, Pipecat, OpenAI Realtime, Deepgram Flux or an export of turnlab.
+    """Read the logs of LiveKit, Pipecat, OpenAI Realtime, Deepgram Flux, Vapi or an export of turnlab.
 
     A record belongs to the call that its ``call_id`` or ``job_id`` names, or else to the one that its
     file or its folder is named after. The logs may lie among the recordings and other files: those that
@@ -172,8 +173,8 @@ def _tabulate(
         damaged = _rows([leftovers], "impossible")[:3]
         raise TurnlabError(
             f"{source}: found no LiveKit report, Pipecat observer event, OpenAI Realtime speech event, "
-            "Deepgram Flux message, decision of an export or end-of-turn probability in JSON. If the logs "
-            "lie elsewhere, set logs to their folder. docs/production.md shows how to log them."
+            "Deepgram Flux message, Vapi call, decision of an export or end-of-turn probability in JSON. If "
+            "the logs lie elsewhere, set logs to their folder. docs/production.md shows how to log them."
             + "".join(f" {note}" for note in leftovers.notes[:3])
             + "".join(f" {row['file']}, {row['row']}: {row['problem']}." for row in damaged)
         )

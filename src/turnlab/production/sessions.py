@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from pathlib import PurePosixPath
 
+from turnlab.formats import vapi
 from turnlab.formats.source import as_text
 from turnlab.production.log_files import LogFile, tails
 from turnlab.production.readers import decisions, deepgram, livekit
@@ -57,7 +58,8 @@ def _aliases(name: str, file: LogFile) -> list[str]:
 
 
 def _job(record: Record) -> str:
-    return as_text(record.data.get("job_id"))
+    """What tells the calls in one file apart."""
+    return as_text(record.data.get("job_id") or (vapi.call_in(record.data) or {}).get("id"))
 
 
 def _audio_timed_kind(record: Record) -> str:

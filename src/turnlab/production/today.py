@@ -17,7 +17,7 @@ _AT_THE_LIMIT = 0.1
 class Running(NamedTuple):
     """The runtime and the setting that ended the most turns. What the logs do not state is None or empty."""
 
-    #: "livekit", "pipecat", "openai" or "deepgram-flux".
+    #: "livekit", "pipecat", "openai", "vapi" or "deepgram-flux".
     runtime: str
     sdk_version: str | None
     #: The runtime's own options, as its class in ``turnlab.runtimes`` takes them.

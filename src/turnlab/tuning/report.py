@@ -196,4 +196,6 @@ def next_steps(
 
 def _has_interruptions(sweep: EndpointSweep) -> bool:
     judge = sweep.calls.overlaps
+    if sweep.calls.corpus.mixes:
+        return False
     return bool(judge.interruptible.any() and (judge.overlaps["label"] == "interruption").any())

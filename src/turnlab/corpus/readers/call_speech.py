@@ -1,7 +1,8 @@
-"""One call's speech: from its two channels, from its label files, or from both."""
+"""One call's speech: from its recording, from its label files, or from both."""
 
 import dataclasses
 import itertools
+import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,27 +13,41 @@ import pandas as pd
 
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted
-from turnlab.audio import transcription
-from turnlab.audio.segmentation import MonoMix, find_speech
+from turnlab.audio import mix, transcription
+from turnlab.audio.reader import MUTED
+from turnlab.audio.segmentation import MonoMix, Spans, find_speech
 from turnlab.corpus import tables
 from turnlab.corpus.labelling import RULE_NOTE
 from turnlab.corpus.readers import texts
 from turnlab.corpus.readers.call import Call, channel_of
-from turnlab.corpus.readers.label_files import FULLER, LabelFile, Note, RoughFile, Span, as_table, set_aside
+from turnlab.corpus.readers.label_files import (
+    FULLER,
+    LabelFile,
+    Note,
+    RoughFile,
+    Span,
+    as_table,
+    set_aside,
+    shifted,
+)
 from turnlab.corpus.readers.speakers import OTHER_PARTY, Parties, second_is_bot, with_parties
 
 _TRANSCRIPT_NOTE = "Times come from transcripts, which often hide or stretch pauses."
-_MIX_NOTE = "Some recordings are a mono mix, in which a detector hears the agent as well as the caller."
+_MIX_NOTE = (
+    "Some recordings are a mono mix. Detectors hear it with the agent muted, as far as it speaks alone. "
+    "Where both speak at once the times are the labels' own, so a mix cannot show barge-in."
+)
 _SPREAD_NOTE = "Text without word times was spread over the speech under it, so a word may be a segment off."
 _TABLE_NOTE = (
-    "The two channels gave the times, and the tables only the text. To keep a table's times, leave out its "
-    "text."
+    "The sound gave the times, and the tables only the text. To keep a table's times, leave out its text."
 )
 _NAMES_NOTE = (
     "Its names for the parties disagree with the channels, so the sound decided whose words are whose."
 )
 #: A pause that comes this near to an estimated time depends on it.
 _NEAR = 0.01
+#: A track with sound under less than this share of a party's transcript is no recording of that party.
+_LEAST_HEARD = 0.2
 
 
 @dataclass(frozen=True)
@@ -62,8 +77,8 @@ def speech_of(
     channel = channel_of(caller)
     if stereo:
         call.audio.sort(key=lambda track: track.channel != (channel or 0))
-    if len(call.audio) == 2:
-        labels = [file.beside_two_channels() for file in labels]
+    if call.audio:
+        labels = [file.beside_audio() for file in labels]
     given, file_notes = _with_parties(labels, call, caller)
     if stereo and caller is not None and channel is None and not given:
         raise TurnlabError(
@@ -74,13 +89,21 @@ def speech_of(
     given = _with_sides_settled(given, call, file_notes, may_turn=may_turn, named=caller is not None)
 
     timed = [part for part in given if not part.file.is_transcript]
+    side = _caller_in_words(call, labels, caller, stereo)
     found = _heard(call, given) if len(call.audio) == 2 and not timed else None
-    notes = [_MIX_NOTE] if len(call.audio) == 1 else []
+    in_two_channels = found is not None
+    if len(call.audio) == 1 and not timed:
+        found, given = _heard_in_mix(call, given, file_notes)
+    notes = []
     if found is not None:
         segments = [
             Span(who, float(start), float(end)) for who in tables.SPEAKERS for start, end in found[who]
         ]
         doubts = [(start, end, "unbroken sound, such as hold music") for start, end in found["music"]]
+        doubts += [
+            (start - _NEAR, end, "speech that the transcript lacks")
+            for start, end in found.get("unknown", [])
+        ]
         notes.append(RULE_NOTE)
         if any(part.file.is_table for part in given):
             notes.append(_TABLE_NOTE)
@@ -114,9 +137,11 @@ def speech_of(
     duration = call.duration or max((span.end for span in segments + words), default=0.0)
     row = {"call_id": call.name, "label_source": "rule", "duration": duration, **audio_columns(call)}
     ids = {key: cell for part in given for key, cell in part.ids.items()}
-    side = _caller_in_words(call, labels, caller, stereo)
+    if len(call.audio) == 1 and (muting := mix.muting(call.audio[0], **_by_party(segments))):
+        row[MUTED] = json.dumps(muting)
+        notes.append(_MIX_NOTE)
     sliced = [span for part in given for span in part.segments if span.slices is not None]
-    return Speech(row, side, segments, words, doubts, notes, found is not None, file_notes, ids, sliced)
+    return Speech(row, side, segments, words, doubts, notes, in_two_channels, file_notes, ids, sliced)
 
 
 def _with_sides_settled(
@@ -151,8 +176,40 @@ def _heard(call: Call, given: list[Parties]) -> dict[str, list[tuple[float, floa
         return find_speech(*call.audio)
     except MonoMix:
         if given and all(part.file.party or part.file.speakers for part in given):
+            del call.audio[1]
             return None
         raise
+
+
+def _heard_in_mix(
+    call: Call, given: list[Parties], notes: list[Note]
+) -> tuple[dict[str, Spans] | None, list[Parties]]:
+    """The speech in a mix, and the transcripts on its clock. None if the audio lacks a party's speech."""
+    said = _by_party(_labelled_speech(given))
+    found, shift = mix.find_speech(call.audio[0], said)
+    name = given[0].file.path.name
+    for who in tables.SPEAKERS:
+        if _seconds(found[who]) < _LEAST_HEARD * _seconds(said[who]):
+            notes.append((name, f"Its own times were kept, as the recording lacks the {who}'s speech."))
+            return None, given
+    if shift:
+        notes.append((name, f"Its times were moved by {shift:+.2f} s, to fit the recording."))
+    if found["unknown"]:
+        lacking = counted(len(found["unknown"]), "sound")
+        notes.append((name, f"No speaker is known for {lacking}, so the pauses there are ambiguous."))
+    moved = [
+        dataclasses.replace(part, segments=shifted(part.segments, shift), words=shifted(part.words, shift))
+        for part in given
+    ]
+    return found, moved
+
+
+def _by_party(spans: list[Span]) -> dict[str, Spans]:
+    return {who: [(s.start, s.end) for s in spans if s.speaker == who] for who in tables.SPEAKERS}
+
+
+def _seconds(spans: Spans) -> float:
+    return sum(end - start for start, end in spans)
 
 
 def _words(

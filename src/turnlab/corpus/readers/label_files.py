@@ -24,10 +24,10 @@ from turnlab.formats.segments import read_segments_and_words
 from turnlab.formats.source import MissingField, as_text
 from turnlab.formats.table import TABLE_SUFFIXES
 
-#: A recogniser's or a subtitler's times run across pauses, so two channels of audio are trusted more.
-TRANSCRIPTS = ("srt", "vtt", "whisper", "deepgram", "assemblyai", "amazon-transcribe", "retell")
+#: A recogniser's or a subtitler's times run across pauses, so the audio is trusted more.
+TRANSCRIPTS = ("srt", "vtt", "whisper", "deepgram", "assemblyai", "amazon-transcribe", "retell", "vapi")
 #: A platform knows which party is the caller. A recogniser or a script may only have guessed.
-_PLATFORMS = ("amazon-transcribe", "retell")
+_PLATFORMS = ("amazon-transcribe", "retell", "vapi")
 #: The columns of a table that the readers use. Any other is the user's own, and becomes a slice.
 _READ_COLUMNS = {
     *("speaker", "start", "end", "duration", "text", "word", "language", "estimated"),
@@ -68,7 +68,7 @@ class LabelFile:
     notes: tuple[str, ...] = ()
     #: For each speaker, their ``role`` and their cells of the table's other columns that keep one value.
     ids: dict[str, dict[str, Any]] = field(default_factory=dict)
-    #: Its times count only where there are not two channels to go by.
+    #: Its times count only where there is no audio to go by.
     is_transcript: bool = False
 
     @property
@@ -79,7 +79,7 @@ class LabelFile:
     def knows_roles(self) -> bool:
         return not self.is_transcript or self.format in _PLATFORMS
 
-    def beside_two_channels(self) -> "LabelFile":
+    def beside_audio(self) -> "LabelFile":
         """There, a table that says what was said is a transcript, whichever tool wrote it."""
         if self.is_table and any(span.text for span in self.segments):
             return dataclasses.replace(self, is_transcript=True)
@@ -90,11 +90,12 @@ class LabelFile:
         return sorted({span.speaker for span in self.segments} - {""})
 
     def shifted(self, seconds: float) -> "LabelFile":
-        segments, words = (
-            [span._replace(start=span.start + seconds, end=span.end + seconds) for span in spans]
-            for spans in (self.segments, self.words)
-        )
+        segments, words = shifted(self.segments, seconds), shifted(self.words, seconds)
         return dataclasses.replace(self, segments=segments, words=words)
+
+
+def shifted(spans: list[Span], seconds: float) -> list[Span]:
+    return [span._replace(start=span.start + seconds, end=span.end + seconds) for span in spans]
 
 
 class RoughFile(NamedTuple):

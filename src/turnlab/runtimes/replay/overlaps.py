@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from turnlab.corpus.corpus import Corpus
+from turnlab.corpus.corpus import Corpus, refuse_mixes
 from turnlab.endpointing.outcomes import TEXT_COLUMNS
 from turnlab.runtimes.engine.core import TIE, Kind
 from turnlab.runtimes.engine.tape import CAUSES, Tape
@@ -46,6 +46,7 @@ class Overlaps:
             origin = tape.origins[call]
             return origin + clock.replayed(call, start), origin + clock.replayed(call, end, ending=True)
 
+        self._corpus = corpus
         order = np.argsort(spans(corpus.overlaps)[0], kind="stable")
         self.overlaps = corpus.overlaps.iloc[order].drop(columns=list(TEXT_COLUMNS), errors="ignore")
         self._start, self._end = spans(self.overlaps)
@@ -69,6 +70,7 @@ class Overlaps:
         self._protected = self._over_agent & ~np.append(self.interruptible, True)[self._turn]
 
     def halts(self, log: np.ndarray) -> Halts:
+        refuse_mixes(self._corpus)
         kind, times = log["kind"], log["time"]
         rows = np.flatnonzero(kind == Kind.CONFIRMED)
         time = times[rows]

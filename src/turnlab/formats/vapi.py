@@ -1,0 +1,140 @@
+"""Vapi's JSON: a call object or an end-of-call report, and an assistant's turn-taking options.
+
+These files also hold keys, phone numbers and the addresses of recordings. So every value is picked by name.
+"""
+
+import json
+import math
+import re
+from typing import Any
+
+from turnlab._base import files
+from turnlab.formats.callers import fold
+from turnlab.formats.source import as_text
+
+#: The roles that speak, and the party that each is.
+SPEAKERS = {"user": "caller", "bot": "agent", "assistant": "agent"}
+UNSPOKEN = ("system", "tool", "tool_calls", "tool_call_result")
+PLANS = ("startSpeakingPlan", "stopSpeakingPlan")
+#: Each option that turnlab replays, and where an assistant has it.
+PLACES = {
+    "on_punctuation_seconds": ("startSpeakingPlan", "transcriptionEndpointingPlan", "onPunctuationSeconds"),
+    "on_no_punctuation_seconds": (
+        "startSpeakingPlan",
+        "transcriptionEndpointingPlan",
+        "onNoPunctuationSeconds",
+    ),
+    "on_number_seconds": ("startSpeakingPlan", "transcriptionEndpointingPlan", "onNumberSeconds"),
+    "num_words": ("stopSpeakingPlan", "numWords"),
+    "voice_seconds": ("stopSpeakingPlan", "voiceSeconds"),
+}
+_REPORT = "end-of-call-report"
+#: A word's time beyond this is Unix time in milliseconds, as some transcribers give it.
+_UNIX_MS = 1e11
+
+
+def call_in(data: Any) -> dict[str, Any] | None:
+    """The call in a call object or in a report, which a webhook wraps in ``message``. None for other JSON."""
+    if isinstance(data, list) and len(data) == 1:
+        data = data[0]
+    data = part(data, "message") or data
+    if not isinstance(data, dict):
+        return None
+    call = part(data, "call") | {key: value for key, value in data.items() if value}
+    messages = part(call, "artifact").get("messages") or call.get("messages")
+    is_timed = isinstance(messages, list) and any(
+        isinstance(message, dict) and "secondsFromStart" in message for message in messages
+    )
+    has_ended = data.get("type") == _REPORT or ("orgId" in data and "endedReason" in data)
+    if not (is_timed or has_ended):
+        return None
+    return call | {"messages": messages or []}
+
+
+def part(value: Any, *keys: str) -> dict[str, Any]:
+    """The object below these keys, or an empty one."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, dict) else {}
+
+
+def role_of(message: dict[str, Any]) -> str:
+    return fold(message.get("role"))
+
+
+def span_of(message: dict[str, Any]) -> tuple[float, float]:
+    """A message's start and end in seconds of the call, or NaN. Its ``duration`` leaves out its pauses."""
+    start, length = (
+        _number(message, "secondsFromStart"),
+        _number(message, "endTime") - _number(message, "time"),
+    )
+    if math.isnan(length):
+        length = _number(message, "duration")
+    return start, round(start + length / 1000, 6)
+
+
+def words_of(message: dict[str, Any]) -> list[tuple[float, float, Any]]:
+    """The start, the end and the punctuated text of each word of a message, where it times them."""
+
+    def seconds(word: dict[str, Any], edge: str) -> float:
+        time = _number(word, edge)
+        if time > _UNIX_MS:
+            return round(span_of(message)[0] + (time - _number(message, "time")) / 1000, 6)
+        return time
+
+    return [
+        (seconds(word, "start"), seconds(word, "end"), word.get("punctuated_word") or word.get("word"))
+        for word in part(message, "metadata").get("wordLevelConfidence") or []
+    ]
+
+
+def _number(item: dict[str, Any], key: str) -> float:
+    return math.nan if item.get(key) is None else float(item[key])
+
+
+def caller_of(call: dict[str, Any]) -> str | None:
+    """A name that one caller has in all their calls, in place of their number.
+
+    It is a hash of the number and the account's id, so a list of numbers is not enough to undo it.
+    """
+    customer = part(call, "customer")
+    number = re.sub(r"[\s().+-]", "", as_text(customer.get("number") or customer.get("sipUri")))
+    return f"caller-{files.hash_values(call.get('orgId'), number)[:12]}" if number else None
+
+
+def assistant_of(call: dict[str, Any]) -> dict[str, Any] | None:
+    """The assistant that served a call, with the call's overrides. None if the call gives only its id."""
+    assistant, overrides = part(call, "assistant"), part(call, "assistantOverrides")
+    if not assistant and "startSpeakingPlan" not in overrides:
+        return None
+    return {"id": call.get("assistantId"), **assistant} | {k: v for k, v in overrides.items() if v}
+
+
+def options_of(assistant: dict[str, Any]) -> dict[str, Any]:
+    """An assistant's turn-taking, as ``turnlab.runtimes.Vapi`` takes it.
+
+    >>> options_of({"stopSpeakingPlan": {"numWords": 2}, "model": {"apiKey": "secret"}})
+    {'num_words': 2, 'plans': '{"stopSpeakingPlan": {"numWords": 2}}'}
+    """
+    options = {name: part(assistant, *place[:-1]).get(place[-1]) for name, place in PLACES.items()}
+    plans = {name: dict(part(assistant, name)) for name in PLANS if part(assistant, name)}
+    if smart := part(plans, "startSpeakingPlan", "smartEndpointingPlan"):
+        # An endpointing server comes with its address and its secret.
+        kept = {key: smart[key] for key in ("provider", "waitFunction") if key in smart}
+        plans["startSpeakingPlan"]["smartEndpointingPlan"] = kept
+    options |= {
+        "plans": json.dumps(plans),
+        "model": _turn_model(assistant),
+        "assistant_id": assistant.get("id"),
+    }
+    return {name: value for name, value in options.items() if isinstance(value, str | int | float)}
+
+
+def _turn_model(assistant: dict[str, Any]) -> str | None:
+    """The model that ends turns in place of the transcription timeouts, if there is one."""
+    plan, transcriber = part(assistant, "startSpeakingPlan"), part(assistant, "transcriber")
+    if smart := part(plan, "smartEndpointingPlan").get("provider") or plan.get("smartEndpointingEnabled"):
+        return "vapi" if smart is True else str(smart)
+    if str(transcriber.get("model")).startswith("flux"):
+        return "deepgram-flux"
+    return "assembly-ai" if transcriber.get("provider") == "assembly-ai" else None
