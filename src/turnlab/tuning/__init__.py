@@ -1,6 +1,7 @@
 """One run: from calls and today's setting to a sweep, whose menu has a file for each row."""
 
 from turnlab.tuning.ideal import IdealSweep
+from turnlab.tuning.platforms import menu_on_platforms, platform_options
 from turnlab.tuning.sweeps import sweep, sweep_barge_in
 
-__all__ = ["IdealSweep", "sweep", "sweep_barge_in"]
+__all__ = ["IdealSweep", "menu_on_platforms", "platform_options", "sweep", "sweep_barge_in"]
