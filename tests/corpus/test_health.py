@@ -119,6 +119,16 @@ def test_a_folder_with_the_bot_on_the_left_stops_and_names_caller(sounds, tmp_pa
     assert len(tl.load(tmp_path, caller="left").calls) == 4
 
 
+def test_many_swapped_calls_do_not_vouch_for_each_other(demo, tmp_path):
+    calls = demo.calls[demo.calls.condition == "clean"].head(7).to_dict("records")
+    swapped = [call["call_id"] for call in calls[:3]]
+    for call in calls:
+        sound = sound_of(call)
+        write(tmp_path / f"{call['call_id']}.wav", sound[:, ::-1] if call["call_id"] in swapped else sound)
+    health = tl.load(tmp_path).health
+    assert dict(zip(health.call_id, health.problem, strict=True)) == dict.fromkeys(swapped, "sides swapped")
+
+
 def test_replies_too_quick_for_a_bot_show_the_sides_where_both_lines_are_noisy(demo, tmp_path):
     calls = demo.calls[demo.calls.condition == "clean"].head(16).to_dict("records")
     for call in calls:

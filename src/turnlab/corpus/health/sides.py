@@ -96,22 +96,25 @@ def _reply_gaps(first: Channel, second: Channel) -> np.ndarray:
 def check(calls: Sequence[Evidence]) -> Iterator[Problem]:
     """``calls`` have two channels, with speech on both."""
     signs = np.array([_signs(*call.channels) for call in calls]).reshape(-1, len(TRAITS))
-    callers, agents = (signs > 0).sum(axis=0), (signs < 0).sum(axis=0)
-    for call, own in zip(calls, signs, strict=True):
+    # A call whose caller sounds like a bot has no vote, or many swapped calls would vouch for each other.
+    voters = np.array([side_of_bot([own.envelope for own in call.channels]) != 0 for call in calls], bool)
+    callers, agents = (signs[voters] > 0).sum(axis=0), (signs[voters] < 0).sum(axis=0)
+    for call, own, is_voter in zip(calls, signs, voters, strict=True):
         if call.sides_known:
             continue
-        alike = np.where(own > 0, callers, agents) - 1
+        others = voters.sum() - is_voter
+        alike = np.where(own > 0, callers, agents) - is_voter
         unlike = np.where(own > 0, agents, callers)
         # With one call added to each side, a few calls give weak odds.
         odds = np.log((unlike + 1) / (np.maximum(alike, 0) + 1))
-        votes = (own != 0) & (np.maximum(alike, unlike) >= LEAST_AGREEMENT * (len(calls) - 1))
+        votes = (own != 0) & (np.maximum(alike, unlike) >= LEAST_AGREEMENT * others)
         weights = np.clip(odds, -_LARGEST_WEIGHT, _LARGEST_WEIGHT) * votes
         if weights[_NOISE] > 0 and (weights > 0).sum() >= 2 and weights.sum() >= THRESHOLD:
             against = np.flatnonzero(weights > 0)
             reasons = ", ".join(f"the {'caller' if own[at] > 0 else 'agent'} {TRAITS[at]}" for at in against)
             finding = (
                 f"Here {reasons}. Each is the other way round in at least {unlike[against].min()} of the "
-                f"{len(calls) - 1} calls that it was compared with."
+                f"{others} calls that it was compared with."
             )
             yield Problem(call.call_id, problems.SWAPPED, finding, WHOLE_CALL)
 
