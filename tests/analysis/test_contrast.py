@@ -1,7 +1,11 @@
+import numpy as np
+import pandas as pd
 import pytest
 
 import turnlab as tl
-from turnlab import analysis, report
+from tests.support.recorded_bot import impatient_bot
+from tests.support.weeks import week
+from turnlab import analysis, production, report, runtimes
 from turnlab._base import files
 from turnlab.formats import run_folder
 
@@ -72,3 +76,61 @@ def test_other_calls_are_not_taken_for_a_review(demo, store):
         tl.TurnlabError, match="not on the same calls: only one of them has demo-001, demo-002"
     ):
         analysis.contrast(store("old", first, 1.0, "1"), store("new", second, 1.0, "2"), relabelled=True)
+
+
+def test_runs_on_other_calls_are_unpaired_even_if_their_ids_recur(store):
+    rng = np.random.default_rng(0)
+    old, new = (week(rng, 30, 0.8).drop(columns=["fire", "verdict", "latency", "cause"]) for _ in range(2))
+    for private in ({}, {"private": {}}):
+        runs = (
+            store(f"old{len(private)}", old, 0.5, "1"),
+            store(f"new{len(private)}", new, 1.0, "2", **private),
+        )
+        sides = analysis.contrast(*runs)
+        assert not sides.paired and (len(sides.baseline), len(sides.candidate)) == (len(old), len(new))
+
+
+def test_two_folders_are_judged_by_what_their_bots_did(tmp_path):
+    for seed, (name, start) in enumerate({"quick": 0.85, "slow": 2.0}.items()):
+        (tmp_path / name).mkdir()
+        impatient_bot(12, start, seed)[0].to_csv(tmp_path / name / "segments.csv", index=False)
+    sides = production.with_logs(analysis.contrast(tmp_path / "slow", tmp_path / "quick"))
+    rows = analysis.compare(sides.baseline, sides.candidate, paired=sides.paired).set_index("metric")
+    assert "cutoff_rate" not in rows.index and "has no log" in sides.notes[0]
+    assert rows.loc["reply_mean", "verdict"] == "better"
+    assert rows.loc["reply_mean", "difference"] == pytest.approx(-1.15, abs=0.03)
+    with pytest.raises(tl.TurnlabError, match="Both sides have 12 calls"):
+        analysis.contrast(tmp_path / "slow", tmp_path / "slow")
+    with pytest.raises(tl.TurnlabError, match="no bot to judge"):
+        analysis.contrast(tmp_path / "slow", tmp_path / "quick", agent="human")
+
+
+def test_a_folders_logs_add_the_bots_decisions(demo):
+    halves = demo.select(demo.calls["call_id"][:4]), demo.select(demo.calls["call_id"][4:8])
+    sides = analysis.Contrast(
+        baseline=halves[0].pauses,
+        candidate=halves[1].pauses,
+        descriptions=("old", "new"),
+        title="demo",
+        sources=halves,
+        folders=("demo", "demo"),
+        paired=False,
+    )
+    judged = production.align(production.read_logs("demo"), halves[1]).outcomes
+    found = production.with_logs(sides).candidate.dropna(subset="verdict")
+    assert found["verdict"].tolist() == judged["verdict"].tolist()
+
+
+def test_a_prediction_is_of_the_row_whose_file_was_shipped(demo, store):
+    run = store("run", demo.pauses, 1.0, "1", results={"option": "balanced"})
+    menu = pd.DataFrame(
+        {"option": ["today", "balanced", "safer"], "turn_rate": [0.2, 0.1, 0.05], "turns": 50}
+    )
+    files.write_parquet(run / "menu.parquet", menu.assign(latency_mean=[0.8, 0.9, 1.0]))
+    manifest = run_folder.open_run(run).manifest
+    manifest["files"]["menu.parquet"] = files.hash_file(run / "menu.parquet")
+    files.write_json(run / "manifest.json", manifest | {"seal": run_folder.seal(manifest)})
+    expected = {"cutoff_turn_rate": "20.0% → 10.0%", "latency_mean": "0.80 s → 0.90 s"}
+    assert runtimes.predicted(run).to_dict() == expected
+    shipped = run / "export" / "safer" / "livekit_turn_handling.py"
+    assert runtimes.predicted(shipped)["cutoff_turn_rate"] == "20.0% → 5.0%"

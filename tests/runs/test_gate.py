@@ -253,3 +253,21 @@ def test_two_runs_are_compared_only_on_the_same_labels(store):
     assert contrast(store("a"), store("b", 1.0)).candidate.fire.eq(1.0).all()
     with pytest.raises(tl.TurnlabError, match="annotation version"):
         contrast(store("c"), store("d", version="2"))
+
+
+def test_a_baseline_on_other_calls_is_unpaired(store, gate, demo):
+    first, second = (demo.select(demo.calls["call_id"][start::2]) for start in (0, 1))
+    store("old", calls=first)
+    rules = "baseline: old\nno_regression: [{metric: cutoff_rate}]"
+    assert gate(store("same", calls=second, columns={"language": "de"}), rules) == (0, "")
+    assert "on other calls" in gate.out and "the mix changed: language de is 100%" in gate.out
+    assert "worse" in gate(store("hasty", 0.5, calls=second), rules)[1]
+
+
+def test_a_quicker_bot_does_not_hide_a_regression_in_long_holds(store, gate, demo):
+    first, second = (demo.select(demo.calls["call_id"][start::2]) for start in (0, 1))
+    store("old", 3.0, calls=first, columns={"bot_start": 3.5})
+    hasty = store("hasty", 0.7, calls=second, columns={"bot_start": 0.7})
+    status, printed = gate(hasty, "baseline: old\nno_regression: [{metric: cutoff_rate}]")
+    assert status == 1 and "in all the holds that were seen" in printed
+    assert "up to 0.7 s that both bots could see" in gate.out

@@ -130,7 +130,7 @@ def test_stored_scores_keep_their_detectors_caveat(demo, tmp_path):
 
 
 def test_a_side_of_compare_that_is_a_number_is_refused():
-    with pytest.raises(tl.TurnlabError, match=r"A side is a run folder or a setting .* not 7"):
+    with pytest.raises(tl.TurnlabError, match=r"A side is a folder or a setting .* not 7"):
         contrast(7, "007")
 
 

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 _TITLES = {
     "cutoff_rate": "cutoffs per hold",
     "cutoff_turn_rate": "turns with a cutoff",
+    "heard_turn_rate": "turns with a cutoff heard",
+    "reply_mean": "mean wait for the reply",
     "miss_rate": "missed endpoints",
     "premature_rate": "premature answers",
     "timeout_rate": "answers by timeout",

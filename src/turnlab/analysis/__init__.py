@@ -12,7 +12,7 @@ from turnlab.analysis.sweep import Sweep
 from turnlab.analysis.tables import points, stack
 from turnlab.analysis.today import baseline
 from turnlab.endpointing.policy import ByState
-from turnlab.stats.paired import compare
+from turnlab.stats.comparison import compare
 from turnlab.stats.planning import plan
 
 __all__ = [

@@ -1,7 +1,8 @@
-"""The two sides of a comparison: two finished runs, or two settings on one corpus."""
+"""The two sides of a comparison: two settings on one corpus, finished runs, or folders of a bot's calls."""
 
 import dataclasses
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,24 +11,28 @@ import pandas as pd
 
 from turnlab._base import checks, lab_paths
 from turnlab._base.errors import TurnlabError
-from turnlab._base.wording import listed
+from turnlab._base.wording import counted, listed
 from turnlab.analysis.tables import stack
 from turnlab.corpus.corpus import Corpus
 from turnlab.corpus.loading import load
 from turnlab.detectors.named_scores import score_all
 from turnlab.endpointing.outcomes import evaluate
 from turnlab.endpointing.policy import Policy
-from turnlab.formats.run_folder import Run, open_run, paired_outcomes
+from turnlab.formats.run_folder import MANIFEST, NOTEBOOK, Run, open_run, paired_outcomes
+from turnlab.stats import unpaired
 from turnlab.stats.summary import By, summarize
 
 Side = str | Path | Mapping[str, Any]
 #: Stands for the label of a pause that only the other side has.
 ABSENT = "absent"
+SIDES = ("baseline", "candidate")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Contrast:
-    """Outcomes to pass to ``compare``, and where they came from: ``corpus``, or two ``runs``.
+    """Outcomes to pass to ``compare``, and where they came from: ``corpus``, or two ``sources``.
+
+    Unless they are ``paired``, the sides are different calls. A folder's side is then its recorded pauses.
 
     Where a review changed labels between two runs, ``baseline`` and ``candidate`` hold only the pauses that
     it left alone. ``changes`` lists the others, and ``summaries`` measures each run on all its own labels.
@@ -38,11 +43,38 @@ class Contrast:
     descriptions: tuple[str, ...]
     title: str
     corpus: Corpus | None = None
-    runs: tuple[Run, ...] = ()
+    #: Each side's run or calls, and the folder that it was read from.
+    sources: tuple[Run | Corpus, ...] = ()
+    folders: tuple[Path, ...] = ()
+    paired: bool = True
+    notes: tuple[str, ...] = ()
     #: ``pause_id``, and its label ``before`` and ``after``. Equal labels mean that the pause was retimed.
     changes: pd.DataFrame = field(
         default_factory=lambda: pd.DataFrame(columns=["pause_id", "before", "after"])
     )
+
+    @property
+    def runs(self) -> tuple[Run, ...]:
+        """The sources that are runs."""
+        return tuple(source for source in self.sources if isinstance(source, Run))
+
+    @property
+    def horizon(self) -> float:
+        """The longest hold in which cutoffs are compared, in seconds. It is infinite if all holds count."""
+        return math.inf if self.paired else unpaired.common_horizon(self.baseline, self.candidate)
+
+    def mix(self, columns: Sequence[str], *, seed: int = 0) -> pd.DataFrame:
+        """How the kinds of turn differ between the sides.
+
+        Args:
+            columns: Columns of both sides, such as "prompt". One with a single value has no rows.
+            seed: The seed of the bootstrap.
+
+        Returns:
+            A row for each ``column`` and ``value``, with each side's turns and their share. It has
+            ``changed`` if the share moved by 10 points and by more than chance, or by 50 points.
+        """
+        return unpaired.mix(self.baseline, self.candidate, columns, seed=seed)
 
     def summaries(self, *, by: By = None, confidence: float = 0.95, seed: int = 0) -> pd.DataFrame:
         """Each side's cutoffs and mean latency on all of its own pauses and labels, unpaired.
@@ -70,25 +102,27 @@ def contrast(
     relabelled: bool = False,
     **options: Any,
 ) -> Contrast:
-    """Gather the outcomes of two finished runs, or of two settings on one corpus.
+    """Gather the outcomes of two settings on one corpus, or of two runs or folders of calls.
 
     Args:
-        baseline: A run folder, or a mapping of ``detector``, ``threshold``, ``delay`` and ``timeout``.
-        candidate: The other side, of the same kind.
+        baseline: A run, a folder of calls that a bot answered, or a mapping of ``detector``, ``threshold``,
+            ``delay`` and ``timeout``.
+        candidate: The other side. A mapping goes only with a mapping.
         corpus: The calls on which two mappings are evaluated.
         relabelled: Whether to accept two runs on the same calls whose labels differ, as after a review.
-        **options: Passed to ``turnlab.load`` with ``corpus``.
+        **options: Passed to ``turnlab.load`` with ``corpus``, or with each folder of calls.
 
     Returns:
         Both sides' outcomes, their descriptions, and any labels that changed.
 
     Raises:
-        TurnlabError: If a setting lacks a part, a run is unfinished or altered, or the runs are on other
-            calls. Also if they have other annotation versions, unless ``relabelled`` is set.
+        TurnlabError: If a setting lacks a part, a run is unfinished or altered, or the sides share most
+            of their calls and not all. Also if runs on the same calls have other annotation versions,
+            unless ``relabelled`` is set.
     """
     for side in (baseline, candidate):
         if not isinstance(side, str | Path | Mapping):
-            raise TurnlabError(f"A side is a run folder or a setting such as {{timeout: 1.0}}, not {side!r}.")
+            raise TurnlabError(f"A side is a folder or a setting such as {{timeout: 1.0}}, not {side!r}.")
     if isinstance(baseline, Mapping) and isinstance(candidate, Mapping):
         data = corpus if isinstance(corpus, Corpus) else load(corpus, **options)
         outcomes, descriptions = zip(*(_evaluated(data, side) for side in (baseline, candidate)), strict=True)
@@ -100,12 +134,120 @@ def contrast(
             corpus=data,
         )
     if isinstance(baseline, Mapping) or isinstance(candidate, Mapping):
-        raise TurnlabError("Give two run folders or two settings, not one of each.")
-    return _of_runs(baseline, candidate, relabelled)
+        raise TurnlabError("Give two folders or two settings, not one of each.")
+    folders = lab_paths.find(baseline), lab_paths.find(candidate)
+    old, new = (_opened(given, options) for given in (baseline, candidate))
+    if isinstance(old, Run) and isinstance(new, Run) and _on_same_calls(old, new):
+        return dataclasses.replace(_of_runs((old, new), relabelled), folders=folders)
+    return _on_other_calls((old, new), folders)
 
 
-def _of_runs(baseline: str | Path, candidate: str | Path, relabelled: bool) -> Contrast:
-    runs = open_run(lab_paths.find(baseline)), open_run(lab_paths.find(candidate))
+def _opened(given: str | Path, options: Mapping[str, Any]) -> Run | Corpus:
+    path = lab_paths.find(given)
+    # Recordings may come with a manifest.json of their own.
+    if (path / MANIFEST).is_file() and any(
+        (path / name).is_file() for name in (NOTEBOOK, "outcomes.parquet")
+    ):
+        return open_run(path)
+    calls = load(given, **options)
+    if "bot_start" not in calls.pauses:
+        raise TurnlabError(
+            f"{given} does not show when a bot spoke, so there is no bot to judge. Give recordings of a "
+            "bot's calls, or run the errors notebook with a setting on each side and compare those runs."
+        )
+    return calls
+
+
+def _on_same_calls(old: Run, new: Run) -> bool:
+    """Whether most pauses of the smaller run are also the other's. Ids alone may recur from week to week."""
+    first, second = paired_outcomes(old, new)
+    smaller = min(len(first), len(second))
+    keys = ["pause_id", "start" if "start" in first and "start" in second else "duration"]
+    same_ids = first[keys].astype(str).merge(second[keys].astype(str))
+    return 2 * max(len(same_ids), len(_repeated(first, second))) >= smaller
+
+
+def _repeated(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
+    """The pauses of those calls of ``second`` that ``first`` has too, under any id, going by their times."""
+    if not all({"call_id", "start"} <= set(side) for side in (first, second)):
+        return second[:0]
+    known, own = (
+        (side["start"].astype(str) + "+" + side["duration"].astype(str)).groupby(side["call_id"]).agg(tuple)
+        for side in (first, second)
+    )
+    return second[second["call_id"].isin(own.index[own.isin(set(known)) & (own.map(len) > 1)])]
+
+
+def _on_other_calls(sources: tuple[Run | Corpus, ...], folders: tuple[Path, ...]) -> Contrast:
+    tables, descriptions, notes = [], [], []
+    origins = [_origin(source) for source in sources]
+    for name, source, origin in zip(SIDES, sources, origins, strict=True):
+        if isinstance(source, Corpus):
+            table, description = source.pauses, f"the bot recorded in {source.title}"
+        elif origin == "recommended" and "deployed" in origins:
+            table = source.table("outcomes").drop(columns="verdict")
+            description = f"the bot recorded in the calls of run {source.folder.name}"
+            notes.append(f"The {name} run holds a proposed setting. For its bot's decisions, give its calls.")
+        else:
+            table, description = source.table("outcomes"), _described(source)
+            if origin != "deployed":
+                notes.append(
+                    f"The {name}'s cutoffs and latency are those of its run's setting, replayed. The cutoffs "
+                    "heard and the wait for the reply are those of a recorded bot."
+                )
+        if "long_wait" in table and (long := table["long_wait"].fillna(False).astype(bool)).any():
+            notes.append(
+                f"Calls of the {name} left out for their long wait: {table['call_id'][long].nunique():,}."
+            )
+            table = table[~long]
+        tables.append(table)
+        descriptions.append(description)
+    repeated = _repeated(*tables)
+    if len(repeated) and 2 * len(repeated) >= min(map(len, tables)):
+        raise TurnlabError(
+            f"Both sides have {counted(repeated['call_id'].nunique(), 'call')}, such as "
+            f"{listed(repeated['call_id'].unique(), most=2)}. A bot answered each call with one setting, so "
+            "keep the calls from before a change apart from those after it."
+        )
+    if len(repeated):
+        notes.append(
+            f"On both sides, and so left out of both: {counted(repeated['call_id'].nunique(), 'call')}."
+        )
+        tables = [tables[0].drop(_repeated(*tables[::-1]).index), tables[1].drop(repeated.index)]
+    return Contrast(
+        baseline=tables[0],
+        candidate=tables[1],
+        descriptions=tuple(descriptions),
+        title=" against ".join(_title(source) for source in reversed(sources)),
+        sources=sources,
+        folders=folders,
+        paired=False,
+        notes=tuple(notes),
+    )
+
+
+def _origin(source: Run | Corpus) -> str | None:
+    if isinstance(source, Corpus) or source.manifest.get("notebook") == "production":
+        return "deployed"
+    return source.manifest.get("results", {}).get("origin")
+
+
+def _title(source: Run | Corpus) -> str:
+    if isinstance(source, Corpus):
+        return source.title
+    facts = source.manifest.get("corpus", {})
+    return facts.get("name", "") + (" (synthetic)" if facts.get("synthetic") else "")
+
+
+def _described(run: Run) -> str:
+    setting = (run.manifest.get("setting") or {}).get("text") or run.manifest.get("results", {}).get(
+        "setting"
+    )
+    return f"run {run.folder.name} ({setting or 'its setting is not recorded'})"
+
+
+def _of_runs(runs: tuple[Run, Run], relabelled: bool) -> Contrast:
+    baseline, candidate = (run.folder for run in runs)
     old, new = (run.manifest.get("corpus", {}) for run in runs)
     alike = {"annotation_version": "annotation version", "calls": "coverage, in calls,"}
     if relabelled:
@@ -114,7 +256,8 @@ def _of_runs(baseline: str | Path, candidate: str | Path, relabelled: bool) -> C
         if old.get(key) != new.get(key):
             raise TurnlabError(
                 f"These runs cannot be compared: the {what} is {old.get(key)!r} in {baseline} and "
-                f"{new.get(key)!r} in {candidate}. Run both on the same labelled calls."
+                f"{new.get(key)!r} in {candidate}. Run both on the same labelled calls, or on "
+                "calls that they do not share."
             )
     title = old.get("name", "")
     if old.get("synthetic") or new.get("synthetic"):
@@ -123,11 +266,9 @@ def _of_runs(baseline: str | Path, candidate: str | Path, relabelled: bool) -> C
     sides = Contrast(
         baseline=outcomes[0],
         candidate=outcomes[1],
-        descriptions=tuple(
-            f"run {run.folder.name} ({run.manifest.get('setting', {}).get('text')})" for run in runs
-        ),
+        descriptions=tuple(map(_described, runs)),
         title=title,
-        runs=runs,
+        sources=runs,
     )
     same_labels = all(old.get(key) == new.get(key) for key in ("annotation_version", "label_hash"))
     return _without_changes(sides) if relabelled and not same_labels else sides

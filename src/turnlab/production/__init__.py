@@ -1,7 +1,8 @@
 """What a deployed agent did, from its logs. See docs/production.md."""
 
 from turnlab.production.deployment import Deployment, align
+from turnlab.production.logged_sides import with_logs
 from turnlab.production.logs import Logs, read_logs
 from turnlab.production.today import Running, running
 
-__all__ = ["Deployment", "Logs", "Running", "align", "read_logs", "running"]
+__all__ = ["Deployment", "Logs", "Running", "align", "read_logs", "running", "with_logs"]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from turnlab._base.wording import amount, counted, title_of
-from turnlab.stats import paired, summary
+from turnlab.stats import paired, summary, unpaired
 
 #: A row of a summary or a comparison. Its ``unit``, if it has one, overrides what its metric's name implies.
 Row = Mapping[Any, Any]
@@ -63,7 +63,7 @@ _VALUES = {
 
 def readable(table: pd.DataFrame, *, keep_names: bool = False) -> pd.DataFrame:
     """The table with every cell as text. ``keep_names`` leaves the titles of text columns as they are."""
-    hidden = summary.HIDDEN_COLUMNS + paired.SIDES_HIDDEN
+    hidden = summary.HIDDEN_COLUMNS + paired.SIDES_HIDDEN + unpaired.EXTRA_COLUMNS + ["predicted"]
     for columns, rewrite in ((summary.COLUMNS, _summary_row), (paired.COLUMNS, _comparison_row)):
         if len(table) and set(columns) <= set(table.columns):
             rows = pd.DataFrame([rewrite(row) for row in table.to_dict("records")], index=table.index)
@@ -126,11 +126,12 @@ def interval(row: Row, sign: str = "") -> str:
 
 def basis(row: Row, count: str = "count") -> str:
     """What a figure rests on: its events and cases, or just its cases."""
+    cases = row.get(count.removesuffix("count") + "n", row["n"])  # Unpaired sides have their own.
     if pd.isna(row[count]):
-        return f"n = {row['n']:,.0f}"
+        return f"n = {cases:,.0f}"
     if row.get("unit") == "/h":
         return f"{row[count]:,.0f} in {row['n']:.3g} h"
-    seen = f"{row[count]:,.0f}/{row['n']:,.0f}"
+    seen = f"{row[count]:,.0f}/{cases:,.0f}"
     hidden = summary.hidden_in_words(row, count.removesuffix("count"))
     return f"{seen} seen, plus about {hidden} hidden" if hidden else seen
 
@@ -190,14 +191,18 @@ def _summary_row(row: Row) -> dict[str, str]:
 
 
 def _comparison_row(row: Row) -> dict[str, str]:
+    verdict = row["verdict"]
+    if pd.notna(more := row.get("more_calls")):
+        verdict += f"; needs about {counted(int(more), 'more call')} a side" if more else "; any is small"
     return {
         "metric": _metric_title(row["metric"]),
         **{
             side: f"{number(row, side)} ({basis(row, f'{side}_count')})" for side in ("baseline", "candidate")
         },
+        **({"predicted": _cell("predicted", row["predicted"])} if "predicted" in row else {}),
         "difference": number(row, "difference", "+"),
         "interval": interval(row, "+"),
-        "verdict": row["verdict"],
+        "verdict": verdict,
     }
 
 

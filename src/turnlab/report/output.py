@@ -96,13 +96,14 @@ def protect(corpus: Corpus) -> None:
     privacy.protect(corpus)
 
 
-def table(name: str, frame: pd.DataFrame, *, show: bool = True) -> None:
+def table(name: str, frame: pd.DataFrame, *, show: bool = True, first: bool = False) -> None:
     """Show a table's first rows, and under ``turnlab run`` store it whole.
 
     Args:
         name: The stored file is ``name``.parquet.
         frame: The table. Transcript columns are left out, and in a private run all but the safe ones.
         show: False only stores it.
+        first: Whether report.html shows it right under the answer.
 
     Raises:
         TurnlabError: If ``name`` cannot name a file.
@@ -111,7 +112,7 @@ def table(name: str, frame: pd.DataFrame, *, show: bool = True) -> None:
     if path := stored_path(name, ".parquet"):
         files.write_parquet(path, frame)
     if show:
-        _show_rows(frame)
+        _show_rows(frame, "menu" if first else "text")
 
 
 def show_table(frame: pd.DataFrame, *, kind: str = "text", chosen: int | None = None) -> None:

@@ -7,7 +7,7 @@ from dataclasses import asdict
 import pandas as pd
 
 from turnlab._base.wording import counted
-from turnlab.analysis.contrast import Contrast
+from turnlab.analysis.contrast import SIDES, Contrast
 from turnlab.analysis.reopened import Reopened
 from turnlab.corpus import prompts
 from turnlab.corpus.corpus import Corpus, audio_hash, label_hash
@@ -177,6 +177,9 @@ def contrast(sides: Contrast) -> None:
     if sides.corpus is not None:
         corpus(sides.corpus)
         return
+    if not sides.paired:
+        _other_calls(sides)
+        return
     privacy.protect_outcomes(*(run.table("outcomes") for run in sides.runs))
     manifests = [run.manifest for run in sides.runs]
     output.set_left_out(manifests[0].get("corpus", {}).get("left_out", ""))
@@ -185,4 +188,42 @@ def contrast(sides: Contrast) -> None:
         corpus=manifests[0].get("corpus", {}),
         partial=any(manifest["partial"] for manifest in manifests),
         compared=[manifest["seal"] for manifest in manifests],
+    )
+
+
+def _other_calls(sides: Contrast) -> None:
+    privacy.protect_outcomes(*(run.table("outcomes") for run in sides.runs))
+    omitted, partial, synthetic = [], False, False
+    notes: dict[str, list[str]] = {}
+    for name, source, pauses in zip(SIDES, sides.sources, (sides.baseline, sides.candidate), strict=True):
+        if isinstance(source, Corpus):
+            output.protect(source)
+            facts = {"left_out": left_out(source), "synthetic": source.synthetic, "partial": source.partial}
+            own = [
+                *source.excluded,
+                *source.notes,
+                *prompts.caveats(source.pauses, source.turns, source.prompt_rules),
+            ]
+            own += [health_summary(source)] if len(source.health) else []
+            for note in own:
+                notes.setdefault(note, []).append(name.capitalize())
+        else:
+            facts = source.manifest.get("corpus", {}) | {"partial": source.manifest["partial"]}
+        if facts.get("left_out"):
+            omitted.append(f"{name.capitalize()}: {facts['left_out']}")
+        partial, synthetic = partial or bool(facts["partial"]), synthetic or bool(facts.get("synthetic"))
+        calls = pauses["call_id" if "call_id" in pauses else "group"].nunique()
+        output.say(
+            f"The {name} has {counted(calls, 'call')} from {counted(pauses['group'].nunique(), 'caller')}."
+        )
+    output.set_left_out(" ".join(omitted))
+    if caveats := [
+        *sides.notes,
+        *(note if len(of) > 1 else f"{of[0]}: {note}" for note, of in notes.items()),
+    ]:
+        output.warn("\n".join(caveats))
+    output.store_facts(
+        corpus={"name": sides.title, "synthetic": synthetic},
+        partial=partial,
+        compared=[run.manifest["seal"] for run in sides.runs],
     )

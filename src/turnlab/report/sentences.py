@@ -84,7 +84,12 @@ def _summary(summary: pd.DataFrame) -> str:
 
 def _comparison(comparison: pd.DataFrame) -> str:
     parts = []
-    for metric in ("cutoff_rate", "latency_mean"):
+    metrics = ["cutoff_rate", "latency_mean"]
+    if "more_calls" in comparison:  # On different calls.
+        known = set(comparison["metric"])
+        cutoffs = "cutoff_turn_rate" if "cutoff_turn_rate" in known else "cutoff_rate"
+        metrics = [cutoffs, "heard_turn_rate", "latency_mean" if "latency_mean" in known else "reply_mean"]
+    for metric in metrics:
         rows = comparison[comparison["metric"] == metric]
         name = title_of(metric).capitalize()
         if len(rows) == 1:
@@ -92,6 +97,8 @@ def _comparison(comparison: pd.DataFrame) -> str:
             old, new = _side(row, "baseline"), _side(row, "candidate")
             verdict = verdict_in_words(row["verdict"])
             parts.append(f"{name}: {verdict}, {new} against {old}.")
+            if pd.notna(more := row.get("more_calls")) and more:
+                parts.append(f"About {counted(int(more), 'more call')} on each side would settle that.")
         elif len(rows):
             verdicts = [
                 f"{verdict_in_words(verdict)} in {count}"
@@ -105,7 +112,7 @@ def _side(row: pd.Series, side: str) -> str:
     value, count = amount(row["metric"], row[side]), row[f"{side}_count"]
     if hidden := hidden_in_words(row, f"{side}_"):
         return f"about {value} ({count:,} of {row['n']:,} seen, plus an estimated {hidden} that a bot hid)"
-    return value if pd.isna(count) else f"{value} ({count:,} of {row['n']:,})"
+    return value if pd.isna(count) else f"{value} ({count:,} of {row.get(f'{side}_n', row['n']):,})"
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """``turnlab gate``: may this run be released? docs/runs.md lists the checks."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +15,7 @@ from turnlab.analysis.contrast import contrast
 from turnlab.formats.run_folder import Run, open_run, paired_outcomes
 from turnlab.runs.rules import Limit, NoRegression, Rules, read_rules
 from turnlab.runs.subject import Subject, subject_of
-from turnlab.stats import paired
+from turnlab.stats import paired, unpaired
 from turnlab.stats.guarantee import unclear_callers
 from turnlab.stats.summary import counts_in_words, summarize
 
@@ -79,6 +80,8 @@ def gate(folder: Path, rules_file: Path) -> Verdict:
         checks += _metrics(run, rules, rules_file.parent)
         if left_out := _long_wait_calls(run):
             notes.append(f"the metrics leave out {counted(left_out, 'call')} served with the long wait")
+    if rules.baseline and "outcomes" in run.tables:
+        notes += _changed_mix(run, rules_file.parent / rules.baseline)
     if "health" not in run.manifest.get("corpus", {}) and rules.max_unhealthy is None:
         notes.append("the run did not check its recordings' health")
     return Verdict(subject, checks, notes)
@@ -223,37 +226,80 @@ def _limit(outcomes: pd.DataFrame, rule: Limit, confidence: float, seed: int) ->
         )
 
 
-def _sides(baseline: Path, candidate: Run) -> list[pd.DataFrame]:
-    """Both runs' outcomes, without the pauses that either served with the long wait."""
-    runs = contrast(baseline, candidate.folder).runs
-    sides = paired_outcomes(*runs)
-    long = pd.concat(side["pause_id"][_long_wait(run, side)] for run, side in zip(runs, sides, strict=True))
-    return [side[~side["pause_id"].isin(long)] for side in sides]
+def _comparisons(baseline: Path, run: Run, by: list[str], confidence: float) -> dict[str, pd.DataFrame]:
+    """The run against the baseline, without what either served with the long wait, by what is compared."""
+    sides = contrast(open_run(baseline).folder, run.folder)
+    old, new = paired_outcomes(*sides.runs)
+    long = _long_wait(sides.runs[0], old), _long_wait(run, new)
+    chosen: dict[str, Any] = {"by": by, "confidence": confidence, "seed": _seed(run)}
+    if sides.paired:
+        left_out = pd.concat([old["pause_id"][long[0]], new["pause_id"][long[1]]])
+        return {
+            "": paired.compare(*(side[~side["pause_id"].isin(left_out)] for side in (old, new)), **chosen)
+        }
+    old, new = old[~long[0]], new[~long[1]]
+    horizon = unpaired.common_horizon(old, new)
+    # Each rule stands alone. Widening the intervals for all of them together would let more through.
+    common = unpaired.compare(old, new, joint=False, **chosen)
+    if math.isinf(horizon):
+        return {" on other calls": common}
+    is_cutoff = common["metric"].str.startswith("cutoff")
+    found = {" on other calls": common[~is_cutoff]}
+    found[f" on other calls, in the holds up to {horizon:.1f} s that both bots could see"] = common[is_cutoff]
+    if unpaired.seen_until(new) < unpaired.seen_until(old):
+        # The quicker bot hid more, which flatters it. If it is worse even so, it is worse.
+        raw = unpaired.compare(old, new, joint=False, horizon=math.inf, **chosen)
+        found[" on other calls, in all the holds that were seen"] = raw[
+            raw["metric"].str.startswith("cutoff")
+        ]
+    return found
 
 
 def _regression(run: Run, baseline: Path, rule: NoRegression, confidence: float) -> Iterator[Check]:
     metric = rule.metric
     try:
-        comparison = paired.compare(
-            *_sides(baseline, run), by=rule.by, confidence=confidence, seed=_seed(run)
-        )
+        comparisons = _comparisons(baseline, run, rule.by, confidence)
     except TurnlabError as error:
         yield Check(False, f"baseline: {error}")
         return
-    rows = comparison[comparison["metric"] == metric].to_dict("records")
+    every = [
+        row | {"scope": scope} for scope, table in comparisons.items() for row in table.to_dict("records")
+    ]
+    rows = [row for row in every if row["metric"] == metric]
     if not rows:
-        hint = options.did_you_mean(metric, comparison["metric"].unique())
+        hint = options.did_you_mean(metric, list(dict.fromkeys(row["metric"] for row in every)))
         yield Check(False, f"{metric} cannot be compared. {hint}")
     for row in rows:
         if rule.margin is not None:
             passed, conclusion = row["high"] <= rule.margin, f"the margin is {amount(metric, rule.margin)}"
         else:
             passed, conclusion = pd.notna(row["high"]) and row["verdict"] != paired.WORSE, row["verdict"]
-            if row["groups"] < paired.fewest_groups(confidence) and row["difference"] > 1e-9:
+            untested = row["groups"] < paired.fewest_groups(confidence) and row["verdict"] != paired.WORSE
+            if untested and row["difference"] > 1e-9:
                 passed, conclusion = False, f"worse on these calls, and {paired.TOO_FEW} whether by chance"
         interval = " to ".join(amount(metric, row[edge], "+") for edge in ("low", "high"))
+        cases = f"{row['candidate_n']:,} against {row['baseline_n']:,}" if row["scope"] else f"{row['n']:,}"
         yield Check(
             passed,
-            f"{_named(row, rule.by)} against the baseline: {amount(metric, row['difference'], '+')} "
-            f"({interval}, n = {row['n']:,}); {conclusion}",
+            f"{_named(row, rule.by)} against the baseline{row['scope']}: "
+            f"{amount(metric, row['difference'], '+')} ({interval}, n = {cases}); {conclusion}",
         )
+
+
+def _changed_mix(run: Run, baseline: Path) -> list[str]:
+    """A note on the kinds of turn whose share differs from the baseline's."""
+    try:
+        sides = contrast(open_run(baseline).folder, run.folder)
+    except TurnlabError:  # The rule's own check gives the reason.
+        return []
+    known = [
+        name
+        for name in ("prompt", "language", "condition")
+        if name in sides.baseline and name in sides.candidate
+    ]
+    changed = sides.mix([] if sides.paired else known, seed=_seed(run)).query("changed")
+    return [
+        f"the mix changed: {row.column} {row.value} is {row.candidate_share:.0%} of the turns, and was "
+        f"{row.baseline_share:.0%}"
+        for row in changed.itertuples()
+    ]

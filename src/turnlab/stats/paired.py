@@ -34,25 +34,7 @@ def compare(
     resamples: int = 2000,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """Candidate minus baseline for each metric, resampling the same groups on both sides.
-
-    Args:
-        baseline: Outcomes, from ``evaluate`` or a replay.
-        candidate: Outcomes of the same pauses under another setting.
-        by: A column of the baseline or several, to compare each slice apart.
-        confidence: The level of the intervals and of the verdict.
-        resamples: How many bootstrap replicates to draw.
-        seed: The seed of those draws.
-
-    Returns:
-        A row for each metric, with both sides, their ``difference``, its interval from ``low`` to ``high``,
-        the counts, and a ``verdict``. That is "better" or "worse", "too few calls to test" where so few
-        groups could not rule out chance, or "no clear difference" where the interval includes zero.
-        Each side's cutoff rates are those of ``summarize``, with the holds that a recorded bot hid.
-
-    Raises:
-        TurnlabError: If the two do not cover the same pauses with the same labels.
-    """
+    """The table of ``analysis.compare`` for the same pauses, resampling the same groups on both sides."""
     check_options(confidence, resamples, seed)
     baseline, candidate = _aligned(baseline, candidate)
     rows = []

@@ -1,16 +1,20 @@
-"""``plan``: how many calls an interval of a given width takes."""
+"""How many calls it takes to narrow an interval, or to settle a comparison."""
 
+import bisect
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from turnlab._base import checks
 from turnlab._base.errors import NotEnoughData, TurnlabError
 from turnlab.stats.summary import summarize
 
 _FEWEST_GROUPS = 10
+#: The chance of finding a change that a plan aims for.
+_POWER = 0.8
 
 
 def plan(
@@ -75,3 +79,20 @@ def plan(
             "present_width": present,
         }
     )
+
+
+def more_calls(calls: Sequence[int], errors: Sequence[float], change: float, confidence: float) -> int:
+    """The further calls on each side that would show a true ``change`` four times in five.
+
+    ``errors`` are the standard errors of the two sides on their present ``calls``.
+
+    >>> more_calls([100, 100], [0.015, 0.015], 0.03, 0.95), more_calls([100, 100], [0.015, 0.015], 0.1, 0.95)
+    (293, 0)
+    """
+    wanted = (change / (special.ndtri((1 + confidence) / 2) + special.ndtri(_POWER))) ** 2
+    spread = np.multiply(calls, np.square(errors))
+
+    def is_enough(more: int) -> bool:
+        return bool((spread / np.add(calls, more)).sum() <= wanted)
+
+    return bisect.bisect_left(range(math.ceil(spread.sum() / wanted) + 1), True, key=is_enough)

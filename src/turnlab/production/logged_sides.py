@@ -1,0 +1,56 @@
+"""The decisions that two bots logged, added to a comparison of their recordings."""
+
+import dataclasses
+
+from turnlab._base.errors import TurnlabError
+from turnlab.analysis.contrast import SIDES, Contrast
+from turnlab.corpus.corpus import Corpus
+from turnlab.production.deployment import align
+from turnlab.production.logs import read_logs
+from turnlab.production.setting import turns_by_setting
+
+_DECISIONS = ["fire", "cause", "verdict", "latency", "latest", "mid_speech"]
+
+
+def with_logs(sides: Contrast) -> Contrast:
+    """Judge each side that is a folder of calls by the logs that lie in it, if there are any.
+
+    Args:
+        sides: What ``turnlab.analysis.contrast`` returns. A side that is a run or a setting stays as it is.
+
+    Returns:
+        The same sides, with a ``verdict`` for each pause that a log can judge, and without the calls that
+        an export served with its long wait. Its notes say which logs were used, or why none was.
+    """
+    tables, descriptions, notes = (
+        [sides.baseline, sides.candidate],
+        list(sides.descriptions),
+        list(sides.notes),
+    )
+    for number, (corpus, folder) in enumerate(zip(sides.sources, sides.folders, strict=True)):
+        if not isinstance(corpus, Corpus):
+            continue
+        try:
+            logs = read_logs(folder)
+        except TurnlabError:
+            notes.append(f"The {SIDES[number]} has no log of its decisions that can be read.")
+            continue
+        try:
+            deployed = align(logs, corpus)
+            deployed.summary()  # It refuses logs that disagree with their recordings.
+        except TurnlabError as error:
+            notes.append(f"The {SIDES[number]} is judged without its logs. {error}")
+            continue
+        served, pauses = deployed.served, tables[number]
+        long_wait = set(deployed.outcomes["call_id"]) - set(served["call_id"])
+        pauses = pauses[~pauses["call_id"].isin(long_wait)].drop(columns=_DECISIONS, errors="ignore")
+        tables[number] = pauses.join(served.set_index("pause_id")[_DECISIONS], on="pause_id")
+        if long_wait:
+            notes.append(f"Calls of the {SIDES[number]} left out for their long wait: {len(long_wait):,}.")
+        if deployed.omissions:
+            notes.append(f"In the {SIDES[number]}'s logs: {deployed.omissions}")
+        if uses := turns_by_setting(deployed.settings, deployed.commits):
+            descriptions[number] += f" ({'mostly ' if len(uses) > 1 else ''}{uses[0].setting})"
+    return dataclasses.replace(
+        sides, baseline=tables[0], candidate=tables[1], descriptions=tuple(descriptions), notes=tuple(notes)
+    )

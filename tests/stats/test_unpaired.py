@@ -1,0 +1,70 @@
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.support.weeks import week
+from turnlab import analysis, report
+from turnlab.stats import unpaired
+
+
+def weeks(before, after, calls=100, seed=0, **later):
+    rng = np.random.default_rng(seed)
+    return week(rng, calls, *before, name="old"), week(rng, calls, *after, name="new", **later)
+
+
+def test_only_the_holds_that_both_bots_could_see_are_counted():
+    # One turn: holds of 0.6, 1.5 and 0.3 s and an end. Both bots decide after 0.5 s.
+    slow = pd.DataFrame({"label": ["hold"] * 3 + ["end"], "duration": [0.6, 1.5, 0.3, 2.0], "turn_id": 0})
+    slow = slow.assign(verdict=["cutoff", "cutoff", "waited", "answered"], bot_start=[None] * 3 + [2.0])
+    # The quick one speaks after 1 s, and the caller gives up.
+    quick = pd.DataFrame(
+        {"label": ["hold", "end"] * 2, "duration": [0.6, 1.0, 0.3, 1.0], "turn_id": [0, 0, 1, 1]}
+    )
+    quick = quick.assign(verdict=["cutoff", "answered", "waited", "answered"], bot_start=[None, 1.0] * 2)
+    sides = [side.assign(group="a", cause="logged", latency=0.5) for side in (quick, slow)]
+    rows = analysis.compare(*sides, paired=False).set_index("metric")
+    counts = rows[["baseline_count", "baseline_n", "candidate_count", "candidate_n"]]
+    assert counts.loc["cutoff_rate"].tolist() == counts.loc["cutoff_turn_rate"].tolist() == [1, 2, 1, 2]
+    assert rows.loc["reply_mean", "difference"] == 1.0
+    assert set(rows["verdict"]) == {"too few calls to test"}
+
+
+def test_a_slower_reply_is_not_taken_for_more_cutoffs():
+    old, new = weeks((0.8, 0.4), (0.8, 1.4), calls=500)
+    assert unpaired.compare(old, new, horizon=math.inf)["verdict"][0] == "worse"
+    verdicts = analysis.compare(old, new).set_index("metric")["verdict"]
+    assert verdicts[["cutoff_turn_rate", "reply_mean"]].tolist() == ["no clear difference", "worse"]
+
+
+def test_a_halving_is_found_overall_and_where_it_happens():
+    old, new = weeks((0.8,), (1.18,))
+    said = report.headline(analysis.compare(old, new))
+    assert (
+        "Turns with a cutoff: the candidate is better" in said and "latency: the candidate is worse" in said
+    )
+    by_prompt = analysis.compare(old, new, by="prompt").set_index(["prompt", "metric"])["verdict"]
+    assert by_prompt["dictation", "cutoff_turn_rate"] == "better"
+
+
+def test_the_further_calls_would_settle_it():
+    few = pd.concat(analysis.compare(*weeks((0.8,), (1.18,), 10, seed)).head(1) for seed in range(12))
+    needed = 10 + int(few["more_calls"].median())
+    found = [analysis.compare(*weeks((0.8,), (1.18,), needed, seed))["verdict"][0] for seed in range(12)]
+    assert (few["verdict"] == "better").sum() <= 5 and found.count("better") >= 8 and needed < 60
+
+
+def test_copies_of_a_callers_pauses_add_no_certainty():
+    old, new = weeks((0.8,), (0.8,), calls=20)
+    once = analysis.compare(old, new).set_index("metric").loc["reply_mean"]
+    often = analysis.compare(pd.concat([old] * 9), new).set_index("metric").loc["reply_mean"]
+    assert often["high"] == pytest.approx(once["high"])
+
+
+def test_a_slice_on_one_side_alone_is_shown_and_changes_the_mix():
+    old, new = weeks((0.8,), (0.8,), shares=(0.0, 0.5, 0.5))
+    row = analysis.compare(old, new, by="prompt").query("prompt == 'yes_no'").iloc[0]
+    assert (row["candidate_n"], row["verdict"]) == (0, "too few calls to test") and np.isnan(row["candidate"])
+    assert unpaired.mix(old, new, ["prompt"]).query("changed")["value"].tolist() == ["dictation", "yes_no"]
+    assert not unpaired.mix(*weeks((0.8,), (0.8,)), ["prompt"])["changed"].any()
