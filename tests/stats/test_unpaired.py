@@ -68,3 +68,4 @@ def test_a_slice_on_one_side_alone_is_shown_and_changes_the_mix():
     assert (row["candidate_n"], row["verdict"]) == (0, "too few calls to test") and np.isnan(row["candidate"])
     assert unpaired.mix(old, new, ["prompt"]).query("changed")["value"].tolist() == ["dictation", "yes_no"]
     assert not unpaired.mix(*weeks((0.8,), (0.8,)), ["prompt"])["changed"].any()
+    assert not unpaired.mix(old.assign(prompt="none"), new, ["prompt"])["changed"].any()

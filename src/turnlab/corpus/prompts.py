@@ -164,7 +164,7 @@ def agent_texts(
 
 def _agent_words(segments: pd.DataFrame, words: pd.DataFrame) -> dict[Any, tuple[np.ndarray, list[str]]]:
     """For each call, the middle of each word of the agent, and its text. Untimed ones are spread evenly."""
-    spoken = {}
+    spoken: dict[Any, tuple[np.ndarray, list[str]]] = {}
     for table in (segments, words):
         if "text" not in table:
             continue

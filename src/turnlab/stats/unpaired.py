@@ -101,11 +101,16 @@ def common_horizon(baseline: pd.DataFrame, candidate: pd.DataFrame) -> float:
 def mix(
     baseline: pd.DataFrame, candidate: pd.DataFrame, columns: Sequence[str], *, seed: int = 0
 ) -> pd.DataFrame:
-    """Each value's share of the turns on each side, and whether it ``changed`` by much, and not by chance."""
-    old, new = (_Side(side[side["label"] == "end"], 2000, seed) for side in (baseline, candidate))
+    """Each value's share of the turns that have one, and whether it ``changed`` much and not by chance."""
     rows = []
     for column in columns:
-        cells = [side.pauses[column].astype(object).fillna("unknown").astype(str) for side in (old, new)]
+        # A side without transcripts has other prompts on paper only.
+        known = (
+            side[(side["label"] == "end") & side[column].notna() & ~side[column].isin(["none", "unknown"])]
+            for side in (baseline, candidate)
+        )
+        old, new = (_Side(side, 2000, seed) for side in known)
+        cells = [side.pauses[column].astype(str) for side in (old, new)]
         values = sorted({*cells[0], *cells[1]})
         for value in values if len(values) > 1 else []:
             before, after = (
