@@ -164,6 +164,7 @@ def _unspaced_items(text: str) -> Iterator[tuple[int, str]]:
     for token in yaml.scan(text, yaml.BaseLoader):
         if not isinstance(token, yaml.ScalarToken) or not token.plain:
             continue
+        assert token.start_mark and token.end_mark
         if text[end : token.start_mark.index] != ",":
             if len(items) > 1:
                 yield line, ",".join(items)

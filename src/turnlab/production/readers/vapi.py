@@ -22,7 +22,6 @@ class _Turn(NamedTuple):
 
     start: float
     end: float
-    text: object
     reply: float
 
 
@@ -52,7 +51,6 @@ def read(session: Session) -> None:
             waited = stages["transcription_delay"] + _seconds(session, own, "endpointingLatency")
         commit = validation.add_commit(session, turn.end, turn.end + waited, turn.start, turn.end)
         commit |= stages | {"reply_start": turn.reply}
-        validation.add_text(commit, turn.text)
 
 
 def _seconds(session: Session, record: Record, key: str) -> float:
@@ -73,7 +71,7 @@ def _turns(session: Session, record: Record, messages: list[Any]) -> list[_Turn]
         if party == "caller":
             validation.add_edge(session, "start", start)
             validation.add_edge(session, "end", end)
-            spoken = _Turn(start if spoken is None else spoken.start, end, message.get("message"), NAN)
+            spoken = _Turn(start if spoken is None else spoken.start, end, NAN)
             continue
         validation.add_event(session, "bot_speech_started", start)
         validation.add_event(session, "bot_speech_stopped", end)
