@@ -11,10 +11,9 @@ from joblib import Parallel, delayed
 import turnlab as tl
 from tests.support import recorded_bot
 from tests.support.paths import SHARED
-from tests.support.population import GOOD, ORDINARY, STRONG, USELESS, WEAK
+from tests.support.population import EXCELLENT, GOOD, ORDINARY, STRONG, USELESS, WEAK
 from turnlab import analysis
 from turnlab.analysis.candidates import Pick
-from turnlab.analysis.menu_table import with_states
 from turnlab.analysis.rows import CUTOFF_COST, Goal, Selector
 from turnlab.analysis.sweep import policies_of
 from turnlab.endpointing.grid import DEFAULT_WAITS
@@ -25,6 +24,7 @@ BUDGET = GOAL.budget
 LATENCY_BUDGET = 0.8
 TODAY = tl.Policy(None, 1.2, 1.2)
 SIMULATED = {
+    "short calls, AUC 0.90": (EXCELLENT, (100,)),
     "short calls, AUC 0.81": (GOOD, (30, 100)),
     "short calls, AUC 0.66": (WEAK, (100,)),
     "short calls, AUC 0.5": (USELESS, (100,)),
@@ -35,13 +35,9 @@ SIMULATED = {
 EVERY = 4
 
 
-def truth(population, policy):
-    return tuple(map(float, population.truth(policy.threshold, policy.delay, policy.timeout)))
-
-
 def rows_of(results, today, by=None):
     """The menu's rows, without its intervals and sentences. A refusal leaves ``guaranteed`` out."""
-    selector = Selector(with_states(policies_of(results, "hold"), by, GOAL), GOAL, Pick("silence", today))
+    selector = Selector(policies_of(results, "hold", by=by), GOAL, Pick("silence", today))
     rows = selector.rows()
     with contextlib.suppress(tl.NotEnoughData):
         rows["guaranteed"] = selector.guaranteed()
@@ -63,18 +59,18 @@ def simulated_draw(population, groups, seed):
     pauses, scores = population.draw(groups, np.random.default_rng([groups, seed, 1]))
     results = {"model": tl.sweep(pauses, scores, thresholds=np.linspace(0, 1, 201) if groups > 100 else None)}
     selector, rows = rows_of(results, TODAY)
-    found = judged(selector, rows, lambda policy: truth(population, policy), seed)
+    found = judged(selector, rows, population.truth_of, seed)
     if groups < BUDGET.fewest_groups and (promise := selector.widest_promise()):
-        found["wider_budget_broken"] = truth(population, promise[1].pick.policy)[0] > promise[0].limit
+        found["wider_budget_broken"] = population.truth_of(promise[1].pick.policy)[0] > promise[0].limit
     if population is USELESS:
         alone = rows_of({"silence": tl.sweep(pauses)}, TODAY)[1]
         found |= {f"{name}_wait_alone": row.wait for name, row in alone.items()}
     if seed % EVERY == 0 and groups == 100:
         found["verdict"] = analysis.model_verdicts(results, seed=seed)["verdict"].iloc[0]
         reverse = results["model"].choose(max_latency=LATENCY_BUDGET).policy
-        found["reverse_broken"] = truth(population, reverse)[1] > LATENCY_BUDGET + 1e-9
+        found["reverse_broken"] = population.truth_of(reverse)[1] > LATENCY_BUDGET + 1e-9
         lucky = results["model"].frontier().query("cutoff_rate <= 0.05").iloc[0]
-        found["in_sample_broken"] = truth(population, lucky)[0] > BUDGET.limit
+        found["in_sample_broken"] = population.truth_of(lucky)[0] > BUDGET.limit
     return found
 
 
@@ -85,7 +81,7 @@ def balanced_draw(population, groups, seed):
     for wait in (0.5, 0.8, 1.2):
         today = tl.Policy(None, wait, wait)
         balanced = Selector(source, GOAL, Pick("silence", today)).rows()["balanced"].pick.policy
-        found[wait] = np.subtract(truth(population, balanced), truth(population, today)) @ [
+        found[wait] = np.subtract(population.truth_of(balanced), population.truth_of(today)) @ [
             1.5 * CUTOFF_COST,
             1,
         ]
@@ -103,11 +99,19 @@ def by_state_draw(population, groups, seed):
         return {"guaranteed_rate": math.nan}
     policy = rows["guaranteed"].pick.policy
     policies = policy.policies if isinstance(policy, ByState) else dict.fromkeys("012", policy)
-    rates = [
-        population.truth(p.threshold, *(0.2 + (np.array([p.delay, p.timeout]) - 0.2) / stretch[int(name)]))[0]
-        for name, p in policies.items()
-    ]
+    rates = [population.truth_of(unstretched(each, stretch[int(name)]))[0] for name, each in policies.items()]
     return {"guaranteed_rate": np.mean(rates)}
+
+
+def unstretched(policy, stretch):
+    """The policy that cuts off the population's own holds as ``policy`` does the stretched ones."""
+
+    def shrunk(wait):
+        return 0.2 + (wait - 0.2) / stretch
+
+    if isinstance(policy, tl.Curve):
+        return tl.Curve([(score, shrunk(wait)) for score, wait in policy.points])
+    return tl.Policy(policy.threshold, shrunk(policy.delay), shrunk(policy.timeout))
 
 
 def real_draw(calls, groups, seed):
@@ -133,7 +137,7 @@ def bot_draw(source, groups, seed):
         pauses, scores = source.draw(groups, rng)
 
         def true(policy):
-            return truth(source, policy)
+            return source.truth_of(policy)
 
     recorded = tl.Policy(None, round(start, 2), round(start, 2))
     results = {"model": tl.sweep(recorded_bot.record(pauses, start, giving_up, rng), scores)}
@@ -184,7 +188,7 @@ def simulated(arguments):
             for column in table.filter(regex="(budget|guaranteed)_wait_alone"):
                 both = table[[column.removesuffix("_alone"), column]].dropna().mean()
                 print(f"  {column.split('_')[0]}: the detector adds {both.iloc[0] / both.iloc[1] - 1:+.1%}")
-            waits(table, population.best_latency(BUDGET.limit, DEFAULT_WAITS), truth(population, TODAY)[0])
+            waits(table, population.best_latency(BUDGET.limit, DEFAULT_WAITS), population.truth_of(TODAY)[0])
 
 
 def balanced(arguments):

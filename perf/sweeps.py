@@ -1,6 +1,6 @@
 """Do the replay's menus keep their promises? And how often does the usual sweep ask the model?
 
-Each pool of synthetic callers is replayed once under the usual grid. Draws resample it with replacement,
+Each pool of synthetic callers is replayed whole. Draws resample it with replacement,
 so a setting's rate in the pool is its true rate.
 """
 
@@ -13,11 +13,9 @@ import pandas as pd
 import turnlab as tl
 from tests.support import pools
 from tests.support.population import GOOD, STRONG
-from turnlab.analysis.menu_table import with_states
 from turnlab.analysis.rows import Goal, Selector
 from turnlab.detectors import Facts
 from turnlab.runtimes import LiveKit, Pipecat, Replayer
-from turnlab.runtimes.sweeps.candidates import Settings
 from turnlab.stats.guarantee import Budget
 
 CUTOFFS = Budget("cutoff_rate", 0.05, 0.95)
@@ -47,7 +45,7 @@ def endpointing(name, population, pool, sizes, draws, *, by_state):
     sweep = Replayer(corpus, stt=None, detector=scores).sweep(LiveKit())
     rate, wait = (sweep.table[axis].to_numpy() for axis in sweep.axes)
     best = wait[rate <= CUTOFFS.limit].min()
-    whole = Settings(sweep.replayed, "hold")
+    whole = sweep.candidates()
 
     def truth(pick):
         errors, waits = whole.totals([pick], np.ones(pool, dtype=bool))
@@ -56,11 +54,10 @@ def endpointing(name, population, pool, sizes, draws, *, by_state):
     for callers in sizes:
         single, sliced = [], []
         for seed in range(draws):
-            drawn = pools.draw_pauses(sweep.replayed, callers, np.random.default_rng([callers, seed]))
-            source = Settings(drawn, "hold")
-            single.append(one_draw(source, CUTOFFS, truth))
-            if by_state:
-                sliced.append(one_draw(with_states(source, "task", Goal(CUTOFFS)), CUTOFFS, truth))
+            for by, rows in {None: single, "task": sliced}.items():
+                if by_state or by is None:
+                    source = pools.draw_pauses(sweep, callers, np.random.default_rng([callers, seed]), by)
+                    rows.append(one_draw(source, CUTOFFS, truth))
         tell(f"{name}, {callers} callers", single, CUTOFFS.limit, best)
         if by_state:
             tell(f"{name}, {callers} callers, by state", sliced, CUTOFFS.limit, best)

@@ -11,6 +11,7 @@ from turnlab._base.errors import NotEnoughData, TurnlabError
 
 __all__ = [
     "Corpus",
+    "Curve",
     "NotEnoughData",
     "Policy",
     "TurnlabError",
@@ -26,6 +27,7 @@ __all__ = [
 # So each is imported on first use. Type checkers and editors read the imports below instead.
 _HOMES = {
     "Corpus": "turnlab.corpus.corpus",
+    "Curve": "turnlab.endpointing.policy",
     "Policy": "turnlab.endpointing.policy",
     "evaluate": "turnlab.endpointing.outcomes",
     "load": "turnlab.corpus.loading",
@@ -41,7 +43,7 @@ if TYPE_CHECKING:
     from turnlab.corpus.loading import load
     from turnlab.detectors.scoring import score
     from turnlab.endpointing.outcomes import evaluate
-    from turnlab.endpointing.policy import Policy
+    from turnlab.endpointing.policy import Curve, Policy
     from turnlab.formats import read_segments
     from turnlab.stats.summary import summarize
 

@@ -60,7 +60,7 @@ def test_the_budget_row_allows_for_them():
         _, pauses, scores = recorded(0.8, seed=seed)
         for rates, table in ((naive, pauses.drop(columns="bot_start")), (allowed, pauses)):
             policy = analysis.menu({"model": tl.sweep(table, scores)}).policy["budget"]
-            rates.append(GOOD.truth(policy.threshold, policy.delay, policy.timeout)[0])
+            rates.append(GOOD.truth_of(policy)[0])
     assert np.mean(allowed) < 0.075 < np.mean(naive)
 
 

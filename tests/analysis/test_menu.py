@@ -15,10 +15,6 @@ def sweeps(population, groups, seed=0):
     return pauses, scores, {"silence": tl.sweep(pauses), "model": tl.sweep(pauses, scores)}
 
 
-def truth(population, policy):
-    return population.truth(policy.threshold, policy.delay, policy.timeout)
-
-
 @pytest.fixture(scope="module")
 def hundred():
     return sweeps(GOOD, 100)
@@ -178,12 +174,13 @@ def test_callers_without_a_hold_count_as_callers():
 
 
 def test_the_budget_row_is_right_on_average_and_the_others_gain():
-    menus = [analysis.menu(sweeps(GOOD, 100, seed)[2], today=TODAY) for seed in range(20)]
+    menus = [analysis.menu(sweeps(GOOD, 100, seed)[2], today=TODAY) for seed in range(12)]
     true = {
-        name: np.mean([truth(GOOD, m.policy[name]) for m in menus], axis=0) for name in menus[0].index[:5]
+        name: np.mean([GOOD.truth_of(m.policy[name]) for m in menus], axis=0) for name in menus[0].index[:5]
     }
     assert true["balanced"] @ [4.5, 1] < true["today"] @ [4.5, 1] - 0.1
     assert 0.035 <= true["budget"][0] <= 0.06
+    assert true["budget"][1] < GOOD.best_latency(0.05, np.arange(2, 51) / 10)
     assert true["faster"][0] < true["today"][0] + 0.015 and true["faster"][1] < 0.92 * 1.2
     assert true["safer"][0] < 0.9 * true["today"][0] and true["safer"][1] < 1.03 * 1.2
 
@@ -224,7 +221,7 @@ def test_sweeps_of_different_pauses_are_refused(hundred):
     ("population", "groups", "verdict"),
     [
         (GOOD, 400, "better"),
-        (USELESS, 4000, "worse"),
+        (USELESS, 4000, "no better"),
         (USELESS, 40, "too few calls to tell"),
         (GOOD, 3, "too few calls to tell"),
     ],

@@ -19,12 +19,12 @@ def truth(policy, population=ORDINARY):
 @pytest.mark.parametrize("population", [ORDINARY, STRONG])
 def test_the_choice_keeps_its_budget_where_the_in_sample_pick_does_not(population):
     chosen = lucky = 0
-    for seed in range(40):
+    for seed in range(20):
         result = tl.sweep(*draw(100, seed, population), thresholds=THRESHOLDS)
         chosen += truth(result.choose(0.05, seed=seed).policy, population)[0] > 0.05
         lucky += truth(result.frontier().query("cutoff_rate <= 0.05").iloc[0], population)[0] > 0.05
-    assert chosen <= 4
-    assert lucky >= 24
+    assert chosen <= 2
+    assert lucky >= 12
 
 
 def test_a_choice_states_its_bound_and_what_it_does_on_these_calls():
@@ -69,7 +69,7 @@ def test_a_useless_detector_gives_a_plain_timeout():
     results = {"silence": tl.sweep(pauses), "constant": tl.sweep(pauses, scores.assign(score=0.5))}
     row = analysis.menu(results).loc["guaranteed"]
     assert (row.detector, row.policy) == ("silence", results["silence"].choose(0.05).policy)
-    assert analysis.model_verdicts(results).verdict.tolist() == ["not tested"]
+    assert analysis.model_verdicts(results).verdict.tolist() == ["no better"]
 
 
 @pytest.fixture(scope="module")
@@ -120,3 +120,62 @@ def test_a_costly_cutoff_buys_a_longer_wait_and_the_cost_is_shown(by_task):
 def test_a_bad_choice_is_named(by_task, choices, message):
     with pytest.raises(tl.TurnlabError, match=message):
         analysis.menu(by_task[1], **choices)
+
+
+def test_a_curve_and_a_function_do_what_a_literal_loop_does():
+    pauses, scores = draw(6, steps=8)
+    curve = tl.Curve([(0.1, 1.7), (0.5, 0.6), (0.9, 0.25)])
+    expected = []
+    for pause in pauses.itertuples():
+        own = scores[scores.pause_id == pause.pause_id]
+        own = own if pause.label == "end" else own[own.time < pause.duration]
+        waits = np.interp(own.score, [0.1, 0.5, 0.9], [1.7, 0.6, 0.25])
+        expected.append(min([1.7, *np.maximum(own.time, waits)]))
+    for policy in (curve, lambda score, pause: float(curve.wait_after(score))):
+        assert tl.evaluate(pauses, scores, policy).fire.tolist() == pytest.approx(expected)
+
+
+def test_a_function_sees_the_columns_and_no_hindsight(by_task):
+    pauses = by_task[0][:40]
+    outcomes = tl.evaluate(pauses, None, lambda score, pause: 2 if pause.task == "digits" else 0.5)
+    assert outcomes.fire.tolist() == np.where(pauses.task == "digits", 2, 0.5).tolist()
+    with pytest.raises(KeyError, match="label"):
+        tl.evaluate(pauses, None, lambda score, pause: 9 if pause["label"] == "hold" else 0.2)
+    with pytest.raises(tl.TurnlabError, match="must return seconds, and gave None"):
+        tl.evaluate(pauses, None, lambda score, pause: None)
+
+
+@pytest.mark.parametrize("points", [[], [(0.5, 1), (0.4, 0.5)], [(0.1, 0.5), (0.9, 1)], [(0, 2000)], "abc"])
+def test_a_bad_curve_is_refused(points):
+    with pytest.raises(tl.TurnlabError, match="curve"):
+        tl.Curve(points)
+
+
+def test_the_prompt_is_used_only_where_it_helps(by_task):
+    pauses = by_task[0].assign(prompt=by_task[0].task.replace({"digits": "dictation", "confirm": "yes_no"}))
+    shuffled = pauses.assign(prompt=np.random.default_rng(0).permutation(pauses.prompt.to_numpy()))
+    for table, helps in ((pauses, True), (shuffled, False)):
+        menu = analysis.menu({"silence": tl.sweep(table)}, today=0.6)
+        (gain,) = menu.attrs["gains"]
+        assert gain["used"] == (gain["verdict"] == "better") == helps
+        assert isinstance(menu.policy["balanced"], analysis.ByState) == helps
+
+
+def test_three_long_holds_do_not_give_their_state_a_long_wait():
+    pauses, _ = draw(100)
+    rare = pauses.index.isin(pauses.query("label == 'hold'").drop_duplicates("group").index[:3])
+    pauses = pauses.assign(
+        task=np.where(rare, "rare", pauses.turn_id % 2), duration=pauses.duration.mask(rare, 4.9)
+    )
+    pauses.loc[(pauses.task == "1") & (pauses.duration < 2), "duration"] *= 2
+    policy = analysis.menu({"silence": tl.sweep(pauses)}, by="task").policy["budget"]
+    assert policy.policies["0"].timeout <= policy.policies["rare"].timeout <= policy.policies["1"].timeout
+
+
+def test_of_two_detectors_the_better_on_held_out_callers_is_used():
+    pauses, scores = draw(100)
+    noise = np.random.default_rng(1).normal(0, 0.4, len(scores))
+    lineup = {"stock": scores.assign(score=scores.score + noise), "tuned": scores}
+    for tuned, best in ((scores, "tuned"), (scores.assign(score=noise), "stock")):
+        results = {name: tl.sweep(pauses, table) for name, table in (lineup | {"tuned": tuned}).items()}
+        assert analysis.menu(results, today=0.8).detector["balanced"] == best

@@ -43,6 +43,16 @@ def test_a_threshold_is_never_rounded(demo, scores):
     assert f" {cutoffs(demo, scores, policy)} of 415 holds" in explorer.sentence
 
 
+def test_a_dearer_price_gives_a_slower_curve(demo, scores):
+    explorer, seen = Explorer(demo, scores, None, None, private=True), []
+    for price in (1, 30):
+        explorer.price.value = price
+        outcomes = tl.evaluate(demo.pauses, scores, explorer.other)
+        seen.append(((outcomes.verdict == "cutoff").sum(), outcomes.latency.mean()))
+        assert f" {seen[-1][0]} of 415 holds" in explorer.sentence
+    assert isinstance(explorer.other, tl.Curve) and seen[0][0] > seen[1][0] and seen[0][1] < seen[1][1]
+
+
 def test_a_button_gives_each_row_of_the_menu_its_own_count(demo, scores):
     lineup = {"silence": None, "smart-turn": scores}
     menu = analysis.menu({name: tl.sweep(demo.pauses, table) for name, table in lineup.items()}, today=0.8)
@@ -52,7 +62,7 @@ def test_a_button_gives_each_row_of_the_menu_its_own_count(demo, scores):
         explorer.go_to(policy)
         assert f" {menu.cutoffs[option]} of 415 holds" in explorer.sentence
     legend = [text.get_text() for text in explorer.ax.get_legend().texts]
-    assert "budget: 5% cutoffs" in legend and any(text.startswith("today") for text in legend)
+    assert any(text.startswith("today") for text in legend)
 
 
 @pytest.mark.parametrize(

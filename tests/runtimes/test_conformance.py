@@ -162,7 +162,7 @@ def test_an_exported_recommendation_reproduces_the_replay_of_a_call(demo, today,
     corpus = demo.select(demo.calls["call_id"][:4])
     calls = Replayer(corpus, detector=None)
     sweep = calls.sweep(today)
-    advice = sweep.advice(sweep.menu(0.1), "guaranteed")
+    advice = sweep.advice(sweep.menu(0.1), "budget")
     assert advice.setting != today
     code = export(advice, previous=today).save(tmp_path).read_text()
 

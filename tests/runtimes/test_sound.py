@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support import replay_sound
-from turnlab import Policy, fitting
+from turnlab import Curve, Policy, fitting
 from turnlab.runtimes import LiveKit, Pipecat
 
 pytest.importorskip("livekit.agents")
@@ -19,7 +19,7 @@ def check(found, policy):
 
 @pytest.mark.parametrize("runtime", [Pipecat(), LiveKit()], ids=repr)
 def test_smart_turn_decides_live_as_in_the_replay(demo, runtime, tmp_path):
-    policy = Policy(0.79, 0.6, 1.8)
+    policy = Curve([(0.05, 1.8), (0.8, 0.9), (0.99, 0.4)])
     call = demo.select(["demo-003"])
     check(replay_sound.compare(call, runtime.with_policy(policy), tmp_path / "run", model_lag=0.05), policy)
 

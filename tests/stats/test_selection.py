@@ -19,7 +19,7 @@ class Noise(Candidates):
     def order(self, groups, max_wait):
         rate = self.errors[groups].mean(axis=0) / 2
         steps = selection.front(rate, self.wait)
-        return Order(list(steps), rate[steps], self.wait[steps])
+        return Order(list(steps), self.wait[steps])
 
     def totals(self, candidates, groups):
         return Totals(

@@ -5,7 +5,13 @@ import dataclasses
 import numpy as np
 import pandas as pd
 
+from turnlab.analysis.policies import Policies
+from turnlab.analysis.states import States
 from turnlab.corpus.corpus import Corpus
+from turnlab.endpointing.evidence import gather
+from turnlab.endpointing.grid import make_grid
+from turnlab.runtimes.sweeps.candidates import Measured, Settings
+from turnlab.runtimes.sweeps.grids import WAITS
 from turnlab.stats.selection import Totals
 
 SPEECH = 0.96
@@ -40,24 +46,27 @@ def pause_pool(population, callers, seed=0):
     return _corpus(segments=segments, pauses=pauses), scores
 
 
-def draw_pauses(replayed, callers, rng):
-    """The replays of ``callers`` drawn with replacement."""
-    pauses = replayed.pauses
+def draw_pauses(sweep, callers, rng, by=None):
+    """The candidates of a replay's sweep, for ``callers`` drawn with replacement."""
+    whole = sweep.candidates()
+    pauses = whole.pauses
     by_caller = list(pauses.groupby("group").indices.values())
     parts = [by_caller[number] for number in rng.integers(len(by_caller), size=callers)]
     rows, group = np.concatenate(parts), np.repeat(np.arange(callers), [len(part) for part in parts])
     drawn = pauses.iloc[rows].assign(group=group, was=lambda table: table["pause_id"])
     drawn = drawn.assign(pause_id=np.arange(len(rows)), turn_id=drawn["turn_id"] * callers + group)
-    ids = drawn[["was", "pause_id"]]
-    return dataclasses.replace(
-        replayed,
-        pauses=drawn.reset_index(drop=True),
-        earliest=replayed.earliest[rows],
-        scores=[ids.merge(table.rename(columns={"pause_id": "was"})) for table in replayed.scores],
-        cut=replayed.cut[:, rows],
-        mid_speech=replayed.mid_speech[:, rows],
-        fire=replayed.fire[:, rows],
-    )
+    drawn, sweeps = drawn.reset_index(drop=True), {}
+    for name, scores in sweep.scores.items():
+        if scores is not None:
+            scores = drawn[["was", "pause_id"]].merge(scores.rename(columns={"pause_id": "was"}))
+        evidence = gather(drawn, scores)
+        sweeps[name] = evidence, make_grid(evidence, None, WAITS, WAITS)
+
+    def measure(pick):
+        return Measured(*(column[rows] for column in whole.replays.measure(pick)))
+
+    replays = dataclasses.replace(whole.replays, measure=measure)
+    return Settings(replays, Policies(sweeps, "hold", States.of(drawn, by, 3), whole.policies.shapes))
 
 
 def overlap_pool(callers, seed=0, turns=4):

@@ -61,6 +61,17 @@ class Population:
         cutoff_rate = longer(timeout) + ndtr(-level) * (longer(delay) - longer(timeout))
         return cutoff_rate, timeout - ndtr(self.separation - level) * (timeout - delay)
 
+    def truth_of(self, policy) -> tuple[float, float]:
+        """The same for a ``Policy`` or a ``Curve``, as a sum over narrow bands of scores."""
+        if hasattr(policy, "threshold"):
+            return tuple(map(float, self.truth(policy.threshold, policy.delay, policy.timeout)))
+        edges = expit(np.linspace(-20, 20, 2001))
+        waits = policy.wait_after((edges[:-1] + edges[1:]) / 2)
+        longer = self.truth(None, waits, waits)[0]
+        # With no delay and a timeout of 5 s, only the scores above the threshold cut off, or save time.
+        holds_above, ends_waiting = self.truth(edges, 0, LONGEST)
+        return float(-np.diff(holds_above) @ longer), float(np.diff(ends_waiting) / LONGEST @ waits)
+
     def best_latency(self, max_cutoff: float, waits: np.ndarray) -> float:
         threshold, delay, timeout = np.meshgrid(np.linspace(0, 1, 1001), waits, waits, sparse=True)
         cutoff_rate, latency = self.truth(threshold, delay, timeout)
@@ -75,7 +86,7 @@ STRONG = Population(pause_share=0.5, bias_share=0.5)
 class ShortCalls:
     """One turn a caller, with few holds and one score each. Smart Turn on real callers is about as good."""
 
-    #: Between the raw scores of ends and of holds: 1.22, 0.55 and 0 give AUCs of 0.81, 0.66, 0.5.
+    #: Between the raw scores of ends and of holds: 1.8, 1.22, 0.55 and 0 give AUCs of 0.9, 0.81, 0.66, 0.5.
     separation: float
 
     def draw(self, groups: int, rng: np.random.Generator) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -99,7 +110,7 @@ class ShortCalls:
 
         return longer(timeout) + hold * (longer(delay) - longer(timeout)), timeout - end * (timeout - delay)
 
-    best_latency = Population.best_latency
+    truth_of, best_latency = Population.truth_of, Population.best_latency
 
 
-GOOD, WEAK, USELESS = ShortCalls(1.22), ShortCalls(0.55), ShortCalls(0.0)
+EXCELLENT, GOOD, WEAK, USELESS = ShortCalls(1.8), ShortCalls(1.22), ShortCalls(0.55), ShortCalls(0.0)

@@ -5,7 +5,7 @@ import functools
 
 import numpy as np
 
-from turnlab import Policy
+from turnlab import Curve, Policy
 from turnlab.audio import vad
 from turnlab.audio.reader import Track
 from turnlab.detectors import Facts
@@ -187,7 +187,10 @@ def random_setting(runtime, rng, *, policy=False):
     if not policy:
         return setting
     delay = _seconds(rng, 0.0, 1.0)
-    return setting.with_policy(Policy(_pick(rng, 0.3, 0.5, 0.8), delay, delay + _seconds(rng, 0.1, 1.5)))
+    threshold, timeout = _pick(rng, 0.3, 0.5, 0.8), delay + _seconds(rng, 0.1, 1.5)
+    if round(100 * timeout) % 2:
+        return setting.with_policy(Policy(threshold, delay, timeout))
+    return setting.with_policy(Curve([(0.05, timeout), (threshold, (delay + timeout) / 2), (0.95, delay)]))
 
 
 class Scripted:

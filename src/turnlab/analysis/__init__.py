@@ -9,7 +9,7 @@ from turnlab.analysis.model_verdict import model_verdicts
 from turnlab.analysis.reopened import Reopened, reopen
 from turnlab.analysis.slice_finder import find_slices
 from turnlab.analysis.sweep import Sweep
-from turnlab.analysis.tables import points, stack
+from turnlab.analysis.tables import points, stack, wait_curve
 from turnlab.analysis.today import baseline
 from turnlab.endpointing.policy import ByState
 from turnlab.stats.comparison import compare
@@ -36,6 +36,7 @@ __all__ = [
     "points",
     "reopen",
     "stack",
+    "wait_curve",
     "worst_cases",
     "worst_slices",
 ]

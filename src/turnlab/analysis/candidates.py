@@ -3,21 +3,24 @@
 import functools
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from turnlab.analysis.by_state import States
-from turnlab.analysis.smoothing import Family, Smoother
+from turnlab.analysis import policy_text
+from turnlab.analysis.states import States
 from turnlab.endpointing.outcomes import outcomes_by_state
-from turnlab.endpointing.policy import ByState, Policy, policies_in, states_of
+from turnlab.endpointing.policy import ByState, Curve, Policy, policies_in, reads_scores, states_of
 from turnlab.stats import bootstrap, guarantee
 from turnlab.stats.hidden_holds import RecordedBot
 from turnlab.stats.metrics import turn_numbers
-from turnlab.stats.selection import Candidates, Order, Totals
+from turnlab.stats.selection import Candidates, Totals
 from turnlab.stats.summary import summarize
+
+if TYPE_CHECKING:
+    from turnlab.analysis.gains import Gain
 
 SILENCE = "silence"
 #: Verdicts are worked out for about this many pauses × candidates at a time.
@@ -43,6 +46,10 @@ class MenuCandidates(Candidates):
 
     def plain_timeouts(self) -> list[Pick]:
         """The candidates that need no tuning, which no row of a menu may be worse than."""
+        return []
+
+    def gains(self) -> list["Gain"]:
+        """What each part that was tried adds on held-out callers."""
         return []
 
     def longest_wait(self, pick: Pick) -> float:
@@ -77,10 +84,8 @@ class PauseCandidates(MenuCandidates):
     A subclass deals with single policies. With ``states``, a path has a policy for each dialogue state.
     """
 
-    states: States | None = None
-
-    def __init__(self, pauses: pd.DataFrame, earliest: np.ndarray, per: str) -> None:
-        self.pauses, self.earliest, self.per = pauses, earliest, per
+    def __init__(self, pauses: pd.DataFrame, earliest: np.ndarray, per: str, states: States | None) -> None:
+        self.pauses, self.earliest, self.per, self.states = pauses, earliest, per, states
         self.hold, self.end = ((pauses["label"] == label).to_numpy(dtype=bool) for label in ("hold", "end"))
         self.bot, self.unclear_callers = RecordedBot.of(pauses), guarantee.unclear_callers(pauses)
         self.judged = self.hold | self.end
@@ -96,14 +101,6 @@ class PauseCandidates(MenuCandidates):
         self._outcomes = functools.lru_cache(maxsize=8)(self._single_outcomes)
 
     @abstractmethod
-    def _single_order(self, rows: np.ndarray, max_wait: float) -> Order:
-        """The path of single policies that the pauses of a mask suggest."""
-
-    @abstractmethod
-    def _family(self, rows: np.ndarray, max_wait: float) -> Family | None:
-        """What they suggest choosing among for each state. None if nothing is within ``max_wait``."""
-
-    @abstractmethod
     def _single_cut(self, picks: Sequence[Pick], rows: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
@@ -116,33 +113,23 @@ class PauseCandidates(MenuCandidates):
     def _single_longest(self, pick: Pick) -> float: ...
 
     @abstractmethod
-    def _policy(self, pick: Pick) -> Policy | None:
-        """The three knobs that a single pick amounts to, if its waits are fixed."""
+    def _policy(self, setting: Any) -> Policy | Curve | None:
+        """The policy that a single setting amounts to, if its waits are fixed."""
 
     @abstractmethod
-    def _smoother(self, pick: Pick) -> Smoother:
-        """The smoother of the scores that a single pick gets."""
+    def chance_finished(self, detector: str, score: float) -> float:
+        """The chance that a pause with this score is an end."""
 
     def pick(self, detector: str, policy: Any) -> Pick:
         """A policy that asks no detector is put down to silence alone."""
         return Pick(detector if any(map(self._asks, policies_in(policy))) else SILENCE, policy)
 
     def _asks(self, policy: Any) -> bool:
-        return policy.threshold is not None
+        return reads_scores(policy)
 
     def rows_of(self, groups: np.ndarray) -> np.ndarray:
         """A mask of the holds and ends of the ``groups`` (a mask)."""
         return groups[self.group] & self.judged
-
-    def order(self, groups: np.ndarray, max_wait: float) -> Order:
-        rows = self.rows_of(groups)
-        if self.states is None:
-            return self._single_order(rows, max_wait)
-        family = self._family(rows, max_wait)
-        if family is None:
-            return Order([], np.zeros(0), np.zeros(0))
-        policies, rate, wait = self.states.order(family, rows)
-        return Order([self.pick(family.detector, policy) for policy in policies], rate, wait)
 
     def cut(self, picks: Sequence[Pick], rows: np.ndarray) -> np.ndarray:
         """Whether each pick cuts off each of the pauses at ``rows``, shaped (rows, picks)."""
@@ -210,7 +197,7 @@ class PauseCandidates(MenuCandidates):
             return super().error_costs(picks, cost)
         assert self.states is not None
         holds = np.flatnonzero(self.hold)
-        costs, cut = self.states.costs_at(holds), self.cut(picks, holds)
+        costs, cut = self.states.costs[self.states.number[holds]], self.cut(picks, holds)
         return (costs @ cut + costs.mean()) / (cut.sum(axis=0) + 1)
 
     def longest_wait(self, pick: Pick) -> float:
@@ -288,23 +275,17 @@ class PauseCandidates(MenuCandidates):
         return row | {name: rate[name] for name in ("hidden_count", "hidden_n") if name in rate}
 
     def describe(self, pick: Pick) -> str:
-        """A pick in words, with a threshold as the chance that the caller has finished."""
+        """The pick in words."""
         if isinstance(pick.policy, ByState):
-            asking = "" if pick.detector == SILENCE else f", with {pick.detector}"
-            return f"wait differently for each {pick.policy.column}{asking}"
-        policy, chance = self._policy(pick), self._chance_finished(pick)
-        if policy is None or np.isnan(chance):
-            return "answer after a wait that varies" if policy is None else str(policy)
-        return (
-            f"answer after {policy.delay:.3g} s if {pick.detector} puts the chance that the caller has "
-            f"finished above {min(chance, 0.99):.0%}, otherwise after {policy.timeout:.3g} s"
-        )
+            own = {state: self._policy(setting) for state, setting in pick.policy.policies.items()}
+            return policy_text.by_state(pick.policy.column, own, pick.detector)
+        return policy_text.single(self._policy(pick.policy), pick.detector, self._chance_finished(pick))
 
     def _chance_finished(self, pick: Pick) -> float:
-        policy = None if isinstance(pick.policy, ByState) else self._policy(pick)
-        if policy is None or policy.threshold is None or policy.delay >= policy.timeout:
+        policy = None if isinstance(pick.policy, ByState) else self._policy(pick.policy)
+        if not isinstance(policy, Policy) or policy.threshold is None or policy.delay >= policy.timeout:
             return np.nan
-        return self._smoother(pick).chance_finished(policy.threshold)
+        return self.chance_finished(pick.detector, policy.threshold)
 
 
 def _count(metric: pd.Series) -> int:

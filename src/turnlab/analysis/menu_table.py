@@ -1,20 +1,20 @@
 """The menu: a few settings side by side, with one of them recommended. docs/choosing.md gives the rules."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import NotEnoughData, TurnlabError
 from turnlab.analysis import menu_text
-from turnlab.analysis.by_state import States
 from turnlab.analysis.candidates import SILENCE, MenuCandidates, PauseCandidates, Pick
 from turnlab.analysis.menu_text import ESTIMATED, EXTRAPOLATED, GUARANTEED, TOO_FEW
+from turnlab.analysis.pricing import CURVE, THRESHOLD
 from turnlab.analysis.rows import CUTOFF_COST, Goal, Row, Selector
 from turnlab.analysis.sweep import Sweep, policies_of
 from turnlab.analysis.today import Baseline, detector_for, given
-from turnlab.endpointing.policy import ByState, Policy
+from turnlab.endpointing.policy import ByState, Curve, Policy
 
 OPTIONS = ("today", "default", "faster", "balanced", "safer", "budget", "guaranteed")
 #: With fewer callers, possible errors or waits than these, nothing is recommended.
@@ -24,13 +24,14 @@ FEWEST_CALLERS, FEWEST_CASES, FEWEST_WAITS = 10, 20, 10
 def menu(
     results: Mapping[str, Sweep],
     *,
-    today: Policy | ByState | Baseline | float | None = None,
+    today: Policy | Curve | ByState | Baseline | float | None = None,
     cutoff_cost: float | Mapping[str, float] = CUTOFF_COST,
     max_wait: float | None = None,
     max_cutoff: float | None = None,
     max_latency: float | None = None,
     per: str = "hold",
-    by: str | None = None,
+    by: str | None = "auto",
+    shapes: Sequence[str] = (CURVE, THRESHOLD),
     confidence: float = 0.95,
     option: str = "auto",
     seed: int = 0,
@@ -50,6 +51,9 @@ def menu(
         max_latency: A budget on the mean wait in seconds, instead.
         per: "hold" or "turn".
         by: A column that the agent knows in advance, such as "task". A row then has a policy for each value.
+            "auto" is the ``prompt``, where that helps on held-out callers. None is one policy for all.
+        shapes: What a policy with a detector may be: a "curve", a "threshold", or whichever does better on
+            held-out callers. With neither, only plain timeouts are proposed.
         confidence: Of the guarantee and of the intervals.
         option: The row to recommend. By default the menu decides.
         seed: Of the intervals' resampling. The settings do not depend on it.
@@ -57,7 +61,8 @@ def menu(
     Returns:
         A row for each option, whose ``policy`` is what ``evaluate`` takes. docs/choosing.md lists the
         columns. No row is ``recommended`` where the calls are too few. ``attrs`` has the ``sentence`` that
-        says what to do, its ``notes``, and the ``option`` to go on with: the recommended one, else the first.
+        says what to do, its ``notes``, the ``option`` to go on with (the recommended one, else the first),
+        and the ``gains``: a record of what each detector, the curve and the prompt added.
 
     Raises:
         TurnlabError: If the sweeps are of different pauses, or ``today`` needs scores that are not there.
@@ -68,7 +73,7 @@ def menu(
     ['today', 'faster', 'balanced', 'safer', 'budget', 'guaranteed']
     """
     goal = Goal.of(max_cutoff, max_latency, per, confidence, cutoff_cost, max_wait)
-    source = with_states(policies_of(results, goal.per), by, goal)
+    source = policies_of(results, goal.per, by=by, cutoff_cost=goal.cutoff_cost, shapes=shapes)
     if today is None:
         return menu_of(source, goal, None, None, option, seed)
     current = given(today)
@@ -78,15 +83,6 @@ def menu(
         pick = Pick(detector_for(current.detector, scored), current.policy)
     source.outcomes(pick)  # It refuses a policy that cannot be judged.
     return menu_of(source, goal, current, pick, option, seed)
-
-
-def with_states(source: PauseCandidates, by: str | None, goal: Goal) -> PauseCandidates:
-    """``source``, set to choose a policy for each value of ``by``."""
-    if by:
-        source.states = States(source.pauses, by, goal.cutoff_cost)
-    elif isinstance(goal.cutoff_cost, Mapping):
-        raise TurnlabError("cutoff_cost has a cost for each state, so name their column too, as in by: task.")
-    return source
 
 
 def menu_of(
@@ -127,6 +123,7 @@ def menu_of(
         "callers": len(source.cases),
         "callers_needed": needed if not is_enough else refusal and refusal.needed,
         "observed_until": None if source.bot is None else source.bot.observed_until,
+        "gains": [gain.record(goal.budget.confidence, seed) for gain in source.gains()] if has_choice else [],
     }
     table.attrs["sentence"] = menu_text.answer(table, selector, today)
     table.attrs["notes"] = menu_text.notes(table, selector, rows, today, refusal, seed)

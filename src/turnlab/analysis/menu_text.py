@@ -29,7 +29,11 @@ def is_barge_in(table: pd.DataFrame) -> bool:
 
 
 def answer(table: pd.DataFrame, selector: Selector, today: Baseline | None) -> str:
-    """What to do, and what then changes for callers."""
+    """What to do, what then changes for callers, and how the figures compare with the agent's logs."""
+    return f"{_advice(table, selector, today)} {today.check if today else ''}".rstrip()
+
+
+def _advice(table: pd.DataFrame, selector: Selector, today: Baseline | None) -> str:
     option, first = table.attrs["option"], table.iloc[0]
     if first["evidence"] == TOO_FEW:
         return f"{_too_few(table, selector)} {_seen(table, option)}"
@@ -258,9 +262,10 @@ def _on_the_limits(table: pd.DataFrame, selector: Selector, rows: Mapping[str, R
         if missing := [f'"{name}"' for name in ("faster", "safer") if name not in rows]:
             said += f" Within {selector.max_wait:g} s, nothing is {' or '.join(missing)}."
         yield said
-    if isinstance(source, PauseCandidates) and source.states and (thin := source.states.thin_names()):
+    states = source.states if isinstance(source, PauseCandidates) else None
+    if states is not None and not states.optional and (thin := states.thin_names()):
         yield (
-            f"These values of {source.states.column} have too few pauses for a setting of their own, and "
+            f"These values of {states.column} have too few pauses for a setting of their own, and "
             f"take the one that suits all pauses: {listed(thin)}."
         )
 

@@ -1,105 +1,128 @@
 """The policies of closed-form sweeps, as candidates for a menu."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from turnlab.analysis import gains
 from turnlab.analysis.candidates import SILENCE, PauseCandidates, Pick
-from turnlab.analysis.smoothing import LEAST_SEPARATION, Family, Smoother
-from turnlab.endpointing.evidence import Evidence
+from turnlab.analysis.gains import Family, Gain
+from turnlab.analysis.pause_model import Ranks, fit
+from turnlab.analysis.pricing import CURVE, PRICES, THRESHOLD, TIMEOUT, Priced, Pricer
+from turnlab.analysis.states import States
+from turnlab.endpointing.evidence import Evidence, gather
 from turnlab.endpointing.grid import Grid
-from turnlab.endpointing.outcomes import outcomes_of
-from turnlab.endpointing.policy import EPSILON, Policy, policies_in
+from turnlab.endpointing.outcomes import fire_times, outcomes_of
+from turnlab.endpointing.policy import EPSILON, Curve, Policy, plain_timeout, policies_in
 from turnlab.stats import selection
 from turnlab.stats.selection import Order
 
-#: Detectors are ranked by their smoothed waits at these cutoff rates.
-_RANKING_RATES = np.geomspace(0.02, 0.2, 8)
-
 
 class Policies(PauseCandidates):
-    """The policies of one or more sweeps of the same pauses."""
+    """The policies of one or more sweeps of the same pauses.
 
-    def __init__(self, sweeps: Mapping[str, tuple[Evidence, Grid]], per: str) -> None:
-        self.evidence = {name: evidence for name, (evidence, _) in sweeps.items()}
-        self._first = next(iter(sweeps))
-        first = self.evidence[self._first]
-        super().__init__(first.pauses, first.earliest, per)
-        self.smoothers = {
-            name: Smoother(evidence, grid, self.bot) for name, (evidence, grid) in sweeps.items()
-        }
-        self._duration = first.duration
-        self._crossings: dict[tuple[str, float | None], np.ndarray] = {}
+    ``shapes`` are those that a policy with a detector may have, the most capable first.
+    """
+
+    def __init__(
+        self,
+        sweeps: Mapping[str, tuple[Evidence, Grid]],
+        per: str,
+        states: States | None = None,
+        shapes: Sequence[str] = (CURVE, THRESHOLD),
+    ) -> None:
+        first = next(iter(sweeps.values()))[0]
+        super().__init__(first.pauses, first.earliest, per, states)
+        self.shapes, self.duration = shapes, first.duration
+        self.detectors = [name for name, (evidence, _) in sweeps.items() if evidence.scored]
+        self._sweeps = {name: sweeps[name] for name in self.detectors}
+        waits = np.unique(np.concatenate([_plain_waits(grid) for _, grid in sweeps.values()]))
+        plain = Grid(np.array([np.inf]), waits, np.arange(len(waits)), np.arange(len(waits)))
+        self._sweeps[SILENCE] = (gather(self.pauses, None) if first.scored else first, plain)
+        self.ranks = functools.cache(lambda name: Ranks(self._sweeps[name][0]))
+        self._pricer = functools.cache(self._pricer_of)
+
+    @functools.cached_property
+    def _tried(self) -> tuple[Family, list[Gain]]:
+        return gains.best_family(self)
+
+    @property
+    def family(self) -> Family:
+        """The family of policies that held-out callers favour."""
+        return self._tried[0]
+
+    def gains(self) -> list[Gain]:
+        return self._tried[1]
 
     def plain_timeouts(self) -> list[Pick]:
-        policies = (each.policy(step) for each in self.smoothers.values() for step in range(each.plain))
-        return [Pick(SILENCE, policy) for policy in dict.fromkeys(policies)]
+        return [Pick(SILENCE, plain_timeout(wait)) for wait in self._sweeps[SILENCE][1].waits]
+
+    def priced(self, family: Family, groups: np.ndarray, prices: np.ndarray, max_wait: float) -> Priced:
+        """The ``family``'s cheapest pick at each price, as the ``groups`` (a mask) suggest it."""
+        policies, wait = self._pricer(family).cheapest(self.rows_of(groups), prices, max_wait)
+        return Priced([self.pick(family.detector, policy) for policy in policies], wait)
+
+    def order(self, groups: np.ndarray, max_wait: float) -> Order:
+        family = self.family
+        plain = [pick for pick in self.plain_timeouts() if pick.policy.timeout <= max_wait + EPSILON][::-1]
+        plain_waits = np.array([pick.policy.timeout for pick in plain])
+        is_plain = family.shape == TIMEOUT and not family.by_state
+        if is_plain or not len(self._pricer(family).waits_within(max_wait)):
+            return Order(plain, plain_waits)
+        # The longest plain timeout is the surest policy, whatever the data.
+        picks, waits = self.priced(family, groups, PRICES, max_wait)
+        wait_of = dict(zip([*plain[:1], *picks], [*plain_waits[:1], *waits], strict=True))
+        return Order(list(wait_of), np.array(list(wait_of.values())))
+
+    def held_out_fire(self, family: Family, prices: np.ndarray) -> np.ndarray:
+        """When each pause is answered at each price, by policies that were made without its caller."""
+        fire = np.zeros((len(self.pauses), len(prices)))
+        for own in selection.held_out_groups(self):
+            rows = np.flatnonzero(self.rows_of(own))
+            fire[rows] = self.fire(self.priced(family, ~own, prices, np.inf).policies, rows)
+        return fire
 
     def wait_range(self, candidates: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
         delay = np.array([min(each.delay for each in policies_in(pick.policy)) for pick in candidates])
         timeout = np.array([self.longest_wait(pick) for pick in candidates])
         return delay - self.earliest[self.end].max(), timeout - self.earliest[self.end].min()
 
-    def _single_order(self, rows: np.ndarray, max_wait: float) -> Order:
-        family = self._family(rows, max_wait)
-        if family is None:
-            return Order([], np.zeros(0), np.zeros(0))
-        rate, wait = family.common.rate, family.common.wait
-        steps = family.among[selection.front(rate[family.among], wait[family.among])]
-        steps = np.append(family.safest, steps[steps != family.safest])
-        picks = [self.pick(family.detector, family.policy(step)) for step in steps]
-        return Order(picks, rate[steps], wait[steps])
+    def chance_finished(self, detector: str, score: float) -> float:
+        if detector not in self.detectors or not (self.hold.any() and self.end.any()):
+            return np.nan
+        ranks = self.ranks(detector)
+        (model,) = fit(ranks, self.judged, None, None)
+        return float(model.chance_of_end(ranks.of(np.nextafter(score, np.inf))))
 
-    def _family(self, rows: np.ndarray, max_wait: float) -> Family | None:
-        """The policies of the detector that looks quickest on ``rows``."""
-        families = []
-        for name, smoother in self.smoothers.items():
-            among = np.flatnonzero(smoother.timeouts <= max_wait + EPSILON)
-            if not len(among):
-                continue
-            surface, plain = smoother.surface(rows), among[among < smoother.plain]
-            if len(plain) and smoother.separation(rows) < LEAST_SEPARATION:
-                among = plain
-            # The longest plain timeout is the surest policy, whatever the data.
-            safest = plain[-1] if len(plain) else among[surface.rate[among].argmin()]
-            families.append(Family(name, surface, smoother.surface, among, int(safest), smoother.policy))
-        return min(families, key=_typical_wait, default=None)
+    def _pricer_of(self, family: Family) -> Pricer:
+        states = self.states if family.by_state else None
+        return Pricer(
+            self.ranks(family.detector), self._sweeps[family.detector][1], family.shape, states, self.bot
+        )
 
     def _single_fire(self, picks: Sequence[Pick], rows: np.ndarray) -> np.ndarray:
-        keys = [(name, policy.threshold) for name, policy in picks]
-        crossings = {key: self._crossings_of(*key)[rows] for key in set(keys)}
-        delay, timeout = np.array([(policy.delay, policy.timeout) for _, policy in picks]).T
-        return np.minimum(np.maximum(np.array([crossings[key] for key in keys]).T, delay), timeout)
-
-    def _crossings_of(self, name: str, threshold: float | None) -> np.ndarray:
-        if (name, threshold) not in self._crossings:
-            self._crossings[name, threshold] = self._evidence_of(name).crossings(threshold)
-        return self._crossings[name, threshold]
+        fire = np.empty((len(rows), len(picks)))
+        for name in {pick.detector for pick in picks}:
+            own = [position for position, pick in enumerate(picks) if pick.detector == name]
+            fire[:, own] = fire_times(self._sweeps[name][0], [picks[n].policy for n in own], rows)
+        return fire
 
     def _single_cut(self, picks: Sequence[Pick], rows: np.ndarray) -> np.ndarray:
-        outlasts = self._duration[rows, None] > self._single_fire(picks, rows) + EPSILON
+        outlasts = self.duration[rows, None] > self._single_fire(picks, rows) + EPSILON
         return outlasts & self.hold[rows, None]
 
     def _single_outcomes(self, pick: Pick) -> pd.DataFrame:
-        return outcomes_of(self._evidence_of(pick.detector), pick.policy)
+        return outcomes_of(self._sweeps[pick.detector][0], pick.policy)
 
     def _single_longest(self, pick: Pick) -> float:
         return pick.policy.timeout
 
-    def _policy(self, pick: Pick) -> Policy:
-        return pick.policy
-
-    def _smoother(self, pick: Pick) -> Smoother:
-        return self.smoothers[pick.detector]
-
-    def _evidence_of(self, name: str) -> Evidence:
-        """Any sweep can measure a plain timeout."""
-        return self.evidence.get(name, self.evidence[self._first])
+    def _policy(self, setting: Any) -> Policy | Curve:
+        return setting
 
 
-def _typical_wait(family: Family) -> float:
-    rate, wait = family.common.rate[family.among], family.common.wait[family.among]
-    front = selection.front(rate, wait)
-    return float(np.log(np.interp(_RANKING_RATES, rate[front], wait[front], left=1e3)).mean())
+def _plain_waits(grid: Grid) -> np.ndarray:
+    return grid.waits[grid.timeout[grid.delay == grid.timeout]]

@@ -10,7 +10,7 @@ import numpy as np
 from turnlab._base import checks
 from turnlab._base.errors import NotEnoughData, TurnlabError
 from turnlab.analysis.candidates import MenuCandidates, PauseCandidates, Pick
-from turnlab.endpointing.grid import LONGEST_WAIT
+from turnlab.endpointing.policy import LONGEST_WAIT
 from turnlab.stats import bootstrap, selection
 from turnlab.stats.guarantee import Budget
 from turnlab.stats.selection import Path, Totals
@@ -98,7 +98,7 @@ class Selector:
 
     def __init__(self, source: MenuCandidates, goal: Goal, today: Pick | None = None) -> None:
         self.source, self.goal = source, goal
-        self._paths: dict[float, Path] = {}
+        self._paths: dict[float, list[Path]] = {}
         self._rows: dict[Pick, Row] = {}
         self.today = None if today is None else self._measured([today], chosen=False)[0]
         #: The longest single wait of any row, and that of faster, balanced and safer.
@@ -156,9 +156,9 @@ class Selector:
             voting = source.heard_out()
             if voting.sum() < budget.fewest_groups:
                 raise source.bot.refusal(budget, int(voting.sum()))
-        path = self._path(self._limit)
+        path = self._paths_within(self._limit)[0]
         step, bound = selection.guaranteed(path, budget, voting)
-        row = self._rows[path.order.candidates[step]]
+        row = self._rows[path.candidates[step]]
         rivals = self._rivals(self._limit)
         if voting is not None:
             rivals = [each for each in rivals if each.errors[voting].sum() <= row.errors[voting].sum()]
@@ -208,7 +208,8 @@ class Selector:
     def _pool(self, max_wait: float) -> list[Row]:
         """What a row may be: today's setting, or a plain timeout or step of a path that no rival beats."""
         limits = sorted({self.max_wait, max_wait})
-        steps = [self._rows[pick] for limit in limits for pick in self._path(limit).order.candidates]
+        paths = [path for limit in limits for path in self._paths_within(limit)]
+        steps = [self._rows[pick] for path in paths for pick in path.candidates]
         rivals = self._rivals(max_wait)
         return [
             row
@@ -225,15 +226,16 @@ class Selector:
     def _plain(self) -> list[Row]:
         return self._measured(self.source.plain_timeouts(), chosen=True)
 
-    def _path(self, max_wait: float) -> Path:
+    def _paths_within(self, max_wait: float) -> list[Path]:
         if max_wait not in self._paths:
-            path = self._paths[max_wait] = selection.cross_fit(self.source, max_wait)
+            self._paths[max_wait] = self.source.paths(max_wait)
             # Plain timeouts are in order whatever the data, so there is no lucky order to charge them for.
             plain = {row.pick for row in self._plain}
-            charged = np.maximum.accumulate(path.errors.sum(axis=0))
-            for row in self._rows_from(path.order.candidates, path.seen, charged + 1, 1):
-                if row.pick not in plain:
-                    self._rows.setdefault(row.pick, row)
+            for path in self._paths[max_wait]:
+                charged = np.maximum.accumulate(path.errors.sum(axis=0))
+                for row in self._rows_from(path.candidates, path.seen, charged + 1, 1):
+                    if row.pick not in plain:
+                        self._rows.setdefault(row.pick, row)
         return self._paths[max_wait]
 
     def _measured(self, picks: Sequence[Pick], *, chosen: bool) -> list[Row]:

@@ -1,7 +1,7 @@
 """``sweep``: every policy of a grid on a set of pauses, and what can be asked of the result."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,9 @@ from turnlab._base.errors import TurnlabError
 from turnlab.analysis import in_sample
 from turnlab.analysis.choice import Choice
 from turnlab.analysis.policies import Policies
-from turnlab.analysis.rows import Goal, Selector
+from turnlab.analysis.pricing import CURVE, THRESHOLD
+from turnlab.analysis.rows import CUTOFF_COST, Goal, Selector
+from turnlab.analysis.states import States
 from turnlab.endpointing import separable
 from turnlab.endpointing.evidence import Evidence, gather
 from turnlab.endpointing.grid import Grid, Values, make_grid
@@ -123,7 +125,7 @@ class Sweep:
         """
         goal = Goal.of(max_cutoff, max_latency, per, confidence)
         checks.require_count(seed, "seed", least=0)
-        source = policies_of({"detector": self}, goal.per)
+        source = policies_of({"detector": self}, goal.per, shapes=[THRESHOLD])
         row = Selector(source, goal).guaranteed()
         return Choice(
             policy=row.pick.policy,
@@ -135,8 +137,15 @@ class Sweep:
         )
 
 
-def policies_of(results: Mapping[str, Sweep], per: str, kind: type[Policies] = Policies) -> Policies:
-    """Several sweeps as one set of candidates. Those without scores come first, to win ties."""
+def policies_of(
+    results: Mapping[str, Sweep],
+    per: str,
+    *,
+    by: str | None = None,
+    cutoff_cost: float | Mapping[str, float] = CUTOFF_COST,
+    shapes: Sequence[str] = (CURVE, THRESHOLD),
+) -> Policies:
+    """Several sweeps as one set of candidates."""
     if (
         not isinstance(results, Mapping)
         or not results
@@ -152,4 +161,10 @@ def policies_of(results: Mapping[str, Sweep], per: str, kind: type[Policies] = P
             raise TurnlabError(
                 f"The sweeps of {ordered[0][0]} and {name} are of different pauses. Sweep one table."
             )
-    return kind({name: (result.evidence, result.grid) for name, result in ordered}, per)
+    shapes = [shapes] if isinstance(shapes, str) else list(shapes)
+    for shape in shapes:
+        checks.require_choice(shape, "shape", (CURVE, THRESHOLD))
+    states = States.of(ordered[0][1].evidence.pauses, by, cutoff_cost)
+    return Policies(
+        {name: (result.evidence, result.grid) for name, result in ordered}, per, states, sorted(shapes)
+    )

@@ -9,8 +9,7 @@ import pandas as pd
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab.corpus.tables import MIN_HOLD
-from turnlab.endpointing.grid import LONGEST_WAIT
-from turnlab.endpointing.policy import ByState, Policy
+from turnlab.endpointing.policy import LONGEST_WAIT, ByState, Curve, Policy
 from turnlab.stats.hidden_holds import RecordedBot
 
 DEFAULT_TIMEOUT = 0.5
@@ -22,7 +21,8 @@ class Baseline:
     """A setting to compare with. It is today's unless ``origin`` is "default".
 
     ``origin`` is "given", "logs", "recorded" or "default", and ``notes`` tell the reader more. A ``fixed``
-    setting is measured alone. ``doubt`` says why the measurements cannot be trusted, if they cannot.
+    setting is measured alone. ``check`` says how its measurement compares with the agent's logs, and
+    ``doubt`` why the measurements cannot be trusted, if they cannot.
     """
 
     policy: Any
@@ -30,6 +30,7 @@ class Baseline:
     origin: str = "given"
     notes: tuple[str, ...] = ()
     fixed: bool = False
+    check: str = ""
     doubt: str = ""
 
     @property
@@ -44,7 +45,7 @@ def baseline(pauses: pd.DataFrame, today: Policy | float | Mapping[str, Any] | N
     Args:
         pauses: The corpus's pauses.
         today: A ``Policy``, seconds of silence, or a mapping of ``threshold``, ``delay``, ``timeout``
-            and optionally the ``detector`` whose scores the threshold is for.
+            (or of a ``curve``'s points) and optionally the ``detector`` whose scores they are for.
 
     Returns:
         What ``menu`` takes as ``today``.
@@ -79,8 +80,12 @@ def given(today: Any) -> Baseline:
     """A baseline from any of the forms that ``baseline`` describes."""
     if isinstance(today, Baseline):
         return today
-    if isinstance(today, ByState):
+    if isinstance(today, ByState | Curve):
         return Baseline(today)
+    if isinstance(today, Mapping) and "curve" in today:
+        for name in today:
+            checks.require_choice(name, "part of today", ("curve", "detector"))
+        return Baseline(Curve(today["curve"]), today.get("detector"))
     if checks.is_number(today):
         today = {"timeout": today}
     if isinstance(today, Mapping):
@@ -104,7 +109,9 @@ def given(today: Any) -> Baseline:
 def detector_for(named: str | None, scored: Sequence[str]) -> str:
     """Whose scores today's threshold is for: the detector that it names, the only one, or Smart Turn."""
     if not scored:
-        raise TurnlabError("today has a threshold, so it needs a detector's scores, and there are none.")
+        raise TurnlabError(
+            "today has a threshold or a curve, so it needs a detector's scores. There are none."
+        )
     if named is not None:
         checks.require_choice(named, "detector of today", scored)
         return named

@@ -9,11 +9,10 @@ from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab.corpus.tables import MIN_HOLD
 from turnlab.endpointing.evidence import Evidence
-from turnlab.endpointing.policy import EPSILON, Policy
+from turnlab.endpointing.policy import EPSILON, LONGEST_WAIT, Policy
 
 DEFAULT_WAITS = np.concatenate([np.arange(4, 20) / 20, np.arange(10, 51) / 10])
 MOST_THRESHOLDS = 20_000
-LONGEST_WAIT = 120.0
 #: Thresholds × distinct waits. The sweep holds a few tables of this size.
 MOST_CELLS = 20_000_000
 

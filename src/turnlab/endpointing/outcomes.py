@@ -1,25 +1,45 @@
 """What one policy does in each pause."""
 
 import warnings
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab.corpus.tables import MIN_HOLD
 from turnlab.endpointing.evidence import Evidence, gather
-from turnlab.endpointing.policy import EPSILON, ByState, Policy, policies_in, states_of
+from turnlab.endpointing.policy import EPSILON, ByState, Curve, Policy, policies_in, reads_scores, states_of
 
 #: A turn with no commit this long after its end is missed, and is charged this wait.
 HORIZON = 10.0
 #: Columns that may hold what a caller said. They stay out of outcomes and of stored tables.
 TEXT_COLUMNS = ("text", "transcript", "words")
+#: Columns that no agent knows while the pause lasts.
+HINDSIGHT_COLUMNS = (
+    "label",
+    "duration",
+    "reason",
+    "certainty",
+    "situation",
+    "bot_start",
+    "earliest",
+    "latest",
+)
+
+#: A policy of your own: seconds to wait, from a score and the pause's row.
+WaitFunction: TypeAlias = Callable[[float, pd.Series], float]
+AnyPolicy: TypeAlias = Policy | Curve | ByState | WaitFunction
 
 
-def evaluate(pauses: pd.DataFrame, scores: pd.DataFrame | None, policy: Policy | ByState) -> pd.DataFrame:
+def evaluate(pauses: pd.DataFrame, scores: pd.DataFrame | None, policy: AnyPolicy) -> pd.DataFrame:
     """The pauses with what ``policy`` does in each.
+
+    ``policy`` is a ``Policy``, a ``Curve``, a ``ByState`` of those, or a function ``(score, pause)`` that
+    returns the seconds to wait. The function is asked whenever the pause's best score rises, and with minus
+    infinity if it has none. ``pause`` is its row, without what only hindsight knows, such as the label.
 
     Adds ``score`` (the best in time), ``fire`` (seconds into the pause at which it would answer),
     ``cause`` (model or timeout), ``latency`` (ends only) and ``verdict``: cutoff or waited for a hold;
@@ -34,8 +54,22 @@ def evaluate(pauses: pd.DataFrame, scores: pd.DataFrame | None, policy: Policy |
     return outcomes_of(gather(pauses, scores), policy)
 
 
-def fire_times(evidence: Evidence, policy: Policy) -> np.ndarray:
-    return np.minimum(np.maximum(evidence.crossings(policy.threshold), policy.delay), policy.timeout)
+def fire_times(evidence: Evidence, policies: Sequence[Policy | Curve], rows: np.ndarray) -> np.ndarray:
+    """When each policy answers in the pauses at ``rows``, which rise. It is shaped (rows, policies)."""
+    position = np.full(len(evidence.duration), -1)
+    position[rows] = np.arange(len(rows))
+    own = position[evidence.record_pause] >= 0
+    pause, time, score = (
+        position[evidence.record_pause[own]],
+        evidence.record_time[own],
+        evidence.record_score[own],
+    )
+    fire = np.empty((len(policies), len(rows)))
+    for times, policy in zip(fire, policies, strict=True):
+        times[:] = policy.timeout
+        if reads_scores(policy):
+            np.minimum.at(times, pause, np.maximum(time, policy.wait_after(score)))
+    return fire.T
 
 
 def outcomes_by_state(policy: ByState, outcomes: Callable[[Any], pd.DataFrame]) -> pd.DataFrame:
@@ -49,24 +83,56 @@ def outcomes_by_state(policy: ByState, outcomes: Callable[[Any], pd.DataFrame]) 
     return joined.iloc[np.argsort(np.argsort(serving, kind="stable"))]
 
 
-def outcomes_of(evidence: Evidence, policy: Policy | ByState) -> pd.DataFrame:
+def outcomes_of(evidence: Evidence, policy: AnyPolicy) -> pd.DataFrame:
     if isinstance(policy, ByState):
         return outcomes_by_state(policy, lambda each: outcomes_of(evidence, each))
-    if not isinstance(policy, Policy):
-        raise TurnlabError(f"Expected a turnlab.Policy(threshold, delay, timeout), not {policy!r}.")
-    if policy.threshold is not None and not evidence.scored:
-        raise TurnlabError(f"{policy!r} has a threshold, so it needs scores.")
-    min_hold = evidence.pauses.attrs.get("min_hold", MIN_HOLD)
-    if policy.delay < min_hold - EPSILON:
+    if isinstance(policy, Policy | Curve):
+        if reads_scores(policy) and not evidence.scored:
+            kind = "is a curve" if isinstance(policy, Curve) else "has a threshold"
+            raise TurnlabError(f"{policy!r:.80} {kind}, so it needs scores.")
+        _require_judgeable(evidence, policy.delay)
+        fire = fire_times(evidence, [policy], np.arange(len(evidence.duration)))[:, 0]
+        by_model = fire < policy.timeout - EPSILON
+        if isinstance(policy, Policy):
+            by_model = evidence.crossings(policy.threshold) <= policy.timeout + EPSILON
+    elif callable(policy):
+        fire, by_model = _fire_times_of_function(evidence, policy), np.isfinite(evidence.best)
+        _require_judgeable(evidence, fire.min())
+    else:
         raise TurnlabError(
-            f"A delay of {policy.delay:g} s cannot be judged: silences under {min_hold:g} s are not "
-            "recorded as pauses, so its cutoffs would be undercounted."
+            f"Expected a turnlab.Policy, a Curve, or a function of a score and a pause, not {policy!r:.80}."
         )
-    by_model = evidence.crossings(policy.threshold) <= policy.timeout + EPSILON
     pauses = evidence.pauses
     if evidence.scored:
         pauses = pauses.assign(score=np.where(np.isfinite(evidence.best), evidence.best, np.nan))
-    return judge(pauses, fire_times(evidence, policy), np.where(by_model, "model", "timeout"))
+    return judge(pauses, fire, np.where(by_model, "model", "timeout"))
+
+
+def _require_judgeable(evidence: Evidence, delay: float) -> None:
+    min_hold = evidence.pauses.attrs.get("min_hold", MIN_HOLD)
+    if delay < min_hold - EPSILON:
+        raise TurnlabError(
+            f"A delay of {delay:g} s cannot be judged: silences under {min_hold:g} s are not "
+            "recorded as pauses, so its cutoffs would be undercounted."
+        )
+
+
+def _fire_times_of_function(evidence: Evidence, function: WaitFunction) -> np.ndarray:
+    known = evidence.pauses.drop(columns=list(HINDSIGHT_COLUMNS), errors="ignore")
+    rows = [row for _, row in known.iterrows()]
+    unscored = [(pause, 0.0, -np.inf) for pause in np.flatnonzero(~np.isfinite(evidence.best))]
+    records = zip(evidence.record_pause, evidence.record_time, evidence.record_score, strict=True)
+    fire = np.full(len(rows), HORIZON)
+    for pause, time, score in [*unscored, *records]:
+        if time < fire[pause]:
+            wait = function(float(score), rows[pause])
+            if not (checks.is_number(wait) or wait == np.inf):
+                raise TurnlabError(
+                    f"The policy must return seconds, and gave {wait!r:.80} for the score {score:g} in the "
+                    f"pause {rows[pause]['pause_id']}."
+                )
+            fire[pause] = min(max(time, wait), HORIZON)
+    return fire
 
 
 def judge(pauses: pd.DataFrame, fire: np.ndarray, cause: np.ndarray) -> pd.DataFrame:

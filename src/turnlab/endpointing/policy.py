@@ -1,5 +1,6 @@
 """When the agent answers."""
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,7 @@ from turnlab._base.errors import TurnlabError
 
 #: A pause must outlast a wait by more than this to be cut off, so that 0.1 + 0.2 does not outlast 0.3.
 EPSILON = 1e-9
+LONGEST_WAIT = 120.0
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,79 @@ class Policy:
             f"answer after {self.delay:g} s of silence if the score is above {self.threshold:.4g}, "
             f"otherwise after {self.timeout:g} s"
         )
+
+    def wait_after(self, scores: np.ndarray) -> np.ndarray:
+        """The silence after which it answers, given each of these scores."""
+        passed = scores > (np.inf if self.threshold is None else self.threshold)
+        return np.where(passed, self.delay, self.timeout)
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A wait that shrinks as the score rises: straight lines between ``points`` of (score, seconds).
+
+    The best score so far sets the wait. Without a score it is the longest, ``timeout``.
+
+    >>> curve = Curve([(0.1, 2.0), (0.9, 0.4)])
+    >>> curve.wait_after(np.array([0.0, 0.5, 1.0])).round(2).tolist()
+    [2.0, 1.2, 0.4]
+    """
+
+    points: tuple[tuple[float, float], ...]
+
+    def __post_init__(self) -> None:
+        try:
+            points = tuple((float(score), round(float(wait), 9)) for score, wait in self.points)
+        except (TypeError, ValueError):
+            points = ()
+        if not points or not np.isfinite(points).all():
+            raise TurnlabError(
+                f"A curve takes pairs of a score and seconds, as in [[0.1, 2.0], [0.9, 0.4]], not "
+                f"{self.points!r:.80}."
+            )
+        for (score, wait), (higher, shorter) in itertools.pairwise(points):
+            if higher <= score or shorter > wait:
+                raise TurnlabError(
+                    f"Along a curve the scores rise and the waits do not, but ({score:g}, {wait:g}) is "
+                    f"followed by ({higher:g}, {shorter:g})."
+                )
+        if points[-1][1] < 0 or points[0][1] > LONGEST_WAIT:
+            raise TurnlabError(
+                f"A curve's waits are seconds, from 0 to {LONGEST_WAIT:g}, not {points!r:.80}."
+            )
+        object.__setattr__(self, "points", points)
+
+    @property
+    def delay(self) -> float:
+        """The shortest wait."""
+        return self.points[-1][1]
+
+    @property
+    def timeout(self) -> float:
+        """The longest wait."""
+        return self.points[0][1]
+
+    def __str__(self) -> str:
+        (low, _), (high, _) = self.points[0], self.points[-1]
+        if self.delay == self.timeout:
+            return f"answer after {self.timeout:g} s of silence"
+        return (
+            f"answer after a silence that shrinks from {self.timeout:g} s to {self.delay:g} s as the score "
+            f"rises from {low:.4g} to {high:.4g}"
+        )
+
+    def wait_after(self, scores: np.ndarray) -> np.ndarray:
+        """The silence after which it answers, given each of these scores."""
+        return np.interp(scores, *np.transpose(self.points))
+
+
+def reads_scores(policy: Policy | Curve) -> bool:
+    """Whether it needs a detector."""
+    return isinstance(policy, Curve) or policy.threshold is not None
+
+
+def plain_timeout(seconds: float) -> Policy:
+    return Policy(None, seconds, seconds)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from turnlab.production.deployment import Deployment, align
 from turnlab.production.logged_sides import with_logs
-from turnlab.production.logs import Logs, read_logs
+from turnlab.production.logs import Logs, logs_beside, read_logs
 from turnlab.production.today import Running, running
 
-__all__ = ["Deployment", "Logs", "Running", "align", "read_logs", "running", "with_logs"]
+__all__ = ["Deployment", "Logs", "Running", "align", "logs_beside", "read_logs", "running", "with_logs"]

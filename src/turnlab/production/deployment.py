@@ -71,7 +71,8 @@ class Deployment:
         """How many calls and turns were left out and why, in a sentence. It is empty if none was."""
         return _omissions(self.clocks, self.outcomes, self.left_out)
 
-    def _require_agreement(self) -> None:
+    def require_agreement(self) -> None:
+        """Raise ``TurnlabError`` if the result disagrees with the delays that the logs state."""
         if disagreement := _disagreement(self.served):
             raise TurnlabError(disagreement)
 
@@ -83,7 +84,7 @@ class Deployment:
         Raises:
             TurnlabError: If the result disagrees with the delays that the log states.
         """
-        self._require_agreement()
+        self.require_agreement()
         table = summarize(self.served, confidence=confidence, seed=seed)
         if (self.served["cause"] == UNSTATED_CAUSE).any():
             table = table[table["metric"] != "timeout_rate"]
@@ -98,7 +99,7 @@ class Deployment:
         Raises:
             TurnlabError: If the calls have no end of a turn, or disagree with the delays that the log states.
         """
-        self._require_agreement()
+        self.require_agreement()
         ends = self.served[self.served["label"] == "end"]
         parts = []
         for column, name in DELAYS.items():

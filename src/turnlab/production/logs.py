@@ -136,6 +136,16 @@ def read_logs(source: PathLike | Sequence[PathLike]) -> Logs:
     return _tabulate(files, leftovers, ", ".join(map(str, paths)))
 
 
+def logs_beside(calls: PathLike) -> Logs | None:
+    """The logs that lie among the recordings at ``calls``, or None if there are none."""
+    if calls == "demo":
+        return None
+    try:
+        return read_logs(calls)
+    except TurnlabError:
+        return None
+
+
 def _expanded(paths: Sequence[PathLike]) -> Iterator[Path]:
     for given in paths:
         path = Path(given).expanduser()

@@ -6,6 +6,7 @@ from turnlab._base.redaction import Redaction
 from turnlab._base.wording import counted
 from turnlab.analysis.tables import points
 from turnlab.corpus.corpus import Corpus
+from turnlab.endpointing.policy import Policy
 from turnlab.production.alignment import ALIGNED
 from turnlab.production.deployment import DELAYS, Deployment
 from turnlab.production.flux_thresholds import counts, flux_thresholds
@@ -114,7 +115,7 @@ def _state_setting(deployed: Deployment) -> None:
             words += f" (stated for {len(deployed.settings):,} of {counted(aligned, 'call')})"
         facts = {"setting": words, "detector": detector, "detector_version": version}
         output.record(**{name: value for name, value in facts.items() if value})
-        if policy is not None:
+        if isinstance(policy, Policy):
             output.record(threshold=policy.threshold, delay=policy.delay, timeout=policy.timeout)
         if not detector:
             output.say(f"The deployed setting: {words}. If it has a turn model, the logs do not name it.")

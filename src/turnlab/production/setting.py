@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from turnlab._base.wording import counted
-from turnlab.endpointing.policy import Policy
+from turnlab.endpointing.policy import ByState, Curve, Policy
 
 UNSTATED = "a setting that the log does not state"
 
@@ -22,7 +22,7 @@ class LoggedSetting(NamedTuple):
     """
 
     #: None if the log shows too little, the runtime's rule is no ``Policy``, or the setting changes.
-    policy: Policy | None = None
+    policy: Policy | Curve | ByState | None = None
     #: The detector whose scores the threshold is for, "silence" if there is none, or empty if not stated.
     detector: str = ""
     detector_version: str = ""

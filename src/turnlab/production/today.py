@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from turnlab.endpointing.policy import Policy
+from turnlab.endpointing.policy import ByState, Curve, Policy
 from turnlab.production.call_matching import RANKS
 from turnlab.production.logs import Logs
 from turnlab.production.readers import decisions
@@ -23,7 +23,7 @@ class Running(NamedTuple):
     #: The runtime's own options, as its class in ``turnlab.runtimes`` takes them.
     options: dict[str, object]
     #: The same as a policy, if the logs show all of one. Its threshold is for ``detector``.
-    policy: Policy | None
+    policy: Policy | Curve | ByState | None
     detector: str
     #: Whether a turn model chose the wait. None if the logs do not show it either way.
     turn_model: bool | None

@@ -13,19 +13,23 @@ from IPython.display import display
 
 from turnlab import plots
 from turnlab.analysis.failures import length_bands, worst_cases
+from turnlab.analysis.gains import Family
 from turnlab.analysis.menu_table import chosen
-from turnlab.analysis.sweep import sweep
+from turnlab.analysis.pricing import CURVE
+from turnlab.analysis.rows import CUTOFF_COST, MAX_WAIT
+from turnlab.analysis.sweep import policies_of, sweep
 from turnlab.corpus.corpus import Corpus
 from turnlab.endpointing.evidence import Evidence, gather
 from turnlab.endpointing.outcomes import outcomes_of
-from turnlab.endpointing.policy import EPSILON, Policy
+from turnlab.endpointing.policy import EPSILON, ByState, Curve, Policy, policies_in, reads_scores
 from turnlab.report import kernel, output
 from turnlab.report.listening import caption, embedded, player
 
 _CASES = 2
 _MOST_SLICES = 12
 _WAIT_STEP, _LONGEST_WAIT, _LONGEST_TYPED_WAIT = 0.05, 5.0, 60.0
-_TITLES = {"threshold": "Threshold", "delay": "Delay (s)", "timeout": "Timeout (s)"}
+_TITLES = {"threshold": "Threshold", "delay": "Delay (s)", "timeout": "Timeout (s)", "price": "Price (s)"}
+_PRICES = (0.5, 0.7, 1, 1.5, 2, 3, 4, 5, 7, 10, 15, 20, 30, 50, 70, 100)
 #: A saved notebook keeps a reference to the sliders, but not the sliders. So the still view is an output of
 #: its own, just before them, and these rules show exactly one of the two.
 _RULES = """<style>
@@ -45,12 +49,15 @@ Scores: TypeAlias = pd.DataFrame | None
 def explore(
     corpus: Corpus,
     scores: Scores | Mapping[str, Scores],
-    policy: Policy | None = None,
+    policy: Policy | Curve | ByState | None = None,
     *,
     menu: pd.DataFrame | None = None,
     private: bool = False,
 ) -> None:
-    """Show sliders for threshold, delay and timeout. A point on the frontier, counts and clips follow them.
+    """Show sliders that move a policy. A point on the frontier, counts and clips follow them.
+
+    The price of a cutoff gives the wait curve that is cheapest at that price. The other three sliders give a
+    threshold, a delay and a timeout. The view is of whichever was moved last.
 
     In a report, and in a notebook that is opened again, the opening view is shown without sliders.
 
@@ -123,7 +130,7 @@ class Explorer:
         self,
         corpus: Corpus,
         scores: Scores | Mapping[str, Scores],
-        policy: Policy | None,
+        policy: Policy | Curve | ByState | None,
         menu: pd.DataFrame | None,
         private: bool,
     ) -> None:
@@ -134,7 +141,7 @@ class Explorer:
             best = chosen(menu)
             if lineup.get(best["detector"]) is not None:
                 self.detector = best["detector"]
-            if policy is None and isinstance(best["policy"], Policy):
+            if policy is None and _is_policy(best["policy"]):
                 policy = best["policy"]
         pauses = corpus.pauses.assign(length=length_bands(corpus.pauses))
         self.evidence = gather(pauses, lineup[self.detector])
@@ -143,36 +150,51 @@ class Explorer:
             for column in ("length", "prompt", "task", "language", "condition")
             if column in pauses and 1 < pauses[column].nunique() <= _MOST_SLICES
         ]
-        curves = {name: sweep(corpus.pauses, table).frontier() for name, table in lineup.items()}
+        results = {name: sweep(corpus.pauses, table) for name, table in lineup.items()}
+        curves = {name: result.frontier() for name, result in results.items()}
+        self._policies = policies_of({self.detector: results[self.detector]}, "hold")
         self.ax = plots.frontier(curves, menu=menu, title=corpus.title)
         self.image = output.png(self.ax)
         self._case_html = functools.lru_cache(maxsize=256)(self._render_case)
 
-        start = opening(self.evidence, policy)
+        #: What is shown in place of the three sliders' policy, until one of them is moved.
+        self.other = None if isinstance(policy, Policy) else policy
+        start = opening(self.evidence, policy if isinstance(policy, Policy) else None)
         self.note = ""
-        if policy is not None and start != policy:
+        if isinstance(policy, Policy) and start != policy:
             self.note = f'At "{policy}" a slider would do nothing, so they open where each one acts.'
         self.options = {} if menu is None else self._reachable(menu)
         self.sliders = self._make_sliders(start)
+        self.price = _Slider("price", _PRICES, CUTOFF_COST, disabled=not self.evidence.scored)
         self.idle = ipywidgets.HTML()
         self.point, self.details, self.cases = (ipywidgets.HTML() for _ in range(3))
         self.widget = self._lay_out()
         for slider in self.sliders.values():
-            slider.observe(self.refresh, names="value")
+            slider.observe(lambda _change: self.show(None), names="value")
+        self.price.observe(lambda change: self.show(self.curve_at(change["new"])), names="value")
         self.refresh()
 
-    def _reachable(self, menu: pd.DataFrame) -> dict[str, Policy]:
+    def curve_at(self, price: float) -> Policy | Curve:
+        """The cheapest curve if a cutoff is worth ``price`` seconds."""
+        everyone, family = np.ones(len(self._policies.cases), dtype=bool), Family(self.detector, CURVE, False)
+        return self._policies.priced(family, everyone, np.array([price]), MAX_WAIT).policies[0].policy
+
+    def show(self, other: Policy | Curve | ByState | None) -> None:
+        self.other = other
+        self.refresh()
+
+    def _reachable(self, menu: pd.DataFrame) -> dict[str, Any]:
         """The rows that these sliders can be set to. Those of another detector are only marked."""
         return {
             str(option): row["policy"]
             for option, row in menu.iterrows()
-            if isinstance(row["policy"], Policy)
-            and (row["detector"] == self.detector or row["policy"].threshold is None)
+            if _is_policy(row["policy"])
+            and (row["detector"] == self.detector or not any(map(reads_scores, policies_in(row["policy"]))))
         }
 
     def _make_sliders(self, start: Policy) -> dict[str, Any]:
         """Each has a list of stops, with the opening and the options among them, so nothing is rounded."""
-        exact = [start, *self.options.values()]
+        exact = [start, *(one for one in self.options.values() if isinstance(one, Policy))]
         waits = np.arange(self.corpus.min_hold, _LONGEST_WAIT + EPSILON, _WAIT_STEP).round(3).tolist()
         waits += [wait for one in exact for wait in (one.delay, one.timeout)]
         levels = _thresholds(self.evidence) + [one.threshold for one in exact if one.threshold is not None]
@@ -192,13 +214,24 @@ class Explorer:
         stage = ipywidgets.Box([ipywidgets.HTML(self._picture("")), self.point]).add_class("turnlab-stage")
         note = ipywidgets.HTML(_LIVE_RULES + output.markup(html.escape(self.note)))
         options = ipywidgets.Box(buttons, layout={"flex_flow": "row wrap"})
-        parts = [note, options, *self.sliders.values(), self.idle, stage, self.details, self.cases]
+        parts = [
+            note,
+            options,
+            *self.sliders.values(),
+            self.price,
+            self.idle,
+            stage,
+            self.details,
+            self.cases,
+        ]
         return ipywidgets.VBox(parts).add_class("turnlab-live")
 
-    def go_to(self, policy: Policy) -> None:
-        for name, value in vars(policy).items():
-            if value is not None:
-                self.sliders[name].value = value
+    def go_to(self, policy: Policy | Curve | ByState) -> None:
+        if isinstance(policy, Policy):
+            for name, value in vars(policy).items():
+                if value is not None:
+                    self.sliders[name].value = value
+        self.show(None if isinstance(policy, Policy) else policy)
 
     def still(self) -> str:
         """The present view, without sliders."""
@@ -211,11 +244,15 @@ class Explorer:
         image = embedded("img", "image/png", self.image, f'alt="Frontier" {size}')
         return f'<div style="position:relative;width:fit-content;max-width:100%">{image}{overlay}</div>'
 
-    def refresh(self, _change: object = None) -> None:
+    def refresh(self) -> None:
         threshold, delay, timeout = (slider.value for slider in self.sliders.values())
         reasons = idle_sliders(self.evidence, threshold, delay, timeout)
-        self.idle.value = _idle_html(reasons)
-        if self.evidence.scored and delay < timeout:
+        self.idle.value = _idle_html(reasons if self.other is None else {})
+        policy: Policy | Curve | ByState
+        if self.other is not None:
+            policy = self.other
+            setting = f"If you {self._policies.describe(self._policies.pick(self.detector, policy))}"
+        elif self.evidence.scored and delay < timeout:
             policy = Policy(threshold, delay, timeout)
             setting = f"With {self.detector} set to {policy}"
         else:
@@ -253,6 +290,11 @@ class Explorer:
         case = dict(items)
         content = caption(self.corpus, case, private=self.private)
         return content if self.private else content + player(self.corpus, case)
+
+
+def _is_policy(policy: Any) -> bool:
+    """A runtime's setting is none."""
+    return all(isinstance(each, Policy | Curve) for each in policies_in(policy))
 
 
 def _idle_html(reasons: Mapping[str, str]) -> str:
@@ -294,6 +336,8 @@ class _Slider(ipywidgets.HBox):
         looks = {"value": value, "disabled": disabled, "layout": {"width": "7em", "flex": "none"}}
         if name == "threshold":
             box = ipywidgets.FloatText(step=0.01, **looks)
+        elif name == "price":
+            box = ipywidgets.BoundedFloatText(min=0.1, max=1000, step=0.5, **looks)
         else:
             longest = max(_LONGEST_TYPED_WAIT, self._stops[-1])
             box = ipywidgets.BoundedFloatText(min=self._stops[0], max=longest, step=_WAIT_STEP, **looks)

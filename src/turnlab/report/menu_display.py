@@ -1,13 +1,11 @@
 """The menu as a report shows it: the answer, the rows side by side, and what qualifies them."""
 
-from dataclasses import asdict
 from typing import Any
 
 import pandas as pd
 
 from turnlab.analysis import menu_text
 from turnlab.analysis.menu_table import chosen
-from turnlab.endpointing.policy import Policy
 from turnlab.report import output
 from turnlab.report.formatting import joined
 
@@ -97,9 +95,12 @@ def _interval(row: pd.Series, prefix: str) -> dict[str, str]:
 
 
 def _stored(table: pd.DataFrame) -> pd.DataFrame:
-    """The menu with each policy as text and, where three numbers say it, as those."""
+    """The menu with each policy as text and, where it is one for all states, its threshold and waits."""
     policies = [getattr(policy, "nominal_policy", policy) for policy in table["policy"]]
-    numbers = [asdict(policy) if isinstance(policy, Policy) else {} for policy in policies]
+    numbers = [
+        {name: getattr(policy, name, None) for name in ("threshold", "delay", "timeout")}
+        for policy in policies
+    ]
     knobs = pd.DataFrame(numbers, columns=["threshold", "delay", "timeout"], dtype=float)
     stored = table.assign(policy=table["policy"].map(str)).reset_index().join(knobs)
     stored.attrs = {}

@@ -23,6 +23,7 @@ class Advice:
         by_value: Those settings.
         option: The menu's name for the row, such as "budget".
         model: The turn model that the replay asked.
+        prompt_rules: The patterns that gave the pauses their prompts.
     """
 
     setting: Setting
@@ -34,6 +35,7 @@ class Advice:
     by_value: Mapping[str, Setting] = field(default_factory=dict)
     option: str | None = None
     model: TurnModel | None = field(default=None, repr=False)
+    prompt_rules: Mapping[str, list[str]] = field(default_factory=dict, repr=False)
 
     @property
     def guaranteed(self) -> bool:

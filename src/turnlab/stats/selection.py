@@ -1,16 +1,15 @@
 """The one selection procedure: a path of candidates from safe to bold, and where to stop on it.
 
 A cutoff budget is decided by the few longest holds, so no caller can be spared to put candidates in
-order. The order is therefore made from everybody, but from smoothed rates, which lean little on those
+order. The order is therefore made from everybody, but from a smooth model, which leans little on those
 holds. What luck is left in it is measured by cross-fitting: each fold of callers is served from a path
 made without it, at the same mean wait. A step is charged the errors that this adds.
 
 Everything here works on per-group totals, and nothing knows what a candidate is.
 """
 
-import functools
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -27,10 +26,9 @@ _TIE = 1e-9
 
 
 class Order(NamedTuple):
-    """Candidates from safe to bold, with the smoothed error rates and mean waits that ranked them."""
+    """Candidates from safe to bold, with the mean wait that is expected of each."""
 
     candidates: Sequence[Any]
-    rate: np.ndarray
     wait: np.ndarray
 
 
@@ -63,6 +61,10 @@ class Candidates(ABC):
     def wait_range(self, candidates: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
         """The shortest and the longest single wait that each candidate can give."""
 
+    def paths(self, max_wait: float) -> list["Path"]:
+        """The paths whose steps may be chosen. A guarantee tests the first."""
+        return [cross_fit(self, max_wait)]
+
 
 def front(rate: np.ndarray, wait: np.ndarray) -> np.ndarray:
     """Positions of the quickest candidate at each step of ``rate``, from safe to bold. Ties go to the first.
@@ -81,38 +83,45 @@ def front(rate: np.ndarray, wait: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Path:
-    """An order with its totals: ``seen`` under its own candidates, ``held_out`` under each fold's."""
+    """Candidates from safe to bold, with what was ``seen`` of them."""
 
     source: Candidates
-    order: Order
+    candidates: Sequence[Any]
     seen: Totals
-    held_out: Totals
+    #: How many more errors each group had at each step, when it was served by a path made without it.
+    extra: np.ndarray
 
-    @functools.cached_property
+    @property
     def errors(self) -> np.ndarray:
         """Each group's seen errors, moved towards its held-out ones at the steps where those are more.
 
         The first extra error is let go: two equally good candidates often differ by one.
         """
-        extra = self.held_out.errors - self.seen.errors
-        return self.seen.errors + extra * (1 - 1 / np.maximum(extra.sum(axis=0), 1))
+        charged = self.extra * (1 - 1 / np.maximum(self.extra.sum(axis=0), 1))
+        return np.maximum(self.seen.errors + charged, 0)
+
+
+def held_out_groups(source: Candidates) -> Iterator[np.ndarray]:
+    """A mask of each fold's groups. The folds are fixed, so the same calls always give the same result."""
+    fold = group_kfold(np.arange(len(source.cases)), FOLDS, seed=0)
+    for number in range(fold.max() + 1):
+        own = fold == number
+        if source.cases[~own].any() and source.timed[~own].any():
+            yield own
 
 
 def cross_fit(source: Candidates, max_wait: float = np.inf) -> Path:
-    """Make the path and its totals. The folds are fixed, so the same calls always give the same path."""
+    """Make the path and its totals."""
     everyone = np.ones(len(source.cases), dtype=bool)
     order = source.order(everyone, max_wait)
     seen = source.totals(order.candidates, everyone)
-    fold = group_kfold(np.arange(len(everyone)), FOLDS, seed=0)
-    held_out = Totals(seen.errors.copy(), seen.waits.copy())
-    for number in range(fold.max() + 1):
-        own = fold == number
-        if order.candidates and source.cases[~own].any() and source.timed[~own].any():
-            without = source.order(~own, max_wait)
-            nearest = np.abs(without.wait - order.wait[:, None]).argmin(axis=1)
-            candidates = [without.candidates[position] for position in nearest]
-            held_out.errors[own], held_out.waits[own] = source.totals(candidates, own)
-    return Path(source, order, seen, held_out)
+    extra = np.zeros_like(seen.errors)
+    for own in held_out_groups(source) if order.candidates else ():
+        without = source.order(~own, max_wait)
+        nearest = np.abs(without.wait - order.wait[:, None]).argmin(axis=1)
+        held_out = source.totals([without.candidates[position] for position in nearest], own)
+        extra[own] = held_out.errors - seen.errors[own]
+    return Path(source, order.candidates, seen, extra)
 
 
 def guaranteed(path: Path, budget: Budget, groups: np.ndarray | None = None) -> tuple[int, float]:
@@ -123,8 +132,8 @@ def guaranteed(path: Path, budget: Budget, groups: np.ndarray | None = None) -> 
     rows = slice(None) if groups is None else groups
     if not budget.on_latency:
         return guarantee.certify(path.errors[rows], path.source.cases[rows], budget)
-    low, high = path.source.wait_range(path.order.candidates[::-1])
+    low, high = path.source.wait_range(path.candidates[::-1])
     step, bound = guarantee.certify(
         path.seen.waits[rows, ::-1], path.source.timed[rows], budget, low=low, high=high
     )
-    return len(path.order.candidates) - 1 - step, bound
+    return len(path.candidates) - 1 - step, bound

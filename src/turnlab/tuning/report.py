@@ -26,10 +26,17 @@ _HEADLINE_METRICS = (
     *("false_interruption_rate", "missed_interruption_rate", "stop_time_mean"),
 )
 #: The notebooks' parameters that say how calls are replayed, with their defaults.
-_REPLAY = {"detectors": "auto", "vad": "auto", "transcripts": True, "stt": {}, "model_lag": "measured"}
+_REPLAY = {
+    "logs": "auto",
+    "detectors": "auto",
+    "vad": "auto",
+    "transcripts": True,
+    "stt": {},
+    "model_lag": "measured",
+}
 _CHOICES = {
-    **dict.fromkeys(("today", "max_cutoff", "max_latency", "max_wait", "by")),
-    **{"fixed": False, "option": "auto", "cutoff_cost": 3.0, "per": "hold", "confidence": 0.95},
+    **dict.fromkeys(("today", "max_cutoff", "max_latency", "max_wait")),
+    **{"by": "auto", "fixed": False, "option": "auto", "cutoff_cost": 3.0, "per": "hold", "confidence": 0.95},
 }
 _CALLS = {
     **dict.fromkeys(("corpus", "caller", "agent", "condition", "limit")),
@@ -123,7 +130,7 @@ def record(sweep: SettingSweep | IdealSweep, menu: pd.DataFrame, summary: pd.Dat
         report.setting(
             row["detector"], policy if isinstance(policy, Policy) else None, summary, guaranteed=guaranteed
         )
-        if isinstance(policy, ByState):
+        if not isinstance(policy, Policy):
             text = f"{row['detector']}: {policy}"
             output.store_facts(setting={"detector": row["detector"], "guaranteed": guaranteed, "text": text})
         return

@@ -19,7 +19,7 @@ from turnlab.tuning.ideal import IdealSweep
 RUNTIMES = ("livekit", "pipecat", "openai", "neutral")
 #: The detectors that today's setting can name with no more ado. Any other may be code, and is never loaded.
 _BUILT_IN = ("smart-turn", "phrase", "text")
-_POLICY_PARTS = {"threshold", "delay", "timeout", "detector"}
+_POLICY_PARTS = {"threshold", "delay", "timeout", "curve", "detector"}
 _IDEAL = (
     "No runtime was given, so these figures assume an ideal voice detector, and nothing is exported. "
     "A real one often cuts off more."

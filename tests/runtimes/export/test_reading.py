@@ -97,7 +97,7 @@ def test_endpointing_and_barge_in_make_one_file(tmp_path):
 def advice_with(demo, setting, detector):
     calls = Replayer(demo.select(demo.calls["call_id"][:2]), vad=None, detector=detector)
     sweep = calls.sweep(setting, min_words=[0])
-    return sweep.advice(sweep.menu(0.5), "guaranteed")
+    return sweep.advice(sweep.menu(0.5), "budget")
 
 
 def test_the_export_runs_the_measured_detector_or_is_refused(demo):

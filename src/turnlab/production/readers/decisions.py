@@ -7,12 +7,12 @@ from typing import Any
 import pydantic
 
 from turnlab._base.errors import TurnlabError
-from turnlab.endpointing.policy import Policy
+from turnlab.endpointing.policy import ByState, Curve, Policy
 from turnlab.production import validation
 from turnlab.production.records import Record, Session
 from turnlab.production.setting import LoggedSetting
 
-FORMAT, VERSION = "turnlab-decisions", 1
+FORMAT, VERSION = "turnlab-decisions", 2
 RUNTIME = "turnlab"
 #: The log's causes that ``turnlab.evaluate`` has another word for.
 _CAUSES = {"score": "model"}
@@ -27,6 +27,12 @@ class _Setting(pydantic.BaseModel):
     threshold: float | None = None
     delay: float | None = None
     timeout: float
+    curve: list[tuple[float, float]] | None = None
+
+    def policy(self) -> Policy | Curve:
+        if self.curve:
+            return Curve(tuple(self.curve))
+        return Policy(self.threshold, self.timeout if self.delay is None else self.delay, self.timeout)
 
 
 class _Header(pydantic.BaseModel, coerce_numbers_to_str=True):
@@ -37,6 +43,9 @@ class _Header(pydantic.BaseModel, coerce_numbers_to_str=True):
     runtime_version: str | None = None
     detector: _Detector | None = None
     setting: _Setting | None = None
+    #: From version 2 on: the setting of each dialogue state. ``setting`` then serves any other.
+    by: str = "state"
+    by_value: dict[str, _Setting | None] = {}
     options: dict[str, Any] | None = None
     long_wait: bool = False
 
@@ -93,14 +102,13 @@ def _header(line: Record) -> _Header:
 
 
 def _setting(header: _Header, call: str) -> LoggedSetting:
-    policy = None
-    if given := header.setting:
-        try:
-            policy = Policy(
-                given.threshold, given.timeout if given.delay is None else given.delay, given.timeout
-            )
-        except TurnlabError as error:
-            raise TurnlabError(f"{call}: {error}") from None
+    try:
+        policy: Any = header.setting and header.setting.policy()
+        if policy and header.by_value:
+            own = {state: each.policy() for state, each in header.by_value.items() if each}
+            policy = ByState(header.by, own, policy)
+    except TurnlabError as error:
+        raise TurnlabError(f"{call}: {error}") from None
     detector = header.detector or _Detector(name="silence")
     options = f"{header.runtime} with {json.dumps(header.options) if header.options else 'unstated options'}"
     return LoggedSetting(policy, detector.name, detector.version or "", options, runtime=header.runtime)

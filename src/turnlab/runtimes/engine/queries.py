@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from turnlab.endpointing.policy import Curve, Policy
 from turnlab.runtimes.engine.core import NEVER, TIE, WINDOW, Input
 from turnlab.runtimes.export.live.timing import TURN_GAP
 
@@ -65,9 +66,15 @@ def find_queries(
     return Queries(rows, turn_start, pause_start, times, due)
 
 
-def finished_at(
-    queries: Queries, scores: np.ndarray, threshold: float, timeout: float, model_lag: float
-) -> np.ndarray:
-    """For each pause, when the first score above ``threshold`` arrives. Never, if that is too late."""
-    arrival = np.where(scores > threshold, queries.times + model_lag, NEVER).min(axis=1, initial=NEVER)
-    return np.where(arrival < queries.pause_start + timeout - TIE, arrival, NEVER)
+def finished_at(queries: Queries, scores: np.ndarray, policy: Policy | Curve, model_lag: float) -> np.ndarray:
+    """For each pause, when its scores make it count as finished. Never, if that is past the timeout.
+
+    That is when a score above the threshold arrives, or when the wait that a curve gives a score is over.
+    """
+    arrival = queries.times + model_lag
+    if isinstance(policy, Curve):
+        due = np.maximum(arrival, queries.pause_start[:, None] + policy.wait_after(scores))
+    else:
+        due = np.where(scores > policy.threshold, arrival, NEVER)
+    first = due.min(axis=1, initial=NEVER)
+    return np.where(first < queries.pause_start + policy.timeout - TIE, first, NEVER)

@@ -7,11 +7,12 @@ import sys
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from turnlab.corpus import prompt_rules
 from turnlab.detectors.models import log_mel
 
 HEADER = "# turnlab export, format"
 _LIVE = f"{__package__}.live"
-_SHARED = ("errors", "timing", "decision_log", "transcript", "call")
+_SHARED = ("errors", "timing", "decision_log", "transcript", "states", "call")
 _OF_RUNTIME = {
     "livekit": ("livekit_detector", "livekit_adapter"),
     "pipecat": ("pipecat_strategies", "pipecat_adapter"),
@@ -27,7 +28,7 @@ def assemble(
     modules = [f"{_LIVE}.{name}" for name in (*_SHARED, scorer, *_OF_RUNTIME[runtime])]
     if scorer == "smart_turn":
         modules.append(log_mel.__name__)
-    bodies = [_body(module, imports) for module in modules]
+    bodies = [_prompt_classifier(imports), *(_body(module, imports) for module in modules)]
     standard = {line for line in imports if line.split()[1].split(".")[0] in sys.stdlib_module_names}
     head = [
         f'{HEADER} {format_version}\n"""{docstring}"""',
@@ -62,6 +63,12 @@ def _body(module: str, imports: set[str]) -> str:
             if not ast.unparse(statement).startswith("from turnlab."):
                 imports.update(_one_name_each(statement))
     return "\n".join(source.splitlines()[last.end_lineno :]).strip()
+
+
+def _prompt_classifier(imports: set[str]) -> str:
+    """The code that applies rules, without the built-in ones. The file has those in force as PROMPTS."""
+    body = _body(prompt_rules.__name__, imports)
+    return body[body.index("#: The full stop") :].replace(" = PROMPT_RULES", "")
 
 
 def _one_name_each(statement: ast.Import | ast.ImportFrom) -> list[str]:

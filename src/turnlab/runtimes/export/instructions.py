@@ -5,19 +5,21 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from turnlab.analysis.states import PROMPT
 from turnlab.runtimes.export.values import Tuned
 from turnlab.runtimes.settings.base import Setting
 from turnlab.runtimes.settings.pipecat import Pipecat
 
 
 def instructions(
-    setting: Setting, detector: Mapping[str, Any], tuned: Tuned, *, has_previous: bool, by_value: bool
+    setting: Setting, detector: Mapping[str, Any], tuned: Tuned, *, has_previous: bool, by: str | None
 ) -> list[str]:
     """The first paragraph is the code that loads the file. No text of the user's is among them."""
     reads_words = detector.get("reads_words", False)
+    needs_text = reads_words or by == PROMPT
     sets = _what_it_sets(tuned)
     if isinstance(setting, Pipecat):
-        entry, arguments = "user_params", "context=context" if reads_words else ""
+        entry, arguments = "user_params", "context=context" if needs_text else ""
         code = f"    aggregators = LLMContextAggregatorPair(context, user_params=user_params({arguments}))"
         said = [
             "Pass your own keywords for LLMUserAggregatorParams to user_params. They stay as they are, but "
@@ -26,7 +28,9 @@ def instructions(
             f"The replay took the STT service's ttfs_p99_latency to be {setting.ttfs_p99_latency} s. "
             "That is set on the service.",
         ]
-        if by_value:
+        if by not in (None, PROMPT) and setting.runs_policy:
+            said.append("switch(params, value) takes the waits of an entry of BY_VALUE during a call.")
+        elif by not in (None, PROMPT):
             said.append("Pass an entry of BY_VALUE to user_params when the call begins.")
     else:
         needs_own = (
@@ -34,7 +38,7 @@ def instructions(
         )
         entry, arguments = "session_options", "detector=make_detector, " if needs_own else ""
         code = f"    session = AgentSession(**session_options({arguments}stt=..., llm=..., tts=...))"
-        if reads_words:
+        if needs_text:
             code += "\n    watch(session)"
         said = [
             "Pass all your keywords for AgentSession to session_options, turn_handling too. They stay as "
@@ -47,9 +51,14 @@ def instructions(
                 "make_detector(unlikely_threshold=...) must build the turn model that EVIDENCE names. "
                 "A threshold does not carry over to another model, LiveKit's own included."
             )
-        if by_value:
+        if by not in (None, PROMPT):
             said.append("switch(session, value) takes the waits of an entry of BY_VALUE during a call.")
 
+    if by == PROMPT:
+        said.append(
+            "The patterns in PROMPTS sort the agent's last question into a kind, and BY_VALUE has each "
+            "kind's waits. A kind that it lacks gets those of SETTING, and a warning is logged."
+        )
     if "weights" in detector:
         said.append(
             "Smart Turn runs in the agent's process. Keep its .onnx file beside this one, and run: "
@@ -67,7 +76,8 @@ def instructions(
             "The replay did the same."
         )
     if has_previous:
-        said.append(f"To roll back, pass PREVIOUS to {entry}.")
+        also = " and to watch" if by == PROMPT and entry == "session_options" else ""
+        said.append(f"To roll back, pass PREVIOUS to {entry}{also}.")
     else:
         said.append(f"To roll back, remove this file and the call of {entry}.")
     said.append(

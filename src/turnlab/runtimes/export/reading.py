@@ -21,7 +21,7 @@ FILE_NAMES = {
     "pipecat": "pipecat_turn_handling.py",
     "openai": "openai_turn_detection.json",
 }
-_NAMES = ("SETTING", "BY_VALUE", "EVIDENCE", "DETECTOR")
+_NAMES = ("SETTING", "BY_VALUE", "EVIDENCE", "DETECTOR", "PROMPTS")
 _LARGEST_BYTES = 10_000_000
 
 
@@ -34,7 +34,9 @@ class Exported(NamedTuple):
     #: Empty if the file runs no detector of its own.
     detector: dict[str, Any]
     #: The options of the setting that the user ran before it, if the file knows them.
-    previous: dict[str, Any] | None = None
+    previous: dict[str, Any] | None
+    #: Empty unless it changes its wait by what the agent asked.
+    prompt_rules: dict[str, list[str]]
 
 
 def read_export(source: str | Path) -> Exported:
@@ -53,6 +55,7 @@ def read_export(source: str | Path) -> Exported:
         by_value = {value: to_options(own)[1] for value, own in found.get("BY_VALUE", {}).items()}
         previous = to_options(found["PREVIOUS"])[1] if "PREVIOUS" in found else None
         evidence, detector = dict(found.get("EVIDENCE", {})), dict(found.get("DETECTOR", {}))
+        prompt_rules = dict(found.get("PROMPTS", {}))
     except (SyntaxError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise TurnlabError(
             f"{path} is not a setting as turnlab exports it ({type(error).__name__}: {error}). Give the "
@@ -60,7 +63,7 @@ def read_export(source: str | Path) -> Exported:
         ) from error
     left_out = _left_out_of_format_1(runtime, options, content, evidence)
     by_value = {value: left_out | own for value, own in by_value.items()}
-    return Exported(path, runtime, left_out | options, by_value, evidence, detector, previous)
+    return Exported(path, runtime, left_out | options, by_value, evidence, detector, previous, prompt_rules)
 
 
 def _find(path: Path) -> Path:

@@ -14,6 +14,8 @@ import pandas as pd
 from turnlab._base import files
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import amount, counted
+from turnlab.analysis.states import PROMPT
+from turnlab.corpus.prompt_rules import PROMPT_RULES
 from turnlab.detectors.protocol import Detector
 from turnlab.detectors.registry import resolve
 from turnlab.detectors.scoring import TRANSCRIPT_LAG
@@ -86,6 +88,8 @@ class _Choice:
     described: dict[str, Any] = field(default_factory=dict)
     folder: Path | None = None
     previous: Setting | None = None
+    #: The rules that gave the prompts, if the settings are by prompt.
+    prompt_rules: Mapping[str, list[str]] = field(default_factory=dict)
 
     @property
     def tuned(self) -> Tuned:
@@ -136,6 +140,12 @@ def export(
         raise TurnlabError(f"previous must be a {type(setting).__name__} setting too, not {previous!r}.")
     values: dict[str, Any] = {"SETTING": to_values(setting, tuned)}
     values["BY_VALUE"] = {value: to_values(own, tuned) for value, own in choice.by_value.items()}
+    by = evidence.get("by") if choice.by_value else None
+    if by == PROMPT and not all(map(_can_follow_prompts, choice.by_value.values())):
+        raise CannotExport(
+            f"{setting!r} cannot change its wait during a call, so it cannot follow the agent's questions. "
+            "Leave out vary, or set by to null."
+        )
     if previous is not None:
         values["PREVIOUS"] = to_values(previous, tuned._replace(barge_in=False, vad=False))
     values["EVIDENCE"] = evidence
@@ -148,10 +158,9 @@ def export(
     described, model = _detector_for(choice, detector, settings if tuned.end_of_turn else [], previous)
     if previous is not None:
         settings.append(previous)
+    values["PROMPTS"] = dict(choice.prompt_rules or PROMPT_RULES) if by == PROMPT else {}
     values |= {"DETECTOR": described, "RUNTIME": versions.requirements(settings)}
-    lines = instructions(
-        setting, described, tuned, has_previous=previous is not None, by_value=bool(choice.by_value)
-    )
+    lines = instructions(setting, described, tuned, has_previous=previous is not None, by=by)
     title = f"Turn handling for {setting.version}. {_STATUS[bool(evidence['guaranteed'])]}"
     scorer = "no_detector"
     if described:
@@ -179,11 +188,20 @@ def can_export(setting: Setting) -> bool:
     return isinstance(setting, LiveKit | Pipecat | OpenAI)
 
 
+def _can_follow_prompts(setting: Setting) -> bool:
+    return setting.follows_prompts and (setting.runs_policy or not isinstance(setting, Pipecat))
+
+
 def _choice_of(chosen: Advice | Setting | str | Path) -> _Choice:
     if isinstance(chosen, Advice):
         evidence = _evidence(chosen.setting, chosen)
-        model = getattr(chosen, "model", None)
-        return _Choice(setting=chosen.setting, evidence=evidence, by_value=chosen.by_value, model=model)
+        return _Choice(
+            setting=chosen.setting,
+            evidence=evidence,
+            by_value=chosen.by_value,
+            model=chosen.model,
+            prompt_rules=chosen.prompt_rules,
+        )
     if not isinstance(chosen, str | Path):
         return _Choice(setting=require_setting(chosen), evidence=_evidence(chosen, None))
     found = read_export(chosen)
@@ -193,6 +211,7 @@ def _choice_of(chosen: Advice | Setting | str | Path) -> _Choice:
         evidence=_evidence(setting, None) | found.evidence,
         by_value={value: setting_of(found.runtime, options) for value, options in found.by_value.items()},
         described=found.detector,
+        prompt_rules=found.prompt_rules,
         folder=found.path.parent,
         previous=None if found.previous is None else setting_of(found.runtime, found.previous),
     )

@@ -8,6 +8,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from turnlab.endpointing.policy import Curve
 from turnlab.runtimes.settings.base import Setting
 from turnlab.runtimes.settings.livekit import LiveKit
 from turnlab.runtimes.settings.neutral import OpenAI
@@ -73,6 +74,10 @@ def _options(setting: Setting, *names: str) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(setting, name)) is not None}
 
 
+def _points(curve: Curve) -> list[list[float]]:
+    return [list(point) for point in curve.points]
+
+
 def _stated(setting: Setting, *names: str) -> dict[str, Any]:
     return {name: value for name, value in setting.changed().items() if name in names}
 
@@ -83,7 +88,9 @@ def _livekit_values(setting: LiveKit, tuned: Tuned) -> dict[str, Any]:
     handling, assumed = {}, _stated(setting, "release")
     if tuned.end_of_turn:
         values["turn_detection"] = setting.turn_detection
-        if setting.has_model:
+        if setting.curve is not None:
+            values["detector"] = {"curve": _points(setting.curve)}
+        elif setting.has_model:
             values["detector"] = _options(
                 setting, "threshold" if setting.runs_policy else "unlikely_threshold"
             )
@@ -139,8 +146,11 @@ def _pipecat_values(setting: Pipecat, tuned: Tuned) -> dict[str, Any]:
     if not tuned.end_of_turn:
         return values | {"assumed": assumed | {"strategy": setting.strategy}}
     stop = _options(setting, "wait_for_transcript")
-    if setting.runs_policy:
-        values["policy"] = dict(vars(setting.nominal_policy))
+    policy = setting.nominal_policy
+    if isinstance(policy, Curve):
+        values["policy"] = {"curve": _points(policy), "delay": policy.delay, "timeout": policy.timeout}
+    elif setting.runs_policy:
+        values["policy"] = dict(vars(policy))
     elif setting.has_model:
         values["smart_turn"] = {"stop_secs": setting.smart_turn_stop_secs}
     else:
@@ -155,7 +165,9 @@ def _pipecat_options(values: Mapping[str, Any]) -> dict[str, Any]:
         **values.get("stop", {}),
         **values.get("assumed", {}),
     }
-    if "policy" in values:
+    if "policy" in values and values["policy"].get("threshold", 0.0) is None:
+        options |= {"strategy": "timeout", "timeout": values["policy"]["timeout"]}
+    elif "policy" in values:
         options |= values["policy"]
     elif "smart_turn" in values:
         options["smart_turn_stop_secs"] = values["smart_turn"]["stop_secs"]

@@ -12,7 +12,7 @@ from pydantic_core import ArgsKwargs
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
-from turnlab.endpointing.policy import Policy
+from turnlab.endpointing.policy import ByState, Curve, Policy, policies_in, reads_scores
 from turnlab.runtimes.engine.core import Event, Input, rows
 from turnlab.runtimes.engine.queries import Asking, finished_at
 from turnlab.runtimes.engine.signals import Signals
@@ -27,11 +27,10 @@ _EVENTS_PER_INPUT = 10
 
 
 class Adapter(NamedTuple):
-    """The export's own code asks the model. A pause is finished by a score above the threshold, in time."""
+    """The export's own code asks the model, and runs a policy on its answers."""
 
     asking: Asking
-    threshold: float
-    timeout: float
+    policy: Policy | Curve
 
 
 class Plan(NamedTuple):
@@ -58,6 +57,10 @@ class Setting:
     version: ClassVar[str]
     #: The rules are a guess at those of a closed service.
     approximate: ClassVar[bool] = False
+    #: The shapes of policy that it can run with a detector of the user's, the most capable first.
+    policy_shapes: ClassVar[tuple[str, ...]] = ()
+    #: Whether its export can change the wait by what the agent has just asked.
+    follows_prompts: ClassVar[bool] = False
     #: The option behind each cause of a commit.
     knobs: ClassVar[Mapping[str, str]]
     #: The options that an agent can change in the middle of a call, without touching its VAD.
@@ -165,7 +168,7 @@ class Setting:
         """
         return type(self)(**{name: value for name, value in self.changed().items() if name in _KINDS})
 
-    def with_policy(self, policy: Policy) -> Self:
+    def with_policy(self, policy: Policy | Curve) -> Self:
         """This setting with the end-of-turn options that run ``policy``. Barge-in stays as it is.
 
         The VAD's silence is shortened where it would hold the policy up. No runtime answers before its
@@ -180,14 +183,36 @@ class Setting:
         >>> LiveKit().with_policy(Policy(0.79, 0.6, 1.8))
         LiveKit(turn_detection='audio', min_delay=0.6, max_delay=1.8, threshold=0.79)
         """
+        if isinstance(policy, Curve):
+            if "curve" not in self.policy_shapes:
+                raise TurnlabError(f"{type(self).__name__} cannot run a curve. LiveKit and Pipecat can.")
+            return dataclasses.replace(self, **self._for_model(policy))
         if not isinstance(policy, Policy):
             raise TurnlabError(f"Expected a policy such as Policy(0.5, 0.3, 2.0), not {policy!r:.80}.")
         if policy.threshold is None or policy.delay >= policy.timeout:
             return dataclasses.replace(self, **self._for_silence(policy.timeout))
         return dataclasses.replace(self, **self._for_model(policy))
 
+    def with_policies(self, policy: ByState) -> ByState:
+        """A setting for each state. They share one rule and one VAD, so an agent can switch among them."""
+        policies = policies_in(policy)
+        quickest = min(policies, key=lambda each: each.delay)
+        has_model = any(map(reads_scores, policies)) and "curve" in self.policy_shapes
+
+        def as_run(each: Policy | Curve) -> Policy | Curve:
+            return Curve([(0.0, each.timeout)]) if has_model and not reads_scores(each) else each
+
+        shared = self.with_policy(as_run(quickest))
+        settings = {each: shared.with_policy(as_run(each))._for_switching() for each in policies}
+        own = {state: settings[each] for state, each in policy.policies.items()}
+        return ByState(policy.column, own, settings[policy.default])
+
+    def _for_switching(self) -> Self:
+        """The same wait, under a rule whose wait can change during a call."""
+        return self
+
     @property
-    def nominal_policy(self) -> Policy | None:
+    def nominal_policy(self) -> Policy | Curve | None:
         """What it does given an exact VAD, and an instant STT and model. None if its waits are not fixed."""
         raise NotImplementedError
 
@@ -216,7 +241,7 @@ class Setting:
     def _for_silence(self, timeout: float) -> dict[str, Any]:
         raise NotImplementedError
 
-    def _for_model(self, policy: Policy) -> dict[str, Any]:
+    def _for_model(self, policy: Policy | Curve) -> dict[str, Any]:
         raise NotImplementedError
 
     def changed(self) -> dict[str, Any]:
@@ -238,6 +263,20 @@ class Setting:
 def policy_after(silence: float, threshold: float | None, delay: float, timeout: float) -> Policy:
     """The policy that results when nothing is decided before a VAD has heard ``silence`` seconds."""
     return Policy(threshold, round(max(delay, silence), 9), round(max(timeout, delay, silence), 9))
+
+
+def curve_after(silence: float, curve: Curve) -> Curve:
+    """The same for a curve."""
+    return Curve([(score, round(max(wait, silence), 9)) for score, wait in curve.points])
+
+
+def require_waits_of(curve: Curve, **waits: float | None) -> None:
+    """A curve sets the shortest wait and the longest. ``waits`` are the options for those two."""
+    if list(waits.values()) != [curve.delay, curve.timeout]:
+        raise Contradiction(
+            f"The curve's waits run from {curve.delay:g} s to {curve.timeout:g} s. Leave "
+            f"{' and '.join(waits)} out, or make them those."
+        )
 
 
 def require_setting(setting: Setting) -> Setting:
@@ -267,8 +306,7 @@ def play(setting: Setting, tape: Tape) -> Played:
     if adapter := plan.adapter:
         queries, scores = tape.answers(plan.vad, adapter.asking)
         inputs = inputs.view(np.uint8).copy().view(inputs.dtype)  # Many times faster than copying records.
-        finished = finished_at(queries, scores, adapter.threshold, adapter.timeout, lag)
-        inputs["finished_at"][queries.rows] = finished
+        inputs["finished_at"][queries.rows] = finished_at(queries, scores, adapter.policy, lag)
     state = rows(plan.state, has_stt=tape.has("transcripts"), model_lag=lag, **plan.options)
     log = np.empty(_EVENTS_PER_INPUT * len(inputs), rows(Event, 0).dtype)
     return Played(plan, inputs, log[: plan.run(inputs, state, log)])

@@ -5,19 +5,29 @@ from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar
 
 from turnlab._base.errors import TurnlabError
-from turnlab.endpointing.policy import Policy
+from turnlab.endpointing.policy import Curve, Policy
 from turnlab.runtimes.engine import livekit as engine
 from turnlab.runtimes.engine.core import WINDOW, Input
 from turnlab.runtimes.engine.queries import Asking
 from turnlab.runtimes.engine.tape import Tape
 from turnlab.runtimes.engine.vad import Vad, windows_in
-from turnlab.runtimes.settings.base import Adapter, Contradiction, Plan, Setting, policy_after
+from turnlab.runtimes.settings.base import (
+    Adapter,
+    Contradiction,
+    Plan,
+    Setting,
+    curve_after,
+    policy_after,
+    require_waits_of,
+)
 from turnlab.runtimes.settings.options import (
     Count,
+    OptionalCurve,
     Probability,
     Score,
     Seconds,
     Switch,
+    as_curve,
     one_of,
     release_among,
     validated,
@@ -39,8 +49,9 @@ class LiveKit(Setting):
     names none has LiveKit's own audio model, which turnlab never calls. ``AgentSession``'s keywords,
     such as ``max_endpointing_delay``, are accepted too.
 
-    ``threshold`` is turnlab's addition. With it the export runs a policy with any detector: it answers
-    after ``min_delay`` once a score is above the threshold, and otherwise after ``max_delay``.
+    ``threshold`` and ``curve`` are turnlab's additions. With either, the export runs a policy with any
+    detector. It answers after ``min_delay`` once a score is above the threshold, and otherwise after
+    ``max_delay``. A ``Curve``, or its points, sets the wait for every score.
     ``release`` is "1.8" or "1.9", whose STT modes differ.
 
     >>> from turnlab.runtimes import Signals
@@ -56,7 +67,15 @@ class LiveKit(Setting):
         "delay": "min_delay",
         "timeout": "max_delay",
     }
-    switchable: ClassVar[tuple[str, ...]] = ("min_delay", "max_delay", "unlikely_threshold", "threshold")
+    policy_shapes: ClassVar[tuple[str, ...]] = ("curve", "threshold")
+    follows_prompts: ClassVar[bool] = True
+    switchable: ClassVar[tuple[str, ...]] = (
+        "min_delay",
+        "max_delay",
+        "unlikely_threshold",
+        "threshold",
+        "curve",
+    )
     barge_in_options: ClassVar[tuple[str, ...]] = (
         "allow_interruptions",
         "min_duration",
@@ -101,6 +120,7 @@ class LiveKit(Setting):
     alpha: Probability = 0.9
     unlikely_threshold: Probability = 0.5
     threshold: Score | None = None
+    curve: OptionalCurve = None
 
     allow_interruptions: Switch = True
     min_duration: Seconds = 0.5
@@ -120,12 +140,16 @@ class LiveKit(Setting):
             raise TurnlabError(
                 "With min_duration=0 LiveKit halts the agent even in silence. Give 0.05 or more."
             )
-        if self.threshold is not None and self.turn_detection in ("vad", "audio"):
+        if self.curve is not None:
+            if self.threshold is not None or self.mode != "fixed":
+                raise Contradiction("A curve takes no threshold, and no mode but 'fixed'. Leave those out.")
+            require_waits_of(self.curve, min_delay=self.min_delay, max_delay=self.max_delay)
+        if self.runs_policy and self.turn_detection in ("vad", "audio"):
             object.__setattr__(self, "turn_detection", "audio")
-        elif self.threshold is not None:
+        elif self.runs_policy:
             raise Contradiction(
-                f"threshold does not go with turn_detection={self.turn_detection!r}. Leave that out: "
-                "a threshold works with any detector, text models included."
+                f"{'curve' if self.curve else 'threshold'} does not go with turn_detection="
+                f"{self.turn_detection!r}. Leave that out: a threshold works with text models too."
             )
         if self.max_delay < self.min_delay and self.uses_max_delay:
             raise Contradiction(
@@ -184,10 +208,13 @@ class LiveKit(Setting):
     @classmethod
     def _defaults(cls, options: Mapping[str, Any]) -> dict[str, Any]:
         audio = options.get("turn_detection") == "audio" or options.get("threshold") is not None
+        shortest, longest = (0.3, 2.5) if audio else (0.5, 3.0)
+        if curve := as_curve(options.get("curve")):
+            shortest, longest = curve.delay, curve.timeout
         return {
             "min_silence_duration": 0.55 if options.get("vad") == "plugin" else 0.25,
-            "min_delay": 0.3 if audio else 0.5,
-            "max_delay": 2.5 if audio else 3.0,
+            "min_delay": shortest,
+            "max_delay": longest,
         }
 
     @property
@@ -204,12 +231,14 @@ class LiveKit(Setting):
 
     @property
     def runs_policy(self) -> bool:
-        return self.threshold is not None
+        return self.threshold is not None or self.curve is not None
 
     @property
-    def nominal_policy(self) -> Policy | None:
+    def nominal_policy(self) -> Policy | Curve | None:
         if self.turn_detection == "stt" or self.mode == "dynamic":
             return None
+        if self.curve is not None:
+            return curve_after(self._silence(), self.curve)
         if not self.has_model:
             return policy_after(self._silence(), None, self.min_delay, self.min_delay)
         threshold = self.unlikely_threshold if self.threshold is None else self.threshold
@@ -225,22 +254,24 @@ class LiveKit(Setting):
             threshold = math.nextafter(self.unlikely_threshold, -math.inf)
         # LiveKit learns of each silent window one window late.
         asking = Asking(Input.ASK, windows_in(_ASK_AFTER) + 1, repeated=self.runs_policy)
-        return Adapter(asking, threshold, self.max_delay)
+        return Adapter(asking, self.curve or Policy(threshold, self.min_delay, self.max_delay))
 
     def _for_silence(self, timeout: float) -> dict[str, Any]:
         silence = self.min_silence_duration
         if self._silence() > timeout:
             silence = max(timeout - WINDOW, 0.0)
-        rule = {"turn_detection": "vad", "mode": "fixed", "threshold": None}
+        rule = {"turn_detection": "vad", "mode": "fixed", "threshold": None, "curve": None}
         return {**rule, "min_delay": timeout, "min_silence_duration": silence}
 
-    def _for_model(self, policy: Policy) -> dict[str, Any]:
+    def _for_model(self, policy: Policy | Curve) -> dict[str, Any]:
         silence = self.min_silence_duration
         if self._silence() > policy.delay or silence < _LEAST_SILENCE_FOR_AUDIO:
             silence = _LEAST_SILENCE_FOR_AUDIO
-        rule = {"turn_detection": "audio", "mode": "fixed", "threshold": policy.threshold}
         return {
-            **rule,
+            "turn_detection": "audio",
+            "mode": "fixed",
+            "threshold": policy.threshold if isinstance(policy, Policy) else None,
+            "curve": policy if isinstance(policy, Curve) else None,
             "min_delay": policy.delay,
             "max_delay": policy.timeout,
             "min_silence_duration": silence,

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar
 
 from turnlab._base.errors import TurnlabError
-from turnlab.endpointing.policy import Policy
+from turnlab.endpointing.policy import Curve, Policy
 from turnlab.runtimes.engine import neutral as engine
 from turnlab.runtimes.engine.core import WINDOW, Input
 from turnlab.runtimes.engine.tape import Tape
@@ -41,6 +41,7 @@ class Neutral(Setting):
         "short_delay": "short_delay",
         "timeout": "timeout",
     }
+    policy_shapes: ClassVar[tuple[str, ...]] = ("threshold",)
     switchable: ClassVar[tuple[str, ...]] = ("delay", "short_delay", "timeout", "threshold")
     barge_in_options: ClassVar[tuple[str, ...]] = (
         "interruption",
@@ -110,7 +111,7 @@ class Neutral(Setting):
         silence = min(self.min_silence_duration, timeout)
         return {"threshold": None, "delay": timeout, "short_delay": None, "min_silence_duration": silence}
 
-    def _for_model(self, policy: Policy) -> dict[str, Any]:
+    def _for_model(self, policy: Policy | Curve) -> dict[str, Any]:
         silence = min(self.min_silence_duration, Neutral.min_silence_duration)
         return {**vars(policy), "short_delay": None, "min_silence_duration": silence}
 
@@ -227,7 +228,7 @@ class OpenAI(Setting):
     def _for_silence(self, timeout: float) -> dict[str, Any]:
         return {"type": "server_vad", "eagerness": "auto", "silence_duration_ms": round(1000 * timeout)}
 
-    def _for_model(self, policy: Policy) -> dict[str, Any]:
+    def _for_model(self, policy: Policy | Curve) -> dict[str, Any]:
         raise TurnlabError(
             "OpenAI's turn detection takes no detector or threshold of yours. It can run a silence timeout."
         )

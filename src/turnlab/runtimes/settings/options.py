@@ -1,6 +1,7 @@
 """The kinds of option that a setting can have, as pydantic types whose errors name the option."""
 
 import inspect
+from collections.abc import Mapping
 from dataclasses import fields
 from typing import Annotated, Any, TypeVar, dataclass_transform
 
@@ -9,6 +10,7 @@ from pydantic import (
     AfterValidator,
     ConfigDict,
     Field,
+    PlainValidator,
     ValidationError,
     ValidationInfo,
     ValidatorFunctionWrapHandler,
@@ -18,6 +20,7 @@ from pydantic.dataclasses import dataclass
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
+from turnlab.endpointing.policy import Curve
 
 LONGEST_WAIT = 60.0
 #: Text is never taken for a number, nor a number for a switch.
@@ -74,6 +77,14 @@ def release_among(*releases: str) -> WrapValidator:
     return WrapValidator(validate)
 
 
+def as_curve(given: Any) -> Curve | None:
+    """A curve from itself, from its points, or from its fields as a run's manifest has them."""
+    if given is None or isinstance(given, Curve):
+        return given
+    return Curve(given.get("points", given) if isinstance(given, Mapping) else given)
+
+
+OptionalCurve = Annotated[Curve | None, PlainValidator(as_curve)]
 #: Rounded, so that 0.1 + 0.2 and 0.3 make the same setting.
 _Number = Annotated[float, AfterValidator(lambda value: round(value, 9))]
 

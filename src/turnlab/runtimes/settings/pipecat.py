@@ -1,25 +1,36 @@
 """The options of Pipecat."""
 
+import dataclasses
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
 from turnlab._base.errors import TurnlabError
-from turnlab.endpointing.policy import Policy
+from turnlab.endpointing.policy import Curve, Policy
 from turnlab.runtimes.engine import pipecat as engine
 from turnlab.runtimes.engine import pipecat_policy
 from turnlab.runtimes.engine.core import WINDOW, Input
 from turnlab.runtimes.engine.queries import Asking
 from turnlab.runtimes.engine.tape import Tape
 from turnlab.runtimes.engine.vad import Vad
-from turnlab.runtimes.settings.base import Adapter, Contradiction, Plan, Setting, policy_after
+from turnlab.runtimes.settings.base import (
+    Adapter,
+    Contradiction,
+    Plan,
+    Setting,
+    curve_after,
+    policy_after,
+    require_waits_of,
+)
 from turnlab.runtimes.settings.options import (
     LONGEST_WAIT,
     Count,
+    OptionalCurve,
     Probability,
     Score,
     Seconds,
     Switch,
+    as_curve,
     one_of,
     release_among,
     validated,
@@ -36,9 +47,10 @@ class Pipecat(Setting):
     ``strategy`` is "smart_turn" or "timeout". ``stop_secs`` is the VAD's, and ``smart_turn_stop_secs``
     that of ``SmartTurnParams``. ``min_words`` above 0 replaces the default start strategies.
 
-    ``threshold``, ``delay`` and ``timeout`` are turnlab's additions. Any of them replaces Pipecat's Smart
-    Turn strategy with the export's own, which runs a policy with any detector. Its waits count from the
-    end of speech. ``release`` is "1.15" or "1.19", whose stock Smart Turn strategies differ.
+    ``threshold``, ``delay``, ``timeout`` and ``curve`` are turnlab's additions. Any of them replaces
+    Pipecat's stop strategy with the export's own, which runs a policy with any detector, or a ``timeout``
+    with none. Its waits count from the end of speech, and can change during a call.
+    ``release`` is "1.15" or "1.19", whose stock Smart Turn strategies differ.
 
     >>> from turnlab.runtimes import Signals
     >>> events = Pipecat(strategy="timeout").replay(Signals(speech=[1.0] * 32 + [0.0] * 200))
@@ -55,12 +67,15 @@ class Pipecat(Setting):
         "stt_wait": "ttfs_p99_latency",
         "watchdog": "user_turn_stop_timeout",
     }
+    policy_shapes: ClassVar[tuple[str, ...]] = ("curve", "threshold")
+    follows_prompts: ClassVar[bool] = True
     switchable: ClassVar[tuple[str, ...]] = (
         "user_speech_timeout",
         "smart_turn_stop_secs",
         "threshold",
         "delay",
         "timeout",
+        "curve",
     )
     barge_in_options: ClassVar[tuple[str, ...]] = ("enable_interruptions", "min_words", "use_interim")
     vad_options: ClassVar[tuple[str, ...]] = ("confidence", "start_secs", "stop_secs", "min_volume")
@@ -80,6 +95,7 @@ class Pipecat(Setting):
     threshold: Score | None = None
     delay: Seconds | None = None
     timeout: Seconds | None = None
+    curve: OptionalCurve = None
     wait_for_transcript: Switch = True
     #: The latency that the STT service declares.
     ttfs_p99_latency: Seconds = 1.0
@@ -97,11 +113,15 @@ class Pipecat(Setting):
                 f"user_turn_stop_timeout must be seconds from {WINDOW:g} to {LONGEST_WAIT:g}, "
                 f"not {self.user_turn_stop_timeout!r}."
             )
-        if self.runs_policy and not self.has_model:
+        if not self.has_model and (self.threshold, self.delay, self.curve) != (None, None, None):
             raise Contradiction(
-                "threshold, delay and timeout belong to strategy='smart_turn'. The wait of "
+                "threshold, delay and curve belong to strategy='smart_turn'. The wait of "
                 "strategy='timeout' is user_speech_timeout."
             )
+        if self.curve is not None:
+            if self.threshold is not None:
+                raise Contradiction("A curve takes no threshold. Give one of them.")
+            require_waits_of(self.curve, delay=self.delay, timeout=self.timeout)
         if self.delay is not None and self._timeout() < self.delay:
             raise Contradiction(
                 f"The timeout, {self._timeout():g} s, is below delay {self.delay:g}. Raise it."
@@ -111,6 +131,11 @@ class Pipecat(Setting):
         if self.runs_policy:
             timeout = "smart_turn_stop_secs" if self.timeout is None else "timeout"
             object.__setattr__(self, "knobs", {**self.knobs, "delay": "delay", "timeout": timeout})
+
+    @classmethod
+    def _defaults(cls, options: Mapping[str, Any]) -> dict[str, Any]:
+        curve = as_curve(options.get("curve"))
+        return {"delay": curve.delay, "timeout": curve.timeout} if curve else {}
 
     def notes(self) -> list[str]:
         if self.runs_policy:
@@ -144,7 +169,9 @@ class Pipecat(Setting):
         return (self.threshold, self.delay, self.timeout) != (None, None, None)
 
     @property
-    def nominal_policy(self) -> Policy:
+    def nominal_policy(self) -> Policy | Curve:
+        if self.curve is not None:
+            return curve_after(self._silence(), self.curve)
         if not self.has_model:
             return policy_after(self._silence(), None, self._timeout(), self._timeout())
         threshold = engine.SMART_TURN_THRESHOLD if self.threshold is None else self.threshold
@@ -153,12 +180,9 @@ class Pipecat(Setting):
     @property
     def adapter(self) -> Adapter | None:
         """How the export's own stop strategy asks and judges the detector, if it is used."""
-        if not self.runs_policy:
+        if not (self.runs_policy and self.has_model):
             return None
-        policy = self.nominal_policy
-        assert policy.threshold is not None
-        asking = Asking(Input.VAD_STOP, _windows(self.stop_secs), repeated=True)
-        return Adapter(asking, policy.threshold, policy.timeout)
+        return Adapter(Asking(Input.VAD_STOP, _windows(self.stop_secs), repeated=True), self.nominal_policy)
 
     def _policy_notes(self) -> list[str]:
         notes = [f"The export's own stop strategy runs this policy: {self.nominal_policy}."]
@@ -175,13 +199,27 @@ class Pipecat(Setting):
         if self._silence() > timeout:
             stop_secs = max(timeout // WINDOW, 1) * WINDOW
         wait = max(timeout - _windows(stop_secs) * WINDOW, 0.0)
-        rule = {"strategy": "timeout", "threshold": None, "delay": None, "timeout": None}
+        rule = {"strategy": "timeout", "threshold": None, "delay": None, "timeout": None, "curve": None}
         return {**rule, "stop_secs": stop_secs, "user_speech_timeout": wait, **self._watchdog_after(timeout)}
 
-    def _for_model(self, policy: Policy) -> dict[str, Any]:
+    def _for_model(self, policy: Policy | Curve) -> dict[str, Any]:
         # The model is first asked when the VAD stops, and a policy's scores are taken 0.2 s into the pause.
         rule = {"strategy": "smart_turn", "stop_secs": min(self.stop_secs, Pipecat.stop_secs)}
-        return {**rule, **vars(policy), **self._watchdog_after(policy.timeout)}
+        return {
+            **rule,
+            "threshold": policy.threshold if isinstance(policy, Policy) else None,
+            "curve": policy if isinstance(policy, Curve) else None,
+            "delay": policy.delay,
+            "timeout": policy.timeout,
+            **self._watchdog_after(policy.timeout),
+        }
+
+    def _for_switching(self) -> Self:
+        if self.has_model:
+            return self
+        return dataclasses.replace(
+            self, timeout=self._timeout(), user_speech_timeout=Pipecat.user_speech_timeout
+        )
 
     def _watchdog_after(self, timeout: float) -> dict[str, float]:
         return {"user_turn_stop_timeout": max(self.user_turn_stop_timeout, timeout)}
@@ -215,9 +253,10 @@ class Pipecat(Setting):
             "use_interim": self.use_interim,
             "enable_interruptions": self.enable_interruptions,
         }
-        if adapter := self.adapter:
-            options |= {"delay": self.nominal_policy.delay, "timeout": adapter.timeout}
-            return Plan(pipecat_policy.run, pipecat_policy.State, options, vad, adapter=adapter)
+        if self.runs_policy:
+            policy = self.nominal_policy
+            options |= {"delay": policy.delay, "timeout": policy.timeout}
+            return Plan(pipecat_policy.run, pipecat_policy.State, options, vad, adapter=self.adapter)
         options |= {
             "smart_turn": self.has_model,
             "wait": self._wait(),

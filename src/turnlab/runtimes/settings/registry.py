@@ -6,7 +6,7 @@ from typing import Any
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
-from turnlab.endpointing.policy import Policy
+from turnlab.endpointing.policy import Curve, Policy
 from turnlab.runtimes.export.reading import read_export
 from turnlab.runtimes.export.values import livekit_options
 from turnlab.runtimes.settings.base import Setting
@@ -17,7 +17,9 @@ from turnlab.runtimes.settings.pipecat import Pipecat
 _RUNTIMES = {kind.__name__.lower(): kind for kind in (LiveKit, Pipecat, OpenAI, Neutral)}
 
 
-def setting_of(runtime: str, options: Mapping[str, Any] | Policy | str | Path | None = None) -> Setting:
+def setting_of(
+    runtime: str, options: Mapping[str, Any] | Policy | Curve | str | Path | None = None
+) -> Setting:
     """A runtime's setting, from its options, a policy or an exported file.
 
     Args:
@@ -36,7 +38,7 @@ def setting_of(runtime: str, options: Mapping[str, Any] | Policy | str | Path | 
     """
     name = str(runtime).strip().lower()
     checks.require_choice(name, "runtime", _RUNTIMES)
-    if isinstance(options, Policy):
+    if isinstance(options, Policy | Curve):
         return _RUNTIMES[name]().with_policy(options)
     if options and isinstance(options, str | Path):
         options = {"file": options}
@@ -72,7 +74,7 @@ def says_how_turns_end(runtime: str, options: Mapping[str, Any]) -> bool:
     """
     if str(runtime).strip().lower() != "livekit":
         return bool(options)
-    return bool({"turn_detection", "threshold", "timeout"} & _flattened(dict(options)).keys())
+    return bool({"turn_detection", "threshold", "curve", "timeout"} & _flattened(dict(options)).keys())
 
 
 def _flattened(options: dict[str, Any]) -> dict[str, Any]:

@@ -32,29 +32,28 @@ MOST_VERDICTS = 100_000_000
 class SettingSweep(ABC):
     """``table`` has a row for each of ``picks``: a setting and its detector. The first is today's.
 
-    ``replayers`` are the same calls with each turn model, today's first. ``values`` has the options to turn.
-    Every combination of them is tried, unless ``picks`` lists others.
+    ``replayers`` are the same calls with each turn model, today's first.
     """
 
     table: pd.DataFrame
     #: The columns of the two axes.
     axes: ClassVar[tuple[str, str]]
 
-    def __init__(
-        self,
-        replayers: Sequence[PreparedCalls],
-        today: Today,
-        values: Mapping[str, Any],
-        cases: int,
-        picks: Sequence[Pick] | None = None,
-    ) -> None:
+    def __init__(self, replayers: Sequence[PreparedCalls], today: Today) -> None:
         self.calls, self.today = replayers[0], today
         self.replayers = {calls.detector or SILENCE: calls for calls in replayers}
-        self._values = {name: values_in(given) for name, given in values.items()}
-        self._listed = picks
+        self._replays = functools.lru_cache(maxsize=8)(self._replay)
+
+    def _list(self, values: Mapping[str, Any], cases: int, picks: Sequence[Pick] | None = None) -> None:
+        """``values`` has the options to turn. Every combination is tried, unless ``picks`` lists others."""
+        today = self.today
+        self._values, self._is_grid = (
+            {name: values_in(given) for name, given in values.items()},
+            picks is None,
+        )
         if picks is None:
             grid = today.setting.grid(**self._values)
-            picks = [pick_of(calls, setting) for calls in replayers for setting in grid]
+            picks = [pick_of(calls, setting) for calls in self.replayers.values() for setting in grid]
         own = [pick_of(self.calls, setting) for setting in (today.setting, *policies_in(today.policy))]
         self.picks = list(dict.fromkeys([*own, *picks]))
         self.settings: list[Setting] = [pick.policy for pick in self.picks]
@@ -64,7 +63,6 @@ class SettingSweep(ABC):
                 f"{MOST_VERDICTS:,} verdicts. Give fewer values to vary, or use fewer calls."
             )
         self._plans = [setting.plan(self._calls_of(name).tape) for name, setting in self.picks]
-        self._replays = functools.lru_cache(maxsize=8)(self._replay)
 
     def __repr__(self) -> str:
         return f"<Sweep of {counted(len(self.settings), 'setting')} over {', '.join(self._varied())}>"
@@ -149,6 +147,7 @@ class SettingSweep(ABC):
             by_value=by_state.policies if by_state else {},
             option=option,
             model=calls.model,
+            prompt_rules=corpus.prompt_rules,
         )
 
     @abstractmethod
@@ -168,13 +167,15 @@ class SettingSweep(ABC):
         return [(pick.detector, queries_of(plan)) for pick, plan in zip(self.picks, self._plans, strict=True)]
 
     def _varied(self) -> list[str]:
-        if self._listed is None:
+        if self._is_grid:
             return list(self._values)
         names = [field.name for field in dataclasses.fields(self.settings[0])]
         return [name for name in names if len({getattr(setting, name) for setting in self.settings}) > 1]
 
     def _tabulate(self, **columns: Any) -> pd.DataFrame:
         options = {name: [getattr(setting, name) for setting in self.settings] for name in self._varied()}
+        if "curve" in options:
+            options["curve"] = [curve and str(curve) for curve in options["curve"]]
         table = pd.DataFrame({"detector": [pick.detector for pick in self.picks], **options, **columns})
         table.attrs["runtime"] = self.settings[0].version
         return table

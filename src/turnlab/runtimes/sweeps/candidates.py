@@ -1,7 +1,6 @@
 """Replayed settings, in the form that the selection procedure takes.
 
-Their errors and waits are the replay's. Only their order comes from a model: each setting is taken to be
-the policy that it nominally runs, and the core's smoother says how many holds that would cut off.
+Their errors and waits are the replay's. Only their order comes from the model of pauses.
 """
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -11,153 +10,132 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from turnlab.analysis.candidates import PauseCandidates, Pick
-from turnlab.analysis.smoothing import LEAST_SEPARATION, Family, Smoother, Surface
-from turnlab.endpointing.evidence import Evidence, gather
-from turnlab.endpointing.grid import Grid
+from turnlab.analysis.candidates import SILENCE, PauseCandidates, Pick
+from turnlab.analysis.gains import Gain
+from turnlab.analysis.pause_model import Pauses, fit
+from turnlab.analysis.policies import Policies
+from turnlab.analysis.pricing import PRICES, by_state
 from turnlab.endpointing.outcomes import HORIZON
-from turnlab.endpointing.policy import EPSILON, ByState, Policy
+from turnlab.endpointing.policy import EPSILON, ByState, Curve, Policy
+from turnlab.runtimes.settings.base import Setting
 from turnlab.runtimes.sweeps import wording
 from turnlab.stats import selection
-from turnlab.stats.selection import Order
+from turnlab.stats.hidden_holds import answer_times
+from turnlab.stats.selection import Order, Path
 
-#: Another VAD also changes barge-in, so it has to be this much quicker to be preferred.
-_PRICE_OF_ANOTHER_VAD = 1.05
-#: Per-state settings share the options of the single setting at this smoothed cutoff rate.
+#: The states' settings share their other options with the single setting nearest to this cutoff rate.
 _TYPICAL_RATE = 0.1
+#: With fewer holds or ends than these, a state is taken to be answered when all pauses are.
+_FEWEST_HOLDS, _FEWEST_ENDS = 20, 12
 
 
-class Traits(NamedTuple):
-    """What the order knows of each setting, beside the calls."""
+class Measured(NamedTuple):
+    """Whether one setting cut each pause off, and when it answered there."""
 
-    #: The policy that it amounts to on the labels' clock. Without a model, the delay is the timeout.
-    threshold: np.ndarray
-    delay: np.ndarray
-    timeout: np.ndarray
-    #: The longest wait that it is set to.
-    longest: np.ndarray
-    #: The number of the scores table that it gets, or -1.
-    scores: np.ndarray
-    #: Settings with the same number differ only in what an agent can change during a call.
-    family: np.ndarray
-    other_vad: np.ndarray
-    offered: np.ndarray
+    cut: np.ndarray
+    fire: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
-class Replayed:
-    """What each of the ``picks`` did. Arrays have a row for each, and a column for each pause."""
+class Replays:
+    """A way to measure any setting on some pauses, and the settings that may be proposed."""
 
-    picks: Sequence[Pick]
-    traits: Traits
-    pauses: pd.DataFrame
-    earliest: np.ndarray
-    scores: Sequence[pd.DataFrame]
-    #: Whether the pause was cut off, whether in the speech before it, and when it was answered.
-    cut: np.ndarray
-    mid_speech: np.ndarray
-    fire: np.ndarray
+    measure: Callable[[Pick], Measured]
     outcomes: Callable[[Pick], pd.DataFrame]
+    #: The plain timeouts, and any settings that were listed one by one.
+    plain: Sequence[Pick]
+    listed: Sequence[Pick]
+    #: Gives the setting that runs a policy. None if only listed settings may be proposed.
+    setting_for: Callable[[Any], Any] | None
 
 
 class Settings(PauseCandidates):
-    """The settings of one sweep. A runtime can commit in mid-speech, and so cut off a turn without holds."""
+    """The settings of one sweep. A runtime can commit in mid-speech, and so cut off a turn without holds.
 
-    def __init__(self, replayed: Replayed, per: str) -> None:
-        super().__init__(replayed.pauses, replayed.earliest, per)
-        self.replayed, traits = replayed, replayed.traits
-        self._position = {pick: position for position, pick in enumerate(replayed.picks)}
-        waits = np.union1d(traits.delay, traits.timeout)
-        #: For each scores table: the settings that get it, its smoother, and their positions in that.
-        self._smoothed: dict[int, tuple[np.ndarray, Smoother, np.ndarray]] = {}
-        for number in np.unique(traits.scores):
-            own = np.flatnonzero(traits.scores == number)
-            evidence = gather(self.pauses, replayed.scores[number] if number >= 0 else None)
-            self._smoothed[number] = (own, *self._smoother_of(evidence, own, waits))
+    ``policies`` are those of the same pauses in closed form, with the scores that the runtime gets.
+    """
 
-    def _smoother_of(
-        self, evidence: Evidence, own: np.ndarray, waits: np.ndarray
-    ) -> tuple[Smoother, np.ndarray]:
-        traits = self.replayed.traits
-        delay, timeout = (
-            np.searchsorted(waits, traits.delay[own]),
-            np.searchsorted(waits, traits.timeout[own]),
+    def __init__(self, replays: Replays, policies: Policies) -> None:
+        super().__init__(policies.pauses, policies.earliest, policies.per, policies.states)
+        self.replays, self.policies = replays, policies
+        #: Listed settings go by state if that was asked for, or if they are all there is and it helps.
+        self._lists_by_state = self.states is not None and (
+            not self.states.optional or (replays.setting_for is None and policies.family.by_state)
         )
-        # The smoother lists the plain timeouts, and then the other pairs of waits for each threshold.
-        codes, pair = np.unique(
-            ((delay < timeout) * len(waits) + delay) * len(waits) + timeout, return_inverse=True
-        )
-        grid = Grid(
-            np.unique(traits.threshold[own]), waits, codes // len(waits) % len(waits), codes % len(waits)
-        )
-        smoother = Smoother(evidence, grid, self.bot)
-        level = np.minimum(
-            np.searchsorted(smoother.thresholds, traits.threshold[own]), len(smoother.thresholds) - 1
-        )
-        return smoother, np.where(delay < timeout, pair + level * (len(codes) - smoother.plain), pair)
+
+    def gains(self) -> list[Gain]:
+        return self.policies.gains()
 
     def plain_timeouts(self) -> list[Pick]:
-        traits = self.replayed.traits
-        plain = np.flatnonzero((traits.scores < 0) & traits.offered & ~traits.other_vad)
-        return [self.replayed.picks[position] for position in plain.tolist()]
+        return list(self.replays.plain)
 
-    def surface(self, rows: np.ndarray) -> Surface:
-        """Each setting's smoothed cutoff rate and measured mean wait, on the pauses of a mask."""
-        replayed, holds, ends = self.replayed, rows & self.hold, rows & self.end
-        rate = replayed.mid_speech[:, holds].sum(axis=1) / max(holds.sum(), 1)
-        for own, smoother, positions in self._smoothed.values():
-            rate[own] += smoother.surface(rows).rate[positions]
-        wait = replayed.fire[:, ends].sum(axis=1, dtype=float) / max(ends.sum(), 1)
-        return Surface(np.minimum(rate, 1.0), wait, int(holds.sum()), int(ends.sum()))
+    def paths(self, max_wait: float) -> list[Path]:
+        """The policies' path, as the runtime runs it, and that of the listed settings.
 
-    def _single_order(self, rows: np.ndarray, max_wait: float) -> Order:
-        surface, steps = self.surface(rows), self._worth_trying(rows, max_wait)
-        if len(steps):
-            safest, steps = self._safest(steps), self._front(surface, steps)
-            steps = np.append(safest, steps[steps != safest])
-        return Order([self.replayed.picks[step] for step in steps], surface.rate[steps], surface.wait[steps])
+        The luck of the first is measured in closed form, which spares five replays of every step.
+        """
+        paths, everyone = [], np.ones(len(self.cases), dtype=bool)
+        if (setting_for := self.replays.setting_for) is not None:
+            ideal = selection.cross_fit(self.policies, max_wait)
+            picks = [Pick(detector, setting_for(policy)) for detector, policy in ideal.candidates]
+            paths.append(Path(self, picks, self.totals(picks, everyone), ideal.extra))
+        if self.replays.listed:
+            paths.append(selection.cross_fit(self, max_wait))
+        return paths
 
-    def _family(self, rows: np.ndarray, max_wait: float) -> Family | None:
-        surface, among = self.surface(rows), self._worth_trying(rows, max_wait)
-        if not len(among):
-            return None
-        picks, family, steps = self.replayed.picks, self.replayed.traits.family, self._front(surface, among)
-        typical = steps[np.abs(surface.rate[steps] - _TYPICAL_RATE).argmin()]
-        among = among[family[among] == family[typical]]
-        return Family(
-            picks[typical].detector,
-            surface,
-            self.surface,
-            among,
-            self._safest(among),
-            lambda n: picks[n].policy,
-        )
+    def order(self, groups: np.ndarray, max_wait: float) -> Order:
+        """The path of the listed settings."""
+        picks = [pick for pick in self.replays.listed if self._single_longest(pick) <= max_wait + EPSILON]
+        if not picks:
+            return Order([], np.zeros(0))
+        rows, states = self.rows_of(groups), self.states if self._lists_by_state else None
+        *models, common = fit(self.policies.ranks(SILENCE), rows, states, self.bot)
+        rate, wait = self._expected(picks, common, rows, rows)
+        steps = selection.front(rate, wait)
+        if states is None:
+            steps = np.array(list(dict.fromkeys([np.lexsort((wait, rate))[0], *steps])))
+            return Order([picks[step] for step in steps], wait[steps])
 
-    def _worth_trying(self, rows: np.ndarray, max_wait: float) -> np.ndarray:
-        """The offered settings, without those of a model that tells nothing, if there are others."""
-        traits = self.replayed.traits
-        offered = traits.offered & (traits.longest <= max_wait + EPSILON)
-        useful = offered.copy()
-        for number, (own, smoother, _) in self._smoothed.items():
-            if number >= 0 and smoother.separation(rows) < LEAST_SEPARATION:
-                useful[own] = False
-        has_plain = (offered & (traits.scores < 0)).sum() > 1
-        return np.flatnonzero(useful if has_plain else offered)
+        typical = picks[steps[np.abs(rate[steps] - _TYPICAL_RATE).argmin()]]
+        picks = [pick for pick in picks if _fixed_options(pick) == _fixed_options(typical)]
+        chosen, waited = [], np.zeros(len(PRICES))
+        for number, (model, factor) in enumerate(zip([*models, common], states.relative_costs, strict=True)):
+            own = rows & (states.number == number)
+            rate, wait = self._expected(picks, model, own, rows)
+            end = model.chance_of_end(np.zeros(1))
+            cost = end * wait + factor * PRICES[:, None] * (1 - end) * model.holds_per_scored * rate
+            chosen.append(cost.argmin(axis=1))
+            waited += (own & self.end).sum() * wait[chosen[-1]]
+        wait_of = {}
+        for (*each, default), total in zip(np.transpose(chosen), waited, strict=True):
+            policy = by_state(states, [picks[n].policy for n in each], picks[default].policy)
+            wait_of[self.pick(typical.detector, policy)] = total / (rows & self.end).sum()
+        return Order(list(wait_of), np.array(list(wait_of.values())))
 
-    def _front(self, surface: Surface, among: np.ndarray) -> np.ndarray:
-        price = np.where(self.replayed.traits.other_vad[among], _PRICE_OF_ANOTHER_VAD, 1.0)
-        return among[selection.front(surface.rate[among], price * surface.wait[among])]
+    def _expected(
+        self, picks: Sequence[Pick], model: Pauses, own: np.ndarray, rows: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each pick's cutoff rate if holds last as the model says, and its mean wait.
 
-    def _safest(self, among: np.ndarray) -> int:
-        """The one with the longest waits, whatever the data."""
-        traits = self.replayed.traits
-        keys = (traits.threshold, traits.timeout, traits.delay, ~traits.other_vad)
-        return int(among[np.lexsort([key[among] for key in keys])[-1]])
+        Its answer times are those in the pauses of the mask ``own``, or in ``rows`` if those are few.
+        """
+        holds = np.flatnonzero(self.hold & (own if (own & self.hold).sum() >= _FEWEST_HOLDS else rows))
+        ends = np.flatnonzero(self.end & (own if (own & self.end).sum() >= _FEWEST_ENDS else rows))
+        duration, rate, wait = self.policies.duration[holds], [], []
+        for pick in picks:
+            fire = self.replays.measure(pick).fire
+            times, chance = answer_times(fire[holds], duration, fire[ends])
+            rate.append(model.outlasting(np.zeros(1), times)[0] @ chance)
+            wait.append(fire[ends].mean(dtype=float))
+        return np.array(rate), np.array(wait)
 
     def wait_range(self, candidates: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
         """Any setting can miss an end, which is charged the horizon."""
         earliest, each = self.earliest[self.end], np.ones(len(candidates))
         return -earliest.max() * each, (HORIZON - earliest.min()) * each
+
+    def chance_finished(self, detector: str, score: float) -> float:
+        return self.policies.chance_finished(detector, score)
 
     def describe(self, pick: Pick) -> str:
         if isinstance(pick.policy, ByState):
@@ -165,26 +143,35 @@ class Settings(PauseCandidates):
         return wording.end_of_turn(pick.policy, super().describe(pick))
 
     def _single_cut(self, picks: Sequence[Pick], rows: np.ndarray) -> np.ndarray:
-        return self.replayed.cut[[self._position[pick] for pick in picks]][:, rows].T
+        return np.array([self.replays.measure(pick).cut[rows] for pick in picks]).T
 
     def _single_fire(self, picks: Sequence[Pick], rows: np.ndarray) -> np.ndarray:
         # The judge rounds times to five places, and single precision keeps those.
-        return self.replayed.fire[[self._position[pick] for pick in picks]][:, rows].T.astype(float).round(5)
+        return np.array([self.replays.measure(pick).fire[rows] for pick in picks], dtype=float).T.round(5)
 
     def _single_outcomes(self, pick: Pick) -> pd.DataFrame:
-        return self.replayed.outcomes(pick)
+        return self.replays.outcomes(pick)
 
     def _single_longest(self, pick: Pick) -> float:
-        return float(self.replayed.traits.longest[self._position[pick]])
+        """Its timeout. Where its waits vary, the longest after which it answered an end."""
+        if (policy := pick.policy.nominal_policy) is not None:
+            return policy.timeout
+        fire = self.replays.measure(pick).fire[self.end]
+        return float(fire[fire < HORIZON].max(initial=0))
 
     def _asks(self, policy: Any) -> bool:
         return policy.has_model
 
-    def _policy(self, pick: Pick) -> Policy | None:
-        return pick.policy.nominal_policy
+    def _policy(self, setting: Setting) -> Policy | Curve | None:
+        return setting.nominal_policy
 
-    def _smoother(self, pick: Pick) -> Smoother:
-        return self._smoothed[self.replayed.traits.scores[self._position[pick]]][1]
+
+def _fixed_options(pick: Pick) -> tuple[Any, ...]:
+    """What an agent cannot change during a call."""
+    options = {
+        name: value for name, value in pick.policy.changed().items() if name not in pick.policy.switchable
+    }
+    return pick.detector, options
 
 
 def numbered(keys: Sequence[Hashable]) -> np.ndarray:

@@ -1,98 +1,142 @@
 """Cutoffs against latency over many settings, and the menu of those worth shipping."""
 
-import dataclasses
 import functools
-import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from turnlab._base.errors import TurnlabError
-from turnlab.analysis.by_state import state_names
 from turnlab.analysis.candidates import SILENCE, Pick
-from turnlab.analysis.menu_table import menu_of, with_states
+from turnlab.analysis.gains import Family
+from turnlab.analysis.menu_table import menu_of
+from turnlab.analysis.policies import Policies
+from turnlab.analysis.pricing import PRICES
 from turnlab.analysis.rows import CUTOFF_COST, Goal
+from turnlab.analysis.states import States
 from turnlab.detectors.registry import declared
 from turnlab.endpointing.evidence import gather
-from turnlab.endpointing.outcomes import HORIZON, outcomes_by_state
-from turnlab.endpointing.policy import ByState, states_of
+from turnlab.endpointing.grid import make_grid
+from turnlab.endpointing.outcomes import outcomes_by_state
+from turnlab.endpointing.policy import ByState, plain_timeout, reads_scores
 from turnlab.runtimes.replay.calls import PreparedCalls
-from turnlab.runtimes.settings.neutral import OpenAI
+from turnlab.runtimes.settings.base import Played, play
 from turnlab.runtimes.sweeps import grids
 from turnlab.runtimes.sweeps.base import SettingSweep, pick_of
-from turnlab.runtimes.sweeps.candidates import Replayed, Settings, Traits, numbered
+from turnlab.runtimes.sweeps.candidates import Measured, Replays, Settings
 from turnlab.runtimes.sweeps.scores import scores_of, thresholds_of
 from turnlab.runtimes.sweeps.today import Today
 from turnlab.stats.bootstrap import divide
 from turnlab.stats.summary import summarize
 
-#: A VAD notices silence at most this much before and after the labels do. Any more is another wait.
-_VAD_SHIFT = (-0.15, 0.5)
-
-
-def usual_sweep(
-    replayers: Sequence[PreparedCalls], today: Today, states: np.ndarray | None = None
-) -> "EndpointSweep":
-    """Plain timeouts, and each turn model's policies, at thresholds from its scores in the ``states``.
-
-    Today's own rule is swept too where no policy can stand for it.
-    """
-    setting, first = today.setting, replayers[0]
-    picks = [Pick(SILENCE, each) for each in grids.silence_settings(setting, keep_vad=today.file is not None)]
-    thresholds: dict[PreparedCalls, list[float]] = {}
-    for calls in replayers:
-        if calls.model is not None and not isinstance(setting, OpenAI) and calls.endpoints.end.any():
-            scores = scores_of(calls, grids.model_setting(setting))
-            thresholds[calls] = thresholds_of(calls.corpus.pauses, scores, states)
-            picks += [pick_of(calls, each) for each in grids.model_settings(setting, thresholds[calls])]
-    own_rule = grids.own_rule_grid(setting, thresholds.get(first, []))
-    if setting.nominal_policy is None or (isinstance(setting, OpenAI) and setting.has_model):
-        grid = setting.grid(**{name: own_rule[name] for name in own_rule if name in setting.switchable})
-        picks += [pick_of(first, each) for each in grid]
-    return EndpointSweep(replayers, today, own_rule, picks)
+#: The prices at which a detector's frontier is measured.
+_FRONTIER_PRICES = PRICES[::4]
 
 
 class EndpointSweep(SettingSweep):
-    """The result of ``Replayer.sweep``. Its tables describe these calls, and ``menu`` speaks of new ones."""
+    """The result of ``Replayer.sweep``. Its tables describe these calls, and ``menu`` speaks of new ones.
+
+    Without ``values`` it tries every plain timeout, and each turn model's cheapest policy at each price of a
+    cutoff. Today's own rule is swept too where no policy can stand for it.
+    """
 
     axes = ("cutoff_rate", "latency_mean")
 
-    def __init__(
-        self,
-        replayers: Sequence[PreparedCalls],
-        today: Today,
-        values: Mapping[str, Any],
-        picks: Sequence[Pick] | None = None,
-    ) -> None:
+    def __init__(self, replayers: Sequence[PreparedCalls], today: Today, values: Mapping[str, Any]) -> None:
         calls = replayers[0]
         judge = calls.endpoints
         if not judge.end.any():
             raise TurnlabError(
                 f"{calls.corpus.name} has no labelled end of a turn, so no latency to measure."
             )
-        super().__init__(replayers, today, values, len(judge.pauses), picks)
-        self._cut, self._mid_speech = np.zeros((2, len(self.settings), len(judge.pauses)), dtype=bool)
-        self._fire = np.zeros((len(self.settings), len(judge.pauses)), dtype=np.float32)
-        counts, waited = np.zeros((3, len(self.settings)), dtype=int), np.zeros(len(self.settings))
-        for position, played in self._played():
-            found = judge.verdicts(played)
-            self._cut[position], self._mid_speech[position] = found.cut, found.mid_speech > 0
-            self._fire[position] = found.answer_times(judge.hold)
-            counts[:, position] = found.missed.sum(), found.mid_speech.sum(), found.stray
-            waited[position] = np.mean((found.fire - judge.earliest)[judge.end])
-        cutoffs, holds = self._cut[:, judge.hold].sum(axis=1), judge.hold.sum()
-        self.table = self._tabulate(
-            cutoffs=cutoffs,
-            holds=holds,
-            cutoff_rate=divide(cutoffs, holds),
-            never_committed=counts[0],
-            ends=judge.end.sum(),
-            latency_mean=waited,
-            mid_speech_commits=counts[1],
-            stray_commits=counts[2],
+        super().__init__(replayers, today)
+        self._measured: dict[Pick, Measured] = {}
+        self._setting_for = functools.cache(self._setting_running)
+        self._is_usual = not values and not today.fixed
+        if self._is_usual:
+            self._plain = [Pick(SILENCE, self._setting_for(plain_timeout(wait))) for wait in self._waits]
+            values, self._listed = self._own_rule()
+            self._list(values, len(judge.pauses), [*self._plain, *self._listed, *self._frontier_picks()])
+        else:
+            self._list(values, len(judge.pauses))
+            self._listed, self._plain = self.picks, [pick for pick in self.picks if pick.detector == SILENCE]
+
+        rows = {position: self._record(self.picks[position], played) for position, played in self._played()}
+        self.table = self._tabulate(**pd.DataFrame([rows[position] for position in sorted(rows)]))
+
+    @functools.cached_property
+    def _waits(self) -> np.ndarray:
+        return grids.WAITS[self.calls.corpus.min_hold <= grids.WAITS]
+
+    def _setting_running(self, policy: Any) -> Any:
+        """Policies with a model share one VAD, since another would ask the model anew."""
+        setting = self.today.setting
+        if isinstance(policy, ByState):
+            has_model = any(map(reads_scores, policy.policies.values()))
+            return (grids.model_setting(setting) if has_model else setting).with_policies(policy)
+        return (grids.model_setting(setting) if reads_scores(policy) else setting).with_policy(policy)
+
+    def _own_rule(self) -> tuple[dict[str, Sequence[Any]], list[Pick]]:
+        """The usual values of today's options, and their combinations if no policy can stand for them."""
+        setting, scores = self.today.setting, self.scores.get(self.calls.detector or SILENCE)
+        thresholds = [] if scores is None else thresholds_of(self.calls.corpus.pauses, scores)
+        values = grids.own_rule_grid(setting, thresholds)
+        if setting.nominal_policy is not None and (setting.policy_shapes or not setting.has_model):
+            return values, []
+        grid = setting.grid(**{name: values[name] for name in values if name in setting.switchable})
+        return values, [pick_of(self.calls, each) for each in grid]
+
+    def _frontier_picks(self) -> list[Pick]:
+        policies, picks = self._policies("hold", None), []
+        everyone = np.ones(len(policies.cases), dtype=bool)
+        for name in policies.detectors if policies.shapes and policies.hold.any() else []:
+            priced = policies.priced(
+                Family(name, policies.shapes[0], False), everyone, _FRONTIER_PRICES, np.inf
+            )
+            picks += [Pick(detector, self._setting_for(policy)) for detector, policy in priced.policies]
+        return picks
+
+    def _policies(self, per: str, states: States | None) -> Policies:
+        """The same pauses in closed form."""
+        sweeps, pauses = {}, self.calls.endpoints.pauses
+        for name, table in self.scores.items():
+            evidence = gather(pauses, table)
+            sweeps[name] = evidence, make_grid(evidence, None, self._waits, self._waits)
+        return Policies(sweeps, per, states, self.today.setting.policy_shapes if self._is_usual else ())
+
+    def _record(self, pick: Pick, played: Played) -> dict[str, Any]:
+        """Keep what a setting did in each pause, and give its row of the table."""
+        judge = self.calls.endpoints
+        found, holds = judge.verdicts(played), judge.hold.sum()
+        self._measured[pick] = Measured(found.cut, found.answer_times(judge.hold).astype(np.float32))
+        cutoffs = found.cut[judge.hold].sum()
+        return {
+            "cutoffs": cutoffs,
+            "holds": holds,
+            "cutoff_rate": float(divide(cutoffs, holds)),
+            "never_committed": found.missed.sum(),
+            "ends": judge.end.sum(),
+            "latency_mean": np.mean((found.fire - judge.earliest)[judge.end]),
+            "mid_speech_commits": found.mid_speech.sum(),
+            "stray_commits": found.stray,
+        }
+
+    def _measure(self, pick: Pick) -> Measured:
+        if pick not in self._measured:
+            self._record(pick, play(pick.policy, self._calls_of(pick.detector).tape))
+        return self._measured[pick]
+
+    def candidates(self, per: str = "hold", states: States | None = None) -> Settings:
+        """What the selection procedure needs to know of the replays."""
+        replays = Replays(
+            measure=self._measure,
+            outcomes=lambda pick: self._replays(pick).outcomes,
+            plain=self._plain,
+            listed=self._listed,
+            setting_for=self._setting_for if self._is_usual else None,
         )
+        return Settings(replays, self._policies(per, states))
 
     def menu(
         self,
@@ -103,7 +147,7 @@ class EndpointSweep(SettingSweep):
         max_wait: float | None = None,
         max_latency: float | None = None,
         per: str = "hold",
-        by: str | None = None,
+        by: str | None = "auto",
         option: str = "auto",
         seed: int = 0,
     ) -> pd.DataFrame:
@@ -111,13 +155,10 @@ class EndpointSweep(SettingSweep):
 
         Each ``policy`` is a runtime's setting. With ``by``, the settings of one row share a rule and a VAD.
         """
-        goal, sweep = Goal.of(max_cutoff, max_latency, per, confidence, cutoff_cost, max_wait), self
-        if by and self._listed and self.calls.model is not None:
-            state_names(self.calls.corpus.pauses, by)
-            sweep = usual_sweep(
-                list(self.replayers.values()), self.today, states_of(self.calls.corpus.pauses, by)
-            )
-        source = with_states(Settings(sweep.replayed, goal.per), by, goal)
+        goal = Goal.of(max_cutoff, max_latency, per, confidence, cutoff_cost, max_wait)
+        if by == "auto" and not (self._is_usual and self.today.setting.follows_prompts):
+            by = None
+        source = self.candidates(goal.per, States.of(self.calls.corpus.pauses, by, goal.cutoff_cost))
         return menu_of(source, goal, self.today, pick_of(self.calls, self.today.policy), option, seed)
 
     def outcomes(self, row: pd.Series) -> pd.DataFrame:
@@ -139,7 +180,13 @@ class EndpointSweep(SettingSweep):
     def scores(self) -> dict[str, pd.DataFrame | None]:
         """Each turn model's answers as this runtime gets them, in the form of ``score_all``."""
         found: dict[str, pd.DataFrame | None] = {SILENCE: None}
-        for name, setting in dict(self.picks).items():
+        if self._is_usual and self.today.setting.policy_shapes:
+            asking = dict.fromkeys(self.replayers, grids.model_setting(self.today.setting))
+        elif self._is_usual:
+            asking = dict([pick_of(self.calls, self.today.setting)])
+        else:
+            asking = dict(self.picks)
+        for name, setting in asking.items():
             if name != SILENCE:
                 calls = self._calls_of(name)
                 found[name] = table = scores_of(calls, setting)
@@ -147,87 +194,12 @@ class EndpointSweep(SettingSweep):
                     table.attrs["facts"] = declared(calls.model.detector.facts)
         return found
 
-    @functools.cached_property
-    def replayed(self) -> Replayed:
-        """What the selection procedure needs to know of the replays."""
-        judge, queries = self.calls.endpoints, self._queries()
-        tables: dict[Hashable, int] = {}
-        scores: list[pd.DataFrame] = []
-        table = np.full(len(self.settings), -1)
-        for position, (detector, setting) in enumerate(self.picks):
-            if setting.has_model:
-                if queries[position] not in tables:
-                    tables[queries[position]] = len(scores)
-                    scores.append(scores_of(self._calls_of(detector), setting))
-                table[position] = tables[queries[position]]
-        return Replayed(
-            picks=self.picks,
-            traits=self._traits(scores, table),
-            pauses=judge.pauses,
-            earliest=judge.earliest,
-            scores=scores,
-            cut=self._cut,
-            mid_speech=self._mid_speech,
-            fire=self._fire,
-            outcomes=lambda pick: self._replays(pick).outcomes,
-        )
-
-    def _traits(self, scores: Sequence[pd.DataFrame], table: np.ndarray) -> Traits:
-        first, settings = self.settings[0], self.settings
-        fixed = [field.name for field in dataclasses.fields(first) if field.name not in first.switchable]
-        family = numbered([(name, *(getattr(each, option) for option in fixed)) for name, each in self.picks])
-        own_activation = self._plans[0].vad.activation
-        other_vad = np.array([plan.vad.activation != own_activation for plan in self._plans])
-        offered = np.ones(len(settings), dtype=bool)
-        if self._listed:
-            listed = set(self._listed)
-            offered = np.array([pick in listed or pick.detector == SILENCE for pick in self.picks])
-        threshold, delay, timeout = self._policies(scores, table)
-        return Traits(threshold, delay, timeout, self._longest_waits(), table, family, other_vad, offered)
-
-    def _longest_waits(self) -> np.ndarray:
-        """Each setting's timeout. Where its waits vary, the longest after which it answered an end."""
-        fire = self._fire[:, self.calls.endpoints.end]
-        longest = np.where(fire < HORIZON, fire, 0).max(axis=1).astype(float)
-        for position, setting in enumerate(self.settings):
-            if (policy := setting.nominal_policy) is not None:
-                longest[position] = policy.timeout
-        return longest
-
-    def _policies(self, scores: Sequence[pd.DataFrame], table: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Each setting's threshold, delay and timeout on the labels' clock. Only ends are looked at."""
-        judge = self.calls.endpoints
-        fires = self._fire[:, judge.end]
-        best = [gather(judge.pauses, each).best[judge.end] for each in scores]
-        found, has_nominal = np.empty((len(self.settings), 3)), np.ones(len(self.settings), dtype=bool)
-        for position, (setting, plan) in enumerate(zip(self.settings, self._plans, strict=True)):
-            if (policy := setting.nominal_policy) is not None:
-                threshold = math.inf if policy.threshold is None else policy.threshold
-                found[position] = threshold, policy.delay, policy.timeout
-                continue
-            # Its waits vary, so they are those that it took after the ends that passed, and after the others.
-            has_nominal[position], fire = False, fires[position]
-            threshold, passed = math.inf, np.zeros(len(fire), dtype=bool)
-            if setting.has_model:
-                threshold = plan.adapter.threshold if plan.adapter else plan.options["threshold"]
-                passed = best[table[position]] > threshold
-            waits = [np.median(fire[own] if own.any() else fire) for own in (passed, ~passed)]
-            found[position] = threshold, min(waits), waits[1]
-
-        # Nominal waits count from where the VAD heard the speech end, which its slowest setting shows.
-        vad = numbered([plan.vad for plan in self._plans])
-        for number in np.unique(vad[has_nominal]):
-            own = np.flatnonzero(has_nominal & (vad == number))
-            slowest = own[found[own, 1].argmax()]
-            nominal = np.full(fires.shape[1], found[slowest, 2])
-            if table[slowest] >= 0:
-                nominal[best[table[slowest]] > found[slowest, 0]] = found[slowest, 1]
-            found[own, 1:] += np.clip(np.median(fires[slowest] - nominal), *_VAD_SHIFT)
-        return found[:, 0], *np.maximum(found[:, 1:].round(2), 0.01).T
-
     def _summary(self, row: pd.Series, confidence: float, seed: int) -> pd.DataFrame:
         return summarize(self.outcomes(row), confidence=confidence, seed=seed)
 
     def _unchanged(self) -> np.ndarray:
-        waits = self._fire[:, self.calls.endpoints.end]
-        return (self._cut == self._cut[0]).all(axis=1) & (waits == waits[0]).all(axis=1)
+        measured = [self._measure(pick) for pick in self.picks]
+        first, end = measured[0], self.calls.endpoints.end
+        return np.array(
+            [(each.cut == first.cut).all() and (each.fire == first.fire)[end].all() for each in measured]
+        )

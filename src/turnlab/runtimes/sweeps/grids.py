@@ -16,39 +16,15 @@ DELAYS = (*_SHORT_DELAYS, 1.2, 1.4, 1.6, 1.8, 2.0, 2.25, 2.5, 2.75, 3.0, 3.5, 4.
 MODEL_DELAYS = (0.3, 0.5, 0.7, 1.0, 1.5, 2.0, 3.0, 5.0)
 TIMEOUTS = (1.0, 1.5, 2.0, 2.5, 3.0, 4.0, 5.0)
 MODEL_THRESHOLDS = (0.1, 0.3, 0.5, 0.7, 0.9, 0.97)
-_PLAIN_WAITS = DEFAULT_WAITS[DEFAULT_WAITS >= 0.3].tolist()
-#: A detector with at most this many distinct thresholds gets a finer grid of waits.
-_FEW_THRESHOLDS = 4
-_FINE_WAITS = (*(tenths / 10 for tenths in range(2, 31)), 3.25, 3.5, 4.0, 4.5, 5.0)
-_POLICY_DELAYS = (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 1.0, 1.2, 1.4, 1.6, 1.8, 2.0, 2.5, 3.0, 4.0)
-_POLICY_TIMEOUTS = (0.6, 0.8, 1.0, 1.2, 1.4, 1.6, 1.8, 2.0, 2.25, 2.5, 2.75, 3.0, 3.5, 4.0, 5.0)
+#: The plain timeouts that are tried, and the waits of a policy. No runtime hears silence much sooner.
+WAITS = DEFAULT_WAITS[DEFAULT_WAITS >= 0.3]
 MIN_DURATIONS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.8, 1.0, 1.25, 1.5, 2.0)
 MIN_WORDS = (0, 1, 2, 3, 4, 5)
 
 
-def silence_settings(today: Setting, *, keep_vad: bool) -> list[Setting]:
-    """Every plain timeout. No model is asked, so a keener and a duller VAD cost little to try too."""
-    timeouts = [today.with_policy(Policy(None, wait, wait)) for wait in _PLAIN_WAITS]
-    if keep_vad:
-        return timeouts
-    option = _vad_threshold(today)
-    return [*timeouts, *(each for plain in timeouts for each in plain.grid(**{option: VAD_THRESHOLDS}))]
-
-
 def model_setting(today: Setting) -> Setting:
-    """The rule and the one VAD that the ``model_settings`` share. Another VAD would ask the model anew."""
-    return today.with_policy(Policy(0.5, _POLICY_DELAYS[0], _POLICY_TIMEOUTS[0]))
-
-
-def model_settings(today: Setting, thresholds: Sequence[float]) -> list[Setting]:
-    """The policies of the ``frontier`` notebook at these thresholds, on a coarser grid of waits."""
-    shared = model_setting(today)
-    delays: Sequence[float] = _POLICY_DELAYS
-    timeouts: Sequence[float] = _POLICY_TIMEOUTS
-    if len(thresholds) <= _FEW_THRESHOLDS:
-        delays = timeouts = _FINE_WAITS
-    waits = [(delay, timeout) for delay in delays for timeout in timeouts if delay < timeout]
-    return [shared.with_policy(Policy(threshold, *pair)) for threshold in thresholds for pair in waits]
+    """The rule and the one VAD that all policies with a model share."""
+    return today.with_policy(Policy(0.5, 0.2, 1.0))
 
 
 def own_rule_grid(setting: Setting, thresholds: Sequence[float]) -> dict[str, Sequence[Any]]:
@@ -57,6 +33,10 @@ def own_rule_grid(setting: Setting, thresholds: Sequence[float]) -> dict[str, Se
         if setting.has_model:
             return {"eagerness": ("low", "medium", "high")}
         return {"threshold": VAD_THRESHOLDS, "silence_duration_ms": [round(1000 * s) for s in DELAYS]}
+    if getattr(setting, "curve", None):
+        return {}
+    if isinstance(setting, Pipecat) and setting.runs_policy and not setting.has_model:
+        return {"timeout": DELAYS}
     if not setting.has_model:
         return {_vad_threshold(setting): VAD_THRESHOLDS, setting.knobs["delay"]: DELAYS}
     if isinstance(setting, Pipecat) and not setting.runs_policy:

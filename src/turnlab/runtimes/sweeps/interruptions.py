@@ -76,7 +76,7 @@ class BargeInSettings(MenuCandidates):
         )
         among = np.flatnonzero(self.offered)
         steps = among[selection.front(rate[among], (self._price * wait)[among])]
-        return Order([self.picks[step] for step in steps], rate[steps], wait[steps])
+        return Order([self.picks[step] for step in steps], wait[steps])
 
     def totals(self, candidates: Sequence[Any], groups: np.ndarray) -> Totals:
         cells = np.ix_(groups, np.array([self._position[pick] for pick in candidates], dtype=int))
@@ -124,7 +124,8 @@ class BargeInSweep(SettingSweep):
         wanted = (judge.overlaps["label"] == "interruption").to_numpy(dtype=bool)
         if not judge.interruptible.any():
             raise TurnlabError(f"{calls.corpus.name} has no interruptible turn of the agent, so no barge-in.")
-        super().__init__(replayers, today, values, len(judge.turns) + len(wanted))
+        super().__init__(replayers, today)
+        self._list(values, len(judge.turns) + len(wanted))
         self._turn_groups = judge.turns["group"].to_numpy()[judge.interruptible]
         self._stop_groups = judge.overlaps["group"].to_numpy()[wanted]
         self._false = np.zeros((len(self.settings), judge.interruptible.sum()), dtype=bool)

@@ -5,13 +5,17 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
+import pandas as pd
+
 from turnlab.detectors.scoring import TRANSCRIPT_LAG
+from turnlab.endpointing.outcomes import outcomes_by_state
+from turnlab.endpointing.policy import ByState
 from turnlab.runtimes.engine.tape import Tape
 from turnlab.runtimes.replay.calls import PreparedCalls, Source
 from turnlab.runtimes.replay.turn_model import TurnModel
 from turnlab.runtimes.settings.base import Setting, require_setting
 from turnlab.runtimes.sweeps import grids
-from turnlab.runtimes.sweeps.endpointing import EndpointSweep, usual_sweep
+from turnlab.runtimes.sweeps.endpointing import EndpointSweep
 from turnlab.runtimes.sweeps.interruptions import BargeInSweep
 from turnlab.runtimes.sweeps.today import Today
 
@@ -34,6 +38,12 @@ class Replayer(PreparedCalls):
         )
         return other
 
+    def outcomes(self, policy: Setting | ByState) -> pd.DataFrame:
+        """What a setting, or one for each state, does in each pause."""
+        if isinstance(policy, ByState):
+            return outcomes_by_state(policy, self.outcomes)
+        return self.replay(policy).outcomes
+
     def sweep(
         self, setting: Setting | Today, others: Sequence[PreparedCalls] = (), /, **values: Any
     ) -> EndpointSweep:
@@ -54,9 +64,7 @@ class Replayer(PreparedCalls):
         today = _today(setting, values).replayed_with(self.model)
         if today.fixed:
             return EndpointSweep([self], today, {})
-        return (
-            EndpointSweep([self, *others], today, values) if values else usual_sweep([self, *others], today)
-        )
+        return EndpointSweep([self, *others], today, values)
 
     def sweep_barge_in(self, setting: Setting | Today, **values: Any) -> BargeInSweep:
         """Measure the time until the agent stops, and false interruptions, over many settings.

@@ -12,9 +12,6 @@ from turnlab.runtimes.settings.base import Plan, Setting
 
 #: A threshold leaves about one of these shares of the ends to the timeout.
 _SHARES = np.array([0.0, 0.025, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8])
-#: A slice gets a further threshold where none is within this share of its ends of one that it wants.
-_NEAR = 0.08
-_FEWEST_ENDS, _MOST_THRESHOLDS = 12, 40
 
 
 def queries_of(plan: Plan) -> Hashable:
@@ -50,28 +47,15 @@ def scores_of(calls: PreparedCalls, setting: Setting) -> pd.DataFrame:
     )
 
 
-def thresholds_of(
-    pauses: pd.DataFrame, scores: pd.DataFrame, slices: np.ndarray | None = None
-) -> list[float]:
-    """Thresholds from the ends' own scores, so that the holds, which decide the budget, have next to no say.
-
-    Each of the ``slices`` (a name for each pause) adds those that its own scores call for.
-    """
+def thresholds_of(pauses: pd.DataFrame, scores: pd.DataFrame) -> list[float]:
+    """Thresholds from the ends' own scores, so that the holds, which decide the budget, have no say."""
     evidence = gather(pauses, scores)
     scored = np.isfinite(evidence.best)
     everything, ends = np.sort(evidence.best[scored]), scored & evidence.end
     if not ends.any():
         return []
-    found = {
-        _just_below(score, everything) for score in np.quantile(evidence.best[ends], _SHARES, method="lower")
-    }
-    for name in [] if slices is None else np.unique(slices):
-        own = np.sort(evidence.best[ends & (slices == name)])
-        for share in _SHARES if len(own) >= _FEWEST_ENDS else []:
-            left_out = np.searchsorted(own, sorted(found), "right") / len(own)
-            if len(found) < _MOST_THRESHOLDS and (share == 0 or np.abs(left_out - share).min() > _NEAR):
-                found.add(_just_below(np.quantile(own, share, method="lower"), everything))
-    return sorted(found)
+    wanted = np.quantile(evidence.best[ends], _SHARES, method="lower")
+    return sorted({_just_below(score, everything) for score in wanted})
 
 
 def _just_below(score: float, scores: np.ndarray) -> float:

@@ -11,7 +11,7 @@ from turnlab._base.errors import TurnlabError
 from turnlab.analysis.today import Baseline, baseline, given
 from turnlab.corpus.corpus import Corpus
 from turnlab.detectors.identity import identity
-from turnlab.endpointing.policy import ByState, Policy
+from turnlab.endpointing.policy import ByState, Curve, Policy
 from turnlab.runtimes.export.reading import Exported, read_export
 from turnlab.runtimes.replay.turn_model import TurnModel
 from turnlab.runtimes.settings.base import Setting
@@ -21,7 +21,7 @@ from turnlab.runtimes.settings.registry import says_how_turns_end, setting_of
 
 _POLICY = ("threshold", "delay", "timeout")
 
-Spelling = Mapping[str, Any] | Policy | Setting | float | str | Path | None
+Spelling = Mapping[str, Any] | Policy | Curve | ByState | Setting | float | str | Path | None
 
 
 @dataclass(frozen=True)
@@ -103,14 +103,25 @@ def today_of(
     if isinstance(today, Setting):
         return Today(today, previous=today)
     if (file := export_in(today)) is not None:
+        if file.prompt_rules and file.prompt_rules != corpus.prompt_rules:
+            raise TurnlabError(
+                f"{file.path} sorts the agent's questions by other patterns than these calls were loaded "
+                "with. Give its PROMPTS as the load option prompt_rules, with replace: true."
+            )
         return _from_file(runtime, file, today if isinstance(today, Mapping) else {})
+    if isinstance(today, ByState):
+        is_replayable = isinstance(today.default, Setting)
+        return Today(today if is_replayable else setting_of(runtime).with_policies(today))
     if not isinstance(today, Mapping):
         setting = setting_of(runtime, given(today).policy)
         return Today(setting, previous=setting)
 
     options = dict(today)
     detector, is_known = options.pop("detector", None), says_how_turns_end(runtime, options)
-    if "timeout" in options:
+    if "curve" in options:
+        curve = Curve(options.pop("curve"))
+        setting = setting_of(runtime, options).with_policy(curve)
+    elif "timeout" in options:
         policy = given({name: options.pop(name) for name in _POLICY if name in options}).policy
         setting = setting_of(runtime, options).with_policy(policy)
     else:

@@ -14,7 +14,7 @@ from turnlab.runtimes.export.live.decision_log import DecisionLog
 from turnlab.runtimes.export.live.errors import NoScore, logger
 from turnlab.runtimes.export.live.timing import TURN_GAP, WINDOW
 from turnlab.runtimes.export.live.transcript import Transcript
-from turnlab.runtimes.export.live.values import DETECTOR
+from turnlab.runtimes.export.live.values import BY_VALUE, DETECTOR
 
 #: A caller who is silent for this many seconds has finished, so this wait cuts no hold short.
 LONG_WAIT = 5.0
@@ -35,16 +35,23 @@ class Pause:
         self.tasks: list[asyncio.Task[None]] = []
         self.answer: dict[str, Any] = {"score": None}
         self.finished = asyncio.Event()
+        #: The shortest wait that a curve has given its scores.
+        self.wait = math.inf
         self.failures: set[str] = set()
 
     async def is_finished_within(self, timeout: float) -> bool:
-        """Wait for a score above the threshold, until ``timeout`` seconds into the pause at most."""
+        """Wait for the scores to finish it, until ``timeout`` seconds into the pause at most."""
         if not self.finished.is_set():
             try:
                 await asyncio.wait_for(self.finished.wait(), self.left_of(timeout))
             except asyncio.TimeoutError:  # noqa: UP041 (before Python 3.11 it is a class of its own)
                 return False
         return True
+
+    async def finish_after(self, wait: float) -> None:
+        await asyncio.sleep(self.left_of(wait))
+        self.asks.clear()
+        self.finished.set()
 
     def left_of(self, wait: float) -> float:
         return max(self.began + wait - asyncio.get_running_loop().time(), 0.0)
@@ -88,14 +95,17 @@ class Call:
         self.log = None if log is None else DecisionLog(log, str(call))
         #: The wait of every turn, if this call was drawn for the long one.
         self.long_wait = long_wait if random.SystemRandom().random() < long_wait_share else None
-        self._header = {"format": "turnlab-decisions", "version": 1, **header, "long_wait": False}
+        self._header = {"format": "turnlab-decisions", "version": 2, **header, "long_wait": False}
         if long_wait_share:
             self._header["long_wait_share"] = long_wait_share
         if self.long_wait:
             self._header |= {"long_wait": True, "long_wait_s": long_wait}
 
-        #: A score above it finishes a pause.
+        #: A score above the threshold finishes a pause. On a curve, each score has its own wait.
         self.threshold = math.inf
+        self.curve: list[list[float]] = []
+        #: The value that chose the waits, where there are some for each.
+        self.state: str | None = None
         self.now = 0.0
         self.pause: Pause | None = None
         self._audio, self._rate = bytearray(), 0
@@ -164,6 +174,13 @@ class Call:
         pause.answer = {"score": score, "score_time": round(time, 5), "inference_s": round(seconds, 5)}
         if self.long_wait:
             self._record("wait", "long_wait", pause)
+        elif score is not None and self.curve:
+            wait = float(np.interp(score, *np.transpose(self.curve)))
+            if wait < min(pause.wait, self.curve[0][1]):
+                pause.wait = wait
+                pause.tasks.append(asyncio.create_task(pause.finish_after(wait)))
+            pause.answer["wait_s"] = round(min(pause.wait, wait), 5)
+            self._record("wait", "score", pause)
         elif score is not None and score > self.threshold:
             pause.asks.clear()
             pause.finished.set()
@@ -237,5 +254,9 @@ class Call:
         if self.log is None:
             return
         since_frame = min(asyncio.get_running_loop().time() - self._frame_arrived, self._frame_seconds)
-        known = {"score": None} if pause is None else {**pause.answer, "speech_end": round(pause.start, 5)}
+        known: dict[str, Any] = (
+            {"score": None} if pause is None else {**pause.answer, "speech_end": round(pause.start, 5)}
+        )
+        if BY_VALUE:
+            known["state"] = self.state
         self.log.write("decision", time=round(self.now + since_frame, 5), action=action, cause=cause, **known)

@@ -15,8 +15,17 @@ from turnlab.runtimes.export.live.livekit_detector import (
     windows_in,
 )
 from turnlab.runtimes.export.live.no_detector import Scorer
+from turnlab.runtimes.export.live.states import prompt_after, setting_for
 from turnlab.runtimes.export.live.timing import WINDOW
-from turnlab.runtimes.export.live.values import BY_VALUE, DETECTOR, INSTALLED, RUNTIME, SETTING
+from turnlab.runtimes.export.live.values import (
+    BY_VALUE,
+    DETECTOR,
+    EVIDENCE,
+    INSTALLED,
+    PROMPTS,
+    RUNTIME,
+    SETTING,
+)
 
 try:  # LiveKit wants its plugins imported at start-up, on the main thread.
     from livekit.plugins import silero
@@ -68,9 +77,13 @@ def session_options(
         location = weights if "weights" in DETECTOR else sidecar
         scorer = Scorer(location) if location else Scorer()
         measured = {"name": DETECTOR["name"], "version": DETECTOR["version"]}
-    header = {"runtime": "livekit", "runtime_version": INSTALLED, "detector": measured}
+    header: dict[str, Any] = {"runtime": "livekit", "runtime_version": INSTALLED, "detector": measured}
     call_options = {name: own.pop(name) for name in CALL_OPTIONS if name in own}
-    call = Call({**header, "setting": policy_of(setting)}, scorer, **call_options)
+    header["setting"] = policy_of(setting)
+    if BY_VALUE and setting is SETTING:
+        header["by"] = EVIDENCE.get("by", "state")
+        header["by_value"] = {state: policy_of(each) for state, each in BY_VALUE.items()}
+    call = Call(header, scorer, **call_options)
 
     handling = take_turn_handling(own)
     if "turn_detection" in setting or call.log:
@@ -121,17 +134,31 @@ def turn_detection(setting: dict[str, Any], call: Call, detector: Callable[..., 
         return mode
     if detector is None:
         raise TypeError("This setting has a text model. Pass detector=, a function that builds it.")
-    if "threshold" in setting["detector"]:
+    if "unlikely_threshold" not in setting["detector"]:
         raise TypeError("This setting was measured with this file's own turn detector. Leave detector= out.")
     return detector(**setting["detector"])
 
 
-def watch(session: Any) -> None:
-    """Pass the session's words on to a detector that reads them. Call it before the session starts."""
-    if not isinstance(session.turn_detection, PolicyDetector):
-        return
-    call = session.turn_detection.call
+def watch(session: Any, setting: dict[str, Any] = SETTING) -> None:
+    """Follow what is said in a session that has this ``setting``. Call it before the session starts."""
+    if PROMPTS and setting is SETTING:
+        follow_prompts(session)
+    if isinstance(session.turn_detection, PolicyDetector):
+        pass_words_on(session, session.turn_detection.call)
 
+
+def follow_prompts(session: Any) -> None:
+    messages: list[tuple[Any, str]] = []
+
+    @session.on("conversation_item_added")
+    def someone_said(event: Any) -> None:
+        role = getattr(event.item, "role", None)
+        messages.append((role, getattr(event.item, "text_content", None) or ""))
+        if role == "assistant":
+            switch(session, prompt_after(messages))
+
+
+def pass_words_on(session: Any, call: Call) -> None:
     @session.on("user_input_transcribed")
     def caller_said(event: Any) -> None:
         with call.falling_back():
@@ -154,8 +181,9 @@ def watch(session: Any) -> None:
 
 def switch(session: Any, value: str) -> None:
     """Take the waits that were chosen for this value, in the middle of a call."""
-    setting, detector = BY_VALUE.get(value, SETTING), session.turn_detection
+    setting, detector = setting_for(value), session.turn_detection
     if isinstance(detector, PolicyDetector):
+        detector.call.state = value
         if detector.call.long_wait:
             return
         detector.use(setting)
@@ -178,5 +206,7 @@ def policy_of(setting: dict[str, Any]) -> dict[str, Any] | None:
     if waits is None or setting["turn_detection"] == "stt" or waits["mode"] == "dynamic":
         return None
     delay = round(max(waits["min_delay"], windows_in(setting["vad"]["min_silence_duration"]) * WINDOW), 9)
+    if "curve" in model:
+        return {"curve": model["curve"], "delay": waits["min_delay"], "timeout": waits["max_delay"]}
     threshold = model.get("threshold", model.get("unlikely_threshold"))
     return {"threshold": threshold, "delay": delay, "timeout": max(waits.get("max_delay", 0.0), delay)}

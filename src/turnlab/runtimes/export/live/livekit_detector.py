@@ -26,9 +26,9 @@ NEEDED_CALLS = {"stream", "push_audio", "predict", "cancel_inference", "flush"}
 class PolicyDetector:
     """An audio turn detector for LiveKit, and also its stream.
 
-    It answers 1 when a score passes the threshold, and 0 if none has by ``max_delay``. So it always
-    answers: LiveKit would take a failed or late model for the end of the turn. Nor does it raise, which
-    would end LiveKit's listening for the rest of the call.
+    It answers 1 when a score passes the threshold or its wait on the curve is over, and 0 if neither has
+    happened by ``max_delay``. So it always answers: LiveKit would take a failed or late model for the end
+    of the turn. Nor does it raise, which would end LiveKit's listening for the rest of the call.
     """
 
     model, provider, is_fallback = "silence", "turnlab", False
@@ -45,6 +45,7 @@ class PolicyDetector:
     def use(self, setting: dict[str, Any]) -> None:
         model = setting.get("detector", {})
         self._timeout = setting["turn_handling"]["endpointing"].get("max_delay", 0.0)
+        self.call.curve = model.get("curve", [])
         self._ask_once = "unlikely_threshold" in model
         if self._ask_once:  # By LiveKit's own rule, a score equal to the threshold is enough.
             self.call.threshold = math.nextafter(model["unlikely_threshold"], -math.inf)

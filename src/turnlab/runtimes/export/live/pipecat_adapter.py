@@ -17,7 +17,7 @@ from turnlab.runtimes.export.live.errors import logger
 from turnlab.runtimes.export.live.no_detector import Scorer
 from turnlab.runtimes.export.live.pipecat_strategies import CallObserver, PolicyStopStrategy, windows_in
 from turnlab.runtimes.export.live.timing import WINDOW
-from turnlab.runtimes.export.live.values import DETECTOR, INSTALLED, SETTING
+from turnlab.runtimes.export.live.values import BY_VALUE, DETECTOR, EVIDENCE, INSTALLED, PROMPTS, SETTING
 
 SERVICE_KEEPS_TURNS = (
     "A service of this agent, such as Deepgram Flux, finds the turns itself. It goes on doing so, and the "
@@ -38,7 +38,7 @@ def user_params(
 
     Args:
         setting: SETTING, PREVIOUS or an entry of BY_VALUE.
-        context: The call's ``LLMContext``, for a detector that reads what the agent said.
+        context: The call's ``LLMContext``, where the waits or the detector go by what the agent said.
         weights: Smart Turn's file, if it is not beside this one.
         sidecar: The URL of ``turnlab serve``, if it is not the usual one on this machine.
         replace_service_turns: Use the setting even if a service, such as Deepgram Flux, finds turns itself.
@@ -56,21 +56,25 @@ def user_params(
     if call.scorer and DETECTOR["reads_words"] and context is None:
         logger.warning("%s was measured with the agent's words. Pass context=.", DETECTOR["name"])
 
+    follows_prompts = bool(PROMPTS) and setting is SETTING
+    if follows_prompts and context is None:
+        raise TypeError("This setting's waits go by what the agent has just asked. Pass context=.")
+
+    stop = agents_own.stop if agents_own else None
+    if "stop" in setting or call.long_wait:
+        if stop:
+            logger.info("The export takes the place of %s.", ", ".join(type(each).__name__ for each in stop))
+        stop = [stop_strategy(setting, call)]
     if "start" in setting:
         start = start_strategies(setting["start"])
     elif agents_own:
         start = list(agents_own.start)
     else:
         start = start_strategies({"enable_interruptions": True})
-    if call.scorer or call.log:
+    if "policy" in setting or call.log:
         if not hasattr(user_start.BaseUserTurnStartStrategy, "handle_user_turn_stopped"):
             raise ImportError(f"The decision log needs pipecat-ai 1.6.0 or later, not {INSTALLED}.")
-        start.insert(0, CallObserver(call, context))
-    stop = agents_own.stop if agents_own else None
-    if "stop" in setting or call.long_wait:
-        if stop:
-            logger.info("The export takes the place of %s.", ", ".join(type(each).__name__ for each in stop))
-        stop = [stop_strategy(setting, call)]
+        start.insert(0, CallObserver(call, context, stop[0].switch if stop and follows_prompts else None))
 
     if agents_own or replace_service_turns:
         own["user_turn_strategies"] = user_turn_strategies.UserTurnStrategies(start=start, stop=stop)
@@ -86,17 +90,28 @@ def user_params(
     return params
 
 
+def switch(params: LLMUserAggregatorParams, value: str) -> None:
+    """Take the waits that were chosen for this value, in the middle of the call that has these ``params``."""
+    strategies: Any = params.user_turn_strategies
+    for strategy in strategies.stop:
+        if isinstance(strategy, PolicyStopStrategy):
+            strategy.switch(value)
+
+
 def make_call(setting: dict[str, Any], location: str | Path | None, options: dict[str, Any]) -> Call:
     scorer, detector = None, None
-    if "policy" in setting:
+    if "policy" in setting and setting["policy"].get("threshold", 0.0) is not None:
         scorer = Scorer(location) if location else Scorer()
         detector = {"name": DETECTOR["name"], "version": DETECTOR["version"]}
     elif "smart_turn" in setting:
         detector = {"name": "smart-turn", "version": None}
     policy = policy_of(setting) if "stop" in setting else None
     header = {"runtime": "pipecat", "runtime_version": INSTALLED, "detector": detector, "setting": policy}
+    if BY_VALUE and setting is SETTING:
+        header["by"] = EVIDENCE.get("by", "state")
+        header["by_value"] = {state: policy_of(each) for state, each in BY_VALUE.items()}
     call = Call(header, scorer, **options)
-    if policy and policy["threshold"] is not None:
+    if policy and "smart_turn" in setting:
         call.threshold = policy["threshold"]
     return call
 
@@ -142,9 +157,11 @@ def start_strategies(options: dict[str, Any]) -> list[Any]:
 def stop_strategy(setting: dict[str, Any], call: Call) -> Any:
     wait_for_transcript = setting.get("stop", {}).get("wait_for_transcript", True)
     if call.long_wait:
-        return PolicyStopStrategy(call, call.long_wait, call.long_wait, wait_for_transcript)
+        return PolicyStopStrategy(
+            call, {"delay": call.long_wait, "timeout": call.long_wait}, wait_for_transcript
+        )
     if policy := setting.get("policy"):
-        return PolicyStopStrategy(call, policy["delay"], policy["timeout"], wait_for_transcript)
+        return PolicyStopStrategy(call, policy, wait_for_transcript)
     if "smart_turn" in setting:
         model = LocalSmartTurnAnalyzerV3(params=SmartTurnParams(**setting["smart_turn"]))
         if call.log:

@@ -1,21 +1,27 @@
 """An export's own two turn strategies for Pipecat."""
 
 import asyncio
+import math
+from collections.abc import Callable
 from typing import Any
 
 from pipecat.frames import frames
 from pipecat.turns import user_start, user_stop
 
 from turnlab.runtimes.export.live.call import Call, Pause
+from turnlab.runtimes.export.live.states import prompt_after, setting_for
 from turnlab.runtimes.export.live.timing import WINDOW
 
 
 class CallObserver(user_start.BaseUserTurnStartStrategy):
-    """Tells ``Call`` what happens. As a start strategy it sees every frame, but it starts nothing."""
+    """Tells ``Call`` what happens. As a start strategy it sees every frame, but it starts nothing.
 
-    def __init__(self, call: Call, context: Any) -> None:
+    ``on_prompt`` is told, as each pause begins, what the agent has asked.
+    """
+
+    def __init__(self, call: Call, context: Any, on_prompt: Callable[[str], None] | None = None) -> None:
         super().__init__()
-        self._call, self._context, self._replies = call, context, 0
+        self._call, self._context, self._on_prompt, self._replies = call, context, on_prompt, 0
 
     async def process_frame(self, frame: frames.Frame) -> None:
         with self._call.falling_back():  # An exception would hide the frame from the other strategies.
@@ -29,6 +35,8 @@ class CallObserver(user_start.BaseUserTurnStartStrategy):
             call.speech_started(windows_in(frame.start_secs))
         elif isinstance(frame, frames.VADUserStoppedSpeakingFrame):
             self._read_replies()
+            if self._on_prompt:
+                self._on_prompt(prompt_after(self._messages()))
             call.pause_started(windows_in(frame.stop_secs))
         elif isinstance(frame, frames.TranscriptionFrame | frames.InterimTranscriptionFrame):
             call.transcript.said(
@@ -48,29 +56,50 @@ class CallObserver(user_start.BaseUserTurnStartStrategy):
         with self._call.falling_back():
             await self._call.aclose()
 
+    def _messages(self) -> list[tuple[Any, str]]:
+        """Each message's role and text."""
+        found = []
+        for message in [] if self._context is None else self._context.get_messages():
+            if isinstance(message, dict):
+                content = message.get("content") or ""
+                if not isinstance(content, str):
+                    content = " ".join(part.get("text", "") for part in content)
+                found.append((message.get("role"), content))
+        return found
+
     def _read_replies(self) -> None:
-        messages = [] if self._context is None else self._context.get_messages()
-        texts = [m.get("content") for m in messages if isinstance(m, dict) and m.get("role") == "assistant"]
-        new = [text for text in texts[self._replies :] if isinstance(text, str)]
-        self._call.transcript.said("agent", " ".join(new), self._call.now)
+        texts = [text for role, text in self._messages() if role == "assistant"]
+        self._call.transcript.said("agent", " ".join(texts[self._replies :]), self._call.now)
         self._replies = len(texts)
 
 
 class PolicyStopStrategy(user_stop.BaseUserTurnStopStrategy):
-    """Ends the turn ``delay`` after the speech if a score passes the threshold, and else after ``timeout``.
+    """Ends the turn when the scores have finished the pause, but between the policy's delay and timeout.
 
     Like Pipecat's own strategies it then waits for the transcript. Unlike them it holds up no frame while
     the detector works.
     """
 
-    def __init__(self, call: Call, delay: float, timeout: float, wait_for_transcript: bool) -> None:
+    def __init__(self, call: Call, policy: dict[str, Any], wait_for_transcript: bool) -> None:
         super().__init__()
-        self._call, self._delay, self._timeout = call, delay, timeout
+        self._call = call
+        self._use(policy)
         self.wait_for_transcript = wait_for_transcript
         self._stt_latency = 0.0
         self._speaking = self._has_text = False
         self._in_pause = self._waited = self._stt_waited = self._finalized = False
         self._task: asyncio.Task[None] | None = None
+
+    def switch(self, value: str) -> None:
+        """Take the waits that were chosen for this value."""
+        if value != self._call.state and not self._call.long_wait:
+            self._use(setting_for(value)["policy"])
+        self._call.state = value
+
+    def _use(self, policy: dict[str, Any]) -> None:
+        self._delay, self._timeout = policy["delay"], policy["timeout"]
+        self._call.threshold = math.inf if policy.get("threshold") is None else policy["threshold"]
+        self._call.curve = policy.get("curve", [])
 
     async def process_frame(self, frame: frames.Frame) -> None:
         if isinstance(frame, frames.STTMetadataFrame):

@@ -4,6 +4,8 @@ from typing import Any
 
 SETTING: dict[str, Any] = {}
 BY_VALUE: dict[str, dict[str, Any]] = {}
+PROMPTS: dict[str, list[str]] = {}
+EVIDENCE: dict[str, Any] = {}
 DETECTOR: dict[str, Any] = {}
 RUNTIME: dict[str, Any] = {}
 #: The runtime's release, as ``check_runtime`` found it.

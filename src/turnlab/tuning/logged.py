@@ -1,0 +1,208 @@
+"""What the agent's own logs say that it runs, and whether a replay of that does what the agent did."""
+
+import contextlib
+import dataclasses
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from turnlab._base.errors import TurnlabError
+from turnlab._base.wording import counted
+from turnlab.corpus.corpus import Corpus
+from turnlab.endpointing.policy import ByState, plain_timeout
+from turnlab.production import Deployment, Logs, Running, align, running
+from turnlab.runtimes.settings.base import Contradiction, Setting
+from turnlab.runtimes.settings.livekit import LiveKit
+from turnlab.runtimes.settings.pipecat import Pipecat
+from turnlab.runtimes.settings.registry import setting_of
+from turnlab.runtimes.sweeps.replayer import Replayer
+from turnlab.runtimes.sweeps.today import Today
+
+#: The name under which the probabilities in the logs stand in for the agent's turn model.
+LOGGED_MODEL = "the logged model"
+#: A replay reproduces the agent if the mean waits are this many seconds apart at most, and the cutoffs
+#: differ by at most the largest of: a count, a share of the agent's, and a share of the holds.
+_WAIT_APART = 0.2
+_CUTOFFS_APART, _SHARE_OF_CUTOFFS, _SHARE_OF_HOLDS = 2, 0.25, 0.02
+#: The thresholds that are tried for a logged model, as quantiles of its probabilities.
+_QUANTILES = (0.02, 0.05, 0.1, 0.2, 0.3, 0.45, 0.6)
+
+
+class Agent(NamedTuple):
+    """The agent that wrote some logs. ``deployment`` is None if they cannot be laid over the recordings."""
+
+    running: Running
+    deployment: Deployment | None
+
+    @staticmethod
+    def of(logs: Logs | None, corpus: Corpus) -> "Agent | None":
+        found = None if logs is None else running(logs)
+        if logs is None or found is None:
+            return None
+        try:
+            deployment = align(logs, corpus)
+            deployment.require_agreement()
+        except TurnlabError:
+            return Agent(found, None)
+        return Agent(found, deployment)
+
+    def scores(self, pauses: pd.DataFrame) -> pd.DataFrame | None:
+        """The logged probabilities. A pause of a call without a log gets a typical one."""
+        if self.deployment is None or self.deployment.scores is None:
+            return None
+        logged = self.deployment.scores
+        others = pauses["pause_id"][~pauses["pause_id"].isin(self.deployment.served["pause_id"])]
+        typical = logged[np.isfinite(logged["score"])][["time", "score"]].median()
+        return pd.concat([logged, others.to_frame().assign(**typical)], ignore_index=True)
+
+
+class Agreement(NamedTuple):
+    """The agent and a replay, on the same pauses."""
+
+    holds: int
+    logged_cutoffs: int
+    replayed_cutoffs: int
+    logged_wait: float
+    replayed_wait: float
+
+    @staticmethod
+    def of(logged: pd.DataFrame, replayed: pd.DataFrame) -> "Agreement":
+        """Of two tables of outcomes."""
+        replayed = replayed[replayed["pause_id"].isin(logged["pause_id"])]
+        cutoffs = [len(side.query("label == 'hold' and verdict == 'cutoff'")) for side in (logged, replayed)]
+        holds = int((logged["label"] == "hold").sum())
+        return Agreement(holds, cutoffs[0], cutoffs[1], logged["latency"].mean(), replayed["latency"].mean())
+
+    @property
+    def distance(self) -> float:
+        """How far apart they are, in tolerances on the worse of the two axes."""
+        allowed = max(_CUTOFFS_APART, _SHARE_OF_CUTOFFS * self.logged_cutoffs, _SHARE_OF_HOLDS * self.holds)
+        cutoffs = abs(self.replayed_cutoffs - self.logged_cutoffs) / allowed
+        return max(cutoffs, np.nan_to_num(abs(self.replayed_wait - self.logged_wait)) / _WAIT_APART)
+
+    def __str__(self) -> str:
+        return (
+            f"By its logs, your agent cut off {self.logged_cutoffs:,} of "
+            f"{counted(self.holds, 'mid-turn pause')} and waited {self.logged_wait:.2f} s. The replay of it "
+            f"gives {self.replayed_cutoffs:,} and {self.replayed_wait:.2f} s."
+        )
+
+
+def checked(
+    agent: Agent, given: Today | None, names_vad: bool, replayer: Callable[[Today], Replayer]
+) -> Today | None:
+    """Today's setting, with what the logs add to it and with the replay's agreement.
+
+    Args:
+        agent: What the logs show.
+        given: The setting that the user gave, if any. It stays, but takes the voice detector that fits the
+            logs unless it ``names_vad`` options of its own.
+        names_vad: See ``given``.
+        replayer: Gives the calls with the turn model that a setting runs.
+    """
+    stated = _stated(agent.running)
+    fits = []
+    for guess in _guesses(agent, stated or given):
+        # A guess may need a detector that is not at hand.
+        with contextlib.suppress(TurnlabError):
+            outcomes = replayer(guess).outcomes(guess.policy)
+            fits.append((agent.deployment and Agreement.of(agent.deployment.served, outcomes), guess))
+    if agent.deployment is None or not fits:
+        return _unchecked(given or (fits[0][1] if fits else None), agent)
+
+    agreement, best = min(fits, key=lambda fit: fit[0].distance if fit[0] else math.inf)
+    assert agreement is not None
+    today = best if given is None else given
+    if given is not None and not names_vad:
+        today = _with_vad_of(best.setting, given)
+    notes = [*today.notes, *_notes(agent, best, today, is_given=given is not None)]
+    doubt = ""
+    if agreement.distance > 1:
+        doubt = (
+            "The replay does not do what your agent did, so its other figures cannot be trusted. If you know "
+            "your voice detector's options or your turn model, give them in today and detectors."
+        )
+    if today.fixed and doubt:
+        notes, doubt = [doubt, *notes], ""
+    return dataclasses.replace(today, notes=tuple(notes), check=str(agreement), doubt=doubt)
+
+
+def _stated(logged: Running) -> Today | None:
+    """The setting as far as the logs state it. It can be rolled back to only if they state all of it."""
+    if logged.policy is None and not logged.options:
+        return None
+    setting = setting_of(logged.runtime, logged.options)
+    detector = None if logged.detector in ("", "silence") else logged.detector
+    if isinstance(logged.policy, ByState):
+        return Today(setting.with_policies(logged.policy), detector, origin="logs")
+    if logged.policy is not None and not logged.options:
+        return Today(setting.with_policy(logged.policy), detector, origin="logs")
+    return Today(setting, detector, origin="logs", previous=setting if logged.policy else None)
+
+
+def _guesses(agent: Agent, known: Today | None) -> Iterator[Today]:
+    """The settings that the agent may have run, the plainest first. Logs name no voice detector."""
+    guesses = [known]
+    if known is None:
+        default = setting_of(agent.running.runtime)
+        guesses = [Today(default, origin="logs")]
+        if agent.deployment is not None and pd.notna(wait := agent.deployment.served["latency"].median()):
+            guesses.append(Today(default.with_policy(plain_timeout(max(round(wait, 2), 0.2))), origin="logs"))
+    for guess in filter(None, guesses):
+        variants = [guess]
+        if isinstance(guess.policy, LiveKit) and not guess.policy.has_model:
+            variants += _with_logged_model(agent, guess)
+        yield from variants
+        if isinstance(guess.setting, LiveKit) and guess.setting.vad == "builtin" and guess.file is None:
+            yield from (_with_vad_of(LiveKit(vad="plugin"), each) for each in variants)
+
+
+def _with_logged_model(agent: Agent, guess: Today) -> list[Today]:
+    if agent.deployment is None or agent.deployment.scores is None:
+        return []
+    scores = agent.deployment.scores["score"]
+    thresholds = scores[scores.between(0, 1)].quantile(_QUANTILES).dropna().round(4).unique()
+    settings = (
+        guess.setting.grid(turn_detection=["text"], unlikely_threshold=thresholds) if len(thresholds) else []
+    )
+    return [Today(setting, LOGGED_MODEL, origin="logs") for setting in settings]
+
+
+def _with_vad_of(fitted: Setting, today: Today) -> Today:
+    options: dict[str, Any] = {name: getattr(fitted, name) for name in fitted.vad_options}
+    if isinstance(today.policy, ByState) or isinstance(fitted, Pipecat):
+        return today
+    try:
+        setting = dataclasses.replace(today.setting, **options)
+    except Contradiction:
+        return today
+    return dataclasses.replace(today, policy=setting, previous=today.previous and setting)
+
+
+def _unchecked(today: Today | None, agent: Agent) -> Today | None:
+    reason = "they run a detector that is not among detectors"
+    if agent.deployment is None:
+        reason = "they do not fit the recordings. The production notebook says why"
+    note = f"The replay was not checked against the agent's logs, as {reason}."
+    return today and dataclasses.replace(today, notes=(note, *today.notes))
+
+
+def _notes(agent: Agent, best: Today, today: Today, *, is_given: bool) -> Iterator[str]:
+    logged = agent.running
+    if not is_given:
+        yield "Today's setting is read from the agent's logs."
+    elif _stated(logged) is not None and today.setting.nominal_policy != best.setting.nominal_policy:
+        runs = best.setting.nominal_policy or "answer after a wait that varies"
+        yield f"The logs show another setting than the today that you gave: {runs}. The check is of theirs."
+    if logged.turns < logged.of_turns:
+        yield f"The logs show several settings. This one ended {logged.turns:,} of {logged.of_turns:,} turns."
+    if isinstance(best.setting, LiveKit) and best.setting.vad == "plugin":
+        yield "Logs do not name the voice detector. That of LiveKit's Silero plugin fits them best."
+    if logged.turn_model and not best.setting.has_model:
+        yield (
+            "Your agent has a turn model whose scores are not in its logs, so today is replayed without it. "
+            "A file from this run takes that model's place."
+        )
