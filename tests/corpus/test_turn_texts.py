@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -127,6 +128,10 @@ def openai_events(turns):
     return "\n".join(map(json.dumps, events))
 
 
+def with_quoted_times(turns):
+    return re.sub(r'(_ms": )([\d.]+)', r'\1"\2"', openai_events(turns))
+
+
 def behind_a_logger(turns):
     prefix = "\x1b[32m2026-03-01 14:05:00\x1b[0m | INFO | "
     rows = [f'{prefix}{{"data": {row}}}' for row in openai_events(turns).splitlines()]
@@ -139,6 +144,7 @@ def behind_a_logger(turns):
         ("room_audio.wav", "room_chat_history.json", livekit_history),
         ("recording.wav", "events.jsonl", openai_events),
         ("7.wav", "7.log", behind_a_logger),
+        ("7.wav", "7.jsonl", with_quoted_times),
     ],
 )
 def test_a_log_gives_each_turn_its_text(tmp_path, sound, turns, audio, log, content):

@@ -5,7 +5,6 @@ These cannot time a pause, so they are of use only beside the two channels of a 
 
 import json
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -133,10 +132,14 @@ def _records(source: Source, *, whole: bool) -> list[dict[str, Any]]:
     if whole:
         values = source.json if isinstance(source.json, list) else [source.json]
     else:
-        values = []
+        values, broken = [], 0
         for _, row in source.filled_lines():
-            with suppress(ValueError):  # A logger's own row, or one that was cut short.
+            try:
                 values.append(object_in(row))
+            except ValueError:
+                broken += '{"' in row  # Any other row is the logger's own.
+        if broken:
+            source.note(f"Skipped {counted(broken, 'row')} of broken JSON.")
     return [value for value in values if isinstance(value, dict)]
 
 
@@ -187,6 +190,11 @@ def _epoch_seconds(time: float) -> float:
     return time / 1000 if time > 1e11 else time
 
 
+def _number(value: Any, otherwise: float) -> float:
+    """Some loggers write numbers in quotes. A rough time that is lost need not cost the turn its text."""
+    return float(value) if re.fullmatch(r"\d+(\.\d+)?", str(value)) else otherwise
+
+
 def _is_event(value: Any) -> bool:
     kinds = ("input_audio_buffer.", "conversation.item.", "response.", "TurnInfo")
     return isinstance(value, dict) and str(value.get("type")).startswith(kinds)
@@ -203,13 +211,13 @@ def _streamed(records: list[dict[str, Any]]) -> list[Line] | None:
         event = next(filter(_is_event, (*record.values(), record)), {})
         kind, text = str(event.get("type")), as_text(event.get("transcript"))
         if kind == "input_audio_buffer.speech_started":
-            starts[event.get("item_id")] = event.get("audio_start_ms", 0) / 1000
+            starts[event.get("item_id")] = _number(event.get("audio_start_ms"), 1000 * stopped) / 1000
         elif kind == "input_audio_buffer.speech_stopped":
-            stopped = event.get("audio_end_ms", 0) / 1000
+            stopped = _number(event.get("audio_end_ms"), 1000 * stopped) / 1000
         elif kind == "conversation.item.input_audio_transcription.completed":
             lines.append(Line("caller", starts.get(event.get("item_id"), stopped), text))
         elif kind in ("response.output_audio_transcript.done", "response.audio_transcript.done"):
             lines.append(Line("agent", stopped, text))
         elif kind == "TurnInfo" and event.get("event") == "EndOfTurn":
-            lines.append(Line("caller", event.get("audio_window_start", 0), text))
+            lines.append(Line("caller", _number(event.get("audio_window_start"), 0), text))
     return sorted(lines, key=lambda line: line.time) if lines or starts else None
