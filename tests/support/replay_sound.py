@@ -29,6 +29,7 @@ class Agreement(NamedTuple):
     #: replay that a report shows, which hears the original file and holds it at each end.
     verdicts: pd.DataFrame
     logs: production.Logs
+    score_gaps: np.ndarray
 
 
 @contextlib.contextmanager
@@ -100,7 +101,20 @@ def compare(corpus, setting, folder, *, detector="smart-turn", model_lag=0.0, **
         {name: table.set_index("pause_id")["verdict"] for name, table in outcomes.items()}
     )
     verdicts["label"] = corpus.pauses.set_index("pause_id")["label"]
-    return Agreement(live_commits, replayed_commits, close, verdicts, logs)
+    return Agreement(
+        live_commits, replayed_commits, close, verdicts, logs, _score_gaps(calls, setting, folder)
+    )
+
+
+def _score_gaps(calls, setting, folder):
+    """How far each logged score is from the nearest of the replay's."""
+    lines = [json.loads(line) for log in folder.glob("live/*") for line in log.read_text().splitlines()]
+    live = np.array([line["score"] for line in lines if line.get("score") is not None])
+    plan = setting.plan(calls.tape)
+    if not plan.adapter:
+        return live[:0]
+    replayed = calls.tape.answers(plan.vad, plan.adapter.asking)[1].ravel()
+    return np.abs(live[:, None] - replayed).min(axis=1, initial=np.inf)
 
 
 def _write_log(folder, call, commits):

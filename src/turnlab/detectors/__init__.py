@@ -10,6 +10,7 @@ from turnlab.detectors.protocol import Facts, Heard, QueriedDetector, StreamingD
 from turnlab.detectors.recorded import read_outputs
 from turnlab.detectors.registry import describe, resolve
 from turnlab.detectors.scoring import trace
+from turnlab.detectors.tuned.training import tune
 
 __all__ = [
     "RMS",
@@ -29,4 +30,5 @@ __all__ = [
     "score_all",
     "source_of",
     "trace",
+    "tune",
 ]

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +14,7 @@ import pandas as pd
 from turnlab._base import files, lab_paths
 from turnlab._base.errors import TurnlabError
 from turnlab.corpus.corpus import Corpus
+from turnlab.detectors.defaults import available, is_auto, suited
 from turnlab.detectors.progress import Progress
 from turnlab.detectors.protocol import Detector
 from turnlab.detectors.recorded import Recorded
@@ -21,7 +23,6 @@ from turnlab.detectors.scoring import score
 from turnlab.formats import read_scores
 
 SILENCE = "silence"
-_MAYBE_ENGLISH = r"(en|eng|english)([-_ ].*)?|unknown"
 _SCORE_FILES = (".csv", ".tsv", ".xlsx", ".jsonl", ".parquet")
 #: Options of ``score`` that an entry may set for itself.
 _OWN_OPTIONS = ("at", "transcript_lag", "charge_compute", "repetition")
@@ -49,8 +50,9 @@ def score_all(
         corpus: The calls.
         detectors: One entry, a list, or names between commas. An entry is anything that ``turnlab.score``
             takes, the path of a scores table, or a mapping with a model's ``outputs``. "auto" alone is
-            ``phrase`` if the corpus has words that may be English, and Smart Turn if it has audio. As an
-            entry of a list it is only Smart Turn.
+            ``phrase`` if the corpus has words that may be English, Smart Turn if it has audio, and ``tuned``
+            if it has enough callers too. One whose weights cannot be fetched is left out, with a warning. As
+            an entry of a list "auto" is only Smart Turn.
         on_progress: As in ``turnlab.score``. Its scores also hold "silence" and the detectors that are
             done, for the same pauses.
         **options: Those of ``turnlab.score``.
@@ -66,6 +68,9 @@ def score_all(
     >>> list(score_all(tl.load("demo", limit=1), ["phrase"]))
     ['silence', 'phrase']
     """
+    detectors, missing = available(corpus, detectors)
+    for sentence in missing.values():
+        warnings.warn(sentence, stacklevel=2)
     entries = [_entry(source, options) for source in _lineup(corpus, detectors)]
     names = [SILENCE, *(entry.name for entry in entries)]
     if twice := [name for name in names if names.count(name) > 1]:
@@ -110,7 +115,7 @@ def runnable(corpus: Corpus, detectors: Source | Iterable[Source] | None) -> dic
         TurnlabError: If an entry is read from files, two share a name, or there is none.
     """
     found: dict[str, Source] = {}
-    for source in _lineup(corpus, detectors):
+    for source in _lineup(corpus, detectors, train=False):
         entry = _entry(source, {})
         if isinstance(entry.source, Path | Recorded):
             raise TurnlabError(f"{entry.name} is read from files, so there is no detector to run.")
@@ -159,14 +164,9 @@ def _named_twice(name: str) -> TurnlabError:
     return TurnlabError(f"Two detectors are named {name!r}. Give one its own: {{detector: ..., name: ...}}.")
 
 
-def _lineup(corpus: Corpus, detectors: Source | Iterable[Source] | None) -> list[Any]:
-    """``listed_sources``, but "auto" alone also brings in the phrase rules, where they can apply."""
-    sources = listed_sources(corpus, detectors)
-    if not isinstance(detectors, str) or detectors.strip() != "auto" or corpus.words.empty:
-        return sources
-    if corpus.calls["language"].astype(str).str.fullmatch(_MAYBE_ENGLISH, case=False).any():
-        return ["phrase", *sources]
-    return sources
+def _lineup(corpus: Corpus, detectors: Source | Iterable[Source] | None, *, train: bool = True) -> list[Any]:
+    """``listed_sources``, but "auto" alone is every built-in detector that suits the calls."""
+    return suited(corpus, train=train) if is_auto(detectors) else listed_sources(corpus, detectors)
 
 
 def listed_sources(corpus: Corpus, detectors: Source | Iterable[Source] | None) -> list[Any]:
@@ -212,7 +212,7 @@ def _scores(
         facts = entry.source.described()
     else:
         scores = score(corpus, entry.source, on_progress=on_progress, **entry.options)
-        facts = declared(entry.source.facts)
+        facts = scores.attrs.get("facts") or declared(entry.source.facts)
     if "fallback" in scores.attrs:
         facts["fallback"] = scores.attrs["fallback"]
     if abstained := int((scores["score"] == -math.inf).sum()):

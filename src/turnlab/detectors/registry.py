@@ -16,18 +16,20 @@ from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab.detectors.plugins import as_detector, with_facts
 from turnlab.detectors.protocol import Detector, Facts
+from turnlab.detectors.tuned import model as tuned_model
 
 #: Imported when they are asked for, so that ``import turnlab`` stays light.
 BUILT_IN = {
-    "smart-turn": "smart_turn:SmartTurn",
-    "smart-turn-v3.1": "smart_turn:previous_release",
-    "text": "text:Text",
-    "phrase": "phrase:Phrase",
-    "dualturn": "dualturn:DualTurn",
-    "turnsense": "turnsense:TurnSense",
-    "silero": "vads:Silero",
-    "webrtc": "vads:WebRTC",
-    "rms": "vads:RMS",
+    "smart-turn": "models.smart_turn:SmartTurn",
+    "smart-turn-v3.1": "models.smart_turn:previous_release",
+    "tuned": "tuned.training:Tuned",
+    "text": "models.text:Text",
+    "phrase": "models.phrase:Phrase",
+    "dualturn": "models.dualturn:DualTurn",
+    "turnsense": "models.turnsense:TurnSense",
+    "silero": "models.vads:Silero",
+    "webrtc": "models.vads:WebRTC",
+    "rms": "models.vads:RMS",
 }
 _SHOWN = ["name", "channels", "signals", "execution", "look_ahead", "languages", "licence", "version"]
 FITTED_MANIFEST = "detector.json"
@@ -73,13 +75,13 @@ def _made(source: Any, options: dict[str, Any]) -> Detector:
         return as_detector(source, options)
     text = str(source).strip()
     if text in BUILT_IN and isinstance(source, str):
-        return _called(pkgutil.resolve_name(f"turnlab.detectors.models.{BUILT_IN[text]}"), text, options)
+        return _called(pkgutil.resolve_name(f"turnlab.detectors.{BUILT_IN[text]}"), text, options)
     if text.lower().startswith(("http://", "https://")):
         from turnlab.detectors.sidecar.client import connect
 
         return _called(functools.partial(connect, text), "a sidecar", options)
     if (path := Path(text).expanduser()).is_dir() and text:
-        return _called(functools.partial(_fitted, path), "a fitted model", options)
+        return _called(_loader(path), "a fitted model", options)
     if text.rpartition(":")[2].replace(".", "_").isidentifier() and ":" in text:
         return as_detector(imported_attribute(text), options)
     raise TurnlabError(
@@ -97,7 +99,7 @@ def _called(maker: Callable[..., Detector], what: str, options: dict[str, Any]) 
     return maker(**options)
 
 
-def _fitted(folder: Path) -> Detector:
+def _loader(folder: Path) -> Callable[..., Detector]:
     """A folder names its loader, and only turnlab's own is accepted: opening one must never run its code."""
     path = folder / FITTED_MANIFEST
     try:
@@ -105,9 +107,11 @@ def _fitted(folder: Path) -> Detector:
     except (OSError, ValueError) as error:
         raise TurnlabError(f"{folder} is not a fitted model: {path.name} cannot be read. {error}") from error
     manifest = manifest if isinstance(manifest, dict) else {}
+    if manifest.get("format") == tuned_model.FORMAT:
+        return functools.partial(tuned_model.load, folder)
     if manifest.get("loader") != _FITTED_LOADER:
         raise TurnlabError(f"{path} names the loader {manifest.get('loader')!r}, not {_FITTED_LOADER!r}.")
-    return as_detector(pkgutil.resolve_name(_FITTED_LOADER)(folder), {})
+    return lambda: as_detector(pkgutil.resolve_name(_FITTED_LOADER)(folder), {})
 
 
 def imported_attribute(reference: str) -> Any:

@@ -15,8 +15,10 @@ from turnlab.detectors.inference import Answer
 from turnlab.detectors.inputs import WITHOUT_AUDIO, Moment, window_start
 from turnlab.detectors.progress import Progress, ScoreCollector, by_random_caller
 from turnlab.detectors.protocol import END_OF_TURN, Detector, Facts, QueriedDetector
-from turnlab.detectors.registry import Source, resolve
+from turnlab.detectors.registry import Source, declared, resolve
 from turnlab.detectors.runner import Questions, answer_calls, calls_with_words
+from turnlab.detectors.tuned.pauses import LabelledPauses
+from turnlab.detectors.tuned.training import Tuned, train, tuned_part
 
 #: A streaming detector listens to this much silence after an end: the longest default timeout.
 END_HORIZON = 5.0
@@ -43,7 +45,8 @@ def score(
     Args:
         corpus: The calls.
         detector: A built-in name such as "smart-turn", a function of ``heard``, or any other form that
-            ``turnlab.detectors.resolve`` takes.
+            ``turnlab.detectors.resolve`` takes. "tuned" is first trained on these calls, and scores each
+            with a head that never heard its caller.
         at: Seconds into each pause at which a queried detector is asked; one or several. By default its
             own ``score_point``, or 0.2.
         transcript_lag: A word reaches the detector this many seconds after it ends.
@@ -76,6 +79,10 @@ def score(
         _seconds([charge_compute], "charge_compute, if not true or false,")
     _seconds([transcript_lag], "transcript_lag")
     work = questions(corpus, model, at)
+    if tuned := tuned_part(model):
+        work = list(map(LabelledPauses(corpus).without_reply, work))
+        if isinstance(tuned, Tuned):
+            model = train(model, corpus, jobs=jobs)
     order = by_random_caller(work)
     collector = ScoreCollector(corpus, model, [work[number] for number in order], charge_compute, on_progress)
     given = answer_calls(
@@ -89,6 +96,8 @@ def score(
     )
     scores = collector.table(np.argsort(order))
     scores.attrs |= _fallback(model, given)
+    if tuned:
+        scores.attrs |= {"facts": declared(model.facts), "caveat": model.facts.note}
     return scores
 
 

@@ -107,6 +107,5 @@ def find_weights(folder: str | Path | None, release: str = "3.2") -> Path:
     except TurnlabError as error:
         raise TurnlabError(
             f"{error} Without Hugging Face, take it from its makers' wheel: `pip download --no-deps "
-            f"pipecat-ai=={_WHEELS[release]}` installs nothing, and the zip file holds it under {_IN_WHEEL}. "
-            "To go on with silence alone, pass `-p detectors none`."
+            f"pipecat-ai=={_WHEELS[release]}` installs nothing, and the zip file holds it under {_IN_WHEEL}."
         ) from error

@@ -9,6 +9,7 @@ from typing import Any
 
 from turnlab.corpus import prompt_rules
 from turnlab.detectors.models import log_mel
+from turnlab.detectors.tuned import hearing
 
 HEADER = "# turnlab export, format"
 _LIVE = f"{__package__}.live"
@@ -16,6 +17,10 @@ _SHARED = ("errors", "timing", "decision_log", "transcript", "states", "call")
 _OF_RUNTIME = {
     "livekit": ("livekit_detector", "livekit_adapter"),
     "pipecat": ("pipecat_strategies", "pipecat_adapter"),
+}
+_OF_SCORER = {
+    "smart_turn": [f"{_LIVE}.onnx_model", log_mel.__name__],
+    "tuned": [f"{_LIVE}.onnx_model", log_mel.__name__, hearing.__name__],
 }
 
 
@@ -26,8 +31,7 @@ def assemble(
     imports: set[str] = set()
     check = _body(f"{_LIVE}.version_check", imports)
     modules = [f"{_LIVE}.{name}" for name in (*_SHARED, scorer, *_OF_RUNTIME[runtime])]
-    if scorer == "smart_turn":
-        modules.append(log_mel.__name__)
+    modules += _OF_SCORER.get(scorer, [])
     bodies = [_prompt_classifier(imports), *(_body(module, imports) for module in modules)]
     standard = {line for line in imports if line.split()[1].split(".")[0] in sys.stdlib_module_names}
     head = [

@@ -1,16 +1,21 @@
 """The detector that an export runs: in the agent's process, or behind a sidecar."""
 
+import hashlib
 import json
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from turnlab._base import files
 from turnlab._base.errors import TurnlabError
 from turnlab.detectors.identity import identity
 from turnlab.detectors.models import smart_turn
 from turnlab.detectors.plugins import unwrapped
 from turnlab.detectors.protocol import END_OF_TURN, Detector, QueriedDetector
+from turnlab.detectors.tuned.encoder import GRAPH_FILE
+from turnlab.detectors.tuned.model import MANIFEST, TunedModel, load
+from turnlab.detectors.tuned.training import Tuned, tuned_part
 from turnlab.runtimes.replay.turn_model import score_windows
 
 #: The release of Smart Turn that Pipecat's own strategy runs.
@@ -41,6 +46,12 @@ def describe(source: Any, detector: Detector, transcript_lag: float) -> dict[str
             "would cut off other callers than it did here. Fit it with features=['prosody'] and inputs that "
             "hear only audio, or use the detector phrase or text for words."
         )
+    tuned = tuned_part(detector)
+    if isinstance(tuned, Tuned):
+        raise CannotExport(
+            f"{facts.name} has no head until it is trained. Export a row of a run that tried it, or give "
+            "detector=turnlab.detectors.tune(corpus)."
+        )
     if known["version"] is None:
         raise CannotExport(
             f"{facts.name} has no version, so the export could not check that its sidecar serves what was "
@@ -55,6 +66,14 @@ def describe(source: Any, detector: Detector, transcript_lag: float) -> dict[str
         "lead_in": None if facts.lead_in is None else float(facts.lead_in),
         "score_windows": score_windows(detector, transcript_lag),
     }
+    if tuned is not None:
+        return {
+            **described,
+            "weights": GRAPH_FILE,
+            "sha256": files.hash_input(tuned.encoder.file()),
+            "heads": MANIFEST,
+            "heads_sha256": hashlib.sha256(tuned.to_json()).hexdigest(),
+        }
     if model := in_process(detector):
         release = next(
             name for name, sha256 in smart_turn.SHA256.items() if sha256 in str(model.facts.version)
@@ -78,8 +97,45 @@ def in_process(detector: Detector) -> smart_turn.SmartTurn | None:
     return model if same else None
 
 
-def weights_of(described: Mapping[str, Any], detector: Detector | None, beside: Path | None) -> Path:
-    """An export's checked Smart Turn file: the measured one's, else from ``beside`` or installed."""
+def scorer_of(described: Mapping[str, Any]) -> str:
+    """The module of ``live`` that asks this detector."""
+    if not described:
+        return "no_detector"
+    if "heads" in described:
+        return "tuned"
+    return "smart_turn" if "weights" in described else "sidecar"
+
+
+def files_of(
+    described: Mapping[str, Any], detector: Detector | None, beside: Path | None
+) -> dict[str, Callable[[], bytes]]:
+    """The files that belong beside an export: the measured model's, or those ``beside`` an earlier one."""
+    if "heads" in described:
+        model = tuned_part(detector) or saved_model(described, beside or Path())
+        assert isinstance(model, TunedModel)
+        return {described["weights"]: lambda: model.encoder.file().read_bytes(), MANIFEST: model.to_json}
+    if "weights" in described:
+        return {described["weights"]: lambda: _smart_turn_file(described, detector, beside).read_bytes()}
+    return {}
+
+
+def saved_model(described: Mapping[str, Any], beside: Path) -> TunedModel:
+    """The tuned model that an export in the folder ``beside`` runs.
+
+    Raises:
+        TurnlabError: Its file is missing, or is another model's.
+    """
+    model = load(beside) if (beside / MANIFEST).is_file() else None
+    if model is None or model.facts.version != described["version"]:
+        raise TurnlabError(
+            f"The exported file runs a tuned detector, whose {MANIFEST} is not beside it in {beside}. "
+            "Copy it from the folder of the run that wrote the file."
+        )
+    return model
+
+
+def _smart_turn_file(described: Mapping[str, Any], detector: Detector | None, beside: Path | None) -> Path:
+    """The measured one's checked file, else that from ``beside`` or an installed one."""
     if detector is not None and (model := in_process(detector)):
         return model.weights()[0]
     release = next(name for name, sha256 in smart_turn.SHA256.items() if sha256 == described["sha256"])

@@ -59,7 +59,12 @@ def instructions(
             "The patterns in PROMPTS sort the agent's last question into a kind, and BY_VALUE has each "
             "kind's waits. A kind that it lacks gets those of SETTING, and a warning is logged."
         )
-    if "weights" in detector:
+    if "heads" in detector:
+        said.append(
+            "The detector that was tuned to your callers runs in the agent's process. Keep its .onnx file "
+            "and detector.json beside this one, and run: pip install onnxruntime soxr"
+        )
+    elif "weights" in detector:
         said.append(
             "Smart Turn runs in the agent's process. Keep its .onnx file beside this one, and run: "
             "pip install onnxruntime soxr"

@@ -1,7 +1,6 @@
 """A setting as its runtime takes it, with the evidence for it and the setting to go back to."""
 
 import dataclasses
-import functools
 import importlib.metadata
 import json
 from collections.abc import Callable, Mapping
@@ -22,7 +21,7 @@ from turnlab.detectors.scoring import TRANSCRIPT_LAG
 from turnlab.runtimes.advice import Advice
 from turnlab.runtimes.export import versions
 from turnlab.runtimes.export.assembly import assemble
-from turnlab.runtimes.export.detector import STOCK_SHA256, describe, weights_of
+from turnlab.runtimes.export.detector import STOCK_SHA256, describe, files_of, scorer_of
 from turnlab.runtimes.export.detector import CannotExport as CannotExport
 from turnlab.runtimes.export.instructions import instructions, usage
 from turnlab.runtimes.export.reading import FILE_NAMES, FORMAT_VERSION, JSON_FORMAT_VERSION, read_export
@@ -40,15 +39,15 @@ _STATUS = {True: "EVIDENCE states its guarantee.", False: "NO GUARANTEE: see EVI
 class Export:
     """``text`` is a Python module, or for OpenAI a JSON document. ``name`` is a file name for it.
 
-    ``usage`` is the Python to paste into the agent, and ``instructions`` say more. ``weights`` finds the
-    model's file, if one belongs beside it.
+    ``usage`` is the Python to paste into the agent, and ``instructions`` say more. ``weights`` gives the
+    content of each of the model's files that belong beside it.
     """
 
     name: str
     text: str
     evidence: dict[str, Any] = field(default_factory=dict)
     instructions: tuple[str, ...] = ()
-    weights: Mapping[str, Callable[[], Path]] = field(default_factory=dict)
+    weights: Mapping[str, Callable[[], bytes]] = field(default_factory=dict)
     usage: str = ""
 
     def __repr__(self) -> str:
@@ -65,7 +64,7 @@ class Export:
         """
         path = Path(path).expanduser()
         path = path / self.name if path.is_dir() else path
-        contents = {path.with_name(name): find().read_bytes() for name, find in self.weights.items()}
+        contents = {path.with_name(name): read() for name, read in self.weights.items()}
         contents[path] = self.text.encode()
         for target, content in contents.items():
             if target.exists() and target.read_bytes() != content:
@@ -162,19 +161,14 @@ def export(
     values |= {"DETECTOR": described, "RUNTIME": versions.requirements(settings)}
     lines = instructions(setting, described, tuned, has_previous=previous is not None, by=by)
     title = f"Turn handling for {setting.version}. {_STATUS[bool(evidence['guaranteed'])]}"
-    scorer = "no_detector"
-    if described:
-        scorer = "smart_turn" if "weights" in described else "sidecar"
     text = assemble(
         format_version=FORMAT_VERSION,
         docstring="\n\n".join([title, *lines]) + "\n",
         values=values,
         runtime=runtime,
-        scorer=scorer,
+        scorer=scorer_of(described),
     )
-    weights = {}
-    if "weights" in described:
-        weights[described["weights"]] = functools.partial(weights_of, described, model, choice.folder)
+    weights = files_of(described, model, choice.folder)
     if "serve" in described:
         lines.append(f"The sidecar's command: {described['serve']}")
     sentences = tuple(" ".join(line.split()) for line in lines)
@@ -268,7 +262,9 @@ def _detector_for(
     for each in settings:
         threshold = getattr(each, "threshold", None)
         if "weights" in described and threshold is not None and threshold > 1:
-            raise CannotExport(f"Smart Turn's scores are from 0 to 1, so none is above {threshold:g}.")
+            raise CannotExport(
+                f"{described['name']}'s scores are from 0 to 1, so none is above {threshold:g}."
+            )
     return described if adapted else {}, model
 
 

@@ -21,6 +21,8 @@ from turnlab.detectors.protocol import Detector, QueriedDetector
 from turnlab.detectors.registry import resolve
 from turnlab.detectors.runner import Questions, answer_calls, calls_with_words
 from turnlab.detectors.scoring import END_HORIZON, SCORE_POINT, questions
+from turnlab.detectors.tuned.pauses import LabelledPauses
+from turnlab.detectors.tuned.training import Tuned, train, tuned_part
 from turnlab.endpointing.evidence import gather
 from turnlab.runtimes.engine.core import WINDOW
 from turnlab.runtimes.engine.tape import LiveView, latest
@@ -39,6 +41,8 @@ class TurnModel:
     """A detector or a table of scores, as ``Replayer`` was given it.
 
     ``detector`` is None for a table. ``transcript_lag`` is how long after its end a word is known.
+    ``tuned`` is trained on the first moments that it is asked about, so that no pause is encoded twice and
+    it learns from what the runtime's VAD will give it. From then on ``detector`` is the trained model.
     """
 
     def __init__(self, corpus: Corpus, clock: Clock, source: Any, transcript_lag: float) -> None:
@@ -82,14 +86,12 @@ class TurnModel:
         assert self.detector is not None
         now = np.round(self._clock.recorded(calls, times), 5)
         silent_from = np.minimum(self._clock.held_at(calls, times), now)
+        if tuned_part(self.detector):
+            return self._tuned_scores(calls, now, silent_from, live)
         if live is None:
             return ask(self._corpus, self.detector, self.transcript_lag, calls, now, silent_from)
 
-        turn, pause = (
-            np.minimum(np.round(self._clock.recorded(calls, start), 5), now)
-            for start in (live.turn_start, live.pause_start)
-        )
-        moments = _moments(self.detector, now, turn, pause, silent_from)
+        moments = _moments(self.detector, now, *self._starts(calls, now, live), silent_from)
         recorded_calls = calls_with_words(self._corpus.calls, self._corpus.words)
         rows_of, found = pd.Series(calls).groupby(calls).indices, np.full(len(times), -np.inf)
         if not self.reads_word_times:
@@ -104,6 +106,28 @@ class TurnModel:
             answers = answer_calls(detector, work, lag=0.0 if live.of_call else self.transcript_lag)
             found[rows] = [answer["value"][0] for answer in itertools.chain.from_iterable(answers)]
         return found
+
+    def _starts(self, calls: np.ndarray, now: np.ndarray, live: LiveView) -> tuple[np.ndarray, np.ndarray]:
+        """Where the VAD found each query's turn and pause to begin, on the recording's clock."""
+        turn, pause = (
+            np.minimum(np.round(self._clock.recorded(calls, start), 5), now)
+            for start in (live.turn_start, live.pause_start)
+        )
+        return turn, pause
+
+    def _tuned_scores(
+        self, calls: np.ndarray, now: np.ndarray, silent_from: np.ndarray, live: LiveView | None
+    ) -> np.ndarray:
+        assert self.detector is not None
+        corpus = self._corpus
+        turn, pause = (
+            _labelled_starts(corpus, calls, silent_from) if live is None else self._starts(calls, now, live)
+        )
+        work, rows = _by_call(corpus, calls, _moments(self.detector, now, turn, pause, silent_from))
+        work = list(map(LabelledPauses(corpus).without_reply, work))
+        if isinstance(tuned_part(self.detector), Tuned):
+            self.detector = train(self.detector, corpus, work)
+        return _in_rows(answer_calls(self.detector, work, lag=0.0), rows)
 
     def _words_of(
         self, call: int, rows: np.ndarray, times: np.ndarray, live: LiveView, labelled: pd.DataFrame
@@ -132,7 +156,10 @@ class TurnModel:
             for pause_id, moment in zip(asked.pause_ids, asked.moments, strict=True):
                 first.setdefault(pause_id, moment)
             work.append(Questions(asked.call, asked.words, list(first.values())[:_TIMED_PAUSES]))
-        answers = answer_calls(self.detector, work, lag=self.transcript_lag, jobs=1)
+        tuned = tuned_part(self.detector)  # Its head takes no time, and may be yet to be trained.
+        answers = answer_calls(
+            tuned.encoder if tuned else self.detector, work, lag=self.transcript_lag, jobs=1
+        )
         seconds = [inference.compute_seconds(answer) for call in answers for answer in call]
         return round(float(np.median(seconds)), 3) if seconds else 0.0
 
@@ -185,19 +212,37 @@ def ask(
     corpus: Corpus, model: Detector, lag: float, calls: np.ndarray, times: np.ndarray, silent_from: np.ndarray
 ) -> np.ndarray:
     """A queried detector's answers at recorded times, each within its labelled turn and pause."""
-    ids, recorded_calls = pd.Index(corpus.calls["call_id"]), calls_with_words(corpus.calls, corpus.words)
-    callers = corpus.turns[corpus.turns["speaker"] == "caller"]
-    turns, pauses = (by_call(table, ids.get_indexer(table["call_id"])) for table in (callers, corpus.pauses))
-    rows = pd.Series(calls).groupby(calls).indices
-    work = []
-    for call, own in rows.items():
-        begun = [np.sort(table[call]["start"].to_numpy(dtype=float)) for table in (turns, pauses)]
-        turn, pause = (np.maximum(latest(starts, starts, silent_from[own]), 0.0) for starts in begun)
-        moments = _moments(model, times[own], turn, pause, silent_from[own])
-        work.append(Questions(recorded_calls[call].call, recorded_calls[call].words, moments))
-    found = np.empty(len(times))
-    for own, answers in zip(rows.values(), answer_calls(model, work, lag=lag), strict=True):
-        found[own] = [answer["value"][0] for answer in answers]
+    moments = _moments(model, times, *_labelled_starts(corpus, calls, silent_from), silent_from)
+    work, rows = _by_call(corpus, calls, moments)
+    return _in_rows(answer_calls(model, work, lag=lag), rows)
+
+
+def _labelled_starts(corpus: Corpus, calls: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """When the caller's latest labelled turn and pause began, at each time."""
+    ids, found = pd.Index(corpus.calls["call_id"]), np.zeros((2, len(times)))
+    for begun, table in zip(
+        found, (corpus.turns[corpus.turns["speaker"] == "caller"], corpus.pauses), strict=True
+    ):
+        of_call = by_call(table, ids.get_indexer(table["call_id"]))
+        for call, own in pd.Series(calls).groupby(calls).indices.items():
+            starts = np.sort(of_call[call]["start"].to_numpy(dtype=float))
+            begun[own] = np.maximum(latest(starts, starts, times[own]), 0.0)
+    return found[0], found[1]
+
+
+def _by_call(corpus: Corpus, calls: np.ndarray, moments: list[Moment]) -> tuple[list[Questions], list[int]]:
+    """The queries of each call, and where each of them stands among ``moments``."""
+    recorded_calls, work, rows = calls_with_words(corpus.calls, corpus.words), [], []
+    for call, own in pd.Series(calls).groupby(calls).indices.items():
+        recording = recorded_calls[call]
+        work.append(Questions(recording.call, recording.words, [moments[row] for row in own]))
+        rows += own.tolist()
+    return work, rows
+
+
+def _in_rows(answers: list[list[inference.Answer]], rows: list[int]) -> np.ndarray:
+    found = np.empty(len(rows))
+    found[rows] = [answer["value"][0] for answer in itertools.chain.from_iterable(answers)]
     return found
 
 

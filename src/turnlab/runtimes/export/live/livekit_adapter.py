@@ -67,7 +67,7 @@ def session_options(
         setting: SETTING, PREVIOUS or an entry of BY_VALUE.
         detector: Builds a turn detector of your own from ``unlikely_threshold=``, in place of this file's.
             A threshold does not carry over to another model, LiveKit's own included.
-        weights: Smart Turn's file, if it is not beside this one.
+        weights: The detector's .onnx file, if it is not beside this one.
         sidecar: The URL of ``turnlab serve``, if it is not the usual one on this machine.
         **own: Your agent's keywords for ``AgentSession``, ``turn_handling`` too. And ``log``, ``call``,
             ``long_wait_share``, ``long_wait`` and ``language``, as for ``Call``.

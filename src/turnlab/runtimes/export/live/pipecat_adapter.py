@@ -39,7 +39,7 @@ def user_params(
     Args:
         setting: SETTING, PREVIOUS or an entry of BY_VALUE.
         context: The call's ``LLMContext``, where the waits or the detector go by what the agent said.
-        weights: Smart Turn's file, if it is not beside this one.
+        weights: The detector's .onnx file, if it is not beside this one.
         sidecar: The URL of ``turnlab serve``, if it is not the usual one on this machine.
         replace_service_turns: Use the setting even if a service, such as Deepgram Flux, finds turns itself.
         **own: Your agent's keywords for ``LLMUserAggregatorParams``. And ``log``, ``call``,

@@ -1,8 +1,6 @@
 """Smart Turn in the agent's own process."""
 
 import asyncio
-import functools
-import hashlib
 import importlib.metadata
 from pathlib import Path
 from typing import Any
@@ -10,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from turnlab.detectors.models.log_mel import MODEL_RATE, log_mel
+from turnlab.runtimes.export.live.onnx_model import open_model
 from turnlab.runtimes.export.live.values import DETECTOR
 
 
@@ -45,22 +44,3 @@ def load_model(weights: str | Path | None = None) -> tuple[Any, Any]:
         if path.is_file():
             return open_model(path)
     raise FileNotFoundError(f"{places[0]} is missing. Copy {name} from the run's folder, or pass weights=.")
-
-
-@functools.cache
-def open_model(path: Path) -> tuple[Any, Any]:
-    try:
-        import onnxruntime
-        import soxr
-    except ImportError as error:
-        raise ImportError(f"Smart Turn needs {error.name}. Run: pip install onnxruntime soxr") from None
-    model = path.read_bytes()
-    if hashlib.sha256(model).hexdigest() != DETECTOR["sha256"]:
-        raise ValueError(f"{path} is not the model that was measured. Copy it again from the run's folder.")
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    # Without this, int8 products overflow on x86 processors that lack VNNI, and scores go astray.
-    options.add_session_config_entry("session.x64quantprecision", "1")
-    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    return session, soxr.resample

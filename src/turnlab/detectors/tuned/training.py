@@ -1,0 +1,198 @@
+"""Training the ``tuned`` detector on a corpus."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from turnlab._base.errors import NotEnoughData, TurnlabError
+from turnlab._base.wording import counted
+from turnlab.corpus.corpus import Corpus
+from turnlab.detectors.plugins import unwrapped
+from turnlab.detectors.protocol import Detector, Heard
+from turnlab.detectors.runner import Questions, answer_calls
+from turnlab.detectors.tuned.encoder import Encoder, encoding_of
+from turnlab.detectors.tuned.model import TunedModel, marks
+from turnlab.detectors.tuned.pauses import LabelledPauses
+from turnlab.stats.folds import group_kfold, linked_groups
+
+#: The fewest callers, and holds and ends each: to train at all, and for "auto" to try it.
+_LEAST, _WORTH_TRYING = (3, 10), (10, 20)
+_FEW_CALLERS = 30
+#: More folds leave each head more callers. With many pauses that gains little, and takes long.
+_MANY_PAUSES, _FOLDS, _FOLDS_OF_MANY = 1000, 10, 5
+_MOST_PAUSES = 5000
+#: Callers' averages differ by less than this share of the encodings' variance where all have one voice.
+_ONE_VOICE = 0.05
+_SEED = 0
+
+
+class Tuned:
+    """The ``tuned`` detector before it has heard a corpus. Scoring one, or replaying it, trains it.
+
+    Args:
+        weights: The folder that holds ``model.safetensors`` of openai/whisper-tiny, or an export's encoder.
+            By default it is looked for in ``TURNLAB_WEIGHTS``, then on Hugging Face.
+        device: "cpu" or "cuda".
+        threads: Threads for one answer. One is best for a corpus, since calls run side by side.
+    """
+
+    audio_only = True
+
+    def __init__(self, *, weights: str | Path | None = None, device: str = "cpu", threads: int = 1) -> None:
+        self.encoder = Encoder(weights, device, threads)
+        self.facts = dataclasses.replace(
+            self.encoder.facts, version=None, languages="those of its training calls"
+        )
+
+    def query(self, heard: Heard) -> float:
+        raise TurnlabError(
+            "it has no head until it is trained on your calls. Save one with "
+            "turnlab.detectors.tune(corpus).save(FOLDER), and name that folder here."
+        )
+
+
+def tune(
+    corpus: Corpus, *, weights: str | Path | None = None, device: str = "cpu", threads: int = 1
+) -> TunedModel:
+    """Train the ``tuned`` detector, to keep it or to score other calls.
+
+    Args:
+        corpus: Labelled calls or clips, with the callers' audio.
+        weights: The folder that holds ``model.safetensors`` of openai/whisper-tiny. By default it is looked
+            for in ``TURNLAB_WEIGHTS``, then on Hugging Face.
+        device: "cpu" or "cuda".
+        threads: Threads for one answer.
+
+    Returns:
+        A detector with ``save(folder)``. It scores a training call with a head that never heard its caller.
+
+    Raises:
+        NotEnoughData: With under 3 callers, 10 holds or 10 ends.
+        TurnlabError: If the corpus has no audio, or the weights can be neither found nor fetched.
+    """
+    if not isinstance(corpus, Corpus):
+        raise TurnlabError(f"Expected a corpus from turnlab.load, not {corpus!r:.80}.")
+    return train(Tuned(weights=weights, device=device, threads=threads), corpus)
+
+
+def tuned_part(detector: Detector | None) -> Tuned | TunedModel | None:
+    """The tuned detector behind ``detector``, trained or not, if it is one."""
+    model = unwrapped(detector)
+    if detector is None or not isinstance(model, Tuned | TunedModel):
+        return None
+    if dataclasses.replace(detector.facts, name=model.facts.name) != model.facts:
+        raise TurnlabError(f"{detector.facts.name} must hear what it is trained on, so it takes no facts.")
+    return model
+
+
+def is_worth_trying(corpus: Corpus) -> bool:
+    """Whether "auto" includes it."""
+    if not corpus.has_audio or "start" not in corpus.pauses or corpus.pauses.empty:
+        return False
+    pauses = LabelledPauses(corpus)
+    return _has(_counts(pauses.examples(pauses.as_labelled())[1], _callers(corpus)), *_WORTH_TRYING)
+
+
+def train(
+    detector: Detector, corpus: Corpus, asked: Sequence[Questions] = (), *, jobs: int | None = None
+) -> TunedModel:
+    """Train on the moments at which a runtime ``asked``. Where those are too few, on the labelled ones."""
+    untrained, name = unwrapped(detector), detector.facts.name
+    if not corpus.has_audio or "start" not in corpus.pauses:
+        raise TurnlabError(f"{name} learns from the callers' audio, and corpus {corpus.name!r} has none.")
+    pauses, caller_of = LabelledPauses(corpus), _callers(corpus)
+    windows, examples = pauses.examples(asked)
+    if not _has(_counts(examples, caller_of), *_LEAST):
+        windows, examples = pauses.examples(pauses.as_labelled())
+    _require_enough(_counts(examples, caller_of), name, corpus)
+    windows, examples = _sample(windows, examples)
+
+    answers = answer_calls(untrained.encoder, windows, lag=0.0, jobs=jobs)
+    encodings = np.array([encoding_of(answer) for call in answers for answer in call])
+    counts = _counts(examples, caller_of)
+    folds = min(counts["callers"], _FOLDS if len(examples) <= _MANY_PAUSES else _FOLDS_OF_MANY)
+    has_no_example = ~caller_of.isin(examples["call_id"].map(caller_of)).to_numpy()
+    fold_of = pd.Series(
+        group_kfold(caller_of.to_numpy(), folds, _SEED, filler=has_no_example), caller_of.index
+    )
+
+    from turnlab.detectors.tuned.heads import cross_fit  # Late, since scikit-learn is slow to import.
+
+    heads = cross_fit(
+        encodings, examples["is_end"].to_numpy(), examples["call_id"].map(fold_of).to_numpy(), folds
+    )
+    calls = corpus.calls.to_dict("records")
+    return TunedModel(
+        untrained.encoder,
+        name=name,
+        tail=pauses.tail,
+        heads=heads.round(7).tolist(),
+        folds=dict(sorted((mark, int(fold_of[call["call_id"]])) for call in calls for mark in marks(call))),
+        training=counts,
+        caveat=_caveat(corpus, encodings, examples["call_id"].map(caller_of).to_numpy()),
+    )
+
+
+def _callers(corpus: Corpus) -> pd.Series:
+    """A number for each call's caller. Two copies of a recording have one caller, whatever their names."""
+    calls = corpus.calls.assign(sound=[marks(call)[0] for call in corpus.calls.to_dict("records")])
+    calls = calls.sort_values("call_id")
+    return pd.Series(linked_groups(calls, ["group", "sound"]), calls["call_id"])
+
+
+def _counts(examples: pd.DataFrame, caller_of: pd.Series) -> dict[str, int]:
+    ends = int(examples["is_end"].sum())
+    return {
+        "callers": examples["call_id"].map(caller_of).nunique(),
+        "holds": len(examples) - ends,
+        "ends": ends,
+    }
+
+
+def _has(counts: dict[str, int], callers: int, cases: int) -> bool:
+    return counts["callers"] >= callers and min(counts["holds"], counts["ends"]) >= cases
+
+
+def _require_enough(counts: dict[str, int], name: str, corpus: Corpus) -> None:
+    if not _has(counts, *_LEAST):
+        callers, cases = _LEAST
+        found = ", ".join(counted(count, what.removesuffix("s")) for what, count in counts.items())
+        raise NotEnoughData(
+            f"{name} learns from {callers} or more callers, with {cases} holds and {cases} ends among them, "
+            f"and {corpus.name!r} has {found} to learn from. Add calls, or use smart-turn.",
+            counts["callers"],
+        )
+
+
+def _sample(windows: list[Questions], examples: pd.DataFrame) -> tuple[list[Questions], pd.DataFrame]:
+    """Of a large corpus, pauses at random. More would cost memory and time, and teach a line little."""
+    if len(examples) <= _MOST_PAUSES:
+        return windows, examples
+    kept = np.random.default_rng(_SEED).permutation(len(examples)) < _MOST_PAUSES
+    is_kept = iter(kept)
+    fewer = [dataclasses.replace(one, moments=[m for m in one.moments if next(is_kept)]) for one in windows]
+    return [one for one in fewer if one.moments], examples[kept]
+
+
+def _caveat(corpus: Corpus, encodings: np.ndarray, caller: np.ndarray) -> str:
+    callers = len(np.unique(caller))
+    if corpus.synthetic:
+        source = "synthetic voices"
+    elif share_between_callers(encodings, caller) < _ONE_VOICE:
+        source = f"{counted(callers, 'caller')} who sound like one voice"
+    elif callers < _FEW_CALLERS:
+        source = f"only {counted(callers, 'caller')}"
+    else:
+        return ""
+    return f"The tuned detector learnt from {source}, so its result may not hold for other people."
+
+
+def share_between_callers(encodings: np.ndarray, caller: np.ndarray) -> float:
+    """The intraclass correlation: the share of the encodings' variance that comes from who is calling."""
+    table = pd.DataFrame(encodings)
+    total = table.var()
+    within = ((table - table.groupby(caller).transform("mean")) ** 2).sum() / (len(caller) - len(set(caller)))
+    return float((1 - within / total).mean())
