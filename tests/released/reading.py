@@ -103,7 +103,7 @@ def fitted_models():
     shutil.unpack_archive("recurrent-model.zip")
     calls, content = tl.load("corpus"), {}
     for folder in sorted(Path("models").iterdir()):
-        facts = fitting.load(folder).facts
+        facts = (detectors.resolve if folder.name == "tuned" else fitting.load)(folder).facts
         content[folder.name] = {
             "facts": {name: getattr(facts, name) for name in ("name", "channels", "signals", "languages")},
             "scores": (detectors.trace if folder.name == "barge-in" else tl.score)(calls, str(folder)),

@@ -15,7 +15,7 @@ import soundfile
 
 import turnlab as tl
 from tests.support import replay_scenarios, replay_sound
-from turnlab import conversation, fitting, runtimes
+from turnlab import conversation, detectors, fitting, runtimes
 from turnlab.benchmarks import eot_bench, fastturn, sid_bench, turnbench
 from turnlab.corpus import review
 from turnlab.corpus.review.answers import Answers, Step
@@ -181,6 +181,7 @@ def _models(demo):
     fitting.fit(training, "barge-in", folds=2).save("models/barge-in")
 
     # The smallest recurrent model takes over 1 MB. With coarse weights it packs into a tenth of that.
+    detectors.tune(training).save("models/tuned")
     recurrent = fitting.fit(training, "recurrent", folds=2)
     for array in recurrent.detector.arrays().values():
         if array.dtype.kind == "f" and array.size > 1000:

@@ -1,5 +1,6 @@
 """What ``detectors="auto"`` stands for."""
 
+from collections.abc import Callable
 from typing import Any
 
 from turnlab._base.errors import TurnlabError
@@ -9,7 +10,7 @@ from turnlab.detectors.tuned.encoder import graph_file
 from turnlab.detectors.tuned.training import is_worth_trying
 
 _MAYBE_ENGLISH = r"(en|eng|english)([-_ ].*)?|unknown"
-_FIND_WEIGHTS = {"smart-turn": pinned_weights, "tuned": graph_file}
+_FIND_WEIGHTS: dict[str, Callable[[None], object]] = {"smart-turn": pinned_weights, "tuned": graph_file}
 
 
 def is_auto(detectors: Any) -> bool:
@@ -37,7 +38,7 @@ def available(corpus: Corpus, detectors: Any, *, train: bool = True) -> tuple[An
     if not is_auto(detectors):
         return detectors, {}
     names, missing = suited(corpus, train=train), {}
-    for name in filter(_FIND_WEIGHTS.__contains__, names):
+    for name in [name for name in names if name in _FIND_WEIGHTS]:
         try:
             _FIND_WEIGHTS[name](None)
         except TurnlabError as error:

@@ -79,7 +79,7 @@ class TunedModel:
         return answers
 
     def to_json(self) -> bytes:
-        model = {"name": self.facts.name, "training": self.training, "caveat": self.caveat}
+        model: dict[str, object] = {"name": self.facts.name, "training": self.training, "caveat": self.caveat}
         model |= {"tail": self.tail, "folds": self.folds, "heads": self.heads.tolist()}
         seal = files.hash_values(*(model[key] for key in _SEALED))
         manifest = {"format": FORMAT, "format_version": _FORMAT_VERSION, "seal": seal, "model": model}
