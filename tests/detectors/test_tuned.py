@@ -16,7 +16,8 @@ from turnlab import Policy, tuning
 from turnlab._base import files
 from turnlab.detectors import defaults, resolve, score_all, tune
 from turnlab.detectors.models import smart_turn
-from turnlab.detectors.tuned import encoder, heads, training
+from turnlab.detectors.tuned import encoder, heads
+from turnlab.detectors.tuned.caveat import caveat
 from turnlab.detectors.tuned.model import TunedModel
 from turnlab.runtimes import LiveKit, Pipecat, Replayer, export
 from turnlab.runtimes.export.detector import CannotExport
@@ -159,12 +160,12 @@ def test_what_it_cannot_do_is_said(encoded, tmp_path):
 
 
 def test_few_callers_or_one_voice_get_a_caveat(demo):
-    rng, real = np.random.default_rng(0), dataclasses.replace(demo, synthetic=False)
-    caller, noise = np.arange(200) // 4, rng.normal(size=(200, 50))
-    voices = noise + rng.normal(size=(50, 50))[caller]
-    assert training._caveat(real, voices, caller) == ""
-    assert "only 10 callers, so its result may not hold" in training._caveat(real, voices[:40], caller[:40])
-    assert "50 callers who sound like one voice" in training._caveat(real, noise, caller)
+    real = dataclasses.replace(demo, synthetic=False)
+    each = [own[:3] for _, own in real.calls.groupby("voice")["call_id"]]
+    several, one = real.select(pd.concat(each)), real.select(each[0])
+    assert caveat(several, 50) == ""
+    assert "only 10 callers, so its result may not hold for other people" in caveat(several, 10)
+    assert "50 callers who sound like one voice" in caveat(one, 50)
 
 
 def test_a_run_goes_on_without_default_weights_and_stops_without_named_ones(encoded, tmp_path, monkeypatch):

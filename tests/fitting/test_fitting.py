@@ -8,11 +8,11 @@ import pytest
 
 import turnlab as tl
 from turnlab import analysis, fitting
+from turnlab.audio import prosody
 from turnlab.corpus.labelling import label_calls
 from turnlab.detectors import audit, declare, score_all, trace
 from turnlab.detectors.inputs import Listener, Moment
 from turnlab.detectors.scoring import questions
-from turnlab.fitting import prosody
 from turnlab.fitting.fallback import CalibratedInput
 from turnlab.fitting.training_calls import UNSURE, WHOLE, Memory
 from turnlab.runtimes import Neutral, Replayer

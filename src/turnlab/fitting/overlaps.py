@@ -11,12 +11,13 @@ import pandas as pd
 
 from turnlab._base import parallel
 from turnlab._base.errors import NotEnoughData
+from turnlab.audio import prosody
 from turnlab.corpus.corpus import Corpus, refuse_mixes
 from turnlab.corpus.tables import MIN_HOLD
 from turnlab.corpus.utterances import TIE, Utterance, sounds_like_backchannel
 from turnlab.detectors.inputs import Listener, Moment
 from turnlab.detectors.protocol import INTERRUPTION, Facts, Heard
-from turnlab.fitting import prosody, training_calls
+from turnlab.fitting import training_calls
 from turnlab.fitting.features import Batch, Examples, Features
 from turnlab.fitting.recipe import Recipe
 from turnlab.fitting.word_features import Side, Words

@@ -14,6 +14,7 @@ import soxr
 
 from turnlab._base import parallel
 from turnlab._base.errors import NotEnoughData
+from turnlab.audio import prosody
 from turnlab.corpus.corpus import Corpus
 from turnlab.corpus.utterances import TIE
 from turnlab.detectors.inference import Answer, ask
@@ -21,7 +22,7 @@ from turnlab.detectors.inputs import Listener, Moment, window_start
 from turnlab.detectors.protocol import END_OF_TURN, Detector, Facts, Heard, QueriedDetector
 from turnlab.detectors.runner import Questions
 from turnlab.detectors.scoring import SCORE_POINT, questions, score
-from turnlab.fitting import prosody, training_calls, word_features
+from turnlab.fitting import training_calls, word_features
 from turnlab.fitting.features import Batch, Examples, Features
 from turnlab.fitting.recipe import Recipe
 from turnlab.fitting.word_features import Words

@@ -14,6 +14,7 @@ from turnlab.detectors.plugins import unwrapped
 from turnlab.detectors.progress import Progress
 from turnlab.detectors.registry import resolve
 from turnlab.detectors.tuned.model import TunedModel
+from turnlab.endpointing.policy import policies_in, reads_scores
 from turnlab.runtimes.export.detector import saved_model
 from turnlab.runtimes.sweeps.endpointing import EndpointSweep
 from turnlab.runtimes.sweeps.interruptions import BargeInSweep
@@ -147,7 +148,7 @@ def _ideal_sweep(
         )
     current = baseline(corpus.pauses, None if today in ("", {}) else today)
     detectors, missing = available(corpus, detectors, train=not fixed)
-    current = _without(current, missing, getattr(current.policy, "threshold", None) is not None)
+    current = _without(current, missing, any(map(reads_scores, policies_in(current.policy))))
     scores = score_all(corpus, detectors, charge_compute=charge_compute, on_progress=on_progress)
     if current.detector in _BUILT_IN and current.detector not in scores:
         scores |= score_all(corpus, [current.detector], charge_compute=charge_compute)

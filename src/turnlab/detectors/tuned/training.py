@@ -13,6 +13,7 @@ from turnlab.corpus.corpus import Corpus
 from turnlab.detectors.plugins import unwrapped
 from turnlab.detectors.protocol import Detector, Heard
 from turnlab.detectors.runner import Questions, answer_calls
+from turnlab.detectors.tuned.caveat import caveat
 from turnlab.detectors.tuned.encoder import Encoder, encoding_of
 from turnlab.detectors.tuned.model import TunedModel, marks
 from turnlab.detectors.tuned.pauses import LabelledPauses
@@ -20,12 +21,11 @@ from turnlab.stats.folds import group_kfold, linked_groups
 
 #: The fewest callers, and holds and ends each: to train at all, and for "auto" to try it.
 _LEAST, _WORTH_TRYING = (3, 10), (10, 20)
-_FEW_CALLERS = 30
 #: More folds leave each head more callers. With many pauses that gains little, and takes long.
 _MANY_PAUSES, _FOLDS, _FOLDS_OF_MANY = 1000, 10, 5
 _MOST_PAUSES = 5000
-#: Callers' averages differ by less than this share of the encodings' variance where all have one voice.
-_ONE_VOICE = 0.05
+#: A runtime's moments must keep this share of the ends. Its VAD is late, and a recording may stop too soon.
+_SHARE_OF_ENDS = 0.75
 _SEED = 0
 
 
@@ -104,9 +104,11 @@ def train(
     if not corpus.has_audio or "start" not in corpus.pauses:
         raise TurnlabError(f"{name} learns from the callers' audio, and corpus {corpus.name!r} has none.")
     pauses, caller_of = LabelledPauses(corpus), _callers(corpus)
-    windows, examples = pauses.examples(asked)
-    if not _has(_counts(examples, caller_of), *_LEAST):
-        windows, examples = pauses.examples(pauses.as_labelled())
+    windows, examples = pauses.examples(pauses.as_labelled())
+    live_windows, live = pauses.examples(asked)
+    keeps_ends = live["is_end"].sum() >= _SHARE_OF_ENDS * examples["is_end"].sum()
+    if keeps_ends and _has(_counts(live, caller_of), *_LEAST):
+        windows, examples = live_windows, live
     _require_enough(_counts(examples, caller_of), name, corpus)
     windows, examples = _sample(windows, examples)
 
@@ -132,7 +134,7 @@ def train(
         heads=heads.round(7).tolist(),
         folds=dict(sorted((mark, int(fold_of[call["call_id"]])) for call in calls for mark in marks(call))),
         training=counts,
-        caveat=_caveat(corpus, encodings, examples["call_id"].map(caller_of).to_numpy()),
+        caveat=caveat(corpus, counts["callers"]),
     )
 
 
@@ -175,24 +177,3 @@ def _sample(windows: list[Questions], examples: pd.DataFrame) -> tuple[list[Ques
     is_kept = iter(kept)
     fewer = [dataclasses.replace(one, moments=[m for m in one.moments if next(is_kept)]) for one in windows]
     return [one for one in fewer if one.moments], examples[kept]
-
-
-def _caveat(corpus: Corpus, encodings: np.ndarray, caller: np.ndarray) -> str:
-    callers = len(np.unique(caller))
-    if corpus.synthetic:
-        source = "synthetic voices"
-    elif share_between_callers(encodings, caller) < _ONE_VOICE:
-        source = f"{counted(callers, 'caller')} who sound like one voice"
-    elif callers < _FEW_CALLERS:
-        source = f"only {counted(callers, 'caller')}"
-    else:
-        return ""
-    return f"The tuned detector learnt from {source}, so its result may not hold for other people."
-
-
-def share_between_callers(encodings: np.ndarray, caller: np.ndarray) -> float:
-    """The intraclass correlation: the share of the encodings' variance that comes from who is calling."""
-    table = pd.DataFrame(encodings)
-    total = table.var()
-    within = ((table - table.groupby(caller).transform("mean")) ** 2).sum() / (len(caller) - len(set(caller)))
-    return float((1 - within / total).mean())
