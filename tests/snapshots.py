@@ -11,7 +11,9 @@ from pathlib import Path
 import nbformat
 
 from turnlab._base import files
-from turnlab.runs import execution, parameters
+from turnlab.parameters.notebook import Notebook, find_notebook
+from turnlab.parameters.values import read_yaml
+from turnlab.runs import execution
 
 FOLDER = Path(__file__).resolve().parent / "notebooks"
 
@@ -24,9 +26,9 @@ def names():
 
 
 def store(name):
-    source = parameters.find_notebook(name)
+    source = find_notebook(name)
     target = FOLDER / source.relative_to(files.lab_folder() / "notebooks")
-    given = parameters.check(source, parameters.read_yaml(target.with_suffix(".yaml")))
+    given = Notebook.read(source).check(read_yaml(target.with_suffix(".yaml")))
     with contextlib.chdir(target.parent):
         execution.execute(source, given, target)
     cells = [cell for cell in nbformat.read(target, 4).cells if cell.cell_type == "code"]

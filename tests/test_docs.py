@@ -22,7 +22,8 @@ from tests.support import recorders
 from tests.support.paths import ROOT
 from turnlab.cli import main
 from turnlab.cli.parser import build_parser
-from turnlab.runs import parameters, values
+from turnlab.parameters import values
+from turnlab.parameters.notebook import Notebook, find_notebook
 from turnlab.runs.batch_file import read_batch
 from turnlab.runs.rules import read_rules
 
@@ -116,7 +117,7 @@ def test_a_pages_commands_and_parameters_exist(page, lab):
         if words[0] == "run":
             typed = {name: value for path in arguments.file for name, value in values.read_yaml(path).items()}
             typed |= {name: values.from_text(text) for name, text in arguments.parameter}
-            parameters.check(parameters.find_notebook(arguments.notebook), typed)
+            Notebook.read(find_notebook(arguments.notebook)).check(typed)
         elif words[0] == "batch":
             read_batch(arguments.batch, arguments.out)
 

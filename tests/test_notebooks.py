@@ -9,7 +9,8 @@ import turnlab as tl
 from tests import snapshots
 from turnlab._base import files
 from turnlab.formats import read_scores
-from turnlab.runs import parameters
+from turnlab.parameters.notebook import Notebook, find_notebook
+from turnlab.parameters.values import read_yaml
 
 LAB = files.lab_folder()
 NAMES = sorted(
@@ -28,17 +29,17 @@ def code_cells(path):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_a_notebook_has_a_current_snapshot_and_valid_parameters(name):
-    notebook = parameters.find_notebook(name)
+    notebook = find_notebook(name)
     shipped, stored = code_cells(notebook), code_cells(snapshots.FOLDER / f"{name}.ipynb")
     assert [cell.source for cell in shipped] == [cell.source for cell in stored], "Run `make snapshots`."
     assert not any(cell.outputs for cell in shipped)
-    assert parameters.check(notebook, parameters.read_yaml(LAB / "params" / f"{name}.yaml"))
+    assert Notebook.read(notebook).check(read_yaml(LAB / "params" / f"{name}.yaml"))
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_a_notebook_describes_its_calls_before_it_answers(name):
     """Only then can the answer say which calls were left out, and a private run withhold their ids."""
-    code = "\n".join(cell.source for cell in code_cells(parameters.find_notebook(name)))
+    code = "\n".join(cell.source for cell in code_cells(find_notebook(name)))
     before_the_answer = re.split(r"\.answer\(|report\.menu\(", code)[0]
     assert "tl.load(" not in code or "report.corpus(" in before_the_answer
 

@@ -15,8 +15,9 @@ from tests.support import browser
 from tests.support.small_notebooks import write_notebook
 from turnlab import analysis, report
 from turnlab.cli import main
+from turnlab.parameters.notebook import Notebook, find_notebook
 from turnlab.report import commands, unread
-from turnlab.runs import open_run, pages, parameters
+from turnlab.runs import open_run, pages
 
 CALLS = "it's my $calls"
 EXPORT = '\nif a < b and "</pre><script>" in c:  # é &amp;\n    pass\n'
@@ -65,7 +66,7 @@ def test_errors_shows_the_setting_and_the_calls_of_a_finished_run(lab):
 def test_every_next_command_names_the_same_calls_and_is_accepted(lab):
     for words in commands_in(lab / "my runs" / "a")[1:] + commands_in(lab / "my runs" / "a-errors"):
         given = {words[at + 1]: words[at + 2] for at, word in enumerate(words) if word == "-p"}
-        checked = parameters.check(parameters.find_notebook(words[1]), given)
+        checked = Notebook.read(find_notebook(words[1])).check(given)
         assert (checked["corpus"], checked["agent"], checked["limit"]) == (CALLS, "human", 5)
 
 
@@ -176,12 +177,12 @@ def test_a_fold_ends_at_the_next_heading_and_never_hides_a_caveat_or_an_unread_p
 
 
 @pytest.mark.parametrize(
-    "path", sorted(parameters.find_notebook("start").parent.rglob("*.ipynb")), ids=lambda path: path.stem
+    "path", sorted(find_notebook("start").parent.rglob("*.ipynb")), ids=lambda path: path.stem
 )
 def test_a_shipped_notebook_reads_every_parameter_and_takes_both_parties(path):
     cells = json.loads(path.read_bytes())["cells"]
     assert unread.warnings(cells) == []
-    declared = parameters.Notebook.read(path).parameters
+    declared = Notebook.read(path).parameters
     assert ("corpus" in declared) == ("agent" in declared) == ("caller" in declared)
 
 

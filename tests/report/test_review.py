@@ -14,7 +14,7 @@ from turnlab import analysis, cli
 from turnlab.corpus import review
 from turnlab.corpus.review.queue import make_queue
 from turnlab.formats.run_folder import open_run
-from turnlab.runs import parameters
+from turnlab.parameters.notebook import find_notebook
 
 COUNT = 9
 ODD_TEXT = '</script><img src=x onerror="throw 1"> $x$'
@@ -111,7 +111,7 @@ def test_the_page_loses_no_answer_and_gives_none_unheard(calls, tmp_path):
 @browser.needs_chromium
 def test_labels_are_corrected_in_jupyterlab(calls, tmp_path):
     calls.save(tmp_path / "calls")
-    cells = nbformat.read(parameters.find_notebook("corpus"), 4).cells
+    cells = nbformat.read(find_notebook("corpus"), 4).cells
     cells = [cell for cell in cells if cell.cell_type == "code"]
     cells = cells[: 1 + next(i for i, cell in enumerate(cells) if "review.corrections" in cell.source)]
     cells[0].source += f'\ncorpus, review_count, detectors = "calls", {COUNT}, "silence"'

@@ -4,9 +4,9 @@ import pytest
 
 from tests.support.small_notebooks import write_notebook
 from turnlab import TurnlabError
-from turnlab.runs import values
+from turnlab.parameters import values
+from turnlab.parameters.notebook import Notebook
 from turnlab.runs.batch_file import read_batch
-from turnlab.runs.parameters import Notebook
 
 PARAMETERS = """corpus = "demo"
 max_cutoff = 0.05

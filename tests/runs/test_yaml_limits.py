@@ -5,7 +5,7 @@ import pytest
 from turnlab import TurnlabError
 from turnlab.cli import main
 from turnlab.demo.scripts import read_scenarios
-from turnlab.runs import values
+from turnlab.parameters import values
 
 
 def chain(levels, link):

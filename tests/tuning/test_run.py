@@ -2,7 +2,9 @@
 
 import dataclasses
 import json
+import re
 import shlex
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +14,10 @@ from matplotlib import pyplot
 
 import turnlab as tl
 from tests.support.paths import ROOT
-from turnlab import tuning
-from turnlab.report import output
-from turnlab.runs import parameters, values
+from turnlab import cli, report, tuning
+from turnlab.parameters import values
+from turnlab.parameters.notebook import Notebook, find_notebook
+from turnlab.report import kernel, output
 from turnlab.runs.batch_file import read_batch
 from turnlab.runtimes import LiveKit, Pipecat, export, setting_of
 from turnlab.runtimes.export.reading import read_export
@@ -38,11 +41,15 @@ class Ran:
     def commands(self):
         """The parameters of each printed command, by its notebook, as the command line reads them."""
         found = {}
-        for words in (shlex.split(text.splitlines()[1]) for kind, text in self.shown if kind == "next"):
+        for words in (
+            shlex.split(text.splitlines()[1])
+            for kind, text in self.shown
+            if kind == "next" and "turnlab run" in text
+        ):
             typed = {
                 words[n + 1]: values.from_text(words[n + 2]) for n, word in enumerate(words) if word == "-p"
             }
-            found[words[2]] = parameters.check(parameters.find_notebook(words[2]), typed)
+            found[words[2]] = Notebook.read(find_notebook(words[2])).check(typed)
         return found
 
 
@@ -58,6 +65,7 @@ def notebook(tmp_path, monkeypatch):
         monkeypatch.setenv("TURNLAB_RUN_OUT", str(folder))
         monkeypatch.setattr(output, "show", lambda _, plain, kind="text": shown.append((kind, plain)))
         names = {}
+        monkeypatch.setattr(kernel, "variables", lambda: names)
         for cell in json.loads((ROOT / "notebooks" / f"{name}.ipynb").read_bytes())["cells"]:
             if cell["cell_type"] == "code":
                 exec("".join(cell["source"]), names)
@@ -104,7 +112,7 @@ def test_the_printed_commands_lead_to_one_file_with_both_choices(notebook):
 
     carried = ideal.commands()["frontier"]
     assert {"today": 0.5, "cutoff_cost": 6, "max_wait": 2, "limit": 30}.items() <= carried.items()
-    first = notebook("frontier", **carried, vad=None)
+    first = notebook("frontier", **carried)
     assert first.facts["results"]["origin"] == "recommended"
 
     second = notebook("barge_in", **first.commands()["barge_in"])
@@ -175,10 +183,37 @@ def test_a_bad_question_is_named(demo, given, message):
 def test_files_stored_for_the_runtime_notebook_open(tmp_path):
     stored = {"options": {"min_delay": 0.8}, "detector": "phrase", "policy_by": "task"}
     meant = {"today": {"min_delay": 0.8}, "detectors": "phrase", "by": "task"}
-    assert parameters.check(parameters.find_notebook("frontier"), stored) == meant
+    assert Notebook.read(find_notebook("frontier")).check(stored) == meant
 
     batch = {"notebook": "runtime", "parameters": {"detector": "phrase"}, "matrix": {"options": [0.8]}}
     (tmp_path / "batch.yaml").write_text(json.dumps(batch))
     (job,), _ = read_batch(tmp_path / "batch.yaml", tmp_path / "out")
     assert job.notebook.name == "frontier"
     assert job.parameters == {"runtime": "livekit", "detectors": "phrase", "today": 0.8}
+
+
+def test_todays_setting_outlasts_a_review(notebook, demo, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    ran = notebook("corpus", limit=2, review_count=3, runtime="pipecat", today=0.8, cutoff_cost=6)
+    kept = {"runtime": "pipecat", "today": 0.8, "cutoff_cost": 6}
+    assert ran.commands()["frontier"] == {"limit": 2, **kept}
+
+    answers = json.loads(re.search("const file = (.*);", (ran.folder / "review.html").read_text())[1])
+    answers["steps"] = [{"pause": answers["pauses"][0], "label": "ambiguous"}]
+    (tmp_path / "answers.json").write_text(json.dumps(answers))
+    (line,) = (text.splitlines()[1] for _, text in ran.shown if "turnlab review import" in text)
+    assert cli.main(shlex.split(line)[1:]) == 0
+    after = capsys.readouterr().out.splitlines()[-2]
+    assert "-p corpus demo-reviewed -p runtime pipecat -p today 0.8 -p cutoff_cost 6" in after
+
+
+@pytest.mark.parametrize("has_own", [True, False])
+def test_the_gates_command_names_rules_that_are_there(tmp_path, monkeypatch, has_own):
+    monkeypatch.chdir(tmp_path)
+    if has_own:
+        shutil.copytree(ROOT / "params", tmp_path / "params")
+    shown = []
+    monkeypatch.setattr(output, "show", lambda _, plain, kind="text": shown.append(plain))
+    report.next_step("Check it.", "gate", "{run}", "--rules", "{rules}")
+    rules = Path(shlex.split(shown[0].splitlines()[1])[-1])
+    assert rules.is_file() and rules.is_absolute() != has_own

@@ -36,7 +36,7 @@ def answer(table: pd.DataFrame, selector: Selector, today: Baseline | None) -> s
 def _advice(table: pd.DataFrame, selector: Selector, today: Baseline | None) -> str:
     option, first = table.attrs["option"], table.iloc[0]
     if first["evidence"] == TOO_FEW:
-        return f"{_too_few(table, selector)} {_seen(table, option)}"
+        return f"{_too_few(table, selector)} {_seen(table, option)} {today.doubt if today else ''}".rstrip()
     if today is not None and today.doubt:
         return f"No setting is recommended. {today.doubt}"
     setting = table.loc[option, "setting"]
@@ -142,7 +142,11 @@ def _shares(rates: list[float]) -> list[str]:
     def rough(rate: float) -> str:
         if rate == 0:
             return "none of the"
-        return f"about 1 of {round(1 / rate):,}" if rate < 0.36 else f"about {round(10 * rate)} of 10"
+        return (
+            f"about 1 of {round(1 / rate):,}"
+            if rate < 0.36 or round(10 * rate) == 5
+            else f"about {round(10 * rate)} of 10"
+        )
 
     said = [rough(rate) for rate in rates]
     return said if len(set(said)) == len(set(rates)) else [f"about {100 * rate:.0f} of 100" for rate in rates]

@@ -155,6 +155,17 @@ def _add_review(commands: Commands) -> None:
     )
     back.add_argument("--source", default="human", help="who corrected: human (the default) or model")
 
+    for leading_on in (export, back):
+        leading_on.add_argument(
+            "-p",
+            dest="parameter",
+            action="append",
+            default=[],
+            nargs=2,
+            metavar=("NAME", "VALUE"),
+            help="a parameter of frontier, such as today, for the commands that this prints",
+        )
+
     agreement = step("agreement", "agreement", "report how far two label sets agree", "first", "second")
     agreement.add_argument("--out", type=Path, metavar="FILE.csv", help="list the disagreements here")
 

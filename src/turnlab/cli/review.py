@@ -13,9 +13,10 @@ from turnlab.corpus import review, storage
 from turnlab.corpus.corpus import Corpus
 from turnlab.corpus.loading import load
 from turnlab.corpus.review.page import PAGE
+from turnlab.parameters import values
+from turnlab.production import logs_beside
 from turnlab.report.commands import command
 from turnlab.report.review import LOAD_FLAGS, load_flags
-from turnlab.runs import values
 
 
 def export(arguments: argparse.Namespace) -> int:
@@ -30,7 +31,7 @@ def export(arguments: argparse.Namespace) -> int:
     print(f"For Audacity or Praat, the reviewer starts with {out / 'README.md'}.")
     corrected = f"{files.safe_name(Path(source).resolve().stem)}-reviewed"
     words = ["review", "import", source, str(out), *load_flags(_options(source, arguments))]
-    print(f"Then:\n  {command([*words, '--out', corrected], {}, None)}")
+    print(f"Then:\n  {command([*words, '--out', corrected], dict(arguments.parameter), None)}")
     return 0
 
 
@@ -43,7 +44,12 @@ def import_corrections(arguments: argparse.Namespace) -> int:
 
     name = files.safe_name(out.resolve().name)
     before, after, compared = (Path("runs", f"{name}-{part}") for part in ("before", "after", "compare"))
-    sides = {before: {"corpus": source, "load_options": _options(source, arguments)}, after: {"corpus": out}}
+    choices = dict(arguments.parameter)
+    sides = {
+        before: {"corpus": source, "load_options": _options(source, arguments), **choices},
+        # The logs stay beside the recordings.
+        after: {"corpus": out, "logs": source if logs_beside(source) else None, **choices},
+    }
     print("To see the answer before and after the corrections:")
     for folder, parameters in sides.items():
         print(f"  {command(['run', 'frontier'], parameters, folder)}")

@@ -13,9 +13,10 @@ from turnlab._base.wording import counted
 
 def run(arguments: argparse.Namespace) -> int:
     """Run one notebook, and print its answer."""
-    from turnlab.runs import parameters, values
+    from turnlab.parameters import values
+    from turnlab.parameters.notebook import Notebook, find_notebook
 
-    notebook = parameters.Notebook.read(parameters.find_notebook(arguments.notebook))
+    notebook = Notebook.read(find_notebook(arguments.notebook))
     typed = {name: value for path in arguments.file for name, value in values.read_yaml(path).items()}
     typed |= {name: values.from_text(text) for name, text in arguments.parameter}
     given = notebook.check(typed)

@@ -43,7 +43,7 @@ def serve(arguments: argparse.Namespace) -> int:
 
 def _source(text: str) -> Any:
     """A name or a path as it is, and a mapping as it is read after ``-p``."""
-    from turnlab.runs import values
+    from turnlab.parameters import values
 
     if not text.lstrip().startswith("{"):
         return text

@@ -1,17 +1,29 @@
 """Where a report stands on the user's path, the command that comes next, and code to take away."""
 
 import html
+import itertools
 import json
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from turnlab._base import files, lab_paths
 from turnlab._base.options import require_choice
+from turnlab.parameters.notebook import Notebook, find_notebook
 from turnlab.report import kernel, output
 
 #: In a command, this stands for the folder of the run that shows it.
 THIS_RUN = "{run}"
+#: And this for a rules file: the lab's own, or else the example that ships with turnlab.
+RULES = "{rules}"
+#: The parameters that mean the same in every notebook, and so are carried from one to the next.
+CALLS = ("corpus", "caller", "agent", "condition", "load_options", "limit")
+CHOICES = (
+    *("logs", "runtime", "today", "detectors", "vad", "transcripts", "stt", "model_lag"),
+    *("cutoff_cost", "max_wait", "max_cutoff", "max_latency", "per", "by", "confidence", "private", "seed"),
+)
+_PATHS = ("corpus", "logs", "today", "detectors", "run")
 STAGES = {
     "recordings": "Are the recordings sound?",
     "labels": "Are the labels right?",
@@ -50,9 +62,13 @@ def next_step(
     *words: object,
     stage: str | None = None,
     without_run: Mapping[str, Any] | None = None,
+    carry: Mapping[str, Any] | None = None,
     **parameters: Any,
 ) -> None:
     """Show a ``turnlab`` command to go on with, quoted for a POSIX shell. report.html opens with it.
+
+    A ``run`` command keeps the user's calls and choices: those of this notebook's parameters that the next
+    one has too.
 
     Args:
         why: What the command is for.
@@ -61,7 +77,8 @@ def next_step(
         stage: Where this report stands: "recordings", "labels", "options", "export" or "live".
             Give it with the first command only.
         without_run: The parameters to use instead where there is no run folder to name, as in JupyterLab.
-        **parameters: Each becomes ``-p NAME VALUE``. Those that are None or empty are left out.
+        carry: The parameters to carry in place of this notebook's, such as those of an earlier run.
+        **parameters: Each becomes ``-p NAME VALUE``, in place of a carried one. None leaves it out.
 
     Raises:
         TurnlabError: If the stage is unknown.
@@ -71,10 +88,41 @@ def next_step(
     folder = kernel.run_folder()
     if folder is None and without_run is not None:
         parameters = dict(without_run)
-    line = command([str(word) for word in words], parameters, folder)
+    if words[0] == "run":
+        parameters = (
+            carried(str(words[1]), CHOICES if parameters.get("run") else CALLS + CHOICES, carry) | parameters
+        )
+    parameters = {name: findable(value) if name in _PATHS else value for name, value in parameters.items()}
+    line = command([str(_rules() if word == RULES else word) for word in words], parameters, folder)
     if folder is None and THIS_RUN in str((words, parameters)):
         why += " RUN is the folder that turnlab run writes for this notebook."
     output.show(_to_copy(why, line, "turnlab-code turnlab-command"), f"{why}\n{line}", "next")
+
+
+def carried(notebook: str, names: Sequence[str], given: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """Those of ``names`` that ``notebook`` takes, and that this one has set to another value."""
+    declared = Notebook.read(find_notebook(notebook)).parameters
+    given = kernel.variables() if given is None else given
+    return {
+        name: "null" if given[name] is None else given[name]
+        for name in names
+        if name in declared
+        and name in given
+        and isinstance(given[name], str | float | int | list | dict | Path | None)
+        and given[name] != declared[name].default
+    }
+
+
+def findable(path: Any) -> Any:
+    """A path as a terminal finds it. JupyterLab runs a notebook in another folder than the user is in."""
+    if kernel.is_interactive() and isinstance(path, str | Path) and path and lab_paths.find(path).exists():
+        return path if path == "demo" else str(lab_paths.find(path).resolve())
+    return path
+
+
+def _rules() -> Path | str:
+    own = Path("params", "rules.yaml")
+    return findable(own) if lab_paths.find(own).exists() else files.lab_folder() / own
 
 
 def _to_copy(caption: str, lines: str, classes: str) -> str:
@@ -99,8 +147,14 @@ def command(words: list[str], parameters: Mapping[str, Any], folder: Path | None
             arguments += ["-p", parameter, text]
     if words[0] == "run":
         notebook = Path(words[1]).stem
-        arguments += ["--out", f"runs/{notebook}" if folder is None else f"{name}-{notebook}"]
+        arguments += ["--out", unused(f"runs/{notebook}" if folder is None else f"{name}-{notebook}")]
     return shlex.join(["turnlab", *arguments])
+
+
+def unused(folder: str) -> str:
+    """``folder``, with a number after it if there is one of that name."""
+    names = itertools.chain([folder], (f"{folder}-{number}" for number in itertools.count(2)))
+    return next(name for name in names if not lab_paths.find(name).exists())
 
 
 def _filled(value: Any, folder: str) -> Any:

@@ -3,6 +3,7 @@
 import json
 import os
 from pathlib import Path
+from typing import Any
 
 from IPython.core.getipython import get_ipython
 
@@ -20,6 +21,11 @@ def run_folder() -> Path | None:
     """Where this run will be when it has finished. None outside ``turnlab run``, and in a private run."""
     out = os.environ.get(OUT_VARIABLE)
     return Path(out) if out else None
+
+
+def variables() -> dict[str, Any]:
+    """The running notebook's variables, among which are its parameters."""
+    return getattr(get_ipython(), "user_ns", {})
 
 
 def unread_parameters() -> list[str]:

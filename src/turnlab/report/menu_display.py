@@ -52,7 +52,7 @@ def menu(table: pd.DataFrame, *, name: str = "menu") -> None:
 
 
 def _cells(row: pd.Series, metric: str) -> dict[str, str]:
-    cells = {"wait": f"{row['latency_mean']:.2f} s, longest {menu_text.longest(row):.1f} s"}
+    cells = {"mean wait": f"{row['latency_mean']:.2f} s", "longest": f"{menu_text.longest(row):.1f} s"}
     if row["turns"]:
         cells["turns with a cutoff"] = _share(row, row["turn_rate"], row["turns_cut"], row["turns"])
     if metric == "cutoff_turn_rate":

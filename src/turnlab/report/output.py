@@ -39,7 +39,7 @@ _left_out = {"sentence": ""}
 def markup(content: str, kind: str = "text") -> str:
     """Wrap trusted HTML. The classes keep MathJax away from any dollar signs in it."""
     style = _STYLES.get(kind, "margin:.5em 0")
-    return f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{content}</div>'
+    return f'<div class="tex2jax_ignore mathjax_ignore" data-kind="{kind}" style="{style}">{content}</div>'
 
 
 def show(content: str, plain: str, kind: str = "text") -> None:

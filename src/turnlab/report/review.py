@@ -165,21 +165,24 @@ def next_steps(
         private: Whether this run is private, and so has no page for a reviewer.
     """
     options = {name: value for name, value in options.items() if value is not None}
-    flags = load_flags(options)
-    stage: str | None = "labels"
+    flags, choices = load_flags(options), commands.carried("frontier", commands.CHOICES)
+    choices.pop("vad", None)  # Here it is only drawn.
+    source, stage = commands.findable(source), "labels"
     if answers is not None or (corpus.has_audio and not private):
         why = "Once there are answers, save the corrected labels as a new version."
-        out = f"{files.safe_name(Path(source).resolve().stem)}-reviewed"
-        words = ["review", "import", source, answers or "answers.json", *flags, "--out", out]
-        commands.next_step(why, *words, stage=stage)
-        stage = None
+        if answers is None:
+            why = "Move the page's answers.json here, and save the corrected labels as a new version."
+        out = commands.unused(f"{files.safe_name(Path(source).resolve().stem)}-reviewed")
+        where = answers.resolve() if answers and kernel.is_interactive() else answers or "answers.json"
+        commands.next_step(
+            why, "review", "import", source, where, *flags, "--out", out, stage=stage, **choices
+        )
     elif corpus.has_audio:
         why = "Write a page on which to check the labels by ear."
-        commands.next_step(why, "review", "export", source, *flags, "--out", "check", stage=stage)
-        stage = None
+        words = ["review", "export", source, *flags, "--out", commands.unused("check")]
+        commands.next_step(why, *words, stage=stage, **choices)
     why = "If the labels sound right as they are, see your options."
-    parameters: dict[str, Any] = {"corpus": source, "load_options": options, "private": private or None}
-    commands.next_step(why, "run", "frontier", stage=stage, **parameters)
+    commands.next_step(why, "run", "frontier", stage=None if corpus.has_audio or answers else stage, vad=None)
 
 
 def load_flags(options: Mapping[str, Any]) -> list[str]:

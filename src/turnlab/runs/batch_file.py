@@ -12,8 +12,9 @@ from pydantic import BeforeValidator, Field
 
 from turnlab._base import files
 from turnlab._base.errors import TurnlabError
-from turnlab.runs import migration, parameters, schema, values
-from turnlab.runs.parameters import Notebook
+from turnlab.parameters import migration, values
+from turnlab.parameters.notebook import Notebook, find_notebook, require_keys
+from turnlab.runs import schema
 
 MOST_RUNS = 1000
 
@@ -84,7 +85,7 @@ def read_batch(path: Path, out: Path) -> list[list[Job]]:
 
 def _jobs(entry: _Entry, out: Path, path: Path) -> Iterator[Job]:
     current, shared = migration.batch_entry(entry.notebook, entry.parameters)
-    notebook = Notebook.read(parameters.find_notebook(current))
+    notebook = Notebook.read(find_notebook(current))
     entry = entry.model_copy(
         update={
             "name": entry.name or Path(entry.notebook).stem,
@@ -93,7 +94,7 @@ def _jobs(entry: _Entry, out: Path, path: Path) -> Iterator[Job]:
         }
     )
     for key, given in {"parameters": entry.parameters, "matrix": entry.matrix}.items():
-        parameters.require_keys(given, notebook.parameters, f"{path}, {key} of {notebook.name}")
+        require_keys(given, notebook.parameters, f"{path}, {key} of {notebook.name}")
     if (size := math.prod(map(len, entry.matrix.values()))) > MOST_RUNS:
         raise TurnlabError(f"{path}: the matrix makes {size:,} runs, past the limit of {MOST_RUNS:,}.")
     for combination in itertools.product(*entry.matrix.values()):

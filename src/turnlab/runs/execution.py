@@ -19,9 +19,9 @@ import filelock
 from turnlab._base import files, run_files
 from turnlab._base.errors import TurnlabError
 from turnlab._base.run_files import LOCK, MANIFEST, NOTEBOOK, REPORT
+from turnlab.parameters.notebook import Notebook
 from turnlab.runs import kernel, pages, private
 from turnlab.runs.kernel import Launch
-from turnlab.runs.parameters import Notebook
 
 _PACKAGES = {
     *("turnlab", "numpy", "pandas", "scipy", "scikit-learn", "torch", "torchaudio", "onnxruntime", "av"),

@@ -19,7 +19,7 @@ from nbclient.exceptions import DeadKernelError
 
 from turnlab._base import files
 from turnlab._base.errors import TurnlabError
-from turnlab.runs.parameters import Notebook
+from turnlab.parameters.notebook import Notebook
 
 _WATCHDOG = "import os, signal, sys; sys.stdin.read(); os.killpg(int(sys.argv[1]), signal.SIGKILL)"
 

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field
 
 from turnlab._base.errors import TurnlabError
 from turnlab._base.options import did_you_mean
-from turnlab.runs import values
+from turnlab.parameters import values
 
 _as_number = BeforeValidator(lambda value: values.as_kind(value, [float]))
 Number = Annotated[float, Field(ge=0, strict=True), _as_number]

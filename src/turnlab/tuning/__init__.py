@@ -2,6 +2,6 @@
 
 from turnlab.tuning.ideal import IdealSweep
 from turnlab.tuning.platforms import menu_on_platforms, platform_options
-from turnlab.tuning.sweeps import sweep, sweep_barge_in
+from turnlab.tuning.sweeps import logs_of, sweep, sweep_barge_in
 
-__all__ = ["IdealSweep", "menu_on_platforms", "platform_options", "sweep", "sweep_barge_in"]
+__all__ = ["IdealSweep", "logs_of", "menu_on_platforms", "platform_options", "sweep", "sweep_barge_in"]

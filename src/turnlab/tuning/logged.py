@@ -2,8 +2,7 @@
 
 import contextlib
 import dataclasses
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,23 +11,22 @@ import pandas as pd
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted
 from turnlab.corpus.corpus import Corpus
-from turnlab.endpointing.policy import ByState, plain_timeout
+from turnlab.endpointing.policy import ByState, Policy, plain_timeout
 from turnlab.production import Deployment, Logs, Running, align, running
 from turnlab.runtimes.settings.base import Contradiction, Setting
 from turnlab.runtimes.settings.livekit import LiveKit
 from turnlab.runtimes.settings.pipecat import Pipecat
 from turnlab.runtimes.settings.registry import setting_of
 from turnlab.runtimes.sweeps.replayer import Replayer
-from turnlab.runtimes.sweeps.today import Today
+from turnlab.runtimes.sweeps.today import LOGGED_MODEL, Spelling, Today
 
-#: The name under which the probabilities in the logs stand in for the agent's turn model.
-LOGGED_MODEL = "the logged model"
 #: A replay reproduces the agent if the mean waits are this many seconds apart at most, and the cutoffs
 #: differ by at most the largest of: a count, a share of the agent's, and a share of the holds.
 _WAIT_APART = 0.2
 _CUTOFFS_APART, _SHARE_OF_CUTOFFS, _SHARE_OF_HOLDS = 2, 0.25, 0.02
 #: The thresholds that are tried for a logged model, as quantiles of its probabilities.
 _QUANTILES = (0.02, 0.05, 0.1, 0.2, 0.3, 0.45, 0.6)
+_LONGEST_LAG = 3.0
 
 
 class Agent(NamedTuple):
@@ -49,10 +47,17 @@ class Agent(NamedTuple):
             return Agent(found, None)
         return Agent(found, deployment)
 
-    def scores(self, pauses: pd.DataFrame) -> pd.DataFrame | None:
+    def with_transcript_lag(self, signals: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The options of a ``Replayer``, with the logged lag of transcripts unless they state one."""
+        stt, lag = signals.get("stt", {}), self.running.transcript_lag
+        if lag is None or not isinstance(stt, Mapping):
+            return signals
+        return {**signals, "stt": {"lag": min(lag, _LONGEST_LAG), **stt}}
+
+    def scores(self, pauses: pd.DataFrame) -> pd.DataFrame:
         """The logged probabilities. A pause of a call without a log gets a typical one."""
         if self.deployment is None or self.deployment.scores is None:
-            return None
+            raise TurnlabError("The logs have no probabilities of the agent's turn model on these calls.")
         logged = self.deployment.scores
         others = pauses["pause_id"][~pauses["pause_id"].isin(self.deployment.served["pause_id"])]
         typical = logged[np.isfinite(logged["score"])][["time", "score"]].median()
@@ -91,32 +96,32 @@ class Agreement(NamedTuple):
         )
 
 
-def checked(
-    agent: Agent, given: Today | None, names_vad: bool, replayer: Callable[[Today], Replayer]
-) -> Today | None:
+def checked(agent: Agent, today: Today, spelling: Spelling, running: Callable[[Today], Replayer]) -> Today:
     """Today's setting, with what the logs add to it and with the replay's agreement.
 
     Args:
         agent: What the logs show.
-        given: The setting that the user gave, if any. It stays, but takes the voice detector that fits the
-            logs unless it ``names_vad`` options of its own.
-        names_vad: See ``given``.
-        replayer: Gives the calls with the turn model that a setting runs.
+        today: What ``today_of`` made of the user's ``spelling``. A setting that they gave stays, but takes
+            the voice detector that fits the logs unless they named its options. A guess gives way.
+        spelling: See ``today``.
+        running: Gives the calls with the turn model that a setting runs.
     """
-    stated = _stated(agent.running)
-    fits = []
-    for guess in _guesses(agent, stated or given):
-        # A guess may need a detector that is not at hand.
-        with contextlib.suppress(TurnlabError):
-            outcomes = replayer(guess).outcomes(guess.policy)
-            fits.append((agent.deployment and Agreement.of(agent.deployment.served, outcomes), guess))
-    if agent.deployment is None or not fits:
-        return _unchecked(given or (fits[0][1] if fits else None), agent)
+    given = today if today.origin == "given" else None
+    replayed = []
+    for guess in _guesses(agent, _stated(agent.running) or given):
+        with contextlib.suppress(TurnlabError):  # It may need a detector that is not at hand.
+            replayed.append((guess, running(guess).outcomes(guess.policy)))
+    if agent.deployment is None or not replayed:
+        return _unchecked(given or (replayed[0][0] if replayed else today), agent)
 
-    agreement, best = min(fits, key=lambda fit: fit[0].distance if fit[0] else math.inf)
-    assert agreement is not None
-    today = best if given is None else given
-    if given is not None and not names_vad:
+    fits = [(Agreement.of(agent.deployment.served, outcomes), guess) for guess, outcomes in replayed]
+    agreement, best = min(fits, key=lambda fit: fit[0].distance)
+    names_vad = isinstance(spelling, Setting) or today.file is not None
+    if isinstance(spelling, Mapping):
+        names_vad |= bool(spelling.keys() & set(today.setting.vad_options))
+    if given is None:
+        today = best
+    elif not names_vad:
         today = _with_vad_of(best.setting, given)
     notes = [*today.notes, *_notes(agent, best, today, is_given=given is not None)]
     doubt = ""
@@ -135,12 +140,15 @@ def _stated(logged: Running) -> Today | None:
     if logged.policy is None and not logged.options:
         return None
     setting = setting_of(logged.runtime, logged.options)
-    detector = None if logged.detector in ("", "silence") else logged.detector
-    if isinstance(logged.policy, ByState):
-        return Today(setting.with_policies(logged.policy), detector, origin="logs")
-    if logged.policy is not None and not logged.options:
-        return Today(setting.with_policy(logged.policy), detector, origin="logs")
-    return Today(setting, detector, origin="logs", previous=setting if logged.policy else None)
+    policy, detector = logged.policy, None if logged.detector in ("", "silence") else logged.detector
+    if isinstance(policy, ByState):
+        return Today(setting.with_policies(policy), detector, origin="logs")
+    if isinstance(setting, LiveKit) and isinstance(policy, Policy) and detector == LOGGED_MODEL:
+        with_model = setting.grid(turn_detection="text", unlikely_threshold=policy.threshold)[0]
+        return Today(with_model, detector, origin="logs")
+    if policy is not None and not logged.options:
+        return Today(setting.with_policy(policy), detector, origin="logs")
+    return Today(setting, detector, origin="logs", previous=setting if policy and not detector else None)
 
 
 def _guesses(agent: Agent, known: Today | None) -> Iterator[Today]:
@@ -156,7 +164,7 @@ def _guesses(agent: Agent, known: Today | None) -> Iterator[Today]:
         if isinstance(guess.policy, LiveKit) and not guess.policy.has_model:
             variants += _with_logged_model(agent, guess)
         yield from variants
-        if isinstance(guess.setting, LiveKit) and guess.setting.vad == "builtin" and guess.file is None:
+        if isinstance(guess.policy, LiveKit) and guess.policy.vad == "builtin" and guess.file is None:
             yield from (_with_vad_of(LiveKit(vad="plugin"), each) for each in variants)
 
 
@@ -182,12 +190,12 @@ def _with_vad_of(fitted: Setting, today: Today) -> Today:
     return dataclasses.replace(today, policy=setting, previous=today.previous and setting)
 
 
-def _unchecked(today: Today | None, agent: Agent) -> Today | None:
+def _unchecked(today: Today, agent: Agent) -> Today:
     reason = "they run a detector that is not among detectors"
     if agent.deployment is None:
         reason = "they do not fit the recordings. The production notebook says why"
     note = f"The replay was not checked against the agent's logs, as {reason}."
-    return today and dataclasses.replace(today, notes=(note, *today.notes))
+    return dataclasses.replace(today, notes=(note, *today.notes))
 
 
 def _notes(agent: Agent, best: Today, today: Today, *, is_given: bool) -> Iterator[str]:

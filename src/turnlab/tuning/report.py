@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
 
 import pandas as pd
 
@@ -25,23 +24,6 @@ _HEADLINE_METRICS = (
     *("cutoff_rate", "miss_rate", "latency_mean"),
     *("false_interruption_rate", "missed_interruption_rate", "stop_time_mean"),
 )
-#: The notebooks' parameters that say how calls are replayed, with their defaults.
-_REPLAY = {
-    "logs": "auto",
-    "detectors": "auto",
-    "vad": "auto",
-    "transcripts": True,
-    "stt": {},
-    "model_lag": "measured",
-}
-_CHOICES = {
-    **dict.fromkeys(("today", "max_cutoff", "max_latency", "max_wait")),
-    **{"by": "auto", "fixed": False, "option": "auto", "cutoff_cost": 3.0, "per": "hold", "confidence": 0.95},
-}
-_CALLS = {
-    **dict.fromkeys(("corpus", "caller", "agent", "condition", "limit")),
-    **{"load_options": {}, "private": False, "seed": 0},
-}
 
 
 def files(sweep: SettingSweep | IdealSweep, menu: pd.DataFrame, *, seed: int = 0) -> dict[str, str]:
@@ -157,45 +139,21 @@ def _in_full(policy: Setting | ByState) -> str:
     return f"{policy.default.version}: {in_words}; {wording.barge_in(policy.default)}"
 
 
-def next_steps(
-    sweep: SettingSweep | IdealSweep,
-    menu: pd.DataFrame,
-    paths: Mapping[str, str],
-    parameters: Mapping[str, Any],
-) -> None:
-    """Show the commands that can follow on these calls, with the choices that this run was given.
-
-    Args:
-        sweep: The run's sweep.
-        menu: Its menu.
-        paths: What ``files`` returned.
-        parameters: The notebook's variables, among which are its parameters.
-    """
-
-    def changed(defaults: Mapping[str, Any]) -> dict[str, Any]:
-        given = {name: parameters.get(name, default) for name, default in defaults.items()}
-        return {
-            name: "null" if value is None else value
-            for name, value in given.items()
-            if value != defaults[name]
-        }
-
-    calls, has_folder = changed(_CALLS), kernel.run_folder() is not None
+def next_steps(sweep: SettingSweep | IdealSweep, menu: pd.DataFrame, paths: Mapping[str, str]) -> None:
+    """Show the commands that can follow on these calls. ``paths`` is what ``files`` returned."""
+    has_folder = kernel.run_folder() is not None
     if isinstance(sweep, IdealSweep):
         if not sweep.corpus.segments.empty:
-            why = "Get a file for each row. If your agent is not on LiveKit, put pipecat or openai."
-            choices = changed({"detectors": "auto", **_CHOICES})
-            report.next_step(why, "run", "frontier", runtime="livekit", **calls, **choices)
+            why = "Get a file for each row. If your agent is not on LiveKit, put pipecat, openai or vapi."
+            report.next_step(why, "run", "frontier", runtime="livekit", fixed=sweep.today.fixed or None)
     elif has_folder and (path := paths.get(menu.attrs["option"])) and not sweep.today.fixed:
-        same = {**calls, **changed(_REPLAY), "today": f"{commands.THIS_RUN}/{path}"}
-        from_file = sweep.today.file is not None
+        file = f"{commands.THIS_RUN}/{path}"
         if isinstance(sweep, EndpointSweep) and _has_interruptions(sweep):
+            why = "Choose when the agent stops talking too, in the same file."
+            report.next_step(why, "run", "barge_in", today=file)
+        elif isinstance(sweep, BargeInSweep) and not sweep.today.file and sweep.calls.endpoints.end.any():
             report.next_step(
-                "Choose when the agent stops talking too, in the same file.", "run", "barge_in", **same
-            )
-        elif isinstance(sweep, BargeInSweep) and not from_file and sweep.calls.endpoints.end.any():
-            report.next_step(
-                "Choose when the agent answers too, in the same file.", "run", "frontier", **same
+                "Choose when the agent answers too, in the same file.", "run", "frontier", today=file
             )
     if has_folder and not isinstance(sweep, BargeInSweep):
         report.next_step("Hear where this setting goes wrong.", "run", "errors", run=commands.THIS_RUN)

@@ -40,6 +40,7 @@ class Measured(NamedTuple):
 class Replays:
     """A way to measure any setting on some pauses, and the settings that may be proposed."""
 
+    today: Setting
     measure: Callable[[Pick], Measured]
     outcomes: Callable[[Pick], pd.DataFrame]
     #: The plain timeouts, and any settings that were listed one by one.
@@ -140,7 +141,7 @@ class Settings(PauseCandidates):
     def describe(self, pick: Pick) -> str:
         if isinstance(pick.policy, ByState):
             return super().describe(pick)
-        return wording.end_of_turn(pick.policy, super().describe(pick))
+        return wording.end_of_turn(pick.policy, super().describe(pick), self.replays.today)
 
     def _single_cut(self, picks: Sequence[Pick], rows: np.ndarray) -> np.ndarray:
         return np.array([self.replays.measure(pick).cut[rows] for pick in picks]).T

@@ -26,7 +26,7 @@ from turnlab.runtimes.sweeps import grids
 from turnlab.runtimes.sweeps.base import SettingSweep, pick_of
 from turnlab.runtimes.sweeps.candidates import Measured, Replays, Settings
 from turnlab.runtimes.sweeps.scores import scores_of, thresholds_of
-from turnlab.runtimes.sweeps.today import Today
+from turnlab.runtimes.sweeps.today import LOGGED_MODEL, Today
 from turnlab.stats.bootstrap import divide
 from turnlab.stats.summary import summarize
 
@@ -101,6 +101,8 @@ class EndpointSweep(SettingSweep):
         """The same pauses in closed form."""
         sweeps, pauses = {}, self.calls.endpoints.pauses
         for name, table in self.scores.items():
+            if name == LOGGED_MODEL:
+                continue
             evidence = gather(pauses, table)
             sweeps[name] = evidence, make_grid(evidence, None, self._waits, self._waits)
         return Policies(sweeps, per, states, self.today.setting.policy_shapes if self._is_usual else ())
@@ -130,6 +132,7 @@ class EndpointSweep(SettingSweep):
     def candidates(self, per: str = "hold", states: States | None = None) -> Settings:
         """What the selection procedure needs to know of the replays."""
         replays = Replays(
+            today=self.today.setting,
             measure=self._measure,
             outcomes=lambda pick: self._replays(pick).outcomes,
             plain=self._plain,

@@ -19,6 +19,8 @@ from turnlab.runtimes.settings.livekit import LiveKit
 from turnlab.runtimes.settings.pipecat import Pipecat
 from turnlab.runtimes.settings.registry import says_how_turns_end, setting_of
 
+#: The probabilities in an agent's logs stand in for its turn model under this name. No file can run it.
+LOGGED_MODEL = "the logged model"
 _POLICY = ("threshold", "delay", "timeout")
 
 Spelling = Mapping[str, Any] | Policy | Curve | ByState | Setting | float | str | Path | None

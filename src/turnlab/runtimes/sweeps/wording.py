@@ -12,8 +12,10 @@ from turnlab.runtimes.settings.pipecat import Pipecat
 _RULES = ("turn_detection", "strategy", "type")
 
 
-def end_of_turn(setting: Setting, policy_in_words: str = "") -> str:
+def end_of_turn(setting: Setting, policy_in_words: str = "", today: Setting | None = None) -> str:
     """When a setting answers. ``policy_in_words`` takes the place of its three numbers.
+
+    Options of the VAD that are as in ``today`` go without saying.
 
     >>> from turnlab.runtimes import LiveKit
     >>> end_of_turn(LiveKit(min_delay=0.8, activation_threshold=0.3, min_words=2))
@@ -23,6 +25,9 @@ def end_of_turn(setting: Setting, policy_in_words: str = "") -> str:
     """
     policy = setting.nominal_policy
     others = [name for name in changed_options(setting) if name not in setting.barge_in_options]
+    if today is not None:
+        kept = [name for name in setting.vad_options if getattr(setting, name) == getattr(today, name)]
+        others = [name for name in others if name not in kept]
     if policy is None:
         return _with("answer after a wait that varies", setting, others)
     said = policy_in_words or str(policy)

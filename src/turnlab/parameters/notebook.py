@@ -9,10 +9,7 @@ from typing import Any
 
 from turnlab._base import files, options
 from turnlab._base.errors import TurnlabError
-from turnlab.runs import migration, values
-from turnlab.runs.values import read_yaml
-
-__all__ = ["Notebook", "check", "find_notebook", "read_yaml", "require_keys"]
+from turnlab.parameters import migration, values
 
 _KINDS = {"bool": bool, "int": float, "float": float, "str": str, "list": list, "dict": dict}
 
@@ -121,11 +118,6 @@ def find_notebook(name: str | Path) -> Path:
         raise TurnlabError("runtime is a parameter of frontier: turnlab run frontier -p runtime livekit")
     options.require_choice(str(name), "notebook", shipped)
     return shipped[str(name)]
-
-
-def check(notebook: Path, given: Mapping[str, Any]) -> dict[str, Any]:
-    """``Notebook.check`` for the notebook at a path."""
-    return Notebook.read(notebook).check(given)
 
 
 def require_keys(given: Iterable[object], known: Iterable[str], where: str) -> None:
