@@ -22,7 +22,14 @@ BOT_NOTE = (
     'If it was a person, set agent to "human".'
 )
 #: Columns of ``calls`` that describe the recording and make no sense as a slice of its pauses.
-_NOT_SLICES = {"call_id", "group", "duration", "annotation_version", *tables.AUDIO_COLUMNS}
+_NOT_SLICES = {
+    "call_id",
+    "group",
+    "duration",
+    "annotation_version",
+    tables.TRANSCRIBER,
+    *tables.AUDIO_COLUMNS,
+}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -26,6 +26,8 @@ AUDIO_COLUMNS = (
     *(f"{who}_{what}" for who in SPEAKERS for what in ("audio", "channel", "offset")),
     "caller_muted",
 )
+#: The column of ``calls`` that names the platform, where the text is what its own recogniser gave it live.
+TRANSCRIBER = "transcribed_by"
 #: Labels may run this far past the end of a call, since tools round the last time up.
 END_SLACK = 0.25
 

@@ -3,6 +3,7 @@
 These files also hold keys, phone numbers and the addresses of recordings. So every value is picked by name.
 """
 
+import copy
 import json
 import math
 import re
@@ -28,6 +29,9 @@ PLACES = {
     "num_words": ("stopSpeakingPlan", "numWords"),
     "voice_seconds": ("stopSpeakingPlan", "voiceSeconds"),
 }
+#: A rule whose pattern begins so is turnlab's, for the kind of prompt that follows.
+RULE_MARK = "(?:turnlab "
+_OWN_RULE = re.compile(re.escape(RULE_MARK) + r"(dictation|open|yes_no)\)")
 _REPORT = "end-of-call-report"
 #: A word's time beyond this is Unix time in milliseconds, as some transcribers give it.
 _UNIX_MS = 1e11
@@ -110,24 +114,47 @@ def assistant_of(call: dict[str, Any]) -> dict[str, Any] | None:
     return {"id": call.get("assistantId"), **assistant} | {k: v for k, v in overrides.items() if v}
 
 
+def is_assistant(data: Any) -> bool:
+    """Whether JSON has a speaking plan, or what an assistant that sets none has."""
+    keys = part(data).keys()
+    return bool(keys & set(PLANS)) or any("provider" in part(data, key) for key in ("transcriber", "voice"))
+
+
 def options_of(assistant: dict[str, Any]) -> dict[str, Any]:
     """An assistant's turn-taking, as ``turnlab.runtimes.Vapi`` takes it.
 
-    >>> options_of({"stopSpeakingPlan": {"numWords": 2}, "model": {"apiKey": "secret"}})
-    {'num_words': 2, 'plans': '{"stopSpeakingPlan": {"numWords": 2}}'}
+    >>> options_of({"stopSpeakingPlan": {"numWords": 2, "backoffSeconds": 1}, "model": {"apiKey": "secret"}})
+    {'num_words': 2, 'plans': '{"stopSpeakingPlan": {"backoffSeconds": 1}}'}
     """
-    options = {name: part(assistant, *place[:-1]).get(place[-1]) for name, place in PLACES.items()}
-    plans = {name: dict(part(assistant, name)) for name in PLANS if part(assistant, name)}
-    if smart := part(plans, "startSpeakingPlan", "smartEndpointingPlan"):
+    plans = {name: copy.deepcopy(part(assistant, name)) for name in PLANS}
+    options = {name: part(plans, *place[:-1]).pop(place[-1], None) for name, place in PLACES.items()}
+    start = plans["startSpeakingPlan"]
+    options |= _rule_options(start.pop("customEndpointingRules", None) or [])
+    if smart := part(start, "smartEndpointingPlan"):
         # An endpointing server comes with its address and its secret.
-        kept = {key: smart[key] for key in ("provider", "waitFunction") if key in smart}
-        plans["startSpeakingPlan"]["smartEndpointingPlan"] = kept
-    options |= {
-        "plans": json.dumps(plans),
-        "model": _turn_model(assistant),
-        "assistant_id": assistant.get("id"),
+        start["smartEndpointingPlan"] = {
+            key: smart[key] for key in ("provider", "waitFunction") if key in smart
+        }
+    if not start.get("transcriptionEndpointingPlan"):
+        start.pop("transcriptionEndpointingPlan", None)
+    options["plans"] = json.dumps({name: plan for name, plan in plans.items() if plan}, sort_keys=True)
+    options |= {"model": _turn_model(assistant), "assistant_id": assistant.get("id")}
+    # A value of the wrong kind is kept as text, to be refused by its name.
+    return {
+        name: value if isinstance(value, str | int | float) else json.dumps(value)
+        for name, value in options.items()
+        if value is not None
     }
-    return {name: value for name, value in options.items() if isinstance(value, str | int | float)}
+
+
+def _rule_options(rules: Any) -> dict[str, Any]:
+    options, own, patterns = {}, [], {}
+    for rule in rules if isinstance(rules, list) else [rules]:
+        if marked := _OWN_RULE.match(str(part(rule).get("regex"))):
+            options[f"{marked[1]}_seconds"], patterns[marked[1]] = rule.get("timeoutSeconds"), rule["regex"]
+        else:
+            own.append(rule)
+    return options | {"own_rules": own or None, "patterns": patterns or None}
 
 
 def _turn_model(assistant: dict[str, Any]) -> str | None:

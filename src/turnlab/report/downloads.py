@@ -17,6 +17,7 @@ def offer(
     notes: Sequence[str],
     beside: Sequence[str] = (),
     first: bool = False,
+    is_command: bool = False,
 ) -> None:
     """Show a file's download button. It stores nothing.
 
@@ -29,6 +30,7 @@ def offer(
         notes: Further instructions, which are folded away.
         beside: Files of the run folder that belong beside it.
         first: Whether report.html shows it right under the answer. Otherwise it follows the menu.
+        is_command: Whether ``usage`` is for a shell, and not for the agent's code.
     """
     escape = html.escape
     links = "".join(
@@ -41,8 +43,9 @@ def offer(
     )
     lines = ""
     if usage:
+        how = "In its folder, run:" if is_command else "Put it beside your agent, and add:"
         lines = (
-            '<div class="turnlab-code"><div><span>Put it beside your agent, and add:</span>'
+            f'<div class="turnlab-code"><div><span>{how}</span>'
             f"<button>Copy</button></div><pre><code>{escape(usage)}</code></pre></div>"
         )
     paragraphs = "".join(f"<p>{escape(note)}</p>" for note in notes)

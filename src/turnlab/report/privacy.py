@@ -19,7 +19,7 @@ from turnlab.corpus.corpus import Corpus
 #: These describe a recording or a pause, and not the caller. Any other column of a corpus is the user's own.
 SAFE_COLUMNS = {
     *ID_COLUMNS,
-    *("language", "condition", "label_source", "annotation_version", "codec", "long_wait"),
+    *("language", "condition", "label_source", "annotation_version", "codec", "long_wait", "transcribed_by"),
     *("label", "cause", "verdict", "unclear_caller", "prompt", "prompt_source"),
 }
 #: These are safe as numbers. As text, a user's "start" or "score" may be anything.

@@ -11,6 +11,7 @@ from turnlab.runtimes.settings.livekit import LiveKit
 from turnlab.runtimes.settings.neutral import Neutral, OpenAI
 from turnlab.runtimes.settings.pipecat import Pipecat
 from turnlab.runtimes.settings.registry import setting_of
+from turnlab.runtimes.settings.vapi import Vapi
 from turnlab.runtimes.sweeps.replayer import Replayer
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "Replay",
     "Replayer",
     "Signals",
+    "Vapi",
     "export",
     "label_overlaps",
     "predicted",

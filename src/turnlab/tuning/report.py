@@ -67,10 +67,10 @@ def export_of(sweep: SettingSweep, menu: pd.DataFrame, option: str, *, seed: int
         return render.export(advice, previous=previous)
     is_barge_in_file = "false_interruption_rate" in file.evidence["measured"]
     if isinstance(sweep, BargeInSweep) and not is_barge_in_file:
-        return render.export(file.path, barge_in=advice, previous=previous)
+        return render.export(file.path, barge_in=advice)
     if isinstance(sweep, EndpointSweep) and (is_barge_in_file or "barge_in" in file.evidence):
         if _same_vad(advice, today.setting):
-            return render.export(advice, barge_in=file.path, previous=previous)
+            return render.export(advice, barge_in=file.path)
         note = "Today's barge-in options were measured with another VAD. Run barge_in again on this file."
         made = render.export(dataclasses.replace(advice, basis=(*advice.basis, note)), previous=previous)
         return dataclasses.replace(made, instructions=(*made.instructions, note))
@@ -98,6 +98,7 @@ def _offer(made: render.Export, menu: pd.DataFrame, option: str, runtime: str, *
         title=", ".join(names),
         label=f"Download for {runtime}",
         usage=made.usage,
+        is_command=runtime == "Vapi",
         notes=notes,
         beside=[f"export/{option}/{name}" for name in made.weights] if is_stored else [],
         first=is_leading,

@@ -137,6 +137,8 @@ def speech_of(
     duration = call.duration or max((span.end for span in segments + words), default=0.0)
     row = {"call_id": call.name, "label_source": "rule", "duration": duration, **audio_columns(call)}
     ids = {key: cell for part in given for key, cell in part.ids.items()}
+    if [part.file.format for part in given if part.file.is_transcript] == ["vapi"]:
+        row[tables.TRANSCRIBER] = "vapi"
     if len(call.audio) == 1 and (muting := mix.muting(call.audio[0], **_by_party(segments))):
         row[MUTED] = json.dumps(muting)
         notes.append(_MIX_NOTE)

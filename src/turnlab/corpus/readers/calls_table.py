@@ -27,6 +27,7 @@ RESERVED = frozenset(
     [
         *(column for columns in tables.COLUMNS.values() for column in columns),
         *tables.AUDIO_COLUMNS,
+        tables.TRANSCRIBER,
         *("annotation_version", "sample_rate", "codec", "reason", "certainty", "earliest", "latest"),
         *("score", "fire", "cause", "latency", "cutoff", "missed", "premature", "length", "bot_start"),
     ]

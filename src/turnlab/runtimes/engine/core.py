@@ -80,7 +80,7 @@ class Row:
     #: The edge of speech that it reports: an onset, or the end of the last word or speech window.
     since: float = math.nan
     score: float = math.nan
-    #: When the adapter learns that the pause which begins here is an end.
+    #: When the adapter learns that the pause which begins here is an end, or when its own wait is over.
     finished_at: float = NEVER
     #: A transcript's words as split on spaces, and with each Chinese, Japanese or Thai character as one.
     words: int = 0

@@ -90,6 +90,8 @@ def _speech_ends(s: State, log: np.ndarray, row: Row, source: Cause, cause: Caus
     s.voice_end = row.time if math.isnan(row.since) else row.since
     emit(s, log, row.time, Kind.SPEECH_END, source)
     wait, reason = s.delay, Cause.DELAY
+    if row.finished_at < NEVER:
+        wait = row.finished_at - s.voice_end
     if s.voice_end - s.onset < s.short_utterance - TIE and s.short_delay > wait:
         wait, reason = s.short_delay, Cause.SHORT_DELAY
     if s.has_model and not row.score > s.threshold and s.timeout > wait:

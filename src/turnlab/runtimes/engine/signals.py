@@ -14,6 +14,7 @@ from turnlab._base.errors import TurnlabError
 _TABLES: dict[str, tuple[list[str], Mapping[str, Any]]] = {
     "transcripts": (["time", "text"], {"final": True, "finalized": True, "speech_end": np.nan}),
     "stt_turns": (["time", "kind"], {"speech_end": np.nan}),
+    "texts": (["time", "caller", "agent"], {}),
     "scores": (["time", "value"], {}),
     "interruption": (["time", "value"], {}),
     "agent": (["start", "end"], {"interruptible": True}),
@@ -40,6 +41,8 @@ class Signals:
     loudness: Any = None
     #: Transcripts as they arrived. An interim one replaces the interim one before it.
     transcripts: Any = None
+    #: For each pause, a platform's own transcript of the caller's turn so far, and the agent's last message.
+    texts: Any = None
     #: The provider's own "start" and "end" of speech, as they arrived.
     stt_turns: Any = None
     #: End-of-turn scores: one number, or a table whose latest row answers each query.

@@ -99,6 +99,19 @@ class Tape:
     def model_lag(self) -> float:
         return self.calls[0].model_lag if self._model_lag is None else self._model_lag()
 
+    @functools.cached_property
+    def transcript_lag(self) -> float:
+        """The usual seconds from a word's end to its transcript."""
+        tables = [call.transcripts for call in self.calls if call.transcripts is not None]
+        lags = np.concatenate([[], *(table["time"] - table["speech_end"] for table in tables)])
+        return round(float(np.nanmedian(lags)), 6) if np.isfinite(lags).any() else 0.0
+
+    def texts(self) -> pd.DataFrame:
+        """The ``texts`` of all calls, in order on the tape's clock."""
+        tables = [call.texts for call in self.calls]
+        whole = pd.concat(tables, ignore_index=True)
+        return whole.assign(time=whole["time"] + self.origins.repeat(list(map(len, tables))))
+
     def has(self, signal: str) -> bool:
         return getattr(self.calls[0], signal) is not None
 

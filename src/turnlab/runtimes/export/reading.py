@@ -9,17 +9,19 @@ from typing import Any, NamedTuple
 from turnlab._base import files, run_files
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import listed
+from turnlab.runtimes.export import vapi
 from turnlab.runtimes.export.values import to_options
 
 FORMAT_VERSION = 3
 #: Before this format, PREVIOUS could be a setting that nobody ran.
 _PREVIOUS_WAS_RUN = 3
-#: OpenAI's file is a message with no code of ours, and has not changed.
+#: OpenAI's and Vapi's files are messages with no code of ours, and have not changed.
 JSON_FORMAT_VERSION = 1
 FILE_NAMES = {
     "livekit": "livekit_turn_handling.py",
     "pipecat": "pipecat_turn_handling.py",
     "openai": "openai_turn_detection.json",
+    "vapi": vapi.FILE_NAME,
 }
 _NAMES = ("SETTING", "BY_VALUE", "EVIDENCE", "DETECTOR", "PROMPTS")
 _LARGEST_BYTES = 10_000_000
@@ -40,7 +42,7 @@ class Exported(NamedTuple):
 
 
 def read_export(source: str | Path) -> Exported:
-    """Read an export, or that of the row which a run went on with.
+    """Read an export, or that of the row which a run went on with. A Vapi assistant's JSON counts as one.
 
     Raises:
         TurnlabError: It is missing, is no export, has a newer format, or computes its values.
@@ -48,6 +50,8 @@ def read_export(source: str | Path) -> Exported:
     path = _find(Path(source).expanduser())
     content = files.read_text(path)
     try:
+        if path.suffix.lower() == ".json" and (assistant := _vapi_file(path, json.loads(content))):
+            return assistant
         found = (
             _json_values(path, content) if path.suffix.lower() == ".json" else _python_values(path, content)
         )
@@ -59,7 +63,8 @@ def read_export(source: str | Path) -> Exported:
     except (SyntaxError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise TurnlabError(
             f"{path} is not a setting as turnlab exports it ({type(error).__name__}: {error}). Give the "
-            f"{' or '.join(FILE_NAMES.values())} of a run, with its values written out."
+            f"{' or '.join(FILE_NAMES.values())} of a run, with its values written out, or a Vapi "
+            "assistant's JSON."
         ) from error
     left_out = _left_out_of_format_1(runtime, options, content, evidence)
     by_value = {value: left_out | own for value, own in by_value.items()}
@@ -84,6 +89,16 @@ def _find(path: Path) -> Path:
     if path.stat().st_size > _LARGEST_BYTES:
         raise TurnlabError(f"{path} is too large to be an export. Give the file that a run wrote.")
     return path
+
+
+def _vapi_file(path: Path, document: Any) -> Exported | None:
+    if (found := vapi.options_in(document)) is None:
+        return None
+    evidence = {}
+    if "format_version" in document:
+        files.require_version(document["format_version"], JSON_FORMAT_VERSION, path)
+        evidence = dict(document["evidence"])
+    return Exported(path, "vapi", found[0], {}, evidence, {}, found[1], {})
 
 
 def _json_values(path: Path, content: str) -> dict[str, Any]:

@@ -18,8 +18,9 @@ from turnlab.corpus.prompt_rules import PROMPT_RULES
 from turnlab.detectors.protocol import Detector
 from turnlab.detectors.registry import resolve
 from turnlab.detectors.scoring import TRANSCRIPT_LAG
+from turnlab.formats.vapi import PLANS
 from turnlab.runtimes.advice import Advice
-from turnlab.runtimes.export import versions
+from turnlab.runtimes.export import vapi, versions
 from turnlab.runtimes.export.assembly import assemble
 from turnlab.runtimes.export.detector import STOCK_SHA256, describe, files_of, scorer_of
 from turnlab.runtimes.export.detector import CannotExport as CannotExport
@@ -31,13 +32,14 @@ from turnlab.runtimes.settings.livekit import LiveKit
 from turnlab.runtimes.settings.neutral import OpenAI
 from turnlab.runtimes.settings.pipecat import Pipecat
 from turnlab.runtimes.settings.registry import setting_of
+from turnlab.runtimes.settings.vapi import Vapi
 
 _STATUS = {True: "EVIDENCE states its guarantee.", False: "NO GUARANTEE: see EVIDENCE."}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Export:
-    """``text`` is a Python module, or for OpenAI a JSON document. ``name`` is a file name for it.
+    """``text`` is a Python module, or for OpenAI and Vapi a JSON document. ``name`` is a file name for it.
 
     ``usage`` is the Python to paste into the agent, and ``instructions`` say more. ``weights`` gives the
     content of each of the model's files that belong beside it.
@@ -106,7 +108,7 @@ def export(
     detector: Any = None,
     barge_in: Advice | Setting | str | Path | None = None,
 ) -> Export:
-    """Write a recommendation, or a bare setting, for LiveKit, Pipecat or OpenAI.
+    """Write a recommendation, or a bare setting, for LiveKit, Pipecat, OpenAI or Vapi.
 
     Args:
         chosen: An advice, a setting, or the path of an earlier export.
@@ -129,7 +131,7 @@ def export(
     choice = _choice_of(chosen)
     if not can_export(choice.setting):
         raise TurnlabError(
-            f"{choice.setting!r} belongs to no runtime. Only LiveKit, Pipecat and OpenAI are exported."
+            f"{choice.setting!r} belongs to no runtime. Only LiveKit, Pipecat, OpenAI and Vapi are exported."
         )
     if barge_in is not None:
         choice = _combined(choice, _choice_of(barge_in))
@@ -137,6 +139,8 @@ def export(
     previous, tuned = previous or choice.previous, choice.tuned
     if previous is not None and type(previous) is not type(setting):
         raise TurnlabError(f"previous must be a {type(setting).__name__} setting too, not {previous!r}.")
+    if isinstance(setting, Vapi):
+        return _for_vapi(choice, previous)
     values: dict[str, Any] = {"SETTING": to_values(setting, tuned)}
     values["BY_VALUE"] = {value: to_values(own, tuned) for value, own in choice.by_value.items()}
     by = evidence.get("by") if choice.by_value else None
@@ -177,9 +181,26 @@ def export(
     )
 
 
+def _for_vapi(choice: _Choice, previous: Any) -> Export:
+    setting, evidence = choice.setting, choice.evidence
+    assert isinstance(setting, Vapi)
+    if choice.by_value:
+        raise CannotExport("An assistant has one plan, whose rules go by the agent's words. Set by to null.")
+    start, stop = PLANS
+    plans = [stop] if "false_interruption_rate" in evidence.get("measured", {}) else [start]
+    if choice.tuned.barge_in or (
+        "measured" not in evidence and setting.changed().keys() & setting.barge_in_options
+    ):
+        plans.append(stop)
+    document = {"format": "turnlab export", "format_version": JSON_FORMAT_VERSION}
+    document |= vapi.document_of(setting, previous, plans) | {"evidence": evidence}
+    said = tuple(vapi.instructions(setting, document))
+    return Export(vapi.FILE_NAME, json.dumps(document, indent=2) + "\n", evidence, said, usage=said[0])
+
+
 def can_export(setting: Setting) -> bool:
     """Whether the setting belongs to a runtime."""
-    return isinstance(setting, LiveKit | Pipecat | OpenAI)
+    return isinstance(setting, LiveKit | Pipecat | OpenAI | Vapi)
 
 
 def _can_follow_prompts(setting: Setting) -> bool:

@@ -26,6 +26,7 @@ from turnlab.runtimes.replay.stt import STT, WORDS_A_SECOND
 from turnlab.runtimes.replay.turn_model import TurnModel
 from turnlab.runtimes.settings.base import Played, Setting, play, require_setting
 from turnlab.runtimes.settings.pipecat import Pipecat
+from turnlab.runtimes.settings.vapi import Vapi
 from turnlab.stats.bootstrap import divide
 
 Source: TypeAlias = str | Path | Detector | pd.DataFrame
@@ -88,7 +89,14 @@ class PreparedCalls:
         scores = None if interruption is None else interruption_trace(corpus, clock, interruption)
         agent = recorded.agent_speech(corpus, clock)
         calls = recorded.signals_of(
-            corpus, clock, agent, vad=self._vad, stt=stt, interruption=scores, model_lag=given_lag
+            corpus,
+            clock,
+            agent,
+            vad=self._vad,
+            stt=stt,
+            interruption=scores,
+            model_lag=given_lag,
+            with_texts=runtime is None or isinstance(runtime, Vapi),
         )
         #: Each call's signals, on the replay's clock.
         self.signals = dict(zip(corpus.calls["call_id"], calls, strict=True))

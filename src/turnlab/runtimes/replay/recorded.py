@@ -54,6 +54,7 @@ def signals_of(
     stt: recogniser.STT | None,
     interruption: pd.DataFrame | None,
     model_lag: float,
+    with_texts: bool,
 ) -> list[Signals]:
     """Without a ``vad``, the labelled sounds stand in for one."""
     sounds = pd.concat([corpus.segments[corpus.segments["speaker"] == "caller"], corpus.overlaps])
@@ -74,6 +75,8 @@ def signals_of(
         tables["releases"] = released.assign(time=start + released["release"])
     if stt is not None:
         tables["words"] = recogniser.spoken_words(corpus, clock, stt)
+    if with_texts:
+        tables["texts"] = recogniser.texts_by_pause(corpus, clock)
     parts = {
         name: by_call(table, table["call"] if "call" in table else clock.numbers(table))
         for name, table in tables.items()
@@ -92,6 +95,8 @@ def signals_of(
             given["loudness"] = _held(_sampled(own[LOUDNESS], edges, FLOOR), gaps)
         if stt is not None:
             given |= recogniser.arrivals(own["words"], stt, corpus.min_hold)
+        if with_texts:
+            given["texts"] = Ready(own["texts"])
         if "releases" in own:
             given["releases"] = own["releases"]["time"]
         signals.append(Signals(**given, model_lag=model_lag, excerpt=excerpt))

@@ -7,6 +7,8 @@ import pandas as pd
 from pydantic import Field
 
 from turnlab.corpus.corpus import Corpus
+from turnlab.corpus.prompts import agent_texts
+from turnlab.corpus.tables import TRANSCRIBER
 from turnlab.detectors.scoring import TRANSCRIPT_LAG
 from turnlab.runtimes.engine.signals import Ready
 from turnlab.runtimes.replay.clock import Clock
@@ -63,6 +65,31 @@ def spoken_words(corpus: Corpus, clock: Clock, stt: STT) -> pd.DataFrame:
     text = heard["text"].fillna("word").to_numpy(dtype=object)
     table = pd.DataFrame({"call": call, "start": np.minimum(start, end), "end": end, "text": text})
     return table.sort_values(["call", "end"], kind="stable", ignore_index=True)
+
+
+def texts_by_pause(corpus: Corpus, clock: Clock) -> pd.DataFrame:
+    """``call``, ``pause`` (its row), ``time`` (replay's clock), and what ``caller`` and ``agent`` had said.
+
+    The caller's text is missing unless the platform transcribed it: other recognisers punctuate in hindsight.
+    """
+    pauses, caller = corpus.pauses, np.full(len(corpus.pauses), None, dtype=object)
+    start = pauses["start"].to_numpy(dtype=float)
+    live = corpus.calls["call_id"][corpus.calls.reindex(columns=[TRANSCRIBER])[TRANSCRIBER].notna()]
+    if len(live):
+        opened = pauses["turn_id"].map(corpus.turns.set_index("turn_id")["start"]).to_numpy(dtype=float)
+        said = corpus.segments[
+            corpus.segments["call_id"].isin(live) & (corpus.segments["speaker"] == "caller")
+        ]
+        rows = pauses.groupby("call_id").indices
+        for call_id, own in said.sort_values("start").groupby("call_id"):
+            starts, texts = own["start"].to_numpy(), own["text"].fillna("").tolist()
+            for row in rows.get(call_id, []):
+                first, last = starts.searchsorted([opened[row] - _TIE, start[row]])
+                caller[row] = " ".join(filter(None, texts[first:last]))
+    agent = agent_texts(pauses, corpus.turns, corpus.segments, corpus.words)
+    call = clock.numbers(pauses)
+    table = {"call": call, "pause": np.arange(len(pauses)), "time": clock.replayed(call, start, ending=True)}
+    return pd.DataFrame({**table, "caller": caller, "agent": agent.to_numpy()}).sort_values(["call", "time"])
 
 
 def _words_in(text: object, seconds: float) -> list[str]:

@@ -47,6 +47,8 @@ class Plan(NamedTuple):
     #: It is the VAD that finds the caller's speech.
     by_vad: bool = True
     adapter: Adapter | None = None
+    #: Gives the wait after each end of speech, where that depends on what was said.
+    waits: Callable[[np.ndarray], np.ndarray] | None = None
 
 
 @validated
@@ -303,9 +305,13 @@ def play(setting: Setting, tape: Tape) -> Played:
     plan = setting.plan(tape)
     inputs = tape.inputs(plan.vad, plan.asked)
     lag = tape.model_lag if setting.has_model else 0.0
+    if plan.adapter or plan.waits:
+        inputs = inputs.view(np.uint8).copy().view(inputs.dtype)  # Many times faster than copying records.
+    if plan.waits:
+        stops = inputs["kind"] == Input.VAD_STOP
+        inputs["finished_at"][stops] = inputs["since"][stops] + plan.waits(inputs["since"][stops])
     if adapter := plan.adapter:
         queries, scores = tape.answers(plan.vad, adapter.asking)
-        inputs = inputs.view(np.uint8).copy().view(inputs.dtype)  # Many times faster than copying records.
         inputs["finished_at"][queries.rows] = finished_at(queries, scores, adapter.policy, lag)
     state = rows(plan.state, has_stt=tape.has("transcripts"), model_lag=lag, **plan.options)
     log = np.empty(_EVENTS_PER_INPUT * len(inputs), rows(Event, 0).dtype)

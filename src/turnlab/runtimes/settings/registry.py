@@ -7,14 +7,16 @@ from typing import Any
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab.endpointing.policy import Curve, Policy
+from turnlab.formats import vapi
 from turnlab.runtimes.export.reading import read_export
 from turnlab.runtimes.export.values import livekit_options
 from turnlab.runtimes.settings.base import Setting
 from turnlab.runtimes.settings.livekit import LiveKit
 from turnlab.runtimes.settings.neutral import Neutral, OpenAI
 from turnlab.runtimes.settings.pipecat import Pipecat
+from turnlab.runtimes.settings.vapi import Vapi
 
-_RUNTIMES = {kind.__name__.lower(): kind for kind in (LiveKit, Pipecat, OpenAI, Neutral)}
+_RUNTIMES = {kind.__name__.lower(): kind for kind in (LiveKit, Pipecat, OpenAI, Vapi, Neutral)}
 
 
 def setting_of(
@@ -23,10 +25,11 @@ def setting_of(
     """A runtime's setting, from its options, a policy or an exported file.
 
     Args:
-        runtime: "livekit", "pipecat", "openai" or "neutral". An exported file knows its own, which wins.
+        runtime: "livekit", "pipecat", "openai", "vapi" or "neutral". An exported file knows its own.
         options: Names with values, for LiveKit also nested as in its ``turn_handling``. Or a ``Policy``.
             Or the path of an export, or of a run that holds one, which is read and never run. To change
-            some options of a file, give its path as "file" beside them.
+            some options of a file, give its path as "file" beside them. For Vapi, an assistant's JSON
+            serves as options or as a file.
 
     Raises:
         TurnlabError: The runtime or an option is unknown, a value is not valid, or the file is no export.
@@ -45,6 +48,8 @@ def setting_of(
     if not isinstance(options or {}, Mapping):
         raise TurnlabError(f"The options of {runtime} must be names with values, not {options!r}.")
     given = {str(key): value for key, value in dict(options or {}).items()}  # type: ignore[arg-type]
+    if name == "vapi" and vapi.is_assistant(given):
+        return Vapi(**vapi.options_of(given))
     if "file" not in given:
         return _RUNTIMES[name](**_flattened(given) if name == "livekit" else given)
 

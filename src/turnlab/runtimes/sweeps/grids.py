@@ -9,6 +9,7 @@ from turnlab.runtimes.settings.base import Setting
 from turnlab.runtimes.settings.livekit import LiveKit
 from turnlab.runtimes.settings.neutral import Neutral, OpenAI
 from turnlab.runtimes.settings.pipecat import Pipecat
+from turnlab.runtimes.settings.vapi import Vapi
 
 VAD_THRESHOLDS = (0.3, 0.5, 0.7)
 _SHORT_DELAYS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
@@ -68,6 +69,8 @@ def barge_in_grid(setting: Setting) -> dict[str, Sequence[Any]]:
         }
     if isinstance(setting, OpenAI):
         return {} if setting.has_model else {"threshold": (*VAD_THRESHOLDS, 0.8, 0.9, 0.95)}
+    if isinstance(setting, Vapi):
+        return {"voice_seconds": MIN_DURATIONS[:5], "num_words": MIN_WORDS}
 
     grid: dict[str, Sequence[Any]] = {
         "activation_threshold": (*VAD_THRESHOLDS, 0.9),

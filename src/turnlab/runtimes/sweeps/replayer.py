@@ -14,10 +14,12 @@ from turnlab.runtimes.engine.tape import Tape
 from turnlab.runtimes.replay.calls import PreparedCalls, Source
 from turnlab.runtimes.replay.turn_model import TurnModel
 from turnlab.runtimes.settings.base import Setting, require_setting
+from turnlab.runtimes.settings.vapi import Vapi
 from turnlab.runtimes.sweeps import grids
 from turnlab.runtimes.sweeps.endpointing import EndpointSweep
 from turnlab.runtimes.sweeps.interruptions import BargeInSweep
 from turnlab.runtimes.sweeps.today import Today
+from turnlab.runtimes.sweeps.vapi import VapiSweep
 
 
 class Replayer(PreparedCalls):
@@ -62,9 +64,10 @@ class Replayer(PreparedCalls):
             TurnlabError: An option or value is not valid, the grid is too large, or no end is labelled.
         """
         today = _today(setting, values).replayed_with(self.model)
+        kind = VapiSweep if isinstance(today.setting, Vapi) else EndpointSweep
         if today.fixed:
-            return EndpointSweep([self], today, {})
-        return EndpointSweep([self, *others], today, values)
+            return kind([self], today, {})
+        return kind([self, *others], today, values)
 
     def sweep_barge_in(self, setting: Setting | Today, **values: Any) -> BargeInSweep:
         """Measure the time until the agent stops, and false interruptions, over many settings.

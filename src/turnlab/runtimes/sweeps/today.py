@@ -10,6 +10,7 @@ from turnlab._base import lab_paths
 from turnlab._base.errors import TurnlabError
 from turnlab.analysis.today import Baseline, baseline, given
 from turnlab.corpus.corpus import Corpus
+from turnlab.corpus.tables import TRANSCRIBER
 from turnlab.detectors.identity import identity
 from turnlab.endpointing.policy import ByState, Curve, Policy
 from turnlab.runtimes.export.reading import Exported, read_export
@@ -18,6 +19,7 @@ from turnlab.runtimes.settings.base import Setting
 from turnlab.runtimes.settings.livekit import LiveKit
 from turnlab.runtimes.settings.pipecat import Pipecat
 from turnlab.runtimes.settings.registry import says_how_turns_end, setting_of
+from turnlab.runtimes.settings.vapi import Vapi
 
 #: The probabilities in an agent's logs stand in for its turn model under this name. No file can run it.
 LOGGED_MODEL = "the logged model"
@@ -85,7 +87,7 @@ def today_of(
     """Today's setting: the one given, else the recorded bot's, else the runtime's default.
 
     Args:
-        runtime: "livekit", "pipecat", "openai" or "neutral".
+        runtime: "livekit", "pipecat", "openai", "vapi" or "neutral".
         today: Seconds of silence, a policy, the runtime's own options, or an export. A mapping with a
             ``timeout`` is a policy in every runtime, and may name its ``detector``. None if it is not known.
         corpus: The calls, which may show a recorded bot's timeout.
@@ -148,10 +150,14 @@ def _from_file(runtime: str, file: Exported, changes: Mapping[str, Any]) -> Toda
         own = {state: setting_of(runtime, options | changed) for state, options in file.by_value.items()}
         policy = ByState(file.evidence["by"], own, policy)
     # With other values, the file's evidence is no longer about this setting.
-    return Today(policy, detector, file=file._replace(evidence={}) if changes else file)
+    file = file._replace(evidence={}) if changes else file
+    # An update to Vapi replaces today's values, so there is no older file to go back to.
+    return Today(policy, detector, file=file, previous=policy if isinstance(policy, Vapi) else None)
 
 
 def _not_given(default: Setting, corpus: Corpus | None, has_model: bool) -> Today:
+    if isinstance(default, Vapi) and corpus is not None and TRANSCRIBER in corpus.calls:
+        corpus = None  # Its defaults can be replayed on these calls, and are likelier than one timeout.
     found = None if corpus is None else baseline(corpus.pauses)
     if found is not None and found.origin == "recorded":
         return Today(default.with_policy(found.policy), origin="recorded", notes=found.notes)

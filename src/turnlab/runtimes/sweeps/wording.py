@@ -7,6 +7,7 @@ from turnlab._base.wording import counted
 from turnlab.runtimes.settings.base import Setting
 from turnlab.runtimes.settings.neutral import OpenAI
 from turnlab.runtimes.settings.pipecat import Pipecat
+from turnlab.runtimes.settings.vapi import Vapi
 
 #: Options that say which rule runs. A policy in words already shows that.
 _RULES = ("turn_detection", "strategy", "type")
@@ -23,6 +24,8 @@ def end_of_turn(setting: Setting, policy_in_words: str = "", today: Setting | No
     >>> end_of_turn(LiveKit(mode="dynamic"))
     'answer after a wait that varies, with mode dynamic'
     """
+    if isinstance(setting, Vapi):
+        return f"{setting.in_words()} (an approximation)"
     policy = setting.nominal_policy
     others = [name for name in changed_options(setting) if name not in setting.barge_in_options]
     if today is not None:
@@ -47,6 +50,13 @@ def barge_in(setting: Setting) -> str:
     >>> barge_in(Pipecat(confidence=0.9))
     'stop after 0.2 s of sound, with confidence 0.9'
     """
+    if isinstance(setting, Vapi):
+        after = (
+            counted(setting.num_words, "word")
+            if setting.num_words
+            else f"{setting.voice_seconds:g} s of sound"
+        )
+        return f"stop after {after} (an approximation)"
     duration = "start_secs" if isinstance(setting, Pipecat) else "min_duration"
     words = getattr(setting, "min_words", 0)
     if isinstance(setting, OpenAI):
