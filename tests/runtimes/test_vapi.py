@@ -16,7 +16,7 @@ from turnlab import tuning
 from turnlab.corpus.prompt_rules import prompt_of
 from turnlab.corpus.prompts import agent_texts
 from turnlab.runtimes import Replayer, Signals, Vapi, export, setting_of
-from turnlab.runtimes.settings.vapi import RULES, TIMEOUTS
+from turnlab.runtimes.settings.vapi import TIMEOUTS
 from turnlab.runtimes.settings.vapi_rules import patterns_for
 from turnlab.tuning.report import export_of
 
@@ -44,7 +44,7 @@ def sweep(calls):
 
 @pytest.fixture(scope="module")
 def update(sweep):
-    return export_of(sweep, sweep.menu(by="prompt"), "budget")
+    return export_of(sweep, sweep.menu(), "balanced")
 
 
 @pytest.mark.parametrize(
@@ -72,26 +72,24 @@ def test_the_first_rule_that_matches_and_else_the_ending_gives_the_wait(caller, 
 def test_the_sweep_beats_the_defaults_and_leaves_alone_what_no_call_met(sweep):
     menu = sweep.menu()
     assert menu.policy["today"] == setting_of("vapi", TUNED)
-    assert (
-        menu.cutoffs["safer"] < menu.cutoffs["today"]
-        or menu.latency_mean["faster"] < menu.latency_mean["today"]
-    )
+    cost = menu.latency_mean + 3 * menu.cutoffs / menu.ends
+    assert cost["balanced"] < cost["today"]
     # The demo's callers spell their numbers out.
     assert {setting.on_number_seconds for setting in sweep.settings} == {0.5}
     assert any("Left as it is" in note and "onNumberSeconds" in note for note in menu.attrs["notes"])
     assert all(sweep.outcomes(menu.loc[row]).latency.max() <= 3.05 for row in ("faster", "balanced", "safer"))
-    assert not any(
-        getattr(setting, name) for setting in sweep.menu(by=None).policy for name in RULES.values()
-    )
 
 
 def test_punctuation_from_any_other_source_is_not_used(demo):
-    some = demo.select(demo.calls.call_id[:16])
+    some = demo.select(demo.calls.call_id[:40])
     with pytest.raises(tl.TurnlabError, match="how its own transcript ends"):
         Replayer(some, vad=None, detector=None).replay(Vapi())
     sweep = tuning.sweep(some, "vapi", 0.8, [], vad=None)
     assert all(len({getattr(setting, name) for name in TIMEOUTS}) == 1 for setting in sweep.settings)
-    assert len(sweep.settings) > 20
+    assert not any(setting.rules() for setting in sweep.menu(by=None).policy)
+    # With no punctuation to go by, a dictation is worth a longer wait than other answers.
+    ruled = [setting for setting in sweep.settings if setting.dictation_seconds]
+    assert ruled and all(each.dictation_seconds > each.on_number_seconds for each in ruled)
 
 
 @pytest.mark.parametrize(
@@ -115,11 +113,11 @@ def test_an_update_keeps_the_assistants_own_values_and_reads_back(sweep, update,
     assert before["transcriptionEndpointingPlan"]["onNoPunctuationSeconds"] == 1.5
     assert KEY not in update.text and ADDRESS not in update.text and "approximation" in update.text
 
-    ours = plan["customEndpointingRules"][1]
+    (ours,) = Vapi(open_seconds=1).rules()
     for name, sent in {"startSpeakingPlan": plan, "customEndpointingRules": ours, **plan}.items():
         if isinstance(sent, dict):
             assert set(sent) - {"type"} <= set(SDKS["fields"][name].split())
-    chosen = sweep.menu(by="prompt").policy["budget"]
+    chosen = sweep.menu().policy["balanced"]
     assert (
         setting_of("vapi", update.save(tmp_path)) == chosen == setting_of("vapi", TUNED | document["setting"])
     )

@@ -48,7 +48,7 @@ class SettingSweep(ABC):
         """``values`` has the options to turn. Every combination is tried, unless ``picks`` lists others."""
         today = self.today
         self._values, self._is_grid = (
-            {name: values_in(given) for name, given in values.items()},
+            {name: values_in(given) for name, given in today.setting.own_names(values).items()},
             picks is None,
         )
         if picks is None:

@@ -171,7 +171,7 @@ class VapiSweep(EndpointSweep):
 
     @functools.cached_property
     def _waits(self) -> np.ndarray:
-        return _SECONDS[_SECONDS <= LONGEST_TIMEOUT]
+        return _SECONDS[(self.calls.corpus.min_hold <= _SECONDS) & (_SECONDS <= LONGEST_TIMEOUT)]
 
     def _setting_running(self, policy: Any) -> Vapi:
         return self._knobs.setting(dict.fromkeys(self._knobs.timeouts, policy.timeout))
