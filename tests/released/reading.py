@@ -17,7 +17,7 @@ from pathlib import Path
 import pandas as pd
 
 import turnlab as tl
-from turnlab import conversation, detectors, fitting, production
+from turnlab import conversation, detectors, fitting, production, runtimes
 from turnlab.benchmarks import sid_bench, suite
 from turnlab.corpus import review
 from turnlab.runs import open_run
@@ -186,12 +186,17 @@ def openai_export():
     return document | {"built": [event.model_dump(exclude_none=True) for event in events]}
 
 
+def vapi_export():
+    setting = runtimes.setting_of("vapi", "exports/vapi.json")
+    return read_json(Path("exports/vapi.json")) | {"rules": setting.rules(), "read": repr(setting)}
+
+
 READERS = {
     reader.__name__: reader
     for reader in (
         *(corpus, run, batch, batch_file, parameter_file, rules_files, review_files, fitted_models),
         *(benchmark_results, benchmark_thresholds, scenarios, conversation_logs, sidecar),
-        *(livekit_export, pipecat_export, openai_export, decision_logs, reviewer_answers),
+        *(livekit_export, pipecat_export, openai_export, vapi_export, decision_logs, reviewer_answers),
     )
 }
 

@@ -215,6 +215,8 @@ def _exports(demo):
     runtimes.export(advice, previous=today).save("exports/livekit.py")
     runtimes.export(pipecat, previous=runtimes.Pipecat(smart_turn_stop_secs=1.7)).save("exports/pipecat.py")
     runtimes.export(openai, previous=runtimes.OpenAI(type="semantic_vad")).save("exports/openai.json")
+    before = runtimes.setting_of("vapi", {"id": "a1", "startSpeakingPlan": {"waitSeconds": 0.6}})
+    runtimes.export(before.grid(dictation_seconds=2.0)[0], previous=before).save("exports/vapi.json")
 
 
 def _decision_logs():
