@@ -7,14 +7,17 @@ import re
 import shutil
 import subprocess
 
+import pandas as pd
 import pytest
 
 import turnlab as tl
-from tests.support.vapi_calls import ADDRESS, ASSISTANT, KEY, call_object, write_calls
+from tests.support.vapi_calls import ADDRESS, ASSISTANT, KEY, NUMBER, call_object, write_calls
 from tests.tuning.test_platforms import SDKS
 from turnlab import tuning
+from turnlab.cli import main
 from turnlab.corpus.prompt_rules import prompt_of
 from turnlab.corpus.prompts import agent_texts
+from turnlab.production import read_logs
 from turnlab.runtimes import Replayer, Signals, Vapi, export, setting_of
 from turnlab.runtimes.settings.vapi import TIMEOUTS
 from turnlab.runtimes.settings.vapi_rules import patterns_for
@@ -199,3 +202,22 @@ def test_a_calls_overrides_win_over_its_assistant(demo, tmp_path):
     call["assistantOverrides"] = {"stopSpeakingPlan": {"numWords": 4}}
     (tmp_path / "call.json").write_text(json.dumps(call))
     assert setting_of("vapi", tmp_path / "call.json").num_words == 4
+
+
+def test_seconds_as_today_keep_the_rest_of_the_logged_assistant(demo, tmp_path):
+    write_calls(demo.select(["demo-002"]), tmp_path, assistant=TUNED)
+    sweep = tuning.sweep(tl.load(tmp_path), today=0.8, detectors=[], logs=read_logs(tmp_path), fixed=True)
+    assert sweep.today.setting == setting_of("vapi", TUNED).with_policy(tl.Policy(None, 0.8, 0.8))
+    assert any("another setting" in note for note in sweep.today.notes)
+
+
+def test_a_folder_leads_to_an_update_in_one_command_and_nothing_secret_is_stored(demo, tmp_path):
+    folder = write_calls(
+        demo.select(["demo-002", "demo-004"]), tmp_path / "calls", audio="mono", assistant=TUNED
+    )
+    assert main(["run", "frontier", "-p", "corpus", str(folder), "--out", str(tmp_path / "run")]) == 0
+    assert setting_of("vapi", tmp_path / "run") == setting_of("vapi", TUNED)
+    assert "By its logs, your agent waited 0.4" in (tmp_path / "run" / "report.html").read_text()
+    for path in (path for path in (tmp_path / "run").rglob("*") if path.is_file()):
+        stored = pd.read_parquet(path).to_csv().encode() if path.suffix == ".parquet" else path.read_bytes()
+        assert not [secret for secret in (KEY, NUMBER, ADDRESS) if secret.encode() in stored], path

@@ -17,6 +17,7 @@ from turnlab.runtimes.settings.base import Contradiction, Setting
 from turnlab.runtimes.settings.livekit import LiveKit
 from turnlab.runtimes.settings.pipecat import Pipecat
 from turnlab.runtimes.settings.registry import setting_of
+from turnlab.runtimes.settings.vapi import Vapi
 from turnlab.runtimes.sweeps.replayer import Replayer
 from turnlab.runtimes.sweeps.today import LOGGED_MODEL, Spelling, Today
 
@@ -72,23 +73,31 @@ class Agreement(NamedTuple):
     replayed_cutoffs: int
     logged_wait: float
     replayed_wait: float
+    #: Vapi logs only the turns that it answered, so only the waits can be compared.
+    only_waits: bool = False
 
     @staticmethod
-    def of(logged: pd.DataFrame, replayed: pd.DataFrame) -> "Agreement":
+    def of(logged: pd.DataFrame, replayed: pd.DataFrame, *, only_waits: bool = False) -> "Agreement":
         """Of two tables of outcomes."""
         replayed = replayed[replayed["pause_id"].isin(logged["pause_id"])]
         cutoffs = [len(side.query("label == 'hold' and verdict == 'cutoff'")) for side in (logged, replayed)]
         holds = int((logged["label"] == "hold").sum())
-        return Agreement(holds, cutoffs[0], cutoffs[1], logged["latency"].mean(), replayed["latency"].mean())
+        waits = logged["latency"].mean(), replayed["latency"].mean()
+        return Agreement(holds, cutoffs[0], cutoffs[1], *waits, only_waits)
 
     @property
     def distance(self) -> float:
         """How far apart they are, in tolerances on the worse of the two axes."""
         allowed = max(_CUTOFFS_APART, _SHARE_OF_CUTOFFS * self.logged_cutoffs, _SHARE_OF_HOLDS * self.holds)
-        cutoffs = abs(self.replayed_cutoffs - self.logged_cutoffs) / allowed
+        cutoffs = 0 if self.only_waits else abs(self.replayed_cutoffs - self.logged_cutoffs) / allowed
         return max(cutoffs, np.nan_to_num(abs(self.replayed_wait - self.logged_wait)) / _WAIT_APART)
 
     def __str__(self) -> str:
+        if self.only_waits:
+            return (
+                f"By its logs, your agent waited {self.logged_wait:.2f} s, and the replay of it waits "
+                f"{self.replayed_wait:.2f} s. Its logs do not show all cutoffs, so those were not checked."
+            )
         return (
             f"By its logs, your agent cut off {self.logged_cutoffs:,} of "
             f"{counted(self.holds, 'mid-turn pause')} and waited {self.logged_wait:.2f} s. The replay of it "
@@ -107,14 +116,21 @@ def checked(agent: Agent, today: Today, spelling: Spelling, running: Callable[[T
         running: Gives the calls with the turn model that a setting runs.
     """
     given = today if today.origin == "given" else None
+    known, is_vapi = _stated(agent.running) or given, isinstance(today.policy, Vapi)
+    if is_vapi:
+        known = known or today
+        given = given and _on_assistant(known.setting, given)
     replayed = []
-    for guess in _guesses(agent, _stated(agent.running) or given):
+    for guess in _guesses(agent, known):
         with contextlib.suppress(TurnlabError):  # It may need a detector that is not at hand.
             replayed.append((guess, running(guess).outcomes(guess.policy)))
     if agent.deployment is None or not replayed:
         return _unchecked(given or (replayed[0][0] if replayed else today), agent)
 
-    fits = [(Agreement.of(agent.deployment.served, outcomes), guess) for guess, outcomes in replayed]
+    served = agent.deployment.served
+    fits = [(Agreement.of(served, outcomes, only_waits=is_vapi), guess) for guess, outcomes in replayed]
+    if is_vapi and served["latency"].isna().all():
+        return _unchecked(given or replayed[0][0], agent, "they have no latencies")
     agreement, best = min(fits, key=lambda fit: fit[0].distance)
     names_vad = isinstance(spelling, Setting) or today.file is not None
     if isinstance(spelling, Mapping):
@@ -123,7 +139,7 @@ def checked(agent: Agent, today: Today, spelling: Spelling, running: Callable[[T
         today = best
     elif not names_vad:
         today = _with_vad_of(best.setting, given)
-    notes = [*today.notes, *_notes(agent, best, today, is_given=given is not None)]
+    notes = [*today.notes, *_notes(agent, best, today)]
     doubt = ""
     if agreement.distance > 1:
         doubt = (
@@ -141,6 +157,8 @@ def _stated(logged: Running) -> Today | None:
         return None
     setting = setting_of(logged.runtime, logged.options)
     policy, detector = logged.policy, None if logged.detector in ("", "silence") else logged.detector
+    if isinstance(setting, Vapi):
+        return Today(setting, origin="logs", previous=setting)
     if isinstance(policy, ByState):
         return Today(setting.with_policies(policy), detector, origin="logs")
     if isinstance(setting, LiveKit) and isinstance(policy, Policy) and detector == LOGGED_MODEL:
@@ -190,18 +208,32 @@ def _with_vad_of(fitted: Setting, today: Today) -> Today:
     return dataclasses.replace(today, policy=setting, previous=today.previous and setting)
 
 
-def _unchecked(today: Today, agent: Agent) -> Today:
-    reason = "they run a detector that is not among detectors"
+def _on_assistant(logged: Any, given: Today) -> Today:
+    """Waits that were given alone are those of the logged assistant, whose other settings stay."""
+    if given.policy.plans is not None:
+        return given
+    stopping = {
+        name: getattr(logged, name) for name in logged.barge_in_options - given.policy.changed().keys()
+    }
+    setting = dataclasses.replace(given.policy.with_assistant_of(logged), **stopping)
+    return dataclasses.replace(given, policy=setting, previous=given.previous and setting)
+
+
+def _unchecked(
+    today: Today, agent: Agent, reason: str = "they run a detector that is not among detectors"
+) -> Today:
     if agent.deployment is None:
         reason = "they do not fit the recordings. The production notebook says why"
     note = f"The replay was not checked against the agent's logs, as {reason}."
     return dataclasses.replace(today, notes=(note, *today.notes))
 
 
-def _notes(agent: Agent, best: Today, today: Today, *, is_given: bool) -> Iterator[str]:
+def _notes(agent: Agent, best: Today, today: Today) -> Iterator[str]:
     logged = agent.running
-    if not is_given:
+    if today.origin == "logs":
         yield "Today's setting is read from the agent's logs."
+    elif isinstance(best.setting, Vapi) and best.setting != today.setting:
+        yield f"The logs show another setting: {best.setting.in_words()}. The check is of theirs."
     elif _stated(logged) is not None and today.setting.nominal_policy != best.setting.nominal_policy:
         runs = best.setting.nominal_policy or "answer after a wait that varies"
         yield f"The logs show another setting than the today that you gave: {runs}. The check is of theirs."
@@ -209,7 +241,7 @@ def _notes(agent: Agent, best: Today, today: Today, *, is_given: bool) -> Iterat
         yield f"The logs show several settings. This one ended {logged.turns:,} of {logged.of_turns:,} turns."
     if isinstance(best.setting, LiveKit) and best.setting.vad == "plugin":
         yield "Logs do not name the voice detector. That of LiveKit's Silero plugin fits them best."
-    if logged.turn_model and not best.setting.has_model:
+    if logged.turn_model and not best.setting.has_model and not isinstance(best.setting, Vapi):
         yield (
             "Your agent has a turn model whose scores are not in its logs, so today is replayed without it. "
             "A file from this run takes that model's place."

@@ -24,7 +24,7 @@ from turnlab.tuning.ideal import IdealSweep
 from turnlab.tuning.lineup import BUILT_IN, Lineup, with_notes
 from turnlab.tuning.logged import Agent, checked
 
-RUNTIMES = ("livekit", "pipecat", "openai", "neutral")
+RUNTIMES = ("livekit", "pipecat", "openai", "vapi", "neutral")
 _POLICY_PARTS = {"threshold", "delay", "timeout", "curve", "detector"}
 _IDEAL = (
     "No runtime was given, so these figures assume an ideal voice detector, and nothing is exported. "
@@ -56,8 +56,8 @@ def sweep(
 
     Args:
         corpus: The calls.
-        runtime: "livekit", "pipecat", "openai" or "neutral". "auto" is that of an exported ``today``, or
-            else of the ``logs``. With None the sweep assumes an ideal voice detector.
+        runtime: "livekit", "pipecat", "openai", "vapi" or "neutral". "auto" is that of an exported
+            ``today``, or else of the ``logs``. With None the sweep assumes an ideal voice detector.
         today: Seconds of silence, a policy, the runtime's own options, or an export or its run.
         detectors: The turn models to try, as in ``score_all``. Today's own is tried too.
         logs: The agent's own, of these calls. They give today's setting if it is not given, the voice

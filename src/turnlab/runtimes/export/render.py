@@ -41,8 +41,8 @@ _STATUS = {True: "EVIDENCE states its guarantee.", False: "NO GUARANTEE: see EVI
 class Export:
     """``text`` is a Python module, or for OpenAI and Vapi a JSON document. ``name`` is a file name for it.
 
-    ``usage`` is the Python to paste into the agent, and ``instructions`` say more. ``weights`` gives the
-    content of each of the model's files that belong beside it.
+    ``usage`` is the Python to paste into the agent, or Vapi's command. ``instructions`` say more.
+    ``weights`` gives the content of each of the model's files that belong beside it.
     """
 
     name: str

@@ -19,7 +19,8 @@ _KEY = '-H "Authorization: Bearer ${VAPI_API_KEY:?}"'
 _MERGE = (
     ". as $now | $file[0].PART | with_entries(($now[.key] // {}) as $old | .value |= $old * . + "
     "if .customEndpointingRules then {customEndpointingRules: ([$old.customEndpointingRules[]? | "
-    f'select(.regex // "" | startswith("{vapi.RULE_MARK}") | not)] + .customEndpointingRules)}} else {{}} end)'
+    f'select(.regex // "" | startswith("{vapi.RULE_MARK}") | not)] '
+    "+ .customEndpointingRules)} else {} end)"
 )
 
 
@@ -63,7 +64,7 @@ def instructions(setting: Vapi, document: dict[str, Any]) -> list[str]:
 
 
 def options_in(document: Any) -> tuple[dict[str, Any], dict[str, Any] | None] | None:
-    """The options of an export, an assistant or a call, and an export's previous ones. None for other JSON."""
+    """The options of an export, an assistant or a call, and any previous ones. None for other JSON."""
     if vapi.part(document).get("runtime") == "vapi":
         found = {part: _exported(document, part) for part in ("setting", "previous") if part in document}
         return found["setting"], found.get("previous")

@@ -156,8 +156,8 @@ class Vapi(Setting):
 
     def barge_in_notes(self) -> list[str]:
         return [
-            "This is an approximation: Silero stands in for Vapi's voice detector, and acknowledgementPhrases "
-            "and interruptionPhrases are not replayed. They and backoffSeconds stay as they are."
+            "This is an approximation: Silero stands in for Vapi's voice detector, and the two lists of "
+            "phrases are not replayed. They and backoffSeconds stay as they are."
         ]
 
     @property
@@ -183,8 +183,8 @@ class Vapi(Setting):
         if self.reads_endings and not is_transcribed(texts):
             raise TurnlabError(
                 "Vapi's wait depends on how its own transcript ends, and that is missing in "
-                f"{(~texts.is_transcribed).sum():,} of {counted(len(texts.endings), 'pause')}. Put each call's "
-                "JSON from Vapi beside its recording. Or give today as seconds, for all three timeouts."
+                f"{(~texts.is_transcribed).sum():,} of {counted(len(texts.endings), 'pause')}. Put each "
+                "call's JSON from Vapi beside its recording. Or give today as seconds, for all timeouts."
             )
         stand_in = Neutral(
             mode="vad",

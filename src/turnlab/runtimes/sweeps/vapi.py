@@ -161,9 +161,9 @@ class VapiSweep(EndpointSweep):
         assert isinstance(setting, Vapi)
         if setting.model:
             raise TurnlabError(
-                f"This assistant's turns are ended by a model ({setting.model}) whose scores Vapi does not log. "
-                "So it cannot be replayed, and its transcription timeouts have no effect. The production "
-                "notebook shows what it did, and runtime none shows what a plain timeout would do."
+                f"This assistant's turns are ended by a model ({setting.model}) whose scores Vapi does not "
+                "log. So it cannot be replayed, and its transcription timeouts have no effect. The "
+                "production notebook shows what it did, and runtime none what a plain timeout would do."
             )
         setting.plan(replayers[0].tape)
         self._knobs = Knobs(replayers[0], setting)
