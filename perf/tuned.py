@@ -28,6 +28,7 @@ from turnlab.detectors.runner import answer_calls
 from turnlab.detectors.tuned import caveat, encoder, heads
 from turnlab.detectors.tuned.pauses import LabelledPauses
 from turnlab.runtimes import LiveKit, Pipecat
+from turnlab.stats.folds import group_kfold, linked_groups, split_columns
 
 DATA = SHARED / "data"
 SHUFFLES, QUERIES, COLD_CALLS = 5, 30, 40
@@ -50,10 +51,6 @@ def people(folder):
 def corpora(folders, scratch):
     demo = tl.load("demo")
     yield demo
-    voice = demo.calls.set_index("call_id")["voice"]
-    tables = {name: getattr(demo, name) for name in ("calls", "turns", "pauses", "overlaps")}
-    by_voice = {name: table.assign(group=table["call_id"].map(voice)) for name, table in tables.items()}
-    yield dataclasses.replace(demo, name="demo, each voice one caller", **by_voice)
     yield from map(tl.load, [*sorted(DATA.glob("bot-calls/*-bot")), *folders])
     if DATA.is_dir():
         yield people(scratch)
@@ -106,7 +103,9 @@ def ranking(folders, scratch):
 def scale(folders, _):
     """Each half of the callers is held out within itself, and is new to the other half's exported head."""
     for corpus in [tl.load("demo"), *map(tl.load, folders)]:
-        halves = [corpus.select(corpus.calls["call_id"][first::2]) for first in (0, 1)]
+        unit = linked_groups(corpus.calls, split_columns(corpus.calls, None))
+        side = group_kfold(unit, 2, seed=0)
+        halves = [corpus.select(corpus.calls["call_id"][side == half]) for half in (0, 1)]
         models = [detectors.tune(half) for half in halves]
         for name, order in (("held out", models), ("new", models[::-1])):
             scores = pd.concat(map(labelled, halves, order))

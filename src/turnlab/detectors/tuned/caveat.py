@@ -8,8 +8,8 @@ from turnlab.audio.reader import track_of
 from turnlab.corpus.corpus import Corpus
 
 _FEW_CALLERS = 30
-#: Callers' usual pitches are typically nearer than so many semitones to their median if all have one voice.
-_ONE_VOICE = 1.0
+#: One voice in many calls has a ``pitch_spread`` below this.
+_ONE_VOICE = 1.5
 _PAUSES_EACH, _SECONDS, _RATE = 6, 3.0, 8000
 _QUIETEST_DB, _FEWEST_FRAMES = 20, 10
 
@@ -28,7 +28,7 @@ def caveat(corpus: Corpus, callers: int) -> str:
 
 
 def pitch_spread(corpus: Corpus) -> float:
-    """The median distance in semitones of a caller's usual pitch from everyone's. NaN if none has a pitch."""
+    """The semitones from the callers' median pitch within which three in four speak. NaN with no pitch."""
     calls = corpus.calls.set_index("call_id")
     groups = np.random.default_rng(0).permutation(np.unique(corpus.pauses["group"]))[:_FEW_CALLERS]
     usual = []
@@ -42,4 +42,4 @@ def pitch_spread(corpus: Corpus) -> float:
         voiced = sound.pitch[np.isfinite(sound.pitch) & (sound.level > sound.level.max() - _QUIETEST_DB)]
         if len(voiced) >= _FEWEST_FRAMES:
             usual.append(np.median(voiced))
-    return float(np.median(np.abs(usual - np.median(usual)))) if len(usual) > 1 else np.nan
+    return float(np.quantile(np.abs(usual - np.median(usual)), 0.75)) if len(usual) > 1 else np.nan

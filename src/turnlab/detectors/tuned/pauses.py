@@ -52,7 +52,7 @@ class LabelledPauses:
         """The same queries, with all that follows an end's silence withheld: the reply, and so its echo."""
         moments = []
         for moment, pause in zip(asked.moments, self._pauses_at(asked), strict=True):
-            if pause is not None and pause.label != "hold":
+            if pause is not None and pause.label == "end":
                 moment = dataclasses.replace(moment, silent_from=min(moment.silent_from, pause.over))
             moments.append(moment)
         return dataclasses.replace(asked, moments=moments)

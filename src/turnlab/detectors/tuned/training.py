@@ -17,7 +17,7 @@ from turnlab.detectors.tuned.caveat import caveat
 from turnlab.detectors.tuned.encoder import Encoder, encoding_of
 from turnlab.detectors.tuned.model import TunedModel, marks
 from turnlab.detectors.tuned.pauses import LabelledPauses
-from turnlab.stats.folds import group_kfold, linked_groups
+from turnlab.stats.folds import group_kfold, linked_groups, split_columns
 
 #: The fewest callers, and holds and ends each: to train at all, and for "auto" to try it.
 _LEAST, _WORTH_TRYING = (3, 10), (10, 20)
@@ -115,17 +115,12 @@ def train(
     answers = answer_calls(untrained.encoder, windows, lag=0.0, jobs=jobs)
     encodings = np.array([encoding_of(answer) for call in answers for answer in call])
     counts = _counts(examples, caller_of)
-    folds = min(counts["callers"], _FOLDS if len(examples) <= _MANY_PAUSES else _FOLDS_OF_MANY)
-    has_no_example = ~caller_of.isin(examples["call_id"].map(caller_of)).to_numpy()
-    fold_of = pd.Series(
-        group_kfold(caller_of.to_numpy(), folds, _SEED, filler=has_no_example), caller_of.index
-    )
+    fold_of = _folds(corpus, caller_of, examples)
 
     from turnlab.detectors.tuned.heads import cross_fit  # Late, since scikit-learn is slow to import.
 
-    heads = cross_fit(
-        encodings, examples["is_end"].to_numpy(), examples["call_id"].map(fold_of).to_numpy(), folds
-    )
+    fold = examples["call_id"].map(fold_of).to_numpy()
+    heads = cross_fit(encodings, examples["is_end"].to_numpy(), fold, int(fold_of.max()) + 1)
     calls = corpus.calls.to_dict("records")
     return TunedModel(
         untrained.encoder,
@@ -143,6 +138,17 @@ def _callers(corpus: Corpus) -> pd.Series:
     calls = corpus.calls.assign(sound=[marks(call)[0] for call in corpus.calls.to_dict("records")])
     calls = calls.sort_values("call_id")
     return pd.Series(linked_groups(calls, ["group", "sound"]), calls["call_id"])
+
+
+def _folds(corpus: Corpus, caller_of: pd.Series, examples: pd.DataFrame) -> pd.Series:
+    """Each call's fold. Calls from one script share one too, where that still leaves enough to split."""
+    calls = corpus.calls.set_index("call_id").loc[caller_of.index].assign(group=caller_of)
+    unit = pd.Series(linked_groups(calls.reset_index(), split_columns(calls, None)), caller_of.index)
+    if examples["call_id"].map(unit).nunique() < _FOLDS:
+        unit = caller_of
+    taught = examples["call_id"].map(unit).unique()
+    folds = min(len(taught), _FOLDS if len(examples) <= _MANY_PAUSES else _FOLDS_OF_MANY)
+    return pd.Series(group_kfold(unit.to_numpy(), folds, _SEED, filler=~np.isin(unit, taught)), unit.index)
 
 
 def _counts(examples: pd.DataFrame, caller_of: pd.Series) -> dict[str, int]:
