@@ -48,7 +48,10 @@ def instructions(setting: Vapi, document: dict[str, Any]) -> list[str]:
     needs = "your private key in VAPI_API_KEY"
     if not _id_of(setting):
         needs += " and the assistant's id in VAPI_ASSISTANT_ID"
-    said = [document["apply"], f'"setting" is the body of the update. The command takes curl, jq, {needs}.']
+    said = [
+        document["apply"],
+        f'"setting" is the body of the update. The command takes curl and jq, with {needs}.',
+    ]
     if setting.plans is None:
         said.append(
             "Your assistant's other settings were not known, so the command fetches and keeps them. Rules of "
