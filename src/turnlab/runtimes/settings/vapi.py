@@ -29,6 +29,8 @@ LONGEST_TIMEOUT = 3.0
 _KEPT = ("own_rules", "patterns", "plans", "model", "assistant_id")
 #: A pause may lack Vapi's transcript, and then counts as one without punctuation. This share of them may.
 _MOST_UNTRANSCRIBED = 0.1
+#: An end of speech that the VAD finds within this many seconds of a pause's start is that start.
+_SAME_EDGE = 0.3
 _BUILT_IN_PATTERNS = vapi_rules.patterns_for(PROMPT_RULES)
 
 _Timeout = Annotated[
@@ -80,7 +82,7 @@ class Vapi(Setting):
 
     def __post_init__(self) -> None:
         for rule in json.loads(self.own_rules):
-            vapi_rules.tests_of(rule)
+            vapi_rules.conditions_of(rule)
         own = {k: own for k, own in json.loads(self.patterns).items() if own != _BUILT_IN_PATTERNS.get(k)}
         object.__setattr__(self, "patterns", json.dumps(own, sort_keys=True))
 
@@ -157,7 +159,8 @@ class Vapi(Setting):
     def barge_in_notes(self) -> list[str]:
         return [
             "This is an approximation: Silero stands in for Vapi's voice detector, and the two lists of "
-            "phrases are not replayed. They and backoffSeconds stay as they are."
+            "phrases are not replayed. They and backoffSeconds stay as they are. A sound that the "
+            "transcript lacks has no words, so with numWords it never stops the agent."
         ]
 
     @property
@@ -196,13 +199,15 @@ class Vapi(Setting):
         return stand_in.plan(tape)._replace(padding=None, waits=functools.partial(self._waits, tape))
 
     def _waits(self, tape: Tape, speech_ends: np.ndarray) -> np.ndarray:
-        """Each end of speech has the texts of the nearest pause."""
+        """An end of speech has the nearest pause's texts. The transcript does not wait for the VAD."""
         texts = texts_of(tape)
         times = texts.table["time"].to_numpy()
         if not len(times):
             return np.full(len(speech_ends), tape.transcript_lag + self.on_no_punctuation_seconds)
         nearest = np.searchsorted((times[:-1] + times[1:]) / 2, speech_ends)
-        return tape.transcript_lag + self.timeouts(texts)[0][nearest]
+        late = speech_ends - times[nearest]
+        late[np.abs(late) > _SAME_EDGE] = 0.0
+        return tape.transcript_lag + self.timeouts(texts)[0][nearest] - late
 
 
 @functools.lru_cache(maxsize=2)

@@ -58,8 +58,8 @@ def prompt_rule(pattern: str, seconds: float) -> dict[str, Any]:
     return {"type": "assistant", "regex": pattern, "regexOptions": options, "timeoutSeconds": seconds}
 
 
-def tests_of(rule: Any) -> list[tuple[str, re.Pattern[str]]]:
-    """The party and the pattern of each test that a rule makes."""
+def conditions_of(rule: Any) -> list[tuple[str, re.Pattern[str]]]:
+    """The party and the pattern of each condition of a rule."""
     try:
         if not 0 <= rule["timeoutSeconds"] <= 15:
             raise ValueError("timeoutSeconds is not from 0 to 15")
@@ -100,7 +100,7 @@ class Texts:
         self._search = functools.cache(self._search_for)
 
     def matching(self, rule: Any) -> np.ndarray:
-        return np.logical_and.reduce([self._search(*test) for test in tests_of(rule)])
+        return np.logical_and.reduce([self._search(*one) for one in conditions_of(rule)])
 
     def _search_for(self, party: str, pattern: re.Pattern[str]) -> np.ndarray:
         found = {text: bool(pattern.search(text)) for text in set(self._said[party])}

@@ -9,7 +9,7 @@ import dataclasses
 import functools
 import itertools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ import numpy as np
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import listed
 from turnlab.analysis.candidates import SILENCE, Pick
-from turnlab.analysis.pause_model import fit
+from turnlab.analysis.pause_model import Pauses, fit
 from turnlab.analysis.policies import Policies
 from turnlab.analysis.pricing import PRICES
 from turnlab.analysis.states import FEWEST_CALLERS, PROMPT, States
@@ -36,6 +36,12 @@ _SECONDS = np.round(np.arange(0.1, 5.05, 0.1), 1)
 #: A rule must save this many seconds of cost for each turn of the calls.
 _PRICE_OF_A_RULE = 0.02
 
+Cost = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+def _changed(setting: Vapi, options: Mapping[str, Any]) -> Vapi:
+    return dataclasses.replace(setting, **options)
+
 
 class Knobs:
     """Which of a Vapi setting's timeouts can govern each pause, and which of them the calls can tune."""
@@ -47,7 +53,7 @@ class Knobs:
         self.is_transcribed = is_transcribed(texts)
         #: The transcription timeout of each pause. Without Vapi's transcripts all three move as one.
         self.ending = texts.endings[in_order] if self.is_transcribed else np.full(len(pauses), TIMEOUTS[1])
-        own = dataclasses.replace(today, **dict.fromkeys(RULES.values()))
+        own = _changed(today, dict.fromkeys(RULES.values()))
         self.free = pauses["label"].isin(["hold", "end"]).to_numpy() & ~own.timeouts(texts)[1][in_order]
 
         patterns = vapi_rules.patterns_for(calls.corpus.prompt_rules or PROMPT_RULES)
@@ -58,7 +64,7 @@ class Knobs:
         tuned = {kind: patterns[kind] for kind, name in RULES.items() if name in self.rules}
         kept = json.dumps(json.loads(today.patterns) | tuned)
         #: Today's setting without the rules that are to be chosen.
-        self.start = dataclasses.replace(today, patterns=kept, **dict.fromkeys(self.rules))
+        self.start = _changed(today, {"patterns": kept, **dict.fromkeys(self.rules)})
         self.free &= ~self.start.timeouts(texts)[1][in_order]
         self.timeouts = [name for name in TIMEOUTS if self.can_tune(self.ending == name)]
 
@@ -68,7 +74,7 @@ class Knobs:
     def setting(self, seconds: Mapping[str, float]) -> Vapi:
         if not self.is_transcribed and TIMEOUTS[1] in seconds:
             seconds = {**seconds, **dict.fromkeys(TIMEOUTS, seconds[TIMEOUTS[1]])}
-        return dataclasses.replace(self.start, **seconds)  # type: ignore[arg-type]
+        return _changed(self.start, seconds)
 
     def notes(self) -> list[str]:
         if not self.is_transcribed:
@@ -110,10 +116,11 @@ class VapiSettings(Settings):
         picks = list(dict.fromkeys(Pick(SILENCE, knobs.setting(step)) for step in steps))
         return Order(picks, self.fire(picks, np.flatnonzero(rows & self.end)).mean(axis=0))
 
-    def _costs(self, rows: np.ndarray) -> Any:
+    def _costs(self, rows: np.ndarray) -> Cost:
         """A function from a mask of pauses and timeouts to their expected cost, shaped (prices, timeouts)."""
         knobs, ranks = self.knobs, self.policies.ranks(SILENCE)
-        models, number = [], np.zeros(len(rows), dtype=int)
+        models: list[Pauses] = []
+        number = np.zeros(len(rows), dtype=int)
         # A kind of prompt with a kind of ending has its own model, unless few callers met the two together.
         for cells in [knobs.ending, *([knobs.ending + knobs.rule] if self._with_rules else [])]:
             states = States(self.pauses.assign(cell=cells), "cell", 1.0)
@@ -131,7 +138,7 @@ class VapiSettings(Settings):
         return cost
 
     def _cheapest(
-        self, rules: Sequence[str], cost: Any, rows: np.ndarray, seconds: np.ndarray
+        self, rules: Sequence[str], cost: Cost, rows: np.ndarray, seconds: np.ndarray
     ) -> tuple[dict[str, np.ndarray], np.ndarray]:
         """With these rules: each timeout's best value at each price, and the cost of them all."""
         knobs, values = self.knobs, {}
