@@ -120,6 +120,10 @@ class PauseCandidates(MenuCandidates):
     def chance_finished(self, detector: str, score: float) -> float:
         """The chance that a pause with this score is an end."""
 
+    @abstractmethod
+    def typical_scores(self, detector: str) -> tuple[float, float]:
+        """The median scores of an end and of a hold."""
+
     def pick(self, detector: str, policy: Any) -> Pick:
         """A policy that asks no detector is put down to silence alone."""
         return Pick(detector if any(map(self._asks, policies_in(policy))) else SILENCE, policy)
@@ -279,7 +283,10 @@ class PauseCandidates(MenuCandidates):
         if isinstance(pick.policy, ByState):
             own = {state: self._policy(setting) for state, setting in pick.policy.policies.items()}
             return policy_text.by_state(pick.policy.column, own, pick.detector)
-        return policy_text.single(self._policy(pick.policy), pick.detector, self._chance_finished(pick))
+        policy = self._policy(pick.policy)
+        if isinstance(policy, Curve) and policy.delay < policy.timeout:
+            return policy_text.curve(policy, pick.detector, self.typical_scores(pick.detector))
+        return policy_text.single(policy, pick.detector, self._chance_finished(pick))
 
     def _chance_finished(self, pick: Pick) -> float:
         policy = None if isinstance(pick.policy, ByState) else self._policy(pick.policy)

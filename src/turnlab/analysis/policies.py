@@ -97,6 +97,14 @@ class Policies(PauseCandidates):
         (model,) = fit(ranks, self.judged, None, None)
         return float(model.chance_of_end(ranks.of(np.nextafter(score, np.inf))))
 
+    def typical_scores(self, detector: str) -> tuple[float, float]:
+        ranks = self.ranks(detector)
+        ends, holds = (ranks.score[ranks.known & own] for own in (self.end, self.hold))
+        return (
+            float(np.quantile(ends, 0.5, method="lower")) if len(ends) else np.inf,
+            float(np.quantile(holds, 0.5, method="lower")) if len(holds) else -np.inf,
+        )
+
     def _pricer_of(self, family: Family) -> Pricer:
         states = self.states if family.by_state else None
         return Pricer(

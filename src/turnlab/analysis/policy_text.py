@@ -3,6 +3,8 @@
 import math
 from collections.abc import Mapping
 
+import numpy as np
+
 from turnlab._base.wording import listed
 from turnlab.analysis.states import PROMPT
 from turnlab.endpointing.policy import Curve, Policy, reads_scores
@@ -17,6 +19,19 @@ _AFTER_PROMPT = {
 _MOST_STATES = 4
 
 
+def curve(policy: Curve, detector: str, typical_scores: tuple[float, float]) -> str:
+    """``typical_scores`` are those of an end and of a hold.
+
+    >>> curve(Curve([(0, 2), (1, 0.4)]), "phrase", (1.0, 0.5))
+    'answer after about 0.4 s if the caller sounds finished to phrase, about 1.2 s if not, and 2 s at most'
+    """
+    finished, unfinished = policy.wait_after(np.array(typical_scores)).round(2)
+    said = f"answer after about {finished:g} s if the caller sounds finished to {_name(detector)}"
+    if finished < unfinished < policy.timeout:
+        return f"{said}, about {unfinished:g} s if not, and {policy.timeout:g} s at most"
+    return f"{said}, and after up to {policy.timeout:g} s if not"
+
+
 def single(policy: Policy | Curve | None, detector: str, chance_finished: float = math.nan) -> str:
     """``chance_finished`` is that of a pause whose score is at the threshold.
 
@@ -25,11 +40,6 @@ def single(policy: Policy | Curve | None, detector: str, chance_finished: float 
     """
     if policy is None:
         return VARIES
-    if isinstance(policy, Curve) and policy.delay < policy.timeout:
-        return (
-            f"answer after {policy.delay:.3g} s if the caller surely sounds finished to {_name(detector)}, "
-            f"and after up to {policy.timeout:.3g} s if not"
-        )
     if math.isnan(chance_finished):
         return str(policy)
     return (
@@ -64,4 +74,4 @@ def by_state(column: str, policies: Mapping[str, Policy | Curve | None], detecto
 
 
 def _name(detector: str) -> str:
-    return "a model tuned to your callers" if detector == "tuned" else detector
+    return "the tuned model" if detector == "tuned" else detector

@@ -58,4 +58,5 @@ class Lineup:
 
 
 def with_notes(today: AnyToday, notes: Iterable[str]) -> AnyToday:
-    return dataclasses.replace(today, notes=(*today.notes, *dict.fromkeys(filter(None, notes))))
+    """They come first, as a report shows only the first notes beside its answer."""
+    return dataclasses.replace(today, notes=(*dict.fromkeys(filter(None, notes)), *today.notes))

@@ -138,6 +138,9 @@ class Settings(PauseCandidates):
     def chance_finished(self, detector: str, score: float) -> float:
         return self.policies.chance_finished(detector, score)
 
+    def typical_scores(self, detector: str) -> tuple[float, float]:
+        return self.policies.typical_scores(detector)
+
     def describe(self, pick: Pick) -> str:
         if isinstance(pick.policy, ByState):
             return super().describe(pick)
