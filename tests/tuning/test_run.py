@@ -185,6 +185,12 @@ def test_files_stored_for_the_runtime_notebook_open(tmp_path):
     meant = {"today": {"min_delay": 0.8}, "detectors": "phrase", "by": "task"}
     assert Notebook.read(find_notebook("frontier")).check(stored) == meant
 
+    nested = {"load_options": {"caller": 1, "min_hold": 0.3}}
+    assert Notebook.read(find_notebook("frontier")).check(nested) == {
+        "caller": 1,
+        "load_options": {"min_hold": 0.3},
+    }
+
     batch = {"notebook": "runtime", "parameters": {"detector": "phrase"}, "matrix": {"options": [0.8]}}
     (tmp_path / "batch.yaml").write_text(json.dumps(batch))
     (job,), _ = read_batch(tmp_path / "batch.yaml", tmp_path / "out")

@@ -65,7 +65,7 @@ def by_state(column: str, policies: Mapping[str, Policy | Curve | None], detecto
         if asks:
             basis += f" and how finished the caller sounds to {_name(detector)}"
         return f"answer after {shortest:.3g} to {longest:.3g} s, by {basis}"
-    waits = []
+    waits: list[str] = []
     for state, policy in sorted(fixed.items(), key=lambda item: item[1].timeout):
         when = _AFTER_PROMPT.get(state) if column == PROMPT else None
         unit = "s" if waits else "s of silence"

@@ -1,7 +1,7 @@
 """When the agent answers."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -72,7 +72,7 @@ class Curve:
     [2.0, 1.2, 0.4]
     """
 
-    points: tuple[tuple[float, float], ...]
+    points: Sequence[tuple[float, float]]
 
     def __post_init__(self) -> None:
         try:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted, listed
-from turnlab.endpointing.policy import Policy
+from turnlab.endpointing.policy import ByState, Curve, Policy
 from turnlab.formats import read_table
 from turnlab.formats.source import PathLike
 from turnlab.production import demo, log_files, validation
@@ -73,7 +73,7 @@ class Logs:
         mark = " (synthetic)" if self.synthetic else ""
         return f"<Logs of {counted(len(self.calls), 'call')}{mark}: {content}>"
 
-    def policy(self) -> Policy | None:
+    def policy(self) -> Policy | Curve | ByState | None:
         """The policy that the agent ran, for ``analysis.menu(today=...)``.
 
         A threshold is on the scale of the deployed detector, which ``settings`` names.

@@ -158,7 +158,7 @@ class Explorer:
         self._case_html = functools.lru_cache(maxsize=256)(self._render_case)
 
         #: What is shown in place of the three sliders' policy, until one of them is moved.
-        self.other = None if isinstance(policy, Policy) else policy
+        self.other: Policy | Curve | ByState | None = None if isinstance(policy, Policy) else policy
         start = opening(self.evidence, policy if isinstance(policy, Policy) else None)
         self.note = ""
         if isinstance(policy, Policy) and start != policy:

@@ -129,9 +129,9 @@ class RecordedBot:
             f"No setting can be vouched for with {budget} from these calls. The recorded bot began to "
             f"speak before long pauses were over, and a caller who then gave up left what looks "
             "like an end, so more calls like these will not help. It takes at least "
-            f"{counted(budget.fewest_groups, 'caller')} served with a wait of {LONGEST_HOLD:g} s, which an "
-            f"export can give to a random share of calls (long_wait_share); {have} had that. If a person "
-            'answered these calls, load them with agent="human".',
+            f"{counted(budget.fewest_groups, 'caller')} served with a wait of {LONGEST_HOLD:g} s, which a "
+            f"LiveKit or Pipecat export can give to a random share of calls (long_wait_share); {have} had "
+            'that. If a person answered these calls, load them with agent="human".',
             self.pauses["group"].nunique(),
         )
 
