@@ -84,7 +84,7 @@ def test_a_run_is_reopened_from_anywhere_but_not_on_other_labels(lab):
 @browser.needs_chromium
 def test_the_first_screen_has_the_answer_the_menu_the_frontier_and_the_command(lab):
     with browser.file_page(lab / "my runs" / "a" / "report.html", width=1100, height=1000) as page:
-        for part in (".turnlab-path b", ".turnlab-chosen", ".lead img", ".turnlab-command pre"):
+        for part in (".turnlab-chosen", ".lead img", ".turnlab-command pre"):
             box = page.locator(part).first.bounding_box()
             assert box["y"] + box["height"] <= 1000, part
         assert not page.get_by_text("eot-bench").is_visible()

@@ -1,4 +1,4 @@
-"""Where a report stands on the user's path, the command that comes next, and code to take away."""
+"""The command that comes next, and code to take away."""
 
 import html
 import itertools
@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from turnlab._base import files, lab_paths
-from turnlab._base.options import require_choice
 from turnlab.parameters.notebook import Notebook, find_notebook
 from turnlab.report import kernel, output
 
@@ -24,13 +23,6 @@ CHOICES = (
     *("cutoff_cost", "max_wait", "max_cutoff", "max_latency", "per", "by", "confidence", "private", "seed"),
 )
 _PATHS = ("corpus", "logs", "today", "detectors", "run")
-STAGES = {
-    "recordings": "Are the recordings sound?",
-    "labels": "Are the labels right?",
-    "options": "What are my options?",
-    "export": "Export a setting",
-    "live": "Did it work live?",
-}
 
 
 def code(name: str, text: str, *, caption: str = "", first: bool = False) -> None:
@@ -60,7 +52,6 @@ def code(name: str, text: str, *, caption: str = "", first: bool = False) -> Non
 def next_step(
     why: str,
     *words: object,
-    stage: str | None = None,
     without_run: Mapping[str, Any] | None = None,
     carry: Mapping[str, Any] | None = None,
     **parameters: Any,
@@ -74,17 +65,10 @@ def next_step(
         why: What the command is for.
         *words: The command after ``turnlab``, such as "run", "errors". "{run}" stands for this run's folder,
             here and at the start of a parameter. A ``run`` command gets an ``--out`` beside that folder.
-        stage: Where this report stands: "recordings", "labels", "options", "export" or "live".
-            Give it with the first command only.
         without_run: The parameters to use instead where there is no run folder to name, as in JupyterLab.
         carry: The parameters to carry in place of this notebook's, such as those of an earlier run.
         **parameters: Each becomes ``-p NAME VALUE``, in place of a carried one. None leaves it out.
-
-    Raises:
-        TurnlabError: If the stage is unknown.
     """
-    if stage is not None:
-        _show_stage(stage)
     folder = kernel.run_folder()
     if folder is None and without_run is not None:
         parameters = dict(without_run)
@@ -170,13 +154,3 @@ def _as_typed(folder: Path) -> str:
     if folder.is_relative_to(Path.cwd()) and folder != Path.cwd():
         folder = folder.relative_to(Path.cwd())
     return f"./{folder}" if str(folder).startswith("-") else str(folder)
-
-
-def _show_stage(stage: str) -> None:
-    require_choice(stage, "stage", STAGES)
-    steps = [
-        f'<b aria-current="step">{title}</b>' if name == stage else f"<span>{title}</span>"
-        for name, title in STAGES.items()
-    ]
-    plain = f"Step {list(STAGES).index(stage) + 1} of {len(STAGES)}: {STAGES[stage]}"
-    output.show(f'<div class="turnlab-path">{"<span> → </span>".join(steps)}</div>', plain, "stage")

@@ -167,22 +167,20 @@ def next_steps(
     options = {name: value for name, value in options.items() if value is not None}
     flags, choices = load_flags(options), commands.carried("frontier", commands.CHOICES)
     choices.pop("vad", None)  # Here it is only drawn.
-    source, stage = commands.findable(source), "labels"
+    source = commands.findable(source)
     if answers is not None or (corpus.has_audio and not private):
         why = "Once there are answers, save the corrected labels as a new version."
         if answers is None:
             why = "Move the page's answers.json here, and save the corrected labels as a new version."
         out = commands.unused(f"{files.safe_name(Path(source).resolve().stem)}-reviewed")
         where = answers.resolve() if answers and kernel.is_interactive() else answers or "answers.json"
-        commands.next_step(
-            why, "review", "import", source, where, *flags, "--out", out, stage=stage, **choices
-        )
+        commands.next_step(why, "review", "import", source, where, *flags, "--out", out, **choices)
     elif corpus.has_audio:
         why = "Write a page on which to check the labels by ear."
         words = ["review", "export", source, *flags, "--out", commands.unused("check")]
-        commands.next_step(why, *words, stage=stage, **choices)
+        commands.next_step(why, *words, **choices)
     why = "If the labels sound right as they are, see your options."
-    commands.next_step(why, "run", "frontier", stage=None if corpus.has_audio or answers else stage, vad=None)
+    commands.next_step(why, "run", "frontier", vad=None)
 
 
 def load_flags(options: Mapping[str, Any]) -> list[str]:

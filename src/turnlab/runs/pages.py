@@ -22,7 +22,7 @@ FOLDED_TAG = "folded"
 FIRST_SCREEN_TAG = "first-screen"
 
 #: Outputs of these kinds have their own place at the top, wherever the notebook shows them.
-_LIFTED = ("stage", "answer", "file", "alert", "menu", "menu-note", "next", "export")
+_LIFTED = ("answer", "file", "alert", "menu", "menu-note", "next", "export")
 #: On a phone, a figure scrolls rather than shrink below this share of its width.
 _SMALLEST_FIGURE = 0.6
 
