@@ -79,7 +79,7 @@ def test_the_notebooks_use_only_documented_names():
     for module in documented_modules() + benchmarks:
         documented |= {f"{module}.{name}" for name in importlib.import_module(module).__all__}
     assert all(imported(name) is not None for name in documented)
-    for notebook in [*ROOT.glob("notebooks/*.ipynb"), *ROOT.glob("notebooks/benchmarks/*.ipynb")]:
+    for notebook in [*ROOT.glob("notebooks/*.ipynb"), *ROOT.glob("notebooks/[!.]*/*.ipynb")]:
         assert not set(turnlab_names(notebook)) - documented, notebook.name
 
 

@@ -85,7 +85,7 @@ def report(notebook: Any, manifest: Mapping[str, Any]) -> str:
 
 def _markdown(text: str) -> str:
     # A link to another notebook works in JupyterLab, and would lead nowhere from a run folder.
-    return str(mistune.html(re.sub(r"\[([^]]+)\]\([\w/]+\.ipynb\)", r"\1", text)))
+    return str(mistune.html(re.sub(r"\[([^]]+)\]\([\w./]+\.ipynb\)", r"\1", text)))
 
 
 def _output_html(output: Mapping[str, Any]) -> str:

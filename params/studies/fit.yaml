@@ -1,5 +1,5 @@
 # turnlab parameters, format 1
-# turnlab run fit -f params/fit.yaml --out runs/fit
+# turnlab run fit -f params/studies/fit.yaml --out runs/fit
 corpus: demo
 kinds: [linear, recurrent]
 barge_in: true

@@ -1,5 +1,5 @@
 # turnlab parameters, format 1
-# turnlab run profile -f params/profile.yaml --out runs/profile
+# turnlab run profile -f params/studies/profile.yaml --out runs/profile
 corpus: demo
 detectors:
   - smart-turn

@@ -1,5 +1,5 @@
 # turnlab parameters, format 1
-# turnlab run cancellation -f params/cancellation.yaml --out runs/cancellation
+# turnlab run cancellation -f params/studies/cancellation.yaml --out runs/cancellation
 corpus: demo
 runtime: livekit
 setting: {min_delay: 0.7}
