@@ -4,6 +4,13 @@ import pytest
 
 from tests.support.paths import SHARED
 
+#: nbval's replacements, in turn. A digit in an absolute path tells only where the checkout is.
+NUMBERS_ONLY = {
+    r"(?<![\w./])/\w\S*": "",
+    r"(?s).*?((?:(?<!\w)[-−])?\d+(?:[.,]\d+)*|\Z)": r"\1 ",
+    r" +\Z": "",
+}
+
 
 @pytest.fixture(scope="session")
 def shared():
@@ -31,6 +38,7 @@ def demo():
 
 
 def pytest_collectstart(collector):
-    # nbval compares the plain-text form of each output; the HTML form repeats it with styling.
+    """nbval compares the numbers in each output's plain text, in their order, and none of the words."""
     if hasattr(collector, "skip_compare"):
         collector.skip_compare += ("text/html", "stderr")
+        collector.sanitize_patterns |= NUMBERS_ONLY

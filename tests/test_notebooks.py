@@ -44,25 +44,22 @@ def test_a_notebook_describes_its_calls_before_it_answers(name):
     assert "tl.load(" not in code or "report.corpus(" in before_the_answer
 
 
-def test_a_changed_number_fails_nbval(tmp_path):
-    notebook = nbformat.read(snapshots.FOLDER / "corpus.ipynb", 4)
-    notebook.cells = notebook.cells[:3]
-    shown = notebook.cells[-1].outputs[0].data
-    assert "415 holds" in shown["text/plain"]
-    shown["text/plain"] = shown["text/plain"].replace("415 holds", "416 holds")
-    nbformat.write(notebook, tmp_path / "changed.ipynb")
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "--nbval",
-        "--nbval-current-env",
-        "-q",
-        "-p",
-        "tests.conftest",
-        tmp_path,
-    ]
-    assert "1 failed, 2 passed" in subprocess.run(command, cwd=LAB, capture_output=True, text=True).stdout
+def test_nbval_fails_a_changed_number_and_passes_a_reworded_sentence(tmp_path):
+    stored = "18 of 1,415 holds are cut off (1.3%), a change of -0.25 s. See /home/a1/rules.yaml"
+    now = {
+        stored: "PASSED",
+        "Cutoffs: 18 in 1,415, or 1.3%.\nThe wait moves by -0.25 s, says /tmp/b22/rules.yaml.": "PASSED",
+        stored.replace("18", "19"): "FAILED",
+        stored.replace("1.3", "13"): "FAILED",
+        stored.replace("-0.25", "0.25"): "FAILED",
+        stored.replace(" (1.3%)", ""): "FAILED",
+    }
+    output = nbformat.v4.new_output("stream", name="stdout", text=stored)
+    cells = [nbformat.v4.new_code_cell(f"print({text!r})", outputs=[output]) for text in now]
+    nbformat.write(nbformat.v4.new_notebook(cells=cells), tmp_path / "changed.ipynb")
+    command = [sys.executable, "-m", "pytest", "--nbval", "--nbval-current-env", "-v", "-p", "tests.conftest"]
+    printed = subprocess.run([*command, tmp_path], cwd=LAB, capture_output=True, text=True).stdout
+    assert re.findall(r"Cell \d+ (PASSED|FAILED)", printed) == list(now.values())
 
 
 def test_the_snapshots_scores_are_smart_turns(demo):
