@@ -55,7 +55,9 @@ def test_nbval_fails_a_changed_number_and_passes_a_reworded_sentence(tmp_path):
         stored.replace(" (1.3%)", ""): "FAILED",
     }
     output = nbformat.v4.new_output("stream", name="stdout", text=stored)
-    cells = [nbformat.v4.new_code_cell(f"print({text!r})", outputs=[output]) for text in now]
+    cells = [
+        nbformat.v4.new_code_cell(f"print({text!r})", execution_count=1, outputs=[output]) for text in now
+    ]
     nbformat.write(nbformat.v4.new_notebook(cells=cells), tmp_path / "changed.ipynb")
     command = [sys.executable, "-m", "pytest", "--nbval", "--nbval-current-env", "-v", "-p", "tests.conftest"]
     printed = subprocess.run([*command, tmp_path], cwd=LAB, capture_output=True, text=True).stdout
