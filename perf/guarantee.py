@@ -13,7 +13,7 @@ from tests.support import recorded_bot
 from tests.support.paths import SHARED
 from tests.support.population import EXCELLENT, GOOD, ORDINARY, STRONG, USELESS, WEAK
 from turnlab import analysis
-from turnlab.analysis.candidates import Pick
+from turnlab.analysis.candidates import Candidate
 from turnlab.analysis.rows import CUTOFF_COST, Goal, Selector
 from turnlab.analysis.sweep import policies_of
 from turnlab.endpointing.grid import DEFAULT_WAITS
@@ -37,7 +37,7 @@ EVERY = 4
 
 def rows_of(results, today, by=None):
     """The menu's rows, without its intervals and sentences. A refusal leaves ``guaranteed`` out."""
-    selector = Selector(policies_of(results, "hold", by=by), GOAL, Pick("silence", today))
+    selector = Selector(policies_of(results, "hold", by=by), GOAL, Candidate("silence", today))
     rows = selector.rows()
     with contextlib.suppress(tl.NotEnoughData):
         rows["guaranteed"] = selector.guaranteed()
@@ -47,10 +47,10 @@ def rows_of(results, today, by=None):
 def judged(selector, rows, true, seed):
     found = {"guaranteed_rate": math.nan, "guaranteed_wait": math.inf}
     for name, row in rows.items():
-        rate, wait = true(row.pick.policy)
+        rate, wait = true(row.candidate.policy)
         found |= {f"{name}_rate": rate, f"{name}_wait": wait, f"{name}_bias": row.expected_rate - rate}
         if seed % EVERY == 0:
-            measured = selector.source.summary(row.pick, BUDGET.confidence, seed).iloc[0]
+            measured = selector.source.summary(row.candidate, BUDGET.confidence, seed).iloc[0]
             found[f"{name}_covered"] = measured.low <= rate <= measured.high
     return found
 
@@ -61,7 +61,7 @@ def simulated_draw(population, groups, seed):
     selector, rows = rows_of(results, TODAY)
     found = judged(selector, rows, population.truth_of, seed)
     if groups < BUDGET.fewest_groups and (promise := selector.widest_promise()):
-        found["wider_budget_broken"] = population.truth_of(promise[1].pick.policy)[0] > promise[0].limit
+        found["wider_budget_broken"] = population.truth_of(promise[1].candidate.policy)[0] > promise[0].limit
     if population is USELESS:
         alone = rows_of({"silence": tl.sweep(pauses)}, TODAY)[1]
         found |= {f"{name}_wait_alone": row.wait for name, row in alone.items()}
@@ -80,7 +80,7 @@ def balanced_draw(population, groups, seed):
     source, found = policies_of({"model": tl.sweep(pauses, scores)}, "hold"), {}
     for wait in (0.5, 0.8, 1.2):
         today = tl.Policy(None, wait, wait)
-        balanced = Selector(source, GOAL, Pick("silence", today)).rows()["balanced"].pick.policy
+        balanced = Selector(source, GOAL, Candidate("silence", today)).rows()["balanced"].candidate.policy
         found[wait] = np.subtract(population.truth_of(balanced), population.truth_of(today)) @ [
             1.5 * CUTOFF_COST,
             1,
@@ -97,7 +97,7 @@ def by_state_draw(population, groups, seed):
     rows = rows_of({"model": tl.sweep(pauses, scores)}, TODAY, by="state")[1]
     if "guaranteed" not in rows:
         return {"guaranteed_rate": math.nan}
-    policy = rows["guaranteed"].pick.policy
+    policy = rows["guaranteed"].candidate.policy
     policies = policy.policies if isinstance(policy, ByState) else dict.fromkeys("012", policy)
     rates = [population.truth_of(unstretched(each, stretch[int(name)]))[0] for name, each in policies.items()]
     return {"guaranteed_rate": np.mean(rates)}
@@ -146,7 +146,7 @@ def bot_draw(source, groups, seed):
     if scores is not None:  # With Poisson(1.5) holds a turn, a rate per hold gives the rate per turn.
         for name in ("faster", "safer", "budget"):
             change = math.exp(-1.5 * true(recorded)[0]) - math.exp(-1.5 * found[f"{name}_rate"])
-            found[f"{name}_change_broken"] = change > selector.source.change_bound(rows[name].pick, 0.95)
+            found[f"{name}_change_broken"] = change > selector.source.change_bound(rows[name].candidate, 0.95)
     return found
 
 

@@ -20,7 +20,7 @@ from tests.support import breakage
 from tests.support.paths import SHARED
 from tests.support.recorders import sound_of, write
 from turnlab.audio.envelope import STEP
-from turnlab.corpus.health import check, evidence
+from turnlab.corpus.health import call_audio, check
 
 
 def demo_calls():
@@ -99,7 +99,7 @@ def measure(title, calls, rounds, ways, scratch):
 def scaling(corpus, counts):
     """Distinct calls are made by stretching each demo call's envelope in time, differently along the call."""
     calls = [
-        evidence.gather(
+        call_audio.measure_call(
             call,
             corpus.segments[corpus.segments.call_id == call["call_id"]],
             timed_by_audio=True,

@@ -77,11 +77,11 @@ def _is_missing(requirement):
     return not any(each.version in requirement.specifier for each in present)
 
 
-def stand_in(package):
+def install_stubs(package):
     if package == "pipecat-ai":
         sys.modules["pipecat_resampler"] = mock.MagicMock()
     else:
-        importlib.import_module("tests.support.livekit_stand_ins").install()
+        importlib.import_module("tests.support.livekit_stubs").install()
 
 
 def measure(package, scenarios):
@@ -114,7 +114,7 @@ def report(release, python, unmet, scenarios):
     package = release.split("==")[0]
     command = [python, "-m", "perf.runtime_versions", "--inside", package, "--scenarios", str(scenarios)]
     if any(Requirement(each).name in STAND_INS for each in unmet):
-        command.append("--stand-ins")
+        command.append("--stubs")
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
         without = f" without {', '.join(unmet)}" if unmet else ""
@@ -137,12 +137,12 @@ def main():
     parser.add_argument("--scenarios", type=int, default=40, help="for each release and kind of setting")
     parser.add_argument("--keep", type=Path, help="a folder in which the environments stay")
     parser.add_argument("--inside", choices=KINDS, help=argparse.SUPPRESS)
-    parser.add_argument("--stand-ins", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--stubs", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.inside:
         warnings.simplefilter("ignore")
-        if arguments.stand_ins:
-            stand_in(arguments.inside)
+        if arguments.stubs:
+            install_stubs(arguments.inside)
         print(json.dumps(measure(arguments.inside, arguments.scenarios)))
         return
     with contextlib.ExitStack() as stack:

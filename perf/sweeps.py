@@ -23,9 +23,9 @@ CUTOFFS = Budget("cutoff_rate", 0.05, 0.95)
 
 def one_draw(source, budget, truth):
     selector = Selector(source, Goal(budget))
-    row = dict(zip(("rate", "wait"), truth(selector.rows()["budget"].pick), strict=True))
+    row = dict(zip(("rate", "wait"), truth(selector.rows()["budget"].candidate), strict=True))
     with contextlib.suppress(tl.NotEnoughData):
-        row["promised"] = truth(selector.guaranteed().pick)[0]
+        row["promised"] = truth(selector.guaranteed().candidate)[0]
     return row
 
 
@@ -45,10 +45,10 @@ def endpointing(name, population, pool, sizes, draws, *, by_state):
     sweep = Replayer(corpus, stt=None, detector=scores).sweep(LiveKit())
     rate, wait = (sweep.table[axis].to_numpy() for axis in sweep.axes)
     best = wait[rate <= CUTOFFS.limit].min()
-    whole = sweep.candidates()
+    whole = sweep.search_space()
 
-    def truth(pick):
-        errors, waits = whole.totals([pick], np.ones(pool, dtype=bool))
+    def truth(candidate):
+        errors, waits = whole.totals([candidate], np.ones(pool, dtype=bool))
         return errors.sum() / whole.cases.sum(), waits.sum() / whole.timed.sum()
 
     for callers in sizes:
@@ -67,14 +67,14 @@ def barge_in(name, corpus, limit, draws):
     sweep = Replayer(corpus, vad=None, detector=None).sweep_barge_in(LiveKit())
     rate, wait = (sweep.table[axis].to_numpy() for axis in sweep.axes)
 
-    def truth(pick):
-        position = sweep.picks.index(pick)
+    def truth(candidate):
+        position = sweep.candidates.index(candidate)
         return rate[position], wait[position]
 
     budget = Budget(sweep.axes[0], limit, 0.95)
     for callers in (30, 100):
         rngs = (np.random.default_rng([callers, seed]) for seed in range(draws))
-        sources = (pools.draw_overlaps(sweep.candidates, callers, rng) for rng in rngs)
+        sources = (pools.draw_overlaps(sweep.search_space, callers, rng) for rng in rngs)
         rows = [one_draw(source, budget, truth) for source in sources if source.timed.any()]
         tell(f"Barge-in, {name}, {callers} callers", rows, limit, wait[rate <= limit].min())
 

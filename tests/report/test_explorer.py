@@ -7,8 +7,8 @@ import turnlab as tl
 from perf.explorer import SCORES, move
 from tests.support import browser
 from turnlab import analysis
-from turnlab.endpointing.evidence import gather
 from turnlab.endpointing.outcomes import outcomes_of
+from turnlab.endpointing.scored_pauses import join_scores
 from turnlab.formats import read_scores
 from turnlab.report.explorer import Explorer, idle_sliders, opening
 
@@ -79,16 +79,16 @@ def test_a_slider_is_called_idle_just_when_a_small_move_changes_nothing(position
     pauses = pd.DataFrame(
         {"pause_id": [1, 2, 3], "group": "a", "duration": 3.0, "label": ["hold", "end", "end"]}
     )
-    evidence = gather(pauses, pd.DataFrame({"pause_id": [1, 2, 3], "time": 0.4, "score": [0.2, 0.3, 0.9]}))
-    assert set(idle_sliders(evidence, *position)) == idle
+    scored = join_scores(pauses, pd.DataFrame({"pause_id": [1, 2, 3], "time": 0.4, "score": [0.2, 0.3, 0.9]}))
+    assert set(idle_sliders(scored, *position)) == idle
     threshold, delay, timeout = position
     if delay < timeout:
-        fire = outcomes_of(evidence, tl.Policy(*position)).fire
+        fire = outcomes_of(scored, tl.Policy(*position)).fire
         moved = {"delay": (threshold, delay + 0.05, timeout), "timeout": (threshold, delay, timeout + 0.05)}
         assert {
-            name for name in moved if outcomes_of(evidence, tl.Policy(*moved[name])).fire.equals(fire)
+            name for name in moved if outcomes_of(scored, tl.Policy(*moved[name])).fire.equals(fire)
         } == idle
-    assert not idle_sliders(evidence, **vars(opening(evidence, tl.Policy(1.0, 2.0, 2.0))))
+    assert not idle_sliders(scored, **vars(opening(scored, tl.Policy(1.0, 2.0, 2.0))))
 
 
 @browser.needs_chromium

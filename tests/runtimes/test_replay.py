@@ -367,7 +367,7 @@ def test_a_sweeps_rows_are_the_replays_of_its_settings(calls):
         )
 
 
-def test_calls_on_one_tape_do_not_touch_each_other(calls):
+def test_calls_in_one_batch_do_not_touch_each_other(calls):
     setting = LiveKit(mode="dynamic", min_words=2)
     together = calls.replay(setting).events
     for call_id in ("demo-003", "demo-077"):

@@ -53,9 +53,9 @@ def test_no_row_is_beaten_by_a_plain_timeout(sweep):
 
 
 def test_a_commit_in_mid_speech_counts_against_a_turn_without_holds(sweep):
-    whole = sweep.candidates("turn")
+    whole = sweep.search_space("turn")
     at_ends = dataclasses.replace(whole.replays, measure=lambda _: Measured(whole.end, whole.earliest))
-    totals = Settings(at_ends, whole.policies).totals(sweep.picks[:1], np.ones(128, dtype=bool))
+    totals = Settings(at_ends, whole.policies).totals(sweep.candidates[:1], np.ones(128, dtype=bool))
     assert totals.errors.sum() == whole.end.sum()
 
 
@@ -67,8 +67,10 @@ def test_the_guarantee_holds_on_fresh_callers():
     for seed in range(25):
         source = pools.draw_pauses(whole, 100, np.random.default_rng(seed))
         row = Selector(source, Goal.of()).guaranteed()
-        broken["chosen"] += truth[whole.picks.index(row.pick)] > 0.05
-        errors, waits = (part.sum(axis=0) for part in source.totals(whole.picks, np.ones(100, dtype=bool)))
+        broken["chosen"] += truth[whole.candidates.index(row.candidate)] > 0.05
+        errors, waits = (
+            part.sum(axis=0) for part in source.totals(whole.candidates, np.ones(100, dtype=bool))
+        )
         within = errors <= 0.05 * source.cases.sum()
         broken["in sample"] += truth[np.where(within, waits, np.inf).argmin()] > 0.05
     assert broken["chosen"] <= 2 and broken["in sample"] > 5

@@ -50,10 +50,10 @@ def test_per_group_totals_equal_those_of_each_policy_evaluated_alone(per):
     pauses = pauses.assign(label=pauses.label.mask(rng.random(len(pauses)) < 0.1, "ambiguous"))
     source = policies_of({"model": tl.sweep(pauses, scores)}, per)
     groups = np.arange(12) % 3 > 0
-    picks = source.order(groups, np.inf).candidates[::15]
-    totals = source.totals(picks, groups)
-    for column, pick in enumerate(picks):
-        outcomes = tl.evaluate(pauses, scores, pick.policy)
+    candidates = source.order(groups, np.inf).candidates[::15]
+    totals = source.totals(candidates, groups)
+    for column, candidate in enumerate(candidates):
+        outcomes = tl.evaluate(pauses, scores, candidate.policy)
         cut = outcomes[outcomes.verdict == "cutoff"]
         cut = cut.drop_duplicates("turn_id") if per == "turn" else cut
         np.testing.assert_array_equal(totals.errors[:, column], np.bincount(cut.group, minlength=12)[groups])

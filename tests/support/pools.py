@@ -8,8 +8,8 @@ import pandas as pd
 from turnlab.analysis.policies import Policies
 from turnlab.analysis.states import States
 from turnlab.corpus.corpus import Corpus
-from turnlab.endpointing.evidence import gather
 from turnlab.endpointing.grid import make_grid
+from turnlab.endpointing.scored_pauses import join_scores
 from turnlab.runtimes.sweeps.candidates import Measured, Settings
 from turnlab.runtimes.sweeps.grids import WAITS
 from turnlab.stats.selection import Totals
@@ -48,7 +48,7 @@ def pause_pool(population, callers, seed=0):
 
 def draw_pauses(sweep, callers, rng, by=None):
     """The candidates of a replay's sweep, for ``callers`` drawn with replacement."""
-    whole = sweep.candidates()
+    whole = sweep.search_space()
     pauses = whole.pauses
     by_caller = list(pauses.groupby("group").indices.values())
     parts = [by_caller[number] for number in rng.integers(len(by_caller), size=callers)]
@@ -59,11 +59,11 @@ def draw_pauses(sweep, callers, rng, by=None):
     for name, scores in sweep.scores.items():
         if scores is not None:
             scores = drawn[["was", "pause_id"]].merge(scores.rename(columns={"pause_id": "was"}))
-        evidence = gather(drawn, scores)
-        sweeps[name] = evidence, make_grid(evidence, None, WAITS, WAITS)
+        scored = join_scores(drawn, scores)
+        sweeps[name] = scored, make_grid(scored, None, WAITS, WAITS)
 
-    def measure(pick):
-        return Measured(*(column[rows] for column in whole.replays.measure(pick)))
+    def measure(candidate):
+        return Measured(*(column[rows] for column in whole.replays.measure(candidate)))
 
     replays = dataclasses.replace(whole.replays, measure=measure)
     return Settings(replays, Policies(sweeps, "hold", States.of(drawn, by, 3), whole.policies.shapes))

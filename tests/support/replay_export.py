@@ -3,7 +3,7 @@
 import asyncio
 from pathlib import Path
 
-from turnlab.runtimes.engine.tape import latest
+from turnlab.runtimes.engine.batch import latest
 
 
 def load(code, signals, *, own_model=False):

@@ -18,7 +18,7 @@ from livekit.plugins.silero import onnx_model
 
 from tests.support import replay_clock, replay_export
 from turnlab.runtimes import export
-from turnlab.runtimes.engine.tape import latest
+from turnlab.runtimes.engine.batch import latest
 
 WINDOW, SAMPLES, RATE = 0.032, 512, 16_000
 logging.getLogger("livekit.agents").setLevel(logging.ERROR)

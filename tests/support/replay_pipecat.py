@@ -19,7 +19,7 @@ from pipecat.processors.aggregators.llm_response_universal import LLMUserAggrega
 
 from tests.support import replay_clock, replay_export
 from turnlab.runtimes import export
-from turnlab.runtimes.engine.tape import latest
+from turnlab.runtimes.engine.batch import latest
 
 try:
     from pipecat.pipeline.worker import PipelineWorker

@@ -10,7 +10,7 @@ from turnlab.audio import vad
 from turnlab.audio.reader import Track
 from turnlab.detectors import Facts
 from turnlab.runtimes import LiveKit, Pipecat, Signals, export
-from turnlab.runtimes.engine.tape import GivenScores, Tape
+from turnlab.runtimes.engine.batch import CallBatch, GivenScores
 from turnlab.runtimes.replay.loudness import momentary
 from turnlab.runtimes.replay.turn_model import score_windows
 from turnlab.runtimes.settings.base import play
@@ -149,8 +149,8 @@ def _seconds(rng, low, high):
 
 def replayed(setting, signals, windows=(0,)):
     """The replay's decisions as (kind, time), for as long as the audio lasts."""
-    tape = Tape([signals], None if signals.scores is None else GivenScores([signals], windows))
-    events = tape.events(play(setting, tape).log)
+    batch = CallBatch([signals], None if signals.scores is None else GivenScores([signals], windows))
+    events = batch.events(play(setting, batch).log)
     return [
         (kind, time) for kind, time in zip(events["kind"], events["time"], strict=True) if kind in DECISIONS
     ]

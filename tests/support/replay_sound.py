@@ -110,10 +110,10 @@ def _score_gaps(calls, setting, folder):
     """How far each logged score is from the nearest of the replay's."""
     lines = [json.loads(line) for log in folder.glob("live/*") for line in log.read_text().splitlines()]
     live = np.array([line["score"] for line in lines if line.get("score") is not None])
-    plan = setting.plan(calls.tape)
+    plan = setting.plan(calls.batch)
     if not plan.adapter:
         return live[:0]
-    replayed = calls.tape.answers(plan.vad, plan.adapter.asking)[1].ravel()
+    replayed = calls.batch.answers(plan.vad, plan.adapter.asking)[1].ravel()
     return np.abs(live[:, None] - replayed).min(axis=1, initial=np.inf)
 
 

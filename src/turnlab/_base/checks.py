@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from turnlab._base.errors import TurnlabError
-from turnlab._base.options import did_you_mean, is_number, require_choice, require_count, require_share  # noqa: F401
+from turnlab._base.value_checks import did_you_mean, is_number, require_choice, require_count, require_share  # noqa: F401
 
 SHOWN_ROWS = 5
 

@@ -16,7 +16,7 @@ import cloudpickle
 import joblib
 from tqdm import tqdm
 
-from turnlab._base import options
+from turnlab._base import value_checks
 from turnlab._base.errors import TurnlabError
 
 #: The address of a dask.distributed scheduler, such as tcp://HOST:8786. Unset, work stays local.
@@ -56,7 +56,7 @@ def ordered_map(
     [3, 1, 2]
     """
     if jobs is not None:
-        options.require_count(jobs, "jobs")
+        value_checks.require_count(jobs, "jobs")
     listed = list(items)
     if getattr(_here, "busy", False) or not listed:
         return _collected(map(function, listed), on_result)

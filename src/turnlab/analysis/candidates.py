@@ -27,8 +27,8 @@ SILENCE = "silence"
 _CELLS = 4_000_000
 
 
-class Pick(NamedTuple):
-    """A candidate: a detector's name, and the policy or runtime's setting to use it with."""
+class Candidate(NamedTuple):
+    """A detector's name, and the policy or runtime's setting to use it with."""
 
     detector: str
     policy: Any
@@ -44,7 +44,7 @@ class MenuCandidates(Candidates):
     #: What the reader should know of how they were limited.
     notes: tuple[str, ...] = ()
 
-    def plain_timeouts(self) -> list[Pick]:
+    def plain_timeouts(self) -> list[Candidate]:
         """The candidates that need no tuning, which no row of a menu may be worse than."""
         return []
 
@@ -52,12 +52,12 @@ class MenuCandidates(Candidates):
         """What each part that was tried adds on held-out callers."""
         return []
 
-    def longest_wait(self, pick: Pick) -> float:
+    def longest_wait(self, candidate: Candidate) -> float:
         """The wait that a limit on every single wait is compared with."""
         return 0.0
 
-    def rates(self, picks: Sequence[Pick], errors: np.ndarray) -> np.ndarray:
-        """The error rates, given how many ``errors`` each pick made on these calls."""
+    def rates(self, candidates: Sequence[Candidate], errors: np.ndarray) -> np.ndarray:
+        """The error rates, given how many ``errors`` each candidate made on these calls."""
         return bootstrap.divide(errors, self.cases.sum())
 
     @property
@@ -65,16 +65,16 @@ class MenuCandidates(Candidates):
         """The denominator of ``rates``."""
         return float(self.cases.sum())
 
-    def error_costs(self, picks: Sequence[Pick], cost: float | Mapping[str, float]) -> np.ndarray:
-        """The seconds that each pick is charged for an error."""
-        return np.full(len(picks), cost)
+    def error_costs(self, candidates: Sequence[Candidate], cost: float | Mapping[str, float]) -> np.ndarray:
+        """The seconds that each candidate is charged for an error."""
+        return np.full(len(candidates), cost)
 
     @abstractmethod
-    def summary(self, pick: Pick, confidence: float, seed: int) -> pd.DataFrame:
+    def summary(self, candidate: Candidate, confidence: float, seed: int) -> pd.DataFrame:
         """Its metrics on these calls, as every other report gives them."""
 
     @abstractmethod
-    def columns(self, pick: Pick, summary: pd.DataFrame) -> dict[str, Any]:
+    def columns(self, candidate: Candidate, summary: pd.DataFrame) -> dict[str, Any]:
         """Its row of a menu."""
 
 
@@ -101,16 +101,16 @@ class PauseCandidates(MenuCandidates):
         self._outcomes = functools.lru_cache(maxsize=8)(self._single_outcomes)
 
     @abstractmethod
-    def _single_cut(self, picks: Sequence[Pick], rows: np.ndarray) -> np.ndarray: ...
+    def _single_cut(self, candidates: Sequence[Candidate], rows: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
-    def _single_fire(self, picks: Sequence[Pick], rows: np.ndarray) -> np.ndarray: ...
+    def _single_fire(self, candidates: Sequence[Candidate], rows: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
-    def _single_outcomes(self, pick: Pick) -> pd.DataFrame: ...
+    def _single_outcomes(self, candidate: Candidate) -> pd.DataFrame: ...
 
     @abstractmethod
-    def _single_longest(self, pick: Pick) -> float: ...
+    def _single_longest(self, candidate: Candidate) -> float: ...
 
     @abstractmethod
     def _policy(self, setting: Any) -> Policy | Curve | None:
@@ -124,9 +124,9 @@ class PauseCandidates(MenuCandidates):
     def typical_scores(self, detector: str) -> tuple[float, float]:
         """The median scores of an end and of a hold."""
 
-    def pick(self, detector: str, policy: Any) -> Pick:
+    def candidate(self, detector: str, policy: Any) -> Candidate:
         """A policy that asks no detector is put down to silence alone."""
-        return Pick(detector if any(map(self._asks, policies_in(policy))) else SILENCE, policy)
+        return Candidate(detector if any(map(self._asks, policies_in(policy))) else SILENCE, policy)
 
     def _asks(self, policy: Any) -> bool:
         return reads_scores(policy)
@@ -135,39 +135,50 @@ class PauseCandidates(MenuCandidates):
         """A mask of the holds and ends of the ``groups`` (a mask)."""
         return groups[self.group] & self.judged
 
-    def cut(self, picks: Sequence[Pick], rows: np.ndarray) -> np.ndarray:
-        """Whether each pick cuts off each of the pauses at ``rows``, shaped (rows, picks)."""
-        return self._in_each_state(self._single_cut, picks, rows).astype(bool, copy=False)
+    def cut(self, candidates: Sequence[Candidate], rows: np.ndarray) -> np.ndarray:
+        """Whether each candidate cuts off each of the pauses at ``rows``, shaped (rows, candidates)."""
+        return self._in_each_state(self._single_cut, candidates, rows).astype(bool, copy=False)
 
-    def fire(self, picks: Sequence[Pick], rows: np.ndarray) -> np.ndarray:
-        """When each pick answers in the pauses at ``rows``, as its outcomes have it."""
-        return self._in_each_state(self._single_fire, picks, rows)
+    def fire(self, candidates: Sequence[Candidate], rows: np.ndarray) -> np.ndarray:
+        """When each candidate answers in the pauses at ``rows``, as its outcomes have it."""
+        return self._in_each_state(self._single_fire, candidates, rows)
 
     def _in_each_state(
-        self, ask: Callable[[Sequence[Pick], np.ndarray], np.ndarray], picks: Sequence[Pick], rows: np.ndarray
+        self,
+        ask: Callable[[Sequence[Candidate], np.ndarray], np.ndarray],
+        candidates: Sequence[Candidate],
+        rows: np.ndarray,
     ) -> np.ndarray:
-        columns = [pick.policy.column if isinstance(pick.policy, ByState) else None for pick in picks]
+        columns = [
+            candidate.policy.column if isinstance(candidate.policy, ByState) else None
+            for candidate in candidates
+        ]
         if not any(columns):
-            return ask(picks, rows)
-        found = np.zeros((len(rows), len(picks)))
+            return ask(candidates, rows)
+        found = np.zeros((len(rows), len(candidates)))
         for column in set(columns):
             alike = [position for position, own in enumerate(columns) if own == column]
             if column is None:
-                found[:, alike] = ask([picks[position] for position in alike], rows)
+                found[:, alike] = ask([candidates[position] for position in alike], rows)
                 continue
             states = self._states_of(column)[rows]
             for state in set(states):
-                serving = [self.pick(picks[n].detector, picks[n].policy.policy_for(state)) for n in alike]
+                serving = [
+                    self.candidate(candidates[n].detector, candidates[n].policy.policy_for(state))
+                    for n in alike
+                ]
                 found[np.ix_(states == state, alike)] = ask(serving, rows[states == state])
         return found
 
-    def outcomes(self, pick: Pick) -> pd.DataFrame:
-        """The outcomes table of one pick, row for row with ``pauses``."""
-        if isinstance(pick.policy, ByState):
-            return outcomes_by_state(pick.policy, lambda each: self._outcomes(self.pick(pick.detector, each)))
-        return self._outcomes(pick)
+    def outcomes(self, candidate: Candidate) -> pd.DataFrame:
+        """The outcomes table of one candidate, row for row with ``pauses``."""
+        if isinstance(candidate.policy, ByState):
+            return outcomes_by_state(
+                candidate.policy, lambda each: self._outcomes(self.candidate(candidate.detector, each))
+            )
+        return self._outcomes(candidate)
 
-    def totals(self, candidates: Sequence[Pick], groups: np.ndarray) -> Totals:
+    def totals(self, candidates: Sequence[Candidate], groups: np.ndarray) -> Totals:
         rows, number = self.rows_of(groups), np.cumsum(groups) - 1
         counted, ends = np.flatnonzero(rows & self._counted), np.flatnonzero(rows & self.end)
         _, first, case = np.unique(self._case[counted], return_index=True, return_inverse=True)
@@ -180,12 +191,12 @@ class PauseCandidates(MenuCandidates):
             waits[:, part] = ends_by_group @ (self.fire(candidates[part], ends) - self.earliest[ends, None])
         return Totals(errors, waits)
 
-    def rates(self, picks: Sequence[Pick], errors: np.ndarray) -> np.ndarray:
+    def rates(self, candidates: Sequence[Candidate], errors: np.ndarray) -> np.ndarray:
         if self.bot is None or not self.cases.any():
-            return super().rates(picks, errors)
-        rates = np.zeros(len(picks))
-        for part in _parts(len(picks), len(self.bot.telling)):
-            fire = self.fire(picks[part], self.bot.telling)
+            return super().rates(candidates, errors)
+        rates = np.zeros(len(candidates))
+        for part in _parts(len(candidates), len(self.bot.telling)):
+            fire = self.fire(candidates[part], self.bot.telling)
             rates[part] = self.bot.rates(errors[part], self.cases.sum(), fire, self.per)
         return rates
 
@@ -195,17 +206,20 @@ class PauseCandidates(MenuCandidates):
             return super().all_cases
         return super().all_cases + float(self.bot.longer(np.zeros(1))[0])
 
-    def error_costs(self, picks: Sequence[Pick], cost: float | Mapping[str, float]) -> np.ndarray:
-        """With a cost for each state, the mean over a pick's cutoffs. One more counts at the usual cost."""
+    def error_costs(self, candidates: Sequence[Candidate], cost: float | Mapping[str, float]) -> np.ndarray:
+        """With a cost for each state, the mean over its cutoffs. One more counts at the usual cost."""
         if not isinstance(cost, Mapping):
-            return super().error_costs(picks, cost)
+            return super().error_costs(candidates, cost)
         assert self.states is not None
         holds = np.flatnonzero(self.hold)
-        costs, cut = self.states.costs[self.states.number[holds]], self.cut(picks, holds)
+        costs, cut = self.states.costs[self.states.number[holds]], self.cut(candidates, holds)
         return (costs @ cut + costs.mean()) / (cut.sum(axis=0) + 1)
 
-    def longest_wait(self, pick: Pick) -> float:
-        return max(self._single_longest(self.pick(pick.detector, each)) for each in policies_in(pick.policy))
+    def longest_wait(self, candidate: Candidate) -> float:
+        return max(
+            self._single_longest(self.candidate(candidate.detector, each))
+            for each in policies_in(candidate.policy)
+        )
 
     def heard_out(self) -> np.ndarray:
         """A mask of the groups in which no recorded bot cut a pause short, though it had an end to answer."""
@@ -214,7 +228,7 @@ class PauseCandidates(MenuCandidates):
         cut_short = np.bincount(self.group[self.bot.early], minlength=len(self.cases)) > 0
         return ~cut_short & (self.timed > 0)
 
-    def change_bound(self, pick: Pick, confidence: float) -> float:
+    def change_bound(self, candidate: Candidate, confidence: float) -> float:
         """An upper confidence bound on how many more turns are cut off than by the recorded bot, per turn.
 
         The bot cut off every hold that it hid, so no setting can do worse on those, and the pauses that
@@ -223,13 +237,13 @@ class PauseCandidates(MenuCandidates):
         if self.bot is None or self.unclear_callers or "turn_id" not in self.pauses:
             return np.nan
         _, first, turn = np.unique(turn_numbers(self.pauses)[self.judged], True, True)
-        cut = self.cut([pick], np.flatnonzero(self.judged))[:, 0]
+        cut = self.cut([candidate], np.flatnonzero(self.judged))[:, 0]
         new, old = (np.bincount(turn, rows) > 0 for rows in (cut, self.bot.cut[self.judged]))
         group = self.group[self.judged][first]
         added, removed = np.bincount(group, new & ~old), np.bincount(group, old & ~new)
         return guarantee.change_bound(added, removed, np.bincount(group), confidence)
 
-    def reply_time(self, today: Pick) -> float:
+    def reply_time(self, today: Candidate) -> float:
         """The recorded bot's usual seconds from its decision to its first sound, if it ran ``today``."""
         if "bot_start" not in self.pauses:
             return np.nan
@@ -237,27 +251,27 @@ class PauseCandidates(MenuCandidates):
         gaps = (ends["bot_start"].astype(float) - ends["fire"]).dropna()
         return max(float(gaps.median()), 0.0) if len(gaps) else np.nan
 
-    def cutoffs_heard(self, pick: Pick, reply_time: float) -> int:
+    def cutoffs_heard(self, candidate: Candidate, reply_time: float) -> int:
         """The cutoffs whose hold outlasts the reply time too. In the others the reply can be cancelled."""
-        cut = self.outcomes(pick).query("label == 'hold' and verdict == 'cutoff' and fire >= 0")
+        cut = self.outcomes(candidate).query("label == 'hold' and verdict == 'cutoff' and fire >= 0")
         return int((cut["duration"] > cut["fire"] + reply_time).sum())
 
-    def summary(self, pick: Pick, confidence: float, seed: int) -> pd.DataFrame:
-        return summarize(self.outcomes(pick), confidence=confidence, seed=seed)
+    def summary(self, candidate: Candidate, confidence: float, seed: int) -> pd.DataFrame:
+        return summarize(self.outcomes(candidate), confidence=confidence, seed=seed)
 
-    def columns(self, pick: Pick, summary: pd.DataFrame) -> dict[str, Any]:
+    def columns(self, candidate: Candidate, summary: pd.DataFrame) -> dict[str, Any]:
         metrics = summary.set_index("metric")
         holds, turns, wait = (
             metrics.loc[name] for name in ("cutoff_rate", "cutoff_turn_rate", "latency_mean")
         )
         rate = turns if self.per == "turn" else holds
-        outcomes = self.outcomes(pick)[self.judged]
+        outcomes = self.outcomes(candidate)[self.judged]
         call = outcomes["call_id" if "call_id" in outcomes else "group"]
         row = {
-            "detector": pick.detector,
-            "policy": pick.policy,
-            "setting": self.describe(pick),
-            "chance_finished": self._chance_finished(pick),
+            "detector": candidate.detector,
+            "policy": candidate.policy,
+            "setting": self.describe(candidate),
+            "chance_finished": self._chance_finished(candidate),
             "cutoffs": _count(rate),
             "holds": int(holds["n"]),
             "cutoff_rate": rate["estimate"],
@@ -273,26 +287,26 @@ class PauseCandidates(MenuCandidates):
             "latency_mean": wait["estimate"],
             "latency_low": wait["low"],
             "latency_high": wait["high"],
-            "longest_wait": self.longest_wait(pick),
+            "longest_wait": self.longest_wait(candidate),
             "latency_max": outcomes["latency"].max(),
         }
         return row | {name: rate[name] for name in ("hidden_count", "hidden_n") if name in rate}
 
-    def describe(self, pick: Pick) -> str:
-        """The pick in words."""
-        if isinstance(pick.policy, ByState):
-            own = {state: self._policy(setting) for state, setting in pick.policy.policies.items()}
-            return policy_text.by_state(pick.policy.column, own, pick.detector)
-        policy = self._policy(pick.policy)
+    def describe(self, candidate: Candidate) -> str:
+        """The candidate in words."""
+        if isinstance(candidate.policy, ByState):
+            own = {state: self._policy(setting) for state, setting in candidate.policy.policies.items()}
+            return policy_text.by_state(candidate.policy.column, own, candidate.detector)
+        policy = self._policy(candidate.policy)
         if isinstance(policy, Curve) and policy.delay < policy.timeout:
-            return policy_text.curve(policy, pick.detector, self.typical_scores(pick.detector))
-        return policy_text.single(policy, pick.detector, self._chance_finished(pick))
+            return policy_text.curve(policy, candidate.detector, self.typical_scores(candidate.detector))
+        return policy_text.single(policy, candidate.detector, self._chance_finished(candidate))
 
-    def _chance_finished(self, pick: Pick) -> float:
-        policy = None if isinstance(pick.policy, ByState) else self._policy(pick.policy)
+    def _chance_finished(self, candidate: Candidate) -> float:
+        policy = None if isinstance(candidate.policy, ByState) else self._policy(candidate.policy)
         if not isinstance(policy, Policy) or policy.threshold is None or policy.delay >= policy.timeout:
             return np.nan
-        return self.chance_finished(pick.detector, policy.threshold)
+        return self.chance_finished(candidate.detector, policy.threshold)
 
 
 def _count(metric: pd.Series) -> int:

@@ -5,23 +5,23 @@ import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
-from turnlab.endpointing.evidence import gather
+from turnlab.endpointing.scored_pauses import join_scores
 from turnlab.stats import bootstrap
 
 
 def _first_scores(pauses: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
     """Each strict pause's first score. Its best would favour ends, which are heard for longer."""
-    evidence = gather(pauses, scores)
-    pause, first = np.unique(evidence.record_pause, return_index=True)
+    scored = join_scores(pauses, scores)
+    pause, first = np.unique(scored.record_pause, return_index=True)
     table = {
-        "group": evidence.group[pause],
-        "end": evidence.end[pause],
-        "score": evidence.record_score[first],
+        "group": scored.group[pause],
+        "end": scored.end[pause],
+        "score": scored.record_score[first],
     }
-    scored = pd.DataFrame(table)[(evidence.hold | evidence.end)[pause]]
-    if scored["end"].nunique() < 2:
+    first_scores = pd.DataFrame(table)[(scored.hold | scored.end)[pause]]
+    if first_scores["end"].nunique() < 2:
         raise TurnlabError("Diagnostics need scores for both holds and ends.")
-    return scored
+    return first_scores
 
 
 def discrimination(pauses: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
@@ -39,13 +39,13 @@ def discrimination(pauses: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
     """
     from sklearn import metrics
 
-    scored = _first_scores(pauses, scores)
+    first_scores = _first_scores(pauses, scores)
     row = {
-        "auc": metrics.roc_auc_score(scored["end"], scored["score"]),
-        "ap": metrics.average_precision_score(scored["end"], scored["score"]),
-        "scored_holds": (~scored["end"]).sum(),
-        "scored_ends": scored["end"].sum(),
-        "unscored": pauses["label"].isin(["hold", "end"]).sum() - len(scored),
+        "auc": metrics.roc_auc_score(first_scores["end"], first_scores["score"]),
+        "ap": metrics.average_precision_score(first_scores["end"], first_scores["score"]),
+        "scored_holds": (~first_scores["end"]).sum(),
+        "scored_ends": first_scores["end"].sum(),
+        "unscored": pauses["label"].isin(["hold", "end"]).sum() - len(first_scores),
     }
     return pd.DataFrame([row])
 
@@ -66,11 +66,11 @@ def calibration(pauses: pd.DataFrame, scores: pd.DataFrame, *, bins: int = 8, se
         TurnlabError: If no hold or no end has a score.
     """
     checks.require_count(bins, "bins", least=2)
-    scored = _first_scores(pauses, scores)
-    _, block, draws = bootstrap.resampled(scored["group"], 2000, seed)
-    step = np.floor((scored["score"].rank(method="min") - 1) * bins / len(scored))
+    first_scores = _first_scores(pauses, scores)
+    _, block, draws = bootstrap.resampled(first_scores["group"], 2000, seed)
+    step = np.floor((first_scores["score"].rank(method="min") - 1) * bins / len(first_scores))
     rows = []
-    for _, part in scored.assign(block=block).groupby(step):
+    for _, part in first_scores.assign(block=block).groupby(step):
         ends, cases = (np.bincount(part["block"], w, draws.shape[1]) for w in (part["end"], None))
         interval = bootstrap.rate_interval(ends, cases, draws, 0.95)
         rows.append((part["score"].mean(), part["end"].sum(), len(part), part["end"].mean(), *interval))

@@ -5,10 +5,10 @@ import pandas as pd
 
 from turnlab._base.errors import NotEnoughData, TurnlabError
 from turnlab.endpointing import separable
-from turnlab.endpointing.evidence import Evidence
 from turnlab.endpointing.grid import Grid, make_grid, thin
 from turnlab.endpointing.outcomes import outcomes_of
 from turnlab.endpointing.policy import EPSILON, Policy
+from turnlab.endpointing.scored_pauses import ScoredPauses
 from turnlab.stats import bootstrap
 from turnlab.stats.folds import best_within_budget, group_kfold, held_out
 
@@ -22,31 +22,31 @@ def operating_points(frontier: pd.DataFrame) -> pd.DataFrame:
     def within(column: str, limit: float) -> pd.Index:
         return frontier.index[frontier[column] <= limit + EPSILON]
 
-    picks = {
+    points = {
         f"fewest cutoffs within {limit:g} s": within("latency_mean", limit).max() for limit in (0.3, 0.6)
     }
-    picks |= {f"fastest within {limit:.0%}": within("cutoff_rate", limit).min() for limit in (0.05, 0.10)}
+    points |= {f"fastest within {limit:.0%}": within("cutoff_rate", limit).min() for limit in (0.05, 0.10)}
     frontier = frontier.assign(threshold=frontier["threshold"].where(frontier["delay"] < frontier["timeout"]))
-    table = frontier.reindex(list(picks.values())).astype(
+    table = frontier.reindex(list(points.values())).astype(
         dict.fromkeys(["cutoffs", "holds", "ends"], "Int64")
     )
-    return table.set_axis(pd.Index(picks, name="point")).reset_index()
+    return table.set_axis(pd.Index(points, name="point")).reset_index()
 
 
-def neighbourhood(evidence: Evidence, grid: Grid, policy: Policy) -> pd.DataFrame:
+def neighbourhood(scored: ScoredPauses, grid: Grid, policy: Policy) -> pd.DataFrame:
     """The thresholds are the scores' deciles, so that the map is informative on any scale."""
-    scores = evidence.best[(evidence.hold | evidence.end) & np.isfinite(evidence.best)]
+    scores = scored.best[(scored.hold | scored.end) & np.isfinite(scored.best)]
     if not len(scores):
         raise TurnlabError("A map of delays and thresholds needs scores.")
     levels = [float(f"{level:.3g}") for level in np.quantile(scores, np.arange(1, 10) / 10)]
     delays = [wait for wait in (0.2, 0.3, 0.4, 0.5, 0.7, 1.0, 1.5) if grid.waits[0] <= wait <= policy.timeout]
-    coarse = make_grid(evidence, levels, delays or [policy.timeout], [policy.timeout])
-    terms = separable.tabulate(evidence, coarse.thresholds, coarse.waits)
+    coarse = make_grid(scored, levels, delays or [policy.timeout], [policy.timeout])
+    terms = separable.tabulate(scored, coarse.thresholds, coarse.waits)
     return separable.rows(terms, coarse, *coarse.all_policies())
 
 
 def band(
-    evidence: Evidence,
+    scored: ScoredPauses,
     grid: Grid,
     frontier: tuple[np.ndarray, np.ndarray],
     confidence: float,
@@ -54,11 +54,11 @@ def band(
     seed: int,
 ) -> pd.DataFrame:
     """Find the frontier again in every replicate. An infinite edge means the budget was out of reach."""
-    evidence = evidence.subset(evidence.hold | evidence.end)
+    scored = scored.subset(scored.hold | scored.end)
     level, pair = _band_policies(grid, frontier)
     used, level = np.unique(level, return_inverse=True)
-    block = bootstrap.blocks_of(evidence.group, _BAND_BLOCKS)
-    terms = separable.tabulate(evidence, grid.thresholds[used], grid.waits, block)
+    block = bootstrap.blocks_of(scored.group, _BAND_BLOCKS)
+    terms = separable.tabulate(scored, grid.thresholds[used], grid.waits, block)
     at = (level, grid.delay[pair], grid.timeout[pair])
     cutoffs, latency = terms.cutoffs(*at).astype(float), terms.latency(*at)
 
@@ -101,28 +101,28 @@ def fastest(frontier: pd.DataFrame, max_cutoff: float) -> pd.Series:
 
 
 def cross_validate(
-    evidence: Evidence, grid: Grid, frontier: pd.DataFrame, max_cutoff: float, folds: int, seed: int
+    scored: ScoredPauses, grid: Grid, frontier: pd.DataFrame, max_cutoff: float, folds: int, seed: int
 ) -> pd.DataFrame:
     if frontier["cutoff_rate"].min() > max_cutoff + EPSILON:
         raise NotEnoughData(f"No policy in this sweep keeps cutoffs within {max_cutoff:.1%}, even in sample.")
-    groups = np.intersect1d(evidence.group[evidence.hold], evidence.group[evidence.end])
+    groups = np.intersect1d(scored.group[scored.hold], scored.group[scored.end])
     if len(groups) < 2:
         raise NotEnoughData(
             "Cross-validation takes two groups that have both holds and ends.", len(groups), 2
         )
 
     def fastest_on(rows: np.ndarray) -> Policy:
-        terms = separable.tabulate(evidence.subset(rows), grid.thresholds, grid.waits)
+        terms = separable.tabulate(scored.subset(rows), grid.thresholds, grid.waits)
         return policy_of(fastest(separable.rows(terms, grid, *separable.frontier(terms, grid)), max_cutoff))
 
-    fold = group_kfold(evidence.group, folds, seed, filler=~np.isin(evidence.group, groups))
-    outcomes = held_out(fold, fastest_on, lambda rows, policy: outcomes_of(evidence.subset(rows), policy))
-    pick = fastest(frontier, max_cutoff)
+    fold = group_kfold(scored.group, folds, seed, filler=~np.isin(scored.group, groups))
+    outcomes = held_out(fold, fastest_on, lambda rows, policy: outcomes_of(scored.subset(rows), policy))
+    best = fastest(frontier, max_cutoff)
     cutoffs = (outcomes["verdict"] == "cutoff").sum()
     fresh = {
         "cutoffs": cutoffs,
-        "cutoff_rate": cutoffs / pick["holds"],
+        "cutoff_rate": cutoffs / best["holds"],
         "latency_mean": outcomes["latency"].mean(),
     }
-    table = pd.DataFrame([pick.to_dict(), pick.to_dict() | fresh], index=["in sample", "cross-validated"])
+    table = pd.DataFrame([best.to_dict(), best.to_dict() | fresh], index=["in sample", "cross-validated"])
     return table.astype(dict.fromkeys(["cutoffs", "holds", "ends"], int)).reset_index(names="measured")

@@ -8,7 +8,7 @@ import pandas as pd
 from turnlab._base import checks
 from turnlab._base.errors import NotEnoughData, TurnlabError
 from turnlab.analysis import menu_text
-from turnlab.analysis.candidates import SILENCE, MenuCandidates, PauseCandidates, Pick
+from turnlab.analysis.candidates import SILENCE, Candidate, MenuCandidates, PauseCandidates
 from turnlab.analysis.menu_text import ESTIMATED, EXTRAPOLATED, GUARANTEED, TOO_FEW
 from turnlab.analysis.pricing import CURVE, THRESHOLD
 from turnlab.analysis.rows import CUTOFF_COST, Goal, Row, Selector
@@ -77,21 +77,26 @@ def menu(
     if today is None:
         return menu_of(source, goal, None, None, option, seed)
     current = given(today)
-    scored = [name for name, result in results.items() if result.evidence.scored]
-    pick = source.pick(current.detector or "", current.policy)
-    if pick.detector != SILENCE:
-        pick = Pick(detector_for(current.detector, scored), current.policy)
-    source.outcomes(pick)  # It refuses a policy that cannot be judged.
-    return menu_of(source, goal, current, pick, option, seed)
+    scored = [name for name, result in results.items() if result.scored.has_scores]
+    candidate = source.candidate(current.detector or "", current.policy)
+    if candidate.detector != SILENCE:
+        candidate = Candidate(detector_for(current.detector, scored), current.policy)
+    source.outcomes(candidate)  # It refuses a policy that cannot be judged.
+    return menu_of(source, goal, current, candidate, option, seed)
 
 
 def menu_of(
-    source: MenuCandidates, goal: Goal, today: Baseline | None, pick: Pick | None, option: str, seed: int
+    source: MenuCandidates,
+    goal: Goal,
+    today: Baseline | None,
+    candidate: Candidate | None,
+    option: str,
+    seed: int,
 ) -> pd.DataFrame:
-    """The menu of any candidates. ``pick`` is today's setting among them."""
+    """The menu of any candidates. ``candidate`` is today's setting among them."""
     checks.require_count(seed, "seed", least=0)
     checks.require_choice(option, "option", ("auto", *OPTIONS))
-    selector = Selector(source, goal, pick)
+    selector = Selector(source, goal, candidate)
     rows = {} if today is None or selector.today is None else {today.name: selector.today}
     refusal, has_choice = None, source.cases.any() and source.timed.any() and not (today and today.fixed)
     if has_choice:
@@ -152,7 +157,7 @@ def _recommended(selector: Selector, rows: Mapping[str, Row]) -> str:
         return best
     is_allowed = not selector.goal.budget_given or selector.keeps_budget(today)
     is_no_better = is_allowed and rows[best].expected_cost >= today.cost
-    return first if is_no_better or rows[best].pick == today.pick else best
+    return first if is_no_better or rows[best].candidate == today.candidate else best
 
 
 def _table(
@@ -161,21 +166,21 @@ def _table(
     source, confidence = selector.source, selector.goal.budget.confidence
     reply_time = math.nan
     if isinstance(source, PauseCandidates) and selector.today and today and today.origin in ("given", "logs"):
-        reply_time = source.reply_time(selector.today.pick)
+        reply_time = source.reply_time(selector.today.candidate)
 
     measured = {}
-    for pick in dict.fromkeys(row.pick for row in rows.values()):
-        measured[pick] = source.columns(pick, source.summary(pick, confidence, seed))
+    for candidate in dict.fromkeys(row.candidate for row in rows.values()):
+        measured[candidate] = source.columns(candidate, source.summary(candidate, confidence, seed))
         if isinstance(source, PauseCandidates):
-            heard = math.nan if math.isnan(reply_time) else source.cutoffs_heard(pick, reply_time)
-            measured[pick] |= {"cutoffs_heard": heard, "reply_time": reply_time}
+            heard = math.nan if math.isnan(reply_time) else source.cutoffs_heard(candidate, reply_time)
+            measured[candidate] |= {"cutoffs_heard": heard, "reply_time": reply_time}
             if source.bot is not None:
-                measured[pick]["change_high"] = source.change_bound(pick, confidence)
+                measured[candidate]["change_high"] = source.change_bound(candidate, confidence)
 
     evidence = ESTIMATED if source.bot is None else EXTRAPOLATED
     records = [
         {
-            **measured[row.pick],
+            **measured[row.candidate],
             "cost": row.cost,
             "expected_rate": row.expected_rate,
             "bound": row.bound,

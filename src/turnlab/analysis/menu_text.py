@@ -232,7 +232,7 @@ def _on_the_step(
 ) -> Iterator[str]:
     option, today, unit = table.attrs["option"], selector.today, selector.goal.per
     row = rows[option]
-    if today is None or row.pick != today.pick:
+    if today is None or row.candidate != today.candidate:
         if today is not None and row.expected_cost < today.cost and selector.gain_interval(row, seed)[0] <= 0:
             yield "The gain is likely, but this many calls cannot rule out chance. Check it once it is live."
         if row.expected_rate - row.rate >= 0.005:

@@ -35,7 +35,7 @@ def model_verdicts(results: Mapping[str, Sweep], *, confidence: float = 0.95, se
         and ``without_it``, their paired ``difference`` from ``low`` to ``high``, and a ``sentence``.
     """
     check_options(confidence, 2000, seed)
-    unscored = {name: result for name, result in results.items() if not result.evidence.scored}
+    unscored = {name: result for name, result in results.items() if not result.scored.has_scores}
     rows = [
         {"detector": name, **gain.record(confidence, seed)}
         for name in results

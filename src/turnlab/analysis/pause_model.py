@@ -11,8 +11,8 @@ import numpy as np
 from scipy import special
 
 from turnlab.analysis.states import States
-from turnlab.endpointing.evidence import Evidence
 from turnlab.endpointing.grid import thin
+from turnlab.endpointing.scored_pauses import ScoredPauses
 from turnlab.stats.hidden_holds import RecordedBot
 
 _MOST_PAUSES = 5000
@@ -31,17 +31,17 @@ _SPREAD, _HOLDS_FOR_A_SPREAD = 1.0, 5
 class Ranks:
     """One detector's score for each pause, as a normal score among the others."""
 
-    def __init__(self, evidence: Evidence) -> None:
-        self.evidence = evidence
-        first = np.diff(evidence.record_pause, prepend=-1) != 0
-        early = first | (evidence.record_time <= _EARLY)
-        self.score = np.full(len(evidence.duration), -np.inf)
-        np.maximum.at(self.score, evidence.record_pause[early], evidence.record_score[early])
+    def __init__(self, scored: ScoredPauses) -> None:
+        self.scored = scored
+        first = np.diff(scored.record_pause, prepend=-1) != 0
+        early = first | (scored.record_time <= _EARLY)
+        self.score = np.full(len(scored.duration), -np.inf)
+        np.maximum.at(self.score, scored.record_pause[early], scored.record_score[early])
         #: The usual seconds into a pause at which its first score is there.
-        self.arrival = float(np.median(evidence.record_time[first])) if first.any() else 0.0
+        self.arrival = float(np.median(scored.record_time[first])) if first.any() else 0.0
         #: A hold that was over before its score came says nothing about scores.
-        too_short = evidence.hold & ~np.isfinite(self.score) & (evidence.duration <= self.arrival + 0.1)
-        self.known = (evidence.hold | evidence.end) & ~too_short
+        too_short = scored.hold & ~np.isfinite(self.score) & (scored.duration <= self.arrival + 0.1)
+        self.known = (scored.hold | scored.end) & ~too_short
         self.sorted = np.sort(self.score[self.known])
         self.z = self.of(self.score)
 
@@ -90,13 +90,13 @@ class Pauses(NamedTuple):
 
 def fit(ranks: Ranks, rows: np.ndarray, states: States | None, bot: RecordedBot | None) -> list[Pauses]:
     """The model of each state, and last that of all pauses, from the pauses where ``rows`` is true."""
-    evidence = ranks.evidence
+    scored = ranks.scored
     member = np.zeros((len(rows), 0), dtype=bool)
     if states is not None:
         member = (states.number[:, None] == np.arange(len(states.names))) & ~states.thin
 
     known = thin(np.flatnonzero(rows & ranks.known), _MOST_PAUSES)
-    z, end = ranks.z[known], evidence.end[known]
+    z, end = ranks.z[known], scored.end[known]
     intercept, slope = _logistic(np.column_stack([np.ones(len(z)), z]), end, np.full(2, _PENALTY))
     odds = [(intercept, slope)] * (member.shape[1] + 1)
     if member.any():
@@ -107,10 +107,10 @@ def fit(ranks: Ranks, rows: np.ndarray, states: States | None, bot: RecordedBot 
         for number in np.flatnonzero(member.any(axis=0)):
             odds[number] = tuple(own[number])
 
-    holds = np.flatnonzero(rows & evidence.hold)
-    origin = _ORIGIN * evidence.duration[evidence.hold].min()
-    length = np.log(np.maximum(evidence.duration[holds] - origin, 0.01))
-    hidden_length, hidden = _hidden(bot, origin, len(holds) / evidence.hold.sum())
+    holds = np.flatnonzero(rows & scored.hold)
+    origin = _ORIGIN * scored.duration[scored.hold].min()
+    length = np.log(np.maximum(scored.duration[holds] - origin, 0.01))
+    hidden_length, hidden = _hidden(bot, origin, len(holds) / scored.hold.sum())
     count = len(holds) + hidden.sum()
     mean = (length.sum() + hidden @ hidden_length) / count
     deviation = length - length.mean()
@@ -120,10 +120,12 @@ def fit(ranks: Ranks, rows: np.ndarray, states: States | None, bot: RecordedBot 
     )
     spread = np.sqrt((squares + _HOLDS_FOR_A_SPREAD * _SPREAD**2) / (count + _HOLDS_FOR_A_SPREAD))
 
-    scored = ranks.known[holds]
-    hold_z = ranks.z[holds][scored]
+    is_scored = ranks.known[holds]
+    hold_z = ranks.z[holds][is_scored]
     centre = hold_z.mean() if len(hold_z) else 0.0
-    effect = (hold_z - centre) @ deviation[scored] / (np.square(hold_z - centre).sum() + _HOLDS_FOR_A_SLOPE)
+    effect = (
+        (hold_z - centre) @ deviation[is_scored] / (np.square(hold_z - centre).sum() + _HOLDS_FOR_A_SLOPE)
+    )
     return [
         Pauses(
             odds=(intercept, max(slope, 0.0)),

@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 
 from turnlab.analysis import gains
-from turnlab.analysis.candidates import SILENCE, PauseCandidates, Pick
+from turnlab.analysis.candidates import SILENCE, Candidate, PauseCandidates
 from turnlab.analysis.gains import Family, Gain
 from turnlab.analysis.pause_model import Ranks, fit
 from turnlab.analysis.pricing import CURVE, PRICES, THRESHOLD, TIMEOUT, Priced, Pricer
 from turnlab.analysis.states import States
-from turnlab.endpointing.evidence import Evidence, gather
 from turnlab.endpointing.grid import Grid
 from turnlab.endpointing.outcomes import fire_times, outcomes_of
 from turnlab.endpointing.policy import EPSILON, Curve, Policy, plain_timeout, policies_in
+from turnlab.endpointing.scored_pauses import ScoredPauses, join_scores
 from turnlab.stats import selection
 from turnlab.stats.selection import Order
 
@@ -29,7 +29,7 @@ class Policies(PauseCandidates):
 
     def __init__(
         self,
-        sweeps: Mapping[str, tuple[Evidence, Grid]],
+        sweeps: Mapping[str, tuple[ScoredPauses, Grid]],
         per: str,
         states: States | None = None,
         shapes: Sequence[str] = (CURVE, THRESHOLD),
@@ -37,11 +37,11 @@ class Policies(PauseCandidates):
         first = next(iter(sweeps.values()))[0]
         super().__init__(first.pauses, first.earliest, per, states)
         self.shapes, self.duration = shapes, first.duration
-        self.detectors = [name for name, (evidence, _) in sweeps.items() if evidence.scored]
+        self.detectors = [name for name, (scored, _) in sweeps.items() if scored.has_scores]
         self._sweeps = {name: sweeps[name] for name in self.detectors}
         waits = np.unique(np.concatenate([_plain_waits(grid) for _, grid in sweeps.values()]))
         plain = Grid(np.array([np.inf]), waits, np.arange(len(waits)), np.arange(len(waits)))
-        self._sweeps[SILENCE] = (gather(self.pauses, None) if first.scored else first, plain)
+        self._sweeps[SILENCE] = (join_scores(self.pauses, None) if first.has_scores else first, plain)
         self.ranks = functools.cache(lambda name: Ranks(self._sweeps[name][0]))
         self._pricer = functools.cache(self._pricer_of)
 
@@ -57,24 +57,26 @@ class Policies(PauseCandidates):
     def gains(self) -> list[Gain]:
         return self._tried[1]
 
-    def plain_timeouts(self) -> list[Pick]:
-        return [Pick(SILENCE, plain_timeout(wait)) for wait in self._sweeps[SILENCE][1].waits]
+    def plain_timeouts(self) -> list[Candidate]:
+        return [Candidate(SILENCE, plain_timeout(wait)) for wait in self._sweeps[SILENCE][1].waits]
 
     def priced(self, family: Family, groups: np.ndarray, prices: np.ndarray, max_wait: float) -> Priced:
-        """The ``family``'s cheapest pick at each price, as the ``groups`` (a mask) suggest it."""
+        """The ``family``'s cheapest candidate at each price, as the ``groups`` (a mask) suggest it."""
         policies, wait = self._pricer(family).cheapest(self.rows_of(groups), prices, max_wait)
-        return Priced([self.pick(family.detector, policy) for policy in policies], wait)
+        return Priced([self.candidate(family.detector, policy) for policy in policies], wait)
 
     def order(self, groups: np.ndarray, max_wait: float) -> Order:
         family = self.family
-        plain = [pick for pick in self.plain_timeouts() if pick.policy.timeout <= max_wait + EPSILON][::-1]
-        plain_waits = np.array([pick.policy.timeout for pick in plain])
+        plain = [
+            candidate for candidate in self.plain_timeouts() if candidate.policy.timeout <= max_wait + EPSILON
+        ][::-1]
+        plain_waits = np.array([candidate.policy.timeout for candidate in plain])
         is_plain = family.shape == TIMEOUT and not family.by_state
         if is_plain or not len(self._pricer(family).waits_within(max_wait)):
             return Order(plain, plain_waits)
         # The longest plain timeout is the surest policy, whatever the data.
-        picks, waits = self.priced(family, groups, PRICES, max_wait)
-        wait_of = dict(zip([*plain[:1], *picks], [*plain_waits[:1], *waits], strict=True))
+        candidates, waits = self.priced(family, groups, PRICES, max_wait)
+        wait_of = dict(zip([*plain[:1], *candidates], [*plain_waits[:1], *waits], strict=True))
         return Order(list(wait_of), np.array(list(wait_of.values())))
 
     def held_out_fire(self, family: Family, prices: np.ndarray) -> np.ndarray:
@@ -86,8 +88,10 @@ class Policies(PauseCandidates):
         return fire
 
     def wait_range(self, candidates: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
-        delay = np.array([min(each.delay for each in policies_in(pick.policy)) for pick in candidates])
-        timeout = np.array([self.longest_wait(pick) for pick in candidates])
+        delay = np.array(
+            [min(each.delay for each in policies_in(candidate.policy)) for candidate in candidates]
+        )
+        timeout = np.array([self.longest_wait(candidate) for candidate in candidates])
         return delay - self.earliest[self.end].max(), timeout - self.earliest[self.end].min()
 
     def chance_finished(self, detector: str, score: float) -> float:
@@ -111,22 +115,22 @@ class Policies(PauseCandidates):
             self.ranks(family.detector), self._sweeps[family.detector][1], family.shape, states, self.bot
         )
 
-    def _single_fire(self, picks: Sequence[Pick], rows: np.ndarray) -> np.ndarray:
-        fire = np.empty((len(rows), len(picks)))
-        for name in {pick.detector for pick in picks}:
-            own = [position for position, pick in enumerate(picks) if pick.detector == name]
-            fire[:, own] = fire_times(self._sweeps[name][0], [picks[n].policy for n in own], rows)
+    def _single_fire(self, candidates: Sequence[Candidate], rows: np.ndarray) -> np.ndarray:
+        fire = np.empty((len(rows), len(candidates)))
+        for name in {candidate.detector for candidate in candidates}:
+            own = [position for position, candidate in enumerate(candidates) if candidate.detector == name]
+            fire[:, own] = fire_times(self._sweeps[name][0], [candidates[n].policy for n in own], rows)
         return fire
 
-    def _single_cut(self, picks: Sequence[Pick], rows: np.ndarray) -> np.ndarray:
-        outlasts = self.duration[rows, None] > self._single_fire(picks, rows) + EPSILON
+    def _single_cut(self, candidates: Sequence[Candidate], rows: np.ndarray) -> np.ndarray:
+        outlasts = self.duration[rows, None] > self._single_fire(candidates, rows) + EPSILON
         return outlasts & self.hold[rows, None]
 
-    def _single_outcomes(self, pick: Pick) -> pd.DataFrame:
-        return outcomes_of(self._sweeps[pick.detector][0], pick.policy)
+    def _single_outcomes(self, candidate: Candidate) -> pd.DataFrame:
+        return outcomes_of(self._sweeps[candidate.detector][0], candidate.policy)
 
-    def _single_longest(self, pick: Pick) -> float:
-        return pick.policy.timeout
+    def _single_longest(self, candidate: Candidate) -> float:
+        return candidate.policy.timeout
 
     def _policy(self, setting: Any) -> Policy | Curve:
         return setting

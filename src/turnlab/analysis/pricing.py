@@ -59,7 +59,7 @@ class Pricer:
             for number, (model, factor) in enumerate(zip(own, factors, strict=True))
         ]
         default = self._cheapest_of(common, None, dearest * prices, timeouts)
-        ends = np.bincount(states.number[rows & self.ranks.evidence.end], minlength=len(own))
+        ends = np.bincount(states.number[rows & self.ranks.scored.end], minlength=len(own))
         policies = [
             by_state(states, [one.policies[step] for one in each], default.policies[step])
             for step in range(len(prices))

@@ -9,7 +9,7 @@ import numpy as np
 
 from turnlab._base import checks
 from turnlab._base.errors import NotEnoughData, TurnlabError
-from turnlab.analysis.candidates import MenuCandidates, PauseCandidates, Pick
+from turnlab.analysis.candidates import Candidate, MenuCandidates, PauseCandidates
 from turnlab.endpointing.policy import LONGEST_WAIT
 from turnlab.stats import bootstrap, selection
 from turnlab.stats.guarantee import Budget
@@ -65,7 +65,7 @@ def require_seconds(value: float, name: str) -> None:
 class Row:
     """A measured setting. Rows are chosen by the ``expected`` figures, and compared by the measured ones."""
 
-    pick: Pick
+    candidate: Candidate
     #: Each group's errors and summed waits.
     errors: np.ndarray = field(repr=False)
     waits: np.ndarray = field(repr=False)
@@ -96,10 +96,10 @@ class Row:
 class Selector:
     """The one selection procedure: for policies, a runtime's settings, barge-in and settings by state."""
 
-    def __init__(self, source: MenuCandidates, goal: Goal, today: Pick | None = None) -> None:
+    def __init__(self, source: MenuCandidates, goal: Goal, today: Candidate | None = None) -> None:
         self.source, self.goal = source, goal
         self._paths: dict[float, list[Path]] = {}
-        self._rows: dict[Pick, Row] = {}
+        self._rows: dict[Candidate, Row] = {}
         self.today = None if today is None else self._measured([today], chosen=False)[0]
         #: The longest single wait of any row, and that of faster, balanced and safer.
         self._limit = math.inf if goal.max_wait is None else goal.max_wait
@@ -209,7 +209,7 @@ class Selector:
         """What a row may be: today's setting, or a plain timeout or step of a path that no rival beats."""
         limits = sorted({self.max_wait, max_wait})
         paths = [path for limit in limits for path in self._paths_within(limit)]
-        steps = [self._rows[pick] for path in paths for pick in path.candidates]
+        steps = [self._rows[candidate] for path in paths for candidate in path.candidates]
         rivals = self._rivals(max_wait)
         return [
             row
@@ -230,40 +230,44 @@ class Selector:
         if max_wait not in self._paths:
             self._paths[max_wait] = self.source.paths(max_wait)
             # Plain timeouts are in order whatever the data, so there is no lucky order to charge them for.
-            plain = {row.pick for row in self._plain}
+            plain = {row.candidate for row in self._plain}
             for path in self._paths[max_wait]:
                 charged = np.maximum.accumulate(path.errors.sum(axis=0))
                 for row in self._rows_from(path.candidates, path.seen, charged + 1, 1):
-                    if row.pick not in plain:
-                        self._rows.setdefault(row.pick, row)
+                    if row.candidate not in plain:
+                        self._rows.setdefault(row.candidate, row)
         return self._paths[max_wait]
 
-    def _measured(self, picks: Sequence[Pick], *, chosen: bool) -> list[Row]:
+    def _measured(self, candidates: Sequence[Candidate], *, chosen: bool) -> list[Row]:
         """Being the last setting before a further error is worth one error, as in conformal risk control."""
-        totals = self.source.totals(picks, np.ones(len(self.source.cases), dtype=bool))
+        totals = self.source.totals(candidates, np.ones(len(self.source.cases), dtype=bool))
         extra = 1 if chosen else 0
-        rows = self._rows_from(picks, totals, totals.errors.sum(axis=0) + extra, extra)
-        return [self._rows.setdefault(row.pick, row) for row in rows]
+        rows = self._rows_from(candidates, totals, totals.errors.sum(axis=0) + extra, extra)
+        return [self._rows.setdefault(row.candidate, row) for row in rows]
 
-    def _rows_from(self, picks: Sequence[Pick], totals: Totals, charged: np.ndarray, extra: int) -> list[Row]:
+    def _rows_from(
+        self, candidates: Sequence[Candidate], totals: Totals, charged: np.ndarray, extra: int
+    ) -> list[Row]:
         """``charged`` errors are expected among ``extra`` more cases than there are."""
         source, seen = self.source, totals.errors.sum(axis=0)
-        rate, ends = source.rates(picks, seen), source.timed.sum()
+        rate, ends = source.rates(candidates, seen), source.timed.sum()
         expected = bootstrap.divide(rate * source.all_cases + charged - seen, source.all_cases + extra)
         wait = bootstrap.divide(totals.waits.sum(axis=0), ends)
-        price = source.error_costs(picks, self.goal.cutoff_cost) * bootstrap.divide(source.all_cases, ends)
+        price = source.error_costs(candidates, self.goal.cutoff_cost) * bootstrap.divide(
+            source.all_cases, ends
+        )
         return [
             Row(
-                pick=pick,
+                candidate=candidate,
                 errors=totals.errors[:, number],
                 waits=totals.waits[:, number],
                 rate=float(rate[number]),
                 wait=float(wait[number]),
-                longest_wait=source.longest_wait(pick),
+                longest_wait=source.longest_wait(candidate),
                 expected_rate=float(expected[number]),
                 price=float(price[number]),
             )
-            for number, pick in enumerate(picks)
+            for number, candidate in enumerate(candidates)
         ]
 
 

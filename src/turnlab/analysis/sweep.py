@@ -15,9 +15,9 @@ from turnlab.analysis.pricing import CURVE, THRESHOLD
 from turnlab.analysis.rows import CUTOFF_COST, Goal, Selector
 from turnlab.analysis.states import States
 from turnlab.endpointing import separable
-from turnlab.endpointing.evidence import Evidence, gather
 from turnlab.endpointing.grid import Grid, Values, make_grid
 from turnlab.endpointing.policy import Policy
+from turnlab.endpointing.scored_pauses import ScoredPauses, join_scores
 from turnlab.stats.summary import check_options
 
 MOST_TABLE_ROWS = 40_000_000
@@ -45,21 +45,21 @@ def sweep(
     1      0.3        1      2           0.3
     2      0.8        0      2           0.8
     """
-    evidence = gather(pauses, scores)
-    for label, present in {"hold": evidence.hold, "end": evidence.end}.items():
+    scored = join_scores(pauses, scores)
+    for label, present in {"hold": scored.hold, "end": scored.end}.items():
         if not present.any():
             raise TurnlabError(
                 f"pauses: none of the {len(pauses)} rows is labelled {label!r}. A sweep needs both."
             )
-    return Sweep(evidence, make_grid(evidence, thresholds, delays, timeouts))
+    return Sweep(scored, make_grid(scored, thresholds, delays, timeouts))
 
 
 class Sweep:
     """The result of ``turnlab.sweep``. Its tables describe these pauses; ``choose`` vouches for new ones."""
 
-    def __init__(self, evidence: Evidence, grid: Grid) -> None:
-        self.evidence, self.grid = evidence, grid
-        self._terms = separable.tabulate(evidence, grid.thresholds, grid.waits)
+    def __init__(self, scored: ScoredPauses, grid: Grid) -> None:
+        self.scored, self.grid = scored, grid
+        self._terms = separable.tabulate(scored, grid.thresholds, grid.waits)
 
     def __len__(self) -> int:
         return len(self.grid.thresholds) * len(self.grid.delay)
@@ -93,19 +93,19 @@ class Sweep:
 
     def neighbourhood(self, policy: Policy) -> pd.DataFrame:
         """A coarse table of delays and thresholds at the timeout of ``policy``, for a heat map."""
-        return in_sample.neighbourhood(self.evidence, self.grid, policy)
+        return in_sample.neighbourhood(self.scored, self.grid, policy)
 
     def band(self, *, confidence: float = 0.95, resamples: int = 2000, seed: int = 0) -> pd.DataFrame:
         """How far the frontier moves when groups are resampled: ``low`` and ``high`` latency by budget."""
         check_options(confidence, resamples, seed)
-        return in_sample.band(self.evidence, self.grid, self._frontier, confidence, resamples, seed)
+        return in_sample.band(self.scored, self.grid, self._frontier, confidence, resamples, seed)
 
     def cross_validate(self, max_cutoff: float = 0.05, *, folds: int = 5, seed: int = 0) -> pd.DataFrame:
         """The fastest policy within budget on these pauses, and how such a pick does on unseen groups."""
         checks.require_share(max_cutoff, "max_cutoff")
         checks.require_count(folds, "folds", least=2)
         checks.require_count(seed, "seed", least=0)
-        return in_sample.cross_validate(self.evidence, self.grid, self.frontier(), max_cutoff, folds, seed)
+        return in_sample.cross_validate(self.scored, self.grid, self.frontier(), max_cutoff, folds, seed)
 
     def choose(
         self,
@@ -128,12 +128,12 @@ class Sweep:
         source = policies_of({"detector": self}, goal.per, shapes=[THRESHOLD])
         row = Selector(source, goal).guaranteed()
         return Choice(
-            policy=row.pick.policy,
+            policy=row.candidate.policy,
             metric=goal.budget.metric,
             budget=goal.budget.limit,
             confidence=confidence,
             bound=row.bound,
-            outcomes=source.outcomes(row.pick),
+            outcomes=source.outcomes(row.candidate),
         )
 
 
@@ -154,17 +154,17 @@ def policies_of(
         raise TurnlabError(
             'Give sweeps by their detectors\' names, as in {"silence": turnlab.sweep(pauses)}.'
         )
-    ordered = sorted(results.items(), key=lambda item: item[1].evidence.scored)
+    ordered = sorted(results.items(), key=lambda item: item[1].scored.has_scores)
     columns = ["pause_id", "group", "duration", "label"]
     for name, result in ordered[1:]:
-        if not result.evidence.pauses[columns].equals(ordered[0][1].evidence.pauses[columns]):
+        if not result.scored.pauses[columns].equals(ordered[0][1].scored.pauses[columns]):
             raise TurnlabError(
                 f"The sweeps of {ordered[0][0]} and {name} are of different pauses. Sweep one table."
             )
     shapes = [shapes] if isinstance(shapes, str) else list(shapes)
     for shape in shapes:
         checks.require_choice(shape, "shape", (CURVE, THRESHOLD))
-    states = States.of(ordered[0][1].evidence.pauses, by, cutoff_cost)
+    states = States.of(ordered[0][1].scored.pauses, by, cutoff_cost)
     return Policies(
-        {name: (result.evidence, result.grid) for name, result in ordered}, per, states, sorted(shapes)
+        {name: (result.scored, result.grid) for name, result in ordered}, per, states, sorted(shapes)
     )

@@ -13,7 +13,7 @@ from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted, listed
 from turnlab.corpus import storage, tables
 from turnlab.corpus.corpus import Corpus, with_new_prompts
-from turnlab.corpus.health import check, copies, evidence, problems
+from turnlab.corpus.health import call_audio, check, copies, problems
 from turnlab.corpus.health.problems import Problem
 from turnlab.formats.callers import one_spelling
 
@@ -171,7 +171,7 @@ def _copies(joined: Tables, shard_of: Mapping[str, str], *, by_sound: bool) -> l
     recorded = [call for call in calls if _has_sound(call)] if by_sound else []
     no_speech = joined["segments"][:0]
     known = parallel.ordered_map(
-        lambda call: evidence.gather(
+        lambda call: call_audio.measure_call(
             call, no_speech, timed_by_audio=False, offsets_known=True, sides_known=True
         ),
         recorded,

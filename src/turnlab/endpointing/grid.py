@@ -8,8 +8,8 @@ import numpy as np
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab.corpus.tables import MIN_HOLD
-from turnlab.endpointing.evidence import Evidence
 from turnlab.endpointing.policy import EPSILON, LONGEST_WAIT, Policy
+from turnlab.endpointing.scored_pauses import ScoredPauses
 
 DEFAULT_WAITS = np.concatenate([np.arange(4, 20) / 20, np.arange(10, 51) / 10])
 MOST_THRESHOLDS = 20_000
@@ -41,15 +41,15 @@ class Grid:
         return Policy(self.thresholds[level], delay, timeout)
 
 
-def make_grid(evidence: Evidence, thresholds: Values, delays: Values, timeouts: Values) -> Grid:
-    min_hold = evidence.pauses.attrs.get("min_hold", MIN_HOLD)
+def make_grid(scored: ScoredPauses, thresholds: Values, delays: Values, timeouts: Values) -> Grid:
+    min_hold = scored.pauses.attrs.get("min_hold", MIN_HOLD)
     given = {
         name: checked_waits(values, name, min_hold)
         for name, values in {"delays": delays, "timeouts": timeouts}.items()
         if values is not None
     }
     default = DEFAULT_WAITS[min_hold - EPSILON <= DEFAULT_WAITS]
-    if not evidence.scored:
+    if not scored.has_scores:
         if thresholds is not None:
             raise TurnlabError("thresholds need scores. Silence alone takes only delays or timeouts.")
         waits = np.unique(np.concatenate(list(given.values()) or [default]))
@@ -57,7 +57,7 @@ def make_grid(evidence: Evidence, thresholds: Values, delays: Values, timeouts: 
 
     starts, stops = given.get("delays", default), given.get("timeouts", default)
     waits = np.union1d(starts, stops)
-    levels = deciding_scores(evidence) if thresholds is None else _values(thresholds, "thresholds")
+    levels = deciding_scores(scored) if thresholds is None else _values(thresholds, "thresholds")
     if max(len(levels), len(waits)) * len(waits) > MOST_CELLS:
         raise TurnlabError(
             f"{len(levels):,} thresholds by {len(waits):,} waits is too fine a grid: the limit is "
@@ -69,9 +69,9 @@ def make_grid(evidence: Evidence, thresholds: Values, delays: Values, timeouts: 
     return Grid(levels, waits, np.searchsorted(waits, starts[delay]), np.searchsorted(waits, stops[timeout]))
 
 
-def deciding_scores(evidence: Evidence) -> np.ndarray:
+def deciding_scores(scored: ScoredPauses) -> np.ndarray:
     """Each hold's best score, each record of an end, and one threshold below them all."""
-    deciding = [evidence.best[evidence.hold], evidence.record_score[evidence.end[evidence.record_pause]]]
+    deciding = [scored.best[scored.hold], scored.record_score[scored.end[scored.record_pause]]]
     scores = np.unique(np.concatenate(deciding))
     scores = scores[np.isfinite(scores)]
     below = 0.0 if not len(scores) or scores[0] > 0 else scores[0] - max(1.0, abs(scores[0]))

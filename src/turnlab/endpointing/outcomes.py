@@ -10,8 +10,8 @@ import pandas as pd
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab.corpus.tables import MIN_HOLD
-from turnlab.endpointing.evidence import Evidence, gather
 from turnlab.endpointing.policy import EPSILON, ByState, Curve, Policy, policies_in, reads_scores, states_of
+from turnlab.endpointing.scored_pauses import ScoredPauses, join_scores
 
 #: A turn with no commit this long after its end is missed, and is charged this wait.
 HORIZON = 10.0
@@ -51,18 +51,18 @@ def evaluate(pauses: pd.DataFrame, scores: pd.DataFrame | None, policy: AnyPolic
     0  hold   0.5    cutoff      NaN
     1   end   0.5  answered      0.5
     """
-    return outcomes_of(gather(pauses, scores), policy)
+    return outcomes_of(join_scores(pauses, scores), policy)
 
 
-def fire_times(evidence: Evidence, policies: Sequence[Policy | Curve], rows: np.ndarray) -> np.ndarray:
+def fire_times(scored: ScoredPauses, policies: Sequence[Policy | Curve], rows: np.ndarray) -> np.ndarray:
     """When each policy answers in the pauses at ``rows``, which rise. It is shaped (rows, policies)."""
-    position = np.full(len(evidence.duration), -1)
+    position = np.full(len(scored.duration), -1)
     position[rows] = np.arange(len(rows))
-    own = position[evidence.record_pause] >= 0
+    own = position[scored.record_pause] >= 0
     pause, time, score = (
-        position[evidence.record_pause[own]],
-        evidence.record_time[own],
-        evidence.record_score[own],
+        position[scored.record_pause[own]],
+        scored.record_time[own],
+        scored.record_score[own],
     )
     fire = np.empty((len(policies), len(rows)))
     for times, policy in zip(fire, policies, strict=True):
@@ -83,33 +83,33 @@ def outcomes_by_state(policy: ByState, outcomes: Callable[[Any], pd.DataFrame]) 
     return joined.iloc[np.argsort(np.argsort(serving, kind="stable"))]
 
 
-def outcomes_of(evidence: Evidence, policy: AnyPolicy) -> pd.DataFrame:
+def outcomes_of(scored: ScoredPauses, policy: AnyPolicy) -> pd.DataFrame:
     if isinstance(policy, ByState):
-        return outcomes_by_state(policy, lambda each: outcomes_of(evidence, each))
+        return outcomes_by_state(policy, lambda each: outcomes_of(scored, each))
     if isinstance(policy, Policy | Curve):
-        if reads_scores(policy) and not evidence.scored:
+        if reads_scores(policy) and not scored.has_scores:
             kind = "is a curve" if isinstance(policy, Curve) else "has a threshold"
             raise TurnlabError(f"{policy!r:.80} {kind}, so it needs scores.")
-        _require_judgeable(evidence, policy.delay)
-        fire = fire_times(evidence, [policy], np.arange(len(evidence.duration)))[:, 0]
+        _require_judgeable(scored, policy.delay)
+        fire = fire_times(scored, [policy], np.arange(len(scored.duration)))[:, 0]
         by_model = fire < policy.timeout - EPSILON
         if isinstance(policy, Policy):
-            by_model = evidence.crossings(policy.threshold) <= policy.timeout + EPSILON
+            by_model = scored.crossings(policy.threshold) <= policy.timeout + EPSILON
     elif callable(policy):
-        fire, by_model = _fire_times_of_function(evidence, policy), np.isfinite(evidence.best)
-        _require_judgeable(evidence, fire.min())
+        fire, by_model = _fire_times_of_function(scored, policy), np.isfinite(scored.best)
+        _require_judgeable(scored, fire.min())
     else:
         raise TurnlabError(
             f"Expected a turnlab.Policy, a Curve, or a function of a score and a pause, not {policy!r:.80}."
         )
-    pauses = evidence.pauses
-    if evidence.scored:
-        pauses = pauses.assign(score=np.where(np.isfinite(evidence.best), evidence.best, np.nan))
+    pauses = scored.pauses
+    if scored.has_scores:
+        pauses = pauses.assign(score=np.where(np.isfinite(scored.best), scored.best, np.nan))
     return judge(pauses, fire, np.where(by_model, "model", "timeout"))
 
 
-def _require_judgeable(evidence: Evidence, delay: float) -> None:
-    min_hold = evidence.pauses.attrs.get("min_hold", MIN_HOLD)
+def _require_judgeable(scored: ScoredPauses, delay: float) -> None:
+    min_hold = scored.pauses.attrs.get("min_hold", MIN_HOLD)
     if delay < min_hold - EPSILON:
         raise TurnlabError(
             f"A delay of {delay:g} s cannot be judged: silences under {min_hold:g} s are not "
@@ -117,11 +117,11 @@ def _require_judgeable(evidence: Evidence, delay: float) -> None:
         )
 
 
-def _fire_times_of_function(evidence: Evidence, function: WaitFunction) -> np.ndarray:
-    known = evidence.pauses.drop(columns=list(HINDSIGHT_COLUMNS), errors="ignore")
+def _fire_times_of_function(scored: ScoredPauses, function: WaitFunction) -> np.ndarray:
+    known = scored.pauses.drop(columns=list(HINDSIGHT_COLUMNS), errors="ignore")
     rows = [row for _, row in known.iterrows()]
-    unscored = [(pause, 0.0, -np.inf) for pause in np.flatnonzero(~np.isfinite(evidence.best))]
-    records = zip(evidence.record_pause, evidence.record_time, evidence.record_score, strict=True)
+    unscored = [(pause, 0.0, -np.inf) for pause in np.flatnonzero(~np.isfinite(scored.best))]
+    records = zip(scored.record_pause, scored.record_time, scored.record_score, strict=True)
     fire = np.full(len(rows), HORIZON)
     for pause, time, score in [*unscored, *records]:
         if time < fire[pause]:

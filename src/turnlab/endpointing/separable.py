@@ -14,9 +14,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from turnlab.endpointing.evidence import Evidence
 from turnlab.endpointing.grid import Grid
 from turnlab.endpointing.policy import EPSILON
+from turnlab.endpointing.scored_pauses import ScoredPauses
 
 #: Mean latencies closer than this are a tie.
 TIE = 1e-10
@@ -46,26 +46,26 @@ class Terms:
 
 
 def tabulate(
-    evidence: Evidence, thresholds: np.ndarray, waits: np.ndarray, block: np.ndarray | None = None
+    scored: ScoredPauses, thresholds: np.ndarray, waits: np.ndarray, block: np.ndarray | None = None
 ) -> Terms:
     """Sum the terms over the pauses of each ``block`` (a number per pause), or over all of them."""
-    block = np.zeros(len(evidence.hold), dtype=int) if block is None else block
+    block = np.zeros(len(scored.hold), dtype=int) if block is None else block
     blocks = int(block.max(initial=0)) + 1
     shape = (blocks, len(thresholds) + 1, len(waits) + 1)
 
     def histogram(cells: tuple[np.ndarray, ...], weights: np.ndarray | None = None) -> np.ndarray:
         return np.bincount(np.ravel_multi_index(cells, shape), weights, int(np.prod(shape))).reshape(shape)
 
-    hold, end = evidence.hold, evidence.end
-    exceeded = np.searchsorted(thresholds, evidence.best[hold])
-    outlasted = np.searchsorted(waits + EPSILON, evidence.duration[hold])
+    hold, end = scored.hold, scored.end
+    exceeded = np.searchsorted(thresholds, scored.best[hold])
+    outlasted = np.searchsorted(waits + EPSILON, scored.duration[hold])
     at_least = histogram((block[hold], exceeded, outlasted))[:, ::-1, ::-1].cumsum(1).cumsum(2)[:, ::-1, ::-1]
 
-    of_end = end[evidence.record_pause]
-    owner, time = block[evidence.record_pause[of_end]], evidence.record_time[of_end]
+    of_end = end[scored.record_pause]
+    owner, time = block[scored.record_pause[of_end]], scored.record_time[of_end]
     wait = np.searchsorted(waits, time)
-    enters = (owner, np.searchsorted(thresholds, evidence.record_previous[of_end]), wait)
-    leaves = (owner, np.searchsorted(thresholds, evidence.record_score[of_end]), wait)
+    enters = (owner, np.searchsorted(thresholds, scored.record_previous[of_end]), wait)
+    leaves = (owner, np.searchsorted(thresholds, scored.record_score[of_end]), wait)
     crossed, crossing_time = (
         (histogram(enters, weights) - histogram(leaves, weights)).cumsum(1).cumsum(2)[:, :-1, :-1]
         for weights in (None, time)
@@ -74,7 +74,7 @@ def tabulate(
         waits=waits,
         holds=at_least[:, 0, 0],
         ends=np.bincount(block[end], minlength=blocks),
-        earliest=np.bincount(block[end], evidence.earliest[end], blocks),
+        earliest=np.bincount(block[end], scored.earliest[end], blocks),
         longer=at_least[:, 0, 1:],
         longer_and_crossed=at_least[:, 1:, 1:],
         saved=np.where(crossed > 0, crossed * waits - crossing_time, 0.0),

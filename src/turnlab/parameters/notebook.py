@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from turnlab._base import files, options
+from turnlab._base import files, value_checks
 from turnlab._base.errors import TurnlabError
 from turnlab.parameters import migration, values
 
@@ -34,7 +34,7 @@ class Parameter:
             return None
         wording = {
             bool: "true or false",
-            float: f"a number such as {self.default}" if options.is_number(self.default) else "a number",
+            float: f"a number such as {self.default}" if value_checks.is_number(self.default) else "a number",
             list: "a list such as [a, b]",
             dict: "a mapping such as {name: value}",
         }
@@ -116,7 +116,7 @@ def find_notebook(name: str | Path) -> Path:
         return short[0]
     if str(name) == "runtime":
         raise TurnlabError("runtime is a parameter of frontier: turnlab run frontier -p runtime livekit")
-    options.require_choice(str(name), "notebook", shipped)
+    value_checks.require_choice(str(name), "notebook", shipped)
     return shipped[str(name)]
 
 
@@ -124,7 +124,7 @@ def require_keys(given: Iterable[object], known: Iterable[str], where: str) -> N
     names = list(known)
     for key in given:
         if key not in names:
-            raise TurnlabError(f"{where}: unknown name {key!r}. {options.did_you_mean(key, names)}")
+            raise TurnlabError(f"{where}: unknown name {key!r}. {value_checks.did_you_mean(key, names)}")
 
 
 def _declared(source: str, path: Path) -> Iterator[Parameter]:
@@ -163,6 +163,6 @@ def _members(annotation: ast.expr) -> list[str]:
 
 
 def _kind_of(value: object) -> type | None:
-    if options.is_number(value):
+    if value_checks.is_number(value):
         return float
     return next((kind for kind in (bool, str, list, dict) if isinstance(value, kind)), None)

@@ -19,9 +19,9 @@ from turnlab.analysis.pricing import CURVE
 from turnlab.analysis.rows import CUTOFF_COST, MAX_WAIT
 from turnlab.analysis.sweep import policies_of, sweep
 from turnlab.corpus.corpus import Corpus
-from turnlab.endpointing.evidence import Evidence, gather
 from turnlab.endpointing.outcomes import outcomes_of
 from turnlab.endpointing.policy import EPSILON, ByState, Curve, Policy, policies_in, reads_scores
+from turnlab.endpointing.scored_pauses import ScoredPauses, join_scores
 from turnlab.report import kernel, output
 from turnlab.report.listening import caption, embedded, player
 
@@ -81,43 +81,45 @@ def explore(
         display(explorer.widget._repr_mimebundle_() | {"text/plain": ""}, raw=True)
 
 
-def idle_sliders(evidence: Evidence, threshold: float | None, delay: float, timeout: float) -> dict[str, str]:
+def idle_sliders(
+    scored: ScoredPauses, threshold: float | None, delay: float, timeout: float
+) -> dict[str, str]:
     """The sliders that decide no pause at this position, each with the reason."""
-    if not evidence.scored:
+    if not scored.has_scores:
         return dict.fromkeys(("threshold", "delay"), "there are no scores, so only the timeout can answer")
     if delay >= timeout - EPSILON:
         reason = "the delay is not shorter than the timeout, so the score is never used"
         return dict.fromkeys(("threshold", "delay"), reason)
-    crossings = evidence.crossings(threshold)[evidence.hold | evidence.end]
+    crossings = scored.crossings(threshold)[scored.hold | scored.end]
     if crossings.min() >= timeout:
         return {"delay": "no score is above the threshold before the timeout"}
     if crossings.min() > delay + EPSILON:
         return {"delay": f"no score is above the threshold until {crossings.min():.2f} s"}
-    reaches_timeout = evidence.end | (evidence.hold & (evidence.duration > delay + EPSILON))
-    if evidence.crossings(threshold)[reaches_timeout].max() < timeout - EPSILON:
+    reaches_timeout = scored.end | (scored.hold & (scored.duration > delay + EPSILON))
+    if scored.crossings(threshold)[reaches_timeout].max() < timeout - EPSILON:
         return {"timeout": "every score is above the threshold, so no pause waits for it"}
     return {}
 
 
-def opening(evidence: Evidence, wanted: Policy | None) -> Policy:
+def opening(scored: ScoredPauses, wanted: Policy | None) -> Policy:
     """``wanted`` if every slider that can act does so there, and otherwise a setting at which they do."""
-    if not evidence.scored:
+    if not scored.has_scores:
         timeout = 1.0 if wanted is None else wanted.timeout
         return Policy(None, timeout, timeout)
-    if wanted is not None and not idle_sliders(evidence, **vars(wanted)):
+    if wanted is not None and not idle_sliders(scored, **vars(wanted)):
         return wanted
-    levels = _thresholds(evidence)
+    levels = _thresholds(scored)
     threshold = levels[(len(levels) - 1) // 2]
-    first = evidence.crossings(threshold).min()
-    delay = max(0.5, evidence.pauses.attrs.get("min_hold", 0), round(first + _WAIT_STEP, 2))
+    first = scored.crossings(threshold).min()
+    delay = max(0.5, scored.pauses.attrs.get("min_hold", 0), round(first + _WAIT_STEP, 2))
     if not np.isfinite(delay):
         delay = 0.5
     return Policy(threshold, delay, max(delay + 1.0, 2.0 if wanted is None else wanted.timeout))
 
 
-def _thresholds(evidence: Evidence) -> list[float]:
+def _thresholds(scored: ScoredPauses) -> list[float]:
     """The percentiles of the scores, to the four digits that a sentence shows of a threshold."""
-    scores = evidence.best[(evidence.hold | evidence.end) & np.isfinite(evidence.best)]
+    scores = scored.best[(scored.hold | scored.end) & np.isfinite(scored.best)]
     if not len(scores):
         return [0.5]
     return sorted({float(f"{level:.4g}") for level in np.percentile(scores, range(101), method="nearest")})
@@ -144,7 +146,7 @@ class Explorer:
             if policy is None and _is_policy(best["policy"]):
                 policy = best["policy"]
         pauses = corpus.pauses.assign(length=length_bands(corpus.pauses))
-        self.evidence = gather(pauses, lineup[self.detector])
+        self.scored = join_scores(pauses, lineup[self.detector])
         self.columns = [
             column
             for column in ("length", "prompt", "task", "language", "condition")
@@ -159,13 +161,13 @@ class Explorer:
 
         #: What is shown in place of the three sliders' policy, until one of them is moved.
         self.other: Policy | Curve | ByState | None = None if isinstance(policy, Policy) else policy
-        start = opening(self.evidence, policy if isinstance(policy, Policy) else None)
+        start = opening(self.scored, policy if isinstance(policy, Policy) else None)
         self.note = ""
         if isinstance(policy, Policy) and start != policy:
             self.note = f'At "{policy}" a slider would do nothing, so they open where each one acts.'
         self.options = {} if menu is None else self._reachable(menu)
         self.sliders = self._make_sliders(start)
-        self.price = _Slider("price", _PRICES, CUTOFF_COST, disabled=not self.evidence.scored)
+        self.price = _Slider("price", _PRICES, CUTOFF_COST, disabled=not self.scored.has_scores)
         self.idle = ipywidgets.HTML()
         self.point, self.details, self.cases = (ipywidgets.HTML() for _ in range(3))
         self.widget = self._lay_out()
@@ -197,8 +199,8 @@ class Explorer:
         exact = [start, *(one for one in self.options.values() if isinstance(one, Policy))]
         waits = np.arange(self.corpus.min_hold, _LONGEST_WAIT + EPSILON, _WAIT_STEP).round(3).tolist()
         waits += [wait for one in exact for wait in (one.delay, one.timeout)]
-        levels = _thresholds(self.evidence) + [one.threshold for one in exact if one.threshold is not None]
-        unused = not self.evidence.scored
+        levels = _thresholds(self.scored) + [one.threshold for one in exact if one.threshold is not None]
+        unused = not self.scored.has_scores
         return {
             "threshold": _Slider("threshold", levels, start.threshold, disabled=unused),
             "delay": _Slider("delay", waits, start.delay, disabled=unused),
@@ -246,20 +248,20 @@ class Explorer:
 
     def refresh(self) -> None:
         threshold, delay, timeout = (slider.value for slider in self.sliders.values())
-        reasons = idle_sliders(self.evidence, threshold, delay, timeout)
+        reasons = idle_sliders(self.scored, threshold, delay, timeout)
         self.idle.value = _idle_html(reasons if self.other is None else {})
         policy: Policy | Curve | ByState
         if self.other is not None:
             policy = self.other
-            setting = f"If you {self._policies.describe(self._policies.pick(self.detector, policy))}"
-        elif self.evidence.scored and delay < timeout:
+            setting = f"If you {self._policies.describe(self._policies.candidate(self.detector, policy))}"
+        elif self.scored.has_scores and delay < timeout:
             policy = Policy(threshold, delay, timeout)
             setting = f"With {self.detector} set to {policy}"
         else:
             policy = Policy(None, timeout, timeout)
             setting = f"If you {policy}"
-        outcomes = outcomes_of(self.evidence, policy)
-        holds = outcomes[self.evidence.hold]
+        outcomes = outcomes_of(self.scored, policy)
+        holds = outcomes[self.scored.hold]
         cut, latency = holds["verdict"] == "cutoff", outcomes["latency"].mean()
         self.sentence = (
             f"{setting}, {cut.sum():,} of {len(cut):,} holds are cut off ({cut.mean():.1%}) "

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from turnlab._base.options import did_you_mean
+from turnlab._base.value_checks import did_you_mean
 
 
 def assigned(source: str) -> list[str]:

@@ -12,7 +12,7 @@ from typing import Any
 import filelock
 import pandas as pd
 
-from turnlab._base import files, options, parallel, run_files
+from turnlab._base import files, parallel, run_files, value_checks
 from turnlab._base.errors import TurnlabError
 from turnlab._base.redaction import Redaction
 from turnlab.formats.run_folder import open_run
@@ -45,7 +45,7 @@ def run_batch(path: Path, out: Path, *, jobs: int | None = None) -> pd.DataFrame
         TurnlabError: For a mistake in the file, or a folder that holds something else.
     """
     if jobs is not None:
-        options.require_count(jobs, "--jobs")
+        value_checks.require_count(jobs, "--jobs")
     out = out.expanduser().resolve()
     stages = read_batch(path, out)
     if (out / _MARKER).exists():

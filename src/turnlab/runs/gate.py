@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from turnlab._base import options
+from turnlab._base import value_checks
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import amount, counted
 from turnlab.analysis.contrast import contrast
@@ -205,7 +205,7 @@ def _named(row: Mapping[Any, Any], by: list[str]) -> str:
 def _limit(outcomes: pd.DataFrame, rule: Limit, confidence: float, seed: int) -> Iterator[Check]:
     metric = rule.metric
     summary = summarize(outcomes, by=rule.by, confidence=confidence, seed=seed)
-    options.require_choice(metric, "metric", list(summary["metric"].unique()))
+    value_checks.require_choice(metric, "metric", list(summary["metric"].unique()))
     rows = summary[summary["metric"] == metric]
     if metric == "timeout_rate" and (outcomes["cause"] == "logged").any():
         yield Check(False, f"{metric} is unavailable: the logs do not say why the agent answered")
@@ -267,7 +267,7 @@ def _regression(run: Run, baseline: Path, rule: NoRegression, confidence: float)
     ]
     rows = [row for row in every if row["metric"] == metric]
     if not rows:
-        hint = options.did_you_mean(metric, list(dict.fromkeys(row["metric"] for row in every)))
+        hint = value_checks.did_you_mean(metric, list(dict.fromkeys(row["metric"] for row in every)))
         yield Check(False, f"{metric} cannot be compared. {hint}")
     for row in rows:
         if rule.margin is not None:

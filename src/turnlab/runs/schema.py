@@ -7,7 +7,7 @@ import pydantic
 from pydantic import BeforeValidator, Field
 
 from turnlab._base.errors import TurnlabError
-from turnlab._base.options import did_you_mean
+from turnlab._base.value_checks import did_you_mean
 from turnlab.parameters import values
 
 _as_number = BeforeValidator(lambda value: values.as_kind(value, [float]))

@@ -25,10 +25,10 @@ from turnlab.benchmarks.results import HELD_OUT, IN_SAMPLE, Data, Headline, Resu
 from turnlab.corpus.corpus import Corpus
 from turnlab.detectors.named_scores import SILENCE
 from turnlab.detectors.protocol import END_OF_TURN
-from turnlab.endpointing.evidence import gather
 from turnlab.endpointing.grid import make_grid
 from turnlab.endpointing.outcomes import outcomes_of
 from turnlab.endpointing.policy import Policy
+from turnlab.endpointing.scored_pauses import join_scores
 from turnlab.formats.source import PathLike
 from turnlab.stats.paired import compare
 from turnlab.stats.summary import check_options, summarize
@@ -174,19 +174,19 @@ class _Board:
         self.writers[f"{folder}/{official.SPAN_SET}"] = functools.partial(files.write_parquet, table=span_set)
         whole = span_set.assign(silence_dur=span_set["duration"], p_eot=0.0)
         everything = spans.scored_spans(whole, language, None, limits, set())
-        evidence, baseline = gather(everything.evidence.pauses, None), vad_baseline(span_set)
+        scored_pauses, baseline = join_scores(everything.scored_pauses.pauses, None), vad_baseline(span_set)
         self._add(
             SILENCE,
             language,
             baseline,
-            Picker(evidence, make_grid(evidence, None, None, baseline["timeout"])),
+            Picker(scored_pauses, make_grid(scored_pauses, None, None, baseline["timeout"])),
         )
         for one in given:
             spans.require_coverage(one.table, one.source, span_set, self.lenient)
             scored = spans.scored_spans(one.table, one.source, one.score_point, limits, self.lenient)
             self.incomplete |= len(scored.score) != len(everything.score)
             score, model = score_spans(scored, one.score_point), str(one.model)
-            picker = Picker(scored.evidence, official_grid(scored.evidence, one.score_point)[0])
+            picker = Picker(scored.scored_pauses, official_grid(scored.scored_pauses, one.score_point)[0])
             self._add(model, language, score.tradeoff, picker)
             self.writers[f"{folder}/{files.safe_name(model)}"] = functools.partial(_write_run, one, score)
 
@@ -202,7 +202,7 @@ class _Board:
         for point in points.dropna(subset="value").itertuples():
             policy = Policy(point.threshold, point.action_delay, point.timeout)
             measured = {
-                IN_SAMPLE: outcomes_of(picker.evidence, policy),
+                IN_SAMPLE: outcomes_of(picker.scored_pauses, policy),
                 HELD_OUT: picker.held_out(point.point, self.folds, self.seed),
             }
             for how, outcomes in measured.items():

@@ -8,10 +8,10 @@ import pandas as pd
 from turnlab.benchmarks.eot_bench.leaderboard import POINTS
 from turnlab.benchmarks.results import HELD_OUT, IN_SAMPLE
 from turnlab.endpointing import separable
-from turnlab.endpointing.evidence import Evidence
 from turnlab.endpointing.grid import Grid
 from turnlab.endpointing.outcomes import outcomes_of
 from turnlab.endpointing.policy import EPSILON, Policy
+from turnlab.endpointing.scored_pauses import ScoredPauses
 from turnlab.stats import bootstrap
 from turnlab.stats.folds import best_within_budget, group_kfold, held_out
 
@@ -21,10 +21,10 @@ _AT_ONCE = 200
 class Picker:
     """Every policy's cutoffs and latency in each conversation. Any weighting of those is then cheap."""
 
-    def __init__(self, evidence: Evidence, grid: Grid) -> None:
-        self.evidence, self.grid = evidence, grid
-        self.block = bootstrap.blocks_of(evidence.group)
-        self.terms = separable.tabulate(evidence, grid.thresholds, grid.waits, self.block)
+    def __init__(self, scored_pauses: ScoredPauses, grid: Grid) -> None:
+        self.scored_pauses, self.grid = scored_pauses, grid
+        self.block = bootstrap.blocks_of(scored_pauses.group)
+        self.terms = separable.tabulate(scored_pauses, grid.thresholds, grid.waits, self.block)
         # Highest threshold first, as the leaderboard breaks ties.
         level, self.pair = np.divmod(np.arange(len(grid.thresholds) * len(grid.delay)), len(grid.delay))
         self.level = len(grid.thresholds) - 1 - level
@@ -65,7 +65,7 @@ class Picker:
         """
         target, limited, budget = POINTS[name]
         fold = group_kfold(self.block, folds, seed)
-        if any(len(np.unique(fold[rows])) < 2 for rows in (self.evidence.hold, self.evidence.end)):
+        if any(len(np.unique(fold[rows])) < 2 for rows in (self.scored_pauses.hold, self.scored_pauses.end)):
             return None
 
         def pick(rows: np.ndarray) -> Policy:
@@ -78,4 +78,4 @@ class Picker:
             ]
             return self.grid.policy(self.level[best], self.pair[best])
 
-        return held_out(fold, pick, lambda rows, policy: outcomes_of(self.evidence.subset(rows), policy))
+        return held_out(fold, pick, lambda rows, policy: outcomes_of(self.scored_pauses.subset(rows), policy))

@@ -11,9 +11,9 @@ from turnlab.benchmarks.eot_bench import spans
 from turnlab.benchmarks.eot_bench.predictions import Predictions, open_submission
 from turnlab.benchmarks.leniency import Allow, allowed
 from turnlab.endpointing import separable
-from turnlab.endpointing.evidence import Evidence
 from turnlab.endpointing.grid import Grid, Values, checked_waits, make_grid
 from turnlab.endpointing.policy import EPSILON
+from turnlab.endpointing.scored_pauses import ScoredPauses
 
 THRESHOLDS = np.arange(101) / 100
 DELAYS = np.arange(2, 11) / 10
@@ -94,11 +94,11 @@ def score_spans(
     action_delays: Values = None,
     timeouts: Values = None,
 ) -> Score:
-    evidence, mode = scored.evidence, "max" if point is None else "score_point"
-    grid, delays, stops = official_grid(evidence, point, limits[0], thresholds, action_delays, timeouts)
-    terms = separable.tabulate(evidence, grid.thresholds, grid.waits)
+    scored_pauses, mode = scored.scored_pauses, "max" if point is None else "score_point"
+    grid, delays, stops = official_grid(scored_pauses, point, limits[0], thresholds, action_delays, timeouts)
+    terms = separable.tabulate(scored_pauses, grid.thresholds, grid.waits)
     holds, ends = int(terms.holds[0]), int(terms.ends[0])
-    model = _model_rows(evidence, terms, grid)
+    model = _model_rows(scored_pauses, terms, grid)
     vad = dict.fromkeys(["action_delay", "timeout", "mean_latency"], grid.waits)
     vad |= {
         "threshold": grid.waits * np.nan,
@@ -141,7 +141,7 @@ def score_spans(
 
 
 def official_grid(
-    evidence: Evidence,
+    scored_pauses: ScoredPauses,
     point: float | None,
     min_hold: float = spans.MIN_HOLD,
     thresholds: Values = None,
@@ -152,18 +152,18 @@ def official_grid(
     axes = []
     for name, given, default in (("action_delays", delays, DELAYS), ("timeouts", timeouts, TIMEOUTS)):
         axes.append(default if given is None else checked_waits(given, name, min_hold))
-    grid = make_grid(evidence, THRESHOLDS if thresholds is None else thresholds, *axes)
+    grid = make_grid(scored_pauses, THRESHOLDS if thresholds is None else thresholds, *axes)
     usable = grid.waits[grid.delay] >= (point or 0.0) - EPSILON
     if not usable.any():
         raise TurnlabError(f"No action delay reaches the score point, {point:g} s. Add one that does.")
     return Grid(grid.thresholds, grid.waits, grid.delay[usable], grid.timeout[usable]), axes[0], axes[1]
 
 
-def _model_rows(evidence: Evidence, terms: separable.Terms, grid: Grid) -> Columns:
+def _model_rows(scored_pauses: ScoredPauses, terms: separable.Terms, grid: Grid) -> Columns:
     level, pair = np.divmod(np.arange(len(grid.thresholds) * len(grid.delay)), len(grid.delay))
     delay, timeout = grid.waits[grid.delay, None], grid.waits[grid.timeout, None]
     # The closed form's latency is right to 1e-15, but upstream breaks ties on the last bit of this mean.
-    ends, latency, detected = evidence.subset(evidence.end), [], []
+    ends, latency, detected = scored_pauses.subset(scored_pauses.end), [], []
     stops, stop = np.unique(timeout[:, 0], return_inverse=True)
     over = np.flatnonzero(delay > timeout)  # By less than the tolerance, so a timeout still comes first.
     for threshold in grid.thresholds:
@@ -203,7 +203,7 @@ def _ranking(truth: np.ndarray, value: np.ndarray) -> dict[str, float]:
 
 
 def _discrimination(scored: spans.Scored) -> dict[str, Any]:
-    hold, end, has = scored.evidence.hold, scored.evidence.end, ~np.isnan(scored.score)
+    hold, end, has = scored.scored_pauses.hold, scored.scored_pauses.end, ~np.isnan(scored.score)
     counts = {"n_{}spans": np.ones_like(has), "n_scored_{}spans": has, "n_missing_{}scores": ~has}
     return {
         **_ranking(end[has], scored.score[has]),

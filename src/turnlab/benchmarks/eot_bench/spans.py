@@ -11,8 +11,8 @@ import pandas as pd
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab.benchmarks.leniency import offer
-from turnlab.endpointing.evidence import Evidence, gather
 from turnlab.endpointing.policy import EPSILON
+from turnlab.endpointing.scored_pauses import ScoredPauses, join_scores
 
 #: The tolerance for building spans and grids. Scoring uses ``EPSILON``.
 SLACK = 1e-6
@@ -73,7 +73,7 @@ def counted(hold: Any, duration: Any, limits: tuple[float, float]) -> Any:
 class Scored:
     """The spans that are scored, in the official order, with the one score that AUC and AP use."""
 
-    evidence: Evidence
+    scored_pauses: ScoredPauses
     score: np.ndarray
 
 
@@ -126,7 +126,7 @@ def scored_spans(
     )[keep]
     pauses.attrs["min_hold"] = 0.0  # The benchmark has its own rule for the shortest delay.
     scores = pd.DataFrame({"pause_id": span[rows], "time": time[rows], "score": value[rows]})
-    return Scored(gather(pauses, scores), best[keep])
+    return Scored(join_scores(pauses, scores), best[keep])
 
 
 def _at_score_point(

@@ -9,7 +9,7 @@ from scipy import ndimage
 from turnlab._base.wording import listed
 from turnlab.audio.envelope import STEP
 from turnlab.corpus.health import problems
-from turnlab.corpus.health.evidence import Channel, Evidence
+from turnlab.corpus.health.call_audio import CallAudio, Channel
 from turnlab.corpus.health.problems import WHOLE_CALL, Problem, Span
 
 #: In dB below full scale: no line that is open is this quiet, and no speech stays under the second level.
@@ -30,22 +30,20 @@ SHORT_WAIT, WAIT = 1.5, 2.0
 MORE_THAN_A_FAREWELL = 4.0
 
 
-def check(evidence: Evidence) -> Iterator[Problem]:
+def check(audio: CallAudio) -> Iterator[Problem]:
     """The problems of each channel by itself."""
-    for own in evidence.channels:
-        other = next((channel for channel in evidence.channels if channel is not own), None)
+    for own in audio.channels:
+        other = next((channel for channel in audio.channels if channel is not own), None)
         if other is None:
             if _is_faint(own):
-                yield Problem(
-                    evidence.call_id, problems.SILENT_CHANNEL, "The recording is silent.", WHOLE_CALL
-                )
-        elif problem := _never_quiet(evidence, own) or _silent(evidence, own) or _dies(evidence, own, other):
+                yield Problem(audio.call_id, problems.SILENT_CHANNEL, "The recording is silent.", WHOLE_CALL)
+        elif problem := _never_quiet(audio, own) or _silent(audio, own) or _dies(audio, own, other):
             yield problem
 
 
-def _unjudged(evidence: Evidence, own: Channel, stretches: tuple[Span, ...]) -> tuple[Span, ...]:
+def _unjudged(audio: CallAudio, own: Channel, stretches: tuple[Span, ...]) -> tuple[Span, ...]:
     """Label files still say what the agent did, but a detector must hear the caller."""
-    return stretches if evidence.timed_by_audio or own.party == "caller" else ()
+    return stretches if audio.timed_by_audio or own.party == "caller" else ()
 
 
 def _is_faint(own: Channel) -> bool:
@@ -53,15 +51,15 @@ def _is_faint(own: Channel) -> bool:
     return not len(levels) or levels.max() < min(FAINT, max(np.median(levels) + 10, DEAD))
 
 
-def _silent(evidence: Evidence, own: Channel) -> Problem | None:
-    silent = not len(own.speech) if evidence.timed_by_audio else _is_faint(own)
+def _silent(audio: CallAudio, own: Channel) -> Problem | None:
+    silent = not len(own.speech) if audio.timed_by_audio else _is_faint(own)
     if not silent:
         return None
     finding = f"The {own.party}'s channel holds no speech."
-    return Problem(evidence.call_id, problems.SILENT_CHANNEL, finding, _unjudged(evidence, own, WHOLE_CALL))
+    return Problem(audio.call_id, problems.SILENT_CHANNEL, finding, _unjudged(audio, own, WHOLE_CALL))
 
 
-def _never_quiet(evidence: Evidence, own: Channel) -> Problem | None:
+def _never_quiet(audio: CallAudio, own: Channel) -> Problem | None:
     levels = own.levels(0, math.inf)
     if len(levels) * STEP < LONG_ENOUGH:
         return None
@@ -75,11 +73,11 @@ def _never_quiet(evidence: Evidence, own: Channel) -> Problem | None:
     )
     # Under steady noise the speech is still found. Other voices are taken for the party's own.
     lost = loud - quietest < DROWNED or not 0 < own.talk < 0.7 * len(levels) * STEP
-    unjudged = WHOLE_CALL if lost and evidence.timed_by_audio else ()
-    return Problem(evidence.call_id, problems.NEVER_QUIET, finding, unjudged)
+    unjudged = WHOLE_CALL if lost and audio.timed_by_audio else ()
+    return Problem(audio.call_id, problems.NEVER_QUIET, finding, unjudged)
 
 
-def _dies(evidence: Evidence, own: Channel, other: Channel) -> Problem | None:
+def _dies(audio: CallAudio, own: Channel, other: Channel) -> Problem | None:
     if not len(own.speech):
         return None
     edges = np.concatenate([[own.start], own.speech.ravel(), [own.end]]).reshape(-1, 2)
@@ -87,7 +85,7 @@ def _dies(evidence: Evidence, own: Channel, other: Channel) -> Problem | None:
     if lost:
         meanwhile = f"the {other.party} goes on and waits for replies"
     else:
-        lost, meanwhile = _labelled_silence(evidence, own), f"the labels have the {own.party} speaking"
+        lost, meanwhile = _labelled_silence(audio, own), f"the labels have the {own.party} speaking"
     if not lost:
         return None
     when = listed(
@@ -96,7 +94,7 @@ def _dies(evidence: Evidence, own: Channel, other: Channel) -> Problem | None:
     finding = f"The {own.party}'s channel is silent {when}, while {meanwhile}."
     # The last sound may itself have been broken off, so the pause at its end is in doubt too.
     stretches = tuple((start - STEP, math.inf if end >= own.end else end + STEP) for start, end in lost)
-    return Problem(evidence.call_id, problems.CHANNEL_DIES, finding, _unjudged(evidence, own, stretches))
+    return Problem(audio.call_id, problems.CHANNEL_DIES, finding, _unjudged(audio, own, stretches))
 
 
 def _is_lost(own: Channel, other: Channel, start: float, end: float) -> bool:
@@ -137,9 +135,9 @@ def _breaks_off(own: Channel, other: Channel, end: float) -> bool:
     return bool(after.max() < DEAD and before.max() > np.percentile(own.envelope, 99) - FULL_VOICE)
 
 
-def _labelled_silence(evidence: Evidence, own: Channel) -> list[Span]:
+def _labelled_silence(audio: CallAudio, own: Channel) -> list[Span]:
     """The stretches in which label files have the party speaking, and the channel is dead."""
-    if evidence.timed_by_audio:
+    if audio.timed_by_audio:
         return []
     return [
         (start, end)

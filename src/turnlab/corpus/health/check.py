@@ -12,7 +12,7 @@ from turnlab._base.wording import listed
 from turnlab.corpus import tables
 from turnlab.corpus.corpus import Corpus
 from turnlab.corpus.health import channels, copies, problems, recorder, sides, timing
-from turnlab.corpus.health.evidence import Evidence, gather
+from turnlab.corpus.health.call_audio import CallAudio, measure_call
 from turnlab.corpus.health.problems import Problem
 
 
@@ -29,7 +29,7 @@ def with_health(corpus: Corpus, *, clips: bool = False) -> Corpus:
         for call in corpus.calls.to_dict("records")
     ]
     known = parallel.ordered_map(
-        lambda job: gather(*job, timed_by_audio=False, offsets_known=True, sides_known=True),
+        lambda job: measure_call(*job, timed_by_audio=False, offsets_known=True, sides_known=True),
         jobs,
         title="Checking audio",
     )
@@ -56,7 +56,7 @@ def _with_copies_grouped(corpus: Corpus, found: Iterable[Problem]) -> dict[str, 
     }
 
 
-def find_problems(calls: Sequence[Evidence], *, parts_are_copies: bool = True) -> list[Problem]:
+def find_problems(calls: Sequence[CallAudio], *, parts_are_copies: bool = True) -> list[Problem]:
     """The problems of these calls, each by itself and against the others, in the calls' order."""
     recorded = [call for call in calls if call.channels]
     found = {call.call_id: _own_problems(call) for call in recorded}
@@ -75,7 +75,7 @@ def find_problems(calls: Sequence[Evidence], *, parts_are_copies: bool = True) -
     return [problem for own in found.values() for problem in own]
 
 
-def _own_problems(call: Evidence) -> list[Problem]:
+def _own_problems(call: CallAudio) -> list[Problem]:
     of_channels = list(channels.check(call))
     speech_is_sound = not of_channels and all(own.talk for own in call.channels)
     of_files = list(timing.check_files(call))

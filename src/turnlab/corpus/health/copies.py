@@ -14,7 +14,7 @@ from scipy import ndimage
 
 from turnlab.audio.envelope import SILENT, STEP
 from turnlab.corpus.health import problems
-from turnlab.corpus.health.evidence import Channel, Evidence
+from turnlab.corpus.health.call_audio import CallAudio, Channel
 from turnlab.corpus.health.problems import Problem
 
 #: Only the top of a channel's range is compared, in dB, since codecs change what is faint.
@@ -34,12 +34,12 @@ _PADDING = 0.1
 SAME_SOUND = "It has the same sound as "
 
 
-def preference(call: Evidence, faults: int) -> tuple[int, int, int]:
+def preference(call: CallAudio, faults: int) -> tuple[int, int, int]:
     """Of several copies the soundest is kept, then the longest, and then the one with the plainest name."""
     return faults, -round(call.channels[0].end), len(call.call_id)
 
 
-def check(calls: Sequence[Evidence], *, parts: bool) -> Iterator[Problem]:
+def check(calls: Sequence[CallAudio], *, parts: bool) -> Iterator[Problem]:
     """A problem for each call that is a copy of one before it, or with ``parts`` of a part of one."""
     index = _Index(len(calls))
     for number, call in enumerate(calls):

@@ -7,8 +7,8 @@ import numpy as np
 from turnlab._base.wording import counted, listed
 from turnlab.audio.envelope import STEP
 from turnlab.corpus.health import problems
+from turnlab.corpus.health.call_audio import CallAudio, Channel
 from turnlab.corpus.health.channels import DEAD
-from turnlab.corpus.health.evidence import Channel, Evidence
 from turnlab.corpus.health.problems import WHOLE_CALL, Problem, Span
 from turnlab.corpus.line_noise import has_line_noise
 
@@ -25,15 +25,15 @@ BLURRED_EDGE, SHARP_EDGE = 4, 1
 ENOUGH_CHANGES, SOME_SILENCE = 5, 0.6
 
 
-def check(evidence: Evidence) -> Iterator[Problem]:
-    """``evidence`` has two channels, with speech on both."""
-    if evidence.timed_by_audio:
-        yield from filter(None, (_inserted(evidence), _removed(evidence)))
+def check(audio: CallAudio) -> Iterator[Problem]:
+    """``audio`` has two channels, with speech on both."""
+    if audio.timed_by_audio:
+        yield from filter(None, (_inserted(audio), _removed(audio)))
 
 
-def _inserted(evidence: Evidence) -> Problem | None:
+def _inserted(audio: CallAudio) -> Problem | None:
     """A recorder that waits for late packets writes zeros meanwhile, wherever in a word it happens to be."""
-    caller, agent = evidence.channels
+    caller, agent = audio.channels
     dead = caller.envelope < DEAD
     edges = np.flatnonzero(np.diff(dead, prepend=False, append=False)).reshape(-1, 2)
     holes = [(first, last) for first, last in edges if SHORTEST_HOLE <= (last - first) * STEP <= LONGEST_HOLE]
@@ -52,8 +52,8 @@ def _inserted(evidence: Evidence) -> Problem | None:
     # On a line that is otherwise never silent, the holes inside pauses are the recorder's too.
     suspect = [(first * STEP, last * STEP) for first, last in holes] if noisy else broken
     if seconds < SLIGHT * caller.end:
-        return Problem(evidence.call_id, problems.TIME_INSERTED, finding, tuple(broken), slight=True)
-    return Problem(evidence.call_id, problems.TIME_INSERTED, finding, tuple(suspect))
+        return Problem(audio.call_id, problems.TIME_INSERTED, finding, tuple(broken), slight=True)
+    return Problem(audio.call_id, problems.TIME_INSERTED, finding, tuple(suspect))
 
 
 def _breaking_words(own: Channel, holes: list[tuple[int, int]], edge: int) -> list[Span]:
@@ -68,9 +68,9 @@ def _breaking_words(own: Channel, holes: list[tuple[int, int]], edge: int) -> li
     ]
 
 
-def _removed(evidence: Evidence) -> Problem | None:
+def _removed(audio: CallAudio) -> Problem | None:
     """A recorder that trims silence, or writes only while somebody speaks, shortens every pause."""
-    spans = sorted((start, end, own.party) for own in evidence.channels for start, end in own.speech)
+    spans = sorted((start, end, own.party) for own in audio.channels for start, end in own.speech)
     starts, ends, parties = map(np.array, zip(*spans, strict=True))
     reached = np.maximum.accumulate(ends)
     silences = starts[1:] - reached[:-1]
@@ -82,4 +82,4 @@ def _removed(evidence: Evidence) -> Problem | None:
         f"In {changes:,} changes of speaker, the call is never silent for more than "
         f"{max(silences.max(), 0):.2f} s."
     )
-    return Problem(evidence.call_id, problems.TIME_REMOVED, finding, WHOLE_CALL)
+    return Problem(audio.call_id, problems.TIME_REMOVED, finding, WHOLE_CALL)

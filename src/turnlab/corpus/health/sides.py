@@ -14,7 +14,7 @@ import numpy as np
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted
 from turnlab.corpus.health import problems
-from turnlab.corpus.health.evidence import Channel, Evidence
+from turnlab.corpus.health.call_audio import CallAudio, Channel
 from turnlab.corpus.health.problems import WHOLE_CALL, Problem
 from turnlab.corpus.line_noise import side_of_bot
 
@@ -32,7 +32,7 @@ TOO_SOON = 0.5
 _SHORTEST_TURN = 1.0
 
 
-def refuse_all_swapped(calls: Sequence[Evidence], source: Path) -> None:
+def refuse_all_swapped(calls: Sequence[CallAudio], source: Path) -> None:
     """Stop if the calls whose sides were assumed show that the bot is on the caller's side."""
     assumed = [call.channels for call in calls if len(call.channels) == 2 and not call.sides_known]
     pairs = [(caller, agent) for caller, agent in assumed if caller.talk and agent.talk]
@@ -93,7 +93,7 @@ def _reply_gaps(first: Channel, second: Channel) -> np.ndarray:
     return np.array(gaps)
 
 
-def check(calls: Sequence[Evidence]) -> Iterator[Problem]:
+def check(calls: Sequence[CallAudio]) -> Iterator[Problem]:
     """``calls`` have two channels, with speech on both."""
     signs = np.array([_signs(*call.channels) for call in calls]).reshape(-1, len(TRAITS))
     # A call whose caller sounds like a bot has no vote, or many swapped calls would vouch for each other.

@@ -9,8 +9,8 @@ import numpy as np
 from turnlab._base.wording import listed
 from turnlab.audio.envelope import STEP
 from turnlab.corpus.health import problems
+from turnlab.corpus.health.call_audio import CallAudio, Channel
 from turnlab.corpus.health.channels import FAINT, FULL_VOICE
-from turnlab.corpus.health.evidence import Channel, Evidence
 from turnlab.corpus.health.problems import WHOLE_CALL, Problem
 from turnlab.corpus.labelling import CUT_OFF
 from turnlab.corpus.utterances import LONGEST_WORDLESS
@@ -38,16 +38,16 @@ SOME_OVERLAP, MUCH_OVERLAP, ALL_OVERLAP = 0.15, 0.5, 0.85
 SLIPPED = 5
 
 
-def check_files(evidence: Evidence) -> Iterator[Problem]:
+def check_files(audio: CallAudio) -> Iterator[Problem]:
     """Files that are shorter than they declare, or have holes."""
-    files = {channel.track.path: channel for channel in reversed(evidence.channels)}
+    files = {channel.track.path: channel for channel in reversed(audio.channels)}
     for own in reversed(files.values()):
         name = f"The {own.party}'s file" if len(files) == 2 else "The file"
         if _is_cut_short(own):
             held, declared = own.extent.seconds, own.extent.declared
             finding = f"{name} holds {held:.1f} s of the {declared:.1f} s that it declares."
             # Whether a last reply cut the caller off cannot be told either.
-            yield Problem(evidence.call_id, problems.CUT_SHORT, finding, ((own.end - CUT_OFF, math.inf),))
+            yield Problem(audio.call_id, problems.CUT_SHORT, finding, ((own.end - CUT_OFF, math.inf),))
         offset = own.track.offset
         gaps = [
             (start + offset, end + offset) for start, end in own.extent.gaps if end - start >= SHORTEST_GAP
@@ -55,33 +55,33 @@ def check_files(evidence: Evidence) -> Iterator[Problem]:
         if gaps:
             when = listed((f"from {start:.1f} s to {end:.1f} s" for start, end in gaps), 3)
             finding = f"{name} is damaged, and has no sound {when}."
-            yield Problem(evidence.call_id, problems.AUDIO_MISSING, finding, tuple(gaps))
+            yield Problem(audio.call_id, problems.AUDIO_MISSING, finding, tuple(gaps))
 
 
 def _is_cut_short(own: Channel) -> bool:
     return own.extent.declared is not None and own.extent.declared - own.extent.seconds > TOLERANCE
 
 
-def check_tracks(evidence: Evidence, *, speech_is_sound: bool) -> Iterator[Problem]:
+def check_tracks(audio: CallAudio, *, speech_is_sound: bool) -> Iterator[Problem]:
     """Two tracks against each other. Their turns are compared only if both channels gave sound speech."""
-    if len(evidence.channels) < 2:
+    if len(audio.channels) < 2:
         return
-    shorter, longer = sorted(evidence.channels, key=lambda channel: channel.end)
+    shorter, longer = sorted(audio.channels, key=lambda channel: channel.end)
     missing = longer.end - shorter.end
     unexplained = missing > TOLERANCE and not _is_cut_short(shorter)
     lengths = f"The {shorter.party}'s track ends {missing:.1f} s before the {longer.party}'s"
     # A label file for both parties puts them on one clock, whatever the audio does.
-    comparable = speech_is_sound and (evidence.timed_by_audio or shorter.track.path != longer.track.path)
+    comparable = speech_is_sound and (audio.timed_by_audio or shorter.track.path != longer.track.path)
 
     if comparable and unexplained and _fits_better_later(shorter, longer, missing):
         finding = f"{lengths}, and their turns fit better if it started that much later, or lost that time."
-        yield Problem(evidence.call_id, problems.OUT_OF_STEP, finding, WHOLE_CALL)
+        yield Problem(audio.call_id, problems.OUT_OF_STEP, finding, WHOLE_CALL)
         return
-    if comparable and (problem := _collisions(evidence)):
+    if comparable and (problem := _collisions(audio)):
         yield problem
     speech_beyond = bool(len(longer.speech)) and longer.speech[-1, 1] > shorter.end + TOLERANCE
-    if unexplained and (speech_beyond or not evidence.offsets_known):
-        yield Problem(evidence.call_id, problems.LENGTHS_DIFFER, f"{lengths}.", ((shorter.end, math.inf),))
+    if unexplained and (speech_beyond or not audio.offsets_known):
+        yield Problem(audio.call_id, problems.LENGTHS_DIFFER, f"{lengths}.", ((shorter.end, math.inf),))
 
 
 def _both_speak(one: Channel, other: Channel, delay: float, steps: int) -> np.ndarray:
@@ -112,18 +112,18 @@ def _fits_better_later(shorter: Channel, longer: Channel, missing: float) -> boo
     return len(leads) > 0 and bool(np.median(leads) > -EARLY) and later <= now + 1.0
 
 
-def _collisions(evidence: Evidence) -> Problem | None:
+def _collisions(audio: CallAudio) -> Problem | None:
     """Parties who hear each other take turns. On tracks that are out of step they collide."""
-    caller, agent = evidence.channels
+    caller, agent = audio.channels
     both, least = _overlap(caller, agent), min(caller.talk, agent.talk)
     share = both / least if both >= LEAST_OVERLAP else 0.0
-    if share >= ALL_OVERLAP and evidence.timed_by_audio:
-        leaked, mixed = sorted(evidence.channels, key=lambda channel: channel.talk)
+    if share >= ALL_OVERLAP and audio.timed_by_audio:
+        leaked, mixed = sorted(audio.channels, key=lambda channel: channel.talk)
         if _follows(mixed, leaked):
             finding = (
                 f"The {leaked.party} is heard on the {mixed.party}'s channel too, too loudly to tell apart."
             )
-            return Problem(evidence.call_id, problems.BOTH_ON_ONE, finding, WHOLE_CALL)
+            return Problem(audio.call_id, problems.BOTH_ON_ONE, finding, WHOLE_CALL)
     # Where nearly every reply collides, it is enough that one of them is no late reply.
     collides = _handovers(caller, agent)[1] > EARLY
     fewest = 1 if collides.sum() >= max(2, NEARLY_ALL * len(collides)) else 2
@@ -134,9 +134,9 @@ def _collisions(evidence: Evidence) -> Problem | None:
     # late: nearly every change of speaker, and a third one unless its replies are as slow as that makes them.
     _, replies = _handovers(caller, agent)
     is_slow = len(replies) > 0 and -np.median(replies) >= SLOW_REPLY
-    if problem := _starts_early(evidence, caller, agent, fewest, MOST):
+    if problem := _starts_early(audio, caller, agent, fewest, MOST):
         return problem
-    if problem := _starts_early(evidence, agent, caller, 2 if is_slow else 3, NEARLY_ALL):
+    if problem := _starts_early(audio, agent, caller, 2 if is_slow else 3, NEARLY_ALL):
         return problem
     if share >= SOME_OVERLAP:
         delays = np.arange(-LONGEST_SHIFT, LONGEST_SHIFT, 0.25)
@@ -148,15 +148,15 @@ def _collisions(evidence: Evidence) -> Problem | None:
                 f"Both speak at once for {both:.0f} s, and for only {min(shifted):.0f} s if the "
                 f"{'agent' if best > 0 else 'caller'}'s track started {abs(best):.1f} s later."
             )
-            return Problem(evidence.call_id, problems.OUT_OF_STEP, finding, WHOLE_CALL)
+            return Problem(audio.call_id, problems.OUT_OF_STEP, finding, WHOLE_CALL)
     if share >= MUCH_OVERLAP and both > LIVELY_OVERLAP:
         finding = f"Both speak at once for {both:.0f} s of the {least:.0f} s that the less talkative speaks."
-        return Problem(evidence.call_id, problems.OUT_OF_STEP, finding, WHOLE_CALL)
+        return Problem(audio.call_id, problems.OUT_OF_STEP, finding, WHOLE_CALL)
     return None
 
 
 def _starts_early(
-    evidence: Evidence, first: Channel, second: Channel, fewest: int, often: float
+    audio: CallAudio, first: Channel, second: Channel, fewest: int, often: float
 ) -> Problem | None:
     """Whether ``second`` keeps starting before ``first`` has finished: all along, or from some time on."""
     times, leads = _handovers(first, second)
@@ -179,7 +179,7 @@ def _starts_early(
         f"The {second.party} starts before the {first.party} has finished at {len(early)} of {len(leads)} "
         f"changes of speaker{after}, by a median of {np.median(early):.1f} s."
     )
-    return Problem(evidence.call_id, problems.OUT_OF_STEP, finding, ((since, math.inf),))
+    return Problem(audio.call_id, problems.OUT_OF_STEP, finding, ((since, math.inf),))
 
 
 def _follows(mixed: Channel, leaked: Channel) -> bool:

@@ -103,9 +103,9 @@ def _attach_labels(found: Folder, paths: list[Path], root: Path) -> None:
             for name in (fold(spare.stem), fold(spare.resolve().with_suffix(""))):
                 if all(owner is not call for owner, _ in owners.setdefault(name, [])):
                     owners[name].append((call, None))
-    kin: dict[str, list[Call]] = {}
+    by_base_name: dict[str, list[Call]] = {}
     for call in found.calls:
-        kin.setdefault(pairing.without_kind(_full_name(call)), []).append(call)
+        by_base_name.setdefault(pairing.without_kind(_full_name(call)), []).append(call)
     calls = {fold(call.name): call for call in found.calls}
     for pair in pairing.pair_up(paths, root, None)[0]:
         if named := calls.get(fold(pair.name.rpartition("/")[2])):
@@ -118,7 +118,7 @@ def _attach_labels(found: Folder, paths: list[Path], root: Path) -> None:
         matches = (owners.get(fold(name), []) for name in (stem, name_of(path, root), path.stem, bare))
         owner = next((match[0] for match in matches if len(match) == 1), None)
         is_common = fold(path.stem) in _COMMON_LABELS or path.suffix.lower() == ".rttm"
-        alike = kin.get(pairing.without_kind(str(stem)), [])
+        alike = by_base_name.get(pairing.without_kind(str(stem)), [])
         if owner is None and len(alike) == 1 and not is_common:
             owner = alike[0], None
         if owner and _is_labels(path):

@@ -14,7 +14,7 @@ from turnlab._base import parallel
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted, listed
 from turnlab.corpus.corpus import BOT_NOTE, Corpus
-from turnlab.corpus.health import check, evidence, sides
+from turnlab.corpus.health import call_audio, check, sides
 from turnlab.corpus.labelling import label_calls
 from turnlab.corpus.readers import offsets, pairing
 from turnlab.corpus.readers.call import Call
@@ -76,7 +76,7 @@ def read(
     named = set(facts.index[facts["caller"].notna()])
     usable = _without_bare_mixes(calls, shared, unreadable.add)
 
-    def work(job: _Job) -> tuple[Speech, evidence.Evidence] | TurnlabError:
+    def work(job: _Job) -> tuple[Speech, call_audio.CallAudio] | TurnlabError:
         try:
             return _read_call(job, time_unit, transcribe)
         except TurnlabError as error:
@@ -163,7 +163,9 @@ def list_calls(
     return with_facts(names, facts, ids_of_labels(cells, caller_column), caller_column)[0]
 
 
-def _read_call(job: _Job, time_unit: str | None, transcribe: str | None) -> tuple[Speech, evidence.Evidence]:
+def _read_call(
+    job: _Job, time_unit: str | None, transcribe: str | None
+) -> tuple[Speech, call_audio.CallAudio]:
     call = job.call
     notes = offsets.apply(call, job.offsets, job.caller)
     call.measure()
@@ -172,7 +174,7 @@ def _read_call(job: _Job, time_unit: str | None, transcribe: str | None) -> tupl
     speech = speech_of(call, labels, rough, job.caller, transcribe)
     speech.notes.extend(notes)
     speech.file_notes.extend(set_aside)
-    known = evidence.gather(
+    known = call_audio.measure_call(
         speech.row,
         as_table(speech.segments) if call.audio else _NO_SEGMENTS,
         timed_by_audio=speech.timed_by_audio,

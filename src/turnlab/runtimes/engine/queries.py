@@ -10,7 +10,7 @@ from turnlab.runtimes.engine.core import NEVER, TIE, WINDOW, Input
 from turnlab.runtimes.export.live.timing import TURN_GAP
 
 
-class Asking(NamedTuple):
+class QuerySchedule(NamedTuple):
     """When the detector is asked about a pause."""
 
     #: The input with which the runtime hands a pause over, and the silent windows that it takes.
@@ -31,7 +31,7 @@ class Asking(NamedTuple):
 
 
 class Queries(NamedTuple):
-    """Each pause that the runtime hands over. Times are on the tape."""
+    """Each pause that the runtime hands over. Times are on the batch's clock."""
 
     rows: np.ndarray
     turn_start: np.ndarray
@@ -42,7 +42,10 @@ class Queries(NamedTuple):
 
 
 def find_queries(
-    inputs: np.ndarray, asking: Asking, windows: Sequence[int], recorded: Callable[[np.ndarray], np.ndarray]
+    inputs: np.ndarray,
+    asking: QuerySchedule,
+    windows: Sequence[int],
+    recorded: Callable[[np.ndarray], np.ndarray],
 ) -> Queries:
     """``recorded`` takes the waits that a replay puts in out of a time, so that silences are real."""
     kind = inputs["kind"]

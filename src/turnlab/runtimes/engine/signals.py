@@ -21,7 +21,7 @@ _TABLES: dict[str, tuple[list[str], Mapping[str, Any]]] = {
 }
 
 
-class Ready(NamedTuple):
+class CheckedTable(NamedTuple):
     """A table that the library made: complete, in time order, and not to be checked again for each call."""
 
     table: pd.DataFrame
@@ -99,7 +99,7 @@ def _series(values: Any, name: str, low: float, high: float, fix: str) -> np.nda
 
 
 def _table(given: Any, name: str) -> pd.DataFrame:
-    if isinstance(given, Ready):
+    if isinstance(given, CheckedTable):
         return given.table
     required, optional = _TABLES[name]
     try:

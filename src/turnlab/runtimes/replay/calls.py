@@ -14,7 +14,7 @@ from turnlab.corpus.corpus import Corpus
 from turnlab.detectors.protocol import Detector
 from turnlab.detectors.scoring import TRANSCRIPT_LAG
 from turnlab.endpointing.outcomes import HORIZON
-from turnlab.runtimes.engine.tape import Tape
+from turnlab.runtimes.engine.batch import CallBatch
 from turnlab.runtimes.replay import recorded
 from turnlab.runtimes.replay.barge_in import BargeIn
 from turnlab.runtimes.replay.clock import Clock
@@ -24,7 +24,7 @@ from turnlab.runtimes.replay.overlaps import Overlaps
 from turnlab.runtimes.replay.pipecat_vad import PipecatSilero
 from turnlab.runtimes.replay.stt import STT, WORDS_A_SECOND
 from turnlab.runtimes.replay.turn_model import TurnModel
-from turnlab.runtimes.settings.base import Played, Setting, play, require_setting
+from turnlab.runtimes.settings.base import EngineRun, Setting, play, require_setting
 from turnlab.runtimes.settings.pipecat import Pipecat
 from turnlab.runtimes.settings.vapi import Vapi
 from turnlab.stats.bootstrap import divide
@@ -101,16 +101,16 @@ class PreparedCalls:
         #: Each call's signals, on the replay's clock.
         self.signals = dict(zip(corpus.calls["call_id"], calls, strict=True))
         self._given_lag = given_lag
-        self.tape = Tape(calls, self.model, recorded=clock.recorded, model_lag=lambda: self.model_lag)
-        self.endpoints = Endpoints(corpus, clock, self.tape)
-        self.overlaps = Overlaps(corpus, clock, self.tape, agent)
+        self.batch = CallBatch(calls, self.model, recorded=clock.recorded, model_lag=lambda: self.model_lag)
+        self.endpoints = Endpoints(corpus, clock, self.batch)
+        self.overlaps = Overlaps(corpus, clock, self.batch, agent)
 
     def __repr__(self) -> str:
         return f"<Replayer of {self.corpus.title}: {len(self.signals):,} calls>"
 
     def replay(self, setting: Setting) -> "Replay":
         """Replay every call under ``setting``. Raises ``TurnlabError`` if it needs a missing signal."""
-        return Replay(self, require_setting(setting), play(setting, self.tape))
+        return Replay(self, require_setting(setting), play(setting, self.batch))
 
     @property
     def model_lag(self) -> float:
@@ -154,7 +154,7 @@ class PreparedCalls:
 class Replay:
     """What one setting does with every call. Each table's ``attrs["runtime"]`` names the rules' version."""
 
-    def __init__(self, replayer: PreparedCalls, setting: Setting, played: Played) -> None:
+    def __init__(self, replayer: PreparedCalls, setting: Setting, played: EngineRun) -> None:
         self.setting, self.calls, self._played = setting, replayer, played
 
     def __repr__(self) -> str:
@@ -167,8 +167,8 @@ class Replay:
         ``time`` is on the recording's clock, where a slow commit may lie after the reply that follows it.
         ``replay_time`` includes the waits at ends, and never goes back within a call.
         """
-        tape, log = self.calls.tape, self._played.log
-        calls, events = tape.call_of(log["time"]), tape.events(log)
+        batch, log = self.calls.batch, self._played.log
+        calls, events = batch.call_of(log["time"]), batch.events(log)
         events["replay_time"] = events["time"]
         events["time"] = np.round(self.calls.clock.recorded(calls, events["time"].to_numpy()), 5)
         events.insert(0, "call_id", self.calls.corpus.calls["call_id"].to_numpy()[calls])

@@ -7,8 +7,8 @@ import pandas as pd
 
 from turnlab.corpus.corpus import Corpus, refuse_mixes
 from turnlab.endpointing.outcomes import TEXT_COLUMNS
+from turnlab.runtimes.engine.batch import CAUSES, CallBatch
 from turnlab.runtimes.engine.core import TIE, Kind
-from turnlab.runtimes.engine.tape import CAUSES, Tape
 from turnlab.runtimes.replay.clock import Clock
 from turnlab.runtimes.replay.recorded import STOP_HORIZON
 
@@ -37,13 +37,13 @@ class Halts(NamedTuple):
 
 
 class Overlaps:
-    def __init__(self, corpus: Corpus, clock: Clock, tape: Tape, agent: pd.DataFrame) -> None:
+    def __init__(self, corpus: Corpus, clock: Clock, batch: CallBatch, agent: pd.DataFrame) -> None:
         def spans(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
             call, start, end = (
                 clock.numbers(table),
                 *(table[e].to_numpy(dtype=float) for e in ("start", "end")),
             )
-            origin = tape.origins[call]
+            origin = batch.origins[call]
             return origin + clock.replayed(call, start), origin + clock.replayed(call, end, ending=True)
 
         self._corpus = corpus
@@ -54,7 +54,7 @@ class Overlaps:
         self._wanted = np.flatnonzero(self._labels == "interruption")
         self._floor = [np.sort(edge) for edge in spans(corpus.turns[corpus.turns["speaker"] == "caller"])]
 
-        origin = tape.origins[agent["call"].to_numpy()]
+        origin = batch.origins[agent["call"].to_numpy()]
         self._turn_start, turn_end = (origin + agent[edge].to_numpy() for edge in ("start", "end"))
         self.interruptible = agent["interruptible"].to_numpy(dtype=bool)
         slices = [column for column in corpus.calls if column in corpus.overlaps and column not in agent]

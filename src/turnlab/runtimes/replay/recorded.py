@@ -12,9 +12,9 @@ from turnlab.corpus.corpus import Corpus
 from turnlab.corpus.labelling import HANDOVER
 from turnlab.detectors.protocol import SPEECH, Detector
 from turnlab.detectors.scoring import trace
+from turnlab.runtimes.engine.batch import latest
 from turnlab.runtimes.engine.core import WINDOW
-from turnlab.runtimes.engine.signals import Ready, Signals
-from turnlab.runtimes.engine.tape import latest
+from turnlab.runtimes.engine.signals import CheckedTable, Signals
 from turnlab.runtimes.replay import stt as recogniser
 from turnlab.runtimes.replay.clock import GAP_WINDOWS, Clock
 from turnlab.runtimes.replay.live_words import agent_texts
@@ -87,7 +87,7 @@ def signals_of(
     for call, (duration, excerpt) in enumerate(zip(corpus.calls["duration"], excerpts, strict=True)):
         own = {name: part[call] for name, part in parts.items()}
         edges, gaps = np.arange(1, np.ceil(round(duration / WINDOW, 6)) + 1) * WINDOW, clock.gaps_of(call)
-        given: dict[str, Any] = {"agent": Ready(own["agent"]), "interruption": own.get("interruption")}
+        given: dict[str, Any] = {"agent": CheckedTable(own["agent"]), "interruption": own.get("interruption")}
         if vad is None:
             given["speech"] = _held(_covered(own["sounds"], edges - WINDOW / 2), gaps, quiet=0.0)
         else:
@@ -96,7 +96,7 @@ def signals_of(
         if stt is not None:
             given |= recogniser.arrivals(own["words"], stt, corpus.min_hold)
         if with_texts:
-            given["texts"] = Ready(own["texts"])
+            given["texts"] = CheckedTable(own["texts"])
         if "releases" in own:
             given["releases"] = own["releases"]["time"]
         signals.append(Signals(**given, model_lag=model_lag, excerpt=excerpt))

@@ -10,7 +10,7 @@ from turnlab.corpus.corpus import Corpus
 from turnlab.corpus.prompts import agent_texts
 from turnlab.corpus.tables import TRANSCRIBER
 from turnlab.detectors.scoring import TRANSCRIPT_LAG
-from turnlab.runtimes.engine.signals import Ready
+from turnlab.runtimes.engine.signals import CheckedTable
 from turnlab.runtimes.replay.clock import Clock
 from turnlab.runtimes.settings.options import Switch, expecting, validated
 
@@ -97,7 +97,7 @@ def _words_in(text: object, seconds: float) -> list[str]:
     return known or ["word"] * max(round(seconds * WORDS_A_SECOND), 1)
 
 
-def arrivals(words: pd.DataFrame, stt: STT, min_hold: float) -> dict[str, Ready]:
+def arrivals(words: pd.DataFrame, stt: STT, min_hold: float) -> dict[str, CheckedTable]:
     """One call's ``transcripts`` and ``stt_turns``. A silence of ``min_hold`` closes a phrase."""
     start, end = (words[edge].to_numpy(dtype=float) for edge in ("start", "end"))
     silence = np.append(start[1:], np.inf)[: len(end)] - end
@@ -117,4 +117,4 @@ def arrivals(words: pd.DataFrame, stt: STT, min_hold: float) -> dict[str, Ready]
     stamp = np.where((kind == "end") & stt.timestamps, time - wait, np.nan)
     order = np.argsort(time, kind="stable")
     turns = {"time": time[order], "kind": kind[order], "speech_end": stamp[order]}
-    return {"transcripts": Ready(pd.DataFrame(said)), "stt_turns": Ready(pd.DataFrame(turns))}
+    return {"transcripts": CheckedTable(pd.DataFrame(said)), "stt_turns": CheckedTable(pd.DataFrame(turns))}

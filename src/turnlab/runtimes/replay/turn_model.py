@@ -23,9 +23,9 @@ from turnlab.detectors.runner import Questions, answer_calls, calls_with_words
 from turnlab.detectors.scoring import END_HORIZON, SCORE_POINT, questions
 from turnlab.detectors.tuned.pauses import LabelledPauses
 from turnlab.detectors.tuned.training import Tuned, train, tuned_part
-from turnlab.endpointing.evidence import gather
+from turnlab.endpointing.scored_pauses import join_scores
+from turnlab.runtimes.engine.batch import LiveView, latest
 from turnlab.runtimes.engine.core import WINDOW
-from turnlab.runtimes.engine.tape import LiveView, latest
 from turnlab.runtimes.replay.clock import Clock
 from turnlab.runtimes.replay.live_words import words_at
 from turnlab.runtimes.replay.recorded import by_call
@@ -261,7 +261,7 @@ class _Table:
     """Answers with the latest score of the latest pause. Before a pause's first there is no answer."""
 
     def __init__(self, corpus: Corpus, clock: Clock, scores: pd.DataFrame) -> None:
-        gather(corpus.pauses, scores)  # The checks that a sweep makes.
+        join_scores(corpus.pauses, scores)  # The checks that a sweep makes.
         pauses = corpus.pauses.assign(call=clock.numbers(corpus.pauses))
         pauses["start"] = clock.replayed(pauses["call"].to_numpy(), pauses["start"].to_numpy(), ending=True)
         blank = pauses[["pause_id"]].assign(time=0.0, score=-np.inf)

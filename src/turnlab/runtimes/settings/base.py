@@ -13,10 +13,10 @@ from pydantic_core import ArgsKwargs
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab.endpointing.policy import ByState, Curve, Policy, policies_in, reads_scores
+from turnlab.runtimes.engine.batch import CallBatch
 from turnlab.runtimes.engine.core import Event, Input, rows
-from turnlab.runtimes.engine.queries import Asking, finished_at
+from turnlab.runtimes.engine.queries import QuerySchedule, finished_at
 from turnlab.runtimes.engine.signals import Signals
-from turnlab.runtimes.engine.tape import Tape
 from turnlab.runtimes.engine.vad import Vad
 from turnlab.runtimes.settings.options import validated
 
@@ -29,7 +29,7 @@ _EVENTS_PER_INPUT = 10
 class Adapter(NamedTuple):
     """The export's own code asks the model, and runs a policy on its answers."""
 
-    asking: Asking
+    asking: QuerySchedule
     policy: Policy | Curve
 
 
@@ -126,8 +126,8 @@ class Setting:
         """
         if not isinstance(signals, Signals):
             raise TurnlabError(f"replay takes Signals(speech=...), not {type(signals).__name__}.")
-        tape = Tape([signals])
-        events = tape.events(play(self, tape).log)
+        batch = CallBatch([signals])
+        events = batch.events(play(self, batch).log)
         events.attrs["runtime"] = self.version
         return events
 
@@ -236,7 +236,7 @@ class Setting:
         """Whether it asks an end-of-turn model."""
         raise NotImplementedError
 
-    def plan(self, tape: Tape) -> Plan:
+    def plan(self, batch: CallBatch) -> Plan:
         """The engine and its options for these signals. Raises ``TurnlabError`` if one is missing."""
         raise NotImplementedError
 
@@ -252,8 +252,8 @@ class Setting:
         defaults = {field.name: field.default for field in dataclasses.fields(self)} | self._defaults(values)
         return {name: value for name, value in values.items() if value != defaults[name]}
 
-    def _needs(self, tape: Tape, signal: str, why: str) -> None:
-        present = tape.scorer is not None if signal == "scores" else tape.has(signal)
+    def _needs(self, batch: CallBatch, signal: str, why: str) -> None:
+        present = batch.scorer is not None if signal == "scores" else batch.has(signal)
         if present:
             return
         fix = f"Give Signals({signal}=...)"
@@ -295,24 +295,24 @@ class Contradiction(TurnlabError):
     """Two options are each valid, and do not go together."""
 
 
-class Played(NamedTuple):
+class EngineRun(NamedTuple):
     plan: Plan
     inputs: np.ndarray
     log: np.ndarray
 
 
-def play(setting: Setting, tape: Tape) -> Played:
-    plan = setting.plan(tape)
-    inputs = tape.inputs(plan.vad, plan.asked)
-    lag = tape.model_lag if setting.has_model else 0.0
+def play(setting: Setting, batch: CallBatch) -> EngineRun:
+    plan = setting.plan(batch)
+    inputs = batch.inputs(plan.vad, plan.asked)
+    lag = batch.model_lag if setting.has_model else 0.0
     if plan.adapter or plan.waits:
         inputs = inputs.view(np.uint8).copy().view(inputs.dtype)  # Many times faster than copying records.
     if plan.waits:
         stops = inputs["kind"] == Input.VAD_STOP
         inputs["finished_at"][stops] = inputs["since"][stops] + plan.waits(inputs["since"][stops])
     if adapter := plan.adapter:
-        queries, scores = tape.answers(plan.vad, adapter.asking)
+        queries, scores = batch.answers(plan.vad, adapter.asking)
         inputs["finished_at"][queries.rows] = finished_at(queries, scores, adapter.policy, lag)
-    state = rows(plan.state, has_stt=tape.has("transcripts"), model_lag=lag, **plan.options)
+    state = rows(plan.state, has_stt=batch.has("transcripts"), model_lag=lag, **plan.options)
     log = np.empty(_EVENTS_PER_INPUT * len(inputs), rows(Event, 0).dtype)
-    return Played(plan, inputs, log[: plan.run(inputs, state, log)])
+    return EngineRun(plan, inputs, log[: plan.run(inputs, state, log)])

@@ -7,9 +7,9 @@ from typing import Annotated, Any, ClassVar
 from turnlab._base.errors import TurnlabError
 from turnlab.endpointing.policy import Curve, Policy
 from turnlab.runtimes.engine import livekit as engine
+from turnlab.runtimes.engine.batch import CallBatch
 from turnlab.runtimes.engine.core import WINDOW, Input
-from turnlab.runtimes.engine.queries import Asking
-from turnlab.runtimes.engine.tape import Tape
+from turnlab.runtimes.engine.queries import QuerySchedule
 from turnlab.runtimes.engine.vad import Vad, windows_in
 from turnlab.runtimes.settings.base import (
     Adapter,
@@ -253,7 +253,7 @@ class LiveKit(Setting):
         if threshold is None:  # By LiveKit's own rule, a score equal to the threshold is enough.
             threshold = math.nextafter(self.unlikely_threshold, -math.inf)
         # LiveKit learns of each silent window one window late.
-        asking = Asking(Input.ASK, windows_in(_ASK_AFTER) + 1, repeated=self.runs_policy)
+        asking = QuerySchedule(Input.ASK, windows_in(_ASK_AFTER) + 1, repeated=self.runs_policy)
         return Adapter(asking, self.curve or Policy(threshold, self.min_delay, self.max_delay))
 
     def _for_silence(self, timeout: float) -> dict[str, Any]:
@@ -280,15 +280,15 @@ class LiveKit(Setting):
     def _silence(self) -> float:
         return windows_in(self.min_silence_duration) * WINDOW
 
-    def plan(self, tape: Tape) -> Plan:
+    def plan(self, batch: CallBatch) -> Plan:
         stt, audio, text = (self.turn_detection == mode for mode in ("stt", "audio", "text"))
-        self._needs(tape, "speech", "its VAD")
+        self._needs(batch, "speech", "its VAD")
         if self.has_model:
-            self._needs(tape, "scores", "its turn detector")
+            self._needs(batch, "scores", "its turn detector")
         if stt or text:
-            self._needs(tape, "transcripts", f"turn_detection={self.turn_detection!r}")
+            self._needs(batch, "transcripts", f"turn_detection={self.turn_detection!r}")
         if stt:
-            self._needs(tape, "stt_turns", "turn_detection='stt'")
+            self._needs(batch, "stt_turns", "turn_detection='stt'")
         vad = Vad(
             activation=self.activation_threshold,
             deactivation=self.deactivation_threshold or max(self.activation_threshold - 0.15, 0.01),

@@ -7,8 +7,8 @@ from typing import Annotated, Any, ClassVar
 from turnlab._base.errors import TurnlabError
 from turnlab.endpointing.policy import Curve, Policy
 from turnlab.runtimes.engine import neutral as engine
+from turnlab.runtimes.engine.batch import CallBatch
 from turnlab.runtimes.engine.core import WINDOW, Input
-from turnlab.runtimes.engine.tape import Tape
 from turnlab.runtimes.engine.vad import Vad
 from turnlab.runtimes.settings.base import Contradiction, Plan, Setting, policy_after
 from turnlab.runtimes.settings.options import (
@@ -115,19 +115,19 @@ class Neutral(Setting):
         silence = min(self.min_silence_duration, Neutral.min_silence_duration)
         return {**vars(policy), "short_delay": None, "min_silence_duration": silence}
 
-    def plan(self, tape: Tape) -> Plan:
+    def plan(self, batch: CallBatch) -> Plan:
         sources = {"vad": "speech", "stt": "stt_turns", "manual": "releases"}
         mode = self.mode
         if mode == "auto":
-            mode = next((mode for mode, signal in sources.items() if tape.has(signal)), "vad")
-        self._needs(tape, sources[mode], f"mode={mode!r}")
+            mode = next((mode for mode, signal in sources.items() if batch.has(signal)), "vad")
+        self._needs(batch, sources[mode], f"mode={mode!r}")
         has_model = self.threshold is not None and mode != "manual"
         if has_model:
-            self._needs(tape, "scores", "its threshold")
+            self._needs(batch, "scores", "its threshold")
         if self.min_words or self.wait_for_transcript:
-            self._needs(tape, "transcripts", "min_words and wait_for_transcript")
+            self._needs(batch, "transcripts", "min_words and wait_for_transcript")
         if self.interruption == "adaptive":
-            self._needs(tape, "interruption", "interruption='adaptive'")
+            self._needs(batch, "interruption", "interruption='adaptive'")
         vad = Vad(
             self.activation_threshold, _windows(self.min_speech_duration), _windows(self.min_silence_duration)
         )
@@ -198,12 +198,12 @@ class OpenAI(Setting):
         )
 
     def notes(self) -> list[str]:
-        stand_in = (
+        substitute = (
             "your detector stands in for its model"
             if self.type == "semantic_vad"
             else "Silero stands in for its VAD"
         )
-        return [f"This is an approximation: OpenAI does not publish its rules, and {stand_in}."]
+        return [f"This is an approximation: OpenAI does not publish its rules, and {substitute}."]
 
     def barge_in_notes(self) -> list[str]:
         return [
@@ -233,10 +233,10 @@ class OpenAI(Setting):
             "OpenAI's turn detection takes no detector or threshold of yours. It can run a silence timeout."
         )
 
-    def plan(self, tape: Tape) -> Plan:
+    def plan(self, batch: CallBatch) -> Plan:
         if self.type == "semantic_vad":
-            self._needs(tape, "scores", "a stand-in for its model")
-        return self.policy.plan(tape)
+            self._needs(batch, "scores", "a stand-in for its model")
+        return self.policy.plan(batch)
 
 
 def _windows(seconds: float) -> int:

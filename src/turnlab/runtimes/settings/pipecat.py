@@ -9,9 +9,9 @@ from turnlab._base.errors import TurnlabError
 from turnlab.endpointing.policy import Curve, Policy
 from turnlab.runtimes.engine import pipecat as engine
 from turnlab.runtimes.engine import pipecat_policy
+from turnlab.runtimes.engine.batch import CallBatch
 from turnlab.runtimes.engine.core import WINDOW, Input
-from turnlab.runtimes.engine.queries import Asking
-from turnlab.runtimes.engine.tape import Tape
+from turnlab.runtimes.engine.queries import QuerySchedule
 from turnlab.runtimes.engine.vad import Vad
 from turnlab.runtimes.settings.base import (
     Adapter,
@@ -182,7 +182,9 @@ class Pipecat(Setting):
         """How the export's own stop strategy asks and judges the detector, if it is used."""
         if not (self.runs_policy and self.has_model):
             return None
-        return Adapter(Asking(Input.VAD_STOP, _windows(self.stop_secs), repeated=True), self.nominal_policy)
+        return Adapter(
+            QuerySchedule(Input.VAD_STOP, _windows(self.stop_secs), repeated=True), self.nominal_policy
+        )
 
     def _policy_notes(self) -> list[str]:
         notes = [f"The export's own stop strategy runs this policy: {self.nominal_policy}."]
@@ -236,17 +238,17 @@ class Pipecat(Setting):
             return max(math.ceil(self.smart_turn_stop_secs * 1000 / 32), 1) * WINDOW
         return self.user_speech_timeout
 
-    def plan(self, tape: Tape) -> Plan:
-        self._needs(tape, "speech", "its VAD")
+    def plan(self, batch: CallBatch) -> Plan:
+        self._needs(batch, "speech", "its VAD")
         if self.has_model:
-            self._needs(tape, "scores", "Smart Turn (strategy='timeout' needs none)")
+            self._needs(batch, "scores", "Smart Turn (strategy='timeout' needs none)")
         if self.min_words:
-            self._needs(tape, "transcripts", "min_words")
+            self._needs(batch, "transcripts", "min_words")
         vad = Vad(
             self.confidence, _windows(self.start_secs), _windows(self.stop_secs), min_volume=self.min_volume
         )
         options: dict[str, Any] = {
-            "stt_latency": self.ttfs_p99_latency if tape.has("transcripts") else 0.0,
+            "stt_latency": self.ttfs_p99_latency if batch.has("transcripts") else 0.0,
             "wait_for_transcript": self.wait_for_transcript,
             "watchdog": self.user_turn_stop_timeout,
             "min_words": self.min_words,

@@ -14,7 +14,7 @@ from turnlab._base.wording import counted
 from turnlab.corpus.prompt_rules import PROMPT_RULES
 from turnlab.endpointing.policy import Curve, Policy
 from turnlab.formats.vapi import PLACES
-from turnlab.runtimes.engine.tape import Tape
+from turnlab.runtimes.engine.batch import CallBatch
 from turnlab.runtimes.settings import vapi_rules
 from turnlab.runtimes.settings.base import Plan, Setting
 from turnlab.runtimes.settings.neutral import Neutral
@@ -179,40 +179,40 @@ class Vapi(Setting):
             "Vapi takes no detector or threshold of yours. Give seconds, or your assistant's JSON."
         )
 
-    def plan(self, tape: Tape) -> Plan:
-        self._needs(tape, "transcripts", "its timeouts")
-        self._needs(tape, "texts", "its timeouts")
-        texts = texts_of(tape)
+    def plan(self, batch: CallBatch) -> Plan:
+        self._needs(batch, "transcripts", "its timeouts")
+        self._needs(batch, "texts", "its timeouts")
+        texts = texts_of(batch)
         if self.reads_endings and not is_transcribed(texts):
             raise TurnlabError(
                 "Vapi's wait depends on how its own transcript ends, and that is missing in "
                 f"{(~texts.is_transcribed).sum():,} of {counted(len(texts.endings), 'pause')}. Put each "
                 "call's JSON from Vapi beside its recording. Or give today as seconds, for all timeouts."
             )
-        stand_in = Neutral(
+        neutral = Neutral(
             mode="vad",
             min_silence_duration=0.2,
             min_duration=0.0 if self.num_words else self.voice_seconds,
             min_words=self.num_words,
             resume_false_interruption=False,
         )
-        return stand_in.plan(tape)._replace(padding=None, waits=functools.partial(self._waits, tape))
+        return neutral.plan(batch)._replace(padding=None, waits=functools.partial(self._waits, batch))
 
-    def _waits(self, tape: Tape, speech_ends: np.ndarray) -> np.ndarray:
+    def _waits(self, batch: CallBatch, speech_ends: np.ndarray) -> np.ndarray:
         """An end of speech has the nearest pause's texts. The transcript does not wait for the VAD."""
-        texts = texts_of(tape)
+        texts = texts_of(batch)
         times = texts.table["time"].to_numpy()
         if not len(times):
-            return np.full(len(speech_ends), tape.transcript_lag + self.on_no_punctuation_seconds)
+            return np.full(len(speech_ends), batch.transcript_lag + self.on_no_punctuation_seconds)
         nearest = np.searchsorted((times[:-1] + times[1:]) / 2, speech_ends)
         late = speech_ends - times[nearest]
         late[np.abs(late) > _SAME_EDGE] = 0.0
-        return tape.transcript_lag + self.timeouts(texts)[0][nearest] - late
+        return batch.transcript_lag + self.timeouts(texts)[0][nearest] - late
 
 
 @functools.lru_cache(maxsize=2)
-def texts_of(tape: Tape) -> Texts:
-    return Texts(tape.texts())
+def texts_of(batch: CallBatch) -> Texts:
+    return Texts(batch.texts())
 
 
 def is_transcribed(texts: Texts) -> bool:

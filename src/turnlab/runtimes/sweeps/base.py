@@ -15,12 +15,12 @@ from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted
 from turnlab.analysis import menu_text
-from turnlab.analysis.candidates import SILENCE, Pick
+from turnlab.analysis.candidates import SILENCE, Candidate
 from turnlab.endpointing.policy import ByState, policies_in
 from turnlab.endpointing.separable import undominated
 from turnlab.runtimes.advice import Advice
 from turnlab.runtimes.replay.calls import PreparedCalls, Replay
-from turnlab.runtimes.settings.base import Contradiction, Played, Setting, play, values_in
+from turnlab.runtimes.settings.base import Contradiction, EngineRun, Setting, play, values_in
 from turnlab.runtimes.sweeps.candidates import numbered
 from turnlab.runtimes.sweeps.scores import queries_of
 from turnlab.runtimes.sweeps.today import Today
@@ -30,7 +30,7 @@ MOST_VERDICTS = 100_000_000
 
 
 class SettingSweep(ABC):
-    """``table`` has a row for each of ``picks``: a setting and its detector. The first is today's.
+    """``table`` has a row for each of ``candidates``: a setting and its detector. The first is today's.
 
     ``replayers`` are the same calls with each turn model, today's first.
     """
@@ -44,25 +44,29 @@ class SettingSweep(ABC):
         self.replayers = {calls.detector or SILENCE: calls for calls in replayers}
         self._replays = functools.lru_cache(maxsize=8)(self._replay)
 
-    def _list(self, values: Mapping[str, Any], cases: int, picks: Sequence[Pick] | None = None) -> None:
-        """``values`` has the options to turn. Every combination is tried, unless ``picks`` lists others."""
+    def _list(
+        self, values: Mapping[str, Any], cases: int, candidates: Sequence[Candidate] | None = None
+    ) -> None:
+        """``values`` has the options to turn. Without ``candidates``, every combination is tried."""
         today = self.today
         self._values, self._is_grid = (
             {name: values_in(given) for name, given in today.setting.own_names(values).items()},
-            picks is None,
+            candidates is None,
         )
-        if picks is None:
+        if candidates is None:
             grid = today.setting.grid(**self._values)
-            picks = [pick_of(calls, setting) for calls in self.replayers.values() for setting in grid]
-        own = [pick_of(self.calls, setting) for setting in (today.setting, *policies_in(today.policy))]
-        self.picks = list(dict.fromkeys([*own, *picks]))
-        self.settings: list[Setting] = [pick.policy for pick in self.picks]
+            candidates = [
+                candidate_of(calls, setting) for calls in self.replayers.values() for setting in grid
+            ]
+        own = [candidate_of(self.calls, setting) for setting in (today.setting, *policies_in(today.policy))]
+        self.candidates = list(dict.fromkeys([*own, *candidates]))
+        self.settings: list[Setting] = [candidate.policy for candidate in self.candidates]
         if len(self.settings) * cases > MOST_VERDICTS:
             raise TurnlabError(
                 f"{len(self.settings):,} settings over {cases:,} cases is past the limit of "
                 f"{MOST_VERDICTS:,} verdicts. Give fewer values to vary, or use fewer calls."
             )
-        self._plans = [setting.plan(self._calls_of(name).tape) for name, setting in self.picks]
+        self._plans = [setting.plan(self._calls_of(name).batch) for name, setting in self.candidates]
 
     def __repr__(self) -> str:
         return f"<Sweep of {counted(len(self.settings), 'setting')} over {', '.join(self._varied())}>"
@@ -79,10 +83,10 @@ class SettingSweep(ABC):
         """The replay of a menu's ``row``. Of a setting for each state, that for any other state."""
         policy = row["policy"]
         setting = policy.default if isinstance(policy, ByState) else policy
-        return self._replays(pick_of(self._calls_of(row["detector"]), setting))
+        return self._replays(candidate_of(self._calls_of(row["detector"]), setting))
 
-    def _replay(self, pick: Pick) -> Replay:
-        return self._calls_of(pick.detector).replay(pick.policy)
+    def _replay(self, candidate: Candidate) -> Replay:
+        return self._calls_of(candidate.detector).replay(candidate.policy)
 
     def _calls_of(self, detector: str) -> PreparedCalls:
         return self.replayers.get(detector, self.calls)
@@ -157,14 +161,17 @@ class SettingSweep(ABC):
     def _unchanged(self) -> np.ndarray:
         """Whether each setting does exactly what the first does."""
 
-    def _played(self) -> Iterator[tuple[int, Played]]:
+    def _played(self) -> Iterator[tuple[int, EngineRun]]:
         """Settings with the same VAD run one after another, and so share its edges and the model's scores."""
         for position in np.argsort(numbered(self._queries()), kind="stable"):
-            detector, setting = self.picks[position]
-            yield position, play(setting, self._calls_of(detector).tape)
+            detector, setting = self.candidates[position]
+            yield position, play(setting, self._calls_of(detector).batch)
 
     def _queries(self) -> list[Hashable]:
-        return [(pick.detector, queries_of(plan)) for pick, plan in zip(self.picks, self._plans, strict=True)]
+        return [
+            (candidate.detector, queries_of(plan))
+            for candidate, plan in zip(self.candidates, self._plans, strict=True)
+        ]
 
     def _varied(self) -> list[str]:
         if self._is_grid:
@@ -176,12 +183,14 @@ class SettingSweep(ABC):
         options = {name: [getattr(setting, name) for setting in self.settings] for name in self._varied()}
         if "curve" in options:
             options["curve"] = [curve and str(curve) for curve in options["curve"]]
-        table = pd.DataFrame({"detector": [pick.detector for pick in self.picks], **options, **columns})
+        table = pd.DataFrame(
+            {"detector": [candidate.detector for candidate in self.candidates], **options, **columns}
+        )
         table.attrs["runtime"] = self.settings[0].version
         return table
 
 
-def pick_of(calls: PreparedCalls, policy: Setting | ByState) -> Pick:
+def candidate_of(calls: PreparedCalls, policy: Setting | ByState) -> Candidate:
     """A setting with the turn model of ``calls``, if it asks one."""
     asks = any(setting.has_model for setting in policies_in(policy))
-    return Pick(calls.detector if asks and calls.detector else SILENCE, policy)
+    return Candidate(calls.detector if asks and calls.detector else SILENCE, policy)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from turnlab.analysis.candidates import SILENCE, PauseCandidates, Pick
+from turnlab.analysis.candidates import SILENCE, Candidate, PauseCandidates
 from turnlab.analysis.gains import Gain
 from turnlab.analysis.pause_model import Pauses, fit
 from turnlab.analysis.policies import Policies
@@ -41,11 +41,11 @@ class Replays:
     """A way to measure any setting on some pauses, and the settings that may be proposed."""
 
     today: Setting
-    measure: Callable[[Pick], Measured]
-    outcomes: Callable[[Pick], pd.DataFrame]
+    measure: Callable[[Candidate], Measured]
+    outcomes: Callable[[Candidate], pd.DataFrame]
     #: The plain timeouts, and any settings that were listed one by one.
-    plain: Sequence[Pick]
-    listed: Sequence[Pick]
+    plain: Sequence[Candidate]
+    listed: Sequence[Candidate]
     #: Gives the setting that runs a policy. None if only listed settings may be proposed.
     setting_for: Callable[[Any], Any] | None
 
@@ -67,7 +67,7 @@ class Settings(PauseCandidates):
     def gains(self) -> list[Gain]:
         return self.policies.gains()
 
-    def plain_timeouts(self) -> list[Pick]:
+    def plain_timeouts(self) -> list[Candidate]:
         return list(self.replays.plain)
 
     def paths(self, max_wait: float) -> list[Path]:
@@ -78,53 +78,59 @@ class Settings(PauseCandidates):
         paths, everyone = [], np.ones(len(self.cases), dtype=bool)
         if (setting_for := self.replays.setting_for) is not None:
             ideal = selection.cross_fit(self.policies, max_wait)
-            picks = [Pick(detector, setting_for(policy)) for detector, policy in ideal.candidates]
-            paths.append(Path(self, picks, self.totals(picks, everyone), ideal.extra))
+            candidates = [Candidate(detector, setting_for(policy)) for detector, policy in ideal.candidates]
+            paths.append(Path(self, candidates, self.totals(candidates, everyone), ideal.extra))
         if self.replays.listed:
             paths.append(selection.cross_fit(self, max_wait))
         return paths
 
     def order(self, groups: np.ndarray, max_wait: float) -> Order:
         """The path of the listed settings."""
-        picks = [pick for pick in self.replays.listed if self._single_longest(pick) <= max_wait + EPSILON]
-        if not picks:
+        candidates = [
+            candidate
+            for candidate in self.replays.listed
+            if self._single_longest(candidate) <= max_wait + EPSILON
+        ]
+        if not candidates:
             return Order([], np.zeros(0))
         rows, states = self.rows_of(groups), self.states if self._lists_by_state else None
         *models, common = fit(self.policies.ranks(SILENCE), rows, states, self.bot)
-        rate, wait = self._expected(picks, common, rows, rows)
+        rate, wait = self._expected(candidates, common, rows, rows)
         steps = selection.front(rate, wait)
         if states is None:
             steps = np.array(list(dict.fromkeys([np.lexsort((wait, rate))[0], *steps])))
-            return Order([picks[step] for step in steps], wait[steps])
+            return Order([candidates[step] for step in steps], wait[steps])
 
-        typical = picks[steps[np.abs(rate[steps] - _TYPICAL_RATE).argmin()]]
-        picks = [pick for pick in picks if _fixed_options(pick) == _fixed_options(typical)]
+        typical = candidates[steps[np.abs(rate[steps] - _TYPICAL_RATE).argmin()]]
+        candidates = [
+            candidate for candidate in candidates if _fixed_options(candidate) == _fixed_options(typical)
+        ]
         chosen, waited = [], np.zeros(len(PRICES))
         for number, (model, factor) in enumerate(zip([*models, common], states.relative_costs, strict=True)):
             own = rows & (states.number == number)
-            rate, wait = self._expected(picks, model, own, rows)
+            rate, wait = self._expected(candidates, model, own, rows)
             end = model.chance_of_end(np.zeros(1))
             cost = end * wait + factor * PRICES[:, None] * (1 - end) * model.holds_per_scored * rate
             chosen.append(cost.argmin(axis=1))
             waited += (own & self.end).sum() * wait[chosen[-1]]
         wait_of = {}
         for (*each, default), total in zip(np.transpose(chosen), waited, strict=True):
-            policy = by_state(states, [picks[n].policy for n in each], picks[default].policy)
-            wait_of[self.pick(typical.detector, policy)] = total / (rows & self.end).sum()
+            policy = by_state(states, [candidates[n].policy for n in each], candidates[default].policy)
+            wait_of[self.candidate(typical.detector, policy)] = total / (rows & self.end).sum()
         return Order(list(wait_of), np.array(list(wait_of.values())))
 
     def _expected(
-        self, picks: Sequence[Pick], model: Pauses, own: np.ndarray, rows: np.ndarray
+        self, candidates: Sequence[Candidate], model: Pauses, own: np.ndarray, rows: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Each pick's cutoff rate if holds last as the model says, and its mean wait.
+        """Each candidate's cutoff rate if holds last as the model says, and its mean wait.
 
         Its answer times are those in the pauses of the mask ``own``, or in ``rows`` if those are few.
         """
         holds = np.flatnonzero(self.hold & (own if (own & self.hold).sum() >= _FEWEST_HOLDS else rows))
         ends = np.flatnonzero(self.end & (own if (own & self.end).sum() >= _FEWEST_ENDS else rows))
         duration, rate, wait = self.policies.duration[holds], [], []
-        for pick in picks:
-            fire = self.replays.measure(pick).fire
+        for candidate in candidates:
+            fire = self.replays.measure(candidate).fire
             times, chance = answer_times(fire[holds], duration, fire[ends])
             rate.append(model.outlasting(np.zeros(1), times)[0] @ chance)
             wait.append(fire[ends].mean(dtype=float))
@@ -141,26 +147,28 @@ class Settings(PauseCandidates):
     def typical_scores(self, detector: str) -> tuple[float, float]:
         return self.policies.typical_scores(detector)
 
-    def describe(self, pick: Pick) -> str:
-        if isinstance(pick.policy, ByState):
-            return super().describe(pick)
-        return wording.end_of_turn(pick.policy, super().describe(pick), self.replays.today)
+    def describe(self, candidate: Candidate) -> str:
+        if isinstance(candidate.policy, ByState):
+            return super().describe(candidate)
+        return wording.end_of_turn(candidate.policy, super().describe(candidate), self.replays.today)
 
-    def _single_cut(self, picks: Sequence[Pick], rows: np.ndarray) -> np.ndarray:
-        return np.array([self.replays.measure(pick).cut[rows] for pick in picks]).T
+    def _single_cut(self, candidates: Sequence[Candidate], rows: np.ndarray) -> np.ndarray:
+        return np.array([self.replays.measure(candidate).cut[rows] for candidate in candidates]).T
 
-    def _single_fire(self, picks: Sequence[Pick], rows: np.ndarray) -> np.ndarray:
+    def _single_fire(self, candidates: Sequence[Candidate], rows: np.ndarray) -> np.ndarray:
         # The judge rounds times to five places, and single precision keeps those.
-        return np.array([self.replays.measure(pick).fire[rows] for pick in picks], dtype=float).T.round(5)
+        return np.array(
+            [self.replays.measure(candidate).fire[rows] for candidate in candidates], dtype=float
+        ).T.round(5)
 
-    def _single_outcomes(self, pick: Pick) -> pd.DataFrame:
-        return self.replays.outcomes(pick)
+    def _single_outcomes(self, candidate: Candidate) -> pd.DataFrame:
+        return self.replays.outcomes(candidate)
 
-    def _single_longest(self, pick: Pick) -> float:
+    def _single_longest(self, candidate: Candidate) -> float:
         """Its timeout. Where its waits vary, the longest after which it answered an end."""
-        if (policy := pick.policy.nominal_policy) is not None:
+        if (policy := candidate.policy.nominal_policy) is not None:
             return policy.timeout
-        fire = self.replays.measure(pick).fire[self.end]
+        fire = self.replays.measure(candidate).fire[self.end]
         return float(fire[fire < HORIZON].max(initial=0))
 
     def _asks(self, policy: Any) -> bool:
@@ -170,12 +178,14 @@ class Settings(PauseCandidates):
         return setting.nominal_policy
 
 
-def _fixed_options(pick: Pick) -> tuple[Any, ...]:
+def _fixed_options(candidate: Candidate) -> tuple[Any, ...]:
     """What an agent cannot change during a call."""
     options = {
-        name: value for name, value in pick.policy.changed().items() if name not in pick.policy.switchable
+        name: value
+        for name, value in candidate.policy.changed().items()
+        if name not in candidate.policy.switchable
     }
-    return pick.detector, options
+    return candidate.detector, options
 
 
 def numbered(keys: Sequence[Hashable]) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from turnlab._base.errors import TurnlabError
-from turnlab.analysis.candidates import SILENCE, Pick
+from turnlab.analysis.candidates import SILENCE, Candidate
 from turnlab.analysis.gains import Family
 from turnlab.analysis.menu_table import menu_of
 from turnlab.analysis.policies import Policies
@@ -16,14 +16,14 @@ from turnlab.analysis.pricing import PRICES
 from turnlab.analysis.rows import CUTOFF_COST, Goal
 from turnlab.analysis.states import States
 from turnlab.detectors.registry import declared
-from turnlab.endpointing.evidence import gather
 from turnlab.endpointing.grid import make_grid
 from turnlab.endpointing.outcomes import outcomes_by_state
 from turnlab.endpointing.policy import ByState, plain_timeout, reads_scores
+from turnlab.endpointing.scored_pauses import join_scores
 from turnlab.runtimes.replay.calls import PreparedCalls
-from turnlab.runtimes.settings.base import Played, play
+from turnlab.runtimes.settings.base import EngineRun, play
 from turnlab.runtimes.sweeps import grids
-from turnlab.runtimes.sweeps.base import SettingSweep, pick_of
+from turnlab.runtimes.sweeps.base import SettingSweep, candidate_of
 from turnlab.runtimes.sweeps.candidates import Measured, Replays, Settings
 from turnlab.runtimes.sweeps.scores import scores_of, thresholds_of
 from turnlab.runtimes.sweeps.today import LOGGED_MODEL, Today
@@ -51,18 +51,23 @@ class EndpointSweep(SettingSweep):
                 f"{calls.corpus.name} has no labelled end of a turn, so no latency to measure."
             )
         super().__init__(replayers, today)
-        self._measured: dict[Pick, Measured] = {}
+        self._measured: dict[Candidate, Measured] = {}
         self._setting_for = functools.cache(self._setting_running)
         self._is_usual = not values and not today.fixed
         if self._is_usual:
-            self._plain = [Pick(SILENCE, self._setting_for(plain_timeout(wait))) for wait in self._waits]
+            self._plain = [Candidate(SILENCE, self._setting_for(plain_timeout(wait))) for wait in self._waits]
             values, self._listed = self._own_rule()
-            self._list(values, len(judge.pauses), [*self._plain, *self._listed, *self._frontier_picks()])
+            self._list(values, len(judge.pauses), [*self._plain, *self._listed, *self._frontier_candidates()])
         else:
             self._list(values, len(judge.pauses))
-            self._listed, self._plain = self.picks, [pick for pick in self.picks if pick.detector == SILENCE]
+            self._listed, self._plain = (
+                self.candidates,
+                [candidate for candidate in self.candidates if candidate.detector == SILENCE],
+            )
 
-        rows = {position: self._record(self.picks[position], played) for position, played in self._played()}
+        rows = {
+            position: self._record(self.candidates[position], played) for position, played in self._played()
+        }
         self.table = self._tabulate(**pd.DataFrame([rows[position] for position in sorted(rows)]))
 
     @functools.cached_property
@@ -77,7 +82,7 @@ class EndpointSweep(SettingSweep):
             return (grids.model_setting(setting) if has_model else setting).with_policies(policy)
         return (grids.model_setting(setting) if reads_scores(policy) else setting).with_policy(policy)
 
-    def _own_rule(self) -> tuple[dict[str, Sequence[Any]], list[Pick]]:
+    def _own_rule(self) -> tuple[dict[str, Sequence[Any]], list[Candidate]]:
         """The usual values of today's options, and their combinations if no policy can stand for them."""
         setting, scores = self.today.setting, self.scores.get(self.calls.detector or SILENCE)
         thresholds = [] if scores is None else thresholds_of(self.calls.corpus.pauses, scores)
@@ -85,17 +90,19 @@ class EndpointSweep(SettingSweep):
         if setting.nominal_policy is not None and (setting.policy_shapes or not setting.has_model):
             return values, []
         grid = setting.grid(**{name: values[name] for name in values if name in setting.switchable})
-        return values, [pick_of(self.calls, each) for each in grid]
+        return values, [candidate_of(self.calls, each) for each in grid]
 
-    def _frontier_picks(self) -> list[Pick]:
-        policies, picks = self._policies("hold", None), []
+    def _frontier_candidates(self) -> list[Candidate]:
+        policies, candidates = self._policies("hold", None), []
         everyone = np.ones(len(policies.cases), dtype=bool)
         for name in policies.detectors if policies.shapes and policies.hold.any() else []:
             priced = policies.priced(
                 Family(name, policies.shapes[0], False), everyone, _FRONTIER_PRICES, np.inf
             )
-            picks += [Pick(detector, self._setting_for(policy)) for detector, policy in priced.policies]
-        return picks
+            candidates += [
+                Candidate(detector, self._setting_for(policy)) for detector, policy in priced.policies
+            ]
+        return candidates
 
     def _policies(self, per: str, states: States | None) -> Policies:
         """The same pauses in closed form."""
@@ -103,15 +110,15 @@ class EndpointSweep(SettingSweep):
         for name, table in self.scores.items():
             if name == LOGGED_MODEL:
                 continue
-            evidence = gather(pauses, table)
-            sweeps[name] = evidence, make_grid(evidence, None, self._waits, self._waits)
+            scored = join_scores(pauses, table)
+            sweeps[name] = scored, make_grid(scored, None, self._waits, self._waits)
         return Policies(sweeps, per, states, self.today.setting.policy_shapes if self._is_usual else ())
 
-    def _record(self, pick: Pick, played: Played) -> dict[str, Any]:
+    def _record(self, candidate: Candidate, played: EngineRun) -> dict[str, Any]:
         """Keep what a setting did in each pause, and give its row of the table."""
         judge = self.calls.endpoints
         found, holds = judge.verdicts(played), judge.hold.sum()
-        self._measured[pick] = Measured(found.cut, found.answer_times(judge.hold).astype(np.float32))
+        self._measured[candidate] = Measured(found.cut, found.answer_times(judge.hold).astype(np.float32))
         cutoffs = found.cut[judge.hold].sum()
         return {
             "cutoffs": cutoffs,
@@ -124,17 +131,17 @@ class EndpointSweep(SettingSweep):
             "stray_commits": found.stray,
         }
 
-    def _measure(self, pick: Pick) -> Measured:
-        if pick not in self._measured:
-            self._record(pick, play(pick.policy, self._calls_of(pick.detector).tape))
-        return self._measured[pick]
+    def _measure(self, candidate: Candidate) -> Measured:
+        if candidate not in self._measured:
+            self._record(candidate, play(candidate.policy, self._calls_of(candidate.detector).batch))
+        return self._measured[candidate]
 
-    def candidates(self, per: str = "hold", states: States | None = None) -> Settings:
+    def search_space(self, per: str = "hold", states: States | None = None) -> Settings:
         """What the selection procedure needs to know of the replays."""
         replays = Replays(
             today=self.today.setting,
             measure=self._measure,
-            outcomes=lambda pick: self._replays(pick).outcomes,
+            outcomes=lambda candidate: self._replays(candidate).outcomes,
             plain=self._plain,
             listed=self._listed,
             setting_for=self._setting_for if self._is_usual else None,
@@ -161,14 +168,16 @@ class EndpointSweep(SettingSweep):
         goal = Goal.of(max_cutoff, max_latency, per, confidence, cutoff_cost, max_wait)
         if by == "auto" and not (self._is_usual and self.today.setting.follows_prompts):
             by = None
-        source = self.candidates(goal.per, States.of(self.calls.corpus.pauses, by, goal.cutoff_cost))
-        return menu_of(source, goal, self.today, pick_of(self.calls, self.today.policy), option, seed)
+        source = self.search_space(goal.per, States.of(self.calls.corpus.pauses, by, goal.cutoff_cost))
+        return menu_of(source, goal, self.today, candidate_of(self.calls, self.today.policy), option, seed)
 
     def outcomes(self, row: pd.Series) -> pd.DataFrame:
         """What a menu's ``row`` does in each pause. Each state's setting is replayed over whole calls."""
         calls, policy = self._calls_of(row["detector"]), row["policy"]
         if isinstance(policy, ByState):
-            return outcomes_by_state(policy, lambda setting: self._replays(pick_of(calls, setting)).outcomes)
+            return outcomes_by_state(
+                policy, lambda setting: self._replays(candidate_of(calls, setting)).outcomes
+            )
         return self.replay(row).outcomes
 
     def frontiers(self) -> dict[str, pd.DataFrame]:
@@ -186,9 +195,9 @@ class EndpointSweep(SettingSweep):
         if self._is_usual and self.today.setting.policy_shapes:
             asking = dict.fromkeys(self.replayers, grids.model_setting(self.today.setting))
         elif self._is_usual:
-            asking = dict([pick_of(self.calls, self.today.setting)])
+            asking = dict([candidate_of(self.calls, self.today.setting)])
         else:
-            asking = dict(self.picks)
+            asking = dict(self.candidates)
         for name, setting in asking.items():
             if name != SILENCE:
                 calls = self._calls_of(name)
@@ -201,7 +210,7 @@ class EndpointSweep(SettingSweep):
         return summarize(self.outcomes(row), confidence=confidence, seed=seed)
 
     def _unchanged(self) -> np.ndarray:
-        measured = [self._measure(pick) for pick in self.picks]
+        measured = [self._measure(candidate) for candidate in self.candidates]
         first, end = measured[0], self.calls.endpoints.end
         return np.array(
             [(each.cut == first.cut).all() and (each.fire == first.fire)[end].all() for each in measured]

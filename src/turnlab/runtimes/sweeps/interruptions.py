@@ -11,7 +11,7 @@ from scipy import sparse
 
 from turnlab._base.checks import require_share
 from turnlab._base.errors import TurnlabError
-from turnlab.analysis.candidates import MenuCandidates, Pick
+from turnlab.analysis.candidates import Candidate, MenuCandidates
 from turnlab.analysis.menu_table import menu_of
 from turnlab.analysis.rows import CUTOFF_COST, Goal, require_seconds
 from turnlab.runtimes.replay.barge_in import BargeIn
@@ -38,33 +38,37 @@ _LONGEST_STEP = 0.5
 
 @dataclass(frozen=True, eq=False)
 class BargeInSettings(MenuCandidates):
-    """The ``picks`` of a sweep, from their per-group totals. An error is a falsely interrupted turn.
+    """The ``candidates`` of a sweep, from their per-group totals. An error is a falsely interrupted turn.
 
     Many settings make the same few errors, or none, by luck. So in the order each is smoothed with its
     ``neighbours`` (a matrix whose rows add up to 1), and of two alike the slower to stop is the safer.
     """
 
-    picks: Sequence[Pick]
+    candidates: Sequence[Candidate]
     all_totals: Totals
     cases: np.ndarray
     timed: np.ndarray
     neighbours: Any
-    outcomes: Callable[[Pick], BargeIn]
-    #: A mask of the picks that may be proposed.
+    outcomes: Callable[[Candidate], BargeIn]
+    #: A mask of the candidates that may be proposed.
     offered: np.ndarray
     unclear_callers: str | None = None
     notes: tuple[str, ...] = ()
 
     @functools.cached_property
-    def _position(self) -> dict[Pick, int]:
-        return {pick: position for position, pick in enumerate(self.picks)}
+    def _position(self) -> dict[Candidate, int]:
+        return {candidate: position for position, candidate in enumerate(self.candidates)}
 
     @functools.cached_property
     def _price(self) -> np.ndarray:
         first = {
-            field.name: getattr(self.picks[0].policy, field.name) for field in fields(self.picks[0].policy)
+            field.name: getattr(self.candidates[0].policy, field.name)
+            for field in fields(self.candidates[0].policy)
         }
-        changes = [sum(getattr(pick.policy, name) != first[name] for name in first) for pick in self.picks]
+        changes = [
+            sum(getattr(candidate.policy, name) != first[name] for name in first)
+            for candidate in self.candidates
+        ]
         return _PRICE_OF_A_CHANGE ** np.array(changes)
 
     def order(self, groups: np.ndarray, max_wait: float) -> Order:
@@ -76,27 +80,27 @@ class BargeInSettings(MenuCandidates):
         )
         among = np.flatnonzero(self.offered)
         steps = among[selection.front(rate[among], (self._price * wait)[among])]
-        return Order([self.picks[step] for step in steps], wait[steps])
+        return Order([self.candidates[step] for step in steps], wait[steps])
 
     def totals(self, candidates: Sequence[Any], groups: np.ndarray) -> Totals:
-        cells = np.ix_(groups, np.array([self._position[pick] for pick in candidates], dtype=int))
+        cells = np.ix_(groups, np.array([self._position[candidate] for candidate in candidates], dtype=int))
         return Totals(self.all_totals.errors[cells], self.all_totals.waits[cells])
 
     def wait_range(self, candidates: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
         return np.zeros(len(candidates)), np.full(len(candidates), STOP_HORIZON)
 
-    def summary(self, pick: Pick, confidence: float, seed: int) -> pd.DataFrame:
-        return self.outcomes(pick).summary(confidence=confidence, seed=seed)
+    def summary(self, candidate: Candidate, confidence: float, seed: int) -> pd.DataFrame:
+        return self.outcomes(candidate).summary(confidence=confidence, seed=seed)
 
-    def columns(self, pick: Pick, summary: pd.DataFrame) -> dict[str, Any]:
-        metrics, outcomes = summary.set_index("metric"), self.outcomes(pick)
+    def columns(self, candidate: Candidate, summary: pd.DataFrame) -> dict[str, Any]:
+        metrics, outcomes = summary.set_index("metric"), self.outcomes(candidate)
         false, stop = metrics.loc["false_interruption_rate"], metrics.loc["stop_time_mean"]
         verdicts = outcomes.overlaps["verdict"]
         backchannels = verdicts[outcomes.overlaps["label"] == "backchannel"]
         return {
-            "detector": pick.detector,
-            "policy": pick.policy,
-            "setting": wording.barge_in(pick.policy),
+            "detector": candidate.detector,
+            "policy": candidate.policy,
+            "setting": wording.barge_in(candidate.policy),
             "false_interruptions": int(false["count"]),
             "agent_turns": int(false["n"]),
             "false_interruption_rate": false["estimate"],
@@ -186,10 +190,10 @@ class BargeInSweep(SettingSweep):
         require_seconds(false_cost, "false_cost")
         budget = Budget("false_interruption_rate", limit, Goal.of(confidence=confidence).budget.confidence)
         goal = Goal(budget, max_false is not None, false_cost, longest_step=_LONGEST_STEP)
-        return menu_of(self.candidates, goal, self.today, self.picks[0], option, seed)
+        return menu_of(self.search_space, goal, self.today, self.candidates[0], option, seed)
 
     @functools.cached_property
-    def candidates(self) -> BargeInSettings:
+    def search_space(self) -> BargeInSettings:
         """What the selection procedure needs to know of the replays."""
         # An interruption that finds the agent already halted is not timed, so the count differs by setting.
         # Here each counts as its setting's mean. The others' deviations grow to match, for the intervals.
@@ -218,12 +222,12 @@ class BargeInSweep(SettingSweep):
         )
         note = 'A quicker stop is not offered where most "mm-hm"s would stop the agent.'
         return BargeInSettings(
-            picks=self.picks,
+            candidates=self.candidates,
             all_totals=totals,
             cases=cases,
             timed=timed,
             neighbours=self._neighbours(),
-            outcomes=lambda pick: self._replays(pick).barge_in,
+            outcomes=lambda candidate: self._replays(candidate).barge_in,
             offered=~is_hasty.to_numpy(),
             notes=(note,) if is_hasty.any() else (),
             unclear_callers=unclear_callers(self.calls.corpus.calls),

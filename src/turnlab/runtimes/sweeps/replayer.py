@@ -10,7 +10,7 @@ import pandas as pd
 from turnlab.detectors.scoring import TRANSCRIPT_LAG
 from turnlab.endpointing.outcomes import outcomes_by_state
 from turnlab.endpointing.policy import ByState
-from turnlab.runtimes.engine.tape import Tape
+from turnlab.runtimes.engine.batch import CallBatch
 from turnlab.runtimes.replay.calls import PreparedCalls, Source
 from turnlab.runtimes.replay.turn_model import TurnModel
 from turnlab.runtimes.settings.base import Setting, require_setting
@@ -35,8 +35,8 @@ class Replayer(PreparedCalls):
             self.corpus, self.clock, detector, self.stt.lag if self.stt else TRANSCRIPT_LAG
         )
         other.detector = other.model.name = name or other.model.name
-        other.tape = Tape(
-            self.tape.calls, other.model, recorded=self.clock.recorded, model_lag=lambda: other.model_lag
+        other.batch = CallBatch(
+            self.batch.calls, other.model, recorded=self.clock.recorded, model_lag=lambda: other.model_lag
         )
         return other
 

@@ -5,8 +5,8 @@ from collections.abc import Hashable
 import numpy as np
 import pandas as pd
 
-from turnlab.endpointing.evidence import gather
 from turnlab.endpointing.outcomes import HORIZON
+from turnlab.endpointing.scored_pauses import join_scores
 from turnlab.runtimes.replay.calls import PreparedCalls
 from turnlab.runtimes.settings.base import Plan, Setting
 
@@ -21,16 +21,16 @@ def queries_of(plan: Plan) -> Hashable:
 
 def scores_of(calls: PreparedCalls, setting: Setting) -> pd.DataFrame:
     """The answers that ``setting`` gets, as a scores table. A time is when the answer arrives."""
-    tape, plan, pauses = calls.tape, setting.plan(calls.tape), calls.corpus.pauses
+    batch, plan, pauses = calls.batch, setting.plan(calls.batch), calls.corpus.pauses
     if plan.adapter:
-        queries, answers = tape.answers(plan.vad, plan.adapter.asking)
+        queries, answers = batch.answers(plan.vad, plan.adapter.asking)
         asked_at, score = queries.times[queries.due], answers[queries.due]
     else:
-        inputs = tape.inputs(plan.vad, plan.asked)
+        inputs = batch.inputs(plan.vad, plan.asked)
         asked = inputs[np.isin(inputs["kind"], plan.asked)]
         asked_at, score = asked["time"], asked["score"]
     call = calls.clock.numbers(pauses)
-    start = tape.origins[call] + calls.clock.replayed(
+    start = batch.origins[call] + calls.clock.replayed(
         call, pauses["start"].to_numpy(dtype=float), ending=True
     )
     order = np.argsort(start)
@@ -49,12 +49,12 @@ def scores_of(calls: PreparedCalls, setting: Setting) -> pd.DataFrame:
 
 def thresholds_of(pauses: pd.DataFrame, scores: pd.DataFrame) -> list[float]:
     """Thresholds from the ends' own scores, so that the holds, which decide the budget, have no say."""
-    evidence = gather(pauses, scores)
-    scored = np.isfinite(evidence.best)
-    everything, ends = np.sort(evidence.best[scored]), scored & evidence.end
+    scored = join_scores(pauses, scores)
+    is_scored = np.isfinite(scored.best)
+    everything, ends = np.sort(scored.best[is_scored]), is_scored & scored.end
     if not ends.any():
         return []
-    wanted = np.quantile(evidence.best[ends], _SHARES, method="lower")
+    wanted = np.quantile(scored.best[ends], _SHARES, method="lower")
     return sorted({_just_below(score, everything) for score in wanted})
 
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import listed
-from turnlab.analysis.candidates import SILENCE, Pick
+from turnlab.analysis.candidates import SILENCE, Candidate
 from turnlab.analysis.pause_model import Pauses, fit
 from turnlab.analysis.policies import Policies
 from turnlab.analysis.pricing import PRICES
@@ -47,8 +47,8 @@ class Knobs:
     """Which of a Vapi setting's timeouts can govern each pause, and which of them the calls can tune."""
 
     def __init__(self, calls: PreparedCalls, today: Vapi) -> None:
-        texts, pauses = texts_of(calls.tape), calls.corpus.pauses
-        self.lag, self._groups = calls.tape.transcript_lag, pauses["group"].to_numpy()
+        texts, pauses = texts_of(calls.batch), calls.corpus.pauses
+        self.lag, self._groups = calls.batch.transcript_lag, pauses["group"].to_numpy()
         in_order = np.argsort(texts.table["pause"].to_numpy())
         self.is_transcribed = is_transcribed(texts)
         #: The transcription timeout of each pause. Without Vapi's transcripts all three move as one.
@@ -113,8 +113,8 @@ class VapiSettings(Settings):
         tried = [self._cheapest(chosen, costs, rows, seconds) for chosen in options]
         best = np.argmin([cost for _, cost in tried], axis=0)
         steps = [{name: own[step] for name, own in tried[n][0].items()} for step, n in enumerate(best)]
-        picks = list(dict.fromkeys(Pick(SILENCE, knobs.setting(step)) for step in steps))
-        return Order(picks, self.fire(picks, np.flatnonzero(rows & self.end)).mean(axis=0))
+        candidates = list(dict.fromkeys(Candidate(SILENCE, knobs.setting(step)) for step in steps))
+        return Order(candidates, self.fire(candidates, np.flatnonzero(rows & self.end)).mean(axis=0))
 
     def _costs(self, rows: np.ndarray) -> Cost:
         """A function from a mask of pauses and timeouts to their expected cost, shaped (prices, timeouts)."""
@@ -156,8 +156,8 @@ class VapiSettings(Settings):
             total += costs.min(axis=1)
         return values, total
 
-    def _single_longest(self, pick: Pick) -> float:
-        return round(self.knobs.lag + pick.policy.longest_timeout, 6)
+    def _single_longest(self, candidate: Candidate) -> float:
+        return round(self.knobs.lag + candidate.policy.longest_timeout, 6)
 
 
 class VapiSweep(EndpointSweep):
@@ -172,7 +172,7 @@ class VapiSweep(EndpointSweep):
                 "log. So it cannot be replayed, and its transcription timeouts have no effect. The "
                 "production notebook shows what it did, and runtime none what a plain timeout would do."
             )
-        setting.plan(replayers[0].tape)
+        setting.plan(replayers[0].batch)
         self._knobs = Knobs(replayers[0], setting)
         super().__init__(replayers[:1], today, values)
 
@@ -183,20 +183,20 @@ class VapiSweep(EndpointSweep):
     def _setting_running(self, policy: Any) -> Vapi:
         return self._knobs.setting(dict.fromkeys(self._knobs.timeouts, policy.timeout))
 
-    def _own_rule(self) -> tuple[dict[str, Sequence[Any]], list[Pick]]:
+    def _own_rule(self) -> tuple[dict[str, Sequence[Any]], list[Candidate]]:
         names = self._knobs.timeouts if self._knobs.is_transcribed else []
         return dict.fromkeys(names, (0.1, 0.5, 1.0, 1.5, 2.0, 3.0)), []
 
-    def _frontier_picks(self) -> list[Pick]:
+    def _frontier_candidates(self) -> list[Candidate]:
         source = self._candidates("hold", [True])
         return list(source.order(np.ones(len(source.cases), dtype=bool), np.inf).candidates)
 
     def _varied(self) -> list[str]:
         return [name for name in super()._varied() if name != "patterns"]
 
-    def candidates(self, per: str = "hold", states: States | None = None) -> Settings:
+    def search_space(self, per: str = "hold", states: States | None = None) -> Settings:
         if not self._is_usual:
-            return super().candidates(per, states)
+            return super().search_space(per, states)
         if states is not None and (states.column != PROMPT or len(set(states.costs)) > 1):
             raise TurnlabError(
                 "Vapi's rules go by what the agent asked, so by can only be prompt, with one cost."
@@ -206,5 +206,5 @@ class VapiSweep(EndpointSweep):
         return self._candidates(per, [False, True] if states.optional else [True])
 
     def _candidates(self, per: str, rules: Sequence[bool]) -> VapiSettings:
-        usual = super().candidates(per, None)
+        usual = super().search_space(per, None)
         return VapiSettings(usual.replays, usual.policies, self._knobs, rules)

@@ -58,7 +58,7 @@ class Channel:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class CallAudio:
     """``channels`` is the caller's and then the agent's, or the caller's alone for a mono recording."""
 
     call_id: str
@@ -71,21 +71,21 @@ class Evidence:
     sides_known: bool
 
 
-def gather(
+def measure_call(
     call: Mapping[Any, Any],
     segments: pd.DataFrame,
     *,
     timed_by_audio: bool,
     offsets_known: bool,
     sides_known: bool,
-) -> Evidence:
-    """The evidence on a row of the calls table, whose speech is ``segments``."""
+) -> CallAudio:
+    """The audio of a row of the calls table, whose speech is ``segments``."""
     tracks = {party: track for party in tables.SPEAKERS if (track := track_of(call, party))}
     channels = [
         Channel(party, track, recording.measure(track.path), envelope, _speech(segments, party))
         for (party, track), envelope in zip(tracks.items(), envelopes(list(tracks.values())), strict=True)
     ]
-    return Evidence(call["call_id"], channels, timed_by_audio, offsets_known, sides_known)
+    return CallAudio(call["call_id"], channels, timed_by_audio, offsets_known, sides_known)
 
 
 def _speech(segments: pd.DataFrame, party: str) -> np.ndarray:

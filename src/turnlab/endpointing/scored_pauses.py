@@ -16,7 +16,7 @@ _IMPLAUSIBLY_LATE = 15.0
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class ScoredPauses:
     """Arrays with one entry per pause, and the records: the scores that beat all before them.
 
     A crossing stays crossed, so pause ``record_pause[i]`` first exceeds every threshold in
@@ -36,7 +36,7 @@ class Evidence:
     record_time: np.ndarray
     record_previous: np.ndarray
     record_score: np.ndarray
-    scored: bool
+    has_scores: bool
 
     def crossings(self, threshold: float | None) -> np.ndarray:
         """When each pause's score first exceeds ``threshold``; infinity if it never does."""
@@ -46,23 +46,23 @@ class Evidence:
             times[self.record_pause[first]] = self.record_time[first]
         return times
 
-    def subset(self, keep: np.ndarray) -> "Evidence":
+    def subset(self, keep: np.ndarray) -> "ScoredPauses":
         """The pauses where ``keep`` is true. Groups keep their numbers."""
         records = keep[self.record_pause]
         per_pause = (self.hold, self.end, self.duration, self.earliest, self.group, self.best)
         hold, end, duration, earliest, group, best = (values[keep] for values in per_pause)
-        return Evidence(
+        return ScoredPauses(
             self.pauses[keep],
             *(hold, end, duration, earliest, group, best),
             (np.cumsum(keep) - 1)[self.record_pause[records]],
             self.record_time[records],
             self.record_previous[records],
             self.record_score[records],
-            self.scored,
+            self.has_scores,
         )
 
 
-def gather(pauses: pd.DataFrame, scores: pd.DataFrame | None) -> Evidence:
+def join_scores(pauses: pd.DataFrame, scores: pd.DataFrame | None) -> ScoredPauses:
     """Check both tables and join them. Scores of pauses that are not in ``pauses`` are ignored."""
     tables.check_pauses(pauses)
     hold, end = ((pauses["label"] == label).to_numpy(dtype=bool) for label in ("hold", "end"))
@@ -90,7 +90,7 @@ def gather(pauses: pd.DataFrame, scores: pd.DataFrame | None) -> Evidence:
     best = np.full(len(pauses), -np.inf)
     np.maximum.at(best, pause[record], score[record])
     group = pd.factorize(pauses["group"], sort=True)[0]
-    return Evidence(
+    return ScoredPauses(
         pauses,
         *(hold, end, duration, earliest, group, best),
         *(pause[record], time[record], previous[record], score[record]),

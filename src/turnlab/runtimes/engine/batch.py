@@ -11,7 +11,7 @@ import pandas as pd
 
 from turnlab.runtimes.engine import vad as vads
 from turnlab.runtimes.engine.core import TIE, WINDOW, Cause, Input, Kind, Row, rows
-from turnlab.runtimes.engine.queries import Asking, Queries, find_queries
+from turnlab.runtimes.engine.queries import Queries, QuerySchedule, find_queries
 from turnlab.runtimes.engine.signals import Signals
 
 #: Windows between two calls: more than any waits that may still be running when the first ends.
@@ -58,7 +58,7 @@ class GivenScores:
         return found
 
 
-class Tape:
+class CallBatch:
     """Call ``n`` begins at ``origins[n]``. All calls have the same kinds of signal.
 
     ``recorded`` gives call numbers and times their times in the recording, if waits were put into that.
@@ -107,7 +107,7 @@ class Tape:
         return round(float(np.nanmedian(lags)), 6) if np.isfinite(lags).any() else 0.0
 
     def texts(self) -> pd.DataFrame:
-        """The ``texts`` of all calls, in order on the tape's clock."""
+        """The ``texts`` of all calls, in order on the batch's clock."""
         tables = [call.texts for call in self.calls]
         whole = pd.concat(tables, ignore_index=True)
         return whole.assign(time=whole["time"] + self.origins.repeat(list(map(len, tables))))
@@ -137,13 +137,16 @@ class Tape:
             origins, live = self.origins[calls], None
             if asked == (Input.VAD_STOP,):  # As a policy asks at that moment, so that both share one answer.
                 found = find_queries(
-                    inputs, Asking(Input.VAD_STOP, vad.stop, repeated=False), [vad.stop], self._in_recording
+                    inputs,
+                    QuerySchedule(Input.VAD_STOP, vad.stop, repeated=False),
+                    [vad.stop],
+                    self._in_recording,
                 )
                 live = LiveView(found.turn_start - origins, found.pause_start - origins)
             inputs["score"][queries] = self.scorer.scores(calls, times - origins, live)
         return inputs
 
-    def _answers(self, vad: vads.Vad, asking: Asking) -> tuple[Queries, np.ndarray]:
+    def _answers(self, vad: vads.Vad, asking: QuerySchedule) -> tuple[Queries, np.ndarray]:
         """An adapter's queries and their scores. One that is not due has minus infinity."""
         assert self.scorer is not None
         windows = asking.windows(self.scorer.score_windows)

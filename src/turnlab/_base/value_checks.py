@@ -1,4 +1,4 @@
-"""Checks on single options. They are apart from ``checks`` because the command needs them without pandas."""
+"""Checks on single values. They are apart from ``checks`` because the command needs them without pandas."""
 
 import difflib
 import math
