@@ -26,7 +26,7 @@ def test_the_real_1_9_decides_as_the_replay_does(tmp_path):
     if fetched.returncode:
         pytest.skip(f"livekit-agents 1.9.0 cannot be fetched: {fetched.stderr[-200:]}")
     path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
-    script = ["perf.runtime_versions", "--inside=livekit-agents", "--stand-ins", f"--scenarios={SCENARIOS}"]
+    script = ["perf.runtime_versions", "--inside=livekit-agents", "--stubs", f"--scenarios={SCENARIOS}"]
     done = subprocess.run(
         [sys.executable, "-m", *script],
         env=os.environ | {"PYTHONPATH": path},
