@@ -14,7 +14,7 @@ import pytest
 
 import turnlab as tl
 from tests.support.small_notebooks import write_batch
-from turnlab._base import parallel
+from turnlab._base import parallel, progress
 from turnlab._base.parallel import ordered_map
 from turnlab.detectors import trace
 from turnlab.runs.batch import run_batch
@@ -37,14 +37,6 @@ def test_threads_work_side_by_side_and_results_keep_their_order():
 
     assert ordered_map(work, iter(range(5)), jobs=2) == [0, 1, 4, 9, 16]
     assert ordered_map(work, []) == []
-
-
-def test_each_result_is_handed_over_in_order_in_the_callers_thread():
-    seen = []
-    ordered_map(
-        abs, [-1, 2, -3], jobs=2, on_result=lambda result: seen.append((result, threading.get_ident()))
-    )
-    assert seen == [(result, threading.get_ident()) for result in (1, 2, 3)]
 
 
 def test_processes_are_other_processes():
@@ -81,14 +73,14 @@ def test_a_map_inside_a_map_starts_no_more_threads():
     assert ordered_map(inner, range(2), jobs=2) == [True, True]
 
 
-def test_an_hour_of_work_leaves_a_few_lines_in_a_log_and_a_moment_leaves_none(monkeypatch, capsys):
-    monkeypatch.setattr(parallel, "time", types.SimpleNamespace(monotonic=lambda: 0.0))
+def test_long_work_shows_a_bar_and_a_moment_shows_none(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "_DELAY", 3600)
     ordered_map(abs, range(100))
     assert capsys.readouterr().err == ""
-    monkeypatch.setattr(parallel, "time", types.SimpleNamespace(monotonic=iter(range(4000)).__next__))
-    ordered_map(abs, range(3600), title="model", jobs=1)
-    lines = capsys.readouterr().err.split("\n")[:-1]
-    assert len(lines) == 11 and "3600/3600" in lines[-1] and "\r" not in "".join(lines)
+    monkeypatch.setattr(progress, "_DELAY", 0)
+    ordered_map(abs, range(36), title="model", jobs=1)
+    shown = capsys.readouterr().err
+    assert shown.startswith("\rmodel: ") and "/36 " in shown and "\n" not in shown
 
 
 def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):

@@ -18,10 +18,10 @@ data = tl.load(corpus)
 report.corpus(data)
 scores = {{"silence": None, "smart-turn": formats.read_scores({str(SCORES)!r})}}
 menu = analysis.menu({{name: tl.sweep(data.pauses, table) for name, table in scores.items()}}, today=0.8)"""
-FIRMING = """from turnlab.detectors.progress import Progress
-with report.progress() as draw:
-    draw(Progress(pauses=data.pauses, scores=scores, detector="smart-turn", callers_done=64, callers=128))
-    input("drawn")"""
+SLOW = """import time
+from turnlab._base import progress
+for step in progress.bar(range(2), total=2, title="listening", unit="call"):
+    input("shown") if step else time.sleep(2)"""
 
 
 @pytest.fixture(scope="module")
@@ -93,26 +93,27 @@ def test_a_slider_is_called_idle_just_when_a_small_move_changes_nothing(position
 
 @browser.needs_chromium
 def test_in_jupyterlab_every_slider_acts_clips_play_and_a_reopened_notebook_is_still(demo, scores, tmp_path):
-    parameters = nbformat.v4.new_code_cell(
-        "corpus = 'demo'\ncolour = 'red'", metadata={"tags": ["parameters"]}
-    )
+    parameters = nbformat.v4.new_code_cell("corpus = 'demo'", metadata={"tags": ["parameters"]})
     cells = [
         parameters,
         START,
-        FIRMING,
+        SLOW,
         "report.explore(data, scores, tl.Policy(1.0, 2.0, 2.0), menu=menu)",
         "outcomes = tl.evaluate(data.pauses, None, menu.policy.today)",
         "report.cases(data, analysis.worst_cases(outcomes, count=1))",
+        "tl.load(corpus, limit=-1)",
     ]
     with browser.lab_page(tmp_path, cells) as page:
         page.evaluate("() => { jupyterapp.commands.execute('notebook:run-all-cells') }")
-        firming = page.locator(".jp-CodeCell").nth(2).locator(".jp-RenderedImage img")
-        firming.wait_for()
+        slow = page.locator(".jp-CodeCell").nth(2).locator(".jp-OutputArea")
+        slow.locator(".progress-bar").wait_for()
         page.locator(".jp-Stdin-input").press("Enter")
         result = page.locator(".turnlab-live .turnlab-result")
         result.wait_for()
-        assert firming.count() == 0
-        assert page.get_by_text("colour is set at the top, but no cell reads it").is_visible()
+        assert not slow.locator(".jupyter-widgets, [data-mime-type*=stderr]").count()
+        mistake = page.locator(".jp-CodeCell").last.locator(".jp-OutputArea-output")
+        assert mistake.inner_text().strip().startswith("TurnlabError: limit")
+        assert len(mistake.inner_text().strip().splitlines()) == 1
         assert not page.locator(".turnlab-still").is_visible()
 
         for slider in range(3):

@@ -1,7 +1,6 @@
 """A user's way through the reports: shipped defaults on unlabelled recordings, then the command they show."""
 
 import contextlib
-import json
 import shlex
 import shutil
 
@@ -16,7 +15,7 @@ from tests.support.small_notebooks import write_notebook
 from turnlab import analysis, report
 from turnlab.cli import main
 from turnlab.parameters.notebook import Notebook, find_notebook
-from turnlab.report import commands, unread
+from turnlab.report import commands
 from turnlab.runs import open_run, pages
 
 CALLS = "it's my $calls"
@@ -157,7 +156,7 @@ report.code("turns.py", {EXPORT!r}, caption="Put it beside your agent.", first=T
         assert page.evaluate("navigator.clipboard.readText()") == EXPORT
 
 
-def test_a_fold_ends_at_the_next_heading_and_never_hides_a_caveat_or_an_unread_parameter():
+def test_a_fold_ends_at_the_next_heading_and_never_hides_a_caveat():
     def folded(text):
         return nbformat.v4.new_markdown_cell(text, metadata={"tags": ["folded"]})
 
@@ -173,15 +172,12 @@ def test_a_fold_ends_at_the_next_heading_and_never_hides_a_caveat_or_an_unread_p
     page = BeautifulSoup(pages.report(nbformat.v4.new_notebook(cells=cells), manifest), "html.parser")
     folds = [(fold.get_text(" ", strip=True), fold.has_attr("open")) for fold in page.select(".fold")]
     assert folds == [("Method How", False), ("Sources Careful", True)]
-    assert [one.text.split()[0] for one in page.select(".caveat")] == ["agent"]
 
 
 @pytest.mark.parametrize(
     "path", sorted(find_notebook("start").parent.rglob("*.ipynb")), ids=lambda path: path.stem
 )
-def test_a_shipped_notebook_reads_every_parameter_and_takes_both_parties(path):
-    cells = json.loads(path.read_bytes())["cells"]
-    assert unread.warnings(cells) == []
+def test_a_shipped_notebook_takes_both_parties(path):
     declared = Notebook.read(path).parameters
     assert ("corpus" in declared) == ("agent" in declared) == ("caller" in declared)
 

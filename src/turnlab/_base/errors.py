@@ -4,6 +4,10 @@
 class TurnlabError(Exception):
     """Bad input or a refused request. The message says what is wrong and how to fix it."""
 
+    def _render_traceback_(self) -> list[str]:
+        """What IPython and JupyterLab show in place of the traceback. ``%debug`` still has the frames."""
+        return [f"{type(self).__name__}: {self}", *getattr(self, "__notes__", [])]
+
 
 class NotEnoughData(TurnlabError):
     """No policy can be vouched for with these calls.

@@ -3,20 +3,17 @@
 import contextlib
 import itertools
 import os
-import sys
 import threading
-import time
 import uuid
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import cloudpickle
 import joblib
-from tqdm import tqdm
 
-from turnlab._base import value_checks
+from turnlab._base import progress, value_checks
 from turnlab._base.errors import TurnlabError
 
 #: The address of a dask.distributed scheduler, such as tcp://HOST:8786. Unset, work stays local.
@@ -25,7 +22,6 @@ _CONNECT_SECONDS = 10
 _WORKERS_SECONDS = 120
 #: Tasks handed to the scheduler at a time, so that its memory does not grow with the corpus.
 _IN_FLIGHT = 10_000
-_FIRST_LINE_SECONDS = 5.0
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -42,7 +38,6 @@ def ordered_map(
     jobs: int | None = None,
     processes: bool = False,
     local: bool = False,
-    on_result: Callable[[Result], None] | None = None,
 ) -> list[Result]:
     """``[function(item) for item in items]``, in parallel. The first error stops it and is raised.
 
@@ -50,7 +45,6 @@ def ordered_map(
     they release the interpreter's lock; ``processes`` suits plain Python. If TURNLAB_SCHEDULER is set
     and ``local`` is not, that cluster does it: ``function`` must then pickle, name files by paths that
     the workers see, and be safe to run twice. A map inside a map runs in its caller's thread.
-    ``on_result`` is called in the caller's thread with each result as it arrives, in the items' order.
 
     >>> ordered_map(abs, [-3, 1, -2], local=True)
     [3, 1, 2]
@@ -59,7 +53,7 @@ def ordered_map(
         value_checks.require_count(jobs, "jobs")
     listed = list(items)
     if getattr(_here, "busy", False) or not listed:
-        return _collected(map(function, listed), on_result)
+        return [function(item) for item in listed]
     workers = min(jobs or cores(), len(listed))
     results: Generator[Result, None, None]
     if not local and (address := scheduler()):
@@ -72,16 +66,7 @@ def ordered_map(
     else:
         results = _on_threads(function, listed, workers)
     with contextlib.closing(results):
-        return _collected(_with_progress(results, len(listed), title, unit), on_result)
-
-
-def _collected(results: Iterable[Result], on_result: Callable[[Result], None] | None) -> list[Result]:
-    collected = []
-    for result in results:
-        if on_result is not None:
-            on_result(result)
-        collected.append(result)
-    return collected
+        return list(progress.bar(results, total=len(listed), title=title, unit=unit))
 
 
 def cores() -> int:
@@ -161,25 +146,3 @@ def _work_remotely(token: str, payload: bytes, item: bytes) -> Any:
     if getattr(_here, "token", None) != token:
         _here.function, _here.token = cloudpickle.loads(payload), token
     return _work(_here.function, cloudpickle.loads(item))
-
-
-def _with_progress(results: Iterator[Result], total: int, title: str, unit: str) -> Iterator[Result]:
-    """A live bar for a person. A log or an executed notebook keeps every update, so it gets few."""
-    if _watched():
-        yield from tqdm(results, title, total, unit=unit, delay=2, mininterval=0.5)
-        return
-    began, due = time.monotonic(), _FIRST_LINE_SECONDS
-    for done, result in enumerate(results, start=1):
-        elapsed = time.monotonic() - began
-        if elapsed >= due or (done == total and due > _FIRST_LINE_SECONDS):
-            print(tqdm.format_meter(done, total, elapsed, prefix=title, unit=unit), file=sys.stderr)
-            due = 2 * elapsed
-        yield result
-
-
-def _watched() -> bool:
-    """Whether this is a terminal, or a cell that someone ran by hand and who could be asked for input."""
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    if hasattr(shell, "get_parent"):
-        return bool(shell.get_parent().get("content", {}).get("allow_stdin"))  # type: ignore[union-attr]
-    return sys.stderr.isatty()

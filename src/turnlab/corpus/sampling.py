@@ -136,7 +136,7 @@ def offer_before_loading(recordings: int) -> str | None:
 
 
 def offer_before_scoring(corpus: Corpus) -> str | None:
-    """What to add to the forecast of a long job, if half of the callers or fewer would do."""
+    """What to say before a model listens to these calls, if half of the callers or fewer would do."""
     holds = _holds_by_caller(corpus)
     if corpus.sample is not None or not holds.any():
         return None

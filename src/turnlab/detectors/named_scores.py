@@ -1,10 +1,9 @@
 """The detectors that a notebook's ``detectors`` parameter asks for, each with its scores."""
 
 import dataclasses
-import functools
 import math
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,6 @@ from turnlab._base import files, lab_paths
 from turnlab._base.errors import TurnlabError
 from turnlab.corpus.corpus import Corpus
 from turnlab.detectors.defaults import available, is_auto, suited
-from turnlab.detectors.progress import Progress
 from turnlab.detectors.protocol import Detector
 from turnlab.detectors.recorded import Recorded
 from turnlab.detectors.registry import Source, declared, resolve
@@ -38,8 +36,6 @@ class _Entry:
 def score_all(
     corpus: Corpus,
     detectors: Source | Iterable[Source] | None = "auto",
-    *,
-    on_progress: Callable[[Progress], object] | None = None,
     **options: Any,
 ) -> dict[str, pd.DataFrame | None]:
     """Score a corpus with several detectors.
@@ -53,8 +49,6 @@ def score_all(
             ``phrase`` if the corpus has words that may be English, Smart Turn if it has audio, and ``tuned``
             if it has enough callers too. One whose weights cannot be fetched is left out, with a warning. As
             an entry of a list "auto" is only Smart Turn.
-        on_progress: As in ``turnlab.score``. Its scores also hold "silence" and the detectors that are
-            done, for the same pauses.
         **options: Those of ``turnlab.score``.
 
     Returns:
@@ -75,30 +69,13 @@ def score_all(
     names = [SILENCE, *(entry.name for entry in entries)]
     if twice := [name for name in names if names.count(name) > 1]:
         raise _named_twice(twice[0])
-    tables: list[pd.DataFrame] = []
-    for entry in entries:
-        if on_progress is None:
-            tables.append(_scores(corpus, entry))
-        else:
-            done = dict(zip(names, [None, *tables], strict=False))
-            tables.append(_scores(corpus, entry, functools.partial(_report, on_progress, done, entry.name)))
+    tables = [_scores(corpus, entry) for entry in entries]
     _repeat_baseline(corpus, entries, tables)
     found: dict[str, pd.DataFrame | None] = {SILENCE: None}
     for entry, table in zip(entries, tables, strict=True):
         name = f"{entry.name} (fallback)" if "fallback" in table.attrs else entry.name
         found[name] = table
     return found
-
-
-def _report(
-    on_progress: Callable[[Progress], object], done: dict[str, pd.DataFrame | None], name: str, own: Progress
-) -> None:
-    """Pass on one detector's progress, after the scores that those before it gave the same pauses."""
-    scores = {
-        other: None if table is None else table[table["pause_id"].isin(own.pauses["pause_id"])]
-        for other, table in done.items()
-    }
-    on_progress(dataclasses.replace(own, detector=name, scores=scores | {name: own.scores[own.detector]}))
 
 
 def runnable(corpus: Corpus, detectors: Source | Iterable[Source] | None) -> dict[str, Source]:
@@ -196,9 +173,7 @@ def _entry(source: Any, shared: dict[str, Any]) -> _Entry:
     return _Entry(detector.facts.name + again, detector, shared | own)
 
 
-def _scores(
-    corpus: Corpus, entry: _Entry, on_progress: Callable[[Progress], object] | None = None
-) -> pd.DataFrame:
+def _scores(corpus: Corpus, entry: _Entry) -> pd.DataFrame:
     facts: dict[Any, Any]
     if isinstance(entry.source, Path):
         scores = read_scores(entry.source)
@@ -211,7 +186,7 @@ def _scores(
         scores = entry.source.scores(corpus)
         facts = entry.source.described()
     else:
-        scores = score(corpus, entry.source, on_progress=on_progress, **entry.options)
+        scores = score(corpus, entry.source, **entry.options)
         facts = scores.attrs.get("facts") or declared(entry.source.facts)
     if "fallback" in scores.attrs:
         facts["fallback"] = scores.attrs["fallback"]

@@ -4,7 +4,6 @@ Scores, traces, the benchmarks and the replay differ only in the moments that th
 """
 
 import functools
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -14,7 +13,6 @@ import pandas as pd
 from turnlab._base import checks, parallel
 from turnlab.detectors import inference
 from turnlab.detectors.cache import AnswerCache
-from turnlab.detectors.forecast import Forecast
 from turnlab.detectors.inference import Answer
 from turnlab.detectors.inputs import Listener, Moment
 from turnlab.detectors.protocol import Detector, QueriedDetector
@@ -48,8 +46,6 @@ class CallRunner:
         self.queried = isinstance(detector, QueriedDetector)
         #: What the answers so far took when they were first computed.
         self.compute_seconds = 0.0
-        #: The time spent on answers that were not cached, reading the audio included, loading the model not.
-        self.busy_seconds = 0.0
         self._words, self._lag, self._repetition = words, lag, repetition
 
     def ask(self, moments: Sequence[Moment], helper: Detector | None = None) -> list[Answer]:
@@ -62,9 +58,7 @@ class CallRunner:
             missing = [moment for moment in moments if moment not in cache]
             if missing:
                 inference.load(detector)
-                began, before = time.perf_counter(), self.busy_seconds
                 self._compute(detector, listener, missing, cache)
-                self.busy_seconds = before + time.perf_counter() - began  # This includes any helper's.
             answers = [cache[moment] for moment in moments]
         self.compute_seconds += sum(map(inference.compute_seconds, answers))
         return answers
@@ -103,20 +97,9 @@ def answer_calls(
     lag: float,
     repetition: object = 0,
     jobs: int | None = None,
-    on_result: Callable[[list[Answer], bool], None] | None = None,
-    offer: str | None = None,
 ) -> list[list[Answer]]:
     """For each call, an answer for each of its moments. The options are those of ``map_calls``."""
-    return map_calls(
-        _answer_moments,
-        detector,
-        calls,
-        lag=lag,
-        repetition=repetition,
-        jobs=jobs,
-        on_result=on_result,
-        offer=offer,
-    )
+    return map_calls(_answer_moments, detector, calls, lag=lag, repetition=repetition, jobs=jobs)
 
 
 def map_calls(
@@ -128,41 +111,17 @@ def map_calls(
     repetition: object = 0,
     jobs: int | None = None,
     unit: str = "call",
-    on_result: Callable[[Result, bool], None] | None = None,
-    offer: str | None = None,
 ) -> list[Result]:
     """``work(runner, moments)`` for each call, for work whose questions depend on earlier answers.
 
     ``jobs`` calls run at a time (one a core by default) if the detector is thread-safe, and otherwise one.
-    ``on_result`` is given each call's result, in the order of the calls, and whether a model had to run for
-    it. A long job prints how long it should take, and a very long one adds the ``offer`` of a sample.
     """
     if jobs is not None:
         checks.require_count(jobs, "jobs")
     if not detector.facts.thread_safe:
         jobs = 1
-    workers = None if parallel.scheduler() else min(jobs or parallel.cores(), parallel.cores())
-    queried, name = isinstance(detector, QueriedDetector), detector.facts.name
-    forecast = Forecast(name, [_size(asked, queried) for asked in calls], unit, workers, offer)
-
-    def finished(outcome: tuple[Result, float]) -> None:
-        result, busy_seconds = outcome
-        forecast.add(busy_seconds)
-        if on_result is not None:
-            on_result(result, busy_seconds > 0)
-
     task = functools.partial(_run_call, work, detector, lag, repetition)
-    done = parallel.ordered_map(task, calls, title=name, unit=unit, jobs=jobs, on_result=finished)
-    return [result for result, _ in done]
-
-
-def _size(asked: Questions, queried: bool) -> float:
-    """What a call's cost grows with: its queries, or else the seconds of audio that are heard."""
-    if not asked.moments:
-        return float(asked.call["duration"])
-    if queried:
-        return len(asked.moments)
-    return sum(moment.time - moment.start for moment in asked.moments)
+    return parallel.ordered_map(task, calls, title=detector.facts.name, unit=unit, jobs=jobs)
 
 
 def _run_call(
@@ -171,9 +130,9 @@ def _run_call(
     lag: float,
     repetition: object,
     asked: Questions,
-) -> tuple[Result, float]:
+) -> Result:
     runner = CallRunner(detector, asked.call, asked.words, lag, repetition)
-    return work(runner, asked.moments), runner.busy_seconds
+    return work(runner, asked.moments)
 
 
 def _answer_moments(runner: CallRunner, moments: Sequence[Moment]) -> list[Answer]:

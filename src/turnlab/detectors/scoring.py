@@ -1,7 +1,8 @@
 """Running a detector over a corpus: scores for its pauses, or traces for its calls."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+import sys
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,6 @@ from turnlab.corpus import sampling
 from turnlab.corpus.corpus import Corpus
 from turnlab.detectors.inference import Answer
 from turnlab.detectors.inputs import WITHOUT_AUDIO, Moment, window_start
-from turnlab.detectors.progress import Progress, ScoreCollector, by_random_caller
 from turnlab.detectors.protocol import END_OF_TURN, Detector, Facts, QueriedDetector
 from turnlab.detectors.registry import Source, declared, resolve
 from turnlab.detectors.runner import Questions, answer_calls, calls_with_words
@@ -36,11 +36,8 @@ def score(
     charge_compute: bool | float = False,
     repetition: int | str = 0,
     jobs: int | None = None,
-    on_progress: Callable[[Progress], object] | None = None,
 ) -> pd.DataFrame:
     """Score every pause of a corpus with one detector.
-
-    The callers are taken in a fixed random order, so that those who are done are a sample of them all.
 
     Args:
         corpus: The calls.
@@ -54,8 +51,6 @@ def score(
             number, after so many seconds.
         repetition: Another value scores again, and is cached apart.
         jobs: Calls scored at a time, if the detector is thread-safe. By default one for each core.
-        on_progress: Called every few seconds with a ``Progress``, which holds the scores so far. It is not
-            called if all is cached or the job is short.
 
     Returns:
         A table of ``pause_id``, ``time`` (seconds into the pause) and ``score``. An abstention is a score
@@ -83,22 +78,29 @@ def score(
         work = list(map(LabelledPauses(corpus).without_reply, work))
         if isinstance(tuned, Tuned):
             model = train(model, corpus, jobs=jobs)
-    order = by_random_caller(work)
-    collector = ScoreCollector(corpus, model, [work[number] for number in order], charge_compute, on_progress)
-    given = answer_calls(
-        model,
-        collector.calls,
-        lag=transcript_lag,
-        repetition=repetition,
-        jobs=jobs,
-        on_result=collector.add,
-        offer=sampling.offer_before_scoring(corpus),
-    )
-    scores = collector.table(np.argsort(order))
+    if model.facts.channels != "none" and (offer := sampling.offer_before_scoring(corpus)):
+        print(offer, file=sys.stderr)
+    given = answer_calls(model, work, lag=transcript_lag, repetition=repetition, jobs=jobs)
+    rows = []
+    for asked, answers in zip(work, given, strict=True):
+        rows += _score_rows(asked, answers, charge_compute)
+    scores = pd.DataFrame(rows, columns=["pause_id", "time", "score"])
     scores.attrs |= _fallback(model, given)
     if tuned:
         scores.attrs |= {"facts": declared(model.facts), "caveat": model.facts.note}
     return scores
+
+
+def _score_rows(
+    asked: Questions, answers: list[Answer], charge_compute: bool | float
+) -> list[tuple[str, float, float]]:
+    rows = []
+    for pause_id, moment, answer in zip(asked.pause_ids, asked.moments, answers, strict=True):
+        wait = answer["compute"] if charge_compute is True else float(charge_compute)
+        for at, signal, value in zip(answer["time"], answer["signal"], answer["value"], strict=True):
+            if signal == END_OF_TURN and at >= moment.pause_start - _TIE:
+                rows.append((pause_id, round(max(at - moment.pause_start, 0.0) + wait, 6), value))
+    return rows
 
 
 def trace(corpus: Corpus, detector: Source, *, jobs: int | None = None) -> pd.DataFrame:

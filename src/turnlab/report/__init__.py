@@ -22,7 +22,6 @@ from turnlab._base import lazy
 if TYPE_CHECKING:
     from turnlab.report.commands import code, next_step
     from turnlab.report.explorer import explore
-    from turnlab.report.firming import progress
     from turnlab.report.listening import cases
     from turnlab.report.menu_display import menu
     from turnlab.report.output import answer, figure, record, say, table, warn
@@ -43,7 +42,6 @@ __all__ = [
     "if_enough_data",
     "menu",
     "next_step",
-    "progress",
     "record",
     "say",
     "setting",
@@ -55,7 +53,6 @@ __all__ = [
 _NAMES = {
     "commands": ("code", "next_step"),
     "explorer": ("explore",),
-    "firming": ("progress",),
     "listening": ("cases",),
     "menu_display": ("menu",),
     "output": ("answer", "figure", "record", "say", "table", "warn"),

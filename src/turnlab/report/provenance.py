@@ -15,7 +15,7 @@ from turnlab.corpus.health.problems import COPY
 from turnlab.corpus.health.summary import health_summary, left_out
 from turnlab.corpus.tables import PAUSE_LABELS
 from turnlab.endpointing.policy import Policy
-from turnlab.report import kernel, output, privacy
+from turnlab.report import output, privacy
 
 #: Problems beyond these are folded away in the report.
 _SHOWN = 10
@@ -47,8 +47,6 @@ def corpus(data: Corpus) -> None:
     output.protect(data)
     counts = {label: int((data.pauses["label"] == label).sum()) for label in PAUSE_LABELS}
     groups, sources = data.calls["group"].nunique(), sorted(data.calls["label_source"].unique())
-    for sentence in kernel.unread_parameters():
-        output.warn(sentence)
     output.set_left_out(left_out(data))
     _unreadable(data)
     _health(data)

@@ -69,7 +69,7 @@ class Launch:
     directory: Path = field(default_factory=Path.cwd)
     #: Environment variables beside this process's own.
     variables: Mapping[str, str] = field(default_factory=dict)
-    #: Whether the kernel's progress lines and warnings are printed.
+    #: Whether the kernel's progress bar and warnings are printed.
     progress: bool = False
     lifeline: Lifeline = field(default_factory=Lifeline)
 
@@ -81,6 +81,8 @@ def execute(notebook: Notebook, given: Mapping[str, Any], launch: Launch, *, fai
         TurnlabError: If a cell fails or the kernel dies. The notebook so far is then written to ``failed``.
     """
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
+    # A log keeps every redrawing of a progress bar, so it gets few.
+    redraw = {"TQDM_MININTERVAL": "0.5" if sys.stderr.isatty() else "30"}
     running: list[Any] = []
     held = contextlib.ExitStack()
 
@@ -91,7 +93,7 @@ def execute(notebook: Notebook, given: Mapping[str, Any], launch: Launch, *, fai
             return KernelSpec(argv=[sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"])
 
         async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
-            options |= {"cwd": str(launch.directory), "env": {**os.environ, **launch.variables}}
+            options |= {"cwd": str(launch.directory), "env": {**redraw, **os.environ, **launch.variables}}
             await super().start_kernel(**options)
             held.enter_context(launch.lifeline.holding(getattr(self.provisioner, "pgid", None)))
 
@@ -143,4 +145,11 @@ def write(executed: Any, path: Path) -> None:
     # papermill notes where the notebook came from, which here is a second copy of the whole notebook.
     for key in ("input_path", "output_path"):
         executed.metadata.get("papermill", {}).pop(key, None)
+    for cell in executed.cells:
+        if cell.cell_type == "code":
+            cell.outputs = [output for output in cell.outputs if not _is_progress_bar(output)]
     files.write_text(path, nbformat.writes(executed) + "\n")
+
+
+def _is_progress_bar(output: Any) -> bool:
+    return output.get("name") == "stderr" and output.text.startswith("\r") and "\n" not in output.text

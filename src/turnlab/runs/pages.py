@@ -12,7 +12,7 @@ from typing import Any
 import jinja2
 import mistune
 
-from turnlab.report import assets, glossary, unread
+from turnlab.report import assets, glossary
 
 #: Cells with this tag are for someone at the keyboard, and stay out of the report.
 HIDDEN_TAG = "not-in-report"
@@ -75,7 +75,6 @@ def report(notebook: Any, manifest: Mapping[str, Any]) -> str:
         introduction=introduction,
         top=top,
         sections=sections,
-        ignored=unread.warnings(notebook.cells),
         terms=glossary.used_in(re.sub("<[^>]*>", " ", " ".join(blocks))),
         manifest=manifest,
         script=assets.SCRIPT,

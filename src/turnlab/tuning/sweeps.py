@@ -1,7 +1,7 @@
 """What ``runtime``, ``today`` and ``detectors`` mean, in every notebook that takes them."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,6 @@ from turnlab.analysis.today import baseline
 from turnlab.corpus.corpus import Corpus
 from turnlab.detectors.named_scores import score_all
 from turnlab.detectors.plugins import unwrapped
-from turnlab.detectors.progress import Progress
 from turnlab.detectors.tuned.model import TunedModel
 from turnlab.endpointing.policy import policies_in, reads_scores
 from turnlab.production import Logs, logs_beside, read_logs
@@ -49,7 +48,6 @@ def sweep(
     fixed: bool = False,
     vary: Mapping[str, Any] | None = None,
     charge_compute: bool = False,
-    on_progress: Callable[[Progress], object] | None = None,
     **signals: Any,
 ) -> EndpointSweep | IdealSweep:
     """Measure today's setting and its alternatives: replayed under a runtime, or else in closed form.
@@ -65,7 +63,6 @@ def sweep(
         fixed: Measure exactly ``today``, and nothing else.
         vary: Values to try for the runtime's options, in place of the usual ones.
         charge_compute: Without a runtime, count the detector's compute time as latency.
-        on_progress: Without a runtime, as in ``score_all``.
         **signals: With one, the ``vad``, ``stt`` and ``model_lag`` of ``Replayer``.
 
     Returns:
@@ -84,7 +81,7 @@ def sweep(
     runtime = _runtime_of(runtime, today, agent)
     if runtime is None:
         lineup = Lineup(corpus, detectors, train=not fixed)
-        return _ideal_sweep(corpus, today, lineup, fixed, vary, charge_compute, on_progress)
+        return _ideal_sweep(corpus, today, lineup, fixed, vary, charge_compute)
     tries_models = not fixed and bool(vary or setting_of(runtime).policy_shapes)
     lineup = Lineup(corpus, detectors, train=tries_models)
     current, (first, *others) = _prepared(runtime, today, lineup, agent, signals, fixed, tries_models)
@@ -174,7 +171,6 @@ def _ideal_sweep(
     fixed: bool,
     vary: Mapping[str, Any] | None,
     charge_compute: bool,
-    on_progress: Callable[[Progress], object] | None,
 ) -> IdealSweep:
     if (
         vary
@@ -188,7 +184,7 @@ def _ideal_sweep(
         )
     current = baseline(corpus.pauses, None if today in ("", {}) else today)
     current = lineup.told_to(current, has_model=any(map(reads_scores, policies_in(current.policy))))
-    scores = score_all(corpus, lineup.detectors, charge_compute=charge_compute, on_progress=on_progress)
+    scores = score_all(corpus, lineup.detectors, charge_compute=charge_compute)
     if current.detector in BUILT_IN and current.detector not in scores:
         scores |= score_all(corpus, [current.detector], charge_compute=charge_compute)
     caveats = [table.attrs.get("caveat", "") for table in scores.values() if table is not None]
