@@ -1,9 +1,19 @@
 """Load an export for a driver, with its detector scripted or real, and slow by the signals' ``model_lag``."""
 
 import asyncio
+import functools
+import types
 from pathlib import Path
 
 from turnlab.runtimes.engine.batch import latest
+from turnlab.runtimes.export import assembly
+
+
+@functools.cache
+def log_module(runtime):
+    module = types.ModuleType(assembly.log_module_name(runtime))
+    exec(assembly.log_module(runtime), vars(module))
+    return module
 
 
 def load(code, signals, *, own_model=False):
@@ -12,7 +22,8 @@ def load(code, signals, *, own_model=False):
     if isinstance(code, Path):
         module["__file__"], code = str(code), code.read_text(encoding="utf-8")
     exec(code, module)
-    real = module["Scorer"]
+    module["log_module"] = lambda: log_module("livekit" if "session_options" in module else "pipecat")
+    real = module.get("Scorer", object)
 
     class Scripted:
         async def score(self, query):

@@ -16,6 +16,7 @@ def offer(
     usage: str,
     notes: Sequence[str],
     beside: Sequence[str] = (),
+    log_file: tuple[str, str] | None = None,
     first: bool = False,
     is_command: bool = False,
 ) -> None:
@@ -29,6 +30,7 @@ def offer(
         usage: The lines to paste, if there are any.
         notes: Further instructions, which are folded away.
         beside: Files of the run folder that belong beside it.
+        log_file: The name and text of a second file that only the decision log needs.
         first: Whether report.html shows it right under the answer. Otherwise it follows the menu.
         is_command: Whether ``usage`` is for a shell, and not for the agent's code.
     """
@@ -49,6 +51,12 @@ def offer(
             f"<button>Copy</button></div><pre><code>{escape(usage)}</code></pre></div>"
         )
     paragraphs = "".join(f"<p>{escape(note)}</p>" for note in notes)
+    if log_file:
+        paragraphs += (
+            f'<div class="turnlab-code turnlab-download"><button data-file="{escape(log_file[0])}">'
+            f"Download {escape(log_file[0])}</button>"
+            f"<pre hidden><code>{escape(log_file[1])}</code></pre></div>"
+        )
     more = f"<details><summary>Setting up, logging and rolling back</summary>{paragraphs}</details>"
     content = f'<div class="turnlab-file"><div>{button}{more}</div>{lines}</div>'
     output.show(content, f"<File {name}: {title}>\n{usage}".rstrip(), "file" if first else "export")

@@ -101,6 +101,7 @@ def _offer(made: render.Export, menu: pd.DataFrame, option: str, runtime: str, *
         is_command=runtime == "Vapi",
         notes=notes,
         beside=[f"export/{option}/{name}" for name in made.weights] if is_stored else [],
+        log_file=made.log_file,
         first=is_leading,
     )
 

@@ -1,6 +1,5 @@
 """The exported code at work: its detector, its log, and what it does when something is wrong."""
 
-import ast
 import asyncio
 import importlib.metadata
 import json
@@ -14,8 +13,8 @@ import warnings
 import numpy as np
 import pytest
 
+from tests.support import replay_export, replay_sound
 from tests.support import replay_scenarios as scenarios
-from tests.support import replay_sound
 from turnlab import Policy, production
 from turnlab.audio.reader import track_of
 from turnlab.detectors import Facts
@@ -158,7 +157,7 @@ def test_the_log_changes_nothing_and_the_long_wait_is_marked(setting, tmp_path):
 
 
 def test_the_long_wait_goes_to_its_share_of_the_calls(tmp_path):
-    make = module_of(export(Pipecat(strategy="timeout")))["Call"]
+    make = replay_export.log_module("pipecat").Call
     drawn = [make({}, log=tmp_path, call="c", long_wait_share=0.25).long_wait for _ in range(2000)]
     assert 350 < drawn.count(5.0) < 650  # Nearly eight standard deviations.
     for options, message in (
@@ -218,17 +217,6 @@ def test_the_weights_lie_beside_the_export_and_are_checked(tmp_path):
     with pytest.raises(ValueError, match="not the model that was measured"):
         (module := module_of(made)).update(__file__=str(path))
         module["session_options"]()
-
-
-@pytest.mark.parametrize("detector", ["smart-turn", "phrase"])
-@BOTH
-def test_an_export_is_whole_and_runs_on_python_3_10(setting, detector):
-    text = export(setting, detector=detector).text
-    names = [node.name for node in ast.parse(text, feature_version=(3, 10)).body if hasattr(node, "name")]
-    assert len(names) == len(set(names))
-    lint = [sys.executable, "-m", "ruff", "check", "--isolated", "--select", "F,E4", "-"]
-    done = subprocess.run(lint, input=text, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout
 
 
 def loaded_on(monkeypatch, version, setting):

@@ -71,7 +71,7 @@ def test_a_file_is_never_run_and_an_edit_counts(tmp_path):
     [
         ("'min_delay': 0.5", "'min_delay': float(input())", "with its values written out"),
         ("'min_delay': 0.5", "'min_delay': 500", r"edited\.py: min_delay .* milliseconds"),
-        ("BY_VALUE = ", "SETTING['vad'] = ", "changes SETTING"),
+        ("EVIDENCE = ", "SETTING['vad'] = ", "changes SETTING"),
         ("SETTING = ", "OTHER = ", "is not a setting as turnlab exports it"),
         ("format 3", "format 4", "4"),
     ],

@@ -97,10 +97,10 @@ def in_process(detector: Detector) -> smart_turn.SmartTurn | None:
     return model if same else None
 
 
-def scorer_of(described: Mapping[str, Any]) -> str:
-    """The module of ``live`` that asks this detector."""
+def scorer_of(described: Mapping[str, Any]) -> str | None:
+    """The module of ``live`` that asks this detector, if there is one."""
     if not described:
-        return "no_detector"
+        return None
     if "heads" in described:
         return "tuned"
     return "smart_turn" if "weights" in described else "sidecar"

@@ -6,18 +6,24 @@ from pathlib import Path
 from typing import Any
 
 from turnlab.analysis.states import PROMPT
-from turnlab.runtimes.export.values import Tuned
+from turnlab.runtimes.export.values import Scope
 from turnlab.runtimes.settings.base import Setting
 from turnlab.runtimes.settings.pipecat import Pipecat
 
 
 def instructions(
-    setting: Setting, detector: Mapping[str, Any], tuned: Tuned, *, has_previous: bool, by: str | None
+    setting: Setting,
+    detector: Mapping[str, Any],
+    scope: Scope,
+    *,
+    has_previous: bool,
+    by: str | None,
+    log_file: str | None,
 ) -> list[str]:
     """The first paragraph is the code that loads the file. No text of the user's is among them."""
     reads_words = detector.get("reads_words", False)
     needs_text = reads_words or by == PROMPT
-    sets = _what_it_sets(tuned)
+    sets = _what_it_sets(scope)
     if isinstance(setting, Pipecat):
         entry, arguments = "user_params", "context=context" if needs_text else ""
         code = f"    aggregators = LLMContextAggregatorPair(context, user_params=user_params({arguments}))"
@@ -34,7 +40,7 @@ def instructions(
             said.append("Pass an entry of BY_VALUE to user_params when the call begins.")
     else:
         needs_own = (
-            tuned.end_of_turn and setting.has_model and not (detector and getattr(setting, "adapter", None))
+            scope.end_of_turn and setting.has_model and not (detector and getattr(setting, "adapter", None))
         )
         entry, arguments = "session_options", "detector=make_detector, " if needs_own else ""
         code = f"    session = AgentSession(**session_options({arguments}stt=..., llm=..., tts=...))"
@@ -44,7 +50,7 @@ def instructions(
             "Pass all your keywords for AgentSession to session_options, turn_handling too. They stay as "
             f"they are, but for {sets}. Options that are set on an Agent come before the session's."
         ]
-        if tuned.barge_in:
+        if scope.barge_in:
             said.append("Barge-in was measured by the VAD's rule, so LiveKit's adaptive interruption is off.")
         if needs_own:
             said.append(
@@ -80,6 +86,7 @@ def instructions(
             "A runtime gives no word times, so the detector gets the words spread evenly over the speech. "
             "The replay did the same."
         )
+    said.append("You can edit its numbers. For another kind of setting, export again: its code is not here.")
     if has_previous:
         also = " and to watch" if by == PROMPT and entry == "session_options" else ""
         said.append(f"To roll back, pass PREVIOUS to {entry}{also}.")
@@ -89,6 +96,8 @@ def instructions(
         f'To log each decision for turnlab, pass log="FOLDER" and call="NAME OF THE RECORDING" to {entry}. '
         "With long_wait_share=0.05 too, one call in twenty waits 5 s after every turn, and is marked."
     )
+    if log_file:
+        said[-1] += f" Only the log needs {log_file} beside this file."
     return [code, *(textwrap.fill(paragraph, 105) for paragraph in said)]
 
 
@@ -98,7 +107,7 @@ def usage(file_name: str, code: str) -> str:
     return f"from {Path(file_name).stem} import {', '.join(used)}\n\n{textwrap.dedent(code)}"
 
 
-def _what_it_sets(tuned: Tuned) -> str:
-    if tuned.end_of_turn and tuned.barge_in:
+def _what_it_sets(scope: Scope) -> str:
+    if scope.end_of_turn and scope.barge_in:
         return "the VAD, the end of a turn and barge-in, which SETTING has"
-    return f"the VAD and {'barge-in' if tuned.barge_in else 'the end of a turn'}, which SETTING has"
+    return f"the VAD and {'barge-in' if scope.barge_in else 'the end of a turn'}, which SETTING has"

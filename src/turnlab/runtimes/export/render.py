@@ -20,13 +20,12 @@ from turnlab.detectors.registry import resolve
 from turnlab.detectors.scoring import TRANSCRIPT_LAG
 from turnlab.formats.vapi import PLANS
 from turnlab.runtimes.advice import Advice
-from turnlab.runtimes.export import vapi, versions
-from turnlab.runtimes.export.assembly import assemble
+from turnlab.runtimes.export import assembly, vapi, versions
 from turnlab.runtimes.export.detector import STOCK_SHA256, describe, files_of, scorer_of
 from turnlab.runtimes.export.detector import CannotExport as CannotExport
 from turnlab.runtimes.export.instructions import instructions, usage
 from turnlab.runtimes.export.reading import FILE_NAMES, FORMAT_VERSION, JSON_FORMAT_VERSION, read_export
-from turnlab.runtimes.export.values import Tuned, states_end_of_turn, to_values
+from turnlab.runtimes.export.values import Scope, states_end_of_turn, to_values
 from turnlab.runtimes.settings.base import Setting, require_setting
 from turnlab.runtimes.settings.livekit import LiveKit
 from turnlab.runtimes.settings.neutral import OpenAI
@@ -43,6 +42,7 @@ class Export:
 
     ``usage`` is the Python to paste into the agent, or Vapi's command. ``instructions`` say more.
     ``weights`` gives the content of each of the model's files that belong beside it.
+    ``log_file`` is the name and text of the file that ``log=`` needs, if this one has no log of its own.
     """
 
     name: str
@@ -51,12 +51,13 @@ class Export:
     instructions: tuple[str, ...] = ()
     weights: Mapping[str, Callable[[], bytes]] = field(default_factory=dict)
     usage: str = ""
+    log_file: tuple[str, str] | None = None
 
     def __repr__(self) -> str:
         return self.text
 
     def save(self, path: str | Path) -> Path:
-        """Write it to a new file, or under its ``name`` into a folder. Weights are put beside it.
+        """Write it to a new file, or under its ``name`` into a folder. Its other files go beside it.
 
         Returns:
             The path of the file.
@@ -67,10 +68,13 @@ class Export:
         path = Path(path).expanduser()
         path = path / self.name if path.is_dir() else path
         contents = {path.with_name(name): read() for name, read in self.weights.items()}
+        if self.log_file:
+            contents[path.with_name(self.log_file[0])] = self.log_file[1].encode()
         contents[path] = self.text.encode()
         for target, content in contents.items():
             if target.exists() and target.read_bytes() != content:
-                raise TurnlabError(f"{target} exists, and may be the setting in use. Name a new file.")
+                place = "file" if target == path else "folder"
+                raise TurnlabError(f"{target} exists, and may be the setting in use. Name a new {place}.")
         for target, content in contents.items():
             with files.atomic(target, private=False) as scratch:
                 scratch.write_bytes(content)
@@ -93,9 +97,9 @@ class _Choice:
     prompt_rules: Mapping[str, list[str]] = field(default_factory=dict)
 
     @property
-    def tuned(self) -> Tuned:
+    def scope(self) -> Scope:
         is_barge_in = "false_interruption_rate" in self.evidence.get("measured", {})
-        return Tuned(
+        return Scope(
             end_of_turn=not is_barge_in or states_end_of_turn(self.setting),
             barge_in=is_barge_in or "barge_in" in self.evidence,
         )
@@ -136,13 +140,13 @@ def export(
     if barge_in is not None:
         choice = _combined(choice, _choice_of(barge_in))
     setting, evidence, runtime = choice.setting, choice.evidence, type(choice.setting).__name__.lower()
-    previous, tuned = previous or choice.previous, choice.tuned
+    previous, scope = previous or choice.previous, choice.scope
     if previous is not None and type(previous) is not type(setting):
         raise TurnlabError(f"previous must be a {type(setting).__name__} setting too, not {previous!r}.")
     if isinstance(setting, Vapi):
         return _for_vapi(choice, previous)
-    values: dict[str, Any] = {"SETTING": to_values(setting, tuned)}
-    values["BY_VALUE"] = {value: to_values(own, tuned) for value, own in choice.by_value.items()}
+    values: dict[str, Any] = {"SETTING": to_values(setting, scope)}
+    values["BY_VALUE"] = {value: to_values(own, scope) for value, own in choice.by_value.items()}
     by = evidence.get("by") if choice.by_value else None
     if by == PROMPT and not all(map(_can_follow_prompts, choice.by_value.values())):
         raise CannotExport(
@@ -150,7 +154,7 @@ def export(
             "Leave out vary, or set by to null."
         )
     if previous is not None:
-        values["PREVIOUS"] = to_values(previous, tuned._replace(barge_in=False, vad=False))
+        values["PREVIOUS"] = to_values(previous, scope._replace(barge_in=False, vad=False))
     values["EVIDENCE"] = evidence
     if isinstance(setting, OpenAI):
         document = {"format": "turnlab export", "format_version": JSON_FORMAT_VERSION}
@@ -158,27 +162,31 @@ def export(
         return Export(FILE_NAMES[runtime], json.dumps(document, indent=2) + "\n", evidence)
 
     settings = [setting, *choice.by_value.values()]
-    described, model = _detector_for(choice, detector, settings if tuned.end_of_turn else [], previous)
+    described, model = _detector_for(choice, detector, settings if scope.end_of_turn else [], previous)
     if previous is not None:
         settings.append(previous)
     values["PROMPTS"] = dict(choice.prompt_rules or PROMPT_RULES) if by == PROMPT else {}
     values |= {"DETECTOR": described, "RUNTIME": versions.requirements(settings)}
-    lines = instructions(setting, described, tuned, has_previous=previous is not None, by=by)
+    scorer, log_file = scorer_of(described), None
+    if "WITH_CALL" not in assembly.parts_of(values, scorer):
+        log_file = f"{assembly.log_module_name(runtime)}.py", assembly.log_module(runtime)
+    lines = instructions(
+        setting, described, scope, has_previous=previous is not None, by=by, log_file=log_file and log_file[0]
+    )
     title = f"Turn handling for {setting.version}. {_STATUS[bool(evidence['guaranteed'])]}"
-    text = assemble(
+    text = assembly.assemble(
         format_version=FORMAT_VERSION,
         docstring="\n\n".join([title, *lines]) + "\n",
         values=values,
         runtime=runtime,
-        scorer=scorer_of(described),
+        scorer=scorer,
     )
     weights = files_of(described, model, choice.folder)
     if "serve" in described:
         lines.append(f"The sidecar's command: {described['serve']}")
     sentences = tuple(" ".join(line.split()) for line in lines)
-    return Export(
-        FILE_NAMES[runtime], text, evidence, sentences, weights, usage(FILE_NAMES[runtime], lines[0])
-    )
+    name = FILE_NAMES[runtime]
+    return Export(name, text, evidence, sentences, weights, usage(name, lines[0]), log_file)
 
 
 def _for_vapi(choice: _Choice, previous: Any) -> Export:
@@ -188,7 +196,7 @@ def _for_vapi(choice: _Choice, previous: Any) -> Export:
         raise CannotExport("An assistant has one plan, whose rules go by the agent's words. Set by to null.")
     start, stop = PLANS
     plans = [stop] if "false_interruption_rate" in evidence.get("measured", {}) else [start]
-    if choice.tuned.barge_in or (
+    if choice.scope.barge_in or (
         "measured" not in evidence and setting.changed().keys() & setting.barge_in_options
     ):
         plans.append(stop)

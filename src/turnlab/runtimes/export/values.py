@@ -15,27 +15,27 @@ from turnlab.runtimes.settings.neutral import OpenAI
 from turnlab.runtimes.settings.pipecat import Pipecat
 
 
-class Tuned(NamedTuple):
-    """What was chosen. The VAD is part of either choice, as the measurement holds only with it."""
+class Scope(NamedTuple):
+    """What an export sets. The VAD is part of either choice, as the measurement holds only with it."""
 
     end_of_turn: bool
     barge_in: bool
     vad: bool = True
 
 
-def to_values(setting: Setting, tuned: Tuned) -> dict[str, Any]:
+def to_values(setting: Setting, scope: Scope) -> dict[str, Any]:
     if isinstance(setting, OpenAI):
         untuned = {"prefix_padding_ms", "interrupt_response"} - setting.changed().keys()
         options = _options(setting, *(name for name in setting.option_names if name not in untuned))
         audio = {"input": {"turn_detection": options}}
         return {"type": "session.update", "session": {"type": "realtime", "audio": audio}}
-    tuned = tuned._replace(end_of_turn=tuned.end_of_turn or states_end_of_turn(setting))
+    scope = scope._replace(end_of_turn=scope.end_of_turn or states_end_of_turn(setting))
     if isinstance(setting, LiveKit):
-        values = _livekit_values(setting, tuned)
+        values = _livekit_values(setting, scope)
     else:
         assert isinstance(setting, Pipecat)
-        values = _pipecat_values(setting, tuned)
-    if not tuned.vad and not _stated(setting, *setting.vad_options):
+        values = _pipecat_values(setting, scope)
+    if not scope.vad and not _stated(setting, *setting.vad_options):
         values["keep_own_vad"] = True
     return values
 
@@ -82,11 +82,11 @@ def _stated(setting: Setting, *names: str) -> dict[str, Any]:
     return {name: value for name, value in setting.changed().items() if name in names}
 
 
-def _livekit_values(setting: LiveKit, tuned: Tuned) -> dict[str, Any]:
+def _livekit_values(setting: LiveKit, scope: Scope) -> dict[str, Any]:
     vad = _options(setting, *setting.vad_options)
     values = {"vad_kind": vad.pop("vad"), "vad": vad}
     handling, assumed = {}, _stated(setting, "release")
-    if tuned.end_of_turn:
+    if scope.end_of_turn:
         values["turn_detection"] = setting.turn_detection
         if setting.curve is not None:
             values["detector"] = {"curve": _points(setting.curve)}
@@ -97,7 +97,7 @@ def _livekit_values(setting: LiveKit, tuned: Tuned) -> dict[str, Any]:
         handling["endpointing"] = _endpointing(setting)
     else:
         assumed["turn_detection"] = setting.turn_detection
-    if interruption := _interruption(setting, tuned.barge_in):
+    if interruption := _interruption(setting, scope.barge_in):
         handling["interruption"] = interruption
     # Even its default, once named, ends LiveKit's exemption of outbound calls from the echo warm-up.
     values |= {"turn_handling": handling, **_stated(setting, "aec_warmup_duration")}
@@ -136,14 +136,14 @@ def _livekit_options(values: Mapping[str, Any]) -> dict[str, Any]:
     return options | livekit_options(values["turn_handling"])
 
 
-def _pipecat_values(setting: Pipecat, tuned: Tuned) -> dict[str, Any]:
+def _pipecat_values(setting: Pipecat, scope: Scope) -> dict[str, Any]:
     values: dict[str, Any] = {"vad": _options(setting, *setting.vad_options)}
     assumed = _options(setting, "ttfs_p99_latency", "release")
-    if tuned.barge_in or _stated(setting, *setting.barge_in_options):
+    if scope.barge_in or _stated(setting, *setting.barge_in_options):
         values["start"] = _stated(setting, "min_words") | _options(
             setting, "use_interim", "enable_interruptions"
         )
-    if not tuned.end_of_turn:
+    if not scope.end_of_turn:
         return values | {"assumed": assumed | {"strategy": setting.strategy}}
     stop = _options(setting, "wait_for_transcript")
     policy = setting.nominal_policy

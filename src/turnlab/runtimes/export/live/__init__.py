@@ -1,5 +1,5 @@
-"""The code that runs in the user's agent. ``render`` joins these modules into the exported file.
+"""The code that runs in the user's agent. ``assembly`` writes the parts that a setting needs into its file.
 
-They import nothing of turnlab but each other, by name, so that those imports can simply be left out of
-the file. They run on Python 3.10.
+These modules import nothing of turnlab but each other, by name, so that those imports can simply be left
+out of the file. They run on Python 3.10.
 """

@@ -12,16 +12,15 @@ import numpy as np
 
 from turnlab.runtimes.export.live.decision_log import DecisionLog
 from turnlab.runtimes.export.live.errors import NoScore, logger
+from turnlab.runtimes.export.live.parts import WITH_CURVE, WITH_DETECTOR, WITH_STATES, WITH_WORDS
 from turnlab.runtimes.export.live.timing import TURN_GAP, WINDOW
 from turnlab.runtimes.export.live.transcript import Transcript
-from turnlab.runtimes.export.live.values import BY_VALUE, DETECTOR
+from turnlab.runtimes.export.live.values import DETECTOR
 
 #: A caller who is silent for this many seconds has finished, so this wait cuts no hold short.
 LONG_WAIT = 5.0
 #: Seconds of audio kept beyond the detector's context.
 SPARE_AUDIO = 6.0
-#: The keywords of an entry point that are for ``Call``, and not for the runtime.
-CALL_OPTIONS = ("log", "call", "long_wait_share", "long_wait", "language")
 
 
 class Pause:
@@ -35,9 +34,11 @@ class Pause:
         self.tasks: list[asyncio.Task[None]] = []
         self.answer: dict[str, Any] = {"score": None}
         self.finished = asyncio.Event()
-        #: The shortest wait that a curve has given its scores.
-        self.wait = math.inf
-        self.failures: set[str] = set()
+        if WITH_CURVE:
+            #: The shortest wait that a curve has given its scores.
+            self.wait = math.inf
+        if WITH_DETECTOR:
+            self.failures: set[str] = set()
 
     async def is_finished_within(self, timeout: float) -> bool:
         """Wait for the scores to finish it, until ``timeout`` seconds into the pause at most."""
@@ -48,10 +49,12 @@ class Pause:
                 return False
         return True
 
-    async def finish_after(self, wait: float) -> None:
-        await asyncio.sleep(self.left_of(wait))
-        self.asks.clear()
-        self.finished.set()
+    if WITH_CURVE:
+
+        async def finish_after(self, wait: float) -> None:
+            await asyncio.sleep(self.left_of(wait))
+            self.asks.clear()
+            self.finished.set()
 
     def left_of(self, wait: float) -> float:
         return max(self.began + wait - asyncio.get_running_loop().time(), 0.0)
@@ -91,7 +94,9 @@ class Call:
             raise ValueError(f"long_wait is seconds, up to 60, not {long_wait!r}.")
         if long_wait_share and log is None:
             raise ValueError("long_wait_share needs log=, which marks the calls that got the long wait.")
-        self.scorer, self.language, self.transcript = scorer, language, Transcript()
+        self.scorer = scorer
+        if WITH_WORDS:
+            self.language, self.transcript = language, Transcript()
         self.log = None if log is None else DecisionLog(log, str(call))
         #: The wait of every turn, if this call was drawn for the long one.
         self.long_wait = long_wait if random.SystemRandom().random() < long_wait_share else None
@@ -101,11 +106,14 @@ class Call:
         if self.long_wait:
             self._header |= {"long_wait": True, "long_wait_s": long_wait}
 
-        #: A score above the threshold finishes a pause. On a curve, each score has its own wait.
+        #: A score above the threshold finishes a pause.
         self.threshold = math.inf
-        self.curve: list[list[float]] = []
-        #: The value that chose the waits, where there are some for each.
-        self.state: str | None = None
+        if WITH_CURVE:
+            #: On a curve, each score has its own wait.
+            self.curve: list[list[float]] = []
+        if WITH_STATES:
+            #: The value that chose the waits.
+            self.state: str | None = None
         self.now = 0.0
         self.pause: Pause | None = None
         self._audio, self._rate = bytearray(), 0
@@ -132,11 +140,11 @@ class Call:
             self.log.write("call", **self._header)
         if rate != self._rate:
             self._audio, self._rate = bytearray(), rate
-        samples = np.frombuffer(pcm, np.int16)[::channels]
-        self._frame_seconds, self._frame_arrived = len(samples) / rate, asyncio.get_running_loop().time()
+        self._frame_seconds = len(pcm) // (2 * channels) / rate
+        self._frame_arrived = asyncio.get_running_loop().time()
         self.now += self._frame_seconds
-        if self.scorer:
-            self._audio += samples.tobytes()
+        if WITH_DETECTOR and self.scorer:
+            self._audio += np.frombuffer(pcm, np.int16)[::channels].tobytes()
             del self._audio[: -2 * round((DETECTOR["context"] + SPARE_AUDIO) * rate)]
             self._ask_if_due()
 
@@ -147,20 +155,22 @@ class Call:
         if new_turn:
             self._turn_start = onset
         self._speech_end = math.inf
-        self.transcript.started("caller", onset, new_turn=new_turn)
-        self.transcript.stopped("agent", self.now)  # How much longer it goes on depends on the barge-in.
+        if WITH_WORDS:
+            self.transcript.started("caller", onset, new_turn=new_turn)
+            self.transcript.stopped("agent", self.now)  # How much longer it goes on depends on the barge-in.
 
     def pause_started(self, windows_ago: int, *, ask_once: bool = False) -> Pause:
         """The detector is asked now, or at each of its score points, unless the caller goes on."""
         self._leave_pause()
-        self._speech_end = start = self._windows_ago(windows_ago)
-        self.transcript.stopped("caller", start)
         self.pause = pause = self.unscored_pause(windows_ago)
-        if self.scorer and not self._failed:
+        self._speech_end = pause.start
+        if WITH_WORDS:
+            self.transcript.stopped("caller", pause.start)
+        if WITH_DETECTOR and self.scorer and not self._failed:
             points = [windows_ago] if ask_once else DETECTOR["score_windows"]
             windows = sorted({max(point, windows_ago) for point in points})
-            pause.asks = [start + window * WINDOW for window in windows]
-        self._ask_if_due()
+            pause.asks = [pause.start + window * WINDOW for window in windows]
+            self._ask_if_due()
         return pause
 
     def unscored_pause(self, windows_ago: int) -> Pause:
@@ -174,7 +184,7 @@ class Call:
         pause.answer = {"score": score, "score_time": round(time, 5), "inference_s": round(seconds, 5)}
         if self.long_wait:
             self._record("wait", "long_wait", pause)
-        elif score is not None and self.curve:
+        elif WITH_CURVE and score is not None and self.curve:
             wait = float(np.interp(score, *np.transpose(self.curve)))
             if wait < min(pause.wait, self.curve[0][1]):
                 pause.wait = wait
@@ -199,7 +209,7 @@ class Call:
 
     async def aclose(self) -> None:
         self._leave_pause()
-        if self.scorer:
+        if WITH_DETECTOR and self.scorer:
             await self.scorer.aclose()
 
     def _windows_ago(self, count: int) -> float:
@@ -223,16 +233,17 @@ class Call:
             start = max(start, self._turn_start - DETECTOR["lead_in"])
         last = len(self._audio) // 2 - round((self.now - time) * self._rate)
         count = min(round((time - start) * self._rate), last) if DETECTOR["hears_audio"] else 0
-        return {
+        query = {
             "start": round(time - count / self._rate, 6),
             "time": round(time, 5),
             "turn_start": round(self._turn_start, 5),
             "pause_start": round(pause.start, 5),
             "sample_rate": self._rate,
             "caller": np.frombuffer(self._audio[2 * (last - count) : 2 * last], np.int16),
-            "language": self.language,
-            "words": self.transcript.words(self.now),
         }
+        if WITH_WORDS:
+            query |= {"language": self.language, "words": self.transcript.words(self.now)}
+        return query
 
     async def _ask(self, pause: Pause, query: dict[str, Any]) -> None:
         loop = asyncio.get_running_loop()
@@ -257,6 +268,6 @@ class Call:
         known: dict[str, Any] = (
             {"score": None} if pause is None else {**pause.answer, "speech_end": round(pause.start, 5)}
         )
-        if BY_VALUE:
+        if WITH_STATES and ("by" in self._header or self.state is not None):
             known["state"] = self.state
         self.log.write("decision", time=round(self.now + since_frame, 5), action=action, cause=cause, **known)

@@ -1,42 +1,27 @@
 """An export's entry points for LiveKit Agents."""
 
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from livekit.agents import inference
 
-from turnlab.runtimes.export.live.call import CALL_OPTIONS, Call
-from turnlab.runtimes.export.live.errors import logger
-from turnlab.runtimes.export.live.livekit_detector import (
-    ASKED_AFTER,
-    PolicyDetector,
-    interface_change,
-    windows_in,
+from turnlab.runtimes.export.live.call import Call
+from turnlab.runtimes.export.live.keywords import KEYWORDS, log_module
+from turnlab.runtimes.export.live.livekit_call import follow_call
+from turnlab.runtimes.export.live.livekit_detector import PolicyDetector
+from turnlab.runtimes.export.live.parts import (
+    WITH_CALL,
+    WITH_PROMPTS,
+    WITH_STATES,
+    WITH_STOCK_RULE,
+    WITH_WORDS,
 )
-from turnlab.runtimes.export.live.no_detector import Scorer
 from turnlab.runtimes.export.live.states import prompt_after, setting_for
-from turnlab.runtimes.export.live.timing import WINDOW
-from turnlab.runtimes.export.live.values import (
-    BY_VALUE,
-    DETECTOR,
-    EVIDENCE,
-    INSTALLED,
-    PROMPTS,
-    RUNTIME,
-    SETTING,
-)
+from turnlab.runtimes.export.live.values import BY_VALUE, EVIDENCE, SETTING
 
 try:  # LiveKit wants its plugins imported at start-up, on the main thread.
     from livekit.plugins import silero
 except ImportError:
     silero = None  # type: ignore[assignment]
-
-if DETECTOR and (change := interface_change()):
-    raise ImportError(
-        f"This export cannot work on livekit-agents {INSTALLED}, whose interface for turn detectors has "
-        f"changed: {change}. Remove this file, or run: pip install livekit-agents=={RUNTIME['tested'][-1]}"
-    )
 
 #: The keywords that ``AgentSession`` ignores beside a ``turn_handling``, each with its place in that.
 OLDER_KEYWORDS = {
@@ -53,45 +38,25 @@ OLDER_KEYWORDS = {
 }
 
 
-def session_options(
-    setting: dict[str, Any] = SETTING,
-    *,
-    detector: Callable[..., Any] | None = None,
-    weights: str | Path | None = None,
-    sidecar: str | None = None,
-    **own: Any,
-) -> dict[str, Any]:
-    """The keywords of ``AgentSession`` for one call: yours, with the setting laid over them.
-
-    Args:
-        setting: SETTING, PREVIOUS or an entry of BY_VALUE.
-        detector: Builds a turn detector of your own from ``unlikely_threshold=``, in place of this file's.
-            A threshold does not carry over to another model, LiveKit's own included.
-        weights: The detector's .onnx file, if it is not beside this one.
-        sidecar: The URL of ``turnlab serve``, if it is not the usual one on this machine.
-        **own: Your agent's keywords for ``AgentSession``, ``turn_handling`` too. And ``log``, ``call``,
-            ``long_wait_share``, ``long_wait`` and ``language``, as for ``Call``.
-    """
-    scorer, measured = None, None
-    if setting.get("turn_detection") == "audio" and detector is None:
-        location = weights if "weights" in DETECTOR else sidecar
-        scorer = Scorer(location) if location else Scorer()
-        measured = {"name": DETECTOR["name"], "version": DETECTOR["version"]}
-    header: dict[str, Any] = {"runtime": "livekit", "runtime_version": INSTALLED, "detector": measured}
-    call_options = {name: own.pop(name) for name in CALL_OPTIONS if name in own}
-    header["setting"] = policy_of(setting)
-    if BY_VALUE and setting is SETTING:
-        header["by"] = EVIDENCE.get("by", "state")
-        header["by_value"] = {state: policy_of(each) for state, each in BY_VALUE.items()}
-    call = Call(header, scorer, **call_options)
-
+def session_options(setting: dict[str, Any] = SETTING, **own: Any) -> dict[str, Any]:
+    """The keywords of ``AgentSession`` for one call: your ``own``, with the setting laid over them."""
+    ours = {name: own.pop(name) for name in (*KEYWORDS, "detector") if name in own}
+    if WITH_STATES and setting is SETTING:
+        ours |= {"by": EVIDENCE.get("by", "state"), "by_value": BY_VALUE}
     handling = take_turn_handling(own)
-    if "turn_detection" in setting or call.log:
-        handling["turn_detection"] = turn_detection(setting, call, detector)
+    if "turn_detection" in setting:
+        handling["turn_detection"] = setting["turn_detection"]
     for part, options in setting["turn_handling"].items():
         handling[part] = {**handling.get(part, {}), **options}
-    if call.long_wait:
-        handling["endpointing"] = {"mode": "fixed", "min_delay": call.long_wait, "max_delay": call.long_wait}
+    if WITH_CALL:
+        follow_call(handling, setting, **ours)
+    else:
+        if ours.get("log") is not None or ours.get("long_wait_share"):
+            log_module().follow_call(handling, setting, **ours)
+    if WITH_STOCK_RULE and handling.get("turn_detection") in ("audio", "text"):
+        if ours.get("detector") is None:
+            raise TypeError("This setting has a turn model. Pass detector=, a function that builds it.")
+        handling["turn_detection"] = ours["detector"](**setting["detector"])
     if "aec_warmup_duration" in setting:
         own["aec_warmup_duration"] = setting["aec_warmup_duration"]
     if not ("vad" in own and setting.get("keep_own_vad")):
@@ -114,36 +79,11 @@ def take_turn_handling(own: dict[str, Any]) -> dict[str, Any]:
     return handling
 
 
-def turn_detection(setting: dict[str, Any], call: Call, detector: Callable[..., Any] | None) -> Any:
-    mode = setting.get("turn_detection")
-    if call.scorer:
-        return PolicyDetector(call, setting)
-    if call.log:
-        if mode != "vad" or windows_in(setting["vad"]["min_silence_duration"]) < ASKED_AFTER:
-            raise ValueError(
-                "The decision log needs this file's own turn detector, or turn_detection='vad' with a "
-                "min_silence_duration of 0.25 or more. Use LiveKit's session reports instead."
-            )
-        if (change := interface_change()) is None:
-            return PolicyDetector(call, setting)
-        logger.error(
-            "This call is not logged: on livekit-agents %s that cannot work (%s).", INSTALLED, change
-        )
-        call.long_wait = None  # No log would mark it.
-    if mode in ("vad", "stt"):
-        return mode
-    if detector is None:
-        raise TypeError("This setting has a text model. Pass detector=, a function that builds it.")
-    if "unlikely_threshold" not in setting["detector"]:
-        raise TypeError("This setting was measured with this file's own turn detector. Leave detector= out.")
-    return detector(**setting["detector"])
-
-
 def watch(session: Any, setting: dict[str, Any] = SETTING) -> None:
-    """Follow what is said in a session that has this ``setting``. Call it before the session starts."""
-    if PROMPTS and setting is SETTING:
+    """Follow what is said, if the ``setting`` goes by that. Call it before the session starts."""
+    if WITH_PROMPTS and setting is SETTING:
         follow_prompts(session)
-    if isinstance(session.turn_detection, PolicyDetector):
+    if WITH_WORDS and isinstance(session.turn_detection, PolicyDetector):
         pass_words_on(session, session.turn_detection.call)
 
 
@@ -182,12 +122,12 @@ def pass_words_on(session: Any, call: Call) -> None:
 def switch(session: Any, value: str) -> None:
     """Take the waits that were chosen for this value, in the middle of a call."""
     setting, detector = setting_for(value), session.turn_detection
-    if isinstance(detector, PolicyDetector):
+    if getattr(detector, "provider", None) == "turnlab":  # The export's own, or that of its log.
         detector.call.state = value
         if detector.call.long_wait:
             return
         detector.use(setting)
-    elif "detector" in setting:
+    elif WITH_STOCK_RULE and "detector" in setting:
         detector.update_options(**setting["detector"])
     session.update_options(endpointing_opts=setting["turn_handling"]["endpointing"])
 
@@ -198,15 +138,3 @@ def make_vad(kind: str, options: dict[str, Any]) -> Any:
     if silero is None:
         raise ImportError("This setting has the plugin's VAD. Run: pip install livekit-plugins-silero")
     return silero.VAD.load(**options)
-
-
-def policy_of(setting: dict[str, Any]) -> dict[str, Any] | None:
-    """The setting's threshold, and its waits from the end of speech, if those are fixed."""
-    waits, model = setting["turn_handling"].get("endpointing"), setting.get("detector", {})
-    if waits is None or setting["turn_detection"] == "stt" or waits["mode"] == "dynamic":
-        return None
-    delay = round(max(waits["min_delay"], windows_in(setting["vad"]["min_silence_duration"]) * WINDOW), 9)
-    if "curve" in model:
-        return {"curve": model["curve"], "delay": waits["min_delay"], "timeout": waits["max_delay"]}
-    threshold = model.get("threshold", model.get("unlikely_threshold"))
-    return {"threshold": threshold, "delay": delay, "timeout": max(waits.get("max_delay", 0.0), delay)}

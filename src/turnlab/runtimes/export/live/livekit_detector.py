@@ -12,6 +12,7 @@ import time
 from typing import Any
 
 from turnlab.runtimes.export.live.call import Call, Pause
+from turnlab.runtimes.export.live.parts import WITH_CURVE, WITH_DETECTOR, WITH_STOCK_RULE
 from turnlab.runtimes.export.live.timing import WINDOW
 from turnlab.runtimes.export.live.values import DETECTOR
 
@@ -36,7 +37,7 @@ class PolicyDetector:
 
     def __init__(self, call: Call, setting: dict[str, Any]) -> None:
         self.call, self._has_model = call, call.scorer is not None
-        if self._has_model:
+        if WITH_DETECTOR and self._has_model:
             self.model = DETECTOR["name"]
         self._start_windows = windows_in(setting["vad"]["min_speech_duration"])
         self._verdict: asyncio.Task[Any] | None = None
@@ -45,12 +46,12 @@ class PolicyDetector:
     def use(self, setting: dict[str, Any]) -> None:
         model = setting.get("detector", {})
         self._timeout = setting["turn_handling"]["endpointing"].get("max_delay", 0.0)
-        self.call.curve = model.get("curve", [])
+        if WITH_CURVE:
+            self.call.curve = model.get("curve", [])
+        self.call.threshold = model.get("threshold", math.inf)
         self._ask_once = "unlikely_threshold" in model
-        if self._ask_once:  # By LiveKit's own rule, a score equal to the threshold is enough.
+        if WITH_STOCK_RULE and self._ask_once:  # By LiveKit's own rule, the threshold itself is enough.
             self.call.threshold = math.nextafter(model["unlikely_threshold"], -math.inf)
-        else:
-            self.call.threshold = model.get("threshold", math.inf)
 
     def stream(self, **options: Any) -> "PolicyDetector":
         return self

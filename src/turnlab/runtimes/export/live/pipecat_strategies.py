@@ -9,19 +9,22 @@ from pipecat.frames import frames
 from pipecat.turns import user_start, user_stop
 
 from turnlab.runtimes.export.live.call import Call, Pause
+from turnlab.runtimes.export.live.parts import WITH_CURVE, WITH_PROMPTS, WITH_SWITCH, WITH_WORDS
 from turnlab.runtimes.export.live.states import prompt_after, setting_for
 from turnlab.runtimes.export.live.timing import WINDOW
 
 
 class CallObserver(user_start.BaseUserTurnStartStrategy):
-    """Tells ``Call`` what happens. As a start strategy it sees every frame, but it starts nothing.
+    """Tells ``Call`` what happens. As a start strategy it sees every frame, but it starts nothing."""
 
-    ``on_prompt`` is told, as each pause begins, what the agent has asked.
-    """
-
-    def __init__(self, call: Call, context: Any, on_prompt: Callable[[str], None] | None = None) -> None:
+    def __init__(self, call: Call, context: Any) -> None:
         super().__init__()
-        self._call, self._context, self._on_prompt, self._replies = call, context, on_prompt, 0
+        self._call, self._context = call, context
+        if WITH_WORDS:
+            self._replies = 0
+        if WITH_PROMPTS:
+            #: It is told, as each pause begins, what the agent has asked.
+            self.on_prompt: Callable[[str], None] | None = None
 
     async def process_frame(self, frame: frames.Frame) -> None:
         with self._call.falling_back():  # An exception would hide the frame from the other strategies.
@@ -34,11 +37,17 @@ class CallObserver(user_start.BaseUserTurnStartStrategy):
         elif isinstance(frame, frames.VADUserStartedSpeakingFrame):
             call.speech_started(windows_in(frame.start_secs))
         elif isinstance(frame, frames.VADUserStoppedSpeakingFrame):
-            self._read_replies()
-            if self._on_prompt:
-                self._on_prompt(prompt_after(self._messages()))
+            if WITH_WORDS:
+                self._read_replies()
+            if WITH_PROMPTS and self.on_prompt:
+                self.on_prompt(prompt_after(self._messages()))
             call.pause_started(windows_in(frame.stop_secs))
-        elif isinstance(frame, frames.TranscriptionFrame | frames.InterimTranscriptionFrame):
+        if WITH_WORDS:
+            self._observe_words(frame)
+
+    def _observe_words(self, frame: frames.Frame) -> None:
+        call = self._call
+        if isinstance(frame, frames.TranscriptionFrame | frames.InterimTranscriptionFrame):
             call.transcript.said(
                 "caller", frame.text, call.now, final=isinstance(frame, frames.TranscriptionFrame)
             )
@@ -90,16 +99,19 @@ class PolicyStopStrategy(user_stop.BaseUserTurnStopStrategy):
         self._in_pause = self._waited = self._stt_waited = self._finalized = False
         self._task: asyncio.Task[None] | None = None
 
-    def switch(self, value: str) -> None:
-        """Take the waits that were chosen for this value."""
-        if value != self._call.state and not self._call.long_wait:
-            self._use(setting_for(value)["policy"])
-        self._call.state = value
+    if WITH_SWITCH:
+
+        def switch(self, value: str) -> None:
+            """Take the waits that were chosen for this value."""
+            if value != self._call.state and not self._call.long_wait:
+                self._use(setting_for(value)["policy"])
+            self._call.state = value
 
     def _use(self, policy: dict[str, Any]) -> None:
         self._delay, self._timeout = policy["delay"], policy["timeout"]
         self._call.threshold = math.inf if policy.get("threshold") is None else policy["threshold"]
-        self._call.curve = policy.get("curve", [])
+        if WITH_CURVE:
+            self._call.curve = policy.get("curve", [])
 
     async def process_frame(self, frame: frames.Frame) -> None:
         if isinstance(frame, frames.STTMetadataFrame):

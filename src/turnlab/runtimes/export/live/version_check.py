@@ -10,23 +10,18 @@ def check_runtime(runtime: dict[str, Any]) -> str:
     """Return the installed release. Warn if it is untested, and raise ImportError if it cannot work."""
     package, tested = runtime["package"], runtime["tested"]
     fix = f"pip install {package}=={runtime['replayed']}"
-    try:
-        installed = importlib.metadata.version(package)
-    except importlib.metadata.PackageNotFoundError:
-        raise ImportError(f"This export needs {package}, which is not installed. Run: {fix}") from None
+    installed = importlib.metadata.version(package)
     if release_numbers(installed) < release_numbers(runtime["oldest"]):
         raise ImportError(
             f"This export cannot work on {package} {installed}. It needs {runtime['oldest']} or later, "
             f"because {runtime['because']}. Run: {fix}"
         )
     if installed not in tested:
-        sentences = [
+        message = (
             f"This setting was measured under the rules of {package} {runtime['replayed']}, and is tested on "
-            f"{', '.join(tested)}. On {installed}, which is installed, turns may end at other times.",
-            runtime["known"],
-            f"Check the decision log, or run: {fix}",
-        ]
-        warnings.warn(" ".join(filter(None, sentences)), RuntimeWarning, stacklevel=2)
+            f"{', '.join(tested)}. On {installed}, which is installed, turns may end at other times."
+        )
+        warnings.warn(f"{message} {runtime['known']}".strip() + f" Run: {fix}", RuntimeWarning, stacklevel=2)
     return installed
 
 
