@@ -74,7 +74,7 @@ def test_the_notebooks_use_only_documented_names():
     for module, names in table_rows("api.md", "## The notebooks' own helpers"):
         documented |= {f"{module.strip('` ')}.{name}" for name in re.findall(r"`(\w+)`", names)}
     benchmarks = [
-        f"turnlab.benchmarks.{name}" for name in ("eot_bench", "turnbench", "sid_bench", "fastturn")
+        f"turnlab.benchmarks.{name}" for name in ("eot_bench", "turnbench", "sid_bench", "fastturn", "suite")
     ]
     for module in documented_modules() + benchmarks:
         documented |= {f"{module}.{name}" for name in importlib.import_module(module).__all__}

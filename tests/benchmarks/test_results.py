@@ -12,7 +12,7 @@ from tests.support import benchmark_inputs as inputs
 from tests.support.paths import ROOT
 from turnlab import TurnlabError
 from turnlab._base import files
-from turnlab.benchmarks import eot_bench, plots, sid_bench, suite, suite_report, turnbench
+from turnlab.benchmarks import eot_bench, sid_bench, suite, turnbench
 from turnlab.benchmarks.lines import write_lines
 from turnlab.formats import run_folder
 from turnlab.runs.batch import read_batch
@@ -84,10 +84,13 @@ def test_differences_and_slices(reanalysed):
     sliced = reanalysed.slices("pause_in_turn").query("metric == 'cutoff_rate'")
     whole = reanalysed.figures.query("metric == 'cutoff_rate' and measured == 'held out'")
     assert set(sliced["measured"]) == {"held out"} and sliced["count"].sum() == whole["count"].sum()
-    notes = plots.heat_map(
-        reanalysed.headlines.query("figure == 'cutoff at 0.6 s' and measured == 'in sample'")
-    ).texts
-    assert ["/" in note.get_text() or note.get_text() for note in notes] == [True] * 5 + ["unrun"]
+    shown = reanalysed.table(changes.query("model == 'Good'"))
+    assert shown["held out"].str.fullmatch(r"-\d+ ms \(.* to .*\): better").all()
+    shown = reanalysed.table(
+        sliced.query("setting == 'latency at 5%'"), by=["figure"], across="pause_in_turn"
+    )
+    assert list(shown) == ["figure", "first", "later"]
+    assert list(shown["figure"]) == ["latency at 5%: its cutoffs"]
 
 
 def test_a_saved_tree_reads_back(reanalysed, tmp_path):
@@ -234,7 +237,7 @@ def test_which_runs_count(save, tmp_path):
 
 def test_the_reports_keep_names_as_text(save, tmp_path):
     name = "=<b>a|b</b> $\\x$"
-    suite_report.write(suite.collect(save("one", name, 5)), tmp_path / "out")
+    suite.collect(save("one", name, 5)).save(tmp_path / "out")
     content = json.loads((tmp_path / "out/suite.json").read_text(), parse_constant=pytest.fail)
     (fir,) = (cell for cell in content["cells"] if cell["figure"] == "FIR")
     assert (content["format_version"], fir["model"], fir["count"], fir["licence"]) == (
@@ -259,7 +262,7 @@ def test_the_reports_keep_names_as_text(save, tmp_path):
 def test_a_suite_of_only_partial_runs_says_so(save, tmp_path):
     found = suite.collect(save("limited", "a", 1, limit=3))
     assert found.cells.empty and len(found.ineligible) == 1
-    suite_report.write(found, tmp_path / "out")
+    found.save(tmp_path / "out")
     assert "Partial" in (tmp_path / "out/suite.md").read_text()
 
 

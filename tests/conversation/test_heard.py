@@ -10,7 +10,7 @@ from turnlab.conversation import Latencies, check, heard, import_log, simulate
 from turnlab.conversation.audibility import summarize_heard, work
 from turnlab.conversation.production_logs import stage_latencies
 from turnlab.conversation.simulation import decisions_of
-from turnlab.conversation.speculation import study
+from turnlab.conversation.sweeps import sweep
 from turnlab.corpus.corpus import Corpus
 from turnlab.production import read_logs
 from turnlab.runtimes import STT, Neutral, Replayer
@@ -117,7 +117,7 @@ def test_a_backchannel_over_the_recorded_agent_is_no_decision():
 def test_on_the_demo_calls_the_machine_keeps_the_invariants(demo):
     calls = Replayer(demo.select(demo.calls["call_id"][:12]), vad=None, detector=None)
     sample, _ = stage_latencies({}, read_logs("demo"))
-    result = study(calls, Neutral(), vary={"delay": [1.0]}, latencies=sample)
+    result = sweep(calls, Neutral(), vary={"delay": [1.0]}, latencies=sample)
     coverage = check(result.log).coverage
     assert (coverage["violations"] == 0).all()
     assert (coverage["cases"] > 0).all()

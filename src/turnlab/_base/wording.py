@@ -16,6 +16,7 @@ _TITLES = {
     "recovery_rate": "cutoffs recovered from",
     "unanswered_rate": "ends never answered",
     "latency_mean": "mean latency",
+    "latency_p10": "10th percentile latency",
     "latency_p50": "median latency",
     "latency_p90": "90th percentile latency",
     "latency_p95": "95th percentile latency",

@@ -14,6 +14,7 @@ import pandas as pd
 
 from turnlab._base import checks, files
 from turnlab._base.errors import TurnlabError
+from turnlab._base.wording import title_of
 from turnlab.benchmarks.models import Model
 from turnlab.corpus.corpus import Corpus
 from turnlab.report import formatting
@@ -24,6 +25,8 @@ from turnlab.stats.summary import By, keys_of, slices
 IN_SAMPLE, HELD_OUT, FROZEN = "in sample", "held out", "frozen"
 KEYS = ["model", "subset", "setting", "measured"]
 FILE, FORMAT, FORMAT_VERSION = "benchmark.json", "turnlab benchmark results", 1
+#: The columns that say how a model was run, and what that cost.
+FACTS = ["channels", "execution", "signal", "licence", "compute_seconds", "real_time_factor"]
 #: Stands in for infinity while quantiles are taken.
 _OUT_OF_REACH = 1e12
 
@@ -129,7 +132,12 @@ class Results:
     @functools.cached_property
     def models(self) -> pd.DataFrame:
         """Each model's declared facts and cost, and why it was blocked if it was."""
-        return pd.DataFrame(map(dataclasses.asdict, self.entries))
+        table = pd.DataFrame(map(dataclasses.asdict, self.entries))
+        return table.assign(real_time_factor=table["compute_seconds"] / table["audio_seconds"])
+
+    def facts(self) -> pd.DataFrame:
+        """How each model that has results was run, and what that cost."""
+        return self.models.loc[self.models["model"].isin(self.headlines["model"]), ["model", *FACTS]]
 
     @functools.cached_property
     def figures(self) -> pd.DataFrame:
@@ -157,9 +165,33 @@ class Results:
             [*order], key=lambda column: column.map(list(order[column.name]).index), ignore_index=True
         )
 
-    def table(self) -> pd.DataFrame:
-        """The headline figures as text, with the held-out result beside the in-sample one."""
-        return formatting.side_by_side(self.headlines, ["subset", "figure", "model"], "measured")
+    def table(
+        self,
+        rows: pd.DataFrame | None = None,
+        *,
+        by: Sequence[str] = ("subset", "figure", "model"),
+        across: str = "measured",
+    ) -> pd.DataFrame:
+        """Results as text, each with its counts and interval. By default, held out stands beside in sample.
+
+        Args:
+            rows: Rows of ``headlines``, ``figures``, ``slices`` or ``differences``. By default the headlines.
+            by: The columns that name a row of the table. ``figure`` is the metric's title.
+            across: The column whose values stand side by side.
+
+        Returns:
+            The ``by`` columns, and one for each value of ``across``.
+        """
+        headlines = {(one.setting, one.metric): one for one in self.rules.headlines}
+        described = []
+        for row in (self.headlines if rows is None else rows).to_dict("records"):
+            headline = headlines.get((row["setting"], row["metric"]))
+            row["figure"] = headline.figure if headline else title_of(row["metric"])
+            row["unit"] = headline.unit if headline else _unit_of(row["metric"])
+            if "verdict" in row:
+                row["text"] = f"{formatting.change(row)}: {row['verdict']}"
+            described.append(row)
+        return formatting.side_by_side(pd.DataFrame(described), list(by), across)
 
     def slices(self, by: By) -> pd.DataFrame:
         """Every metric by slice, at policies that were not tuned to those cases.
@@ -287,6 +319,12 @@ class Results:
                     judged = row["verdict"]
                 table.loc[index, ["low", "high", "verdict"]] = [low, high, judged]
         return table
+
+
+def _unit_of(metric: str) -> str:
+    if metric.startswith("latency"):
+        return "ms"
+    return "/h" if metric.endswith("per_hour") else "%"
 
 
 def records(table: pd.DataFrame) -> list[dict[str, Any]]:

@@ -5,6 +5,7 @@ It has no overall score, because the benchmarks measure different things.
 
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +15,9 @@ import pandas as pd
 
 from turnlab._base import files
 from turnlab._base.errors import TurnlabError
-from turnlab.benchmarks import results
+from turnlab._base.wording import counted
+from turnlab.benchmarks import results, suite_files
+from turnlab.benchmarks.results import FACTS
 from turnlab.formats import run_folder
 from turnlab.formats.source import PathLike
 from turnlab.report import formatting
@@ -31,7 +34,6 @@ BENCHMARKS = {
 SCORED, BLOCKED, UNRUN = "scored", "blocked", "unrun"
 #: Figures share a column only if they were measured on the very same cases.
 COLUMN = ["benchmark", "data", "subset"]
-FACTS = ["channels", "execution", "signal", "licence", "compute_seconds", "real_time_factor"]
 _FIGURE = [
     "figure",
     "measured",
@@ -60,6 +62,24 @@ class Suite:
 
     def __repr__(self) -> str:
         return f"<Suite: {len(self.inputs)} runs, {self.cells['model'].nunique()} models>"
+
+    def summary(self) -> str:
+        """How much of the matrix is filled, in words."""
+        scored = self.cells[self.cells["status"] == SCORED]
+        statuses = self.coverage().drop(columns="model").to_numpy().ravel().tolist()
+        models = counted(scored["model"].nunique(), "model")
+        benchmarks = counted(scored["benchmark"].nunique(), "benchmark")
+        text = (
+            f"{models} on {benchmarks}, from {counted(len(self.inputs), 'run')}. "
+            f"Of the {len(statuses)} pairs of a model and a benchmark, {statuses.count(SCORED)} are scored, "
+            f"{statuses.count(BLOCKED)} blocked and {statuses.count(UNRUN)} unrun. "
+            f"Runs left out in whole or in part: {len(self.ineligible)}. "
+            "There is no overall score, because the benchmarks measure different things."
+        )
+        if scored["synthetic"].any():
+            text += " Figures marked synthetic come from the demo corpus and cannot be compared with "
+            text += "published ones."
+        return text
 
     def coverage(self) -> pd.DataFrame:
         """A row for each model and a column for each benchmark: scored, blocked or unrun."""
@@ -90,6 +110,24 @@ class Suite:
             ["model", "benchmark", "status", "reason"], sort=False
         )
         return empty["subset"].agg(lambda subsets: ", ".join(dict.fromkeys(subsets))).reset_index()
+
+    def lead_figures(self) -> Iterator[tuple[str, str, pd.DataFrame]]:
+        """A file name, a title and the rows of ``cells`` for each lead figure on each data set."""
+        lead = self.cells[(self.cells["status"] == SCORED) & self.cells["lead"].eq(True)]
+        for (benchmark, data, figure), rows in lead.groupby(["benchmark", "data", "figure"], sort=False):
+            name = re.sub(r"\W+", "-", f"{benchmark} {data} {figure}").strip("-")
+            yield files.safe_name(name), f"{benchmark} on {data}", rows
+
+    def save(self, folder: str | Path) -> None:
+        """Write suite.html, .md, .csv and .json, and each plot under figures/ beside a CSV of its data.
+
+        Args:
+            folder: Where to write them.
+
+        Raises:
+            TurnlabError: If the folder holds a suite already. It is never overwritten.
+        """
+        suite_files.write(self, Path(folder).expanduser())
 
 
 def collect(folders: PathLike | Iterable[PathLike]) -> Suite:

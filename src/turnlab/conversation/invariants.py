@@ -23,7 +23,7 @@ INVARIANTS = {
 STOP_WITHIN = 0.25
 REPLY_WITHIN = 10.0
 _SLACK = 1e-6
-_EVIDENCE = frozenset(logs.EVIDENCE)
+_CHECKED = frozenset(logs.CHECKED)
 _BEFORE, _AFTER = 24, 4
 
 
@@ -110,11 +110,11 @@ class Monitor:
         self._open = self._owed = False
         self._reply_by = math.inf
         #: Since when, and why, the agent should have been silent.
-        self._hushed: tuple[float, str] | None = None
+        self._silence_due: tuple[float, str] | None = None
         self._flagged_play = False
 
         for time, kind, generation, _ in events:
-            if kind in _EVIDENCE:
+            if kind in _CHECKED:
                 if time > self._reply_by + _SLACK:
                     self._unanswered(self._reply_by, f"within {reply_within:g} s")
                 getattr(self, "_" + kind)(time, generation)
@@ -132,10 +132,10 @@ class Monitor:
         if generation is not None and (self._current is None or generation > self._current):
             self._current = generation
 
-    def _hush(self, time: float, why: str) -> None:
-        if self._audible and self._hushed is None:
+    def _expect_silence(self, time: float, why: str) -> None:
+        if self._audible and self._silence_due is None:
             self.cases["slow_stop"] += 1
-            self._hushed = time, why
+            self._silence_due = time, why
 
     def _begin_turn(self) -> None:
         if not self._open:
@@ -153,7 +153,7 @@ class Monitor:
         self._advance(generation)
         self._begin_turn()
         self._listening, self._listened, self._reply_by = True, True, math.inf
-        self._hush(time, "the caller took the floor")
+        self._expect_silence(time, "the caller took the floor")
 
     def _commit(self, time: float, generation: int | None) -> None:
         self._begin_turn()
@@ -170,7 +170,7 @@ class Monitor:
     def _hangup(self, time: float, generation: int | None) -> None:
         self._over, self._listening = True, False
         self._end_turn()
-        self._hush(time, "the hang-up")
+        self._expect_silence(time, "the hang-up")
 
     def _no_reply(self, time: float, generation: int | None) -> None:
         self._end_turn()
@@ -196,14 +196,14 @@ class Monitor:
             self._end_turn()
 
     def _audio_stop(self, time: float, generation: int | None) -> None:
-        if self._hushed is not None:
-            since, why = self._hushed
+        if self._silence_due is not None:
+            since, why = self._silence_due
             if time - since > self._stop_within + _SLACK:
                 detail = f"The agent was audible for {time - since:.3f} s after {why}"
                 self._flag(
                     "slow_stop", since + self._stop_within, f"{detail}; the bound is {self._stop_within:g} s."
                 )
-        self._audible, self._hushed = False, None
+        self._audible, self._silence_due = False, None
 
     def _write(self, time: float, generation: int | None) -> None:
         self.cases["speculative_write"] += 1

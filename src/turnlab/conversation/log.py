@@ -16,8 +16,8 @@ from turnlab.formats.times import refuse_milliseconds
 FORMAT_VERSION = 1
 COLUMNS = ["time", "kind", "generation", "cause"]
 #: The kinds that the invariants rest on.
-EVIDENCE = ("listen", "commit", "dropped", "hangup", "play", "audio_start", "audio_stop", "write", "no_reply")
-#: The kinds that only explain. What an agent says of its own state is never evidence.
+CHECKED = ("listen", "commit", "dropped", "hangup", "play", "audio_start", "audio_stop", "write", "no_reply")
+#: The kinds that only explain. What an agent says of its own state is never checked.
 CONTEXT = ("speech_end", "request", "speculate", "ready", "cancelled", "refused", "phase", "result", "note")
 
 #: The cause of an ``audio_stop`` whose time was not logged. It stands at the time of its start.
@@ -33,6 +33,42 @@ Event = tuple[float, str, int | None, str]
 def table_of(events: Iterable[Event]) -> pd.DataFrame:
     """One call's events as a conversation log."""
     return pd.DataFrame(events, columns=COLUMNS).astype({"time": float, "generation": "Int64"})
+
+
+def spans(log: pd.DataFrame) -> pd.DataFrame:
+    """When the caller had the floor, when each stage worked, and when the agent was audible.
+
+    Args:
+        log: One call's events, as ``simulate`` or ``run`` gives them.
+
+    Returns:
+        A row for each span: its ``lane``, ``start``, ``end`` and ``generation``. The lane is caller,
+        transcription, thinking, synthesis or agent. A span that is open when the log stops ends there.
+
+    >>> spans(table_of([(1, "listen", 1, ""), (2, "commit", 1, ""), (2, "request", 1, "thinking"),
+    ...                 (2.5, "ready", 1, "thinking")]))
+           lane  start  end  generation
+    0    caller    1.0  2.0        <NA>
+    1  thinking    2.0  2.5           1
+    """
+    started: dict[tuple[str, int | None], float] = {}
+    rows = []
+    for time, kind, generation, cause in log[COLUMNS].to_numpy():
+        if cause in ("transcription", "thinking", "synthesis"):
+            key = (cause, generation)
+        elif kind in ("audio_start", "audio_stop"):
+            key = ("agent", None)
+        elif kind in ("listen", "speech_end", "commit", "dropped", "hangup"):
+            key = ("caller", None)
+        else:
+            continue
+        if kind in ("listen", "audio_start", "request", "speculate"):
+            started.setdefault(key, time)
+        elif key in started:
+            rows.append((*key, started.pop(key), time))
+    rows += [(*key, start, log["time"].max()) for key, start in started.items()]
+    table = pd.DataFrame(rows, columns=["lane", "generation", "start", "end"])
+    return table[["lane", "start", "end", "generation"]].astype({"generation": "Int64"})
 
 
 def read_log(path: str | Path) -> pd.DataFrame:
@@ -69,7 +105,7 @@ def tidy(log: pd.DataFrame, name: str = "log", call_id: str = "call") -> pd.Data
         raise TurnlabError(f"{name} is in a newer format than {FORMAT_VERSION}. Upgrade turnlab.")
     log = pd.DataFrame({"call_id": call_id, "generation": np.nan, "cause": "", **log})
     checks.require_filled(log, "call_id", name, "time")
-    checks.require_among(log, "kind", EVIDENCE + CONTEXT, name, "time")
+    checks.require_among(log, "kind", CHECKED + CONTEXT, name, "time")
     time = checks.numbers(log, "time", name, "kind")
     generation = checks.numbers(log, "generation", name, "kind", optional=True)
     odd = (generation % 1 > 0) | (np.abs(generation) > 2**53)

@@ -85,21 +85,6 @@ def _verdict(drift: np.ndarray, change: np.ndarray, tolerance: float) -> str:
     return CAUSAL if len(change) else UNTESTED
 
 
-def summary(audits: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    """From ``audit``'s tables by detector name, a row for each detector with its worst verdict and counts."""
-    rows = [
-        {
-            "detector": name,
-            "verdict": min(table["verdict"], key=[PEEKS, UNREPEATABLE, CAUSAL, UNTESTED].index),
-            "cuts": len(table),
-            "scores_compared": table["compared"].sum(),
-            "scores_changed": table["changed"].sum(),
-        }
-        for name, table in audits.items()
-    ]
-    return pd.DataFrame(rows)
-
-
 def _with_future(
     asked: Questions, model: Detector, moment: Moment, cut: float, future: str, folder: str
 ) -> Listener:

@@ -5,7 +5,7 @@ import re
 import shutil
 import subprocess
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import cloudpickle
@@ -20,9 +20,9 @@ from turnlab.corpus.corpus import Corpus
 from turnlab.detectors.inference import ask, compute_seconds, load
 from turnlab.detectors.inputs import Listener
 from turnlab.detectors.named_scores import runnable
-from turnlab.detectors.protocol import END_OF_TURN, Heard, QueriedDetector
+from turnlab.detectors.protocol import Heard, QueriedDetector
 from turnlab.detectors.registry import Source, resolve
-from turnlab.detectors.scoring import TRANSCRIPT_LAG, questions, sampled_moments, score
+from turnlab.detectors.scoring import TRANSCRIPT_LAG, questions, sampled_moments
 
 MOST_REQUESTS = 1000
 _WARM_UP = 3
@@ -54,22 +54,6 @@ def profile(
     return pd.DataFrame(
         [{"detector": name, **_row(corpus, sources[name], requests, seed)} for name in sources]
     )
-
-
-def with_compute(
-    corpus: Corpus, sources: Mapping[str, Source], costs: pd.DataFrame
-) -> dict[str, pd.DataFrame]:
-    """The scores of each detector that scores pauses: as if instant, and later by its 95th percentile.
-
-    ``sources`` is the result of ``runnable`` and ``costs`` that of ``profile``. The tables are returned
-    under the detector's name, and under that name with its delay.
-    """
-    found = {}
-    for name, wait in zip(costs["detector"], costs["p95_ms"], strict=True):
-        if END_OF_TURN in resolve(sources[name]).facts.signals:
-            found[name] = scores = score(corpus, sources[name])
-            found[f"{name} + {_rounded(wait)} ms"] = scores.assign(time=scores["time"] + wait / 1000)
-    return found
 
 
 def _row(corpus: Corpus, source: Source, requests: int, seed: int) -> dict[str, Any]:
@@ -134,17 +118,3 @@ def _gpu_memory() -> float:
     lines = subprocess.run(query, capture_output=True, text=True, timeout=30).stdout
     used = re.findall(rf"^{os.getpid()}, (\d+)", lines, re.MULTILINE)
     return float(sum(map(int, used))) if used else np.nan
-
-
-def in_words(costs: pd.DataFrame) -> str:
-    """The result of ``profile``, in two sentences for each detector."""
-    return " ".join(
-        f"{row.detector} takes {_rounded(row.p50_ms)} ms a {row.per} at the median and "
-        f"{_rounded(row.p95_ms)} ms at the 95th percentile ({row.requests:,} timed). "
-        f"It loads in {row.load_s:.1f} s and holds {row.memory_mb:,.0f} MB."
-        for row in costs.itertuples()
-    )
-
-
-def _rounded(value: float) -> str:
-    return f"{value:,.0f}" if value >= 10 else f"{value:.2g}"

@@ -137,7 +137,9 @@ def run(
     chosen = pd.DataFrame(picks, columns=["model", "task", "threshold", "timer_seconds"])
     tables = {
         "thresholds": chosen,
-        "sweep": pd.concat(board.sweeps or [pd.DataFrame(columns=["model", "task"])], ignore_index=True),
+        "sweep": pd.concat(
+            board.sweeps or [pd.DataFrame(columns=["model", "task", "recall", "fp_rate"])], ignore_index=True
+        ),
     }
     writers = board.writers | (later.writers if later else {})
     writers[THRESHOLDS_FILE] = functools.partial(_write_thresholds, chosen, corpus.title)

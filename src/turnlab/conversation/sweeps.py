@@ -19,8 +19,8 @@ MOST_SETTINGS = 50
 _DELAYS = (0.3, 0.5, 0.7, 0.9, 1.2, 1.5, 2.0)
 
 
-class Study(NamedTuple):
-    """The result of ``study``."""
+class Sweep(NamedTuple):
+    """The result of ``sweep``."""
 
     #: Of the setting itself, at the chosen level of speculation.
     log: pd.DataFrame
@@ -32,7 +32,7 @@ class Study(NamedTuple):
     curves: pd.DataFrame
 
 
-def study(
+def sweep(
     replayer: Replayer,
     setting: Setting,
     *,
@@ -41,7 +41,7 @@ def study(
     speculation: str = "thinking",
     confidence: float = 0.95,
     seed: int = 0,
-) -> Study:
+) -> Sweep:
     """Simulate a setting and its neighbours at each level of speculation.
 
     Args:
@@ -87,7 +87,7 @@ def study(
                 own[level] = log, outcomes, summary
     levels = {level: found[:2] for level, found in own.items()}
     gains = audibility.compare_speculation(levels, confidence=confidence, seed=seed)
-    return Study(*own[speculation], gains, pd.concat(curves, ignore_index=True))
+    return Sweep(*own[speculation], gains, pd.concat(curves, ignore_index=True))
 
 
 def _main_wait(setting: Setting) -> dict[str, Sequence[Any]]:

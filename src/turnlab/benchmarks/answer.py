@@ -1,0 +1,131 @@
+"""What all the benchmark notebooks share: the answer with its caveats, the stored files, and long tables."""
+
+import dataclasses
+import os
+from collections.abc import Iterator
+
+import pandas as pd
+
+from turnlab._base.run_files import FOLDER_VARIABLE
+from turnlab.benchmarks.results import IN_SAMPLE, Results
+from turnlab.benchmarks.suite import Suite
+from turnlab.report import formatting, output
+from turnlab.stats.paired import CLEAR, TOO_FEW, UNCLEAR
+
+#: The most subsets, and the most models in each, that the answer spells out.
+_QUOTED = 3
+
+
+def overview(results: Results | Suite) -> None:
+    """Give a notebook's answer and caveats. Under ``turnlab run``, store the tables and official files.
+
+    Args:
+        results: What a benchmark's ``run`` or ``suite.collect`` returns.
+    """
+    if isinstance(results, Suite):
+        output.answer(results.summary())
+        output.store_facts(corpus={"name": "suite", "synthetic": bool(results.cells["synthetic"].any())})
+    else:
+        output.answer(" ".join(_answer(results)))
+        _show_caveats(results)
+        _store(results)
+    if folder := os.environ.get(FOLDER_VARIABLE):
+        results.save(folder)
+
+
+def show(table: pd.DataFrame) -> None:
+    """Show a whole table, however long, with model names as they were given.
+
+    Args:
+        table: Any table, such as the result of ``Results.table``. It is not stored.
+    """
+    if table.empty:
+        output.say("None.")
+        return
+    shown = formatting.readable(table, keep_names=True)
+    output.show(output.table_html(shown), shown.to_string(index=False))
+
+
+def _show_caveats(results: Results) -> None:
+    caveats = []
+    if results.data.partial:
+        caveats.append("Partial: only some of the cases were scored, so the suite leaves this run out.")
+    caveats += results.data.notes
+    caveats += [f"{entry.model}: {entry.note}" for entry in results.entries if entry.note]
+    if caveats:
+        output.warn(" ".join(caveats))
+    for entry in results.entries:
+        if entry.blocked:
+            where = f" on {' or '.join(entry.blocked_on)}" if entry.blocked_on else ""
+            output.say(f"Not scored{where}: {entry.blocked}")
+    groups = results.outcomes.groupby("subset", sort=False)["group"].nunique()
+    counts = formatting.joined([f"{count:,} in {subset}" for subset, count in groups.items()])
+    output.say(f"The {results.confidence:.0%} intervals resample whole groups of cases: {counts}.")
+
+
+def _store(results: Results) -> None:
+    data = results.data
+    detectors = [{"name": entry.model, **dataclasses.asdict(entry)} for entry in results.entries]
+    output.store_facts(
+        corpus={"name": data.name, "synthetic": data.synthetic}, partial=data.partial, detectors=detectors
+    )
+    output.record(benchmark=results.rules.title, data=data.name)
+    tables = {
+        "figures": results.figures,
+        "headlines": results.table(),
+        "differences": results.differences(),
+        "models": results.models.drop(columns="blocked_on"),
+        # Not "outcomes", which the gate would take for those of a single setting.
+        "cases": results.outcomes,
+        **results.tables,
+    }
+    for name, table in tables.items():
+        output.table(name, table, show=False)
+
+
+def _out_of_sample(rows: pd.DataFrame) -> pd.DataFrame:
+    """The lead figures, in sample only where there is no other."""
+    lead = rows[rows["lead"].astype(bool)]
+    in_sample_last = lead.sort_values("measured", key=lambda how: how == IN_SAMPLE, kind="stable")
+    return in_sample_last.drop_duplicates(["subset", "model", "figure"]).sort_index()
+
+
+def _answer(results: Results) -> Iterator[str]:
+    rows, changes = _out_of_sample(results.headlines), _out_of_sample(results.differences())
+    contested = rows[rows.groupby("subset")["model"].transform("nunique") > 1]
+    rows = contested if len(contested) else rows
+    own_baselines = {entry.model for entry in results.entries if entry.only_here}
+    yield f"Measured: {results.title}."
+    for subset in rows["subset"].unique()[:_QUOTED]:
+        own = rows[rows["subset"] == subset]
+        baseline, *others = own["model"].unique()
+        quoted = [baseline, *(name for name in others if name not in own_baselines)][:_QUOTED]
+        first = results.headlines.merge(own[["subset", "figure"]][:1])
+        official = first[(first["measured"] == IN_SAMPLE) & first["model"].isin(quoted)].to_dict("records")
+        if official:
+            said = formatting.joined([f"{formatting.brief(row)} for {row['model']}" for row in official])
+            yield f"On {subset}, the official in-sample {official[0]['figure']} is {said}."
+        for model in quoted:
+            figures = own[own["model"] == model].to_dict("records")
+            said = formatting.joined(
+                [f"{row['figure'].split(': its ')[-1]} of {formatting.brief(row)}" for row in figures]
+            )
+            lead = figures[0]["measured"].capitalize() if official else f"On {subset}"
+            yield f"{lead}, {model} has {said}."
+            yield from _verdict(changes[(changes["subset"] == subset) & (changes["model"] == model)])
+    if rows["subset"].nunique() > _QUOTED or rows["model"].nunique() > _QUOTED:
+        yield "The tables have the rest."
+
+
+def _verdict(paired: pd.DataFrame) -> Iterator[str]:
+    for against, rows in paired.groupby("against"):
+        figures = {
+            verdict: formatting.joined(list(own)) for verdict, own in rows.groupby("verdict")["figure"]
+        }
+        clear = [f"{verdict} in {figures[verdict]}" for verdict in CLEAR if verdict in figures]
+        if clear:
+            yield f"Against {against} it is {', and '.join(clear)}."
+        elif UNCLEAR in figures:
+            yield f"Against {against} there is {UNCLEAR} in {figures[UNCLEAR]}."
+        if TOO_FEW in figures:
+            yield f"Against {against} there are {TOO_FEW} {figures[TOO_FEW]}."
