@@ -8,7 +8,6 @@ import pytest
 import turnlab as tl
 from tests.production.calls import T0, deploy, events, make, write
 from turnlab import production
-from turnlab.production import report as tell
 from turnlab.report import output
 
 SETTING = {"threshold": 0.79, "delay": 0.6, "timeout": 1.8}
@@ -69,12 +68,12 @@ def test_calls_with_the_long_wait_are_marked_and_are_not_the_settings(tmp_path, 
     assert deployed.summary().set_index("metric").loc["latency_mean", "estimate"] == pytest.approx(1.2)
 
     monkeypatch.setenv(output.FOLDER_VARIABLE, str(tmp_path))
-    tell.setting(deployed, private=True)
+    logs = production.read_logs(tmp_path / "a.jsonl")
+    production.describe(deployed, logs, private=True)
     assert not (tmp_path / "calls.parquet").exists()
-    tell.setting(deployed)
+    production.describe(deployed, logs)
     said = capsys.readouterr().out
     assert "Served with the long wait: 1 of 2 calls, in which the agent cut off 0 of 1 hold." in said
-    assert "no score in 1 of 6 decisions" in said
     assert pd.read_parquet(tmp_path / "calls.parquet").to_numpy().tolist() == [["a", False], ["b", True]]
     assert json.loads((tmp_path / output.FACTS_FILE).read_text())["results"] == {
         **{"origin": "deployed", "setting": str(tl.Policy(**SETTING)), **SETTING},
@@ -87,12 +86,18 @@ def test_only_long_waits_say_nothing_of_the_setting(corpus, tmp_path):
     assert "nothing here measures the setting" in deployed.notes[-1]
 
 
+def test_the_report_warns_of_a_detector_that_gave_no_score(corpus, reported):
+    ran = reported(corpus, *ordinary("a"))
+    assert any(kind == "warning" and "no score in 1 of 4 decisions" in text for kind, text in ran.shown)
+    assert ran.table("causes")["decisions"].sum() == 4
+
+
 def test_several_settings_are_never_passed_off_as_one(tmp_path, capsys):
     plain = header("b", detector=None, setting={"threshold": None, "delay": None, "timeout": 0.8})
     logs = production.read_logs(write(tmp_path / "all.jsonl", *ordinary("a"), plain, *ordinary("b")[1:]))
     with pytest.raises(tl.TurnlabError, match=r"2 policies.*answer after 0.8 s of silence \(1 call\)"):
         logs.policy()
-    tell.setting(production.align(logs, make("a", "b")))
+    production.describe(production.align(logs, make("a", "b")), logs)
     assert "The logs show 2 settings" in capsys.readouterr().out
 
 

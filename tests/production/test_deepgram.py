@@ -5,8 +5,7 @@ import pytest
 import turnlab as tl
 from tests.production.calls import T0, deploy, events, write
 from turnlab import production
-from turnlab.production import report as tell
-from turnlab.production.flux_thresholds import flux_thresholds
+from turnlab.production import flux_thresholds
 
 
 def turn(index, start, *steps, **fields):
@@ -33,23 +32,25 @@ def test_each_end_of_turn_is_a_commit_and_each_confidence_a_probability(corpus, 
     deployed = production.align(logs, corpus)
     assert deployed.outcomes["verdict"].tolist() == ["waited", "answered", "answered", "ambiguous"]
     assert "taken to begin with the recording" in deployed.notes[0]
-    best = deployed.headroom({"flux": tl.sweep(deployed.pauses, deployed.scores).frontier()}).iloc[0]
+    best = (
+        tl.sweep(deployed.pauses, deployed.scores)
+        .frontier()
+        .nsmallest(1, ["cutoffs", "latency_mean"])
+        .iloc[0]
+    )
     assert (best["cutoffs"], best["latency_mean"]) == (0, pytest.approx(0.3))
     assert 0.55 <= best["threshold"] < 0.65
 
 
-def test_thresholds_up_to_the_deployed_one_are_judged(corpus, tmp_path, capsys):
+def test_thresholds_up_to_the_deployed_one_are_judged(corpus, reported):
     quoted = [{key: str(value) for key, value in message.items()} for message in MESSAGES]
-    deployed = deploy(corpus, tmp_path, *quoted, clock="logged")
-    table = flux_thresholds(deployed, corpus)
+    ran = reported(corpus, *quoted)
+    table = ran.table("flux_thresholds")
     assert table["eot_threshold"].tolist() == [0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8]
     assert table["cutoffs"].tolist() == [1, 1, 0, 0, 0, 0, 0]
     assert table["latency_mean"].tolist() == pytest.approx([0.3] * 4 + [0.7] * 3)
-    tell.flux_threshold(deployed, corpus)
-    assert (
-        "With eot_threshold=0.65, Flux would have decided in 0.30 s instead of 0.70 s"
-        in capsys.readouterr().out
-    )
+    assert table["latency_saved"][2:].tolist() == pytest.approx([0.4, 0.4, 0, 0, 0])
+    assert ran.facts["results"]["eot_threshold"] == 0.65
 
 
 def test_a_threshold_that_would_fire_in_mid_speech_is_charged_for_it(corpus, tmp_path):

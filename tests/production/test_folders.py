@@ -8,7 +8,6 @@ import pytest
 import turnlab as tl
 from tests.production.calls import AGENT, CALLER, T0, events, make, report, user, write
 from turnlab import production, runtimes
-from turnlab.production import report as tell
 
 TURNS = {"My name is Ada.": (0, 5), "On Friday.": (10, 12.5), "Thanks.": (16, 17.7)}
 
@@ -92,11 +91,11 @@ def test_other_files_stop_nothing_and_are_named_unless_the_run_is_private(tmp_pa
     logs = production.read_logs(tmp_path)
     deployed = production.align(logs, corpus)
     assert len(deployed.commits) == len(TURNS)
-    tell.caveats(deployed, logs)
+    production.describe(deployed, logs)
     said = capsys.readouterr().out
     assert "3 files (ada/meta.json, ada/transcript.json, verdicts/ada.json)" in said
     assert "verdicts/ada.json: cannot be read as a log" in said
-    tell.caveats(deployed, logs, private=True)
+    production.describe(deployed, logs, private=True)
     assert "ada" not in capsys.readouterr().out
 
 
@@ -108,7 +107,7 @@ def test_a_setting_that_changes_is_reported_with_its_turns(corpus, tmp_path, cap
     assert logs.commits["endpointing_delay"].tolist() == [0.4, 0.4, 1.5]
     with pytest.raises(tl.TurnlabError, match="changes during 'a'"):
         logs.policy()
-    tell.setting(production.align(logs, corpus))
+    production.describe(production.align(logs, corpus), logs)
     assert both in capsys.readouterr().out
     today = production.running(logs)
     assert (today.runtime, today.turns, today.of_turns, today.transcript_lag) == ("openai", 2, 3, None)

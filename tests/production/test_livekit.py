@@ -15,7 +15,6 @@ from tests.production.test_decisions import ordinary, with_long_wait
 from turnlab import production
 from turnlab.audio.reader import open_audio
 from turnlab.conversation import import_log
-from turnlab.production import report as tell
 from turnlab.report import output
 
 
@@ -176,9 +175,9 @@ def test_speech_events_that_are_stamped_late_do_not_move_the_clock(
 
 def test_the_marks_of_long_waits_reach_the_next_run(sessions, tmp_path, monkeypatch):
     lines = [*ordinary("session-0")[:1], *with_long_wait("session-1")]
-    deployed = production.align(production.read_logs(write(tmp_path / "a.jsonl", *lines)), tl.load(sessions))
+    logs = production.read_logs(write(tmp_path / "a.jsonl", *lines))
     monkeypatch.setenv(output.FOLDER_VARIABLE, str(tmp_path))
-    tell.setting(deployed)
+    production.describe(production.align(logs, tl.load(sessions)), logs)
     again = tl.load(sessions, calls_table=tmp_path / "calls.parquet")
     assert again.calls["long_wait"].tolist() == [False, True, False, False]
 

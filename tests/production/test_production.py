@@ -9,7 +9,7 @@ import pytest
 import turnlab as tl
 from tests.production.calls import T0, deploy, events, make, report, user, write
 from turnlab import production
-from turnlab.production import report as tell
+from turnlab.detectors import defaults
 from turnlab.runtimes import LiveKit, Pipecat, replay
 
 RECORDED = Path(__file__).parent / "logs"
@@ -136,8 +136,7 @@ def test_where_a_commit_falls_decides_the_verdict(corpus, tmp_path, commits, ver
 def test_an_end_that_the_recording_answers_is_never_charged_as_missed(corpus, tmp_path):
     deployed = deploy(corpus, tmp_path, *events(13))
     assert deployed.outcomes["start"].tolist() == [12.5, 17.7]
-    assert tell.coverage(deployed) == (
-        "Judged 2 turns in 1 of 1 call. "
+    assert deployed.omissions == (
         "Left out: 1 of 3 turns (the recording has a reply that the log has no commit for)."
     )
     cut_off = deploy(corpus, tmp_path, *events(2.5, 13))
@@ -171,9 +170,6 @@ def test_a_logged_timeout_is_judged_as_the_sweep_judges_it(demo, tmp_path):
     expected = tl.evaluate(part.pauses, None, tl.Policy(None, 0.45, 0.45))
     pd.testing.assert_frame_equal(deployed.outcomes[["verdict", "latency"]], expected[["verdict", "latency"]])
     assert "could not be checked against speech: 20 of 20" in deployed.notes[0]
-    headroom = deployed.headroom({"silence": tl.sweep(deployed.pauses).frontier()})
-    assert headroom["timeout"].tolist() == [0.45, 0.45]
-    assert "No setting" in tell.verdict(deployed, deployed.summary(), deployed.delays(), headroom)
 
 
 @pytest.mark.filterwarnings("ignore:.*premature")
@@ -195,12 +191,27 @@ def test_a_replays_commits_get_the_same_verdicts_when_they_are_logged(demo, tmp_
     pd.testing.assert_frame_equal(logged[columns], replayed.outcomes[columns], atol=1e-4)
 
 
-def test_a_slow_agent_is_told_what_it_could_gain(corpus, tmp_path):
-    deployed = deploy(corpus, tmp_path, *events(6.5, 11, 14))
-    headroom = deployed.headroom({"silence": tl.sweep(deployed.pauses).frontier()})
-    sentence = tell.verdict(deployed, deployed.summary(), deployed.delays(), headroom)
-    assert "1 of its 3 commits came while the caller was speaking" in sentence
-    assert sentence.endswith("with no more cutoffs, silence could decide in 1.00 s.")
+def test_a_slow_agent_is_shown_what_it_could_gain_and_sent_on_with_its_logs(corpus, reported, tmp_path):
+    ran = reported(corpus, *events(6.5, 11, 14), clock=T0)
+    assert "1 of its 3 commits came while the caller was speaking" in ran.facts["answer"]
+    assert ran.table("headroom").set_index("aim").latency_mean["no more cutoffs"] == 1.0
+    assert ran.commands()["frontier"] == {
+        "corpus": str(tmp_path / "calls"),
+        "logs": str(tmp_path / "a.jsonl"),
+    }
+
+
+@pytest.mark.parametrize(("name", "place"), [("production", "alert"), ("start", "menu-note")])
+def test_a_default_model_without_weights_is_named_beside_the_answer(notebook, monkeypatch, name, place):
+    def absent(_):
+        raise tl.TurnlabError("Its weights could not be fetched.")
+
+    monkeypatch.setitem(defaults._FIND_WEIGHTS, "smart-turn", absent)
+    monkeypatch.setattr(defaults, "suited", lambda corpus, train: ["smart-turn"])
+    shown = notebook(name, limit=3).shown
+    assert any(
+        "smart-turn was not tried" in text for text in [text for kind, text in shown if kind == place][:3]
+    )
 
 
 def test_each_way_to_give_the_clock(corpus, tmp_path):

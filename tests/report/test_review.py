@@ -113,7 +113,7 @@ def test_labels_are_corrected_in_jupyterlab(calls, tmp_path):
     calls.save(tmp_path / "calls")
     cells = nbformat.read(find_notebook("corpus"), 4).cells
     cells = [cell for cell in cells if cell.cell_type == "code"]
-    cells = cells[: 1 + next(i for i, cell in enumerate(cells) if "review.corrections" in cell.source)]
+    cells = cells[: 1 + next(i for i, cell in enumerate(cells) if "before_and_after" in cell.source)]
     cells[0].source += f'\ncorpus, review_count, detectors = "calls", {COUNT}, "silence"'
 
     with browser.lab_page(tmp_path, cells) as page:
@@ -131,7 +131,7 @@ def test_labels_are_corrected_in_jupyterlab(calls, tmp_path):
 
         browser.command(page, "notebook:run-all-cells")  # A new reviewer, which goes on from the file.
         page.get_by_text(f"{COUNT} answered").wait_for()
-        shown = page.get_by_text("Before the corrections").inner_text()
+        shown = page.locator("[data-kind=answer]", has_text="Before the corrections").inner_text()
 
         browser.restart_kernel(page)
         page.get_by_text("Stopped, as answers cannot be saved: the kernel was restarted").click()

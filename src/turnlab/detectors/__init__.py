@@ -1,6 +1,7 @@
 """Detectors: the two protocols, the built-in models, plug-ins, and running them over a corpus."""
 
 from turnlab.detectors.causality import audit
+from turnlab.detectors.defaults import available
 from turnlab.detectors.models.smart_turn import SmartTurn
 from turnlab.detectors.models.vads import RMS, Silero
 from turnlab.detectors.named_scores import runnable, score_all, source_of
@@ -21,6 +22,7 @@ __all__ = [
     "SmartTurn",
     "StreamingDetector",
     "audit",
+    "available",
     "declare",
     "describe",
     "profile",

@@ -34,6 +34,14 @@ def available(corpus: Corpus, detectors: Any, *, train: bool = True) -> tuple[An
     """A ``detectors`` parameter with "auto" spelt out, and a sentence for each model that it goes without.
 
     A detector that the user named is never left out: it stops the run where its weights are missing.
+
+    Args:
+        corpus: The calls to be scored.
+        detectors: As in ``score_all``.
+        train: Whether "auto" may stand for a model that has first to be trained on these calls.
+
+    Returns:
+        What to give ``score_all``, and those sentences by the model's name.
     """
     if not is_auto(detectors):
         return detectors, {}

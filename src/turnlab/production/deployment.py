@@ -9,7 +9,6 @@ import pandas as pd
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted, listed
-from turnlab.analysis.tables import points
 from turnlab.corpus.corpus import Corpus
 from turnlab.endpointing.outcomes import HORIZON
 from turnlab.endpointing.policy import EPSILON
@@ -31,8 +30,6 @@ DELAYS = {
 }
 #: A steady difference between logged and labelled speech beyond this many seconds is worth a warning.
 _SKEW = 0.1
-#: Each aim of the headroom, with the column that it holds and the one that it lowers.
-_AIMS = {"no more cutoffs": ("cutoffs", "latency_mean"), "no longer a wait": ("latency_mean", "cutoffs")}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -110,25 +107,6 @@ class Deployment:
             raise TurnlabError("The aligned calls have no end of a turn, so there is no delay to measure.")
         table = pd.concat(parts)
         return table[table["metric"].isin(["latency_mean", "latency_p90"])].reset_index(drop=True)
-
-    def headroom(self, frontiers: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
-        """Each frontier's best policy with no more cutoffs than the agent, and with no longer a wait.
-
-        These are the best on these pauses, with no guarantee for new ones. One out of reach is left out.
-
-        Args:
-            frontiers: For each detector's name, the ``frontier()`` of a sweep of ``pauses``.
-
-        Returns:
-            Those rows of the frontiers, with ``aim`` and ``detector``.
-        """
-        agent = points({"deployed": self.served}).iloc[0]
-        rows = []
-        for aim, (held, lowered) in _AIMS.items():
-            for name, frontier in frontiers.items():
-                best = frontier[frontier[held] <= agent[held] + EPSILON].nsmallest(1, lowered)
-                rows += [{"aim": aim, "detector": name, **row} for row in best.to_dict("records")]
-        return pd.DataFrame(rows, columns=["aim", "detector", *next(iter(frontiers.values()))])
 
 
 def align(logs: Logs, corpus: Corpus, *, clock: Start = "logged") -> Deployment:

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from turnlab.report.menu_display import menu
     from turnlab.report.output import answer, figure, record, say, table, warn
     from turnlab.report.provenance import contrast, corpus, detectors, setting
+    from turnlab.report.review import reviewer
     from turnlab.report.sentences import headline, if_enough_data
     from turnlab.report.slicing import slices
 
@@ -43,6 +44,7 @@ __all__ = [
     "menu",
     "next_step",
     "record",
+    "reviewer",
     "say",
     "setting",
     "slices",
@@ -57,6 +59,7 @@ _NAMES = {
     "menu_display": ("menu",),
     "output": ("answer", "figure", "record", "say", "table", "warn"),
     "provenance": ("contrast", "corpus", "detectors", "setting"),
+    "review": ("reviewer",),
     "sentences": ("headline", "if_enough_data"),
     "slicing": ("slices",),
 }

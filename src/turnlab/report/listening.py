@@ -43,6 +43,9 @@ def case_html(corpus: Corpus, case: Mapping[Any, Any], *, private: bool, slice_b
     content = caption(corpus, case, private=private, slice_by=slice_by)
     if "start" not in case:
         return content
+    if "fire" not in case:
+        marks = {"this pause": case["start"]}
+        return content + excerpt(corpus, case["call_id"], *window(case), marks=marks, private=private)
     answer = case["start"] + case["fire"]
     marks = {"agent would answer": answer}
     return content + excerpt(
@@ -77,6 +80,11 @@ def excerpt(
 
 
 def sentence(case: Mapping[Any, Any], slice_by: Sequence[str] = ()) -> str:
+    if "fire" not in case:
+        reason = f" Reason: {case['reason']}." if pd.notna(case.get("reason")) else ""
+        return (
+            f"{case['pause_id']} is labelled {case['label']} ({case['duration']:.2f} s of silence).{reason}"
+        )
     score = "" if pd.isna(case.get("score")) else f", score {case['score']:.2f}"
     cause = str(case["cause"]).replace("_", " ")
     answer = f"the agent would answer after {case['fire']:.2f} s (by the {cause}{score})"
@@ -104,7 +112,7 @@ def caption(corpus: Corpus, case: Mapping[Any, Any], *, private: bool, slice_by:
 
 
 def window(case: Mapping[Any, Any]) -> tuple[float, float]:
-    span = max(case["duration"] if case["label"] == "hold" else 0, case["fire"])
+    span = max(case["duration"] if case["label"] == "hold" else 0, case.get("fire", case["duration"]))
     return max(case["start"] - _BEFORE, 0.0), case["start"] + min(span, _LONGEST) + _AFTER
 
 

@@ -60,9 +60,14 @@ def say(text: object) -> None:
     show(html.escape(str(text)), str(text))
 
 
-def warn(text: object) -> None:
-    """Show ``text`` in a box, as a caveat that the reader must not miss."""
-    show(html.escape(str(text)), str(text), "warning")
+def warn(text: object, *, first: bool = False) -> None:
+    """Show ``text`` in a box, as a caveat that the reader must not miss.
+
+    Args:
+        text: The caveat.
+        first: Whether report.html shows it right under the answer.
+    """
+    show(html.escape(str(text)), str(text), "alert" if first else "warning")
 
 
 def answer(text: object) -> None:

@@ -1,4 +1,4 @@
-"""The `corpus` notebook's review: doubtful labels to hear, the reviewer, and what the corrections change."""
+"""The reviewer in a notebook or a run folder, and the command that saves its corrections."""
 
 import html
 import json
@@ -6,60 +6,25 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from turnlab._base import files
+from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted
-from turnlab.analysis.menu_table import chosen
 from turnlab.corpus.corpus import Corpus, label_hash
 from turnlab.corpus.review.answers import Answers
-from turnlab.corpus.review.corrections import read_corrections
 from turnlab.corpus.review.page import PAGE, write_page
-from turnlab.corpus.review.queue import HIDDEN_HOLD, LONG_HOLD, SOON, by_priority, make_queue
-from turnlab.report import commands, kernel, listening, output
+from turnlab.corpus.review.queue import make_queue
+from turnlab.report import commands, kernel, output
 
-#: Seconds of a call that are played before a pause, at most of the pause, and after it.
-_BEFORE, _LONGEST, _AFTER = 3.0, 6.0, 2.0
-_WHY = {
-    LONG_HOLD: "Long holds decide the budget.",
-    HIDDEN_HOLD: f"The caller spoke again within {SOON:g} s of the reply, so it may be a hidden hold.",
-}
 #: The options of ``turnlab.load`` that have a flag of their own in ``turnlab review``.
 LOAD_FLAGS = ("caller", "agent", "time_unit")
-
-
-def least_certain(corpus: Corpus, count: int = 4, *, private: bool = False) -> None:
-    """Show the least certain labels of pauses, each with its reason, timeline and player.
-
-    Args:
-        corpus: The labelled calls.
-        count: How many to show. Each label and reason has its turn before one is shown twice.
-        private: Whether to leave out the audio.
-    """
-    labels = by_priority(corpus)
-    pauses = labels[(labels["kind"] == "pause") & labels["start"].notna()]
-    if pauses.empty or (corpus.segments.empty and not corpus.has_audio):
-        output.say("This corpus has no timeline and no audio, so its labels cannot be shown.")
-        return
-    pauses = pauses.sort_values("certainty", kind="stable")
-    turn = pauses.groupby(["label", "reason"], dropna=False).cumcount()
-    for pause in pauses.assign(turn=turn).sort_values("turn", kind="stable").head(count).itertuples():
-        start, end = max(pause.start - _BEFORE, 0.0), min(pause.end, pause.start + _LONGEST) + _AFTER
-        marks = {"this pause": pause.start}
-        excerpt = listening.excerpt(corpus, pause.call_id, start, end, marks=marks, private=private)
-        output.show(f"<p>{html.escape(_sentence(pause))}</p>{excerpt}", _sentence(pause))
-
-
-def _sentence(pause: Any) -> str:
-    reason = f"Reason: {pause.reason}." if pd.notna(pause.reason) else "Its source gives no reason."
-    silence = f"{pause.end - pause.start:.2f} s of silence"
-    return f"{pause.id} is labelled {pause.label} ({silence}). {reason} {_WHY.get(pause.why, '')}".rstrip()
 
 
 def reviewer(
     corpus: Corpus, answers: str | Path = "", *, count: int = 120, seed: int = 0, private: bool = False
 ) -> Path | None:
     """Show the reviewer in JupyterLab, or under ``turnlab run`` store it as review.html.
+
+    In a notebook with a ``corpus`` parameter, also show the command that saves the corrected labels.
 
     Args:
         corpus: The labelled calls.
@@ -70,12 +35,15 @@ def reviewer(
         private: True leaves the reviewer out, since it holds the callers' voices.
 
     Returns:
-        Where the answers are, for ``corrections``. None if there can be none yet.
+        Where the answers are, for ``read_corrections``. In JupyterLab that file may not exist yet. None if
+        there can be no answers.
 
     Raises:
-        TurnlabError: If the answers file is damaged, or is about other labels.
+        TurnlabError: If the answers file is missing or damaged, or is about other labels.
     """
     path = Path(answers).expanduser() if answers else None
+    if path is not None and not path.exists() and not kernel.is_interactive():
+        raise TurnlabError(f"answers names {path}, which does not exist. Give the reviewer's answers.json.")
     if private:
         output.say("The reviewer is left out of a private run, since it holds the callers' voices.")
     elif not corpus.has_audio or corpus.pauses.empty:
@@ -85,9 +53,7 @@ def reviewer(
     elif path is not None and (path.is_dir() or not kernel.is_interactive()):
         output.say(f"The answers are read from {path}.")
     elif kernel.is_interactive():
-        from turnlab.report.review_widget import (
-            Reviewer,
-        )  # It is slow to import, and a run has no use for it.
+        from turnlab.report.review_widget import Reviewer  # It is slow to import.
 
         # The hash keeps apart the reviews of corpora that share a name.
         path = path or Path("reviews", f"{files.safe_name(corpus.name)}-{label_hash(corpus)[:8]}.json")
@@ -103,6 +69,7 @@ def reviewer(
         output.show(f'<a href="{PAGE}">{PAGE}</a> {html.escape(text)}', f"{PAGE} {text}", "next")
     else:
         output.say(f"The reviewer appears here in JupyterLab, and turnlab run writes it as {PAGE}.")
+    _next_step(corpus, path, private)
     return path
 
 
@@ -111,61 +78,15 @@ def _blank(corpus: Corpus, count: int, seed: int) -> Answers:
     return Answers.blank(corpus, queue.pauses, queue.sample)
 
 
-def corrections(corpus: Corpus, answers: Path | None) -> Corpus | None:
-    """Apply the answers so far, and say what they changed and how often the labels were wrong.
-
-    Args:
-        corpus: The calls that were reviewed.
-        answers: What ``reviewer`` returned.
-
-    Returns:
-        The corrected corpus, which is not yet saved. None while there is no answer.
-
-    Raises:
-        TurnlabError: If the answers cannot be read, or are about other labels.
-    """
-    if answers is None or (kernel.is_interactive() and not _has_answers(corpus, answers)):
-        again = " Answer some pauses above, then run this cell again." if answers else ""
-        output.say(f"No label has been corrected here yet.{again}")
-        return None
-    corrected = read_corrections(corpus, answers)
-    output.say(corrected.notes[-1])
-    return corrected
-
-
-def _has_answers(corpus: Corpus, path: Path) -> bool:
-    return path.is_dir() or (path.exists() and bool(Answers.read(path, corpus).labels))
-
-
-def before_and_after(before: pd.DataFrame, after: pd.DataFrame) -> None:
-    """Show and store the recommendation on the old labels and on the corrected ones.
-
-    Args:
-        before: ``turnlab.analysis.menu`` on the labels that were reviewed.
-        after: The same on the corrected labels.
-    """
-    rows = []
-    for when, menu in {"before": before, "after": after}.items():
-        row = chosen(menu)
-        rows.append({"labels": when, "option": row.name, **row.drop(["detector", "policy", "recommended"])})
-    output.answer(f"Before the corrections: {before.attrs['sentence']} After them: {after.attrs['sentence']}")
-    output.table("before_and_after", pd.DataFrame(rows), show=False)
-
-
-def next_steps(
-    corpus: Corpus, source: str, options: Mapping[str, Any], answers: Path | None, *, private: bool = False
-) -> None:
-    """Show the commands that lead on from the review.
-
-    Args:
-        corpus: The calls.
-        source: What they were loaded from.
-        options: The options of ``turnlab.load`` that they were loaded with.
-        answers: What ``reviewer`` returned.
-        private: Whether this run is private, and so has no page for a reviewer.
-    """
-    options = {name: value for name, value in options.items() if value is not None}
-    flags, choices = load_flags(options), commands.carried("frontier", commands.CHOICES)
+def _next_step(corpus: Corpus, answers: Path | None, private: bool) -> None:
+    """The ``turnlab review`` command for the notebook's calls. It carries today's setting past the review."""
+    given = kernel.variables()
+    source = given.get("corpus")
+    if not isinstance(source, str | Path):
+        return
+    options = commands.carried("corpus", ("caller", "agent", "condition", "limit"))
+    flags = load_flags(options | given.get("load_options", {}))
+    choices = commands.carried("frontier", commands.CHOICES)
     choices.pop("vad", None)  # Here it is only drawn.
     source = commands.findable(source)
     if answers is not None or (corpus.has_audio and not private):
@@ -179,8 +100,6 @@ def next_steps(
         why = "Write a page on which to check the labels by ear."
         words = ["review", "export", source, *flags, "--out", commands.unused("check")]
         commands.next_step(why, *words, **choices)
-    why = "If the labels sound right as they are, see your options."
-    commands.next_step(why, "run", "frontier", vad=None)
 
 
 def load_flags(options: Mapping[str, Any]) -> list[str]:

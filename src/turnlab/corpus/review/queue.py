@@ -69,10 +69,17 @@ def make_queue(
 
 
 def by_priority(corpus: Corpus, seed: int = 0) -> pd.DataFrame:
-    """``labels_of`` with ``why`` each matters, those that can change the answer most at the top.
+    """The labels of pauses and overlaps, those that can change the answer most at the top.
 
     Three lists take turns: the holds from the longest down, the ends after which the caller came back
     soonest, and the least certain labels. Labels that were reviewed before come last.
+
+    Args:
+        corpus: The labelled calls.
+        seed: Seeds the order of equals.
+
+    Returns:
+        Each label's ``kind``, ``id``, ``label``, ``reason`` and ``certainty``, and ``why`` it matters.
     """
     labels = labels_of(corpus)
     is_pause, length = labels["kind"] == "pause", labels["end"] - labels["start"]

@@ -12,7 +12,7 @@ from turnlab.production.readers import deepgram
 
 #: The thresholds that every release of Flux accepts.
 _THRESHOLDS = np.round(np.arange(0.5, 0.901, 0.05), 2)
-_COLUMNS = ["eot_threshold", "cutoffs", "holds", "early_ends", "ends", "latency_mean"]
+_COLUMNS = ["eot_threshold", "cutoffs", "holds", "early_ends", "ends", "latency_mean", "latency_saved"]
 
 
 def flux_thresholds(deployed: Deployment, corpus: Corpus) -> pd.DataFrame:
@@ -22,9 +22,14 @@ def flux_thresholds(deployed: Deployment, corpus: Corpus) -> pd.DataFrame:
     one commits wherever the confidence rises to it. What follows such a commit is taken as it was logged,
     although Flux would have begun a new turn.
 
+    Args:
+        deployed: The result of ``align``.
+        corpus: The corpus that it was given.
+
     Returns:
         ``eot_threshold``, ``cutoffs`` of ``holds``, ``early_ends`` (those with a commit in mid-speech) of
-        ``ends``, and ``latency_mean``. It is empty if no call has Flux's messages.
+        ``ends``, and ``latency_mean``. Where neither count is above the agent's own, ``latency_saved`` is
+        how much sooner it decides. The table is empty if no call has Flux's messages.
     """
     calls = deployed.clocks["call_id"][deployed.clocks["runtime"] == deepgram.RUNTIME]
     commits = deployed.commits[deployed.commits["call_id"].isin(calls)]
@@ -48,7 +53,10 @@ def flux_thresholds(deployed: Deployment, corpus: Corpus) -> pd.DataFrame:
         {"eot_threshold": threshold, **counts(outcomes)}
         for threshold, outcomes in pd.concat(judged).groupby("eot_threshold")
     ]
-    return pd.DataFrame(counted)
+    table = pd.DataFrame(counted)
+    agent = counts(deployed.served[deployed.served["call_id"].isin(calls)])
+    is_as_safe = (table["cutoffs"] <= agent["cutoffs"]) & (table["early_ends"] <= agent["early_ends"])
+    return table.assign(latency_saved=(agent["latency_mean"] - table["latency_mean"]).where(is_as_safe))
 
 
 def counts(outcomes: pd.DataFrame) -> dict[str, float]:
