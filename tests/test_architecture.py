@@ -13,7 +13,7 @@ from tests.support.paths import ROOT
 
 SOURCE = Path(turnlab.__file__).parent
 DOCS = ROOT / "docs"
-STUDIES = {"conversation", "fitting", "benchmarks", "demo"}
+STUDIES = {"conversation", "fitting", "benchmarks"}
 
 
 def table_rows(page, heading):

@@ -8,13 +8,13 @@ import pytest
 import soundfile
 from scipy import ndimage
 
+from tools.demo import build, labels, plan, render, scripts, speech, timeline
+from tools.demo.__main__ import main
+from tools.demo.speech import MS, RATE
 from turnlab._base import files
 from turnlab._base.errors import TurnlabError
 from turnlab.corpus import tables
 from turnlab.corpus.corpus import open_corpus
-from turnlab.demo import build, labels, plan, render, scripts, speech, timeline
-from turnlab.demo.__main__ import main
-from turnlab.demo.speech import MS, RATE
 
 DATA = files.lab_folder() / "data"
 STOCK = {slot: ["Okay."] for slot in scripts.STOCK_SLOTS}
@@ -180,10 +180,10 @@ def test_a_faulty_file_is_refused(tmp_path, content, message):
         scripts.read_scenarios(tmp_path)
 
 
-def test_without_piper_the_command_names_the_extra(tmp_path, monkeypatch, capsys):
+def test_without_piper_the_command_says_how_to_install_it(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "path", [])
     assert main([str(DATA / "scenarios"), str(tmp_path)]) == 2
-    assert "turnlab[demo-voices]" in capsys.readouterr().err
+    assert "pip install 'piper-tts" in capsys.readouterr().err
 
 
 def test_a_build_is_repeatable_to_the_byte_and_never_overwrites(tmp_path):

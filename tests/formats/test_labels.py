@@ -185,3 +185,10 @@ def test_options_and_paths(write, tmp_path):
     with pytest.raises(TurnlabError, match="no such file"):
         read_segments(tmp_path / "b.csv")
     assert read_segments(write("", "silent.rttm")).attrs["notes"] == ["The file has no segments."]
+
+
+def test_srt_text_runs_to_the_next_cues_number(tmp_path):
+    cues = "1\n00:00:01,5 --> 00:00:02,000\nHi\nthere\n2\n00:01:03,000 --> 00:01:04,000\n42\n\n"
+    (tmp_path / "a.srt").write_text(cues + "00:01:05,000 --> 00:01:06,000\n7\n")
+    found = read_segments(tmp_path / "a.srt")
+    assert (found["start"].tolist(), found["text"].tolist()) == ([1.5, 63, 65], ["Hi there", "42", "7"])

@@ -2,9 +2,9 @@
 
 import pytest
 
+from tools.demo.scripts import read_scenarios
 from turnlab import TurnlabError
 from turnlab.cli import main
-from turnlab.demo.scripts import read_scenarios
 from turnlab.parameters import values
 
 

@@ -26,24 +26,28 @@ _LONGEST_HEADER = 100_000
 
 def find_header(source: Source, columns: Columns) -> tuple[str, Row]:
     """The delimiter of a text table, and the row that is most like its header."""
+    if "\0" in source.text:
+        raise source.error("it holds bytes that are not text. Export it again as UTF-8 text.")
     top = [(number, line[:_LONGEST_HEADER]) for number, line in islice(source.filled_lines(), SEARCHED_ROWS)]
     if top and (declared := re.match(r'"?sep=(.)', top[0][1], re.IGNORECASE)):
         delimiter, top = declared[1], top[1:]
     else:
-        # Titles above the header would mislead the sniffer, so it starts where the columns are named.
+        # Titles above the header would mislead, so the sample starts where the columns are named.
         first, _ = columns.best((number, re.split(f"[{DELIMITERS}]", line)) for number, line in top)
-        delimiter = _sniff_delimiter([line for number, line in top if number >= first][:_SNIFFED_ROWS])
+        delimiter = _delimiter([line for number, line in top if number >= first][:_SNIFFED_ROWS], columns)
     split = partial(csv.reader, delimiter=delimiter, skipinitialspace=True)
     return delimiter, columns.best((n, [cell.strip() for cell in next(split([line]))]) for n, line in top)
 
 
-def _sniff_delimiter(lines: list[str]) -> str:
-    """Which of the delimiters in the first line parts the cells."""
-    import clevercsv
+def _delimiter(lines: list[str], columns: Columns) -> str:
+    """The delimiter with which the first line names most ``columns``, and then most rows are as wide."""
 
-    offered = [mark for mark in DELIMITERS if lines and mark in lines[0]] or [","]
-    dialect = clevercsv.Sniffer().sniff("\n".join(lines), delimiters=offered)
-    return dialect.delimiter if dialect and dialect.delimiter else offered[0]
+    def fit(mark: str) -> tuple[int, int, int]:
+        header, *rows = csv.reader(lines, delimiter=mark, skipinitialspace=True)
+        alike = sum(len(row) == len(header) > 1 for row in rows)
+        return -len(columns.missing([cell.strip() for cell in header])), alike, len(header)
+
+    return max((mark for mark in DELIMITERS if lines and mark in lines[0]), key=fit, default=",")
 
 
 def delimited(source: Source, columns: Columns) -> tuple[pd.DataFrame, str]:

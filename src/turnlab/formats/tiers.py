@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from xml.etree import ElementTree
 
 from turnlab.formats.labels import Labels, entry
 from turnlab.formats.source import Source
@@ -53,21 +54,25 @@ def textgrid(source: Source) -> Labels:
 
 
 def elan(source: Source) -> Labels:
-    from pympi.Elan import Eaf
-
-    document = Eaf(str(source.path), suppress_version_warning=True)
-    if document.header.get("TIME_UNITS", "milliseconds") != "milliseconds":
-        raise source.error(f"its times are {document.header['TIME_UNITS']}. Save it again from ELAN.")
-    if any(media.get("TIME_ORIGIN", "0") != "0" for media in document.media_descriptors):
+    document = ElementTree.parse(source.path).getroot()
+    if document.tag != "ANNOTATION_DOCUMENT":
+        raise source.error("this is not an ELAN document. Save it again from ELAN.")
+    for header in document.iter("HEADER"):
+        if (unit := header.get("TIME_UNITS", "milliseconds")) != "milliseconds":
+            raise source.error(f"its times are {unit}. Save it again from ELAN.")
+    if any(media.get("TIME_ORIGIN", "0") != "0" for media in document.iter("MEDIA_DESCRIPTOR")):
         source.note("The recording has an offset in ELAN. Times were left on ELAN's clock.")
-    tiers = {name: document.get_parameters_for_tier(name) for name in document.get_tier_names()}
-    owners = Counter(tier.get("PARTICIPANT") for tier in tiers.values() if not tier.get("PARENT_REF"))
+    times = {slot.attrib["TIME_SLOT_ID"]: slot.get("TIME_VALUE") for slot in document.iter("TIME_SLOT")}
+    tiers = document.findall("TIER")
+    owners = Counter(tier.get("PARTICIPANT") for tier in tiers if not tier.get("PARENT_REF"))
 
     labels = Labels([], unit="ms")
-    for name, tier in tiers.items():
-        participant = tier.get("PARTICIPANT")
-        slots = document.timeslots
-        spans = [(slots[start], slots[end], text) for start, end, text, _ in document.tiers[name][0].values()]
+    for tier in tiers:
+        name, participant = tier.attrib["TIER_ID"], tier.get("PARTICIPANT")
+        spans = [
+            (times[each.attrib["TIME_SLOT_REF1"]], times[each.attrib["TIME_SLOT_REF2"]], each.findtext("*"))
+            for each in tier.iter("ALIGNABLE_ANNOTATION")
+        ]
         if words := _WORD_TIER.fullmatch(name):
             labels.words += [entry(participant or words[1], *span) for span in spans]
         if tier.get("PARENT_REF"):

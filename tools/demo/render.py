@@ -5,10 +5,10 @@ from pathlib import Path
 import av
 import numpy as np
 
+from tools.demo import sounds
+from tools.demo.speech import MS, RATE, gain
+from tools.demo.timeline import Timeline
 from turnlab._base import files
-from turnlab.demo import sounds
-from turnlab.demo.speech import MS, RATE, gain
-from turnlab.demo.timeline import Timeline
 
 CHANNELS = {"caller": 0, "agent": 1}
 #: Bits a second for both channels at most. The agent's silences cost almost none.

@@ -5,12 +5,12 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from tools.demo import build, voices
 from turnlab._base.errors import TurnlabError
-from turnlab.demo import build, voices
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="python -m turnlab.demo", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m tools.demo", description=__doc__)
     parser.add_argument("scripts", type=Path, help="a folder of scenario scripts, such as data/scenarios")
     parser.add_argument("out", type=Path, help="a new folder for the corpus")
     parser.add_argument("--seed", type=int, default=0)

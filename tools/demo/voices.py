@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 import soxr
 
+from tools.demo.speech import RATE
 from turnlab._base import cache, files
 from turnlab._base.errors import TurnlabError
-from turnlab.demo.speech import RATE
 
 REPOSITORY = "rhasspy/piper-voices"
 #: espeak-ng would spell these out letter by letter.
@@ -61,13 +61,13 @@ def word_ranges(sentence: str, alone: Sequence[str]) -> list[tuple[int, int]]:
 
 
 def _require(package: str) -> str:
-    """The installed version of a package from the demo-voices extra."""
+    """The installed version of a package that the voices need."""
     try:
         return metadata.version(package)
     except metadata.PackageNotFoundError:
         raise TurnlabError(
-            f"Rendering the demo corpus needs {package}. It comes with the demo-voices extra, "
-            "which is optional because Piper is GPL: pip install 'turnlab[demo-voices]'"
+            f"Rendering the demo corpus needs {package}. turnlab does not install Piper, which is GPL. "
+            "Run: pip install 'piper-tts>=1.8'"
         ) from None
 
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from turnlab.demo import scripts
-from turnlab.demo.scripts import Line, Scenarios
+from tools.demo import scripts
+from tools.demo.scripts import Line, Scenarios
 
 VOICES = ("en_US-ljspeech-medium", "en_US-john-medium", "en_GB-cori-high")
 #: The agent speaks the most, so it keeps to the two voices that are quick to synthesise.

@@ -10,11 +10,11 @@ from itertools import pairwise
 
 import numpy as np
 
+from tools.demo import scripts, sounds, speech
+from tools.demo.plan import VOICES, Plan
+from tools.demo.scripts import FINAL_MARKS, INNER_MARKS, Line
+from tools.demo.speech import Clip
 from turnlab._base.errors import TurnlabError
-from turnlab.demo import scripts, sounds, speech
-from turnlab.demo.plan import VOICES, Plan
-from turnlab.demo.scripts import FINAL_MARKS, INNER_MARKS, Line
-from turnlab.demo.speech import Clip
 
 AGENT_LEVEL = -23.0
 AGENT_PACE = 1.0

@@ -6,11 +6,11 @@ from typing import Any
 
 import pandas as pd
 
+from tools.demo.render import CHANNELS
+from tools.demo.speech import RATE
+from tools.demo.timeline import Timeline, Turn
 from turnlab.corpus import tables
 from turnlab.corpus.corpus import Corpus
-from turnlab.demo.render import CHANNELS
-from turnlab.demo.speech import RATE
-from turnlab.demo.timeline import Timeline, Turn
 
 NOTES = (
     "These calls are synthetic: text-to-speech voices read scripts, and the scripts made the labels.",

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 from scipy import signal
 
-from turnlab.demo.speech import MS, RATE, Clip, gain, trim
+from tools.demo.speech import MS, RATE, Clip, gain, trim
 
 
 def cough(rng: np.random.Generator) -> Clip:

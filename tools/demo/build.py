@@ -4,11 +4,11 @@ from pathlib import Path
 
 from tqdm.auto import tqdm
 
+from tools.demo import labels, plan, render, scripts, timeline
+from tools.demo.speech import Synthesiser
 from turnlab._base import checks, files
 from turnlab.corpus.corpus import Corpus
 from turnlab.corpus.health.check import with_health
-from turnlab.demo import labels, plan, render, scripts, timeline
-from turnlab.demo.speech import Synthesiser
 
 CALLS = 128
 

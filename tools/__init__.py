@@ -1,0 +1,1 @@
+"""Developers' tools. They run from the checkout, and are not installed."""
