@@ -68,7 +68,7 @@ def show_speed(corpus, new_calls):
             live.append(1000 * (time.process_time() - began))
     training, scoring = 1000 * training / len(old.pauses), 1000 * scoring / len(new.pauses)
     print(
-        f"{corpus.title}, by {', '.join(detector.recipe.features)}:\n"
+        f"{corpus.title}, by {', '.join(detector.config.features)}:\n"
         f"  training {training:.2f} ms a pause ({len(old.pauses):,} pauses), scoring {scoring:.2f} ms "
         f"({len(new.pauses):,}), ratio {scoring / training:.2f}\n"
         f"  a pause's first live query: median {np.median(live):.1f} ms, "

@@ -56,7 +56,7 @@ def one_draw(corpus, detector, sample, pool, seed):
     """The change against the input, with and without the fallback: out of fold, and on all other calls."""
     fit = fitting.fit(sample, features=FEATURES, inputs=[detector], split_by=[], seed=seed)
     if not pool:
-        pool["rows"], pool["examples"], _ = PauseReader(fit.detector.recipe).gather(corpus)
+        pool["rows"], pool["examples"], _ = PauseReader(fit.detector.config).gather(corpus)
     rows, examples, models = pool["rows"], pool["examples"], fit.detector.models
     fold = rows["call_id"].map(fit.folds.set_index("call_id")["fold"]).fillna(WHOLE).to_numpy()
     own, new = rows["pause_id"].isin(sample.pauses["pause_id"]).to_numpy(), fold == WHOLE

@@ -211,7 +211,7 @@ def test_which_runs_count(save, tmp_path):
         "altered": "benchmark.json has changed",
         "failed": "its status is 'failed'",
         "future": "format version 2",
-        "killed": "its status is 'running'",
+        "killed": "its status is 'failed'",
         "limited": "Partial",
         "z-older": "Superseded for a by the later newer",
     }

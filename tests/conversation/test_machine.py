@@ -6,23 +6,25 @@ import pytest
 
 from turnlab import TurnlabError
 from turnlab.conversation import Latencies, Machine, Schedule, Utterance, schedules
-from turnlab.conversation.rig import Rig
+from turnlab.conversation.harness import Harness
 
 TURN = [(0, "listen"), (1, "speech_end"), (1.5, "commit")]
 
 
 def play(decisions, wordless=(), **options):
-    machine = Machine(Rig([Latencies()], wordless), **{"speculation": "off", "idle_after": None, **options})
+    machine = Machine(
+        Harness([Latencies()], wordless), **{"speculation": "off", "idle_after": None, **options}
+    )
     machine.follow(decisions)
     return machine
 
 
 def times(machine, kind):
-    return [time for time, what, _, _ in machine.rig.log if what == kind]
+    return [time for time, what, _, _ in machine.harness.log if what == kind]
 
 
 def causes(machine, kind):
-    return [cause for _, what, _, cause in machine.rig.log if what == kind]
+    return [cause for _, what, _, cause in machine.harness.log if what == kind]
 
 
 def test_speaking_begins_with_the_first_frame():
@@ -56,7 +58,7 @@ def test_discarded_speculation_is_counted():
 
 def test_a_barge_in_claims_the_floor_first_and_keeps_only_the_words_heard():
     machine = play([*TURN, (3.25, "listen")])
-    assert [event[1::2] for event in machine.rig.log if event[0] >= 3.25] == [
+    assert [event[1::2] for event in machine.harness.log if event[0] >= 3.25] == [
         ("listen", ""),
         ("phase", "listening"),
         ("audio_stop", "stopped"),
@@ -110,7 +112,9 @@ def test_hanging_up_invalidates_everything_pending(hangup):
 def test_every_request_is_either_heard_or_counted_as_discarded():
     for schedule in itertools.islice(schedules.randomised(1), 500):
         wordless = [n for n, u in enumerate(schedule.utterances, 1) if u.sound != "words"]
-        machine = Machine(Rig([u.latencies for u in schedule.utterances], wordless), speculation="synthesis")
+        machine = Machine(
+            Harness([u.latencies for u in schedule.utterances], wordless), speculation="synthesis"
+        )
         machine.follow(schedules.decisions(schedule, 10))
         requests = causes(machine, "request") + causes(machine, "speculate")
         assert (

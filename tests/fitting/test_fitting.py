@@ -14,7 +14,7 @@ from turnlab.detectors import audit, declare, score_all, trace
 from turnlab.detectors.inputs import Listener, Moment
 from turnlab.detectors.scoring import questions
 from turnlab.fitting.fallback import CalibratedInput
-from turnlab.fitting.training_calls import UNSURE, WHOLE, Memory
+from turnlab.fitting.training_calls import UNSURE, WHOLE, FoldIndex
 from turnlab.runtimes import Neutral, Replayer
 
 WORDS = ["timing", "words"]
@@ -124,14 +124,14 @@ def test_a_saved_model_scores_its_training_calls_out_of_fold(kind, calls, reques
 
 def test_training_calls_without_words_are_recognised_too(voiced):
     corpus, fit = voiced
-    assert fit.detector.recipe.features == ("prosody",)
+    assert fit.detector.config.features == ("prosody",)
     # A compressed file decodes a little differently from another starting point.
     assert_same_scores(tl.score(first(corpus, 2), fit.detector), fit.scores, tolerance=1e-4)
 
 
 def test_a_mark_that_two_folds_share_gives_no_score():
-    memory = Memory.of([(5, 0), (5, 1), (5, 0), (7, 2), (7, 2)])
-    assert [memory.fold(marks) for marks in ([7], [5], [5, 7], [9], [])] == [2, UNSURE, 2, WHOLE, WHOLE]
+    index = FoldIndex.of([(5, 0), (5, 1), (5, 0), (7, 2), (7, 2)])
+    assert [index.fold(marks) for marks in ([7], [5], [5, 7], [9], [])] == [2, UNSURE, 2, WHOLE, WHOLE]
 
 
 def test_a_folds_labels_have_no_effect_on_its_own_scores(calls, linear):

@@ -237,7 +237,7 @@ class Results:
                 old = parts[rival][parts[rival][case].isin(part[case])]
                 table = self.rules.compare(old, part[part[case].isin(old[case])], **self._options)
                 if len(old) == len(part) == len(parts[rival]):
-                    table = self._repicked(table, rival, own)
+                    table = self._with_reselection(table, rival, own)
                 tables.append(table.assign(against=baseline, **dict(zip(KEYS, own, strict=True))))
         front = [*KEYS, "against", "metric", "baseline", "candidate", "difference", "low", "high", "verdict"]
         table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=front)
@@ -300,7 +300,9 @@ class Results:
             return [np.fmin(low, row["low"]), np.fmax(high, row["high"])]
         return [low, high]
 
-    def _repicked(self, table: pd.DataFrame, old: tuple[str, ...], new: tuple[str, ...]) -> pd.DataFrame:
+    def _with_reselection(
+        self, table: pd.DataFrame, old: tuple[str, ...], new: tuple[str, ...]
+    ) -> pd.DataFrame:
         higher = {headline.metric for headline in self.rules.headlines if headline.higher_is_better}
         for index, row in zip(table.index, table.to_dict("records"), strict=True):
             sides = [self.replicates.get((*side, row["metric"])) for side in (old, new)]

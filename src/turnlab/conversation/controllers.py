@@ -1,4 +1,4 @@
-"""Running a user's asyncio controller against the rig, in virtual time."""
+"""Running a user's asyncio controller against the harness, in virtual time."""
 
 import asyncio
 import inspect
@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from turnlab._base.errors import TurnlabError
 from turnlab.conversation.clock import Clock
-from turnlab.conversation.rig import Audio, Job, Rig
+from turnlab.conversation.harness import Audio, Harness, Job
 
 #: How long a controller is watched after the hang-up.
 AFTERMATH = 5.0
@@ -34,45 +34,45 @@ class Fakes:
     Texts are strings with a mark such as ``#3``. Join or trim them at will, but leave the marks in.
     """
 
-    def __init__(self, rig: Rig) -> None:
-        self._rig = rig
+    def __init__(self, harness: Harness) -> None:
+        self._harness = harness
 
     async def transcribe(self) -> str:
         """The final transcript of all that the caller has said since the agent's last audio began."""
-        rig = self._rig
-        return await self._wait(rig.transcribe, min(rig.player.answered + 1, rig.generation))
+        harness = self._harness
+        return await self._wait(harness.transcribe, min(harness.player.answered + 1, harness.generation))
 
     async def think(self, prompt: str) -> str:
         """The reply to the newest transcript in ``prompt``."""
-        return await self._wait(self._rig.think, str(prompt))
+        return await self._wait(self._harness.think, str(prompt))
 
     async def synthesize(self, text: str) -> Audio:
         """The audio of ``text``, for ``play``."""
-        return await self._wait(self._rig.synthesize, str(text))
+        return await self._wait(self._harness.synthesize, str(text))
 
     def play(self, audio: Audio) -> "asyncio.Future[str]":
         """Queue audio. Await the result for the words that were heard. Cancelling that does not stop it."""
         if not isinstance(audio, Audio):
             raise TurnlabError(f"play takes the result of `await synthesize(...)`, not {audio!r}.")
         heard, settle = _future()
-        self._rig.player.play(audio, lambda: None, settle)
+        self._harness.player.play(audio, lambda: None, settle)
         return heard
 
     def stop(self) -> None:
         """Drop queued audio, and cut short what is playing."""
-        self._rig.player.stop()
+        self._harness.player.stop()
 
     def write(self, text: str) -> None:
         """A side effect, such as a booking, made because of this transcript or reply."""
-        self._rig.write(str(text))
+        self._harness.write(str(text))
 
     def no_reply(self) -> None:
         """The committed turn is left unanswered on purpose."""
-        self._rig.note("no_reply", self._rig.generation)
+        self._harness.note("no_reply", self._harness.generation)
 
     def note(self, text: str) -> None:
         """A line of your own in the timelines."""
-        self._rig.note("note", None, str(text))
+        self._harness.note("note", None, str(text))
 
     async def _wait(self, start: Callable[..., Job], argument: object) -> Any:
         result, settle = _future()
@@ -80,7 +80,7 @@ class Fakes:
         try:
             return await result
         except asyncio.CancelledError:
-            self._rig.cancel(job)
+            self._harness.cancel(job)
             raise
 
 
@@ -90,7 +90,7 @@ def _future() -> tuple["asyncio.Future[Any]", Callable[[object], object]]:
 
 
 class _Jump(selectors.SelectSelector):
-    """Where a loop would sleep, the clock jumps. Tasks come to rest between any two of the rig's timers."""
+    """Where a loop would sleep, the clock jumps. Tasks come to rest between any two of its timers."""
 
     def __init__(self, clock: Clock) -> None:
         super().__init__()
@@ -146,10 +146,10 @@ class _Loop(asyncio.SelectorEventLoop):
 
 
 def drive(
-    make: Callable[[Fakes], Any], rig: Rig, decisions: Iterable[tuple[float, str]]
+    make: Callable[[Fakes], Any], harness: Harness, decisions: Iterable[tuple[float, str]]
 ) -> list[tuple[float, BaseException]]:
     """Play one call. Returns the exceptions that the controller let escape, with their times."""
-    loop = _Loop(rig.clock)
+    loop = _Loop(harness.clock)
     errors: list[tuple[float, BaseException]] = []
 
     def escaped(_: object, context: dict[str, Any]) -> None:
@@ -163,7 +163,7 @@ def drive(
             await result
 
     async def call() -> None:
-        controller = make(Fakes(rig))
+        controller = make(Fakes(harness))
         if missing := [name for name in _REQUIRED if not callable(getattr(controller, name, None))]:
             raise TurnlabError(
                 f"{type(controller).__name__} is no controller: it lacks {', '.join(missing)}."
@@ -174,7 +174,7 @@ def drive(
                 loop.create_task(handle(handler))
 
         for time, kind in decisions:
-            rig.clock.after(time, rig.decide, kind, tell)
+            harness.clock.after(time, harness.decide, kind, tell)
         await asyncio.sleep(time + AFTERMATH)
         for task, time in loop.ended.items():
             if error := task.unseen_exception():
@@ -184,11 +184,11 @@ def drive(
         loop.run_until_complete(call())
         return list(errors)
     finally:
-        played = len(rig.log)
+        played = len(harness.log)
         pending = [task for task in loop.tasks if not task.done()]
         for task in pending:
             task.cancel()
         if pending:
             loop.run_until_complete(asyncio.wait(pending, timeout=AFTERMATH))
         loop.close()
-        del rig.log[played:]
+        del harness.log[played:]

@@ -1,7 +1,7 @@
 """The reference machine with one classic fault each, for the race explorer to find."""
 
+from turnlab.conversation.harness import Audio, Job
 from turnlab.conversation.machine import Draft, Machine
-from turnlab.conversation.rig import Audio, Job
 
 
 class LateSynthesis(Machine):

@@ -7,8 +7,8 @@ from functools import partial
 
 from turnlab._base import checks
 from turnlab.conversation.clock import Timer
+from turnlab.conversation.harness import Audio, Harness, Job
 from turnlab.conversation.latencies import AN_HOUR, require_seconds
-from turnlab.conversation.rig import Audio, Job, Rig
 
 #: The last stage that may run before the turn is committed. The recogniser always does.
 SPECULATION = ("off", "thinking", "synthesis")
@@ -37,20 +37,30 @@ class Machine:
     silence it gives a reminder, and after ``reminders`` of those it hangs up.
 
     Args:
-        rig: The fake stages and the player, which ``explore``, ``run`` and ``simulate`` supply.
+        harness: The fake stages and the player, which ``explore``, ``run`` and ``simulate`` supply.
         speculation: The last stage that may run before the commit: "off", "thinking" or "synthesis".
         idle_after: Seconds of silence before a reminder, or None for no reminders.
         reminders: How many it gives.
     """
 
     def __init__(
-        self, rig: Rig, *, speculation: str = "thinking", idle_after: float | None = 15.0, reminders: int = 2
+        self,
+        harness: Harness,
+        *,
+        speculation: str = "thinking",
+        idle_after: float | None = 15.0,
+        reminders: int = 2,
     ) -> None:
         checks.require_choice(speculation, "speculation", SPECULATION)
         checks.require_count(reminders, "reminders", least=0)
         if idle_after is not None:
             require_seconds(idle_after, "idle_after", most=AN_HOUR)
-        self.rig, self.speculation, self.idle_after, self.reminders = rig, speculation, idle_after, reminders
+        self.harness, self.speculation, self.idle_after, self.reminders = (
+            harness,
+            speculation,
+            idle_after,
+            reminders,
+        )
         self.generation = 0
         #: Speakers and their words. Of the agent's, only those that were heard.
         self.history: list[tuple[str, str]] = []
@@ -67,8 +77,8 @@ class Machine:
     def follow(self, decisions: Iterable[tuple[float, str]]) -> None:
         """Play a call to its end, from the times and kinds of the decisions about the caller."""
         for time, kind in decisions:
-            self.rig.clock.after(time, self.rig.decide, kind, self.tell)
-        self.rig.clock.run()
+            self.harness.clock.after(time, self.harness.decide, kind, self.tell)
+        self.harness.clock.run()
 
     def tell(self, handler: str) -> None:
         """Call the handler of that name."""
@@ -117,17 +127,17 @@ class Machine:
 
     def _enter(self, phase: str) -> None:
         self.phase = phase
-        self.rig.note("phase", None, phase)
+        self.harness.note("phase", None, phase)
         if self._idle is not None:
-            self.rig.clock.cancel(self._idle)
+            self.harness.clock.cancel(self._idle)
         self._idle = None
         if phase in ("idle", "clarifying") and self.idle_after:
-            self._idle = self.rig.clock.after(self.idle_after, self._on_idle)
+            self._idle = self.harness.clock.after(self.idle_after, self._on_idle)
 
     def _invalidate(self) -> None:
         self.generation += 1
         self._discard()
-        self.rig.player.stop(self.generation)
+        self.harness.player.stop(self.generation)
 
     def _discard(self) -> None:
         draft, self.draft = self.draft, None
@@ -144,11 +154,11 @@ class Machine:
             self.discarded["synthesis"] += 1
 
     def _cancel(self, job: Job) -> None:
-        self.rig.cancel(job)
+        self.harness.cancel(job)
 
     def _close_turn(self, result: str) -> None:
         if self._turn is not None:
-            self.rig.note("result", self._turn, result)
+            self.harness.note("result", self._turn, result)
         self._turn, self._owed = None, False
 
     def _advance(self, draft: Draft) -> None:
@@ -157,13 +167,13 @@ class Machine:
             return
         if draft.transcript is None:
             first = self._turn or draft.generation
-            draft.job = self.rig.transcribe(first, partial(self._on_transcript, draft))
+            draft.job = self.harness.transcribe(first, partial(self._on_transcript, draft))
         elif draft.text is None:
             if draft.committed or self.speculation != "off":
-                draft.job = self.rig.think(draft.transcript, partial(self._on_text, draft))
+                draft.job = self.harness.think(draft.transcript, partial(self._on_text, draft))
         elif draft.audio is None:
             if draft.committed or self.speculation == "synthesis":
-                draft.job = self.rig.synthesize(draft.text, partial(self._on_audio, draft))
+                draft.job = self.harness.synthesize(draft.text, partial(self._on_audio, draft))
         elif draft.committed:
             self._play(draft, draft.audio, draft.generation)
 
@@ -187,7 +197,7 @@ class Machine:
 
     def _play(self, draft: Draft, audio: Audio, generation: int) -> None:
         started, done = partial(self._on_first_frame, draft), partial(self._on_played, draft)
-        self.rig.player.play(audio, started, done, generation)
+        self.harness.player.play(audio, started, done, generation)
 
     def _on_first_frame(self, draft: Draft) -> None:
         """Only now is the turn over for good, so only now does it leave a trace."""
@@ -195,7 +205,7 @@ class Machine:
         self._enter("speaking")
         if draft.transcript:
             self.history.append(("caller", draft.transcript))
-            self.rig.write(draft.transcript)
+            self.harness.write(draft.transcript)
         self._close_turn("answered" if draft.transcript else "clarification")
 
     def _on_played(self, draft: Draft, heard: str) -> None:
@@ -207,7 +217,7 @@ class Machine:
 
     def _on_idle(self) -> None:
         if self._reminded == self.reminders:
-            self.rig.hang_up("idle")
+            self.harness.hang_up("idle")
             self.on_hangup()
             return
         self._reminded += 1

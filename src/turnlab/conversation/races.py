@@ -16,11 +16,11 @@ from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted
 from turnlab.conversation import controllers, invariants, schedules
+from turnlab.conversation.harness import Harness
 from turnlab.conversation.invariants import REPLY_WITHIN, STOP_WITHIN, Monitor, Violation
 from turnlab.conversation.latencies import require_seconds
 from turnlab.conversation.log import Event, table_of
 from turnlab.conversation.machine import Machine
-from turnlab.conversation.rig import Rig
 from turnlab.conversation.schedules import Schedule
 from turnlab.conversation.shrinking import shrink
 from turnlab.detectors.registry import imported_attribute
@@ -168,19 +168,19 @@ class _Trials:
 
     def run(self, schedule: Schedule) -> tuple[list[Event], list[Violation]]:
         wordless = [n for n, utterance in enumerate(schedule.utterances, 1) if utterance.sound != "words"]
-        rig = Rig([utterance.latencies for utterance in schedule.utterances], wordless)
+        harness = Harness([utterance.latencies for utterance in schedule.utterances], wordless)
         decisions = schedules.decisions(schedule, self.reply_within)
         errors = []
         if self.is_machine:
-            self.agent(rig).follow(decisions)
+            self.agent(harness).follow(decisions)
         else:
-            errors = controllers.drive(self.agent, rig, decisions)
-        violations = Monitor(rig.log, self.stop_within, self.reply_within).violations
+            errors = controllers.drive(self.agent, harness, decisions)
+        violations = Monitor(harness.log, self.stop_within, self.reply_within).violations
         for time, error in errors[:1]:
             violations.insert(
                 0, Violation("exception", time, "".join(traceback.format_exception(error)).rstrip())
             )
-        return rig.log, violations
+        return harness.log, violations
 
     def explore(self, count: int, seed: int) -> Exploration:
         drawn = schedules.randomised(seed, only_words=not self.is_machine)

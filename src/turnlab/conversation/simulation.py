@@ -11,10 +11,10 @@ import pandas as pd
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab.conversation.clock import Timer
+from turnlab.conversation.harness import Harness
 from turnlab.conversation.latencies import Latencies, latencies_from
 from turnlab.conversation.log import table_of
 from turnlab.conversation.machine import Machine
-from turnlab.conversation.rig import Rig
 from turnlab.endpointing.outcomes import HORIZON
 from turnlab.runtimes import Replay, Signals
 
@@ -56,11 +56,11 @@ def simulate(
         decisions = list(decisions_of([events[row] for row in rows.get(call_id, ())]))
         # A draw for each second of the call, so that every setting meets the same luck in the same pause.
         drawn = np.random.default_rng([seed, number]).integers(len(sample), size=int(decisions[-1][0]) + 2)
-        rig = Rig(sample[:1])
-        machine = Machine(rig, speculation=speculation, idle_after=None)
+        harness = Harness(sample[:1])
+        machine = Machine(harness, speculation=speculation, idle_after=None)
         _Call(machine, heard, patience, [sample[index] for index in drawn]).play(decisions)
-        log += rig.log
-        call_ids += [call_id] * len(rig.log)
+        log += harness.log
+        call_ids += [call_id] * len(harness.log)
     table = table_of(log)
     table.insert(0, "call_id", call_ids)
     return table
@@ -112,7 +112,7 @@ class _Call:
         self, machine: Machine, signals: Signals, patience: float, drawn: Sequence[Latencies]
     ) -> None:
         self._drawn = drawn
-        self._machine, self._rig, self._patience = machine, machine.rig, patience
+        self._machine, self._harness, self._patience = machine, machine.harness, patience
         self._confirmation: Timer | None = None
         self._finals: list[list[float]] | None = None
         if signals.transcripts is not None:
@@ -121,21 +121,21 @@ class _Call:
 
     def play(self, decisions: Sequence[tuple[float, str]]) -> None:
         for time, kind in decisions:
-            self._rig.clock.after(time, self._decide, kind)
-        self._rig.clock.run()
+            self._harness.clock.after(time, self._decide, kind)
+        self._harness.clock.run()
 
     def _decide(self, kind: str) -> None:
-        rig = self._rig
-        if self._confirmation is not None and rig.clock.cancel(self._confirmation):
-            rig.decide("listen", self._machine.tell)
-        if kind == "listen" and rig.player.audible and self._patience:
-            self._confirmation = rig.clock.after(self._patience, rig.decide, kind, self._machine.tell)
+        harness = self._harness
+        if self._confirmation is not None and harness.clock.cancel(self._confirmation):
+            harness.decide("listen", self._machine.tell)
+        if kind == "listen" and harness.player.audible and self._patience:
+            self._confirmation = harness.clock.after(self._patience, harness.decide, kind, self._machine.tell)
             return
         if self._machine.draft is None:
-            rig.latencies = self._drawn[int(rig.clock.now)]
+            harness.latencies = self._drawn[int(harness.clock.now)]
         if kind != "listen" and self._finals is not None:
             spoken, arrived = self._finals
-            last = bisect.bisect_right(spoken, rig.clock.now)
-            wait = (arrived[last - 1] if last else -math.inf) - rig.clock.now
-            rig.latencies = rig.latencies._replace(transcription=max(wait, 0.0))
-        rig.decide(kind, self._machine.tell)
+            last = bisect.bisect_right(spoken, harness.clock.now)
+            wait = (arrived[last - 1] if last else -math.inf) - harness.clock.now
+            harness.latencies = harness.latencies._replace(transcription=max(wait, 0.0))
+        harness.decide(kind, self._machine.tell)

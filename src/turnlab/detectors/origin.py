@@ -29,7 +29,7 @@ def origin(detector: Detector) -> list[object]:
         source = _users_code(model)
     # A fitted model's scores depend on those of its inputs.
     is_fitted = type(model).__module__.startswith("turnlab.fitting.")
-    inputs = [origin(one) for one in model.recipe.inputs] if is_fitted else []
+    inputs = [origin(one) for one in model.config.inputs] if is_fitted else []
     return [own_version, wrapped_options(detector), source, inputs]
 
 

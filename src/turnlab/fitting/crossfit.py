@@ -15,12 +15,12 @@ from turnlab.corpus.utterances import TIE
 from turnlab.detectors.registry import Source, declared
 from turnlab.detectors.scoring import TRANSCRIPT_LAG
 from turnlab.fitting import storage
+from turnlab.fitting.config import BARGE_IN, ModelConfig, features_for
 from turnlab.fitting.detector import BargeInModel, PauseModel, detector_for, reader_for
 from turnlab.fitting.fallback import CalibratedInput
 from turnlab.fitting.model import Model
 from turnlab.fitting.pauses import input_name
-from turnlab.fitting.recipe import BARGE_IN, Recipe, features_for
-from turnlab.fitting.training_calls import WHOLE, Memory
+from turnlab.fitting.training_calls import WHOLE, FoldIndex
 from turnlab.stats.folds import group_kfold, label_strata, linked_groups, split_columns
 
 #: Within each training set, for the penalty, early stopping and calibration.
@@ -97,7 +97,7 @@ def fit(
     checks.require_count(seed, "seed", least=0)
     if folds > _MOST_FOLDS:
         raise TurnlabError(f"folds is {folds:,}, past the limit of {_MOST_FOLDS}. Each is a model to keep.")
-    recipe = Recipe(
+    config = ModelConfig(
         name=name or f"fitted-{kind}",
         kind=kind,
         features=features_for(corpus, features),
@@ -110,7 +110,7 @@ def fit(
     _require_units(unit_of.nunique(), folds, columns)
     counts = _require_cases(corpus, kind)
 
-    reader = reader_for(recipe)
+    reader = reader_for(config)
     rows, examples, marks = reader.gather(corpus)
     unit, labelled = rows["call_id"].map(unit_of).to_numpy(), (rows["label"] != "ambiguous").to_numpy()
     _require_units(len(np.unique(unit[labelled])), folds, columns)
@@ -118,7 +118,7 @@ def fit(
     fold = group_kfold(unit, folds, seed, strata=strata)
     # One calibration for all folds, or their scores together would not be in the input's order.
     numbers, positive = examples.features.numbers[labelled], examples.positive[labelled]
-    input_names = {reader.names.index(input_name(other)): other.facts.name for other in recipe.inputs}
+    input_names = {reader.names.index(input_name(other)): other.facts.name for other in config.inputs}
     calibrated = [CalibratedInput.fit(numbers, column, positive) for column in input_names]
 
     def train(without: int) -> Model:
@@ -131,7 +131,7 @@ def fit(
 
     left_out = [*range(folds), WHOLE]
     # One at a time, because torch's random state belongs to the whole process.
-    trained = parallel.ordered_map(train, left_out, title=recipe.name, unit="model", jobs=1, local=True)
+    trained = parallel.ordered_map(train, left_out, title=config.name, unit="model", jobs=1, local=True)
     models = dict(zip(left_out, trained, strict=True))
     unseen = np.zeros(examples.running.shape)
     for number in range(folds):
@@ -140,8 +140,8 @@ def fit(
         )
 
     fold_of = dict(zip(rows["call_id"], fold.tolist(), strict=True))
-    memory = Memory.of((mark, number) for call, number in fold_of.items() for mark in marks[call])
-    detector = detector_for(recipe, models, memory)
+    fold_index = FoldIndex.of((mark, number) for call, number in fold_of.items() for mark in marks[call])
+    detector = detector_for(config, models, fold_index)
     if kind == BARGE_IN:
         scores = rows[["overlap_id", "time"]].assign(score=unseen[:, 0])
     else:
@@ -149,16 +149,16 @@ def fit(
         ids = rows["pause_id"].to_numpy()[row]
         scores = pd.DataFrame({"pause_id": ids, "time": examples.times[tick], "score": unseen[row, tick]})
     scores.attrs["facts"] = declared(detector.facts)
-    sources = ", ".join([*recipe.features, *(other.facts.name for other in recipe.inputs)])
+    sources = ", ".join([*config.features, *(other.facts.name for other in config.inputs)])
     made = (
-        f"{recipe.name} learnt from {' and '.join(f'{n:,} {what}' for what, n in counts.items())}, going by "
+        f"{config.name} learnt from {' and '.join(f'{n:,} {what}' for what, n in counts.items())}, going by "
         f"{sources}. It was cross-fitted in {folds} folds that share no {' and no '.join(columns)}."
     )
     return Fit(
         detector=detector,
         scores=scores,
         folds=pd.DataFrame({"call_id": list(fold_of), "fold": list(fold_of.values())}),
-        notes=(made + _fallback_note(models, input_names), *_caveats(corpus, recipe)),
+        notes=(made + _fallback_note(models, input_names), *_caveats(corpus, config)),
         _training={
             **{"corpus": corpus.title, "label_hash": label_hash(corpus), "calls": len(fold_of), **counts},
             **{"split_by": columns, "folds": folds, "seed": seed},
@@ -208,13 +208,13 @@ def _fallback_note(models: Mapping[int, Model], input_names: Mapping[int, str]) 
     return f"{note} In {moved} of {len(models) - 1} folds it moved away from its input."
 
 
-def _caveats(corpus: Corpus, recipe: Recipe) -> list[str]:
+def _caveats(corpus: Corpus, config: ModelConfig) -> list[str]:
     notes = []
     if corpus.synthetic:
         notes.append("It learnt from synthetic calls, which are far more regular than real ones.")
-    if recipe.kind == BARGE_IN and (corpus.calls["label_source"] == "rule").any():
+    if config.kind == BARGE_IN and (corpus.calls["label_source"] == "rule").any():
         notes.append("A rule labelled the overlaps by words and length, so it learns to foresee that rule.")
-    if recipe.kind != BARGE_IN and recipe.reads_words:
+    if config.kind != BARGE_IN and config.reads_words:
         words = corpus.words.loc[corpus.words["speaker"] == "caller", ["call_id", "start", "end"]]
         pauses = corpus.pauses[["call_id", "start"]]
         sides = (

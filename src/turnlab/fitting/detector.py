@@ -20,12 +20,12 @@ from turnlab.detectors.inference import Answer
 from turnlab.detectors.inputs import Listener, Moment
 from turnlab.detectors.protocol import END_OF_TURN, INTERRUPTION, Detector, Heard, QueriedDetector
 from turnlab.detectors.runner import CallRunner
+from turnlab.fitting.config import BARGE_IN, ModelConfig
 from turnlab.fitting.features import Batch, Features, Weights
 from turnlab.fitting.model import Model
 from turnlab.fitting.overlaps import OverlapReader
 from turnlab.fitting.pauses import PauseReader, input_name, piece
-from turnlab.fitting.recipe import BARGE_IN, Recipe
-from turnlab.fitting.training_calls import OPENING_WORDS, UNSURE, WHOLE, Memory
+from turnlab.fitting.training_calls import OPENING_WORDS, UNSURE, WHOLE, FoldIndex
 from turnlab.fitting.word_features import Words
 
 _NOTE = (
@@ -34,36 +34,38 @@ _NOTE = (
 )
 
 
-def reader_for(recipe: Recipe) -> PauseReader | OverlapReader:
-    return OverlapReader(recipe) if recipe.kind == BARGE_IN else PauseReader(recipe)
+def reader_for(config: ModelConfig) -> PauseReader | OverlapReader:
+    return OverlapReader(config) if config.kind == BARGE_IN else PauseReader(config)
 
 
-def detector_for(recipe: Recipe, models: Mapping[int, Model], memory: Memory) -> "PauseModel | BargeInModel":
-    return (BargeInModel if recipe.kind == BARGE_IN else PauseModel)(recipe, models, memory)
+def detector_for(
+    config: ModelConfig, models: Mapping[int, Model], fold_index: FoldIndex
+) -> "PauseModel | BargeInModel":
+    return (BargeInModel if config.kind == BARGE_IN else PauseModel)(config, models, fold_index)
 
 
 class _Fitted:
     """A model for new calls, and one for each fold of the training calls, trained without that fold."""
 
-    def __init__(self, recipe: Recipe, models: Mapping[int, Model], memory: Memory) -> None:
-        self.recipe, self.models, self.memory = recipe, models, memory
-        self.needs_words = recipe.reads_words
+    def __init__(self, config: ModelConfig, models: Mapping[int, Model], fold_index: FoldIndex) -> None:
+        self.config, self.models, self.fold_index = config, models, fold_index
+        self.needs_words = config.reads_words
         #: An input gets only the words that were over when the pause began, so their times count there too.
-        self.needs_word_times = recipe.reads_words or any(
-            getattr(detector, "needs_words", False) for detector in recipe.inputs
+        self.needs_word_times = config.reads_words or any(
+            getattr(detector, "needs_words", False) for detector in config.inputs
         )
         digests = {name: hashlib.sha256(array.tobytes()).hexdigest() for name, array in self.arrays().items()}
-        cacheable = all(detector.facts.version is not None for detector in recipe.inputs)
-        version = files.hash_values(recipe.stored(), digests) if cacheable else None
-        self.facts = dataclasses.replace(reader_for(recipe).facts, version=version, note=_NOTE)
+        cacheable = all(detector.facts.version is not None for detector in config.inputs)
+        version = files.hash_values(config.stored(), digests) if cacheable else None
+        self.facts = dataclasses.replace(reader_for(config).facts, version=version, note=_NOTE)
 
     def __repr__(self) -> str:
-        features = [*self.recipe.features, *(detector.facts.name for detector in self.recipe.inputs)]
-        return f"<{self.recipe.name}: a {self.recipe.kind} model on {', '.join(features)}>"
+        features = [*self.config.features, *(detector.facts.name for detector in self.config.inputs)]
+        return f"<{self.config.name}: a {self.config.kind} model on {', '.join(features)}>"
 
     def arrays(self) -> Weights:
         named = {f"{fold}/{n}": array for fold, m in self.models.items() for n, array in m.weights.items()}
-        return named | {"marks": self.memory.marks, "folds": self.memory.folds}
+        return named | {"marks": self.fold_index.marks, "folds": self.fold_index.folds}
 
 
 @dataclass
@@ -80,9 +82,9 @@ class _Reading:
 
 
 class PauseModel(_Fitted):
-    def __init__(self, recipe: Recipe, models: Mapping[int, Model], memory: Memory) -> None:
-        super().__init__(recipe, models, memory)
-        self._reader = PauseReader(recipe)
+    def __init__(self, config: ModelConfig, models: Mapping[int, Model], fold_index: FoldIndex) -> None:
+        super().__init__(config, models, fold_index)
+        self._reader = PauseReader(config)
         self.score_point = self._reader.times.tolist()
         self._latest: tuple[object, np.ndarray | None] = (None, None)
         self._fixed_fold: int | None = None
@@ -102,7 +104,7 @@ class PauseModel(_Fitted):
         return fixed
 
     def load(self) -> None:
-        for detector in self.recipe.inputs:
+        for detector in self.config.inputs:
             inference.load(detector)
 
     def query(self, heard: Heard) -> float | None:
@@ -111,7 +113,7 @@ class PauseModel(_Fitted):
         heard = _in_present_pause(heard, words)
         key, (known, by_time) = self._key(heard, words), self._latest
         if key != known:
-            reading = self._read(heard, words, self.recipe.inputs)
+            reading = self._read(heard, words, self.config.inputs)
             by_time = None if reading.fold == UNSURE else self._by_time([reading])[0]
             self._latest = (key, by_time)
         return None if by_time is None else float(by_time[self._tick(heard.time - heard.pause_start)])
@@ -119,7 +121,7 @@ class PauseModel(_Fitted):
     def answer_all(self, runner: CallRunner, listener: Listener, moments: Sequence[Moment]) -> list[Answer]:
         """What ``query`` would answer at each moment, from one reading of each pause and one batch."""
         cached = self._cached_inputs(listener)
-        readings, rows = self._read_all(listener, moments, [d for d in self.recipe.inputs if d not in cached])
+        readings, rows = self._read_all(listener, moments, [d for d in self.config.inputs if d not in cached])
         scored = [reading for reading in readings if reading.fold != UNSURE]
         for detector in cached:
             asked = [self._reader.input_moment(detector, reading.moment) for reading in scored]
@@ -150,9 +152,9 @@ class PauseModel(_Fitted):
 
         A model saved in format 1 asks them itself, on its own copy of the audio, and so keeps its scores.
         """
-        if listener.lag != self.recipe.transcript_lag or self.models[WHOLE].input is None:
+        if listener.lag != self.config.transcript_lag or self.models[WHOLE].input is None:
             return []
-        return [detector for detector in self.recipe.inputs if isinstance(detector, QueriedDetector)]
+        return [detector for detector in self.config.inputs if isinstance(detector, QueriedDetector)]
 
     def _read_all(
         self, listener: Listener, moments: Sequence[Moment], inputs: Sequence[Detector]
@@ -161,7 +163,7 @@ class PauseModel(_Fitted):
         # Beyond the call's opening, the agent's words count only once a later word of the caller's has come.
         words = Words.of(listener.words)
         word_ends = words.end[words.is_caller | (np.arange(len(words.end)) < OPENING_WORDS)].tolist()
-        uses_window = self.facts.channels != "none" or bool(self.recipe.inputs)
+        uses_window = self.facts.channels != "none" or bool(self.config.inputs)
         readings: list[_Reading] = []
         rows: list[int] = []
         known: dict[object, int] = {}
@@ -170,7 +172,7 @@ class PauseModel(_Fitted):
             key = (
                 (moment.turn_start, moment.pause_start, now, min(moment.silent_from, now)),
                 bisect.bisect(word_ends, spoken_by + TIE),
-                min(spoken_by, now - self.recipe.transcript_lag),
+                min(spoken_by, now - self.config.transcript_lag),
                 moment.start if uses_window else None,
             )
             if key in known:
@@ -203,7 +205,7 @@ class PauseModel(_Fitted):
     def _fold_of(self, heard: Heard, words: Words) -> int:
         if self._fixed_fold is not None:
             return self._fixed_fold
-        return self.memory.fold(self._reader.marks(heard, words))
+        return self.fold_index.fold(self._reader.marks(heard, words))
 
     def _by_time(self, readings: Sequence[_Reading]) -> np.ndarray:
         """Each reading's score at each score point. Minus infinity is an abstention."""
@@ -238,10 +240,10 @@ def _in_present_pause(heard: Heard, words: Words) -> Heard:
 class BargeInModel(_Fitted):
     def trace(self, heard: Heard) -> pd.DataFrame:
         """Ten times a second while the caller makes a sound: the chance that it is an interruption."""
-        reader = OverlapReader(self.recipe)
+        reader = OverlapReader(self.config)
         frames = list(reader.frames(heard))
         times, values = np.array([frame[0] for frame in frames]) - heard.start, np.zeros(len(frames))
-        folds = np.array([self.memory.fold(marks) for _, _, marks in frames], int)
+        folds = np.array([self.fold_index.fold(marks) for _, _, marks in frames], int)
         for fold in set(folds) - {UNSURE}:
             batch = Batch.of([frames[row][1] for row in np.flatnonzero(folds == fold)], reader.names)
             values[folds == fold] = self.models[fold].probabilities(batch, reader.times)[:, 0]

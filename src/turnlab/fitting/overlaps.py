@@ -18,8 +18,8 @@ from turnlab.corpus.utterances import TIE, Utterance, sounds_like_backchannel
 from turnlab.detectors.inputs import Listener, Moment
 from turnlab.detectors.protocol import INTERRUPTION, Facts, Heard
 from turnlab.fitting import training_calls
+from turnlab.fitting.config import ModelConfig
 from turnlab.fitting.features import Batch, Examples, Features
-from turnlab.fitting.recipe import Recipe
 from turnlab.fitting.word_features import Side, Words
 
 #: Seconds between scores.
@@ -42,18 +42,18 @@ class OverlapReader:
     #: The model has no clock of its own: how long a sound has lasted is one of its features.
     times = np.array([0.5])
 
-    def __init__(self, recipe: Recipe) -> None:
-        self.recipe = recipe
+    def __init__(self, config: ModelConfig) -> None:
+        self.config = config
         self.names: list[str] = []
-        if "timing" in recipe.features:
+        if "timing" in config.features:
             self.names += _TIMING
-        if "prosody" in recipe.features:
+        if "prosody" in config.features:
             self.names += _SOUND
         self.facts = Facts(
-            name=recipe.name,
-            channels="caller" if "prosody" in recipe.features else "none",
+            name=config.name,
+            channels="caller" if "prosody" in config.features else "none",
             signals={INTERRUPTION: "native"},
-            languages=recipe.languages,
+            languages=config.languages,
             licence="as its training calls allow",
             sample_rate=None,
         )
@@ -62,9 +62,9 @@ class OverlapReader:
         self, heard: Heard, wanted: Callable[[float], bool] = lambda _: True
     ) -> Iterator[tuple[float, Features, list[int]]]:
         """Time on the call's clock, features and marks, whenever the caller has just made a sound."""
-        lag, kinds = self.recipe.transcript_lag, self.recipe.features
+        lag, kinds = self.config.transcript_lag, self.config.features
         own = heard.words[heard.words["speaker"] == "caller"]
-        if not self.recipe.reads_words:
+        if not self.config.reads_words:
             own = own[:0]
         said = Side(*(own[column].to_numpy() for column in ("start", "end", "text")))
         sounds = _Sounds(heard) if "prosody" in kinds else None
@@ -93,7 +93,7 @@ class OverlapReader:
 
         def read(call: dict) -> tuple[list[tuple[str, float]], Batch | None, set[int]]:
             spoken = words.get(call["call_id"], corpus.words[:0])
-            listener = Listener(call, spoken, self.facts, self.recipe.transcript_lag)
+            listener = Listener(call, spoken, self.facts, self.config.transcript_lag)
             own = overlaps[call["call_id"]]
             start = own["start"].to_numpy()
             until = np.minimum(own["end"].to_numpy() + _LINGER, start + HORIZON)

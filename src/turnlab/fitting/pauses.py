@@ -23,8 +23,8 @@ from turnlab.detectors.protocol import END_OF_TURN, Detector, Facts, Heard, Quer
 from turnlab.detectors.runner import Questions
 from turnlab.detectors.scoring import SCORE_POINT, questions, score
 from turnlab.fitting import training_calls, word_features
+from turnlab.fitting.config import ModelConfig
 from turnlab.fitting.features import Batch, Examples, Features
-from turnlab.fitting.recipe import Recipe
 from turnlab.fitting.word_features import Words
 
 _TIMES = np.append(np.arange(2, 17) / 10, [1.8, 2.0, 2.5, 3.0])
@@ -32,24 +32,24 @@ _PROSODY_SECONDS = 5.0
 
 
 class PauseReader:
-    def __init__(self, recipe: Recipe) -> None:
-        self.recipe = recipe
+    def __init__(self, config: ModelConfig) -> None:
+        self.config = config
         #: By now the last word before the pause has arrived.
-        self.first = max(SCORE_POINT, recipe.transcript_lag)
+        self.first = max(SCORE_POINT, config.transcript_lag)
         self.times = np.append(self.first, _TIMES[self.first + TIE < _TIMES])
         self.names: list[str] = []
-        if "timing" in recipe.features:
+        if "timing" in config.features:
             self.names += word_features.TIMING
-        if "prosody" in recipe.features:
+        if "prosody" in config.features:
             self.names += prosody.PROSODY
-        self.names += map(input_name, recipe.inputs)
-        others = [detector.facts for detector in recipe.inputs]
-        heard = {facts.channels for facts in others} | {"caller" if "prosody" in recipe.features else "none"}
+        self.names += map(input_name, config.inputs)
+        others = [detector.facts for detector in config.inputs]
+        heard = {facts.channels for facts in others} | {"caller" if "prosody" in config.features else "none"}
         history = max([_PROSODY_SECONDS, *(facts.context for facts in others)])
         self.facts = Facts(
-            name=recipe.name,
+            name=config.name,
             channels=next(channels for channels in ("both", "caller", "none") if channels in heard),
-            languages=recipe.languages,
+            languages=config.languages,
             licence="as its training calls allow",
             sample_rate=None,
             # Counted from the turn's start where it can be, so that a pause's queries share one decoding.
@@ -60,14 +60,14 @@ class PauseReader:
 
     def query(self, heard: Heard, words: Words) -> Features:
         """The features of its own, without those of the inputs."""
-        features, kinds = Features(), self.recipe.features
-        if self.recipe.reads_words:
+        features, kinds = Features(), self.config.features
+        if self.config.reads_words:
             caller, agent = word_features.sides(words, heard.pause_start)
             if "timing" in kinds:
                 word_features.add_timing(features, caller, agent, heard.pause_start)
             if "words" in kinds:
                 word_features.add_words(features, caller, agent)
-            if self.recipe.kind == "recurrent":
+            if self.config.kind == "recurrent":
                 word_features.add_recent(
                     features, caller, agent, text="words" in kinds, timing="timing" in kinds
                 )
@@ -104,9 +104,9 @@ class PauseReader:
             sample_rate=rate,
             start=start,
             time=now,
-            words=heard.words[heard.words["end"] <= now - self.recipe.transcript_lag + TIE],
+            words=heard.words[heard.words["end"] <= now - self.config.transcript_lag + TIE],
         )
-        return ask(detector, own, f"given to {self.recipe.name}")
+        return ask(detector, own, f"given to {self.config.name}")
 
     def input_moment(self, detector: Detector, moment: Moment) -> Moment:
         """The moment at which ``turnlab.score`` asks a queried input about the pause of ``moment``."""
@@ -130,8 +130,8 @@ class PauseReader:
         batches, marks = zip(*parallel.ordered_map(read, work, title="features"), strict=True)
         ids = [pause_id for asked in work for pause_id in asked.pause_ids]
         rows, features = corpus.pauses.set_index("pause_id").loc[ids].reset_index(), Batch.join(batches)
-        for detector in self.recipe.inputs:
-            given = score(corpus, detector, at=self.first, transcript_lag=self.recipe.transcript_lag)
+        for detector in self.config.inputs:
+            given = score(corpus, detector, at=self.first, transcript_lag=self.config.transcript_lag)
             latest = given[given["time"] <= self.first + TIE].groupby("pause_id")["score"].last()
             features.numbers[:, self.names.index(input_name(detector))] = latest.reindex(ids)
         lasts = np.where(rows["label"] == "hold", rows["duration"], np.inf)
@@ -145,7 +145,7 @@ def input_name(detector: Detector) -> str:
 
 
 def _read_call(reader: PauseReader, asked: Questions) -> tuple[Batch, set[int]]:
-    listener = Listener(asked.call, asked.words, reader.facts, reader.recipe.transcript_lag)
+    listener = Listener(asked.call, asked.words, reader.facts, reader.config.transcript_lag)
     listener.expect(asked.moments)
     words = Words.of(listener.words)
     found, marks = [], set(training_calls.opening_marks(words))

@@ -10,11 +10,11 @@ from turnlab._base import files
 from turnlab._base.errors import TurnlabError
 from turnlab.detectors.protocol import Detector
 from turnlab.detectors.registry import BUILT_IN, Source, resolve
+from turnlab.fitting.config import ModelConfig
 from turnlab.fitting.detector import BargeInModel, PauseModel, detector_for
 from turnlab.fitting.features import Weights
 from turnlab.fitting.model import Model
-from turnlab.fitting.recipe import Recipe
-from turnlab.fitting.training_calls import WHOLE, Memory
+from turnlab.fitting.training_calls import WHOLE, FoldIndex
 
 MANIFEST, WEIGHTS = "detector.json", "weights.safetensors"
 #: Weights mean something only with the features they were trained on, so a change there is a new version.
@@ -37,12 +37,12 @@ def _write(detector: PauseModel | BargeInModel, folder: Path, training: dict[str
     with files.atomic(folder / WEIGHTS) as scratch:
         # safetensors would write a transposed view in the order of its memory.
         scratch.write_bytes(safetensors.numpy.save({n: a.copy("C") for n, a in detector.arrays().items()}))
-    recipe = detector.recipe.stored()
+    config = detector.config.stored()
     # The oldest version that can hold it, so that an older turnlab opens all that it can score rightly.
     version = 1 if detector.models[WHOLE].input is None else 2
     manifest = {"format": _FORMAT, "format_version": version, "loader": "turnlab.fitting:load"}
-    seal = files.hash_values(recipe, files.hash_file(folder / WEIGHTS))
-    files.write_json(folder / MANIFEST, manifest | {"model": recipe, "training": training, "seal": seal})
+    seal = files.hash_values(config, files.hash_file(folder / WEIGHTS))
+    files.write_json(folder / MANIFEST, manifest | {"model": config, "training": training, "seal": seal})
 
 
 def load(folder: str | Path, *, inputs: Source | Iterable[Source] = ()) -> PauseModel | BargeInModel:
@@ -69,15 +69,15 @@ def load(folder: str | Path, *, inputs: Source | Iterable[Source] = ()) -> Pause
         )
     given = {detector.facts.name: detector for detector in detectors_of(inputs)}
     others = tuple(_input(folder, name, version, given) for name, version in stored["inputs"].items())
-    recipe = Recipe(**stored | {"features": tuple(stored["features"]), "inputs": others})
+    config = ModelConfig(**stored | {"features": tuple(stored["features"]), "inputs": others})
 
     arrays = safetensors.numpy.load(path.read_bytes())
-    memory = Memory(arrays.pop("marks"), arrays.pop("folds"))
+    fold_index = FoldIndex(arrays.pop("marks"), arrays.pop("folds"))
     weights: dict[int, Weights] = {}
     for key, array in arrays.items():
         fold, name = key.split("/")
         weights.setdefault(int(fold), {})[name] = array
-    return detector_for(recipe, {fold: Model(recipe.kind, own) for fold, own in weights.items()}, memory)
+    return detector_for(config, {fold: Model(config.kind, own) for fold, own in weights.items()}, fold_index)
 
 
 def _input(folder: Path, name: str, version: str | None, given: dict[str, Detector]) -> Detector:

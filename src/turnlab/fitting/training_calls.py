@@ -38,17 +38,19 @@ def _opening(words: Words) -> list[tuple[float, str]]:
 
 
 @dataclass(frozen=True, eq=False)
-class Memory:
+class FoldIndex:
+    """The fold of each training call, by its marks."""
+
     marks: np.ndarray
     folds: np.ndarray
 
     @staticmethod
-    def of(seen: Iterable[tuple[int, int]]) -> "Memory":
+    def of(seen: Iterable[tuple[int, int]]) -> "FoldIndex":
         """From pairs of a mark and its call's fold."""
         folds: dict[int, int] = {}
         for key, fold in sorted(seen):
             folds[key] = fold if folds.get(key, fold) == fold else UNSURE
-        return Memory(np.array(list(folds), np.int64), np.array(list(folds.values()), np.int64))
+        return FoldIndex(np.array(list(folds), np.int64), np.array(list(folds.values()), np.int64))
 
     def fold(self, marks: Sequence[int]) -> int:
         """By the first mark that tells. ``UNSURE`` if they are known and none does."""

@@ -17,7 +17,7 @@ from turnlab.benchmarks.eot_bench.data import silences_of
 from turnlab.benchmarks.eot_bench.inference import TRANSCRIPT_LAG, predict_with
 from turnlab.benchmarks.eot_bench.leaderboard import POINTS, operating_points, vad_baseline
 from turnlab.benchmarks.eot_bench.predictions import Submission
-from turnlab.benchmarks.eot_bench.resampling import Picker
+from turnlab.benchmarks.eot_bench.resampling import PolicySelector
 from turnlab.benchmarks.eot_bench.scoring import Score, checked_point, official_grid, score_spans
 from turnlab.benchmarks.leniency import Allow, allowed
 from turnlab.benchmarks.models import Detectors, Model, Runner, Unsuited
@@ -113,17 +113,17 @@ def run(
         mark for mark in official.MARKS if getattr(data, mark) or any(mark in one.marks for one in given)
     }
     given = [dataclasses.replace(one, marks=tuple(sorted(marks))) for one in given]
-    board = _Board(lenient, folds, resamples, seed)
+    collector = _Collector(lenient, folds, resamples, seed)
     for language, span_set, own in _by_language(corpus, given):
-        board.add_language(language, span_set, own)
+        collector.add_language(language, span_set, own)
     heard = [entry.model for entry in entries]
     entries += [
         Model(model=str(name)) for name in dict.fromkeys(one.model for one in given) if name not in heard
     ]
-    data = Data(data.name, "synthetic" in marks, "partial" in marks or board.incomplete, data.notes)
-    outcomes = results.joined(board.outcomes, entries, RULES.title)
-    tables = {name: pd.concat(parts, ignore_index=True) for name, parts in board.tables.items()}
-    extra = (board.writers, board.replicates, board.unreached)
+    data = Data(data.name, "synthetic" in marks, "partial" in marks or collector.incomplete, data.notes)
+    outcomes = results.joined(collector.outcomes, entries, RULES.title)
+    tables = {name: pd.concat(parts, ignore_index=True) for name, parts in collector.tables.items()}
+    extra = (collector.writers, collector.replicates, collector.unreached)
     return Results(RULES, data, entries, outcomes, tables, confidence, resamples, seed, *extra)
 
 
@@ -157,7 +157,7 @@ def _implied_spans(table: pd.DataFrame) -> pd.DataFrame:
     return table.groupby(spans.SPAN_COLUMNS[:4], as_index=False).agg(**extent)
 
 
-class _Board:
+class _Collector:
     """The tables of a run, filled in one model and language at a time."""
 
     def __init__(self, lenient: set[str], folds: int, resamples: int, seed: int) -> None:
@@ -179,31 +179,33 @@ class _Board:
             SILENCE,
             language,
             baseline,
-            Picker(scored_pauses, make_grid(scored_pauses, None, None, baseline["timeout"])),
+            PolicySelector(scored_pauses, make_grid(scored_pauses, None, None, baseline["timeout"])),
         )
         for one in given:
             spans.require_coverage(one.table, one.source, span_set, self.lenient)
             scored = spans.scored_spans(one.table, one.source, one.score_point, limits, self.lenient)
             self.incomplete |= len(scored.score) != len(everything.score)
             score, model = score_spans(scored, one.score_point), str(one.model)
-            picker = Picker(scored.scored_pauses, official_grid(scored.scored_pauses, one.score_point)[0])
-            self._add(model, language, score.tradeoff, picker)
+            selector = PolicySelector(
+                scored.scored_pauses, official_grid(scored.scored_pauses, one.score_point)[0]
+            )
+            self._add(model, language, score.tradeoff, selector)
             self.writers[f"{folder}/{files.safe_name(model)}"] = functools.partial(_write_run, one, score)
 
-    def _add(self, model: str, language: str, tradeoff: pd.DataFrame, picker: Picker) -> None:
+    def _add(self, model: str, language: str, tradeoff: pd.DataFrame, selector: PolicySelector) -> None:
         keys, points = {"model": model, "subset": language}, operating_points(tradeoff)
         frontier = tradeoff[tradeoff["is_pareto"]].sort_values("mean_latency")
         self.tables["frontier"].append(frontier.assign(**keys))
         self.tables["points"].append(points.assign(**keys))
-        for (name, how, column), values in picker.replicates(self.resamples, self.seed).items():
+        for (name, how, column), values in selector.replicates(self.resamples, self.seed).items():
             self.replicates[model, language, name, how, _METRICS[column][0]] = values
         missed = points.loc[points["value"].isna(), "point"]
         self.unreached += [(model, language, point, IN_SAMPLE) for point in missed]
         for point in points.dropna(subset="value").itertuples():
             policy = Policy(point.threshold, point.action_delay, point.timeout)
             measured = {
-                IN_SAMPLE: outcomes_of(picker.scored_pauses, policy),
-                HELD_OUT: picker.held_out(point.point, self.folds, self.seed),
+                IN_SAMPLE: outcomes_of(selector.scored_pauses, policy),
+                HELD_OUT: selector.held_out(point.point, self.folds, self.seed),
             }
             for how, outcomes in measured.items():
                 if outcomes is not None:

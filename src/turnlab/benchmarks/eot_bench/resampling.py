@@ -1,4 +1,4 @@
-"""The leaderboard's picks made again: in each bootstrap replicate, and without each fold."""
+"""The leaderboard's choices made again: in each bootstrap replicate, and without each fold."""
 
 from collections import defaultdict
 
@@ -18,7 +18,7 @@ from turnlab.stats.folds import best_within_budget, group_kfold, held_out
 _AT_ONCE = 200
 
 
-class Picker:
+class PolicySelector:
     """Every policy's cutoffs and latency in each conversation. Any weighting of those is then cheap."""
 
     def __init__(self, scored_pauses: ScoredPauses, grid: Grid) -> None:

@@ -107,44 +107,47 @@ def run(
         raise TurnlabError(
             "Thresholds are chosen on the dev split. Give that first, and the test split as test."
         )
-    board = _Board(corpus, budget, folds, resamples, seed)
-    later = None if test is None else _Board(test, budget, folds, resamples, seed, needs_labels=False)
-    entries, picks = [], []
+    collector = _Collector(corpus, budget, folds, resamples, seed)
+    later = None if test is None else _Collector(test, budget, folds, resamples, seed, needs_labels=False)
+    entries, thresholds = [], []
     for detector in models.with_silence(corpus, detectors):
         one = Runner(corpus, detector, jobs=jobs)
         try:
-            frozen = board.add_traces(one.name, inference.probabilities_with(one))
+            frozen = collector.add_traces(one.name, inference.probabilities_with(one))
         except Unsuited as why:
             entries.append(one.blocked(why))
             continue
         entries.append(one.model(_origins(one)))
-        picks += [(one.name, task, value, traces.timer_seconds(one, value)) for task, value in frozen.items()]
+        thresholds += [
+            (one.name, task, value, traces.timer_seconds(one, value)) for task, value in frozen.items()
+        ]
         if later is not None:
             given = inference.probabilities(later.corpus, detector, jobs=jobs)
             later.add_submission(one.name, inference.events_at(given, frozen, later.durations), [*frozen])
     if corpus.has_audio:
         entries.append(models.rule(BASELINE, channels="caller", only_here=True))
-        for side in [board] if later is None else [board, later]:
+        for side in [collector] if later is None else [collector, later]:
             side.add_submission(BASELINE, inference.rms_baseline(side.corpus))
     for name, stored in (probabilities or {}).items():
-        frozen = board.add_traces(name, _by_task(name, stored, board.durations))
-        picks += [(name, task, value, np.nan) for task, value in frozen.items()]
+        frozen = collector.add_traces(name, _by_task(name, stored, collector.durations))
+        thresholds += [(name, task, value, np.nan) for task, value in frozen.items()]
     for name, stored in (predictions or {}).items():
-        board.add_submission(name, formats.open_predictions(stored, board.durations))
+        collector.add_submission(name, formats.open_predictions(stored, collector.durations))
     entries += [Model(model=name) for name in (*(probabilities or {}), *(predictions or {}))]
 
-    outcomes = results.joined(board.outcomes + (later.outcomes if later else []), entries, RULES.title)
-    chosen = pd.DataFrame(picks, columns=["model", "task", "threshold", "timer_seconds"])
+    outcomes = results.joined(collector.outcomes + (later.outcomes if later else []), entries, RULES.title)
+    chosen = pd.DataFrame(thresholds, columns=["model", "task", "threshold", "timer_seconds"])
     tables = {
         "thresholds": chosen,
         "sweep": pd.concat(
-            board.sweeps or [pd.DataFrame(columns=["model", "task", "recall", "fp_rate"])], ignore_index=True
+            collector.sweeps or [pd.DataFrame(columns=["model", "task", "recall", "fp_rate"])],
+            ignore_index=True,
         ),
     }
-    writers = board.writers | (later.writers if later else {})
+    writers = collector.writers | (later.writers if later else {})
     writers[THRESHOLDS_FILE] = functools.partial(_write_thresholds, chosen, corpus.title)
     about = Data(corpus.name, corpus.synthetic, corpus.partial or bool(test and test.partial), corpus.notes)
-    extra = (writers, board.replicates, board.unreached)
+    extra = (writers, collector.replicates, collector.unreached)
     return Results(RULES, about, entries, outcomes, tables, confidence, resamples, seed, *extra)
 
 
@@ -165,9 +168,9 @@ def _by_task(name: str, stored: Any, durations: Mapping[str, float]) -> dict[str
     return {one.task: one for one in opened}
 
 
-def _write_thresholds(picks: pd.DataFrame, chosen_on: str, path: Path) -> None:
+def _write_thresholds(chosen: pd.DataFrame, chosen_on: str, path: Path) -> None:
     head = {"format": _THRESHOLDS_FORMAT, "format_version": 1, "chosen_on": chosen_on}
-    files.write_json(path, head | {"thresholds": results.records(picks)})
+    files.write_json(path, head | {"thresholds": results.records(chosen)})
 
 
 def read_thresholds(path: PathLike, task: str) -> dict[str, float]:
@@ -177,7 +180,7 @@ def read_thresholds(path: PathLike, task: str) -> dict[str, float]:
     return {row["model"]: row["threshold"] for row in stored["thresholds"] if row["task"] == task}
 
 
-class _Board:
+class _Collector:
     """The tables of one split, filled in one model at a time."""
 
     def __init__(
@@ -232,7 +235,7 @@ class _Board:
         self.writers[path] = functools.partial(formats.write_predictions, table)
 
     def _pick_again(self, model: str, task: str, verdicts: Verdicts) -> None:
-        """The official pick in each bootstrap replicate, and without each fold."""
+        """The official choice in each bootstrap replicate, and without each fold."""
         matcher, members = self.matchers[task], np.eye(len(self.number))
         positive, negative = (
             members[self.number[t["channel"] // 2]] for t in (matcher.positives, matcher.negatives)

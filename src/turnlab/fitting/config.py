@@ -15,7 +15,7 @@ BARGE_IN = "barge-in"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Recipe:
+class ModelConfig:
     name: str
     kind: str
     features: tuple[str, ...]

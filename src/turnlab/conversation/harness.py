@@ -1,6 +1,6 @@
 """The world around an agent: the caller's decisions, fake stages and a player.
 
-The rig writes the log, so the log says what was audible and not what the agent believed. Every text
+The harness writes the log, so the log says what was audible and not what the agent believed. Every text
 that a fake makes carries the generation that it answers, as ``#3``, and passes it on to its audio.
 """
 
@@ -40,7 +40,7 @@ class Job(NamedTuple):
     timer: Timer
 
 
-class Rig:
+class Harness:
     """``timings[n]`` holds while the caller has taken the floor ``n + 1`` times, and the last from then on.
 
     The recogniser finds no words in the generations that are ``wordless``.
@@ -124,11 +124,11 @@ class _Clip(NamedTuple):
 class Player:
     """Plays clips in turn. ``done`` gets the words that were heard, which are evenly paced."""
 
-    def __init__(self, rig: Rig) -> None:
+    def __init__(self, harness: Harness) -> None:
         self.audible = False
         #: The generation in which audio last began.
         self.answered = 0
-        self._rig, self._oldest = rig, 0
+        self._harness, self._oldest = harness, 0
         self._clips: deque[_Clip] = deque()
         self._timer: Timer = []
         self._began = self._length = 0.0
@@ -142,9 +142,9 @@ class Player:
     ) -> None:
         """Audio that is offered for an out-of-date ``generation`` is refused."""
         if generation is not None and generation < self._oldest:
-            self._rig.note("refused", audio.source)
+            self._harness.note("refused", audio.source)
             return
-        self._rig.note("play", audio.source)
+        self._harness.note("play", audio.source)
         self._clips.append(_Clip(audio, started, done))
         if len(self._clips) == 1:
             self._load()
@@ -154,7 +154,7 @@ class Player:
         self._oldest = max(self._oldest, generation)
         if not self._clips:
             return
-        clock, lag = self._rig.clock, self._rig.latencies.stop
+        clock, lag = self._harness.clock, self._harness.latencies.stop
         waiting = len(self._clips) - 1 if self.audible else len(self._clips)
         dropped = [self._clips.pop() for _ in range(waiting)]
         if not self.audible:
@@ -162,27 +162,29 @@ class Player:
         elif clock.cancel(self._timer, lag):
             self._timer = clock.after(lag, self._end, "stopped")
         for clip in reversed(dropped):
-            self._rig.note("cancelled", clip.audio.source, "playback")
+            self._harness.note("cancelled", clip.audio.source, "playback")
             clip.done("")
 
     def _load(self) -> None:
-        self._timer = self._rig.clock.after(self._rig.latencies.playback, self._begin)
+        self._timer = self._harness.clock.after(self._harness.latencies.playback, self._begin)
 
     def _begin(self) -> None:
-        rig, clip = self._rig, self._clips[0]
-        self.audible, self._began, self._length = True, rig.clock.now, rig.latencies.reply
-        self._timer = rig.clock.after(self._length, self._end, "finished")
-        self.answered = rig.generation
-        rig.note("audio_start", clip.audio.source)
+        harness, clip = self._harness, self._clips[0]
+        self.audible, self._began, self._length = True, harness.clock.now, harness.latencies.reply
+        self._timer = harness.clock.after(self._length, self._end, "finished")
+        self.answered = harness.generation
+        harness.note("audio_start", clip.audio.source)
         clip.started()
 
     def _end(self, cause: str) -> None:
         clip, self.audible = self._clips.popleft(), False
-        self._rig.note("audio_stop", clip.audio.source, cause)
+        self._harness.note("audio_stop", clip.audio.source, cause)
         heard = clip.audio.text
         if cause == "stopped" and self._length:
             words = heard.split()
-            heard = " ".join(words[: int(len(words) * (self._rig.clock.now - self._began) / self._length)])
+            heard = " ".join(
+                words[: int(len(words) * (self._harness.clock.now - self._began) / self._length)]
+            )
         if self._clips:
             self._load()
         clip.done(heard)
