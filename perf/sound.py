@@ -1,6 +1,6 @@
 """Exports with real sound: how often they decide as the replay does, and the delay that the adapter adds.
 
-python -m perf.sound [smart-turn] [fitted] [delay]
+python -m perf.sound [smart-turn] [all-parts] [fitted] [delay]
 """
 
 import asyncio
@@ -19,9 +19,11 @@ import turnlab as tl
 from tests.support import replay_scenarios as scenarios
 from tests.support import replay_sound
 from tests.support.paths import SHARED
-from turnlab import fitting
+from turnlab import detectors, fitting
+from turnlab.analysis import ByState
 from turnlab.audio.reader import track_of
 from turnlab.detectors import Facts
+from turnlab.endpointing.policy import policies_in
 from turnlab.runtimes import LiveKit, Pipecat, export
 
 POLICY, FITTED_POLICY = tl.Policy(0.79, 0.6, 1.8), tl.Policy(0.7, 0.4, 1.8)
@@ -38,6 +40,20 @@ def smart_turn(folder):
             show(f"{name}, Smart Turn", corpus, runtime.with_policy(POLICY), folder)
 
 
+def all_parts(folder):
+    """The tuned detector, trained on other calls, with a curve for each kind of question."""
+    demo = tl.load("demo")
+    ids = demo.calls["call_id"]
+    model = detectors.tune(demo.select(ids[-TRAINING_CALLS:]))
+    curves = {
+        prompt: tl.Curve([(0.05, longest), (0.5, longest / 2), (0.95, 0.3)])
+        for prompt, longest in {"yes_no": 1.0, "open": 1.5, "dictation": 2.2}.items()
+    }
+    for runtime in (Pipecat(), LiveKit()):
+        chosen = runtime.with_policies(ByState("prompt", curves, curves["open"]))
+        show("demo, all three parts", demo.select(ids[:DEMO_CALLS]), chosen, folder, detector=model)
+
+
 def fitted(folder):
     """A model that hears only audio, behind a real sidecar."""
     demo, saved = tl.load("demo"), folder / "prosody"
@@ -50,13 +66,14 @@ def fitted(folder):
 
 
 def show(title, corpus, setting, folder, **options):
-    own = folder / f"{title} {setting.version}"
+    version = policies_in(setting)[0].version
+    own = folder / f"{title} {version}"
     found = replay_sound.compare(corpus, setting, own, model_lag=MODEL_LAG, **options)
     verdicts = found.verdicts[found.verdicts["label"].isin(["hold", "end"])]
     holds, causes = verdicts[verdicts["label"] == "hold"], found.logs.commits["cause"].value_counts()
     cutoffs = (holds == "cutoff").sum()
     print(
-        f"{title}, {setting.version}, {len(corpus.calls)} calls, {corpus.calls['duration'].sum():.0f} s: "
+        f"{title}, {version}, {len(corpus.calls)} calls, {corpus.calls['duration'].sum():.0f} s: "
         f"{found.within_a_window} of {found.live_commits} live commits within a window of one of "
         f"{found.replayed_commits} replayed ({causes.to_dict()}). Through production, "
         f"{(verdicts['live'] == verdicts['replayed']).sum()} of {len(verdicts)} verdicts are the replay's. "
@@ -133,7 +150,7 @@ async def time_pauses(module, scorer, audio, folder):
 
 
 if __name__ == "__main__":
-    parts = {"smart-turn": smart_turn, "fitted": fitted, "delay": delay}
+    parts = {"smart-turn": smart_turn, "all-parts": all_parts, "fitted": fitted, "delay": delay}
     with tempfile.TemporaryDirectory() as scratch:
         for part in sys.argv[1:] or parts:
             parts[part](Path(scratch))

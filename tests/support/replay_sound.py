@@ -15,9 +15,11 @@ import soundfile
 
 from tests.support import replay_scenarios as scenarios
 from turnlab import production
+from turnlab.analysis import ByState
 from turnlab.audio.reader import track_of
 from turnlab.detectors.sidecar.serving import make_server
 from turnlab.runtimes import Replayer, export
+from turnlab.runtimes.advice import Advice
 from turnlab.runtimes.export.live.timing import WINDOW
 
 
@@ -66,12 +68,13 @@ def unbroken(corpus):
 
 
 def compare(corpus, setting, folder, *, detector="smart-turn", model_lag=0.0, **options):
-    """``options`` go to the export's entry point."""
+    """``setting`` may be one for each prompt. ``options`` go to the export's entry point."""
+    chosen, setting = setting, setting.default if isinstance(setting, ByState) else setting
     folder.mkdir(parents=True)
     recorded, corpus = corpus, as_played(corpus, folder)
     replaying = {"runtime": setting, "detector": detector, "model_lag": model_lag}
     calls = Replayer(unbroken(corpus), **replaying)
-    events, exported = calls.replay(setting).events, export(setting, detector=detector).save(folder)
+    exported = exported_as(chosen, detector).save(folder)
 
     live_commits = replayed_commits = close = 0
     for call in corpus.calls.itertuples():
@@ -82,12 +85,14 @@ def compare(corpus, setting, folder, *, detector="smart-turn", model_lag=0.0, **
         decisions = scenarios.drive(setting, signals, audio, **real, **log, **options)
         last = (heard - 2) * WINDOW
         live = np.array([time for kind, time in decisions if kind == "commit" and time < last])
-        own = events[(events["call_id"] == call.call_id) & (events["kind"] == "commit")]
-        replayed = own["time"][own["time"] < last].to_numpy()
+        if isinstance(chosen, ByState):
+            live = live[_prompts_at(corpus, call.call_id, live).astype(bool)]
+        own = _commits(calls, chosen, call.call_id)
+        replayed = own[own < last]
         apart = np.abs(live[:, None] - replayed).min(axis=1, initial=np.inf)
         live_commits, replayed_commits = live_commits + len(live), replayed_commits + len(replayed)
         close += int((apart <= WINDOW + 1e-4).sum())
-        _write_log(folder / "replayed", call.call_id, own["time"][own["time"] <= heard * WINDOW])
+        _write_log(folder / "replayed", call.call_id, own[own <= heard * WINDOW])
 
     logs = production.read_logs(folder / "live")
     # The recorded replies are another agent's, so an end that this one does not commit is missed.
@@ -95,7 +100,7 @@ def compare(corpus, setting, folder, *, detector="smart-turn", model_lag=0.0, **
     outcomes = {
         "live": production.align(logs, unanswered).outcomes,
         "replayed": production.align(production.read_logs(folder / "replayed"), unanswered).outcomes,
-        "reported": Replayer(recorded, **replaying).replay(setting).outcomes,
+        "reported": Replayer(recorded, **replaying).outcomes(chosen),
     }
     verdicts = pd.DataFrame(
         {name: table.set_index("pause_id")["verdict"] for name, table in outcomes.items()}
@@ -104,6 +109,36 @@ def compare(corpus, setting, folder, *, detector="smart-turn", model_lag=0.0, **
     return Agreement(
         live_commits, replayed_commits, close, verdicts, logs, _score_gaps(calls, setting, folder)
     )
+
+
+def exported_as(chosen, detector):
+    """The export of a setting, or of one for each state."""
+    if not isinstance(chosen, ByState):
+        return export(chosen, detector=detector)
+    unmeasured = {"sentence": "", "bound": None, "summary": pd.DataFrame({"n": []}), "basis": ()}
+    advice = Advice(setting=chosen.default, column=chosen.column, by_value=chosen.policies, **unmeasured)
+    return export(advice, detector=detector)
+
+
+def _prompts_at(corpus, call_id, times):
+    """The prompt of the latest pause. After a sound under the agent's speech there is none to go by: live, it
+    depends on whether the sound stopped the agent.
+    """
+    starts = pd.concat([corpus.pauses, corpus.overlaps])
+    starts = starts[starts["call_id"] == call_id].sort_values("start")
+    return np.append(None, starts["prompt"].fillna("").to_numpy())[np.searchsorted(starts["start"], times)]
+
+
+def _commits(calls, chosen, call_id):
+    """The replay's commit times. With a setting for each prompt, each is from its own prompt's replay."""
+    if not isinstance(chosen, ByState):
+        events = calls.replay(chosen).events
+        return events["time"][(events["call_id"] == call_id) & (events["kind"] == "commit")].to_numpy()
+    found = []
+    for prompt in calls.corpus.pauses["prompt"].unique():
+        times = _commits(calls, chosen.policy_for(prompt), call_id)
+        found += list(times[_prompts_at(calls.corpus, call_id, times) == prompt])
+    return np.sort(found)
 
 
 def _score_gaps(calls, setting, folder):

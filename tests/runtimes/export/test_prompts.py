@@ -3,14 +3,13 @@
 import logging
 
 import numpy as np
-import pandas as pd
 import pytest
 
 from tests.support import replay_scenarios as scenarios
+from tests.support.replay_sound import exported_as
 from turnlab import Curve, Policy, production
 from turnlab.analysis import ByState
-from turnlab.runtimes import LiveKit, Pipecat, Signals, export
-from turnlab.runtimes.advice import Advice
+from turnlab.runtimes import LiveKit, Pipecat, Signals
 from turnlab.runtimes.export.reading import read_export
 
 pytest.importorskip("livekit.agents")
@@ -24,9 +23,7 @@ CURVES = {"dictation": Curve([(0, 2.5), (1, 1.5)]), "yes_no": Policy(None, 0.4, 
 
 def by_prompt(runtime, policies):
     chosen = runtime.with_policies(ByState("prompt", policies, Policy(None, 1, 1)))
-    evidence = {"sentence": "", "bound": None, "summary": pd.DataFrame({"n": []}), "basis": ()}
-    advice = Advice(setting=chosen.default, column="prompt", by_value=chosen.policies, **evidence)
-    return chosen, export(advice, detector=scenarios.Scripted([0.2]))
+    return chosen, exported_as(chosen, scenarios.Scripted([0.2]))
 
 
 @pytest.mark.parametrize("policies", [PLAIN, CURVES], ids=["timeouts", "curves"])
