@@ -71,8 +71,6 @@ def imported(name):
 
 def test_the_notebooks_use_only_documented_names():
     documented = set()
-    for module, names in table_rows("api.md", "## The notebooks' own helpers"):
-        documented |= {f"{module.strip('` ')}.{name}" for name in re.findall(r"`(\w+)`", names)}
     benchmarks = [
         f"turnlab.benchmarks.{name}" for name in ("eot_bench", "turnbench", "sid_bench", "fastturn", "suite")
     ]

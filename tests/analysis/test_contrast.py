@@ -5,7 +5,7 @@ import pytest
 import turnlab as tl
 from tests.support.recorded_bot import impatient_bot
 from tests.support.weeks import week
-from turnlab import analysis, production, report, runtimes
+from turnlab import analysis, production, runtimes
 from turnlab._base import files
 from turnlab.formats import run_folder
 
@@ -50,9 +50,6 @@ def test_a_review_shows_both_answers_and_pairs_only_what_it_left_alone(demo, sto
     ]
     paired = analysis.compare(sides.baseline, sides.candidate).set_index("metric")
     assert paired.loc["cutoff_rate", "n"] == len(holds) - 5
-    said = report.headline(sides)
-    assert f"in 5 of {len(demo.pauses)} pauses: 1 pause removed, 3 from hold to end and 1 hold" in said
-    assert f"After the corrections, in run new (wait 1.0 s), {after} of {len(holds) - 4} holds" in said
 
 
 def test_a_review_that_changed_nothing_is_an_ordinary_comparison(demo, store):

@@ -5,14 +5,13 @@ import shlex
 import shutil
 
 import nbformat
-import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
 
 import turnlab as tl
 from tests.support import browser
 from tests.support.small_notebooks import write_notebook
-from turnlab import analysis, report
+from turnlab import analysis
 from turnlab.cli import main
 from turnlab.parameters.notebook import Notebook, find_notebook
 from turnlab.report import commands
@@ -35,7 +34,7 @@ def lab(demo, tmp_path_factory):
     with contextlib.chdir(lab):
         given = ["-p", "corpus", CALLS, "-p", "limit", "5", "-p", "agent", "human"]
         assert main(["run", "frontier", *given, "-p", "max_cutoff", "0.5", "--out", "my runs/a"]) == 0
-        assert main(commands_in(lab / "my runs" / "a")[0]) == 0
+        assert main(commands_in(lab / "my runs" / "a")[-1]) == 0
     return lab
 
 
@@ -54,16 +53,14 @@ def test_the_defaults_run_the_real_vad_and_model(lab):
 
 def test_errors_shows_the_setting_and_the_calls_of_a_finished_run(lab):
     frontier, errors = (open_run(lab / "my runs" / name) for name in ("a", "a-errors"))
-    best = frontier.table("menu").query("recommended").iloc[0]
-    assert (
-        f"{best.detector} set to {best.policy}, {best.cutoffs} of {best.holds}" in errors.manifest["answer"]
-    )
+    row = frontier.table("menu").set_index("option").loc[frontier.manifest["results"]["option"]]
+    assert f"{row.detector} set to {row.policy}, {row.cutoffs} of {row.holds}" in errors.manifest["answer"]
     for fact in ("setting", "corpus", "detectors"):
         assert errors.manifest[fact] == frontier.manifest[fact]
 
 
 def test_every_next_command_names_the_same_calls_and_is_accepted(lab):
-    for words in commands_in(lab / "my runs" / "a")[1:] + commands_in(lab / "my runs" / "a-errors"):
+    for words in commands_in(lab / "my runs" / "a")[:-1] + commands_in(lab / "my runs" / "a-errors"):
         given = {words[at + 1]: words[at + 2] for at, word in enumerate(words) if word == "-p"}
         checked = Notebook.read(find_notebook(words[1])).check(given)
         assert (checked["corpus"], checked["agent"], checked["limit"]) == (CALLS, "human", 5)
@@ -83,7 +80,7 @@ def test_a_run_is_reopened_from_anywhere_but_not_on_other_labels(lab):
 @browser.needs_chromium
 def test_the_first_screen_has_the_answer_the_menu_the_frontier_and_the_command(lab):
     with browser.file_page(lab / "my runs" / "a" / "report.html", width=1100, height=1000) as page:
-        for part in (".turnlab-chosen", ".lead img", ".turnlab-command pre"):
+        for part in ("[data-kind=menu] table", ".lead img", ".turnlab-command pre"):
             box = page.locator(part).first.bounding_box()
             assert box["y"] + box["height"] <= 1000, part
         assert not page.get_by_text("eot-bench").is_visible()
@@ -100,6 +97,7 @@ def test_a_chosen_slice_plays_alone_with_a_playhead_on_the_calls_clock(lab):
     run = open_run(lab / "my runs" / "a-errors")
     with browser.file_page(run.folder / "report.html") as page:
         first, chosen = page.locator(".turnlab-slice").first, page.locator(".turnlab-slice").nth(1)
+        first.locator("summary").click()
         first.locator(".turnlab-track").first.click(position={"x": 1, "y": 9})
         page.wait_for_function(PLAYING, arg=first.locator("audio").first.element_handle())
 
@@ -188,12 +186,3 @@ def test_a_command_survives_the_shell(tmp_path, monkeypatch):
     words = shlex.split(commands.command(["run", "errors"], given, tmp_path / "-odd run"))
     assert words[5::3][:4] == ["a; rm $x 'b'", '{"agent": "human"}', "0", '["./-odd run"]']
     assert words[-2:] == ["--out", "./-odd run-errors"]
-
-
-def test_the_worst_slice_of_each_column_is_named_with_its_counts():
-    lines = ["quiet"] * 10 + ["clean"] * 20 + ["rare"] * 2
-    durations = [1.0] * 4 + [0.3] * 6 + [1.0] * 2 + [0.3] * 18 + [1.0] * 2
-    pauses = pd.DataFrame({"line": lines, "duration": durations, "label": "hold", "group": "a", "task": "x"})
-    outcomes = tl.evaluate(pauses.reset_index(names="pause_id"), None, tl.Policy(None, 0.5, 0.5))
-    worst = analysis.worst_slices(outcomes, ["task", "line", "absent"])
-    assert report.headline(worst) == "The worst slice is line quiet (4 of 10 holds, 40%)."

@@ -11,8 +11,7 @@ from tests.support.population import GOOD, ORDINARY
 from turnlab import analysis
 from turnlab.analysis.rows import Goal, Selector
 from turnlab.detectors import Facts
-from turnlab.runtimes import LiveKit, Neutral, OpenAI, Pipecat, Replayer
-from turnlab.runtimes.report import labelled
+from turnlab.runtimes import LiveKit, Neutral, OpenAI, Pipecat, Replayer, label_overlaps
 from turnlab.runtimes.sweeps.candidates import Measured, Settings
 from turnlab.runtimes.sweeps.today import today_of
 
@@ -217,4 +216,4 @@ def test_barge_in_does_not_buy_a_quicker_stop_with_mm_hms(calls):
 def test_scenario_files_that_are_used_are_not_called_unused(shared):
     corpus = tl.load(shared / "data" / "voice-agent-barge-in")
     assert any(note.startswith("Not used") for note in corpus.notes)
-    assert not any(note.startswith("Not used") for note in labelled(corpus, "auto").notes)
+    assert not any(note.startswith("Not used") for note in label_overlaps(corpus, "auto").notes)

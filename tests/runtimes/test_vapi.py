@@ -21,7 +21,7 @@ from turnlab.production import read_logs
 from turnlab.runtimes import Replayer, Signals, Vapi, export, setting_of
 from turnlab.runtimes.settings.vapi import TIMEOUTS
 from turnlab.runtimes.settings.vapi_rules import patterns_for
-from turnlab.tuning.report import export_of
+from turnlab.tuning.row_files import export_of
 
 OWN_RULE = {"type": "customer", "regex": "(?<hm>um|uh)$", "timeoutSeconds": 2.5}
 TUNED = ASSISTANT | {

@@ -69,7 +69,6 @@ def test_a_slice_has_the_rate_that_it_would_have_alone(calls):
     outcomes = timeout(calls[0], 0.6).assign(task=lambda table: table.call_id.astype(int) % 2)
     slices = tl.summarize(outcomes, by="task").query("metric == 'cutoff_rate'")
     assert slices.estimate.tolist() == [rate(part).estimate for _, part in outcomes.groupby("task")]
-    assert analysis.worst_slices(outcomes, ["task"]).cutoff_rate.tolist() == [slices.estimate.max()]
     by_length = tl.summarize(outcomes.assign(length=analysis.length_bands(outcomes)), by="length")
     assert "hidden_count" not in by_length
 

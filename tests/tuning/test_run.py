@@ -1,4 +1,4 @@
-"""One run: the frontier and barge_in notebooks, their files, and the commands that they print."""
+"""One run: the frontier, barge_in and errors notebooks, their files, and the commands that they print."""
 
 import dataclasses
 import json
@@ -14,7 +14,7 @@ from matplotlib import pyplot
 
 import turnlab as tl
 from tests.support.paths import ROOT
-from turnlab import cli, report, tuning
+from turnlab import cli, plots, report, tuning
 from turnlab.parameters import values
 from turnlab.parameters.notebook import Notebook, find_notebook
 from turnlab.report import kernel, output
@@ -55,10 +55,10 @@ class Ran:
 
 @pytest.fixture
 def notebook(tmp_path, monkeypatch):
-    """Runs a notebook's cells in this process, without its figures."""
+    """Runs a notebook's cells in this process, without its figures, and if asked with its examples."""
     monkeypatch.setattr(output, "png", lambda drawn: pyplot.close() or b"")
 
-    def run(name, **given):
+    def run(name, uncommented=False, **given):
         folder, shown = tmp_path / f"run-{len(list(tmp_path.iterdir()))}", []
         folder.mkdir()
         monkeypatch.setenv("TURNLAB_RUN_FOLDER", str(folder))
@@ -66,9 +66,11 @@ def notebook(tmp_path, monkeypatch):
         monkeypatch.setattr(output, "show", lambda _, plain, kind="text": shown.append((kind, plain)))
         names = {}
         monkeypatch.setattr(kernel, "variables", lambda: names)
-        for cell in json.loads((ROOT / "notebooks" / f"{name}.ipynb").read_bytes())["cells"]:
-            if cell["cell_type"] == "code":
-                exec("".join(cell["source"]), names)
+        cells = json.loads((ROOT / "notebooks" / f"{name}.ipynb").read_bytes())["cells"]
+        with pyplot.rc_context():
+            for cell in (cell for cell in cells if cell["cell_type"] == "code"):
+                source = "".join(cell["source"])
+                exec(re.sub(r"# (\S+ = )", r"\1", source) if uncommented else source, names)
                 if cell["metadata"].get("tags") == ["parameters"]:
                     names |= given
         return Ran(folder, json.loads((folder / "facts.json").read_bytes()), shown)
@@ -142,6 +144,39 @@ def test_a_refused_export_is_shown_with_its_reason(notebook):
     )
     assert any("has no file" in text and "stored scores" in text for _, text in ran.shown)
     assert not list(ran.folder.rglob("*.py"))
+
+
+def test_a_detector_that_never_beats_a_timeout_is_still_drawn(demo, tmp_path):
+    few = demo.select(demo.calls["call_id"][:6])
+    few.pauses[["pause_id"]].assign(time=0.2, score=0.5).to_csv(tmp_path / "flat.csv", index=False)
+    sweep = tuning.sweep(few, "livekit", 0.8, str(tmp_path / "flat.csv"), vad=None, model_lag=0.01)
+    ax = plots.frontier(sweep.frontiers(), menu=sweep.menu())
+    ax.figure.draw_without_rendering()
+    markers = {line.get_label().partition(":")[0]: line.get_marker() for line in ax.lines}
+    assert "flat (same line as silence)" in markers
+    assert [marker for label, marker in markers.items() if label.startswith("today")] == ["o"]
+    assert not ax.get_legend().get_window_extent().overlaps(ax.get_window_extent())
+    pyplot.close(ax.figure)
+
+
+def test_errors_ranks_a_tiny_slice_last_and_cuts_numbers_into_bands(notebook, demo, monkeypatch):
+    few = demo.select(demo.calls["call_id"][:8])
+    holds = few.pauses[few.pauses.label == "hold"].sort_values("duration", ascending=False).index
+    pauses = few.pauses.assign(**{"the line": "clean", "age": np.arange(len(few.pauses))})
+    pauses.loc[holds[:3], "the line"] = "rare"
+    pauses.loc[[*holds[3:11], *holds[-2:]], "the line"] = "quiet"
+    monkeypatch.setattr(tl, "load", lambda *_, **__: dataclasses.replace(few, pauses=pauses))
+    timeout = pauses.duration[holds[10]] - 0.001
+    ran = notebook("errors", detector="silence", timeout=timeout, slice_by=["the line", "age"], cases=0)
+    assert "highest for the line quiet: 80% (8 of 10 holds)" in ran.facts["answer"]
+    assert ran.table("by_age_band").age_band.nunique() == 4
+
+
+def test_the_examples_in_the_comments_of_errors_run(notebook):
+    ran = notebook("errors", uncommented=True, limit=6, detector="phrase", cases=0)
+    assert ran.facts["answer"].startswith("With your own policy on phrase")
+    assert ran.table("outcomes").fire.max() == 1.5
+    assert ran.table("by_minute_band").minute_band.nunique() == 4
 
 
 def test_todays_threshold_is_for_the_same_detector_in_both_engines(demo):

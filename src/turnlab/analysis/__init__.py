@@ -3,7 +3,7 @@
 from turnlab.analysis.choice import Choice
 from turnlab.analysis.contrast import Contrast, contrast
 from turnlab.analysis.diagnostics import calibration, discrimination
-from turnlab.analysis.failures import length_bands, mechanisms, worst_cases, worst_slices
+from turnlab.analysis.failures import length_bands, mechanisms, worst_cases
 from turnlab.analysis.menu_table import chosen, menu
 from turnlab.analysis.model_verdict import model_verdicts
 from turnlab.analysis.reopened import Reopened, reopen
@@ -38,5 +38,4 @@ __all__ = [
     "stack",
     "wait_curve",
     "worst_cases",
-    "worst_slices",
 ]

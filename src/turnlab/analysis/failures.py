@@ -1,19 +1,13 @@
 """Sorting a policy's failures by how they came about."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 
 from turnlab._base import checks
 from turnlab.endpointing.policy import EPSILON, Policy
 from turnlab.stats.bootstrap import divide
-from turnlab.stats.hidden_holds import metrics_with_hidden
 from turnlab.stats.metrics import check_outcomes
-from turnlab.stats.summary import HIDDEN_COLUMNS
 
-#: A slice with fewer is not named as the worst, since one cutoff more or less would decide that.
-_FEWEST_HOLDS, _FEWEST_CUTOFFS = 10, 3
 _BAND_EDGES = [0, 0.3, 0.5, 1, 2, np.inf]
 _BAND_NAMES = ["under 0.3 s", "0.3 to 0.5 s", "0.5 to 1 s", "1 to 2 s", "2 s or more"]
 
@@ -74,47 +68,6 @@ def mechanisms(outcomes: pd.DataFrame, policy: Policy) -> pd.DataFrame:
     table = pd.DataFrame(rows, columns=["mechanism", "count", "n", "per", "what_helps"])
     table.insert(4, "rate", divide(table["count"].to_numpy(), table["n"].to_numpy()))
     return table
-
-
-def worst_slices(outcomes: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
-    """Each column's slice with the highest cutoff rate, among those with ten holds and three cutoffs.
-
-    A column with no slice above the overall rate has no row. Nor has ``length``, since long holds always
-    fare worst. These are descriptions: ``find_slices`` tests whether a slice is worse by more than chance.
-
-    Args:
-        outcomes: What ``evaluate`` or a replay returns.
-        by: The columns to slice by. Absent ones are skipped.
-
-    Returns:
-        Each slice's ``column``, ``value``, ``cutoffs``, ``holds`` and ``cutoff_rate``, the worst first.
-        The rate is that of ``summarize``, and so are the columns on hidden holds.
-
-    Raises:
-        TurnlabError: If the outcomes lack a column or a latency.
-    """
-    check_outcomes(outcomes)
-    overall, rows = metrics_with_hidden(outcomes)["cutoff_rate"].estimate(), []
-    for column in by:
-        if column not in outcomes or column == "length":
-            continue
-        worse = []
-        for value, part in outcomes.groupby(column, observed=True):
-            rate = metrics_with_hidden(part, [column])["cutoff_rate"]
-            hidden_count, hidden_n = rate.unseen or (0.0, 0.0)
-            enough = rate.n >= _FEWEST_HOLDS and rate.total.sum() + hidden_count >= _FEWEST_CUTOFFS
-            if enough and rate.estimate() > overall:
-                worse.append(
-                    (column, str(value), rate.events, rate.n, rate.estimate(), hidden_count, hidden_n)
-                )
-        if worse:
-            rows.append(max(worse, key=lambda row: row[4]))
-    table = pd.DataFrame(
-        rows, columns=["column", "value", "cutoffs", "holds", "cutoff_rate", *HIDDEN_COLUMNS]
-    )
-    if not table["hidden_count"].any():
-        table = table.drop(columns=HIDDEN_COLUMNS)
-    return table.sort_values("cutoff_rate", ascending=False, kind="stable", ignore_index=True)
 
 
 def worst_cases(outcomes: pd.DataFrame, *, kind: str = "cutoff", count: int = 3) -> pd.DataFrame:

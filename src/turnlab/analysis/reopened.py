@@ -34,6 +34,11 @@ class Reopened:
     #: None for silence alone, and where the run did not store them.
     scores: pd.DataFrame | None
 
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The run's parameters, with its calls where they are now."""
+        return {**self.run.manifest["parameters"], **self.calls}
+
 
 def reopen(folder: str | Path, *, corpus: str | Path | None = None) -> Reopened:
     """Open a finished run, and load the calls that it measured.
@@ -83,6 +88,9 @@ def reopen(folder: str | Path, *, corpus: str | Path | None = None) -> Reopened:
     if {"threshold", "delay", "timeout"} <= stored.keys():
         policy = Policy(stored["threshold"], stored["delay"], stored["timeout"])
     setting = results.get("setting") or stored.get("text") or "which it did not record"
+    menu = run.table("menu") if "menu" in run.tables else pd.DataFrame()
+    if {"option", "setting"} <= set(menu):  # The menu has the plainest words for it.
+        setting = menu.set_index("option")["setting"].get(results.get("option"), setting)
     outcomes = run.table("outcomes")
     if results.get("origin") == "deployed" and "long_wait" in outcomes and outcomes["long_wait"].any():
         outcomes = outcomes[~outcomes["long_wait"]]

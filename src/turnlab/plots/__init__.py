@@ -2,9 +2,11 @@
 
 from turnlab.plots.calls import pause_lengths, timeline
 from turnlab.plots.estimates import calibration, differences, slices
+from turnlab.plots.style import MARKERS
 from turnlab.plots.tradeoff import frontier, heat_map
 
 __all__ = [
+    "MARKERS",
     "calibration",
     "differences",
     "frontier",

@@ -66,6 +66,8 @@ def slices(
 ) -> Axes:
     """One metric of ``summarize(outcomes, by=...)``, a row per slice with its counts, the worst first.
 
+    A slice of one caller has no interval. It is grey, and its line spans the chart.
+
     Args:
         summary: The table that ``summarize`` returns.
         metric: The metric to draw. Slices without a case of it are left out.
@@ -79,7 +81,10 @@ def slices(
     rows = rows.sort_values("estimate", ascending=False, kind="stable")
     named = zip(_slice_names(rows), rows.to_dict("records"), strict=True)
     labels = [f"{name}\n{counts_in_words(row)}" for name, row in named]
-    ax = forest(rows, "estimate", labels, [style.BLUE] * len(rows), title=title, ax=ax)
+    # One caller gives no interval, and a bare dot would look the most certain of all.
+    colours = [style.GREY if unknown else style.BLUE for unknown in rows["low"].isna()]
+    rows = rows.fillna({"low": 0, "high": 1 if metric.endswith("_rate") else np.inf})
+    ax = forest(rows, "estimate", labels, colours, title=title, ax=ax)
     _label_axis(ax, metric, ", with its interval")
     ax.set_xlim(left=min(0, rows["low"].min()))
     return ax

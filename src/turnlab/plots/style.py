@@ -6,6 +6,7 @@ from typing import Any
 from matplotlib import pyplot
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
+from matplotlib.transforms import ScaledTranslation
 
 #: seaborn's "colorblind" palette. Importing seaborn for it would load scipy.stats, which takes a second.
 PALETTE = [
@@ -15,6 +16,16 @@ PALETTE = [
 BLUE, ORANGE, GREEN, RED = PALETTE[:4]
 GREY, INK = "#8c8c8c", "#222222"
 LABEL_COLOURS = {"hold": ORANGE, "end": BLUE, "ambiguous": GREY}
+#: Each row of a menu has its own marker, in every figure.
+MARKERS = {
+    "today": "o",
+    "default": "o",
+    "faster": "<",
+    "balanced": "*",
+    "safer": "v",
+    "budget": "D",
+    "guaranteed": "s",
+}
 #: Inches. Text of 9 points on a figure this wide can still be read on a phone.
 WIDTH = 5.4
 _LOOK: dict[Any, Any] = {
@@ -40,6 +51,22 @@ def axis(ax: Axes | None, title: str, width: float = WIDTH, height: float = 4.0)
     return ax
 
 
+def legend_below(ax: Axes) -> None:
+    """A legend in two columns under the axis's label, where it covers nothing."""
+    under_the_label = ax.transAxes + ScaledTranslation(-0.6, -0.42, ax.figure.dpi_scale_trans)
+    ax.legend(
+        loc="upper left",
+        bbox_to_anchor=(0, 0),
+        bbox_transform=under_the_label,
+        ncols=2,
+        fontsize=8,
+        frameon=False,
+        labelspacing=0.35,
+        columnspacing=1,
+        handlelength=1.4,
+    )
+
+
 def wrapped(text: str, width: int) -> str:
     """A label on as many lines as it needs."""
     return textwrap.fill(text, width, break_on_hyphens=False)
@@ -48,7 +75,8 @@ def wrapped(text: str, width: int) -> str:
 def plain(text: object, most: int = 140) -> str:
     """Users' text, kept from being read as a formula or from crowding out the figure."""
     line = " ".join(str(text).split())
-    return (line if len(line) <= most else line[: most - 1] + "…").replace("$", r"\$")
+    line = line if len(line) <= most else line[: most - 1] + "…"
+    return line.replace("$", r"\$") if pyplot.rcParams["text.parse_math"] else line
 
 
 def percent() -> PercentFormatter:

@@ -14,6 +14,8 @@ from turnlab.plots import style
 
 #: People answer each other within about this long (Stivers et al., 2009).
 HUMAN_GAP = 0.3
+_SILENCE = "#b5b5b5"
+_LABEL_WIDTH = 42
 
 
 def frontier(
@@ -48,15 +50,18 @@ def frontier(
         observed_until = menu.attrs["observed_until"]
         if menu.attrs["metric"] == "cutoff_rate" and menu.attrs["budget_given"]:
             budget = menu.attrs["budget"]
-    ax = style.axis(ax, title, height=3.9)
+    legend_rows = (len(curves) + len(marked) + 3) // 2
+    ax = style.axis(ax, title, height=3.2 + 0.18 * legend_rows)
     colours = iter(style.PALETTE * len(curves))
     for name, curve in curves.items():
-        colour = style.GREY if name == "silence" else next(colours)
-        label = "silence alone" if name == "silence" else style.plain(name, 40)
-        ordered = curve.sort_values("latency_mean")
+        # Silence is drawn wide, so that it shows under a detector that runs along it.
+        colour, width = (_SILENCE, 4) if name == "silence" else (next(colours), 1.5)
+        label = "silence alone" if name == "silence" else style.plain(name, 36).lstrip("_")
+        if name != "silence" and "silence" in curves and _steps(curve) == _steps(curves["silence"]):
+            label = style.wrapped(f"{label} (same line as silence)", _LABEL_WIDTH)
         marker = "." if len(curve) < 80 else ""
-        x, y = ordered["latency_mean"], ordered["cutoff_rate"]
-        ax.step(x, y, where="post", color=colour, marker=marker, markersize=5, label=label.lstrip("_"))
+        x, y = np.reshape(_steps(curve), (-1, 2)).T
+        ax.step(x, y, where="post", color=colour, linewidth=width, marker=marker, markersize=5, label=label)
         if bands and name in bands:
             band = bands[name]
             low, high = (band[edge].clip(upper=1e3) for edge in ("low", "high"))
@@ -67,13 +72,13 @@ def frontier(
     if budget is not None:
         ax.axhline(budget, color=style.RED, linestyle=":", label=f"budget: {100 * budget:g}% cutoffs")
 
-    if observed_until is not None:
-        label = "never observed: the recorded\nbot had begun to speak"
-        ax.axvspan(
-            observed_until, 1e3, fill=False, hatch="///", color=style.GREY, alpha=0.3, lw=0, label=label
-        )
-    for row, shape in zip(marked, itertools.cycle("*osD^vP")):
-        _mark(ax, row, shape)
+    spare = itertools.cycle("PX^hp")
+    for row in marked:
+        _mark(ax, row, row.get("marker") or next(spare))
+    if hidden := [row for row in marked if "extrapolated" in row]:
+        waits, rates = ([row[key] for row in hidden] for key in ("latency_mean", "extrapolated"))
+        ax.vlines(waits, [row["cutoffs"] / row["holds"] for row in hidden], rates, style.INK, ":", lw=1)
+        ax.plot(waits, rates, "_", color=style.INK, label="with the holds that the bot hid (estimated)")
 
     # Far tails say little, so the view ends soon after each curve is within a small cutoff rate.
     tails = [
@@ -81,14 +86,23 @@ def frontier(
         for c in curves.values()
     ]
     right = max([1.0, *tails, *(row["latency_mean"] for row in marked)])
+    if observed_until is not None and observed_until < 1.08 * right:
+        label = "never observed: the bot had begun"
+        ax.axvspan(
+            observed_until, 1e3, fill=False, hatch="///", color=style.GREY, alpha=0.3, lw=0, label=label
+        )
     top = max([0.5, *(row["cutoffs"] / row["holds"] for row in marked)])
     top = max([top, *(row.get("extrapolated", 0) for row in marked)])
     top = max(top, *(c["cutoff_rate"].median() for c in curves.values()))
     ax.set(xlim=(0, 1.08 * right), ylim=(0, min(1.15 * top, 1.02)))
     ax.set(xlabel="Mean wait after the caller has finished (s)", ylabel="Holds (mid-turn pauses) cut off")
     ax.yaxis.set_major_formatter(style.percent())
-    ax.legend(loc="upper right", fontsize=8.5, framealpha=0.95, labelspacing=0.35, handlelength=1.4)
+    style.legend_below(ax)
     return ax
+
+
+def _steps(curve: pd.DataFrame) -> list[tuple[float, float]]:
+    return sorted(zip(curve["latency_mean"], curve["cutoff_rate"], strict=True))
 
 
 def _options(menu: pd.DataFrame) -> list[dict[str, Any]]:
@@ -97,6 +111,8 @@ def _options(menu: pd.DataFrame) -> list[dict[str, Any]]:
     for option, row in menu.sort_values("recommended", ascending=False, kind="stable").iterrows():
         point = {
             "point": f"{option} (recommended)" if row["recommended"] else option,
+            "marker": style.MARKERS[str(option)],
+            "recommended": row["recommended"],
             "latency_mean": row["latency_mean"],
             "cutoffs": row["holds_cut"],
             "holds": row["holds"],
@@ -111,13 +127,9 @@ def _mark(ax: Axes, row: Mapping[Any, Any], shape: str) -> None:
     wait, rate = row["latency_mean"], row["cutoffs"] / row["holds"]
     counts = f"{row['cutoffs']:,.0f} of {row['holds']:,.0f}".replace(" ", "\N{NO-BREAK SPACE}")
     label = f"{style.plain(row['point'], 45)}: {wait:.2f}\N{NO-BREAK SPACE}s, {counts}"
-    if "extrapolated" in row:
-        label += f", extrapolated to {row['extrapolated']:.1%}"
-        ax.plot([wait, wait], [rate, row["extrapolated"]], ":_", color=style.INK, markevery=[1], linewidth=1)
-    size, fill = (13, style.INK) if shape == "*" else (7, "white")
-    ax.plot(
-        wait, rate, shape, ms=size, mec=style.INK, mfc=fill, label=style.wrapped(label, 34), clip_on=False
-    )
+    size, fill = 12 if shape == "*" else 7, style.INK if row.get("recommended") else "white"
+    label = style.wrapped(label, _LABEL_WIDTH)
+    ax.plot(wait, rate, shape, ms=size, mec=style.INK, mfc=fill, label=label, clip_on=False, zorder=3)
 
 
 def heat_map(

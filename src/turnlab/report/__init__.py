@@ -25,16 +25,14 @@ if TYPE_CHECKING:
     from turnlab.report.listening import cases
     from turnlab.report.menu_display import menu
     from turnlab.report.output import answer, figure, record, say, table, warn
-    from turnlab.report.provenance import contrast, corpus, detectors, setting
+    from turnlab.report.provenance import corpus, detectors, setting
     from turnlab.report.review import reviewer
     from turnlab.report.sentences import headline, if_enough_data
-    from turnlab.report.slicing import slices
 
 __all__ = [
     "answer",
     "cases",
     "code",
-    "contrast",
     "corpus",
     "detectors",
     "explore",
@@ -47,7 +45,6 @@ __all__ = [
     "reviewer",
     "say",
     "setting",
-    "slices",
     "table",
     "warn",
 ]
@@ -58,10 +55,9 @@ _NAMES = {
     "listening": ("cases",),
     "menu_display": ("menu",),
     "output": ("answer", "figure", "record", "say", "table", "warn"),
-    "provenance": ("contrast", "corpus", "detectors", "setting"),
+    "provenance": ("corpus", "detectors", "setting"),
     "review": ("reviewer",),
     "sentences": ("headline", "if_enough_data"),
-    "slicing": ("slices",),
 }
 _HOMES = {name: f"{__name__}.{module}" for module, names in _NAMES.items() for name in names}
 

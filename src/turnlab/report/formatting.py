@@ -14,7 +14,8 @@ from turnlab.stats import paired, summary, unpaired
 Row = Mapping[Any, Any]
 #: Each unit's scale, decimals and suffix.
 _UNITS = {"%": (100, 1, "%"), "ms": (1000, 0, " ms"), "s": (1, 3, " s"), "/h": (1, 0, " an hour")}
-_SECONDS = ("delay", "action_delay", "timeout", "duration", "fire", "mean_latency")
+_SECONDS = ("delay", "action_delay", "timeout", "duration", "fire", "mean_latency", "shortest_s", "longest_s")
+_CHANGES = ("change_s", "low_s", "high_s")
 #: Stored tables keep their columns' names, and a reader sees these instead.
 _TITLES = {
     "n": "out of",
@@ -30,6 +31,12 @@ _TITLES = {
     "ap": "average precision",
     "cutoff_rate": "cutoff rate",
     "latency_mean": "mean wait",
+    "latency_in_vad": "of which the VAD still heard speech",
+    "change_s": "change",
+    "low_s": "interval from",
+    "high_s": "interval to",
+    "shortest_s": "shortest mean time",
+    "longest_s": "longest mean time",
     "action_delay": "delay",
     "other_cutoffs": "cutoffs elsewhere",
     "other_holds": "holds elsewhere",
@@ -53,6 +60,19 @@ _TITLES = {
     "compute_seconds": "compute time (s)",
     "timer_seconds": "timer (s)",
     "sha256": "SHA-256",
+}
+#: A table's words for the metrics of barge-in.
+_METRICS = {
+    "false_interruption_rate": "falsely interrupted",
+    "backchannel_halt_rate": "halted by a backchannel",
+    "noise_halt_rate": "halted by a noise",
+    "background_halt_rate": "halted by background speech",
+    "echo_halt_rate": "halted by its own echo",
+    "unlabelled_halt_rate": "halted with no labelled sound",
+    "false_stop_rate": "falsely stopped for good",
+    "resumed_pause_rate": "falsely paused, and then went on",
+    "missed_interruption_rate": "real interruptions missed",
+    "stop_time_mean": "mean time to stop",
 }
 #: The words for a column's coded values.
 _VALUES = {
@@ -86,7 +106,7 @@ def without_unmeasured(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     empty = table["n"] == 0
     if not empty.any():
         return table, ""
-    names = joined([title_of(metric) for metric in table["metric"][empty].unique()])
+    names = joined([_metric_title(metric) for metric in table["metric"][empty].unique()])
     return table[~empty], f"Left out where these calls have no case to measure: {names}."
 
 
@@ -174,7 +194,7 @@ def _metric_title(metric: str) -> str:
     >>> _metric_title("audible_delay_mean"), _metric_title("audible_delay_p90")
     ('mean audible delay', '90th percentile audible delay')
     """
-    title = title_of(metric)
+    title = _METRICS.get(metric, title_of(metric))
     what, _, statistic = title.rpartition(" ")
     words = {"mean": "mean", "p50": "median", "p90": "90th percentile", "p95": "95th percentile"}
     return f"{words[statistic]} {what}" if statistic in words else title
@@ -219,6 +239,8 @@ def _cell(column: str, value: object) -> str:
         return _VALUES.get(column, {}).get(str(value), str(value))
     if column.split("_")[-1] in ("rate", "share"):
         return amount("_rate", float(value))
+    if column in _CHANGES:
+        return f"{value:+.2f} s"
     if column.startswith("latency") or column in _SECONDS:
         return amount(column, float(value))
     if abs(float(value)) >= 1000:

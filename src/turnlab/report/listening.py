@@ -18,24 +18,68 @@ from turnlab.report import output
 
 _RATE = 16_000
 _BEFORE, _AFTER, _LONGEST = 3.5, 1.5, 12.0
+_BEFORE_OVERLAP, _LONGEST_OVERLAP = 2.0, 8.0
+_SOUNDS = {
+    "interruption": "an interruption",
+    "backchannel": "a backchannel",
+    "background": "background speech",
+}
+_TRIGGERS = {"vad": "the VAD", "stt": "the STT", "model": "the model"}
 
 
 def cases(
-    corpus: Corpus, outcomes: pd.DataFrame, *, private: bool = False, slice_by: Sequence[str] = ()
+    corpus: Corpus,
+    outcomes: pd.DataFrame,
+    *,
+    private: bool = False,
+    slice_by: Sequence[str] = (),
+    fold: str = "",
 ) -> None:
-    """Show a sentence, a timeline and a player for each outcome. A beep marks where the agent would answer.
+    """Show a sentence, a timeline and a player for each case. A beep marks where the agent would act.
 
     Args:
-        corpus: The calls that the outcomes are of.
-        outcomes: A few rows of outcomes, such as ``analysis.worst_cases`` gives.
+        corpus: The calls that the cases are of.
+        outcomes: A few rows of outcomes, or of a replay's ``barge_in.overlaps``.
         private: Whether to leave out the audio and the words.
-        slice_by: Columns whose values each caption states. Absent ones are skipped.
+        slice_by: Columns whose values each pause's caption states. Absent ones are skipped.
+        fold: A title under which the cases are folded away until it is clicked.
     """
-    if outcomes.empty:
+    records = outcomes.to_dict("records")
+    if "overlap_id" in outcomes:
+        shown = [(_overlap_html(corpus, case, private), _overlap_sentence(case)) for case in records]
+    else:
+        shown = [
+            (case_html(corpus, case, private=private, slice_by=slice_by), sentence(case, slice_by))
+            for case in records
+        ]
+    if not shown:
         output.say("There are none.")
-    for case in outcomes.to_dict("records"):
-        content = case_html(corpus, case, private=private, slice_by=slice_by)
-        output.show(content, sentence(case, slice_by))
+    elif fold:
+        clips = "".join(content for content, _ in shown)
+        title = f"<summary>{html.escape(fold)}</summary>"
+        output.show(f'<details class="turnlab-slice">{title}{clips}</details>', fold)
+    else:
+        for content, plain in shown:
+            output.show(content, plain)
+
+
+def _overlap_html(corpus: Corpus, case: Mapping[Any, Any], private: bool) -> str:
+    halt = None if pd.isna(case["halt"]) else case["start"] + case["halt"]
+    start = max(case["start"] - _BEFORE_OVERLAP, 0.0)
+    end = min(max(case["end"], halt or 0.0), start + _LONGEST_OVERLAP) + _AFTER
+    marks = {} if halt is None else {"agent would halt": halt}
+    timeline = excerpt(corpus, case["call_id"], start, end, marks=marks, beep=halt, private=private)
+    return f"<p>{html.escape(_overlap_sentence(case))}</p>{timeline}"
+
+
+def _overlap_sentence(case: Mapping[Any, Any]) -> str:
+    what = _SOUNDS.get(case["label"], case["label"])
+    sound = f"{case['overlap_id']}: {what} of {case['end'] - case['start']:.2f} s"
+    if pd.isna(case["halt"]):
+        return f"{sound}; the agent would talk on."
+    ending = "and go on later" if case["ending"] == "resumed" else "for good"
+    trigger = _TRIGGERS.get(case["cause"], f"the {case['cause']}")
+    return f"{sound}; {trigger} would halt the agent after {case['halt']:.2f} s, {ending}."
 
 
 def case_html(corpus: Corpus, case: Mapping[Any, Any], *, private: bool, slice_by: Sequence[str]) -> str:

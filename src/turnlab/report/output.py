@@ -105,16 +105,13 @@ def table(name: str, frame: pd.DataFrame, *, show: bool = True, first: bool = Fa
     """Show a table's first rows, and under ``turnlab run`` store it whole.
 
     Args:
-        name: The stored file is ``name``.parquet.
+        name: The stored file is ``name``.parquet, with what cannot name a file replaced.
         frame: The table. Transcript columns are left out, and in a private run all but the safe ones.
         show: False only stores it.
         first: Whether report.html shows it right under the answer.
-
-    Raises:
-        TurnlabError: If ``name`` cannot name a file.
     """
     frame = privacy.table(frame.drop(columns=list(TEXT_COLUMNS), errors="ignore"))
-    if path := stored_path(name, ".parquet"):
+    if path := stored_path(files.safe_name(name), ".parquet"):
         files.write_parquet(path, frame)
     if show:
         _show_rows(frame, "menu" if first else "text")
@@ -154,7 +151,11 @@ def table_html(shown: pd.DataFrame, chosen: int | None = None) -> str:
 
 def _cell_html(title: str, text: str) -> str:
     short = ' class="turnlab-short"' if len(text) <= _SHORT_CELL else ""
-    return f'<td data-title="{title}"{short}>{html.escape(text)}</td>'
+    # A figure's counts move to the next line together.
+    content = re.sub(
+        r"^(.*)(\(\d[^()]*\))$", r'<div>\1<span class="turnlab-counts">\2</span></div>', html.escape(text)
+    )
+    return f'<td data-title="{title}"{short}>{content}</td>'
 
 
 def figure(name: str, drawn: Any) -> None:
@@ -163,12 +164,9 @@ def figure(name: str, drawn: Any) -> None:
     Args:
         name: The stored file is figures/``name``.png.
         drawn: A Matplotlib figure or one of its axes. The figure is closed afterwards.
-
-    Raises:
-        TurnlabError: If ``name`` cannot name a file.
     """
     picture = png(drawn)
-    if path := stored_path(name, ".png", "figures"):
+    if path := stored_path(files.safe_name(name), ".png", "figures"):
         with files.atomic(path) as scratch:
             scratch.write_bytes(picture)
     bundle = {"image/png": base64.b64encode(picture).decode(), "text/plain": f"<Figure {name}>"}

@@ -14,6 +14,7 @@ from turnlab.corpus.corpus import Corpus, audio_hash, label_hash
 from turnlab.corpus.health.problems import COPY
 from turnlab.corpus.health.summary import health_summary, left_out
 from turnlab.corpus.tables import PAUSE_LABELS
+from turnlab.endpointing.outcomes import AnyPolicy
 from turnlab.endpointing.policy import Policy
 from turnlab.report import output, privacy
 
@@ -38,12 +39,25 @@ _CAVEATS = {
 }
 
 
-def corpus(data: Corpus) -> None:
-    """Describe the corpus with its broken recordings and caveats, and record it in the run's manifest.
+def corpus(data: Corpus | Contrast) -> None:
+    """Describe the calls with their broken recordings and caveats, and record them in the run's manifest.
+
+    A private run learns here what to withhold, so call it before anything else is shown.
 
     Args:
-        data: The corpus on which the notebook's results are measured.
+        data: The corpus on which the notebook's results are measured, or the two sides of a comparison.
     """
+    if isinstance(data, Corpus):
+        _one_corpus(data)
+    elif data.corpus is not None:
+        _one_corpus(data.corpus)
+    elif data.paired:
+        _same_calls(data)
+    else:
+        _other_calls(data)
+
+
+def _one_corpus(data: Corpus) -> None:
     output.protect(data)
     counts = {label: int((data.pauses["label"] == label).sum()) for label in PAUSE_LABELS}
     groups, sources = data.calls["group"].nunique(), sorted(data.calls["label_source"].unique())
@@ -137,7 +151,7 @@ def detectors(scores: Mapping[str, pd.DataFrame | None]) -> None:
 
 def setting(
     detector: str | None,
-    policy: Policy | None,
+    policy: AnyPolicy | None,
     summary: pd.DataFrame,
     *,
     guaranteed: bool,
@@ -152,8 +166,10 @@ def setting(
         guaranteed: Whether the policy was vouched for on new callers.
         source: The finished run that the outcomes come from, whose record of the setting is then kept.
     """
-    chosen = {"detector": detector, **(asdict(policy) if policy else {}), "guaranteed": guaranteed}
-    output.store_facts(setting={**chosen, "text": f"{detector}: {policy}"})
+    numbers = asdict(policy) if isinstance(policy, Policy) else {}
+    chosen = {"detector": detector, **numbers, "guaranteed": guaranteed}
+    text = f"the function {getattr(policy, '__name__', '')}".rstrip() if callable(policy) else policy
+    output.store_facts(setting={**chosen, "text": f"{detector}: {text}"})
     if source is not None:
         manifest = source.run.manifest
         output.store_facts(setting=manifest.get("setting"), detectors=manifest.get("detectors", []))
@@ -164,20 +180,7 @@ def setting(
     output.record(**chosen, **counts, ends=latency["n"], latency_mean=latency["estimate"])
 
 
-def contrast(sides: Contrast) -> None:
-    """Say what is being compared and on which calls, and record both in the manifest.
-
-    Args:
-        sides: The baseline and the candidate, from ``turnlab.analysis.contrast``.
-    """
-    for name, description in zip(("Baseline", "Candidate"), sides.descriptions, strict=True):
-        output.say(f"{name}: {description}.")
-    if sides.corpus is not None:
-        corpus(sides.corpus)
-        return
-    if not sides.paired:
-        _other_calls(sides)
-        return
+def _same_calls(sides: Contrast) -> None:
     privacy.protect_outcomes(*(run.table("outcomes") for run in sides.runs))
     manifests = [run.manifest for run in sides.runs]
     output.set_left_out(manifests[0].get("corpus", {}).get("left_out", ""))

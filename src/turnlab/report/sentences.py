@@ -7,61 +7,21 @@ import pandas as pd
 
 from turnlab._base.errors import NotEnoughData
 from turnlab._base.wording import amount, counted, title_of
-from turnlab.analysis.contrast import ABSENT, Contrast
 from turnlab.report import output
-from turnlab.report.formatting import joined
 from turnlab.stats.paired import verdict_in_words
 from turnlab.stats.summary import counts_in_words, hidden_in_words
 
 
-def headline(table: pd.DataFrame | Contrast) -> str:
-    """The cutoffs and the latency of a result, in words.
+def headline(table: pd.DataFrame) -> str:
+    """The cutoffs and the latency of a result, in words and with their counts.
 
     Args:
-        table: What ``summarize``, ``compare`` or ``worst_slices`` returns, or a ``Contrast`` of runs before
-            and after a review.
+        table: What ``summarize`` or ``compare`` returns.
 
     Returns:
-        A clause for a summary, and whole sentences for the others.
+        A clause for a summary, and whole sentences for a comparison.
     """
-    if isinstance(table, Contrast):
-        return _corrections(table)
-    if "metric" not in table:
-        return _worst_slices(table)
     return _comparison(table) if "verdict" in table else _summary(table)
-
-
-def _worst_slices(worst: pd.DataFrame) -> str:
-    if worst.empty:
-        return "No slice with enough cutoffs to tell fares worse than the whole."
-    named = []
-    for row in worst.head(3).to_dict("records"):
-        counts = counts_in_words(row | {"count": row["cutoffs"], "n": row["holds"], "per": "hold"})
-        named.append(f"{row['column']} {row['value']} ({counts}, {row['cutoff_rate']:.0%})")
-    return f"The worst {'slice is' if len(named) == 1 else 'slices are'} {joined(named)}."
-
-
-def _corrections(sides: Contrast) -> str:
-    kinds = []
-    for (before, after), count in sides.changes.groupby(["before", "after"]).size().items():
-        if before == after:
-            kinds.append(f"{counted(count, f'{before} pause')} retimed")
-        elif ABSENT in (before, after):
-            kinds.append(f"{counted(count, 'pause')} {'added' if before == ABSENT else 'removed'}")
-        else:
-            kinds.append(f"{count:,} from {before} to {after}")
-    pauses = counted(len(sides.baseline) + len(sides.changes), "pause")
-    changed = (
-        f"Labels differ in {len(sides.changes):,} of {pauses}: {joined(kinds)}."
-        if kinds
-        else "No label changed."
-    )
-    summaries = sides.summaries()
-    sentences = [changed]
-    for labels, run in zip(("before", "after"), sides.descriptions, strict=True):
-        answer = _summary(summaries[summaries["labels"] == labels])
-        sentences.append(f"{labels.capitalize()} the corrections, in {run}, {answer}.")
-    return " ".join(sentences)
 
 
 def _summary(summary: pd.DataFrame) -> str:

@@ -2,6 +2,17 @@
 
 from turnlab.tuning.ideal import IdealSweep
 from turnlab.tuning.platforms import menu_on_platforms, platform_options
+from turnlab.tuning.recording import record_choice
+from turnlab.tuning.row_files import offer_files
 from turnlab.tuning.sweeps import logs_of, sweep, sweep_barge_in
 
-__all__ = ["IdealSweep", "logs_of", "menu_on_platforms", "platform_options", "sweep", "sweep_barge_in"]
+__all__ = [
+    "IdealSweep",
+    "logs_of",
+    "menu_on_platforms",
+    "offer_files",
+    "platform_options",
+    "record_choice",
+    "sweep",
+    "sweep_barge_in",
+]

@@ -8,7 +8,6 @@ import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
-from turnlab._base.wording import counted
 from turnlab.runtimes.replay.overlaps import FALSE_CAUSES
 from turnlab.stats.metrics import Metric
 from turnlab.stats.summary import By, check_options, estimates, keys_of, resampling_unit, slices
@@ -60,19 +59,6 @@ class BargeIn:
             "call_id"
         )
         return cases.iloc[np.argsort(cases.groupby("label").cumcount(), kind="stable")].head(count)
-
-
-def headline(summary: pd.DataFrame) -> str:
-    """The false interruptions, the stop time and the misses in a summary, in words."""
-    rows = summary.set_index("metric")
-    false, missed = rows.loc["false_interruption_rate"], rows.loc["missed_interruption_rate"]
-    said = f"{false['count']:,} of {counted(int(false['n']), 'agent turn')} were falsely interrupted"
-    if not missed["n"]:
-        return f"{said}, and no labelled interruption met a speaking agent"
-    return (
-        f"{said}, the agent took {rows.loc['stop_time_mean', 'estimate']:.2f} s on average to stop, "
-        f"and it missed {missed['count']:,} of {counted(int(missed['n']), 'interruption')}"
-    )
 
 
 def _metrics(cases: pd.DataFrame) -> dict[str, Metric]:

@@ -32,6 +32,20 @@ from turnlab.stats.bootstrap import divide
 Source: TypeAlias = str | Path | Detector | pd.DataFrame
 _USUAL_STT = STT()
 
+_WAITED_FOR = {
+    "silence": "the VAD to report silence",
+    "delay": "the delay",
+    "short_delay": "the delay after a short utterance",
+    "timeout": "the timeout, as the model did not say finished",
+    "model": "the model's answer",
+    "transcript": "the transcript",
+    "stt": "the STT's end of turn",
+    "stt_wait": "the STT's declared latency",
+    "watchdog": "the watchdog",
+    "release": "the button's release",
+    "never committed": "a commit that never came",
+}
+
 
 class PreparedCalls:
     """The calls of a corpus, with the signals that a replay needs. docs/runtimes.md says more.
@@ -119,6 +133,12 @@ class PreparedCalls:
             return self.model.measured_lag
         return self._given_lag
 
+    @property
+    def has_interruptions(self) -> bool:
+        """Whether a caller is heard apart from the agent, interrupting it. Tuning barge-in takes that."""
+        interrupts = (self.overlaps.overlaps["label"] == "interruption").any()
+        return bool(interrupts and self.overlaps.interruptible.any() and not self.corpus.mixes)
+
     def assumptions(self, setting: Setting) -> list[str]:
         """What a report on this replay must state."""
         said = [
@@ -187,10 +207,16 @@ class Replay:
             self._stamped(judge.overlap_outcomes(halts)), self._stamped(judge.turn_outcomes(halts))
         )
 
+    def assumptions(self) -> str:
+        """Whose rules this replay follows, and what it takes for granted."""
+        rules = f"Replayed under the rules of {self.setting.version}."
+        return " ".join([rules, *self.calls.assumptions(self.setting)])
+
     def waits(self) -> pd.DataFrame:
         """Where the wait goes: the ends by what their commit waited for, and the option behind that.
 
-        ``latency_in_vad`` is the part before the VAD even began to count silence.
+        ``waited_for`` is the ``cause`` in words. ``latency_in_vad`` is the part before the VAD even began
+        to count silence.
         """
         ends = self.outcomes[self.outcomes["label"] == "end"].reindex(
             columns=["cause", "latency", "vad_silence"]
@@ -200,6 +226,7 @@ class Replay:
         table["latency_in_vad"] = table["latency_in_vad"].round(2) + 0.0  # Never a negative zero.
         table.insert(1, "option", table["cause"].map(self.setting.knobs))
         table.insert(3, "of", len(ends))
+        table.insert(1, "waited_for", table["cause"].map(_WAITED_FOR))
         return table.sort_values("ends", ascending=False, kind="stable", ignore_index=True)
 
     def defects(self) -> pd.DataFrame:

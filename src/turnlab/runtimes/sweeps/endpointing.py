@@ -181,11 +181,15 @@ class EndpointSweep(SettingSweep):
         return self.replay(row).outcomes
 
     def frontiers(self) -> dict[str, pd.DataFrame]:
-        """The frontier of each detector's settings. Any of them can run a plain timeout too."""
+        """The frontier of each detector's settings. Any of them can run a plain timeout too.
+
+        So a detector that was tried, and never beat a plain timeout, has the frontier of silence alone.
+        """
         table = self.table
+        tried = self.scores if self._is_usual and self.today.setting.policy_shapes else ()
         return {
             name: self._undominated(table[table["detector"].isin([name, SILENCE])]).drop(columns="detector")
-            for name in sorted(set(table["detector"]), key=lambda name: (name != SILENCE, name))
+            for name in sorted({*table["detector"], *tried}, key=lambda name: (name != SILENCE, name))
         }
 
     @functools.cached_property
