@@ -12,7 +12,7 @@ from turnlab import analysis
 from turnlab.analysis.rows import Goal, Selector
 from turnlab.detectors import Facts
 from turnlab.runtimes import LiveKit, Neutral, OpenAI, Pipecat, Replayer, label_overlaps
-from turnlab.runtimes.sweeps.candidates import Measured, Settings
+from turnlab.runtimes.sweeps.candidates import Measured, SettingCandidates
 from turnlab.runtimes.sweeps.today import today_of
 
 DELAYS = np.arange(0.25, 5.1, 0.25)
@@ -54,7 +54,7 @@ def test_no_row_is_beaten_by_a_plain_timeout(sweep):
 def test_a_commit_in_mid_speech_counts_against_a_turn_without_holds(sweep):
     whole = sweep.search_space("turn")
     at_ends = dataclasses.replace(whole.replays, measure=lambda _: Measured(whole.end, whole.earliest))
-    totals = Settings(at_ends, whole.policies).totals(sweep.candidates[:1], np.ones(128, dtype=bool))
+    totals = SettingCandidates(at_ends, whole.policies).totals(sweep.candidates[:1], np.ones(128, dtype=bool))
     assert totals.errors.sum() == whole.end.sum()
 
 

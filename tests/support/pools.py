@@ -10,7 +10,7 @@ from turnlab.analysis.states import States
 from turnlab.corpus.corpus import Corpus
 from turnlab.endpointing.grid import make_grid
 from turnlab.endpointing.scored_pauses import join_scores
-from turnlab.runtimes.sweeps.candidates import Measured, Settings
+from turnlab.runtimes.sweeps.candidates import Measured, SettingCandidates
 from turnlab.runtimes.sweeps.grids import WAITS
 from turnlab.stats.selection import Totals
 
@@ -66,7 +66,9 @@ def draw_pauses(sweep, callers, rng, by=None):
         return Measured(*(column[rows] for column in whole.replays.measure(candidate)))
 
     replays = dataclasses.replace(whole.replays, measure=measure)
-    return Settings(replays, Policies(sweeps, "hold", States.of(drawn, by, 3), whole.policies.shapes))
+    return SettingCandidates(
+        replays, Policies(sweeps, "hold", States.of(drawn, by, 3), whole.policies.shapes)
+    )
 
 
 def overlap_pool(callers, seed=0, turns=4):

@@ -67,13 +67,13 @@ def band(
     best = np.full((len(draws), _BAND_STEPS + 1), np.inf)
     for first in range(0, len(draws), 100):
         weights = draws[first : first + 100]
-        step = np.ceil((weights * _BAND_STEPS / (weights @ terms.holds)[:, None]) @ cutoffs - 1e-7).astype(
-            int
-        )
-        step += np.arange(first, first + len(weights))[:, None] * best.shape[1]
-        np.minimum.at(
-            best.ravel(), step.ravel(), ((weights / (weights @ terms.ends)[:, None]) @ latency).ravel()
-        )
+        per_hold = weights * _BAND_STEPS / (weights @ terms.holds)[:, None]
+        per_end = weights / (weights @ terms.ends)[:, None]
+        # For each replicate and policy: the tightest budget that it keeps, and its mean latency.
+        budget, mean_latency = np.ceil(per_hold @ cutoffs - 1e-7).astype(int), per_end @ latency
+        replicate = np.arange(first, first + len(weights))[:, None]
+        cell = replicate * best.shape[1] + budget
+        np.minimum.at(best.ravel(), cell.ravel(), mean_latency.ravel())
     tail = (1 - confidence) / 2
     edges = np.quantile(np.minimum.accumulate(best, axis=1), [tail, 1 - tail], axis=0, method="inverted_cdf")
     low, high = edges if len(terms.holds) > 1 else np.full_like(edges, np.nan)

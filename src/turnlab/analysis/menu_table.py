@@ -89,16 +89,17 @@ def menu_of(
     source: MenuCandidates,
     goal: Goal,
     today: Baseline | None,
-    candidate: Candidate | None,
+    todays_candidate: Candidate | None,
     option: str,
     seed: int,
 ) -> pd.DataFrame:
-    """The menu of any candidates. ``candidate`` is today's setting among them."""
+    """The menu of any candidates."""
     checks.require_count(seed, "seed", least=0)
     checks.require_choice(option, "option", ("auto", *OPTIONS))
-    selector = Selector(source, goal, candidate)
+    selector = Selector(source, goal, todays_candidate)
     rows = {} if today is None or selector.today is None else {today.name: selector.today}
-    refusal, has_choice = None, source.cases.any() and source.timed.any() and not (today and today.fixed)
+    has_choice = source.cases.any() and source.timed.any() and not (today and today.fixed)
+    refusal = None
     if has_choice:
         rows |= selector.rows()
         try:
@@ -117,6 +118,8 @@ def menu_of(
         best = _recommended(selector, rows) if option == "auto" else option
     table = _table(selector, rows, today, is_enough, seed)
     table["recommended"] = table.index == best
+    if is_enough:  # For a recommendation. A guarantee may take more.
+        needed = None if refusal is None else refusal.needed
     table.attrs = {
         "option": best or (next(iter(rows)) if option == "auto" else option),
         "metric": goal.budget.metric,
@@ -126,7 +129,7 @@ def menu_of(
         "today": None if today is None else today.origin,
         "fixed": bool(today and today.fixed),
         "callers": len(source.cases),
-        "callers_needed": needed if not is_enough else refusal and refusal.needed,
+        "callers_needed": needed,
         "observed_until": None if source.bot is None else source.bot.observed_until,
         "gains": [gain.record(goal.budget.confidence, seed) for gain in source.gains()] if has_choice else [],
     }
@@ -177,14 +180,19 @@ def _table(
             if source.bot is not None:
                 measured[candidate]["change_high"] = source.change_bound(candidate, confidence)
 
-    evidence = ESTIMATED if source.bot is None else EXTRAPOLATED
+    if not is_enough:
+        evidence = TOO_FEW
+    elif source.bot is None:
+        evidence = ESTIMATED
+    else:
+        evidence = EXTRAPOLATED
     records = [
         {
             **measured[row.candidate],
             "cost": row.cost,
             "expected_rate": row.expected_rate,
             "bound": row.bound,
-            "evidence": GUARANTEED if name == "guaranteed" else evidence if is_enough else TOO_FEW,
+            "evidence": GUARANTEED if name == "guaranteed" else evidence,
         }
         for name, row in rows.items()
     ]

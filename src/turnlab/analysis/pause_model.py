@@ -28,7 +28,7 @@ _HOLDS_FOR_A_STATE, _HOLDS_FOR_A_SLOPE = 12, 200
 _SPREAD, _HOLDS_FOR_A_SPREAD = 1.0, 5
 
 
-class Ranks:
+class ScoreRanks:
     """One detector's score for each pause, as a normal score among the others."""
 
     def __init__(self, scored: ScoredPauses) -> None:
@@ -62,8 +62,8 @@ class Ranks:
         return float(score)
 
 
-class Pauses(NamedTuple):
-    """The model of one state's pauses. ``z`` is always a normal score, as ``Ranks`` gives it."""
+class PauseModel(NamedTuple):
+    """The model of one state's pauses. ``z`` is always a normal score, as ``ScoreRanks`` gives it."""
 
     #: The log-odds of an end, and the mean log length of a hold, as straight lines in ``z``.
     odds: tuple[float, float]
@@ -88,7 +88,9 @@ class Pauses(NamedTuple):
         return end * waits + prices[:, None, None] * cutoffs
 
 
-def fit(ranks: Ranks, rows: np.ndarray, states: States | None, bot: RecordedBot | None) -> list[Pauses]:
+def fit(
+    ranks: ScoreRanks, rows: np.ndarray, states: States | None, bot: RecordedBot | None
+) -> list[PauseModel]:
     """The model of each state, and last that of all pauses, from the pauses where ``rows`` is true."""
     scored = ranks.scored
     member = np.zeros((len(rows), 0), dtype=bool)
@@ -127,7 +129,7 @@ def fit(ranks: Ranks, rows: np.ndarray, states: States | None, bot: RecordedBot 
         (hold_z - centre) @ deviation[is_scored] / (np.square(hold_z - centre).sum() + _HOLDS_FOR_A_SLOPE)
     )
     return [
-        Pauses(
+        PauseModel(
             odds=(intercept, max(slope, 0.0)),
             length=(mean + shift - effect * centre, effect),
             spread=float(spread),

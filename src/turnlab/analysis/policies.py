@@ -10,7 +10,7 @@ import pandas as pd
 from turnlab.analysis import gains
 from turnlab.analysis.candidates import SILENCE, Candidate, PauseCandidates
 from turnlab.analysis.gains import Family, Gain
-from turnlab.analysis.pause_model import Ranks, fit
+from turnlab.analysis.pause_model import ScoreRanks, fit
 from turnlab.analysis.pricing import CURVE, PRICES, THRESHOLD, TIMEOUT, Priced, Pricer
 from turnlab.analysis.states import States
 from turnlab.endpointing.grid import Grid
@@ -42,20 +42,20 @@ class Policies(PauseCandidates):
         waits = np.unique(np.concatenate([_plain_waits(grid) for _, grid in sweeps.values()]))
         plain = Grid(np.array([np.inf]), waits, np.arange(len(waits)), np.arange(len(waits)))
         self._sweeps[SILENCE] = (join_scores(self.pauses, None) if first.has_scores else first, plain)
-        self.ranks = functools.cache(lambda name: Ranks(self._sweeps[name][0]))
+        self.ranks = functools.cache(lambda name: ScoreRanks(self._sweeps[name][0]))
         self._pricer = functools.cache(self._pricer_of)
 
     @functools.cached_property
-    def _tried(self) -> tuple[Family, list[Gain]]:
+    def _best_family(self) -> tuple[Family, list[Gain]]:
         return gains.best_family(self)
 
     @property
     def family(self) -> Family:
         """The family of policies that held-out callers favour."""
-        return self._tried[0]
+        return self._best_family[0]
 
     def gains(self) -> list[Gain]:
-        return self._tried[1]
+        return self._best_family[1]
 
     def plain_timeouts(self) -> list[Candidate]:
         return [Candidate(SILENCE, plain_timeout(wait)) for wait in self._sweeps[SILENCE][1].waits]
@@ -67,9 +67,8 @@ class Policies(PauseCandidates):
 
     def order(self, groups: np.ndarray, max_wait: float) -> Order:
         family = self.family
-        plain = [
-            candidate for candidate in self.plain_timeouts() if candidate.policy.timeout <= max_wait + EPSILON
-        ][::-1]
+        longest_first = self.plain_timeouts()[::-1]
+        plain = [each for each in longest_first if each.policy.timeout <= max_wait + EPSILON]
         plain_waits = np.array([candidate.policy.timeout for candidate in plain])
         is_plain = family.shape == TIMEOUT and not family.by_state
         if is_plain or not len(self._pricer(family).waits_within(max_wait)):
@@ -88,9 +87,7 @@ class Policies(PauseCandidates):
         return fire
 
     def wait_range(self, candidates: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
-        delay = np.array(
-            [min(each.delay for each in policies_in(candidate.policy)) for candidate in candidates]
-        )
+        delay = np.array([min(policy.delay for policy in policies_in(each.policy)) for each in candidates])
         timeout = np.array([self.longest_wait(candidate) for candidate in candidates])
         return delay - self.earliest[self.end].max(), timeout - self.earliest[self.end].min()
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from turnlab.analysis.pause_model import Pauses, Ranks, fit
+from turnlab.analysis.pause_model import PauseModel, ScoreRanks, fit
 from turnlab.analysis.states import States
 from turnlab.endpointing.grid import Grid, thin
 from turnlab.endpointing.policy import EPSILON, ByState, Curve, Policy, plain_timeout
@@ -36,7 +36,9 @@ class Priced(NamedTuple):
 class Pricer:
     """The policies of one ``shape`` for one detector, with the waits and thresholds of its ``grid``."""
 
-    def __init__(self, ranks: Ranks, grid: Grid, shape: str, states: States | None, bot: RecordedBot | None):
+    def __init__(
+        self, ranks: ScoreRanks, grid: Grid, shape: str, states: States | None, bot: RecordedBot | None
+    ):
         self.ranks, self.grid, self.shape, self.states, self._bot = ranks, grid, shape, states, bot
         self._levels = functools.cache(self._levels_of)
 
@@ -67,7 +69,7 @@ class Pricer:
         return Priced(policies, ends @ [one.wait for one in each] / ends.sum())
 
     def _cheapest_of(
-        self, model: Pauses, state: int | None, prices: np.ndarray, timeouts: np.ndarray
+        self, model: PauseModel, state: int | None, prices: np.ndarray, timeouts: np.ndarray
     ) -> Priced:
         if self.shape == TIMEOUT:
             waits = timeouts[model.costs(np.zeros(1), timeouts, prices)[:, 0].argmin(axis=1)]
@@ -85,7 +87,9 @@ class Pricer:
         slow = ends.cumsum()[level] / ends.sum()
         return Priced(policies, slow * timeout + (1 - slow) * np.maximum(delay, self.ranks.arrival))
 
-    def _curve_waits(self, model: Pauses, z: np.ndarray, prices: np.ndarray, longest: float) -> np.ndarray:
+    def _curve_waits(
+        self, model: PauseModel, z: np.ndarray, prices: np.ndarray, longest: float
+    ) -> np.ndarray:
         """Each price's wait at each of ``z``."""
         shortest = min(max(self.grid.waits[0], round(self.ranks.arrival, 2)), longest)
         waits = np.append(np.arange(shortest, longest - EPSILON, _CURVE_STEP).round(2), longest)
@@ -93,21 +97,21 @@ class Pricer:
         return np.minimum.accumulate(waits[model.costs(z, waits, prices).argmin(axis=2)], axis=1)
 
     def _thresholds(
-        self, model: Pauses, z: np.ndarray, share: np.ndarray, prices: np.ndarray, timeouts: np.ndarray
+        self, model: PauseModel, z: np.ndarray, share: np.ndarray, prices: np.ndarray, timeouts: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each price: the position of the threshold, the delay and the timeout."""
         delays = self.grid.waits[np.unique(self.grid.delay)]
         # No delay takes effect before the score is there. Of those that tie, the longest is the safest.
         quick = model.costs(z, np.maximum(delays, self.ranks.arrival), prices) - EPSILON * delays
-        above = (share[:, None] * quick)[:, ::-1].cumsum(axis=1)[:, ::-1][:, 1:]
+        # Each is shaped (prices, thresholds, waits): the cost of the levels on one side of the threshold.
+        above = _sum_above(share[:, None] * quick, axis=1)
         below = (share[:, None] * model.costs(z, timeouts, prices)).cumsum(axis=1)[:, :-1]
-        level, each = (above.min(axis=2) + below.min(axis=2)).argmin(axis=1), np.arange(len(prices))
-        delay, timeout = (
-            delays[above[each, level].argmin(axis=1)],
-            timeouts[below[each, level].argmin(axis=1)],
-        )
+        level = (above.min(axis=2) + below.min(axis=2)).argmin(axis=1)
+        each_price = np.arange(len(prices))
+        delay = delays[above[each_price, level].argmin(axis=1)]
+        timeout = timeouts[below[each_price, level].argmin(axis=1)]
         # Where no score lies on one side, that side's wait means nothing.
-        passing = share[::-1].cumsum()[::-1][1:][level]
+        passing = _sum_above(share, axis=0)[level]
         timeout = np.where(passing > 1 - EPSILON, timeouts[np.searchsorted(timeouts[:-1], delay)], timeout)
         delay = np.where(passing < EPSILON, timeout, delay)
         return level, np.minimum(delay, delays[np.searchsorted(delays, timeout + EPSILON) - 1]), timeout
@@ -143,6 +147,12 @@ def by_state(states: States, policies: list[Any], default: Any) -> Any:
     if len(set(policies)) == 1:
         return policies[0]
     return ByState(states.column, dict(zip(states.names, policies, strict=True)), default)
+
+
+def _sum_above(by_level: np.ndarray, axis: int) -> np.ndarray:
+    """For each threshold between two levels, the sum over the levels above it."""
+    from_the_top = np.flip(by_level, axis).cumsum(axis)
+    return np.delete(np.flip(from_the_top, axis), 0, axis)
 
 
 def _curve(scores: np.ndarray, waits: np.ndarray) -> Curve | Policy:

@@ -149,7 +149,8 @@ class Selector:
 
     def guaranteed(self, budget: Budget | None = None) -> Row:
         """The best row that keeps the budget with its confidence, or else ``NotEnoughData``."""
-        budget, source, voting = budget or self.goal.budget, self.source, None
+        budget, source = budget or self.goal.budget, self.source
+        voting = None  # The callers whose errors count, if not all do.
         if source.unclear_callers:
             raise NotEnoughData(source.unclear_callers, len(source.cases))
         if isinstance(source, PauseCandidates) and source.bot is not None and not budget.on_latency:
@@ -253,9 +254,8 @@ class Selector:
         rate, ends = source.rates(candidates, seen), source.timed.sum()
         expected = bootstrap.divide(rate * source.all_cases + charged - seen, source.all_cases + extra)
         wait = bootstrap.divide(totals.waits.sum(axis=0), ends)
-        price = source.error_costs(candidates, self.goal.cutoff_cost) * bootstrap.divide(
-            source.all_cases, ends
-        )
+        cases_per_end = bootstrap.divide(source.all_cases, ends)
+        price = source.error_costs(candidates, self.goal.cutoff_cost) * cases_per_end
         return [
             Row(
                 candidate=candidate,

@@ -59,11 +59,8 @@ def fire_times(scored: ScoredPauses, policies: Sequence[Policy | Curve], rows: n
     position = np.full(len(scored.duration), -1)
     position[rows] = np.arange(len(rows))
     own = position[scored.record_pause] >= 0
-    pause, time, score = (
-        position[scored.record_pause[own]],
-        scored.record_time[own],
-        scored.record_score[own],
-    )
+    pause = position[scored.record_pause[own]]
+    time, score = scored.record_time[own], scored.record_score[own]
     fire = np.empty((len(policies), len(rows)))
     for times, policy in zip(fire, policies, strict=True):
         times[:] = policy.timeout
@@ -80,7 +77,8 @@ def outcomes_by_state(policy: ByState, outcomes: Callable[[Any], pd.DataFrame]) 
     serving = states.map({state: number[policy.policy_for(state)] for state in states.unique()}).to_numpy()
     joined = pd.concat([table[serving == number[each]] for each, table in tables.items()])
     joined.attrs = tables[policy.default].attrs
-    return joined.iloc[np.argsort(np.argsort(serving, kind="stable"))]
+    pause_of_row = np.argsort(serving, kind="stable")
+    return joined.iloc[np.argsort(pause_of_row)]
 
 
 def outcomes_of(scored: ScoredPauses, policy: AnyPolicy) -> pd.DataFrame:

@@ -49,16 +49,20 @@ class ScoredPauses:
     def subset(self, keep: np.ndarray) -> "ScoredPauses":
         """The pauses where ``keep`` is true. Groups keep their numbers."""
         records = keep[self.record_pause]
-        per_pause = (self.hold, self.end, self.duration, self.earliest, self.group, self.best)
-        hold, end, duration, earliest, group, best = (values[keep] for values in per_pause)
+        new_number = np.cumsum(keep) - 1
         return ScoredPauses(
-            self.pauses[keep],
-            *(hold, end, duration, earliest, group, best),
-            (np.cumsum(keep) - 1)[self.record_pause[records]],
-            self.record_time[records],
-            self.record_previous[records],
-            self.record_score[records],
-            self.has_scores,
+            pauses=self.pauses[keep],
+            hold=self.hold[keep],
+            end=self.end[keep],
+            duration=self.duration[keep],
+            earliest=self.earliest[keep],
+            group=self.group[keep],
+            best=self.best[keep],
+            record_pause=new_number[self.record_pause[records]],
+            record_time=self.record_time[records],
+            record_previous=self.record_previous[records],
+            record_score=self.record_score[records],
+            has_scores=self.has_scores,
         )
 
 
@@ -85,16 +89,24 @@ def join_scores(pauses: pd.DataFrame, scores: pd.DataFrame | None) -> ScoredPaus
         in_time = ~hold[pause] | (time + EPSILON < duration[pause])
         pause, time, score = pause[in_time], time[in_time], score[in_time]
     running = pd.Series(score).groupby(pause, sort=False).cummax().to_numpy()
-    previous = np.where(np.diff(pause, prepend=-1) == 0, np.roll(running, 1), -np.inf)
+    is_first = np.diff(pause, prepend=-1) != 0
+    previous = np.where(is_first, -np.inf, np.roll(running, 1))
     record = score > previous
     best = np.full(len(pauses), -np.inf)
     np.maximum.at(best, pause[record], score[record])
-    group = pd.factorize(pauses["group"], sort=True)[0]
     return ScoredPauses(
-        pauses,
-        *(hold, end, duration, earliest, group, best),
-        *(pause[record], time[record], previous[record], score[record]),
-        scores is not None,
+        pauses=pauses,
+        hold=hold,
+        end=end,
+        duration=duration,
+        earliest=earliest,
+        group=pd.factorize(pauses["group"], sort=True)[0],
+        best=best,
+        record_pause=pause[record],
+        record_time=time[record],
+        record_previous=previous[record],
+        record_score=score[record],
+        has_scores=scores is not None,
     )
 
 

@@ -28,7 +28,7 @@ _FEWEST_REPLIES = 5
 _LENGTH_COLUMNS = {"length", "duration"}
 
 
-class Hidden(NamedTuple):
+class HiddenCutoffs(NamedTuple):
     """What hidden holds add to a rate: ``cutoffs`` to its events, and ``cases`` to its denominator."""
 
     cutoffs: np.ndarray
@@ -110,12 +110,12 @@ class RecordedBot:
             share[:, column] += np.bincount(below + 1, chance * (position - below), len(edges))
         return self.unseen.longer @ share
 
-    def hidden(self, fire: np.ndarray, per: str) -> Hidden:
+    def hidden(self, fire: np.ndarray, per: str) -> HiddenCutoffs:
         """What each fit adds to each setting's rate per "hold" or "turn". ``fire`` is as in ``cutoffs``."""
         cutoffs = self.cutoffs(fire)
         if per == "turn":  # A hidden hold looks like the end of a turn, so its turn is counted already.
-            return Hidden(cutoffs, np.zeros_like(cutoffs))
-        return Hidden(cutoffs, np.broadcast_to(self.unseen.longer[:, :1], cutoffs.shape))
+            return HiddenCutoffs(cutoffs, np.zeros_like(cutoffs))
+        return HiddenCutoffs(cutoffs, np.broadcast_to(self.unseen.longer[:, :1], cutoffs.shape))
 
     def rates(self, cutoffs: np.ndarray, cases: float, fire: np.ndarray, per: str) -> np.ndarray:
         """Each setting's rate as ``summarize`` gives it, from its seen ``cutoffs`` among ``cases``."""
@@ -160,7 +160,9 @@ def answer_times(
     return np.append(times[answered], later), chance
 
 
-def _added(cutoffs: np.ndarray | float, cases: np.ndarray | float, hidden: Hidden, per: str) -> Hidden:
+def _added(
+    cutoffs: np.ndarray | float, cases: np.ndarray | float, hidden: HiddenCutoffs, per: str
+) -> HiddenCutoffs:
     """The part of ``hidden`` that counts beside the seen ``cutoffs`` among ``cases``.
 
     A turn is cut off only once. And hidden holds are left out where they would lower the rate: they are long
@@ -168,17 +170,17 @@ def _added(cutoffs: np.ndarray | float, cases: np.ndarray | float, hidden: Hidde
     """
     seen = np.nan_to_num(bootstrap.divide(cutoffs, cases))
     if per == "turn":
-        return Hidden(np.minimum(hidden.cutoffs, cases) * (1 - seen), hidden.cases)
+        return HiddenCutoffs(np.minimum(hidden.cutoffs, cases) * (1 - seen), hidden.cases)
     counts = hidden.cutoffs > seen * hidden.cases
-    return Hidden(hidden.cutoffs * counts, hidden.cases * counts)
+    return HiddenCutoffs(hidden.cutoffs * counts, hidden.cases * counts)
 
 
 def _expected(
-    cutoffs: np.ndarray | float, cases: float, hidden: Hidden, weight: np.ndarray, per: str
-) -> Hidden:
+    cutoffs: np.ndarray | float, cases: float, hidden: HiddenCutoffs, weight: np.ndarray, per: str
+) -> HiddenCutoffs:
     """``_added`` on average over the fits, rounded as it is printed so that a reader's sum gives the rate."""
-    mean = Hidden(*(_rounded(weight @ part) for part in hidden))
-    return Hidden(*map(_rounded, _added(cutoffs, cases, mean, per)))
+    mean = HiddenCutoffs(*(_rounded(weight @ part) for part in hidden))
+    return HiddenCutoffs(*map(_rounded, _added(cutoffs, cases, mean, per)))
 
 
 def _rounded(count: np.ndarray) -> np.ndarray:
@@ -190,7 +192,7 @@ class RateWithHidden(Metric):
     """A cutoff rate on a bot's calls. ``total`` and ``count`` are what was seen."""
 
     #: With an entry for each fit of the hidden holds' lengths, as ``weight`` has.
-    hidden: Hidden
+    hidden: HiddenCutoffs
     weight: np.ndarray
     unit: str
 
@@ -206,7 +208,7 @@ class RateWithHidden(Metric):
     def replicates(self, draws: np.ndarray) -> np.ndarray:
         """Each replicate takes one fit. Two settings on the same pauses take the same ones."""
         fit = np.searchsorted(self.weight.cumsum(), (np.arange(len(draws)) + 0.5) / len(draws))
-        hidden = Hidden(self.hidden.cutoffs[fit], self.hidden.cases[fit])
+        hidden = HiddenCutoffs(self.hidden.cutoffs[fit], self.hidden.cases[fit])
         return self._rates(draws @ self.total, draws @ self.count, hidden)
 
     def interval(self, block: np.ndarray, draws: np.ndarray, confidence: float) -> tuple[float, float]:
@@ -218,7 +220,9 @@ class RateWithHidden(Metric):
         high = np.quantile(highs, (1 + confidence) / 2, weights=self.weight, method="inverted_cdf")
         return low, max(float(high), self.estimate())
 
-    def _rates(self, cutoffs: np.ndarray | float, cases: np.ndarray | float, hidden: Hidden) -> np.ndarray:
+    def _rates(
+        self, cutoffs: np.ndarray | float, cases: np.ndarray | float, hidden: HiddenCutoffs
+    ) -> np.ndarray:
         added = _added(cutoffs, cases, hidden, self.unit)
         return bootstrap.divide(cutoffs + added.cutoffs, cases + added.cases)
 
@@ -235,7 +239,7 @@ def metrics_with_hidden(outcomes: pd.DataFrame, sliced_by: Iterable[str] = ()) -
     for name, unit in (("cutoff_rate", "hold"), ("cutoff_turn_rate", "turn")):
         seen, (cutoffs, cases) = metrics[name], bot.hidden(fire, unit)
         if seen.n:
-            hidden = Hidden(cutoffs[:, 0], cases[:, 0])
+            hidden = HiddenCutoffs(cutoffs[:, 0], cases[:, 0])
             metrics[name] = RateWithHidden(
                 seen.total, seen.count, seen.per, hidden=hidden, weight=bot.unseen.weight, unit=unit
             )

@@ -79,12 +79,10 @@ def _own_problems(call: CallAudio) -> list[Problem]:
     of_channels = list(channels.check(call))
     speech_is_sound = not of_channels and all(own.talk for own in call.channels)
     of_files = list(timing.check_files(call))
-    return [
-        *of_files,
-        *of_channels,
-        *timing.check_tracks(call, speech_is_sound=speech_is_sound),
-        *(recorder.check(call) if speech_is_sound and len(call.channels) == 2 and not of_files else []),
-    ]
+    problems = [*of_files, *of_channels, *timing.check_tracks(call, speech_is_sound=speech_is_sound)]
+    if speech_is_sound and len(call.channels) == 2 and not of_files:
+        problems += recorder.check(call)
+    return problems
 
 
 def health_table(found: Iterable[Problem]) -> pd.DataFrame:

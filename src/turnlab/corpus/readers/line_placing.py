@@ -27,7 +27,9 @@ _UNCOVERED, _LEFT_OVER = 0.5, 0.8
 
 def seconds_to_say(text: str) -> float:
     """A digit, or a Chinese or Japanese character, takes as long as several letters."""
-    letters = sum(5 if char.isdigit() else 3 if char >= "\u2e80" else 1 for char in text)
+    digits = sum(char.isdigit() for char in text)
+    ideographs = sum(char >= "\u2e80" and not char.isdigit() for char in text)
+    letters = 5 * digits + 3 * ideographs + (len(text) - digits - ideographs)
     return letters / LETTERS_A_SECOND
 
 

@@ -92,8 +92,11 @@ class PreparedCalls:
         if isinstance(detector, str) and detector == "auto":
             detector = "smart-turn" if corpus.has_audio else None
         self.corpus, self.stt = corpus, stt
-        silero: str | Detector = PipecatSilero() if isinstance(runtime, Pipecat) else "silero"
-        self._vad = (silero if corpus.has_audio else None) if vad == "auto" else vad
+        if vad == "auto" and not corpus.has_audio:
+            vad = None
+        elif vad == "auto":
+            vad = PipecatSilero() if isinstance(runtime, Pipecat) else "silero"
+        self._vad = vad
         self.clock = clock = Clock(corpus)
         transcript_lag = stt.lag if stt else TRANSCRIPT_LAG
         self.model = None if detector is None else TurnModel(corpus, clock, detector, transcript_lag)

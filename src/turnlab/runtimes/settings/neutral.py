@@ -149,7 +149,8 @@ class Neutral(Setting):
             "can_pause": self.resume_false_interruption,
             "false_timeout": self.false_interruption_timeout,
         }
-        asked = (Input.VAD_STOP if mode == "vad" else Input.STT_END,) if has_model else ()
+        end_of_speech = Input.VAD_STOP if mode == "vad" else Input.STT_END
+        asked = (end_of_speech,) if has_model else ()
         padding = self.prefix_padding_duration if mode == "vad" else None
         return Plan(engine.run, engine.State, options, vad, asked, padding, by_vad=mode == "vad")
 

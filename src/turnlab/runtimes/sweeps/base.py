@@ -44,15 +44,13 @@ class SettingSweep(ABC):
         self.replayers = {calls.detector or SILENCE: calls for calls in replayers}
         self._replays = functools.lru_cache(maxsize=8)(self._replay)
 
-    def _list(
+    def _set_candidates(
         self, values: Mapping[str, Any], cases: int, candidates: Sequence[Candidate] | None = None
     ) -> None:
         """``values`` has the options to turn. Without ``candidates``, every combination is tried."""
         today = self.today
-        self._values, self._is_grid = (
-            {name: values_in(given) for name, given in today.setting.own_names(values).items()},
-            candidates is None,
-        )
+        self._values = {name: values_in(given) for name, given in today.setting.own_names(values).items()}
+        self._is_grid = candidates is None
         if candidates is None:
             grid = today.setting.grid(**self._values)
             candidates = [
@@ -161,7 +159,7 @@ class SettingSweep(ABC):
     def _unchanged(self) -> np.ndarray:
         """Whether each setting does exactly what the first does."""
 
-    def _played(self) -> Iterator[tuple[int, EngineRun]]:
+    def _engine_runs(self) -> Iterator[tuple[int, EngineRun]]:
         """Settings with the same VAD run one after another, and so share its edges and the model's scores."""
         for position in np.argsort(numbered(self._queries()), kind="stable"):
             detector, setting = self.candidates[position]
@@ -183,9 +181,8 @@ class SettingSweep(ABC):
         options = {name: [getattr(setting, name) for setting in self.settings] for name in self._varied()}
         if "curve" in options:
             options["curve"] = [curve and str(curve) for curve in options["curve"]]
-        table = pd.DataFrame(
-            {"detector": [candidate.detector for candidate in self.candidates], **options, **columns}
-        )
+        detectors = [candidate.detector for candidate in self.candidates]
+        table = pd.DataFrame({"detector": detectors, **options, **columns})
         table.attrs["runtime"] = self.settings[0].version
         return table
 

@@ -12,7 +12,7 @@ import pandas as pd
 
 from turnlab.analysis.candidates import SILENCE, Candidate, PauseCandidates
 from turnlab.analysis.gains import Gain
-from turnlab.analysis.pause_model import Pauses, fit
+from turnlab.analysis.pause_model import PauseModel, fit
 from turnlab.analysis.policies import Policies
 from turnlab.analysis.pricing import PRICES, by_state
 from turnlab.endpointing.outcomes import HORIZON
@@ -50,7 +50,7 @@ class Replays:
     setting_for: Callable[[Any], Any] | None
 
 
-class Settings(PauseCandidates):
+class SettingCandidates(PauseCandidates):
     """The settings of one sweep. A runtime can commit in mid-speech, and so cut off a turn without holds.
 
     ``policies`` are those of the same pauses in closed form, with the scores that the runtime gets.
@@ -86,11 +86,8 @@ class Settings(PauseCandidates):
 
     def order(self, groups: np.ndarray, max_wait: float) -> Order:
         """The path of the listed settings."""
-        candidates = [
-            candidate
-            for candidate in self.replays.listed
-            if self._single_longest(candidate) <= max_wait + EPSILON
-        ]
+        listed = self.replays.listed
+        candidates = [each for each in listed if self._single_longest(each) <= max_wait + EPSILON]
         if not candidates:
             return Order([], np.zeros(0))
         rows, states = self.rows_of(groups), self.states if self._lists_by_state else None
@@ -120,7 +117,7 @@ class Settings(PauseCandidates):
         return Order(list(wait_of), np.array(list(wait_of.values())))
 
     def _expected(
-        self, candidates: Sequence[Candidate], model: Pauses, own: np.ndarray, rows: np.ndarray
+        self, candidates: Sequence[Candidate], model: PauseModel, own: np.ndarray, rows: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each candidate's cutoff rate if holds last as the model says, and its mean wait.
 
@@ -157,9 +154,8 @@ class Settings(PauseCandidates):
 
     def _single_fire(self, candidates: Sequence[Candidate], rows: np.ndarray) -> np.ndarray:
         # The judge rounds times to five places, and single precision keeps those.
-        return np.array(
-            [self.replays.measure(candidate).fire[rows] for candidate in candidates], dtype=float
-        ).T.round(5)
+        fire = [self.replays.measure(candidate).fire[rows] for candidate in candidates]
+        return np.array(fire, dtype=float).T.round(5)
 
     def _single_outcomes(self, candidate: Candidate) -> pd.DataFrame:
         return self.replays.outcomes(candidate)
@@ -180,11 +176,8 @@ class Settings(PauseCandidates):
 
 def _fixed_options(candidate: Candidate) -> tuple[Any, ...]:
     """What an agent cannot change during a call."""
-    options = {
-        name: value
-        for name, value in candidate.policy.changed().items()
-        if name not in candidate.policy.switchable
-    }
+    setting = candidate.policy
+    options = {name: value for name, value in setting.changed().items() if name not in setting.switchable}
     return candidate.detector, options
 
 

@@ -24,7 +24,7 @@ from turnlab.runtimes.replay.calls import PreparedCalls
 from turnlab.runtimes.settings.base import EngineRun, play
 from turnlab.runtimes.sweeps import grids
 from turnlab.runtimes.sweeps.base import SettingSweep, candidate_of
-from turnlab.runtimes.sweeps.candidates import Measured, Replays, Settings
+from turnlab.runtimes.sweeps.candidates import Measured, Replays, SettingCandidates
 from turnlab.runtimes.sweeps.scores import scores_of, thresholds_of
 from turnlab.runtimes.sweeps.today import LOGGED_MODEL, Today
 from turnlab.stats.bootstrap import divide
@@ -53,20 +53,22 @@ class EndpointSweep(SettingSweep):
         super().__init__(replayers, today)
         self._measured: dict[Candidate, Measured] = {}
         self._setting_for = functools.cache(self._setting_running)
-        self._is_usual = not values and not today.fixed
-        if self._is_usual:
+        #: Whether the sweep finds its own settings to try, as none were listed.
+        self._is_search = not values and not today.fixed
+        if self._is_search:
             self._plain = [Candidate(SILENCE, self._setting_for(plain_timeout(wait))) for wait in self._waits]
             values, self._listed = self._own_rule()
-            self._list(values, len(judge.pauses), [*self._plain, *self._listed, *self._frontier_candidates()])
-        else:
-            self._list(values, len(judge.pauses))
-            self._listed, self._plain = (
-                self.candidates,
-                [candidate for candidate in self.candidates if candidate.detector == SILENCE],
+            self._set_candidates(
+                values, len(judge.pauses), [*self._plain, *self._listed, *self._frontier_candidates()]
             )
+        else:
+            self._set_candidates(values, len(judge.pauses))
+            self._listed = self.candidates
+            self._plain = [each for each in self.candidates if each.detector == SILENCE]
 
         rows = {
-            position: self._record(self.candidates[position], played) for position, played in self._played()
+            position: self._record(self.candidates[position], played)
+            for position, played in self._engine_runs()
         }
         self.table = self._tabulate(**pd.DataFrame([rows[position] for position in sorted(rows)]))
 
@@ -112,7 +114,7 @@ class EndpointSweep(SettingSweep):
                 continue
             scored = join_scores(pauses, table)
             sweeps[name] = scored, make_grid(scored, None, self._waits, self._waits)
-        return Policies(sweeps, per, states, self.today.setting.policy_shapes if self._is_usual else ())
+        return Policies(sweeps, per, states, self.today.setting.policy_shapes if self._is_search else ())
 
     def _record(self, candidate: Candidate, played: EngineRun) -> dict[str, Any]:
         """Keep what a setting did in each pause, and give its row of the table."""
@@ -136,7 +138,7 @@ class EndpointSweep(SettingSweep):
             self._record(candidate, play(candidate.policy, self._calls_of(candidate.detector).batch))
         return self._measured[candidate]
 
-    def search_space(self, per: str = "hold", states: States | None = None) -> Settings:
+    def search_space(self, per: str = "hold", states: States | None = None) -> SettingCandidates:
         """What the selection procedure needs to know of the replays."""
         replays = Replays(
             today=self.today.setting,
@@ -144,9 +146,9 @@ class EndpointSweep(SettingSweep):
             outcomes=lambda candidate: self._replays(candidate).outcomes,
             plain=self._plain,
             listed=self._listed,
-            setting_for=self._setting_for if self._is_usual else None,
+            setting_for=self._setting_for if self._is_search else None,
         )
-        return Settings(replays, self._policies(per, states))
+        return SettingCandidates(replays, self._policies(per, states))
 
     def menu(
         self,
@@ -166,7 +168,7 @@ class EndpointSweep(SettingSweep):
         Each ``policy`` is a runtime's setting. With ``by``, the settings of one row share a rule and a VAD.
         """
         goal = Goal.of(max_cutoff, max_latency, per, confidence, cutoff_cost, max_wait)
-        if by == "auto" and not (self._is_usual and self.today.setting.follows_prompts):
+        if by == "auto" and not (self._is_search and self.today.setting.follows_prompts):
             by = None
         source = self.search_space(goal.per, States.of(self.calls.corpus.pauses, by, goal.cutoff_cost))
         return menu_of(source, goal, self.today, candidate_of(self.calls, self.today.policy), option, seed)
@@ -186,7 +188,7 @@ class EndpointSweep(SettingSweep):
         So a detector that was tried, and never beat a plain timeout, has the frontier of silence alone.
         """
         table = self.table
-        tried = self.scores if self._is_usual and self.today.setting.policy_shapes else ()
+        tried = self.scores if self._is_search and self.today.setting.policy_shapes else ()
         return {
             name: self._undominated(table[table["detector"].isin([name, SILENCE])]).drop(columns="detector")
             for name in sorted({*table["detector"], *tried}, key=lambda name: (name != SILENCE, name))
@@ -196,9 +198,9 @@ class EndpointSweep(SettingSweep):
     def scores(self) -> dict[str, pd.DataFrame | None]:
         """Each turn model's answers as this runtime gets them, in the form of ``score_all``."""
         found: dict[str, pd.DataFrame | None] = {SILENCE: None}
-        if self._is_usual and self.today.setting.policy_shapes:
+        if self._is_search and self.today.setting.policy_shapes:
             asking = dict.fromkeys(self.replayers, grids.model_setting(self.today.setting))
-        elif self._is_usual:
+        elif self._is_search:
             asking = dict([candidate_of(self.calls, self.today.setting)])
         else:
             asking = dict(self.candidates)

@@ -37,7 +37,7 @@ _LONGEST_STEP = 0.5
 
 
 @dataclass(frozen=True, eq=False)
-class BargeInSettings(MenuCandidates):
+class BargeInCandidates(MenuCandidates):
     """The ``candidates`` of a sweep, from their per-group totals. An error is a falsely interrupted turn.
 
     Many settings make the same few errors, or none, by luck. So in the order each is smoothed with its
@@ -61,14 +61,9 @@ class BargeInSettings(MenuCandidates):
 
     @functools.cached_property
     def _price(self) -> np.ndarray:
-        first = {
-            field.name: getattr(self.candidates[0].policy, field.name)
-            for field in fields(self.candidates[0].policy)
-        }
-        changes = [
-            sum(getattr(candidate.policy, name) != first[name] for name in first)
-            for candidate in self.candidates
-        ]
+        settings = [candidate.policy for candidate in self.candidates]
+        first = {field.name: getattr(settings[0], field.name) for field in fields(settings[0])}
+        changes = [sum(getattr(setting, name) != first[name] for name in first) for setting in settings]
         return _PRICE_OF_A_CHANGE ** np.array(changes)
 
     def order(self, groups: np.ndarray, max_wait: float) -> Order:
@@ -129,14 +124,14 @@ class BargeInSweep(SettingSweep):
         if not judge.interruptible.any():
             raise TurnlabError(f"{calls.corpus.name} has no interruptible turn of the agent, so no barge-in.")
         super().__init__(replayers, today)
-        self._list(values, len(judge.turns) + len(wanted))
+        self._set_candidates(values, len(judge.turns) + len(wanted))
         self._turn_groups = judge.turns["group"].to_numpy()[judge.interruptible]
         self._stop_groups = judge.overlaps["group"].to_numpy()[wanted]
         self._false = np.zeros((len(self.settings), judge.interruptible.sum()), dtype=bool)
         self._stop = np.zeros((len(self.settings), wanted.sum()))
         backchannel = (judge.overlaps["label"] == "backchannel").to_numpy(dtype=bool)
         stops, halted, ignored = np.zeros((3, len(self.settings)), dtype=int)
-        for position, played in self._played():
+        for position, played in self._engine_runs():
             halts = judge.halts(played.log)
             self._false[position] = judge.false_turns(halts)[judge.interruptible]
             self._stop[position] = judge.charged(halts)[wanted]
@@ -193,7 +188,7 @@ class BargeInSweep(SettingSweep):
         return menu_of(self.search_space, goal, self.today, self.candidates[0], option, seed)
 
     @functools.cached_property
-    def search_space(self) -> BargeInSettings:
+    def search_space(self) -> BargeInCandidates:
         """What the selection procedure needs to know of the replays."""
         # An interruption that finds the agent already halted is not timed, so the count differs by setting.
         # Here each counts as its setting's mean. The others' deviations grow to match, for the intervals.
@@ -221,7 +216,7 @@ class BargeInSweep(SettingSweep):
             2 * table["backchannels_ignored"] < table["backchannels"]
         )
         note = 'A quicker stop is not offered where most "mm-hm"s would stop the agent.'
-        return BargeInSettings(
+        return BargeInCandidates(
             candidates=self.candidates,
             all_totals=totals,
             cases=cases,

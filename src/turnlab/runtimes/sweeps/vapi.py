@@ -17,7 +17,7 @@ import numpy as np
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import listed
 from turnlab.analysis.candidates import SILENCE, Candidate
-from turnlab.analysis.pause_model import Pauses, fit
+from turnlab.analysis.pause_model import PauseModel, fit
 from turnlab.analysis.policies import Policies
 from turnlab.analysis.pricing import PRICES
 from turnlab.analysis.states import FEWEST_CALLERS, PROMPT, States
@@ -26,7 +26,7 @@ from turnlab.formats.vapi import PLACES
 from turnlab.runtimes.replay.calls import PreparedCalls
 from turnlab.runtimes.settings import vapi_rules
 from turnlab.runtimes.settings.vapi import LONGEST_TIMEOUT, RULES, TIMEOUTS, Vapi, is_transcribed, texts_of
-from turnlab.runtimes.sweeps.candidates import Replays, Settings
+from turnlab.runtimes.sweeps.candidates import Replays, SettingCandidates
 from turnlab.runtimes.sweeps.endpointing import EndpointSweep
 from turnlab.runtimes.sweeps.today import Today
 from turnlab.stats import selection
@@ -84,7 +84,7 @@ class Knobs:
         return []
 
 
-class VapiSettings(Settings):
+class VapiCandidates(SettingCandidates):
     """A path of the three timeouts, and one that may add rules. ``rules`` says which are wanted."""
 
     def __init__(self, replays: Replays, policies: Policies, knobs: Knobs, rules: Sequence[bool]) -> None:
@@ -119,7 +119,7 @@ class VapiSettings(Settings):
     def _costs(self, rows: np.ndarray) -> Cost:
         """A function from a mask of pauses and timeouts to their expected cost, shaped (prices, timeouts)."""
         knobs, ranks = self.knobs, self.policies.ranks(SILENCE)
-        models: list[Pauses] = []
+        models: list[PauseModel] = []
         number = np.zeros(len(rows), dtype=int)
         # A kind of prompt with a kind of ending has its own model, unless few callers met the two together.
         for cells in [knobs.ending, *([knobs.ending + knobs.rule] if self._with_rules else [])]:
@@ -194,8 +194,8 @@ class VapiSweep(EndpointSweep):
     def _varied(self) -> list[str]:
         return [name for name in super()._varied() if name != "patterns"]
 
-    def search_space(self, per: str = "hold", states: States | None = None) -> Settings:
-        if not self._is_usual:
+    def search_space(self, per: str = "hold", states: States | None = None) -> SettingCandidates:
+        if not self._is_search:
             return super().search_space(per, states)
         if states is not None and (states.column != PROMPT or len(set(states.costs)) > 1):
             raise TurnlabError(
@@ -205,6 +205,6 @@ class VapiSweep(EndpointSweep):
             return self._candidates(per, [False])
         return self._candidates(per, [False, True] if states.optional else [True])
 
-    def _candidates(self, per: str, rules: Sequence[bool]) -> VapiSettings:
+    def _candidates(self, per: str, rules: Sequence[bool]) -> VapiCandidates:
         usual = super().search_space(per, None)
-        return VapiSettings(usual.replays, usual.policies, self._knobs, rules)
+        return VapiCandidates(usual.replays, usual.policies, self._knobs, rules)
