@@ -181,8 +181,12 @@ def shown_width(drawn: Any) -> int:
 def png(drawn: Any) -> bytes:
     """The picture of a Matplotlib figure or of an axis's figure, which is then closed."""
     from matplotlib import pyplot
+    from matplotlib.text import Text
 
     privacy.redact_figure(drawn.figure)
+    for text in drawn.figure.findobj(Text):
+        if "$" in text.get_text() and not text.get_parse_math():
+            text.set_wrap(False)  # To wrap it, Matplotlib would read it as a formula all the same.
     buffer = io.BytesIO()
     drawn.figure.savefig(buffer, format="png", dpi=_DRAWN_DPI, metadata={"Software": None})
     pyplot.close(drawn.figure)
