@@ -6,6 +6,8 @@ import turnlab as tl
 from tests.support.population import GOOD, ORDINARY
 from tests.support.recorded_bot import record
 from turnlab import analysis
+from turnlab.analysis.rows import Goal, Selector
+from turnlab.analysis.sweep import policies_of
 from turnlab.stats.hidden_holds import RecordedBot
 
 
@@ -59,7 +61,8 @@ def test_the_budget_row_allows_for_them():
     for seed in range(10):
         _, pauses, scores = recorded(0.8, seed=seed)
         for rates, table in ((naive, pauses.drop(columns="bot_start")), (allowed, pauses)):
-            policy = analysis.menu({"model": tl.sweep(table, scores)}).policy["budget"]
+            source = policies_of({"model": tl.sweep(table, scores)}, "hold")
+            policy = Selector(source, Goal.of(max_wait=5)).rows()["budget"].candidate.policy
             rates.append(GOOD.truth_of(policy)[0])
     assert np.mean(allowed) < 0.075 < np.mean(naive)
 

@@ -119,7 +119,7 @@ def test_a_log_that_does_not_begin_with_its_recording_is_caught(corpus, tmp_path
     ("headers", "message"),
     [
         ([], 'no line with "type": "call"'),
-        ([header("a", version=2)], "line 1: this decision log has format 2"),
+        ([header("a", version=3)], "line 1: this decision log has format 3"),
         ([header("a", setting={"timeout": "soon"})], "line 1: setting.timeout"),
         ([header("a", setting={"delay": 2, "timeout": 1})], "delay <= timeout"),
         ([header("a"), header("a", long_wait=True)], "begins twice"),

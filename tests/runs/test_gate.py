@@ -271,3 +271,10 @@ def test_a_quicker_bot_does_not_hide_a_regression_in_long_holds(store, gate, dem
     status, printed = gate(hasty, "baseline: old\nno_regression: [{metric: cutoff_rate}]")
     assert status == 1 and "in all the holds that were seen" in printed
     assert "up to 0.7 s that both bots could see" in gate.out
+
+
+def test_the_example_rules_are_found_from_any_folder(store, tmp_path, monkeypatch, capsys):
+    run = store("run", 2.4)
+    monkeypatch.chdir(tmp_path)
+    assert main(["gate", str(run), "--rules", "example"]) == 0
+    assert capsys.readouterr().out.startswith("These limits are only an example.")

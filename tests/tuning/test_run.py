@@ -4,7 +4,6 @@ import dataclasses
 import json
 import re
 import shlex
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,7 @@ from matplotlib import pyplot
 
 import turnlab as tl
 from tests.support.paths import ROOT
-from turnlab import cli, plots, report, tuning
+from turnlab import cli, plots, tuning
 from turnlab.parameters import values
 from turnlab.parameters.notebook import Notebook, find_notebook
 from turnlab.report import kernel, output
@@ -246,15 +245,3 @@ def test_todays_setting_outlasts_a_review(notebook, demo, tmp_path, monkeypatch,
     assert cli.main(shlex.split(line)[1:]) == 0
     after = capsys.readouterr().out.splitlines()[-2]
     assert "-p corpus demo-reviewed -p runtime pipecat -p today 0.8 -p cutoff_cost 6" in after
-
-
-@pytest.mark.parametrize("has_own", [True, False])
-def test_the_gates_command_names_rules_that_are_there(tmp_path, monkeypatch, has_own):
-    monkeypatch.chdir(tmp_path)
-    if has_own:
-        shutil.copytree(ROOT / "params", tmp_path / "params")
-    shown = []
-    monkeypatch.setattr(output, "show", lambda _, plain, kind="text": shown.append(plain))
-    report.next_step("Check it.", "gate", "{run}", "--rules", "{rules}")
-    rules = Path(shlex.split(shown[0].splitlines()[1])[-1])
-    assert rules.is_file() and rules.is_absolute() != has_own

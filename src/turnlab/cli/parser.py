@@ -120,7 +120,9 @@ def _add_finished_runs(commands: Commands) -> None:
 
     gate = _command(commands, "gate", "runs:gate", "check a run against release rules")
     gate.add_argument("run", type=Path)
-    gate.add_argument("--rules", type=Path, required=True, metavar="RULES.yaml")
+    gate.add_argument(
+        "--rules", type=Path, required=True, metavar="RULES.yaml", help="your limits, or example"
+    )
 
 
 def _add_review(commands: Commands) -> None:

@@ -7,7 +7,9 @@ import argparse
 import importlib
 import os
 import sys
+from pathlib import Path
 
+from turnlab._base import files
 from turnlab._base.wording import counted
 
 
@@ -76,7 +78,11 @@ def gate(arguments: argparse.Namespace) -> int:
     """Check a run against release rules, and print what was checked and every check."""
     from turnlab.runs.gate import gate
 
-    verdict = gate(arguments.run, arguments.rules)
+    rules = arguments.rules
+    if rules == Path("example"):
+        rules = files.lab_folder() / "params" / "rules.yaml"
+        print(f"These limits are only an example. Copy {rules}, and put in your own.")
+    verdict = gate(arguments.run, rules)
     print(verdict)
     return 0 if verdict.passed else 1
 

@@ -8,14 +8,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from turnlab._base import files, lab_paths
+from turnlab._base import lab_paths
 from turnlab.parameters.notebook import Notebook, find_notebook
 from turnlab.report import kernel, output
 
 #: In a command, this stands for the folder of the run that shows it.
 THIS_RUN = "{run}"
-#: And this for a rules file: the lab's own, or else the example that ships with turnlab.
-RULES = "{rules}"
 #: The parameters that mean the same in every notebook, and so are carried from one to the next.
 CALLS = ("corpus", "caller", "agent", "condition", "load_options", "limit")
 CHOICES = (
@@ -77,7 +75,7 @@ def next_step(
             carried(str(words[1]), CHOICES if parameters.get("run") else CALLS + CHOICES, carry) | parameters
         )
     parameters = {name: findable(value) if name in _PATHS else value for name, value in parameters.items()}
-    line = command([str(_rules() if word == RULES else word) for word in words], parameters, folder)
+    line = command([str(word) for word in words], parameters, folder)
     if folder is None and THIS_RUN in str((words, parameters)):
         why += " RUN is the folder that turnlab run writes for this notebook."
     output.show(_to_copy(why, line, "turnlab-code turnlab-command"), f"{why}\n{line}", "next")
@@ -102,11 +100,6 @@ def findable(path: Any) -> Any:
     if kernel.is_interactive() and isinstance(path, str | Path) and path and lab_paths.find(path).exists():
         return path if path == "demo" else str(lab_paths.find(path).resolve())
     return path
-
-
-def _rules() -> Path | str:
-    own = Path("params", "rules.yaml")
-    return findable(own) if lab_paths.find(own).exists() else files.lab_folder() / own
 
 
 def _to_copy(caption: str, lines: str, classes: str) -> str:
