@@ -7,7 +7,9 @@ from tests.support.recorded_bot import impatient_bot
 from tests.support.weeks import week
 from turnlab import analysis, production, runtimes
 from turnlab._base import files
+from turnlab.cli import main
 from turnlab.formats import run_folder
+from turnlab.runs import open_run
 
 
 @pytest.fixture
@@ -50,6 +52,13 @@ def test_a_review_shows_both_answers_and_pairs_only_what_it_left_alone(demo, sto
     ]
     paired = analysis.compare(sides.baseline, sides.candidate).set_index("metric")
     assert paired.loc["cutoff_rate", "n"] == len(holds) - 5
+
+    out = runs[1].with_name("compared")
+    given = ["-p", "baseline", str(runs[0]), "-p", "candidate", str(runs[1])]
+    assert main(["run", "compare", *given, "--out", str(out)]) == 0
+    said = open_run(out).manifest["answer"]
+    assert said.startswith(f"Labels differ in 5 of {len(demo.pauses)} pauses.")
+    assert f"After the corrections, in run new (wait 1.0 s), {after} of {len(holds) - 4} holds" in said
 
 
 def test_a_review_that_changed_nothing_is_an_ordinary_comparison(demo, store):

@@ -78,7 +78,7 @@ def frontier(
     if hidden := [row for row in marked if "extrapolated" in row]:
         waits, rates = ([row[key] for row in hidden] for key in ("latency_mean", "extrapolated"))
         ax.vlines(waits, [row["cutoffs"] / row["holds"] for row in hidden], rates, style.INK, ":", lw=1)
-        ax.plot(waits, rates, "_", color=style.INK, label="with the holds that the bot hid (estimated)")
+        ax.plot(waits, rates, "_", color=style.INK, label="with hidden holds (estimated)")
 
     # Far tails say little, so the view ends soon after each curve is within a small cutoff rate.
     tails = [
