@@ -86,7 +86,7 @@ def instructions(
             "A runtime gives no word times, so the detector gets the words spread evenly over the speech. "
             "The replay did the same."
         )
-    said.append("You can edit its numbers. For another kind of setting, export again: its code is not here.")
+    said.append("You can edit the numbers in SETTING. Another kind of setting needs its own export.")
     if has_previous:
         also = " and to watch" if by == PROMPT and entry == "session_options" else ""
         said.append(f"To roll back, pass PREVIOUS to {entry}{also}.")
