@@ -28,6 +28,8 @@ _PRICES = np.geomspace(1.5, 24, 9)
 _WEIGHTS = _PRICES**-0.5 / (_PRICES**-0.5).sum()
 #: A further input is used if it saves this many standard errors. A curve adds none, and need only save.
 _FOR_AN_INPUT = 1.0
+#: Any part must save this share of the cost.
+_WORTH_A_PART = 0.005
 #: A saving that is surely under this share of the cost is none, if so many turns could have taught more.
 _NEGLIGIBLE, _TURNS_TO_RULE_OUT = 0.02, 500
 
@@ -52,12 +54,13 @@ class Gain:
     used: bool = False
 
     def saves(self, standard_errors: float) -> bool:
-        """Whether the saving is more than so many standard errors."""
+        """Whether the saving is more than so many standard errors, and worth a further part."""
         saved, callers = self.without_it - self.with_it, len(self.ends)
         if callers < FEWEST_CALLERS:
             return False
         residuals = saved - self.ends * saved.sum() / self.ends.sum()
-        return saved.sum() > standard_errors * np.sqrt(np.square(residuals).sum()) + EPSILON
+        error = np.sqrt(np.square(residuals).sum())
+        return saved.sum() > max(standard_errors * error, _WORTH_A_PART * self.without_it.sum())
 
     def record(self, confidence: float, seed: int) -> dict[str, Any]:
         """Its row of a table. Figures are seconds for each turn."""

@@ -21,12 +21,13 @@ def suited(corpus: Corpus, *, train: bool = True) -> list[str]:
     """The built-in detectors that can judge these calls. Without ``train``, only those that are ready."""
     languages = corpus.calls["language"].astype(str)
     names = []
-    if not corpus.words.empty and languages.str.fullmatch(_MAYBE_ENGLISH, case=False).any():
-        names.append("phrase")
     if corpus.has_audio:
         names.append("smart-turn")
     if train and is_worth_trying(corpus):
         names.append("tuned")
+    # A later one is used only if it beats those before. This one is last, as it needs a sidecar when live.
+    if not corpus.words.empty and languages.str.fullmatch(_MAYBE_ENGLISH, case=False).any():
+        names.append("phrase")
     return names
 
 
