@@ -65,7 +65,7 @@ def starting(folder):
     show("refusing a misspelt name in a file", file, bare, 5)
 
 
-def running(folder, repeats):
+def running(folder, repeats, corpus):
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(ONE_PLOT)])
     notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3", "language": "python"}
     nbformat.write(notebook, plot := folder / "plot.ipynb")
@@ -73,24 +73,31 @@ def running(folder, repeats):
     measures = [
         lambda: cpu_seconds([sys.executable, "-m", "papermill", plot, folder / "plotted.ipynb"]),
         lambda: cpu_seconds([*TURNLAB, "run", plot, "--out", next(outs)]),
-        lambda: cpu_seconds([*TURNLAB, "run", "frontier", "--out", next(outs)]),
+        lambda: cpu_seconds([*TURNLAB, "run", "frontier", "-f", "params/frontier.yaml", "--out", next(outs)]),
     ]
-    measures[-1]()
-    papermill, same, frontier = medians(measures, repeats)
+    measures.append(lambda: cpu_seconds([*TURNLAB, "run", "frontier", "--out", next(outs)]))
+    to_pipecat = ["run", "frontier", "-p", "corpus", corpus, "-p", "runtime", "pipecat", "-p", "today", "0.8"]
+    measures.append(lambda: cpu_seconds([*TURNLAB, *to_pipecat, "--out", next(outs)]))
+    for fill_the_cache in measures[2:]:
+        fill_the_cache()
+    papermill, same, frontier, ideal, own = medians(measures, repeats)
     print(f"A one-plot notebook under papermill: {papermill:.3f} s")
     show("the same notebook under turnlab run", same, papermill)
-    show("turnlab run frontier on the demo, scores cached", frontier, papermill, 2)
+    show("make demo's run, scores cached", frontier, papermill, 3)
+    show("the same calls with no runtime", ideal, papermill, 3)
+    show(f"{Path(corpus).name} to a Pipecat file", own, papermill, 3)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3, help="of each notebook")
-    repeats = parser.parse_args().repeats
+    parser.add_argument("--corpus", default="demo", help="the calls that are taken to a Pipecat file")
+    given = parser.parse_args()
     if sys.platform == "linux":  # Orphans then become this process's children, and their time is counted.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     with tempfile.TemporaryDirectory() as scratch:
         starting(Path(scratch))
-        running(Path(scratch), repeats)
+        running(Path(scratch), given.repeats, given.corpus)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What scoring adds to the models' own cost, how it scales, and the unit costs behind docs/scaling.md.
+"""What scoring adds to the models' own cost, how it scales, and the unit costs behind docs/figures.md.
 
 python -m perf.detectors [PART]... [--corpus PATH] [--calls N]
 """

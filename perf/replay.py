@@ -1,6 +1,6 @@
 """The replay's speed, and how often it decides as the real frameworks do.
 
-python benchmarks/replay.py [speed] [scenarios] [networks]
+python -m perf.replay [speed] [scenarios] [networks]
 """
 
 import dataclasses

@@ -182,7 +182,7 @@ def cold(folders, scratch):
 
     loading = cpu_seconds("load", "-c", f"import turnlab; turnlab.load({source!r}, limit={limit})")
     floor = loading + len(tl.load(source, limit=limit).pauses) * query_seconds().sum()
-    given = {"corpus": source, "limit": str(limit or "null"), "runtime": "livekit", "today": "0.8"}
+    given = {"corpus": source, "limit": str(limit or "null"), "runtime": "pipecat", "today": "0.8"}
     words = [word for name, value in given.items() for word in ("-p", name, value)]
     whole = cpu_seconds("run", "-m", "turnlab", "run", "frontier", *words, "--out", str(scratch / "out"))
     print(f"A cold run took {whole:.0f} s of CPU, {whole / floor:.2f} times its floor of {floor:.0f} s.")

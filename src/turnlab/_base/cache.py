@@ -23,6 +23,7 @@ Kind = Literal[
     "demo-speech",
     "envelopes",
     "graphs",
+    "heads",
     "scanned",
     "speech",
     "words",

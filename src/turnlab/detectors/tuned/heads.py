@@ -1,16 +1,31 @@
 """Calibrated linear heads: one without each fold of the callers, and one for new callers."""
 
+import hashlib
 import itertools
+from pathlib import Path
 
 import numpy as np
 from scipy import optimize, special
-from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import StandardScaler
+
+from turnlab._base import cache, files
 
 _STRENGTH = 0.01
 #: Calibration may flatten a head that learnt nothing, but never turn it round: on so few labels that would
 #: be luck, and a flat head's scores would only tell the folds apart.
 _SLOPES = (0.2, 5.0)
+
+
+def cached_heads(
+    encodings: np.ndarray, is_end: np.ndarray, fold: np.ndarray, folds: int
+) -> list[list[float]]:
+    """The heads of ``cross_fit``, which are fitted once for the same examples and the same code."""
+    examples = [hashlib.sha256(part.tobytes()).hexdigest() for part in (encodings, is_end, fold)]
+    path = cache.entry("heads", files.hash_file(Path(__file__)), examples, folds)
+    heads = cache.read(path)
+    if heads is None:
+        heads = cross_fit(encodings, is_end, fold, folds).round(7).tolist()
+        cache.write(path, heads)
+    return heads
 
 
 def cross_fit(encodings: np.ndarray, is_end: np.ndarray, fold: np.ndarray, folds: int) -> np.ndarray:
@@ -38,6 +53,9 @@ def cross_fit(encodings: np.ndarray, is_end: np.ndarray, fold: np.ndarray, folds
 
 def _fit(encodings: np.ndarray, is_end: np.ndarray) -> np.ndarray:
     """Standardising is folded into the weights, so that a head keeps no average of the callers' sound."""
+    from sklearn.linear_model import LogisticRegression  # Late, since scikit-learn is slow to import.
+    from sklearn.preprocessing import StandardScaler
+
     if is_end.all() or not is_end.any():
         return np.zeros(encodings.shape[1] + 1)
     scaler = StandardScaler().fit(encodings)

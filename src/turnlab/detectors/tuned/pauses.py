@@ -33,7 +33,9 @@ class LabelledPauses:
             pauses["start"] + pauses["duration"].fillna(math.inf), pauses["call_id"].map(lengths)
         )
         pauses = pauses.assign(over=np.maximum(over, pauses["start"]))
-        self._of_call = {call: list(own.itertuples()) for call, own in pauses.groupby("call_id")}
+        self._of_call: dict[Any, list[Any]] = {}
+        for pause in pauses.itertuples():
+            self._of_call.setdefault(pause.call_id, []).append(pause)
         ends = pauses[pauses["label"] == "end"]
         is_recorded = ends["over"] - ends["start"] >= TAIL - _TIE
         self.tail = TAIL if is_recorded.mean() >= _RECORDED_SHARE else 0.0

@@ -15,6 +15,7 @@ from turnlab.detectors.protocol import Detector, Heard
 from turnlab.detectors.runner import Questions, answer_calls
 from turnlab.detectors.tuned.caveat import caveat
 from turnlab.detectors.tuned.encoder import Encoder, encoding_of
+from turnlab.detectors.tuned.heads import cached_heads
 from turnlab.detectors.tuned.model import TunedModel, marks
 from turnlab.detectors.tuned.pauses import LabelledPauses
 from turnlab.stats.folds import group_kfold, linked_groups, split_columns
@@ -117,16 +118,14 @@ def train(
     counts = _counts(examples, caller_of)
     fold_of = _folds(corpus, caller_of, examples)
 
-    from turnlab.detectors.tuned.heads import cross_fit  # Late, since scikit-learn is slow to import.
-
     fold = examples["call_id"].map(fold_of).to_numpy()
-    heads = cross_fit(encodings, examples["is_end"].to_numpy(), fold, int(fold_of.max()) + 1)
+    heads = cached_heads(encodings, examples["is_end"].to_numpy(), fold, int(fold_of.max()) + 1)
     calls = corpus.calls.to_dict("records")
     return TunedModel(
         untrained.encoder,
         name=name,
         tail=pauses.tail,
-        heads=heads.round(7).tolist(),
+        heads=heads,
         folds=dict(sorted((mark, int(fold_of[call["call_id"]])) for call in calls for mark in marks(call))),
         training=counts,
         caveat=caveat(corpus, counts["callers"]),
