@@ -31,7 +31,7 @@ def imported_parts(path):
 
 
 def test_imports_point_the_way_that_the_docs_say():
-    rows = table_rows("architecture.md", "## The core") + table_rows("architecture.md", "## The studies")
+    rows = table_rows("developing.md", "## The main job") + table_rows("developing.md", "## The studies")
     layer = {name: number for number, row in enumerate(rows) for name in re.findall(r"`(\w+)`", row[0])}
     for path in SOURCE.rglob("*.py"):
         own = path.relative_to(SOURCE).parts[0].removesuffix(".py")
@@ -101,9 +101,3 @@ def test_the_reference_lists_exactly_the_public_names():
             name for row in table_rows("api.md", f"## `{module}`") for name in re.findall(r"`(\w+)", row[0])
         }
         assert listed == set(importlib.import_module(module).__all__), module
-
-
-def test_links_in_the_docs_lead_somewhere():
-    for page in [*DOCS.glob("*.md"), DOCS.parent / "README.md"]:
-        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8")):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"

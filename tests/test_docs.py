@@ -27,7 +27,7 @@ from turnlab.parameters.notebook import Notebook, find_notebook
 from turnlab.runs.batch_file import read_batch
 from turnlab.runs.rules import read_rules
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 FENCE = re.compile(
     r"^(?: *<!-- not run: (?P<reason>.+) -->\n)?"
     r"(?P<indent> *)```(?P<language>\w*)\n(?P<code>(?s:.*?))^ *```$",
@@ -184,4 +184,4 @@ def test_every_link_finds_its_heading():
 
 def test_a_new_lab_has_the_guide_with_its_pictures_and_links(lab):
     assert re.search(r"!\[.+\]\(.+\.png\)", (lab / "docs/guide.md").read_text(encoding="utf-8"))
-    assert [link for page in lab.glob("docs/*.md") for link in broken_links(page)] == []
+    assert [link for page in lab.glob("docs/**/*.md") for link in broken_links(page)] == []

@@ -1,4 +1,4 @@
-"""docs/deploy.md, run as it is written: calls, a menu row, a real pipeline, its log, and the gate."""
+"""docs/deploying.md, run as it is written: calls, a menu row, a real pipeline, its log, and the gate."""
 
 import re
 import shlex
@@ -12,13 +12,13 @@ from tests.support import replay_scenarios, replay_sound
 from turnlab.cli import main
 from turnlab.runtimes import Replayer, setting_of
 
-PAGE = (Path(__file__).parents[2] / "docs" / "deploy.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs" / "deploying.md").read_text(encoding="utf-8")
 
 
 def test_the_worked_example_ends_in_a_passed_gate(demo, tmp_path, monkeypatch, capsys):
     pytest.importorskip("pipecat")
     monkeypatch.chdir(tmp_path)
-    choose, check, gate, _ = (shlex.split(line) for line in re.findall(r"^turnlab (.*)", PAGE, re.MULTILINE))
+    choose, check, gate = map(shlex.split, re.findall(r"^turnlab ((?:run|gate) .*)", PAGE, re.MULTILINE))
     Path("rules.yaml").write_text(re.search(r"```yaml\n(.*?)```", PAGE, re.DOTALL)[1])
     ids = demo.calls["call_id"]
     demo.select(ids[:12]).save("calls")
