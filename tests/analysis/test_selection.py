@@ -179,3 +179,12 @@ def test_of_two_detectors_the_better_on_held_out_callers_is_used():
     for tuned, best in ((scores, "tuned"), (scores.assign(score=noise), "stock")):
         results = {name: tl.sweep(pauses, table) for name, table in (lineup | {"tuned": tuned}).items()}
         assert analysis.menu(results, today=0.8).detector["balanced"] == best
+
+
+def test_a_detector_that_a_later_one_replaces_is_not_called_used():
+    pauses, scores = draw(200)
+    noise = np.random.default_rng(1).uniform(size=len(scores))
+    blurred = scores.assign(score=0.6 * scores["score"] + 0.4 * noise)
+    results = {"blurred": tl.sweep(pauses, blurred), "sharp": tl.sweep(pauses, scores)}
+    first, second, *_ = analysis.menu(results, today=0.8).attrs["gains"]
+    assert (first["verdict"], first["used"], second["used"]) == ("better", False, True)

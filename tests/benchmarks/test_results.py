@@ -1,6 +1,7 @@
 """Intervals, held-out figures and differences, and the suite report that gathers them."""
 
 import json
+import re
 import shutil
 
 import mistune
@@ -251,7 +252,8 @@ def test_the_reports_keep_names_as_text(save, tmp_path):
         (tmp_path / "out/suite.html").read_text(),
         mistune.html((tmp_path / "out/suite.md").read_text()),
     ):
-        assert "<b>" not in page and "=&lt;b&gt;a|b&lt;/b&gt; $\\x$" in page and "25.0% (5/20" in page
+        assert "<b>" not in page and "=&lt;b&gt;a|b&lt;/b&gt; $\\x$" in page
+        assert "25.0% (5/20" in re.sub("<.+?>", "", page)
     pictures = sorted((tmp_path / "out/figures").glob("*.png"))
     assert [pd.read_csv(path.with_suffix(".csv"))["estimate"].tolist() for path in pictures] == [
         [0.5],

@@ -398,8 +398,8 @@ def test_auto_is_each_built_in_detector_that_suits_the_calls_or_as_an_entry_only
 
     for language in ("en", "en-GB", "English", "unknown"):
         assert list(runnable(with_calls(call.calls.assign(language=language)), "auto")) == [
-            "phrase",
             "smart-turn",
+            "phrase",
         ]
     assert list(runnable(with_calls(call.calls.assign(language="hi")), "auto")) == ["smart-turn"]
     assert list(runnable(dataclasses.replace(call, words=call.words[:0]), "auto")) == ["smart-turn"]

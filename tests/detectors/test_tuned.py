@@ -85,6 +85,13 @@ def test_a_callers_labels_have_no_part_in_their_scores_and_relabelling_encodes_n
     assert not after["score"].equals(before["score"]) and len(encoded) == len(corpus.pauses)
 
 
+def test_heads_are_fitted_once_for_the_same_examples(encoded, tmp_path, monkeypatch):
+    corpus = clips(tmp_path / "clips")
+    first = tl.score(corpus, "tuned")
+    monkeypatch.delattr("turnlab.detectors.tuned.heads.cross_fit")
+    assert tl.score(corpus, "tuned").equals(first)
+
+
 def test_the_reply_is_never_heard(encoded, tmp_path):
     corpus = clips(tmp_path / "clips", then=0.3)
     early = (corpus.pauses["label"] == "end") & (corpus.pauses["call_id"] < "caller-008")
@@ -200,8 +207,8 @@ def test_an_exported_file_is_measured_again_by_the_heads_that_never_heard_its_ca
     few = demo.select(demo.calls["call_id"][:8])
     today = {"threshold": 0.5, "delay": 0.3, "timeout": 2, "detector": "tuned"}
     first = tuning.sweep(few, "pipecat", today, "none", fixed=True, vad=None)
-    assert "may not hold for other people" in first.today.notes[-1]
     menu = first.menu()
+    assert "may not hold for other people" in menu.attrs["cautions"][0]
     asked = np.isfinite(first.scores["tuned"]["score"]).sum()
     assert len(encoded) < 1.3 * asked  # Not twice for a pause. A few queries belong to none.
     path = export(first.advice(menu, "today")).save(tmp_path)

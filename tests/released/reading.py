@@ -126,8 +126,8 @@ def benchmark_thresholds():
 
 
 def scenarios():
-    # The public way in, python -m turnlab.demo, would download voices.
-    from turnlab.demo.scripts import read_scenarios
+    # The public way in, python -m tools.demo, would download voices.
+    from tools.demo.scripts import read_scenarios
 
     found = read_scenarios(Path("scenarios"))
     return {"scripts": found.scripts, "slots": found.slots}

@@ -22,7 +22,7 @@ def check(found, policy):
 def test_smart_turn_decides_live_as_in_the_replay(demo, runtime, tmp_path):
     quick, slow = Curve([(0.05, 1.4), (0.8, 0.7), (0.99, 0.3)]), Curve([(0.05, 1.8), (0.8, 1.2), (0.99, 0.6)])
     policy = ByState("prompt", {"yes_no": quick, "open": quick, "dictation": slow}, slow)
-    call = demo.select(["demo-003"])
+    call = demo.select(["demo-004"])  # It has no echo, after which a live prompt cannot be told.
     assert call.pauses["prompt"].nunique() > 1
     found = replay_sound.compare(call, runtime.with_policies(policy), tmp_path / "run", model_lag=0.05)
     check(found, policy)

@@ -217,7 +217,7 @@ def test_a_folder_leads_to_an_update_in_one_command_and_nothing_secret_is_stored
     )
     assert main(["run", "frontier", "-p", "corpus", str(folder), "--out", str(tmp_path / "run")]) == 0
     assert setting_of("vapi", tmp_path / "run") == setting_of("vapi", TUNED)
-    assert "By its logs, your agent waited 0.4" in (tmp_path / "run" / "report.html").read_text()
+    assert "s against 0.4" in (tmp_path / "run" / "report.html").read_text()
     for path in (path for path in (tmp_path / "run").rglob("*") if path.is_file()):
         stored = pd.read_parquet(path).to_csv().encode() if path.suffix == ".parquet" else path.read_bytes()
         assert not [secret for secret in (KEY, NUMBER, ADDRESS) if secret.encode() in stored], path

@@ -31,6 +31,14 @@ def test_only_the_holds_that_both_bots_could_see_are_counted():
     assert set(rows["verdict"]) == {"too few calls to test"}
 
 
+def test_a_bot_that_was_already_talking_gave_no_instant_reply_and_two_callers_get_no_interval():
+    ends = pd.DataFrame({"label": "end", "duration": [0.0, 3.0, 5.0], "group": ["a", "a", "b"]})
+    slow = ends.assign(bot_start=ends["duration"], turn_id=range(3))
+    row = analysis.compare(slow, slow, paired=False).set_index("metric").loc["reply_mean"]
+    assert (row["baseline"], row["baseline_n"]) == (4.0, 2)
+    assert row[["low", "high"]].isna().all()
+
+
 def test_a_slower_reply_is_not_taken_for_more_cutoffs():
     old, new = weeks((0.8, 0.4), (0.8, 1.4), calls=500)
     assert unpaired.compare(old, new, horizon=math.inf)["verdict"][0] == "worse"

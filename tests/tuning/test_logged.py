@@ -1,7 +1,10 @@
 """Today's setting from the agent's logs, and the replay checked against them."""
 
+import dataclasses
 import json
+from unittest import mock
 
+import numpy as np
 import pytest
 
 from turnlab import production, tuning
@@ -45,8 +48,8 @@ def test_the_logs_give_the_runtime_the_setting_and_the_voice_detector(calls, tmp
     menu = sweep.menu()
     assert menu.policy["today"] == ran and sweep.calls.stt.lag == 0.25
     cutoffs = menu.cutoffs["today"]
-    assert f"your agent cut off {cutoffs} of" in menu.attrs["sentence"]
-    assert f"The replay of it gives {cutoffs} and" in menu.attrs["sentence"]
+    assert "is close to what your agent did" in menu.attrs["sentence"]
+    assert f"{cutoffs} against {cutoffs} cutoffs" in menu.attrs["sentence"]
     assert menu.recommended.any() and sweep.today.previous is None
 
 
@@ -63,6 +66,26 @@ def test_nothing_is_recommended_from_a_replay_that_does_not_reproduce_today(call
     menu = tuning.sweep(calls, logs=logs_of(calls, LiveKit(min_delay=1.1), tmp_path, 0.3), **QUICK).menu()
     assert not menu.recommended.any()
     assert menu.attrs["sentence"].startswith("No setting is recommended. The replay does not do what")
+
+
+def test_the_reply_time_is_the_logged_agents_whatever_setting_is_measured(calls, tmp_path):
+    answered = dataclasses.replace(calls, pauses=calls.pauses.assign(bot_start=np.nan))
+    answered.pauses.loc[answered.pauses.label == "end", "bot_start"] = 2.0
+    logs = logs_of(calls, LiveKit(min_delay=0.8), tmp_path, 0.8)
+    for today in (0.5, 1.5):
+        menu = tuning.sweep(answered, today=today, logs=logs, fixed=True, **QUICK).menu()
+        assert menu.reply_time["today"] == pytest.approx(1.2, abs=0.05)
+    unlogged = tuning.sweep(answered, "livekit", 1.5, fixed=True, **QUICK).menu()
+    assert unlogged.cutoffs_heard.isna().all()
+
+
+def test_a_turn_model_that_a_file_would_replace_is_named_beside_the_answer(calls, tmp_path):
+    logs = logs_of(calls, LiveKit(min_delay=0.5), tmp_path, 0.5)
+    assert tuning.sweep(calls, logs=logs, **QUICK).menu().attrs["cautions"] == ()
+    with mock.patch("turnlab.tuning.logged.running") as running:
+        running.return_value = production.running(logs)._replace(turn_model=True)
+        (caution,) = tuning.sweep(calls, logs=logs, **QUICK).menu().attrs["cautions"]
+    assert "takes that model's place" in caution
 
 
 def test_logs_of_another_runtime_are_not_used_in_silence(calls, tmp_path):

@@ -245,3 +245,15 @@ def test_todays_setting_outlasts_a_review(notebook, demo, tmp_path, monkeypatch,
     assert cli.main(shlex.split(line)[1:]) == 0
     after = capsys.readouterr().out.splitlines()[-2]
     assert "-p corpus demo-reviewed -p runtime pipecat -p today 0.8 -p cutoff_cost 6" in after
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_frontier_can_be_zoomed_past_a_rows_marker(demo):
+    sweep = tuning.sweep(demo, today=0.5, detectors="silence")
+    ax = plots.frontier(sweep.frontiers(), menu=sweep.menu())
+    ax.figure.canvas.draw()
+    whole = ax.get_position().bounds
+    ax.set(xlim=(1.0, 1.2), ylim=(0, 0.02))
+    ax.figure.canvas.draw()
+    assert ax.get_position().bounds == pytest.approx(whole, abs=0.1)
+    pyplot.close(ax.figure)

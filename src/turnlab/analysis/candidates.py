@@ -243,14 +243,6 @@ class PauseCandidates(MenuCandidates):
         added, removed = np.bincount(group, new & ~old), np.bincount(group, old & ~new)
         return guarantee.change_bound(added, removed, np.bincount(group), confidence)
 
-    def reply_time(self, today: Candidate) -> float:
-        """The recorded bot's usual seconds from its decision to its first sound, if it ran ``today``."""
-        if "bot_start" not in self.pauses:
-            return np.nan
-        ends = self.outcomes(today).query("verdict == 'answered'")
-        gaps = (ends["bot_start"].astype(float) - ends["fire"]).dropna()
-        return max(float(gaps.median()), 0.0) if len(gaps) else np.nan
-
     def cutoffs_heard(self, candidate: Candidate, reply_time: float) -> int:
         """The cutoffs whose hold outlasts the reply time too. In the others the reply can be cancelled."""
         cut = self.outcomes(candidate).query("label == 'hold' and verdict == 'cutoff' and fire >= 0")
@@ -307,6 +299,15 @@ class PauseCandidates(MenuCandidates):
         if not isinstance(policy, Policy) or policy.threshold is None or policy.delay >= policy.timeout:
             return np.nan
         return self.chance_finished(candidate.detector, policy.threshold)
+
+
+def reply_time_of(outcomes: pd.DataFrame) -> float:
+    """The recorded bot's usual seconds from its decision to its first sound, if it decided like this."""
+    if "bot_start" not in outcomes:
+        return np.nan
+    ends = outcomes.query("verdict == 'answered'")
+    gaps = (ends["bot_start"].astype(float) - ends["fire"]).dropna()
+    return max(float(gaps.median()), 0.0) if len(gaps) else np.nan
 
 
 def _count(metric: pd.Series) -> int:

@@ -6,7 +6,7 @@ that would be saved with the same cutoffs.
 """
 
 import functools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -124,6 +124,7 @@ def best_family(source: "Policies") -> tuple[Family, list[Gain]]:
         against = "silence alone" if best.detector == SILENCE else best.detector
         if helps(name, against, family, best, _FOR_AN_INPUT):
             best = family
+    found[:] = [replace(gain, used=gain.part == best.detector) for gain in found]
     if best.shape == CURVE and THRESHOLD in source.shapes:
         simpler = best._replace(shape=THRESHOLD)
         if not helps("a curve", "one threshold", best, simpler, 0.0):

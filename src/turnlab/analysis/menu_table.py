@@ -8,7 +8,7 @@ import pandas as pd
 from turnlab._base import checks
 from turnlab._base.errors import NotEnoughData, TurnlabError
 from turnlab.analysis import menu_text
-from turnlab.analysis.candidates import SILENCE, Candidate, MenuCandidates, PauseCandidates
+from turnlab.analysis.candidates import SILENCE, Candidate, MenuCandidates, PauseCandidates, reply_time_of
 from turnlab.analysis.menu_text import ESTIMATED, EXTRAPOLATED, GUARANTEED, TOO_FEW
 from turnlab.analysis.pricing import CURVE, THRESHOLD
 from turnlab.analysis.rows import CUTOFF_COST, Goal, Row, Selector
@@ -59,10 +59,10 @@ def menu(
         seed: Of the intervals' resampling. The settings do not depend on it.
 
     Returns:
-        A row for each option, whose ``policy`` is what ``evaluate`` takes. docs/choosing.md lists the
+        A row for each option, whose ``policy`` is what ``evaluate`` takes. docs/choosing.md explains the
         columns. No row is ``recommended`` where the calls are too few. ``attrs`` has the ``sentence`` that
-        says what to do, its ``notes``, the ``option`` to go on with (the recommended one, else the first),
-        and the ``gains``: a record of what each detector, the curve and the prompt added.
+        says what to do, its ``cautions`` and ``notes``, the ``option`` to go on with (the recommended one,
+        else the first), and the ``gains``: a record of what each detector, the curve and the prompt added.
 
     Raises:
         TurnlabError: If the sweeps are of different pauses, or ``today`` needs scores that are not there.
@@ -134,6 +134,7 @@ def menu_of(
         "gains": [gain.record(goal.budget.confidence, seed) for gain in source.gains()] if has_choice else [],
     }
     table.attrs["sentence"] = menu_text.answer(table, selector, today)
+    table.attrs["cautions"] = menu_text.cautions(table, today)
     table.attrs["notes"] = menu_text.notes(table, selector, rows, today, refusal, seed)
     return table
 
@@ -168,8 +169,10 @@ def _table(
 ) -> pd.DataFrame:
     source, confidence = selector.source, selector.goal.budget.confidence
     reply_time = math.nan
-    if isinstance(source, PauseCandidates) and selector.today and today and today.origin in ("given", "logs"):
-        reply_time = source.reply_time(selector.today.candidate)
+    if today and today.reply_time is not None:
+        reply_time = today.reply_time
+    elif isinstance(source, PauseCandidates) and selector.today and today and today.was_recorded:
+        reply_time = reply_time_of(source.outcomes(selector.today.candidate))
 
     measured = {}
     for candidate in dict.fromkeys(row.candidate for row in rows.values()):

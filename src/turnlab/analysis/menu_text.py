@@ -33,6 +33,14 @@ def answer(table: pd.DataFrame, selector: Selector, today: Baseline | None) -> s
     return f"{_advice(table, selector, today)} {today.check if today else ''}".rstrip()
 
 
+def cautions(table: pd.DataFrame, today: Baseline | None) -> tuple[str, ...]:
+    """What to know before shipping a row. A detector's caveat is left out if no row runs it."""
+    if today is None:
+        return ()
+    used = [caveat for detector, caveat in today.caveats if detector in set(table["detector"])]
+    return tuple(filter(None, [today.warning, *used]))
+
+
 def _advice(table: pd.DataFrame, selector: Selector, today: Baseline | None) -> str:
     option, first = table.attrs["option"], table.iloc[0]
     if first["evidence"] == TOO_FEW:
@@ -44,7 +52,7 @@ def _advice(table: pd.DataFrame, selector: Selector, today: Baseline | None) -> 
         action = f"The setting measured: {setting}."
     elif option in ("today", "default"):
         which = "today's setting" if option == "today" else "the assumed setting"
-        action = f"Keep {which} ({setting}): {_why_it_stays(selector)}."
+        action = f"Keep {which}, as {_why_it_stays(selector)}: {setting}."
     else:
         action = f'Use the "{option}" setting: {setting}.'
     return f"{action} {claim(table, option)}"
@@ -167,7 +175,7 @@ def _too_few(table: pd.DataFrame, selector: Selector) -> str:
     said = f"Too few calls to {aim}: {counted(callers, 'caller')}, with {have}."
     if needed is None:
         return f"{said} It takes calls that have both."
-    return f"{said} It takes at least {needed - callers:,} more like these, from different people."
+    return f"{said} It takes at least {counted(needed - callers, 'more caller')} like these."
 
 
 def _seen(table: pd.DataFrame, option: str) -> str:
@@ -183,7 +191,7 @@ def _seen(table: pd.DataFrame, option: str) -> str:
             f"decided too early in {row['holds_cut']:,} of {counted(row['holds'], 'mid-turn pause')}, "
             f"and waited {row['latency_mean']:.1f} s on average"
         )
-    return f"On these calls, {'it' if table.attrs['fixed'] else which} ({row['setting']}) {counts}."
+    return f"On these calls, {'it' if table.attrs['fixed'] else which} {counts}. It is: {row['setting']}."
 
 
 def notes(

@@ -25,7 +25,7 @@ def curve(policy: Curve, detector: str, typical_scores: tuple[float, float]) -> 
     >>> curve(Curve([(0, 2), (1, 0.4)]), "phrase", (1.0, 0.5))
     'answer after about 0.4 s if the caller sounds finished to phrase, about 1.2 s if not, and 2 s at most'
     """
-    finished, unfinished = policy.wait_after(np.array(typical_scores)).round(2)
+    finished, unfinished = policy.wait_after(np.array(typical_scores)).round(1)
     said = f"answer after about {finished:g} s if the caller sounds finished to {_name(detector)}"
     if finished < unfinished < policy.timeout:
         return f"{said}, about {unfinished:g} s if not, and {policy.timeout:g} s at most"

@@ -22,7 +22,9 @@ class Baseline:
 
     ``origin`` is "given", "logs", "recorded" or "default", and ``notes`` tell the reader more. A ``fixed``
     setting is measured alone. ``check`` says how its measurement compares with the agent's logs, and
-    ``doubt`` why the measurements cannot be trusted, if they cannot.
+    ``doubt`` why the measurements cannot be trusted, if they cannot. ``warning`` must be read before any row
+    is shipped, and ``caveats``, which are pairs of a detector and a sentence, before one with that detector.
+    ``reply_time`` is the seconds from the recorded bot's decision to its first sound, if its logs show that.
     """
 
     policy: Any
@@ -32,6 +34,14 @@ class Baseline:
     fixed: bool = False
     check: str = ""
     doubt: str = ""
+    warning: str = ""
+    caveats: tuple[tuple[str, str], ...] = ()
+    reply_time: float | None = None
+
+    @property
+    def was_recorded(self) -> bool:
+        """Whether the bot in the calls is taken to have run it. A fixed setting may be a proposal."""
+        return self.origin in ("given", "logs") and not self.fixed
 
     @property
     def name(self) -> str:

@@ -1,4 +1,4 @@
-"""The public benchmarks, scored exactly and with intervals. docs/benchmarks.md is the manual.
+"""The public benchmarks, scored exactly and with intervals. docs/studies/benchmarks.md is the manual.
 
 Each has ``load``, ``predict``, ``score`` and ``run``, and reads and writes its prediction format.
 ``suite`` gathers finished runs into one matrix.

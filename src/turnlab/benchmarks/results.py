@@ -96,7 +96,7 @@ class Data:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Results:
-    """What a benchmark's ``run`` returns. docs/benchmarks.md describes each table.
+    """What a benchmark's ``run`` returns.
 
     ``measured`` says how a policy was chosen: on these very cases (in sample), on other groups of this
     data (held out), or before this data was seen (frozen).

@@ -29,7 +29,8 @@ def run(arguments: argparse.Namespace) -> int:
     _use_scheduler(arguments)
     manifest = execution.run(notebook, given, arguments.out, kernel.Launch(progress=True))
     unreadable = [f"Left out: {reason}" for reason in manifest.get("unreadable", [])]
-    lines = [manifest.get("answer"), *unreadable, f"Report: {arguments.out / 'report.html'}"]
+    report = f"Report: {arguments.out / 'report.html'}"
+    lines = [manifest.get("answer"), manifest.get("cautions"), *unreadable, report]
     print("\n".join(filter(None, lines)))
     return 0
 

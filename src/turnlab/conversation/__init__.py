@@ -1,4 +1,4 @@
-"""After the decision: cancellation, races and what the caller hears. See docs/cancellation.md."""
+"""After the decision: cancellation, races and what the caller hears. See docs/studies/cancellation.md."""
 
 from turnlab.conversation.audibility import heard
 from turnlab.conversation.controllers import Controller, Fakes

@@ -1,4 +1,4 @@
-"""The conversation log: what the simulation writes and the checker reads. See docs/cancellation.md."""
+"""The conversation log: what the simulation writes and the checker reads."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path

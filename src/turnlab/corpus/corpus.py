@@ -34,7 +34,7 @@ _NOT_SLICES = {
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Corpus:
-    """Calls, what was said in them and their labels, as tables on the calls' clocks. See docs/corpus.md.
+    """Calls, what was said in them and their labels, as tables on the calls' clocks. See docs/labels.md.
 
     ``turnlab.load`` makes one. Columns of ``calls`` such as ``language`` are copied to ``pauses`` and
     ``overlaps``, so that results can be sliced on them.

@@ -1,4 +1,4 @@
-"""Turns, holds, ends and overlaps from two parties' timing. docs/corpus.md gives the rule in words."""
+"""Turns, holds, ends and overlaps from two parties' timing. docs/labels.md gives the rule in words."""
 
 import bisect
 import math

@@ -61,7 +61,7 @@ def load(
 ) -> Corpus:
     """Load ``"demo"``, or the calls in a folder or file: recordings, label files or a saved corpus.
 
-    docs/recordings.md says what a folder may hold, and docs/scaling.md how samples and shards work.
+    docs/calls.md says what a folder may hold, and how samples and shards work.
 
     Args:
         source: "demo", or the path of a folder or file. A list of those, a pattern such as

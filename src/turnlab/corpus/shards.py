@@ -25,7 +25,7 @@ Tables = dict[str, pd.DataFrame]
 
 
 def join(shards: Mapping[str, Corpus], name: str) -> Corpus:
-    """One corpus from shards by their names. docs/scaling.md gives the rules.
+    """One corpus from shards by their names. docs/calls.md gives the rules.
 
     Raises:
         TurnlabError: If the shards' pauses were not defined alike.

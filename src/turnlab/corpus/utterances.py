@@ -143,7 +143,7 @@ class Party:
 
 
 def assign_roles(utterances: list[Utterance], *, agent: str) -> None:
-    """Mark the backchannels and asides of two parties. docs/backchannels.md outlines the rule.
+    """Mark the backchannels and asides of two parties. docs/labels.md outlines the rule.
 
     An ``agent`` who is no "peer" asks questions and waits, so the caller's lone "yes" in its silence is an
     answer. Between peers it is a backchannel unless a question came before it. A "bot" that speaks in the

@@ -42,7 +42,7 @@ def profile(
 
     Returns:
         A row for each detector, with its loading time, the percentiles of its warm answers in
-        milliseconds, its real-time factor and its memory. docs/detectors.md explains the columns.
+        milliseconds, its real-time factor and its memory.
 
     Raises:
         TurnlabError: If there is no detector to run, or one cannot be sent to another process.

@@ -18,7 +18,7 @@ _SPOKEN = ("speaker", "end", "text")
 
 @dataclass(frozen=True, kw_only=True)
 class Facts:
-    """A detector's declared facts. docs/detectors.md explains each."""
+    """A detector's declared facts."""
 
     name: str
     #: Identifies the weights and settings. Answers are cached under it; with None they are not cached.

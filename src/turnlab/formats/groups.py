@@ -1,4 +1,4 @@
-"""Who is one caller: the ``group`` of each row of a table. docs/label-files.md gives the rule.
+"""Who is one caller: the ``group`` of each row of a table. docs/calls.md gives the rule.
 
 Intervals and guarantees treat groups as independent, so where in doubt two ids are taken for one caller.
 Where the doubt is about the column, the table is marked, and nothing is guaranteed from it.

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.transforms import Bbox, TransformedBbox
 
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import title_of
@@ -129,7 +130,10 @@ def _mark(ax: Axes, row: Mapping[Any, Any], shape: str) -> None:
     label = f"{style.plain(row['point'], 45)}: {wait:.2f}\N{NO-BREAK SPACE}s, {counts}"
     size, fill = 12 if shape == "*" else 7, style.INK if row.get("recommended") else "white"
     label = style.wrapped(label, _LABEL_WIDTH)
-    ax.plot(wait, rate, shape, ms=size, mec=style.INK, mfc=fill, label=label, clip_on=False, zorder=3)
+    (marker,) = ax.plot(wait, rate, shape, ms=size, mec=style.INK, mfc=fill, label=label, zorder=3)
+    # A marker on the edge is drawn whole, and one that a zoom leaves out is not drawn.
+    marker.set_clip_box(TransformedBbox(Bbox.unit().padded(0.04), ax.transAxes))
+    marker.set_in_layout(False)
 
 
 def heat_map(

@@ -1,4 +1,4 @@
-"""What a deployed agent did, from its logs. See docs/production.md."""
+"""What a deployed agent did, from its logs. See docs/deploying.md."""
 
 from turnlab.production.deployment import Deployment, align
 from turnlab.production.flux import flux_thresholds

@@ -34,7 +34,7 @@ _SKEW = 0.1
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Deployment:
-    """What a deployed agent did in a corpus's pauses. docs/production.md lists the columns.
+    """What a deployed agent did in a corpus's pauses.
 
     ``outcomes`` has every pause that the logs can judge. ``pauses`` are those among them that the deployed
     setting served, and so the ones to sweep for a fair comparison. ``scores`` are the logged

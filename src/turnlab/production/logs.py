@@ -46,7 +46,7 @@ _IMPOSSIBLE = ["call_id", "file", "row", "problem", "value"]
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Logs:
-    """What a deployed agent logged, on the logs' own clocks. docs/production.md lists the columns.
+    """What a deployed agent logged, on the logs' own clocks.
 
     ``commits`` has a row for each time it ended the caller's turn, with the stage latencies in seconds.
     What was not logged is NaN. So is an impossible value, which is also a row of ``impossible``.
@@ -184,7 +184,7 @@ def _tabulate(
         raise TurnlabError(
             f"{source}: found no LiveKit report, Pipecat observer event, OpenAI Realtime speech event, "
             "Deepgram Flux message, Vapi call, decision of an export or end-of-turn probability in JSON. If "
-            "the logs lie elsewhere, set logs to their folder. docs/production.md shows how to log them."
+            "the logs lie elsewhere, set logs to their folder. docs/deploying.md shows how to log them."
             + "".join(f" {note}" for note in leftovers.notes[:3])
             + "".join(f" {row['file']}, {row['row']}: {row['problem']}." for row in damaged)
         )

@@ -47,7 +47,7 @@ def add_edge(session: Session, edge: str, time: float) -> None:
 
 
 def add_event(session: Session, kind: str, time: float) -> None:
-    """A party took the floor or fell silent. docs/production.md lists the kinds."""
+    """A party took the floor or fell silent."""
     if not isnan(time):
         session.add("events", kind=kind, time=time)
 

@@ -20,6 +20,9 @@ def menu(table: pd.DataFrame, *, name: str = "menu") -> None:
         name: The stored file is ``name``.parquet.
     """
     output.answer(table.attrs["sentence"])
+    if cautions := " ".join(table.attrs["cautions"]):
+        output.warn(cautions, first=True)
+        output.store_facts(cautions=cautions)
     # A setting is shown once, under all of its names.
     alike: dict[Any, list[str]] = {}
     for option, row in table.iterrows():

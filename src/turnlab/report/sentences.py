@@ -56,7 +56,7 @@ def _comparison(comparison: pd.DataFrame) -> str:
             row = rows.iloc[0]
             old, new = _side(row, "baseline"), _side(row, "candidate")
             verdict = verdict_in_words(row["verdict"])
-            parts.append(f"{name}: {verdict}, {new} against {old}.")
+            parts.append(f"{name}: {verdict}, {new} against the baseline's {old}.")
             if pd.notna(more := row.get("more_calls")) and more:
                 parts.append(f"About {counted(int(more), 'more call')} on each side would settle that.")
         elif len(rows):

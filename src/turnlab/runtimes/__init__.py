@@ -1,4 +1,4 @@
-"""Whole calls replayed under a runtime's own rules, barge-in included. See docs/runtimes.md."""
+"""Whole calls replayed under a runtime's own rules, barge-in included. See docs/deploying.md."""
 
 from turnlab.runtimes.advice import Advice
 from turnlab.runtimes.engine.signals import Signals

@@ -17,7 +17,7 @@ def compare(
     resamples: int = 2000,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """Candidate minus baseline for each metric, resampling whole callers. docs/metrics.md has the method.
+    """Candidate minus baseline for each metric, resampling whole callers. docs/choosing.md has the method.
 
     Args:
         baseline: Outcomes, from ``evaluate``, a replay or a deployed agent's logs.

@@ -136,7 +136,7 @@ def check_outcomes(outcomes: pd.DataFrame, name: str = "outcomes") -> None:
 
 
 def metrics_of(outcomes: pd.DataFrame) -> dict[str, Metric]:
-    """docs/metrics.md defines each. One that cannot be measured has a count of zero."""
+    """docs/choosing.md defines each. One that cannot be measured has a count of zero."""
 
     def where(column: str, value: str) -> np.ndarray:
         return (outcomes[column] == value).to_numpy(dtype=bool)

@@ -24,6 +24,8 @@ from turnlab.stats.summary import By, check_options, keys_of, slices
 EXTRA_COLUMNS = ["baseline_n", "candidate_n", "more_calls"]
 #: Two bots whose replies are this close, in seconds, hid the same holds.
 _ALIKE = 0.1
+#: A bot that speaks sooner after an end was talking already, or had decided before it. That is no reply.
+_SOONEST_REPLY = 0.2
 _FEWEST_GROUPS = 3
 #: The least change that is worth planning for: a share of the baseline's rate, and seconds of a wait.
 _LEAST_SHARE, _LEAST_SECONDS = 0.5, 0.1
@@ -150,7 +152,7 @@ class _Side:
 
 
 def _metrics(pauses: pd.DataFrame, horizon: float, decided: bool, recorded: bool) -> dict[str, Metric]:
-    """docs/metrics.md defines each. A hold past the horizon ends a turn, as it did for the quicker bot."""
+    """docs/choosing.md defines each. A hold past the horizon ends a turn, as it did for the quicker bot."""
     table = pauses.reindex(
         columns=["label", "duration", "verdict", "latency", "latest", "bot_start", "mid_speech"]
     )
@@ -186,7 +188,8 @@ def _metrics(pauses: pd.DataFrame, horizon: float, decided: bool, recorded: bool
     if recorded:
         spoke = table["bot_start"].notna().to_numpy()
         metrics["heard_turn_rate"] = per_turn(hold & spoke, hold | end)
-        metrics["reply_mean"] = mean("bot_start", end & spoke)
+        replied = table["bot_start"].to_numpy(dtype=float) >= _SOONEST_REPLY
+        metrics["reply_mean"] = mean("bot_start", end & replied)
         metrics["unanswered_rate"] = Metric(end & ~spoke, end, "end")
     return metrics
 
@@ -217,7 +220,7 @@ def _difference(old: _Side, before: Metric, new: _Side, after: Metric, confidenc
     )
     events = before.total.sum() + after.total.sum()
     if not testable or (before.is_rate and events < paired.fewest_groups(confidence)):
-        verdict = paired.TOO_FEW
+        verdict, below, above = paired.TOO_FEW, math.nan, math.nan
     elif difference - below <= 1e-9 and difference + above >= -1e-9:
         verdict = paired.UNCLEAR
     else:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted
+from turnlab.analysis.candidates import reply_time_of
 from turnlab.corpus.corpus import Corpus
 from turnlab.endpointing.policy import ByState, Policy, plain_timeout
 from turnlab.production import Deployment, Logs, Running, align, running
@@ -93,15 +94,16 @@ class Agreement(NamedTuple):
         return max(cutoffs, np.nan_to_num(abs(self.replayed_wait - self.logged_wait)) / _WAIT_APART)
 
     def __str__(self) -> str:
+        verdict = "far from" if self.distance > 1 else "close to"
+        said = (
+            f"A replay of the logged setting is {verdict} what your agent did: a wait of "
+            f"{self.replayed_wait:.2f} s against {self.logged_wait:.2f} s"
+        )
         if self.only_waits:
-            return (
-                f"By its logs, your agent waited {self.logged_wait:.2f} s, and the replay of it waits "
-                f"{self.replayed_wait:.2f} s. Its logs do not show all cutoffs, so those were not checked."
-            )
+            return f"{said}. The logs do not show all cutoffs, so those were not checked."
         return (
-            f"By its logs, your agent cut off {self.logged_cutoffs:,} of "
-            f"{counted(self.holds, 'mid-turn pause')} and waited {self.logged_wait:.2f} s. The replay of it "
-            f"gives {self.replayed_cutoffs:,} and {self.replayed_wait:.2f} s."
+            f"{said}, and {self.replayed_cutoffs:,} against {counted(self.logged_cutoffs, 'cutoff')} in the "
+            f"{counted(self.holds, 'mid-turn pause')} that the logs cover."
         )
 
 
@@ -148,7 +150,20 @@ def checked(agent: Agent, today: Today, spelling: Spelling, running: Callable[[T
         )
     if today.fixed and doubt:
         notes, doubt = [doubt, *notes], ""
-    return dataclasses.replace(today, notes=tuple(notes), check=str(agreement), doubt=doubt)
+    warning = ""
+    if agent.running.turn_model and not best.setting.has_model and not is_vapi:
+        warning = (
+            "Your agent has a turn model whose scores are not in its logs, so it is replayed without one. "
+            "Any file from this run takes that model's place."
+        )
+    return dataclasses.replace(
+        today,
+        notes=tuple(notes),
+        check=str(agreement),
+        doubt=doubt,
+        warning=warning,
+        reply_time=reply_time_of(served),
+    )
 
 
 def _stated(logged: Running) -> Today | None:
@@ -233,16 +248,11 @@ def _notes(agent: Agent, best: Today, today: Today) -> Iterator[str]:
     if today.origin == "logs":
         yield "Today's setting is read from the agent's logs."
     elif isinstance(best.setting, Vapi) and best.setting != today.setting:
-        yield f"The logs show another setting: {best.setting.in_words()}. The check is of theirs."
+        yield f"The logs show another setting: {best.setting.in_words()}."
     elif _stated(logged) is not None and today.setting.nominal_policy != best.setting.nominal_policy:
         runs = best.setting.nominal_policy or "answer after a wait that varies"
-        yield f"The logs show another setting than the today that you gave: {runs}. The check is of theirs."
+        yield f"The logs show another setting than the today that you gave: {runs}."
     if logged.turns < logged.of_turns:
         yield f"The logs show several settings. This one ended {logged.turns:,} of {logged.of_turns:,} turns."
     if isinstance(best.setting, LiveKit) and best.setting.vad == "plugin":
         yield "Logs do not name the voice detector. That of LiveKit's Silero plugin fits them best."
-    if logged.turn_model and not best.setting.has_model and not isinstance(best.setting, Vapi):
-        yield (
-            "Your agent has a turn model whose scores are not in its logs, so today is replayed without it. "
-            "A file from this run takes that model's place."
-        )

@@ -86,8 +86,9 @@ def sweep(
     lineup = Lineup(corpus, detectors, train=tries_models)
     current, (first, *others) = _prepared(runtime, today, lineup, agent, signals, fixed, tries_models)
     found = first.sweep(current, others, **vary or {})
-    models = [unwrapped(calls.model.detector) for calls in (first, *others) if calls.model]
-    found.today = with_notes(found.today, [model.caveat for model in models if isinstance(model, TunedModel)])
+    models = {calls.model.name: unwrapped(calls.model.detector) for calls in (first, *others) if calls.model}
+    caveats = [(name, model.caveat) for name, model in models.items() if isinstance(model, TunedModel)]
+    found.today = dataclasses.replace(found.today, caveats=tuple(caveats))
     return found
 
 
@@ -108,7 +109,7 @@ def sweep_barge_in(
     lineup = Lineup(corpus, detectors, train=False)
     current, (calls,) = _prepared(runtime, today, lineup, agent, signals, fixed, False, recorded=False)
     # The check against the logs is of when the agent answers, and says nothing of when it stops.
-    return calls.sweep_barge_in(dataclasses.replace(current, check="", doubt=""), **vary or {})
+    return calls.sweep_barge_in(dataclasses.replace(current, check="", doubt="", warning=""), **vary or {})
 
 
 def _runtime_of(runtime: str | None, today: Spelling, agent: Agent | None) -> str | None:
@@ -187,7 +188,6 @@ def _ideal_sweep(
     scores = score_all(corpus, lineup.detectors, charge_compute=charge_compute)
     if current.detector in BUILT_IN and current.detector not in scores:
         scores |= score_all(corpus, [current.detector], charge_compute=charge_compute)
-    caveats = [table.attrs.get("caveat", "") for table in scores.values() if table is not None]
-    return IdealSweep(
-        corpus, dataclasses.replace(with_notes(current, [*caveats, _IDEAL]), fixed=fixed), scores
-    )
+    caveats = [(name, table.attrs.get("caveat", "")) for name, table in scores.items() if table is not None]
+    current = dataclasses.replace(with_notes(current, [_IDEAL]), fixed=fixed, caveats=tuple(caveats))
+    return IdealSweep(corpus, current, scores)

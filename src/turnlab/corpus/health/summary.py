@@ -45,6 +45,6 @@ def health_summary(corpus: Corpus) -> str:
     if ambiguous := int((pauses["label"] == "ambiguous").sum()):
         sentences.append(
             f"What cannot be judged is ambiguous and in no rate: {ambiguous:,} of the "
-            f"{counted(len(pauses), 'pause')} in these calls."
+            f"{counted(len(pauses), 'pause')} of {'that call' if len(broken) == 1 else 'those calls'}."
         )
     return " ".join(sentences)

@@ -1,4 +1,4 @@
-"""A corpus from the user's own recordings and label files. docs/recordings.md says what a folder may hold."""
+"""A corpus from the user's own recordings and label files. docs/calls.md says what a folder may hold."""
 
 import contextlib
 import dataclasses

@@ -1,4 +1,4 @@
-"""Having labels checked by ear, and comparing label sets. See docs/review.md."""
+"""Having labels checked by ear, and comparing label sets. See docs/labels.md."""
 
 from turnlab.corpus.review.corrections import read_corrections
 from turnlab.corpus.review.export import export_labels

@@ -1,1 +1,1 @@
-"""Detectors behind HTTP: the client and the server. docs/sidecar.md gives the protocol."""
+"""Detectors behind HTTP: the client and the server. docs/detectors.md gives the protocol."""

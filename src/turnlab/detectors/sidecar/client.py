@@ -1,4 +1,4 @@
-"""A detector behind HTTP, in an environment of its own. docs/sidecar.md gives the protocol."""
+"""A detector behind HTTP, in an environment of its own. docs/detectors.md gives the protocol."""
 
 import base64
 import contextlib

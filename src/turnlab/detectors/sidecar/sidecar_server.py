@@ -3,7 +3,7 @@
     python sidecar_server.py my_model.py --port 8765
 
 my_model.py defines ``facts`` (a dict), and ``query(request)`` or ``trace(request)``. With ``model``
-set to a name such as "maai" they return that model's own outputs. docs/sidecar.md has the protocol.
+set to a name such as "maai" they return that model's own outputs. docs/detectors.md has the protocol.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""The decision log that an export of turnlab writes. docs/production.md gives the format."""
+"""The decision log that an export of turnlab writes. docs/deploying.md gives the format."""
 
 import json
 from math import isnan

@@ -1,4 +1,4 @@
-"""The vendor-neutral turn rules. docs/runtimes.md and docs/barge-in.md give them in words."""
+"""The vendor-neutral turn rules."""
 
 import math
 

@@ -22,7 +22,7 @@ class QuerySchedule(NamedTuple):
     def windows(self, score_windows: Sequence[int]) -> list[int]:
         """The silent windows after which it is asked, given those at which it was measured.
 
-        >>> Asking(Input.ASK, after=8, repeated=True).windows([6, 7, 10])
+        >>> QuerySchedule(Input.ASK, after=8, repeated=True).windows([6, 7, 10])
         [8, 10]
         """
         if not self.repeated:

@@ -31,7 +31,7 @@ class CheckedTable(NamedTuple):
 class Signals:
     """One call's cached signals. Times are seconds from its start, and None means "there is none".
 
-    Tables are DataFrames or lists of dicts. docs/runtimes.md lists their columns. An empty
+    Tables are DataFrames or lists of dicts. An empty
     ``transcripts`` table is an STT that said nothing, which is not the same as having no STT.
     """
 

@@ -8,7 +8,7 @@ from turnlab.runtimes.settings.base import Setting
 from turnlab.runtimes.settings.livekit import LiveKit
 from turnlab.runtimes.settings.pipecat import Pipecat
 
-#: The releases that decide as the replay does. docs/export.md has the counts.
+#: The releases that decide as the replay does.
 PIPECAT_UP_TO_1_17 = ["1.8.1", "1.12.0", "1.14.0", "1.15.0", "1.17.0"]
 PIPECAT_FROM_1_19 = ["1.19.0"]
 LIVEKIT = ["1.6.10", "1.7.1", "1.8.0", "1.8.10", "1.9.0"]

@@ -10,10 +10,12 @@ import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
+from turnlab.analysis.menu_table import FEWEST_WAITS
 from turnlab.corpus.corpus import Corpus
 from turnlab.detectors.protocol import Detector
 from turnlab.detectors.scoring import TRANSCRIPT_LAG
 from turnlab.endpointing.outcomes import HORIZON
+from turnlab.endpointing.policy import Curve
 from turnlab.runtimes.engine.batch import CallBatch
 from turnlab.runtimes.replay import recorded
 from turnlab.runtimes.replay.barge_in import BargeIn
@@ -45,10 +47,11 @@ _WAITED_FOR = {
     "release": "the button's release",
     "never committed": "a commit that never came",
 }
+_ON_A_CURVE = "the curve's wait, or the model's answer if that came later"
 
 
 class PreparedCalls:
-    """The calls of a corpus, with the signals that a replay needs. docs/runtimes.md says more.
+    """The calls of a corpus, with the signals that a replay needs. docs/deploying.md says more.
 
     Args:
         corpus: Whole calls, from ``turnlab.load``.
@@ -137,10 +140,10 @@ class PreparedCalls:
         return self._given_lag
 
     @property
-    def has_interruptions(self) -> bool:
-        """Whether a caller is heard apart from the agent, interrupting it. Tuning barge-in takes that."""
-        interrupts = (self.overlaps.overlaps["label"] == "interruption").any()
-        return bool(interrupts and self.overlaps.interruptible.any() and not self.corpus.mixes)
+    def can_tune_barge_in(self) -> bool:
+        """Whether callers are heard apart from the agent, and interrupt it often enough to tune that."""
+        enough = (self.overlaps.overlaps["label"] == "interruption").sum() >= FEWEST_WAITS
+        return bool(enough and self.overlaps.interruptible.any() and not self.corpus.mixes)
 
     def assumptions(self, setting: Setting) -> list[str]:
         """What a report on this replay must state."""
@@ -230,6 +233,8 @@ class Replay:
         table.insert(1, "option", table["cause"].map(self.setting.knobs))
         table.insert(3, "of", len(ends))
         table.insert(1, "waited_for", table["cause"].map(_WAITED_FOR))
+        if isinstance(self.setting.nominal_policy, Curve):
+            table.loc[table["cause"] == "model", ["waited_for", "option"]] = _ON_A_CURVE, "curve"
         return table.sort_values("ends", ascending=False, kind="stable", ignore_index=True)
 
     def defects(self) -> pd.DataFrame:

@@ -18,7 +18,7 @@ from turnlab.analysis.pricing import PRICES, by_state
 from turnlab.endpointing.outcomes import HORIZON
 from turnlab.endpointing.policy import EPSILON, ByState, Curve, Policy
 from turnlab.runtimes.settings.base import Setting
-from turnlab.runtimes.sweeps import wording
+from turnlab.runtimes.sweeps import grids, wording
 from turnlab.stats import selection
 from turnlab.stats.hidden_holds import answer_times
 from turnlab.stats.selection import Order, Path
@@ -147,7 +147,10 @@ class SettingCandidates(PauseCandidates):
     def describe(self, candidate: Candidate) -> str:
         if isinstance(candidate.policy, ByState):
             return super().describe(candidate)
-        return wording.end_of_turn(candidate.policy, super().describe(candidate), self.replays.today)
+        today = self.replays.today
+        if candidate.policy.has_model and today.policy_shapes and not today.has_model:
+            today = grids.model_setting(today)  # The earlier VAD that a model needs goes without saying.
+        return wording.end_of_turn(candidate.policy, super().describe(candidate), today)
 
     def _single_cut(self, candidates: Sequence[Candidate], rows: np.ndarray) -> np.ndarray:
         return np.array([self.replays.measure(candidate).cut[rows] for candidate in candidates]).T

@@ -113,7 +113,7 @@ class BargeInCandidates(MenuCandidates):
 
 
 class BargeInSweep(SettingSweep):
-    """The result of ``Replayer.sweep_barge_in``. docs/barge-in.md gives its terms."""
+    """The result of ``Replayer.sweep_barge_in``. docs/deploying.md gives its terms."""
 
     axes = ("false_interruption_rate", "stop_time_mean")
 

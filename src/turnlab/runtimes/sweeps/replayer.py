@@ -25,7 +25,7 @@ from turnlab.runtimes.sweeps.vapi import VapiSweep
 class Replayer(PreparedCalls):
     """The calls of a corpus, ready to be replayed under one setting or swept over many.
 
-    It takes the arguments of ``PreparedCalls``, which docs/runtimes.md explains too.
+    It takes the arguments of ``PreparedCalls``.
     """
 
     def with_detector(self, detector: Source, name: str | None = None) -> Self:

@@ -37,6 +37,8 @@ def end_of_turn(setting: Setting, policy_in_words: str = "", today: Setting | No
     if isinstance(setting, Pipecat) and setting.has_model and not setting.runs_policy:
         said += ", by Pipecat's own rule"
     if isinstance(setting, OpenAI):
+        if setting.type == "server_vad":
+            said = f"answer after {setting.silence_duration_ms / 1000:g} s of silence"
         return _with(f"{said} (an approximation)", setting, [n for n in others if n in setting.vad_options])
     return _with(said, setting, [name for name in others if name not in (*_RULES, *setting.switchable)])
 

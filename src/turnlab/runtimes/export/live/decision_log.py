@@ -1,4 +1,4 @@
-"""The log that ``turnlab run production`` reads. docs/production.md gives its format."""
+"""The log that ``turnlab run production`` reads. docs/deploying.md gives its format."""
 
 import json
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""A detector behind ``turnlab serve``. docs/sidecar.md gives the protocol."""
+"""A detector behind ``turnlab serve``. docs/detectors.md gives the protocol."""
 
 import asyncio
 import base64
