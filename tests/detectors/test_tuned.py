@@ -211,6 +211,7 @@ def test_an_exported_file_is_measured_again_by_the_heads_that_never_heard_its_ca
     assert "may not hold for other people" in menu.attrs["cautions"][0]
     asked = np.isfinite(first.scores["tuned"]["score"]).sum()
     assert len(encoded) < 1.3 * asked  # Not twice for a pause. A few queries belong to none.
+    assert menu.attrs["cautions"][0] in first.advice(menu, "today").basis
     path = export(first.advice(menu, "today")).save(tmp_path)
     again = tuning.sweep(few, today=path, fixed=True, vad=None)
     assert again.scores["tuned"].equals(first.scores["tuned"])

@@ -219,8 +219,10 @@ def _difference(old: _Side, before: Metric, new: _Side, after: Metric, confidenc
         min(groups) >= _FEWEST_GROUPS and 2 / orders <= 1 - confidence and np.isfinite([below, above]).all()
     )
     events = before.total.sum() + after.total.sum()
-    if not testable or (before.is_rate and events < paired.fewest_groups(confidence)):
+    if not testable:
         verdict, below, above = paired.TOO_FEW, math.nan, math.nan
+    elif before.is_rate and events < paired.fewest_groups(confidence):
+        verdict = paired.TOO_FEW
     elif difference - below <= 1e-9 and difference + above >= -1e-9:
         verdict = paired.UNCLEAR
     else:

@@ -138,6 +138,7 @@ class SettingSweep(ABC):
         setting = by_state.default if by_state else policy
         measured = f"Measured on {corpus.title}: {counted(len(corpus.calls), 'call')}."
         notes = menu.attrs["notes"] if option == menu.attrs["option"] else self.today.notes
+        notes = (*menu_text.cautions(menu.loc[[option]], self.today), *notes)
         claim = f'The "{option}" setting: {row["setting"]}. {menu_text.claim(menu, option)}'
         return Advice(
             setting=setting,
