@@ -18,7 +18,7 @@ def bar(items: Iterable[Item], *, total: int, title: str, unit: str) -> Iterator
     if is_interactive():
         yield from _widget_bar(items, options)
     else:
-        yield from tqdm.tqdm(items, delay=_DELAY, mininterval=1, **options)
+        yield from tqdm.tqdm(items, delay=_DELAY, **options)
 
 
 def _widget_bar(items: Iterable[Item], options: dict[str, Any]) -> Iterator[Item]:
