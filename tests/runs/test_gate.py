@@ -264,6 +264,15 @@ def test_a_baseline_on_other_calls_is_unpaired(store, gate, demo):
     assert "worse" in gate(store("hasty", 0.5, calls=second), rules)[1]
 
 
+def test_other_calls_that_are_too_few_for_an_interval_fail_and_say_so(store, gate, demo):
+    first, second = (demo.select(demo.calls["call_id"][start : start + 2]) for start in (0, 2))
+    store("old", calls=first)
+    status, failures = gate(
+        store("new", calls=second), "baseline: old\nno_regression: [{metric: latency_mean}]"
+    )
+    assert status == 1 and "(no interval, " in failures and "too few calls to test" in failures
+
+
 def test_a_quicker_bot_does_not_hide_a_regression_in_long_holds(store, gate, demo):
     first, second = (demo.select(demo.calls["call_id"][start::2]) for start in (0, 1))
     store("old", 3.0, calls=first, columns={"bot_start": 3.5})

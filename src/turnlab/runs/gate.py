@@ -278,6 +278,8 @@ def _regression(run: Run, baseline: Path, rule: NoRegression, confidence: float)
             if untested and row["difference"] > 1e-9:
                 passed, conclusion = False, f"worse on these calls, and {paired.TOO_FEW} whether by chance"
         interval = " to ".join(amount(metric, row[edge], "+") for edge in ("low", "high"))
+        if pd.isna(row["high"]):
+            interval = "no interval"
         cases = f"{row['candidate_n']:,} against {row['baseline_n']:,}" if row["scope"] else f"{row['n']:,}"
         yield Check(
             passed,
