@@ -112,6 +112,8 @@ def test_in_jupyterlab_every_slider_acts_clips_play_and_a_reopened_notebook_is_s
         result.wait_for()
         assert not slow.locator(".jupyter-widgets, [data-mime-type*=stderr]").count()
         mistake = page.locator(".jp-CodeCell").last.locator(".jp-OutputArea-output")
+        mistake.scroll_into_view_if_needed()
+        page.wait_for_function("output => output.innerText.trim()", arg=mistake.element_handle())
         assert mistake.inner_text().strip().startswith("TurnlabError: limit")
         assert len(mistake.inner_text().strip().splitlines()) == 1
         assert not page.locator(".turnlab-still").is_visible()
