@@ -69,11 +69,7 @@ class Gain:
         if callers < FEWEST_CALLERS:
             sentence = f"There are {TOO_FEW} whether {self.part} helps: {counted(callers, 'caller')}."
             return {**row, "verdict": TOO_FEW, "sentence": sentence}
-        block = bootstrap.blocks_of(np.arange(callers))
-        draws = bootstrap.replicates(block.max() + 1, 2000, seed)
-        low, high = bootstrap.mean_interval(
-            np.bincount(block, change), np.bincount(block, self.ends), draws, confidence
-        )
+        low, high = bootstrap.group_mean_interval(change, self.ends, confidence, seed)
         before, difference = self.without_it.sum() / turns, change.sum() / turns
         differing = int(np.count_nonzero(np.abs(change) > EPSILON))
         verdict = paired.verdict(low, high, groups=callers, differing=differing, confidence=confidence)
@@ -111,8 +107,8 @@ def best_family(source: "Policies") -> tuple[Family, list[Gain]]:
     costs, found = functools.cache(functools.partial(held_out_costs, source)), []
 
     def helps(part: str, against: str, new: Family, old: Family, standard_errors: float) -> bool:
-        totals = costs(new), costs(old), source.timed
-        found.append(Gain(part, against, *totals, used=Gain(part, against, *totals).saves(standard_errors)))
+        gain = Gain(part, against, costs(new), costs(old), source.timed)
+        found.append(replace(gain, used=gain.saves(standard_errors)))
         return found[-1].used
 
     states, detectors = source.states, source.detectors if source.shapes else []

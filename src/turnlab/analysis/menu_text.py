@@ -17,6 +17,7 @@ GUARANTEED, ESTIMATED, EXTRAPOLATED, TOO_FEW = "guaranteed", "estimated", "extra
 _WORTH_A_STEP = 0.05
 #: A runtime's wait may pass its setting's longest by this many seconds and still be called that.
 _LEEWAY = 0.25
+_FIRST_ROW = {"today": "today's setting", "default": "the assumed setting"}
 
 
 def budget_of(table: pd.DataFrame) -> Budget:
@@ -50,9 +51,8 @@ def _advice(table: pd.DataFrame, selector: Selector, today: Baseline | None) -> 
     setting = table.loc[option, "setting"]
     if table.attrs["fixed"]:
         action = f"The setting measured: {setting}."
-    elif option in ("today", "default"):
-        which = "today's setting" if option == "today" else "the assumed setting"
-        action = f"Keep {which}, as {_why_it_stays(selector)}: {setting}."
+    elif option in _FIRST_ROW:
+        action = f"Keep {_FIRST_ROW[option]}, as {_why_it_stays(selector)}: {setting}."
     else:
         action = f'Use the "{option}" setting: {setting}.'
     return f"{action} {claim(table, option)}"
@@ -100,7 +100,7 @@ def _effect(subject: str, rows: list[pd.Series]) -> str:
     else:
         said = (
             f"{subject} decides too early in {shares[0]} {unit}, and waits {waits[0]}. With this setting "
-            f"that is {shares[1].removesuffix(' of the').removeprefix('about ')}, and it waits {wait}."
+            f"that is {_bare(shares[1])}, and it waits {wait}."
         )
     counts = " against ".join(f"{each[count]:,}" for each in rows) + f" of {row[cases]:,} {unit}"
     if any(each.get("hidden_count", 0) > 0 for each in rows):
@@ -129,8 +129,7 @@ def _barge_in_effect(subject: str, rows: list[pd.Series]) -> str:
         f"and takes {times[0]} to stop for a real interruption."
     )
     if len(rows) > 1:
-        share = shares[1].removesuffix(" of the").removeprefix("about ")
-        said += f" With this setting that is {share}, and it takes {times[1]}."
+        said += f" With this setting that is {_bare(shares[1])}, and it takes {times[1]}."
     said += f" It misses {row['missed']:,} of {counted(row['interruptions'], 'interruption')}"
     if row["backchannels"]:
         said += f', and talks on through {row["backchannels_ignored"]:,} of {row["backchannels"]:,} "mm-hm"s'
@@ -160,6 +159,11 @@ def _shares(rates: list[float]) -> list[str]:
     return said if len(set(said)) == len(set(rates)) else [f"about {100 * rate:.0f} of 100" for rate in rates]
 
 
+def _bare(share: str) -> str:
+    """One of ``_shares``, as it is said the second time."""
+    return share.removesuffix(" of the").removeprefix("about ")
+
+
 def _seconds(waits: list[float]) -> list[str]:
     """To a tenth of a second, unless that would distort a small difference."""
     digits = 2 if 0 < max(waits) - min(waits) < 0.15 else 1
@@ -181,7 +185,7 @@ def _too_few(table: pd.DataFrame, selector: Selector) -> str:
 def _seen(table: pd.DataFrame, option: str) -> str:
     """A row's counts, with no rate that the calls cannot bear."""
     row = table.loc[option]
-    which = {"today": "today's setting", "default": "the assumed setting"}.get(option, f'"{option}"')
+    which = _FIRST_ROW.get(option, f'"{option}"')
     if is_barge_in(table):
         counts = (
             f"stopped for nothing in {row['false_interruptions']:,} of {counted(row['agent_turns'], 'turn')}"

@@ -186,10 +186,7 @@ class Selector:
         assert today is not None
         charge = source.timed.sum() / source.all_cases
         saved = today.waits - row.waits + charge * (today.price * today.errors - row.price * row.errors)
-        block = bootstrap.blocks_of(np.arange(len(saved)))
-        draws = bootstrap.replicates(block.max() + 1, 2000, seed)
-        totals = np.bincount(block, saved), np.bincount(block, source.timed)
-        low, high = bootstrap.mean_interval(*totals, draws, self.goal.budget.confidence)
+        low, high = bootstrap.group_mean_interval(saved, source.timed, self.goal.budget.confidence, seed)
         shift = today.cost - row.expected_cost - saved.sum() / source.timed.sum()
         return low + shift, high + shift
 

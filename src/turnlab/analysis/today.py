@@ -9,7 +9,7 @@ import pandas as pd
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab.corpus.tables import MIN_HOLD
-from turnlab.endpointing.policy import LONGEST_WAIT, ByState, Curve, Policy
+from turnlab.endpointing.policy import LONGEST_WAIT, ByState, Curve, Policy, plain_timeout
 from turnlab.stats.hidden_holds import RecordedBot
 
 DEFAULT_TIMEOUT = 0.5
@@ -77,13 +77,13 @@ def baseline(pauses: pd.DataFrame, today: Policy | float | Mapping[str, Any] | N
             f"{wait:.2f} s. That includes its time to think and start speaking, which the other rows leave "
             "out, so its own timeout is shorter. For an exact comparison, give it as today."
         )
-        return Baseline(Policy(None, wait, wait), origin="recorded", notes=(note,))
+        return Baseline(plain_timeout(wait), origin="recorded", notes=(note,))
     wait = max(DEFAULT_TIMEOUT, shortest)
     note = (
         f"No setting was given and the calls do not show one, so the comparison is with a common default, a "
         f"plain timeout of {wait:g} s. To compare with your own, give it as today."
     )
-    return Baseline(Policy(None, wait, wait), origin="default", notes=(note,))
+    return Baseline(plain_timeout(wait), origin="default", notes=(note,))
 
 
 def given(today: Any) -> Baseline:

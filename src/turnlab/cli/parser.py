@@ -47,6 +47,12 @@ def _add_out_folder(command: argparse.ArgumentParser, about: str) -> None:
     command.add_argument("--out", type=Path, required=True, metavar="DIR", help=about)
 
 
+def _add_parameter(command: argparse.ArgumentParser, about: str) -> None:
+    command.add_argument(
+        "-p", dest="parameter", action="append", default=[], nargs=2, metavar=("NAME", "VALUE"), help=about
+    )
+
+
 def _add_scheduler(command: argparse.ArgumentParser) -> None:
     command.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler to score on")
 
@@ -74,15 +80,7 @@ def _add_run(commands: Commands) -> None:
     run.add_argument(
         "-f", dest="file", action="append", default=[], metavar="PARAMS.yaml", help="a file of parameters"
     )
-    run.add_argument(
-        "-p",
-        dest="parameter",
-        action="append",
-        default=[],
-        nargs=2,
-        metavar=("NAME", "VALUE"),
-        help="one parameter, which overrides the file's",
-    )
+    _add_parameter(run, "one parameter, which overrides the file's")
     _add_out_folder(run, "a new folder for the run")
     _add_scheduler(run)
 
@@ -158,14 +156,8 @@ def _add_review(commands: Commands) -> None:
     back.add_argument("--source", default="human", help="who corrected: human (the default) or model")
 
     for leading_on in (export, back):
-        leading_on.add_argument(
-            "-p",
-            dest="parameter",
-            action="append",
-            default=[],
-            nargs=2,
-            metavar=("NAME", "VALUE"),
-            help="a parameter of frontier, such as today, for the commands that this prints",
+        _add_parameter(
+            leading_on, "a parameter of frontier, such as today, for the commands that this prints"
         )
 
     agreement = step("agreement", "agreement", "report how far two label sets agree", "first", "second")

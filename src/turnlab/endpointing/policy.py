@@ -159,6 +159,11 @@ def policies_in(policy: Any) -> list[Any]:
     return [policy]
 
 
+def default_of(policy: Any) -> Any:
+    """The policy of a ``ByState`` that serves any other state, or any other policy itself."""
+    return policy.default if isinstance(policy, ByState) else policy
+
+
 def states_of(pauses: pd.DataFrame, column: str) -> np.ndarray:
     """Each pause's value of ``column``, as a ``ByState`` names it."""
     checks.require_columns(pauses, "A setting for each state takes pauses with that column", [column])

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from turnlab.formats.labels import Entry, Labels, entry
 from turnlab.formats.source import Source
+from turnlab.formats.times import clock_seconds
 
 #: Any line that is meant to give a cue's times, well formed or not.
 _TIMING = re.compile(r"\s*-?\d+:\d\S*\s*[-–—>→][-–—> ]*(?:\d+:\d.*)?|.*\d:\d.*-->.*|.*-->\s*-?\d+:\d.*")
@@ -62,18 +63,14 @@ def _cues(source: Source, clock: str, mark: str) -> tuple[list[str], list[_Cue]]
         if not _TIMING.fullmatch(line[:200]):
             (cues[-1].lines if cues else before).append(line)
         elif times := re.fullmatch(rf"({clock})\s*-->\s*({clock})(?:\s.*)?", line):
-            cues.append(_Cue(row, _seconds(times[1]), _seconds(times[2]), []))
+            start, end = (round(clock_seconds(time), 6) for time in times.groups())
+            cues.append(_Cue(row, start, end, []))
         else:
             raise source.error(
                 f"row {row} has malformed times: {line!r:.120}. "
                 f"Write them as 00:01:02{mark}500 --> 00:01:04{mark}000."
             )
     return before, cues
-
-
-def _seconds(clock: str) -> float:
-    parts = reversed(clock.replace(",", ".").split(":"))
-    return round(sum(float(part) * 60**place for place, part in enumerate(parts)), 6)
 
 
 def _segments(cue: _Cue, text: str) -> list[Entry]:

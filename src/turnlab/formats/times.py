@@ -64,6 +64,15 @@ def convert_numbers(
     return known
 
 
+def clock_seconds(clock: str) -> float:
+    """
+    >>> clock_seconds("1:02,5")
+    62.5
+    """
+    fields = reversed(clock.replace(",", ".").split(":"))
+    return sum(float(field) * 60**place for place, field in enumerate(fields))
+
+
 def _parse(cell: str, scale: int) -> float:
     """A cell that is more than a plain number, or NaN if it is no number at all."""
     cell = cell.replace("−", "-")

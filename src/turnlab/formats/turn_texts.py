@@ -13,6 +13,7 @@ from turnlab.formats.header import Columns
 from turnlab.formats.named_tables import SEGMENT_COLUMNS, START_TITLES
 from turnlab.formats.source import PathLike, Source, as_text
 from turnlab.formats.table import has_columns, open_table
+from turnlab.formats.times import clock_seconds
 
 LOG_SUFFIXES = (".json", ".jsonl", ".ndjson", ".log")
 _OTLP = {"resourceSpans", "resourceLogs", "resourceMetrics"}
@@ -94,8 +95,7 @@ def _plain(source: Source) -> list[Line]:
     for row, text in source.filled_lines():
         text = _STYLING.sub("", text).strip()
         if found := next(filter(None, (pattern.fullmatch(text) for pattern in _LINES)), None):
-            fields = reversed(found["time"].replace(",", ".").split(":"))
-            seconds = sum(float(field) * 60**place for place, field in enumerate(fields))
+            seconds = clock_seconds(found["time"])
             lines.append(Line(as_text(found["speaker"]), seconds, as_text(found["text"])))
             last_row = row
         elif lines and any(map(str.isalnum, text)):

@@ -37,7 +37,7 @@ def with_logs(sides: Contrast) -> Contrast:
             continue
         try:
             deployed = align(logs, corpus)
-            deployed.summary()  # It refuses logs that disagree with their recordings.
+            deployed.require_agreement()
         except TurnlabError as error:
             notes.append(f"The {SIDES[number]} is judged without its logs. {error}")
             continue

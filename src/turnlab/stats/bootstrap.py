@@ -49,6 +49,15 @@ def mean_interval(
     return percentiles(divide(draws @ total, draws @ count), int(np.count_nonzero(count)), confidence)
 
 
+def group_mean_interval(
+    total: np.ndarray, count: np.ndarray, confidence: float, seed: int
+) -> tuple[float, float]:
+    """``mean_interval`` where ``total`` and ``count`` have an entry for each group."""
+    block = blocks_of(np.arange(len(total)))
+    draws = replicates(block.max() + 1, 2000, seed)
+    return mean_interval(np.bincount(block, total), np.bincount(block, count), draws, confidence)
+
+
 def rate_interval(
     events: np.ndarray, count: np.ndarray, draws: np.ndarray, confidence: float
 ) -> tuple[float, float]:

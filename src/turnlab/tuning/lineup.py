@@ -1,6 +1,7 @@
 """The turn models that a run tries, and the one among them that today's setting runs."""
 
 import dataclasses
+import functools
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
@@ -32,12 +33,13 @@ class Lineup:
             today = dataclasses.replace(today, detector="smart-turn")
         return with_notes(today, self.missing.values())
 
+    @functools.cached_property
     def sources(self) -> dict[str, Any]:
         return sources_by_name(self.corpus, self.detectors)
 
     def with_todays(self, today: Today) -> dict[str, Any]:
         """Each model by its name. If today's setting runs one, that is first."""
-        sources, named = self.sources(), today.detector
+        sources, named = dict(self.sources), today.detector
         if not today.setting.has_model:
             return sources
         if named is None and runs_stock_smart_turn(today.setting) and self.corpus.has_audio:

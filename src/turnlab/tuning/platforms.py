@@ -101,18 +101,15 @@ def platform_options(timeout: float, today: float | None = None) -> pd.DataFrame
         if not checks.is_number(seconds) or not 0 <= seconds <= _LONGEST:
             raise TurnlabError(f"{name} must be seconds from 0 to {_LONGEST:g}, not {seconds!r}.")
     rows = [
-        {
-            **knob._asdict(),
-            "value": _value(knob, timeout, today),
-            "range": "{:g} to {:g}".format(*knob.limits)
-            if knob.limits
-            else "not stated"
-            if knob.unit
-            else "",
-        }
-        for knob in KNOBS
+        {**knob._asdict(), "value": _value(knob, timeout, today), "range": _range(knob)} for knob in KNOBS
     ]
     return pd.DataFrame(rows, columns=COLUMNS[1:])
+
+
+def _range(knob: Knob) -> str:
+    if knob.limits:
+        return "{:g} to {:g}".format(*knob.limits)
+    return "not stated" if knob.unit else ""
 
 
 def _value(knob: Knob, timeout: float, today: float | None) -> str:

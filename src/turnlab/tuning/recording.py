@@ -8,7 +8,7 @@ from turnlab import report
 from turnlab.analysis.candidates import SILENCE
 from turnlab.analysis.menu_table import chosen
 from turnlab.detectors.identity import identity
-from turnlab.endpointing.policy import ByState
+from turnlab.endpointing.policy import ByState, default_of
 from turnlab.report import output
 from turnlab.runtimes.settings.base import Setting
 from turnlab.runtimes.sweeps import wording
@@ -34,7 +34,7 @@ def record_choice(sweep: SettingSweep | IdealSweep, menu: pd.DataFrame, summary:
     if isinstance(sweep, IdealSweep):
         report.setting(row["detector"], policy, summary, guaranteed=guaranteed)
         return
-    setting = policy.default if isinstance(policy, ByState) else policy
+    setting = default_of(policy)
     facts = {"runtime": setting.version, "guaranteed": guaranteed}
     output.store_facts(setting={**facts, "options": dataclasses.asdict(setting), "text": _in_full(policy)})
     output.record(**facts, setting=_in_full(policy))

@@ -134,7 +134,7 @@ def _prepared(
     recorded: bool = True,
 ) -> tuple[Today, list[Replayer]]:
     """Today's setting, and the calls with each turn model to try, today's first."""
-    corpus, has_model = lineup.corpus, bool(lineup.sources()) and "smart-turn" not in lineup.missing
+    corpus, has_model = lineup.corpus, bool(lineup.sources) and "smart-turn" not in lineup.missing
     today = today_of(runtime, spelling, corpus, has_model=has_model, recorded=recorded)
     today = dataclasses.replace(today, fixed=fixed)
     if agent is not None and agent.running.runtime != runtime:
@@ -156,7 +156,7 @@ def _prepared(
         today = checked(agent, today, spelling, running)
     today = lineup.told_to(today, has_model=today.setting.has_model)
     first = running(today)
-    sources = lineup.sources() if today.detector == LOGGED_MODEL else lineup.with_todays(today)
+    sources = lineup.sources if today.detector == LOGGED_MODEL else lineup.with_todays(today)
     others = [
         calls.with_detector(source, name)
         for name, source in sources.items()

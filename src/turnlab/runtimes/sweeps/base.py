@@ -16,7 +16,7 @@ from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted
 from turnlab.analysis import menu_text
 from turnlab.analysis.candidates import SILENCE, Candidate
-from turnlab.endpointing.policy import ByState, policies_in
+from turnlab.endpointing.policy import ByState, default_of, policies_in
 from turnlab.endpointing.separable import undominated
 from turnlab.runtimes.advice import Advice
 from turnlab.runtimes.replay.calls import PreparedCalls, Replay
@@ -79,9 +79,7 @@ class SettingSweep(ABC):
 
     def replay(self, row: pd.Series) -> Replay:
         """The replay of a menu's ``row``. Of a setting for each state, that for any other state."""
-        policy = row["policy"]
-        setting = policy.default if isinstance(policy, ByState) else policy
-        return self._replays(candidate_of(self._calls_of(row["detector"]), setting))
+        return self._replays(candidate_of(self._calls_of(row["detector"]), default_of(row["policy"])))
 
     def _replay(self, candidate: Candidate) -> Replay:
         return self._calls_of(candidate.detector).replay(candidate.policy)
@@ -135,7 +133,7 @@ class SettingSweep(ABC):
         row, corpus = menu.loc[option], self.calls.corpus
         calls, policy = self._calls_of(row["detector"]), row["policy"]
         by_state = policy if isinstance(policy, ByState) else None
-        setting = by_state.default if by_state else policy
+        setting = default_of(policy)
         measured = f"Measured on {corpus.title}: {counted(len(corpus.calls), 'call')}."
         notes = menu.attrs["notes"] if option == menu.attrs["option"] else self.today.notes
         notes = (*menu_text.cautions(menu.loc[[option]], self.today), *notes)

@@ -12,7 +12,7 @@ from turnlab.analysis.today import Baseline, baseline, given
 from turnlab.corpus.corpus import Corpus
 from turnlab.corpus.tables import TRANSCRIBER
 from turnlab.detectors.identity import identity
-from turnlab.endpointing.policy import ByState, Curve, Policy
+from turnlab.endpointing.policy import ByState, Curve, Policy, default_of
 from turnlab.runtimes.export.reading import Exported, read_export
 from turnlab.runtimes.replay.turn_model import TurnModel
 from turnlab.runtimes.settings.base import Setting
@@ -42,7 +42,7 @@ class Today(Baseline):
     @property
     def setting(self) -> Setting:
         """Of a setting for each state, the one that serves any other state."""
-        return self.policy.default if isinstance(self.policy, ByState) else self.policy
+        return default_of(self.policy)
 
     def replayed_with(self, model: TurnModel | None) -> "Today":
         """With a note where a replay with ``model`` is not what this setting really runs.
