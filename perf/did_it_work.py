@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tests.support.weeks import week
-from turnlab.stats import paired, unpaired
+from turnlab.core import paired, unpaired
 
 TURNS = 6
 #: The calls a side, then the timeout and the reply time before and after.

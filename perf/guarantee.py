@@ -15,9 +15,9 @@ from tests.support.population import EXCELLENT, GOOD, ORDINARY, STRONG, USELESS,
 from turnlab import analysis
 from turnlab.analysis.candidates import Candidate
 from turnlab.analysis.rows import CUTOFF_COST, Goal, Selector
-from turnlab.analysis.sweep import policies_of
-from turnlab.endpointing.grid import DEFAULT_WAITS
-from turnlab.endpointing.policy import ByState
+from turnlab.core.grid import DEFAULT_WAITS
+from turnlab.core.policies import ByState
+from turnlab.core.sweep import policies_of
 
 GOAL = Goal.of()
 BUDGET = GOAL.budget

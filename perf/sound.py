@@ -22,8 +22,8 @@ from tests.support.paths import SHARED
 from turnlab import detectors, fitting
 from turnlab.analysis import ByState
 from turnlab.audio.reader import track_of
+from turnlab.core.policies import policies_in
 from turnlab.detectors import Facts
-from turnlab.endpointing.policy import policies_in
 from turnlab.runtimes import LiveKit, Pipecat, export
 
 POLICY, FITTED_POLICY = tl.Policy(0.79, 0.6, 1.8), tl.Policy(0.7, 0.4, 1.8)

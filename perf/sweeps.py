@@ -14,9 +14,9 @@ import turnlab as tl
 from tests.support import pools
 from tests.support.population import GOOD, STRONG
 from turnlab.analysis.rows import Goal, Selector
+from turnlab.core.guarantee import Budget
 from turnlab.detectors import Facts
 from turnlab.runtimes import LiveKit, Pipecat, Replayer
-from turnlab.stats.guarantee import Budget
 
 CUTOFFS = Budget("cutoff_rate", 0.05, 0.95)
 

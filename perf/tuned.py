@@ -22,13 +22,13 @@ from tests.support import replay_sound
 from tests.support.paths import SHARED
 from turnlab import detectors
 from turnlab.audio.reader import track_of
+from turnlab.core.folds import group_kfold, linked_groups, split_columns
 from turnlab.detectors.inputs import Listener, Moment
 from turnlab.detectors.models.log_mel import log_mel
 from turnlab.detectors.runner import answer_calls
 from turnlab.detectors.tuned import caveat, encoder, heads
 from turnlab.detectors.tuned.pauses import LabelledPauses
 from turnlab.runtimes import LiveKit, Pipecat
-from turnlab.stats.folds import group_kfold, linked_groups, split_columns
 
 DATA = SHARED / "data"
 SHUFFLES, QUERIES, COLD_CALLS = 5, 30, 40

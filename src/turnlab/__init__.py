@@ -27,25 +27,25 @@ __all__ = [
 # So each is imported on first use. Type checkers and editors read the imports below instead.
 _HOMES = {
     "Corpus": "turnlab.corpus.corpus",
-    "Curve": "turnlab.endpointing.policy",
-    "Policy": "turnlab.endpointing.policy",
-    "evaluate": "turnlab.endpointing.outcomes",
+    "Curve": "turnlab.core.policies",
+    "Policy": "turnlab.core.policies",
+    "evaluate": "turnlab.core.outcomes",
     "load": "turnlab.corpus.loading",
     "read_segments": "turnlab.formats",
     "score": "turnlab.detectors.scoring",
-    "summarize": "turnlab.stats.summary",
-    "sweep": "turnlab.analysis.sweep",
+    "summarize": "turnlab.core.summary",
+    "sweep": "turnlab.core.sweep",
 }
 
 if TYPE_CHECKING:
-    from turnlab.analysis.sweep import sweep
+    from turnlab.core.outcomes import evaluate
+    from turnlab.core.policies import Curve, Policy
+    from turnlab.core.summary import summarize
+    from turnlab.core.sweep import sweep
     from turnlab.corpus.corpus import Corpus
     from turnlab.corpus.loading import load
     from turnlab.detectors.scoring import score
-    from turnlab.endpointing.outcomes import evaluate
-    from turnlab.endpointing.policy import Curve, Policy
     from turnlab.formats import read_segments
-    from turnlab.stats.summary import summarize
 
     __version__: str
 else:

@@ -7,8 +7,8 @@ from tests.support.population import GOOD, ORDINARY
 from tests.support.recorded_bot import record
 from turnlab import analysis
 from turnlab.analysis.rows import Goal, Selector
-from turnlab.analysis.sweep import policies_of
-from turnlab.stats.hidden_holds import RecordedBot
+from turnlab.core.hidden_holds import RecordedBot
+from turnlab.core.sweep import policies_of
 
 
 def recorded(start, giving_up=0.7, groups=200, seed=0, population=GOOD):

@@ -15,9 +15,9 @@ from turnlab import TurnlabError
 from turnlab._base import files
 from turnlab.benchmarks import eot_bench, sid_bench, suite, turnbench
 from turnlab.benchmarks.lines import write_lines
+from turnlab.core.folds import group_kfold
 from turnlab.formats import run_folder
 from turnlab.runs.batch import read_batch
-from turnlab.stats.folds import group_kfold
 
 
 @pytest.fixture(scope="module")

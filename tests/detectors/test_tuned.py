@@ -189,7 +189,7 @@ def test_a_run_goes_on_without_default_weights_and_stops_without_named_ones(enco
     few_settings = {"vad": None, "vary": {"user_speech_timeout": [0.5]}}
     for runtime in (None, "pipecat"):
         sweep = tuning.sweep(corpus, runtime, **few_settings if runtime else {})
-        said = " ".join(sweep.today.notes)
+        said = " ".join(map(str, sweep.today.findings))
         assert list(sweep.scores) == ["silence"]
         assert "smart-turn was not tried" in said and "tuned was not tried" in said
     with pytest.warns(UserWarning, match="was not tried"):

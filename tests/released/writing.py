@@ -252,8 +252,9 @@ def _sidecar():
         def overhear(client, request, exchange=exchange, **options):
             reply = send(client, request, **options)
             asked = {"method": request.method, "path": request.url.path, "body": request.content.decode()}
+            content = reply.read()
             exchange.append(asked | {"reply": reply.json()})
-            return reply
+            return httpx.Response(reply.status_code, headers=reply.headers, stream=httpx.ByteStream(content))
 
         with mock.patch.object(httpx.Client, "send", overhear):
             sidecars.ask(kind)

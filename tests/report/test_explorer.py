@@ -7,8 +7,8 @@ import turnlab as tl
 from perf.explorer import SCORES, move
 from tests.support import browser
 from turnlab import analysis
-from turnlab.endpointing.outcomes import outcomes_of
-from turnlab.endpointing.scored_pauses import join_scores
+from turnlab.core.outcomes import outcomes_of
+from turnlab.core.scored_pauses import join_scores
 from turnlab.formats import read_scores
 from turnlab.report.explorer import Explorer, idle_sliders, opening
 

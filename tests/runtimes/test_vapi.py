@@ -208,7 +208,7 @@ def test_seconds_as_today_keep_the_rest_of_the_logged_assistant(demo, tmp_path):
     write_calls(demo.select(["demo-002"]), tmp_path, assistant=TUNED)
     sweep = tuning.sweep(tl.load(tmp_path), today=0.8, detectors=[], logs=read_logs(tmp_path), fixed=True)
     assert sweep.today.setting == setting_of("vapi", TUNED).with_policy(tl.Policy(None, 0.8, 0.8))
-    assert any("another setting" in note for note in sweep.today.notes)
+    assert any("another setting" in str(each) for each in sweep.today.findings)
 
 
 def test_a_folder_leads_to_an_update_in_one_command_and_nothing_secret_is_stored(demo, tmp_path):

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from turnlab.analysis.policies import Policies
-from turnlab.analysis.states import States
+from turnlab.core.grid import make_grid
+from turnlab.core.scored_pauses import join_scores
+from turnlab.core.selection import Totals
+from turnlab.core.states import States
 from turnlab.corpus.corpus import Corpus
-from turnlab.endpointing.grid import make_grid
-from turnlab.endpointing.scored_pauses import join_scores
 from turnlab.runtimes.sweeps.candidates import Measured, SettingCandidates
 from turnlab.runtimes.sweeps.grids import WAITS
-from turnlab.stats.selection import Totals
 
 SPEECH = 0.96
 

@@ -57,7 +57,7 @@ def test_a_given_setting_stays_and_takes_the_voice_detector_that_fits(calls, tmp
     logs = logs_of(calls, LiveKit(vad="plugin", min_delay=0.3), tmp_path, 0.3)
     today = tuning.sweep(calls, today=0.9, logs=logs, **QUICK).today
     assert today.policy == today.previous == LiveKit(vad="plugin", min_delay=0.9)
-    assert any("another setting than the today that you gave" in note for note in today.notes)
+    assert any("another setting than the today that you gave" in str(each) for each in today.findings)
     own = {"min_delay": 0.9, "vad": "builtin"}
     assert tuning.sweep(calls, today=own, logs=logs, **QUICK).today.policy.vad == "builtin"
 
@@ -91,4 +91,4 @@ def test_a_turn_model_that_a_file_would_replace_is_named_beside_the_answer(calls
 def test_logs_of_another_runtime_are_not_used_in_silence(calls, tmp_path):
     logs = logs_of(calls, LiveKit(), tmp_path, 0.5)
     today = tuning.sweep(calls, "pipecat", 0.8, logs=logs, **QUICK).today
-    assert not today.check and "The logs are from livekit" in today.notes[0]
+    assert "The logs are from livekit" in str(today.findings[0])

@@ -10,14 +10,14 @@ import pandas as pd
 from scipy import sparse
 
 from turnlab.analysis import policy_text
-from turnlab.analysis.states import States
-from turnlab.endpointing.outcomes import outcomes_by_state
-from turnlab.endpointing.policy import ByState, Curve, Policy, policies_in, reads_scores, states_of
-from turnlab.stats import bootstrap, guarantee
-from turnlab.stats.hidden_holds import RecordedBot
-from turnlab.stats.metrics import turn_numbers
-from turnlab.stats.selection import Candidates, Totals
-from turnlab.stats.summary import summarize
+from turnlab.core import bootstrap, guarantee
+from turnlab.core.hidden_holds import RecordedBot
+from turnlab.core.metrics import turn_numbers
+from turnlab.core.outcomes import outcomes_by_state
+from turnlab.core.policies import ByState, Curve, Policy, policies_in, reads_scores, states_of
+from turnlab.core.selection import Candidates, Totals
+from turnlab.core.states import States
+from turnlab.core.summary import summarize
 
 if TYPE_CHECKING:
     from turnlab.analysis.gains import Gain

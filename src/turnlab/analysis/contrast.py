@@ -13,14 +13,14 @@ from turnlab._base import checks, lab_paths
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted, listed
 from turnlab.analysis.tables import stack
+from turnlab.core import unpaired
+from turnlab.core.outcomes import evaluate
+from turnlab.core.policies import Policy
+from turnlab.core.summary import By, summarize
 from turnlab.corpus.corpus import Corpus
 from turnlab.corpus.loading import load
 from turnlab.detectors.named_scores import score_all
-from turnlab.endpointing.outcomes import evaluate
-from turnlab.endpointing.policy import Policy
 from turnlab.formats.run_folder import MANIFEST, NOTEBOOK, Run, open_run, paired_outcomes
-from turnlab.stats import unpaired
-from turnlab.stats.summary import By, summarize
 
 Side = str | Path | Mapping[str, Any]
 #: Stands for the label of a pause that only the other side has.

@@ -5,8 +5,8 @@ import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
-from turnlab.endpointing.scored_pauses import join_scores
-from turnlab.stats import bootstrap
+from turnlab.core import bootstrap
+from turnlab.core.scored_pauses import join_scores
 
 
 def _first_scores(pauses: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from turnlab._base import checks
-from turnlab.endpointing.policy import EPSILON, Policy
-from turnlab.stats.bootstrap import divide
-from turnlab.stats.metrics import check_outcomes
+from turnlab.core.bootstrap import divide
+from turnlab.core.metrics import check_outcomes
+from turnlab.core.policies import EPSILON, Policy
 
 _BAND_EDGES = [0, 0.3, 0.5, 1, 2, np.inf]
 _BAND_NAMES = ["under 0.3 s", "0.3 to 0.5 s", "0.5 to 1 s", "1 to 2 s", "2 s or more"]

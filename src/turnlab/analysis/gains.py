@@ -13,9 +13,9 @@ import numpy as np
 
 from turnlab._base.wording import counted
 from turnlab.analysis.candidates import SILENCE
-from turnlab.analysis.pricing import CURVE, THRESHOLD, TIMEOUT
-from turnlab.endpointing.policy import EPSILON
-from turnlab.stats import bootstrap, paired
+from turnlab.core import bootstrap, paired
+from turnlab.core.policies import EPSILON
+from turnlab.core.pricing import CURVE, THRESHOLD, TIMEOUT
 
 if TYPE_CHECKING:
     from turnlab.analysis.policies import Policies

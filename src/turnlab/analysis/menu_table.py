@@ -10,11 +10,11 @@ from turnlab._base.errors import NotEnoughData, TurnlabError
 from turnlab.analysis import menu_text
 from turnlab.analysis.candidates import SILENCE, Candidate, MenuCandidates, PauseCandidates, reply_time_of
 from turnlab.analysis.menu_text import ESTIMATED, EXTRAPOLATED, GUARANTEED, TOO_FEW
-from turnlab.analysis.pricing import CURVE, THRESHOLD
 from turnlab.analysis.rows import CUTOFF_COST, Goal, Row, Selector
-from turnlab.analysis.sweep import Sweep, policies_of
-from turnlab.analysis.today import Baseline, detector_for, given
-from turnlab.endpointing.policy import ByState, Curve, Policy
+from turnlab.analysis.today import Today, detector_for, given
+from turnlab.core.policies import ByState, Curve, Policy
+from turnlab.core.pricing import CURVE, THRESHOLD
+from turnlab.core.sweep import Sweep, policies_of
 
 OPTIONS = ("today", "default", "faster", "balanced", "safer", "budget", "guaranteed")
 #: With fewer callers, possible errors or waits than these, nothing is recommended.
@@ -24,7 +24,7 @@ FEWEST_CALLERS, FEWEST_CASES, FEWEST_WAITS = 10, 20, 10
 def menu(
     results: Mapping[str, Sweep],
     *,
-    today: Policy | Curve | ByState | Baseline | float | None = None,
+    today: Policy | Curve | ByState | Today | float | None = None,
     cutoff_cost: float | Mapping[str, float] = CUTOFF_COST,
     max_wait: float | None = None,
     max_cutoff: float | None = None,
@@ -88,7 +88,7 @@ def menu(
 def menu_of(
     source: MenuCandidates,
     goal: Goal,
-    today: Baseline | None,
+    today: Today | None,
     todays_candidate: Candidate | None,
     option: str,
     seed: int,
@@ -97,7 +97,11 @@ def menu_of(
     checks.require_count(seed, "seed", least=0)
     checks.require_choice(option, "option", ("auto", *OPTIONS))
     selector = Selector(source, goal, todays_candidate)
-    rows = {} if today is None or selector.today is None else {today.name: selector.today}
+    rows = (
+        {}
+        if today is None or selector.today is None
+        else {("default" if today.origin == "default" else "today"): selector.today}
+    )
     has_choice = source.cases.any() and source.timed.any() and not (today and today.fixed)
     refusal = None
     if has_choice:
@@ -114,7 +118,7 @@ def menu_of(
     needed = callers_needed(source)
     is_enough = needed is not None and needed <= len(source.cases)
     best = None
-    if is_enough and not (today and today.doubt):
+    if is_enough and not (today and today.blockers):
         best = _recommended(selector, rows) if option == "auto" else option
     table = _table(selector, rows, today, is_enough, seed)
     table["recommended"] = table.index == best
@@ -165,13 +169,13 @@ def _recommended(selector: Selector, rows: Mapping[str, Row]) -> str:
 
 
 def _table(
-    selector: Selector, rows: Mapping[str, Row], today: Baseline | None, is_enough: bool, seed: int
+    selector: Selector, rows: Mapping[str, Row], today: Today | None, is_enough: bool, seed: int
 ) -> pd.DataFrame:
     source, confidence = selector.source, selector.goal.budget.confidence
     reply_time = math.nan
-    if today and today.reply_time is not None:
-        reply_time = today.reply_time
-    elif isinstance(source, PauseCandidates) and selector.today and today and today.was_recorded:
+    if today and today.reply.speaking is not None:
+        reply_time = today.reply.speaking
+    elif isinstance(source, PauseCandidates) and selector.today and today and today.known and not today.fixed:
         reply_time = reply_time_of(source.outcomes(selector.today.candidate))
 
     measured = {}

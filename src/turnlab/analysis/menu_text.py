@@ -6,11 +6,12 @@ from collections.abc import Iterator, Mapping
 import pandas as pd
 
 from turnlab._base.errors import NotEnoughData
+from turnlab._base.findings import at_level
 from turnlab._base.wording import counted, listed
 from turnlab.analysis.candidates import PauseCandidates
 from turnlab.analysis.rows import Row, Selector
-from turnlab.analysis.today import Baseline
-from turnlab.stats.guarantee import Budget
+from turnlab.analysis.today import Today
+from turnlab.core.guarantee import Budget
 
 GUARANTEED, ESTIMATED, EXTRAPOLATED, TOO_FEW = "guaranteed", "estimated", "extrapolated", "too few calls"
 #: A longer step is worth a mention if it saves this many more seconds a turn.
@@ -29,25 +30,29 @@ def is_barge_in(table: pd.DataFrame) -> bool:
     return table.attrs["metric"] == "false_interruption_rate"
 
 
-def answer(table: pd.DataFrame, selector: Selector, today: Baseline | None) -> str:
+def answer(table: pd.DataFrame, selector: Selector, today: Today | None) -> str:
     """What to do, what then changes for callers, and how the figures compare with the agent's logs."""
-    return f"{_advice(table, selector, today)} {today.check if today else ''}".rstrip()
+    checks = [str(each) for each in today.findings if each.code == "replay_checked"] if today else []
+    return " ".join([_advice(table, selector, today), *checks])
 
 
-def cautions(table: pd.DataFrame, today: Baseline | None) -> tuple[str, ...]:
+def cautions(table: pd.DataFrame, today: Today | None) -> tuple[str, ...]:
     """What to know before shipping a row. A detector's caveat is left out if no row runs it."""
     if today is None:
         return ()
-    used = [caveat for detector, caveat in today.caveats if detector in set(table["detector"])]
-    return tuple(filter(None, [today.warning, *used]))
+    used = {None, *table["detector"]}
+    return tuple(
+        str(each) for each in at_level(today.findings, "caution") if each.values.get("detector") in used
+    )
 
 
-def _advice(table: pd.DataFrame, selector: Selector, today: Baseline | None) -> str:
+def _advice(table: pd.DataFrame, selector: Selector, today: Today | None) -> str:
     option, first = table.attrs["option"], table.iloc[0]
+    doubt = " ".join(map(str, today.blockers)) if today else ""
     if first["evidence"] == TOO_FEW:
-        return f"{_too_few(table, selector)} {_seen(table, option)} {today.doubt if today else ''}".rstrip()
-    if today is not None and today.doubt:
-        return f"No setting is recommended. {today.doubt}"
+        return f"{_too_few(table, selector)} {_seen(table, option)} {doubt}".rstrip()
+    if doubt:
+        return f"No setting is recommended. {doubt}"
     setting = table.loc[option, "setting"]
     if table.attrs["fixed"]:
         action = f"The setting measured: {setting}."
@@ -202,12 +207,16 @@ def notes(
     table: pd.DataFrame,
     selector: Selector,
     rows: Mapping[str, Row],
-    today: Baseline | None,
+    today: Today | None,
     refusal: NotEnoughData | None,
     seed: int,
 ) -> tuple[str, ...]:
     """Why, and what qualifies the answer, the most important first."""
-    found = list(today.notes) if today else []
+    found = (
+        [str(each) for each in at_level(today.findings, "note") if each.code != "replay_checked"]
+        if today
+        else []
+    )
     if table.attrs["fixed"]:
         found.append(
             "No other setting was tried. If this one was chosen on these calls, new ones may do worse."

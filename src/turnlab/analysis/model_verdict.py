@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from turnlab.analysis.sweep import Sweep, policies_of
-from turnlab.stats.summary import check_options
+from turnlab.core.summary import check_options
+from turnlab.core.sweep import Sweep, policies_of
 
 _COLUMNS = [
     "detector",

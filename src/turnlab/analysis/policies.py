@@ -10,15 +10,15 @@ import pandas as pd
 from turnlab.analysis import gains
 from turnlab.analysis.candidates import SILENCE, Candidate, PauseCandidates
 from turnlab.analysis.gains import Family, Gain
-from turnlab.analysis.pause_model import ScoreRanks, fit
-from turnlab.analysis.pricing import CURVE, PRICES, THRESHOLD, TIMEOUT, Priced, Pricer
-from turnlab.analysis.states import States
-from turnlab.endpointing.grid import Grid
-from turnlab.endpointing.outcomes import fire_times, outcomes_of
-from turnlab.endpointing.policy import EPSILON, Curve, Policy, plain_timeout, policies_in
-from turnlab.endpointing.scored_pauses import ScoredPauses, join_scores
-from turnlab.stats import selection
-from turnlab.stats.selection import Order
+from turnlab.core import selection
+from turnlab.core.grid import Grid
+from turnlab.core.outcomes import fire_times, outcomes_of
+from turnlab.core.pause_model import ScoreRanks, fit
+from turnlab.core.policies import EPSILON, Curve, Policy, plain_timeout, policies_in
+from turnlab.core.pricing import CURVE, PRICES, THRESHOLD, TIMEOUT, Priced, Pricer
+from turnlab.core.scored_pauses import ScoredPauses, join_scores
+from turnlab.core.selection import Order
+from turnlab.core.states import States
 
 
 class Policies(PauseCandidates):

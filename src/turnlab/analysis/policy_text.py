@@ -6,8 +6,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from turnlab._base.wording import listed
-from turnlab.analysis.states import PROMPT
-from turnlab.endpointing.policy import Curve, Policy, reads_scores
+from turnlab.core.policies import Curve, Policy, reads_scores
+from turnlab.core.states import PROMPT
 
 VARIES = "answer after a wait that varies"
 _AFTER_PROMPT = {

@@ -8,9 +8,9 @@ import pandas as pd
 
 from turnlab._base import lab_paths
 from turnlab._base.errors import TurnlabError
+from turnlab.core.policies import Policy
 from turnlab.corpus.corpus import Corpus, label_hash
 from turnlab.corpus.loading import load
-from turnlab.endpointing.policy import Policy
 from turnlab.formats.run_folder import Run, open_run
 
 _LOADING = ("caller", "agent", "condition", "limit")

@@ -10,10 +10,10 @@ import numpy as np
 from turnlab._base import checks
 from turnlab._base.errors import NotEnoughData, TurnlabError
 from turnlab.analysis.candidates import Candidate, MenuCandidates, PauseCandidates
-from turnlab.endpointing.policy import LONGEST_WAIT
-from turnlab.stats import bootstrap, selection
-from turnlab.stats.guarantee import Budget
-from turnlab.stats.selection import Path, Totals
+from turnlab.core import bootstrap, selection
+from turnlab.core.guarantee import Budget
+from turnlab.core.policies import LONGEST_WAIT
+from turnlab.core.selection import Path, Totals
 
 #: Seconds: the assumed cost of an error, the usual limit on any one wait, and the most that a step adds.
 CUTOFF_COST, MAX_WAIT, LONGEST_STEP = 3.0, 3.0, 0.3

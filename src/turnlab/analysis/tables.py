@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from turnlab.endpointing.policy import ByState
+from turnlab.core.policies import ByState
 
 
 def stack(tables: Mapping[str, pd.DataFrame], column: str) -> pd.DataFrame:

@@ -9,8 +9,8 @@ import pandas as pd
 from turnlab._base.run_files import FOLDER_VARIABLE
 from turnlab.benchmarks.results import IN_SAMPLE, Results
 from turnlab.benchmarks.suite import Suite
+from turnlab.core.paired import CLEAR, TOO_FEW, UNCLEAR
 from turnlab.report import formatting, output
-from turnlab.stats.paired import CLEAR, TOO_FEW, UNCLEAR
 
 #: The most subsets, and the most models in each, that the answer spells out.
 _QUOTED = 3

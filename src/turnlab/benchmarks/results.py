@@ -16,11 +16,11 @@ from turnlab._base import checks, files
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import title_of
 from turnlab.benchmarks.models import Model
+from turnlab.core import bootstrap, paired, summary
+from turnlab.core.metrics import Metrics
+from turnlab.core.summary import By, keys_of, slices
 from turnlab.corpus.corpus import Corpus
 from turnlab.report import formatting
-from turnlab.stats import bootstrap, paired, summary
-from turnlab.stats.metrics import Metrics
-from turnlab.stats.summary import By, keys_of, slices
 
 IN_SAMPLE, HELD_OUT, FROZEN = "in sample", "held out", "frozen"
 KEYS = ["model", "subset", "setting", "measured"]

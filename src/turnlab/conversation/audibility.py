@@ -8,11 +8,11 @@ import pandas as pd
 
 from turnlab._base.errors import TurnlabError
 from turnlab.conversation.log import tidy
-from turnlab.endpointing.outcomes import HORIZON
+from turnlab.core.metrics import Metric, metrics_of, turn_numbers
+from turnlab.core.outcomes import HORIZON
+from turnlab.core.paired import compare
+from turnlab.core.summary import estimates, summarize
 from turnlab.runtimes import Replay
-from turnlab.stats.metrics import Metric, metrics_of, turn_numbers
-from turnlab.stats.paired import compare
-from turnlab.stats.summary import estimates, summarize
 
 _TIE = 1e-3
 

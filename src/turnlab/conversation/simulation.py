@@ -15,7 +15,7 @@ from turnlab.conversation.harness import Harness
 from turnlab.conversation.latencies import Latencies, latencies_from
 from turnlab.conversation.log import table_of
 from turnlab.conversation.machine import Machine
-from turnlab.endpointing.outcomes import HORIZON
+from turnlab.core.outcomes import HORIZON
 from turnlab.runtimes import Replay, Signals
 
 #: Seconds by stage, or a sample of them to draw from for each reply.

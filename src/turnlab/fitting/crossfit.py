@@ -10,6 +10,7 @@ import pandas as pd
 from turnlab._base import checks, parallel
 from turnlab._base.errors import NotEnoughData, TurnlabError
 from turnlab._base.wording import counted
+from turnlab.core.folds import group_kfold, label_strata, linked_groups, split_columns
 from turnlab.corpus.corpus import Corpus, label_hash
 from turnlab.corpus.utterances import TIE
 from turnlab.detectors.registry import Source, declared
@@ -21,7 +22,6 @@ from turnlab.fitting.fallback import CalibratedInput
 from turnlab.fitting.model import Model
 from turnlab.fitting.pauses import input_name
 from turnlab.fitting.training_calls import WHOLE, FoldIndex
-from turnlab.stats.folds import group_kfold, label_strata, linked_groups, split_columns
 
 #: Within each training set, for the penalty, early stopping and calibration.
 _INNER_FOLDS = 3

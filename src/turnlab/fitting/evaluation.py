@@ -7,16 +7,16 @@ import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import NotEnoughData, TurnlabError
-from turnlab.analysis.in_sample import fastest, policy_of
-from turnlab.analysis.sweep import sweep
 from turnlab.analysis.tables import stack
+from turnlab.core.folds import group_kfold, held_out, label_strata
+from turnlab.core.in_sample import fastest, policy_of
+from turnlab.core.outcomes import evaluate
+from turnlab.core.paired import compare
+from turnlab.core.policies import EPSILON, Policy
+from turnlab.core.sweep import sweep
 from turnlab.corpus.tables import MIN_HOLD, OVERLAP_LABELS, check_pauses
 from turnlab.detectors.named_scores import SILENCE
-from turnlab.endpointing.outcomes import evaluate
-from turnlab.endpointing.policy import EPSILON, Policy
 from turnlab.fitting.overlaps import HORIZON
-from turnlab.stats.folds import group_kfold, held_out, label_strata
-from turnlab.stats.paired import compare
 
 _FOLDS = 5
 

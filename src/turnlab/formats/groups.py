@@ -11,10 +11,10 @@ import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
+from turnlab.core.guarantee import UNCLEAR_CALLER, unclear_callers
 from turnlab.formats.callers import AGENT_NAMES, CALLER_NAMES, PHONE, fold, one_spelling, without_zeros
 from turnlab.formats.header import plain_name
 from turnlab.formats.source import as_text
-from turnlab.stats.guarantee import UNCLEAR_CALLER, unclear_callers
 
 _PERSON = "(?:speaker|spk|caller|customer|user|patient|participant|person)"
 _HOLDER = "(?:client|member|account|subject)"

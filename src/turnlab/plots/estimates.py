@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from turnlab._base.wording import title_of
+from turnlab.core.summary import counts_in_words
 from turnlab.plots import style
-from turnlab.stats.summary import counts_in_words
 
 MOST_ROWS = 48
 _LABEL_WIDTH = 30

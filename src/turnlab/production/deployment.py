@@ -9,9 +9,10 @@ import pandas as pd
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted, listed
+from turnlab.core.outcomes import HORIZON
+from turnlab.core.policies import EPSILON
+from turnlab.core.summary import summarize
 from turnlab.corpus.corpus import Corpus
-from turnlab.endpointing.outcomes import HORIZON
-from turnlab.endpointing.policy import EPSILON
 from turnlab.production.alignment import ALIGNED, Alignment, Start
 from turnlab.production.clock import AGREEMENT
 from turnlab.production.logs import Logs
@@ -19,7 +20,6 @@ from turnlab.production.pause_matching import NO_COMMIT, UNSTATED_CAUSE, LoggedC
 from turnlab.production.readers import decisions, deepgram
 from turnlab.production.setting import LoggedSetting
 from turnlab.production.validation import STAGES
-from turnlab.stats.summary import summarize
 
 #: The columns of the outcomes that time an end, and what tables call them.
 DELAYS = {

@@ -11,7 +11,7 @@ import pandas as pd
 
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted, listed
-from turnlab.endpointing.policy import ByState, Curve, Policy
+from turnlab.core.policies import ByState, Curve, Policy
 from turnlab.formats import read_table
 from turnlab.formats.source import PathLike
 from turnlab.production import demo, log_files, validation

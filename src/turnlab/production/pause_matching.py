@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from turnlab.core.commits import CommitJudge
+from turnlab.core.outcomes import HORIZON
 from turnlab.corpus.labelling import HANDOVER
-from turnlab.endpointing.commits import CommitJudge
-from turnlab.endpointing.outcomes import HORIZON
 from turnlab.production.validation import STAGES
 
 IN_SPEECH, ELSEWHERE = "mid-speech", "no turn of the caller"

@@ -5,7 +5,7 @@ import pandas as pd
 from turnlab import report
 from turnlab._base.redaction import Redaction
 from turnlab._base.wording import counted
-from turnlab.endpointing.policy import Policy
+from turnlab.core.policies import Policy
 from turnlab.production.alignment import ALIGNED
 from turnlab.production.deployment import Deployment
 from turnlab.production.flux import counts

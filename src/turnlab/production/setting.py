@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from turnlab._base.wording import counted
-from turnlab.endpointing.policy import ByState, Curve, Policy
+from turnlab.core.policies import ByState, Curve, Policy
 
 UNSTATED = "a setting that the log does not state"
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from turnlab.endpointing.policy import ByState, Curve, Policy
+from turnlab.core.policies import ByState, Curve, Policy
 from turnlab.production.call_matching import RANKS
 from turnlab.production.logs import Logs
 from turnlab.production.readers import decisions

@@ -15,13 +15,13 @@ from turnlab import plots
 from turnlab.analysis.failures import length_bands, worst_cases
 from turnlab.analysis.gains import Family
 from turnlab.analysis.menu_table import chosen
-from turnlab.analysis.pricing import CURVE
 from turnlab.analysis.rows import CUTOFF_COST, MAX_WAIT
-from turnlab.analysis.sweep import policies_of, sweep
+from turnlab.core.outcomes import outcomes_of
+from turnlab.core.policies import EPSILON, ByState, Curve, Policy, policies_in, reads_scores
+from turnlab.core.pricing import CURVE
+from turnlab.core.scored_pauses import ScoredPauses, join_scores
+from turnlab.core.sweep import policies_of, sweep
 from turnlab.corpus.corpus import Corpus
-from turnlab.endpointing.outcomes import outcomes_of
-from turnlab.endpointing.policy import EPSILON, ByState, Curve, Policy, policies_in, reads_scores
-from turnlab.endpointing.scored_pauses import ScoredPauses, join_scores
 from turnlab.report import kernel, output
 from turnlab.report.listening import caption, embedded, player
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from turnlab._base.wording import amount, counted, title_of
-from turnlab.stats import paired, summary, unpaired
+from turnlab.core import paired, summary, unpaired
 
 #: A row of a summary or a comparison. Its ``unit``, if it has one, overrides what its metric's name implies.
 Row = Mapping[Any, Any]

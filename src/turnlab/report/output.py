@@ -15,8 +15,8 @@ from IPython.display import display
 from turnlab._base import files
 from turnlab._base.errors import TurnlabError
 from turnlab._base.run_files import FACTS_FILE, FOLDER_VARIABLE
+from turnlab.core.outcomes import TEXT_COLUMNS
 from turnlab.corpus.corpus import Corpus
-from turnlab.endpointing.outcomes import TEXT_COLUMNS
 from turnlab.report import assets, privacy
 from turnlab.report.formatting import readable, without_unmeasured
 

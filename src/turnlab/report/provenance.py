@@ -9,13 +9,13 @@ import pandas as pd
 from turnlab._base.wording import counted
 from turnlab.analysis.contrast import SIDES, Contrast
 from turnlab.analysis.reopened import Reopened
+from turnlab.core.outcomes import AnyPolicy
+from turnlab.core.policies import Policy
 from turnlab.corpus import prompts
 from turnlab.corpus.corpus import Corpus, audio_hash, label_hash
 from turnlab.corpus.health.problems import COPY
 from turnlab.corpus.health.summary import health_summary, left_out
 from turnlab.corpus.tables import PAUSE_LABELS
-from turnlab.endpointing.outcomes import AnyPolicy
-from turnlab.endpointing.policy import Policy
 from turnlab.report import output, privacy
 
 #: Problems beyond these are folded away in the report.

@@ -7,9 +7,9 @@ import pandas as pd
 
 from turnlab._base.errors import NotEnoughData
 from turnlab._base.wording import amount, counted, title_of
+from turnlab.core.paired import verdict_in_words
+from turnlab.core.summary import counts_in_words, hidden_in_words
 from turnlab.report import output
-from turnlab.stats.paired import verdict_in_words
-from turnlab.stats.summary import counts_in_words, hidden_in_words
 
 
 def headline(table: pd.DataFrame) -> str:

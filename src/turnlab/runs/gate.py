@@ -12,12 +12,12 @@ from turnlab._base import value_checks
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import amount, counted
 from turnlab.analysis.contrast import contrast
+from turnlab.core import paired, unpaired
+from turnlab.core.guarantee import unclear_callers
+from turnlab.core.summary import counts_in_words, summarize
 from turnlab.formats.run_folder import Run, open_run, paired_outcomes
 from turnlab.runs.rules import Limit, NoRegression, Rules, read_rules
 from turnlab.runs.subject import Subject, subject_of
-from turnlab.stats import paired, unpaired
-from turnlab.stats.guarantee import unclear_callers
-from turnlab.stats.summary import counts_in_words, summarize
 
 #: Without a rule, this share of the calls may have a health problem. Up to 2% of sound calls are flagged,
 #: so a limit of none would fail most large corpora.

@@ -6,16 +6,16 @@ from typing import Any
 import pandas as pd
 
 from turnlab import analysis
-from turnlab.analysis.sweep import sweep
-from turnlab.analysis.today import Baseline
+from turnlab.analysis.today import Today
+from turnlab.core.outcomes import evaluate
+from turnlab.core.sweep import sweep
 from turnlab.corpus.corpus import Corpus
-from turnlab.endpointing.outcomes import evaluate
 
 
 class IdealSweep:
     """Every policy of each detector in ``scores``, on the pauses as they are labelled."""
 
-    def __init__(self, corpus: Corpus, today: Baseline, scores: Mapping[str, pd.DataFrame | None]) -> None:
+    def __init__(self, corpus: Corpus, today: Today, scores: Mapping[str, pd.DataFrame | None]) -> None:
         self.corpus, self.today, self.scores = corpus, today, dict(scores)
         self.results = {name: sweep(corpus.pauses, table) for name, table in scores.items()}
 

@@ -6,18 +6,19 @@ from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from turnlab._base.errors import TurnlabError
-from turnlab.analysis.today import Baseline, detector_for
+from turnlab._base.findings import Finding
+from turnlab.analysis.today import Today, detector_for
 from turnlab.corpus.corpus import Corpus
 from turnlab.detectors.defaults import available
 from turnlab.detectors.named_scores import sources_by_name
 from turnlab.detectors.registry import resolve
 from turnlab.runtimes.export.detector import saved_model
-from turnlab.runtimes.sweeps.today import Today, runs_stock_smart_turn
+from turnlab.runtimes.sweeps.today import runs_stock_smart_turn
 
 #: The detectors that today's setting can name with no more ado. Any other may be code, and is never loaded.
 BUILT_IN = ("smart-turn", "tuned", "phrase", "text")
 
-AnyToday = TypeVar("AnyToday", bound=Baseline)
+AnyToday = TypeVar("AnyToday", bound=Today)
 
 
 class Lineup:
@@ -61,4 +62,10 @@ class Lineup:
 
 def with_notes(today: AnyToday, notes: Iterable[str]) -> AnyToday:
     """They come first, as a report shows only the first notes beside its answer."""
-    return dataclasses.replace(today, notes=(*dict.fromkeys(filter(None, notes)), *today.notes))
+    return dataclasses.replace(
+        today,
+        findings=(
+            *(Finding("setup", "note", note) for note in dict.fromkeys(filter(None, notes))),
+            *today.findings,
+        ),
+    )

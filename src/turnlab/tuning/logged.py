@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 
 from turnlab._base.errors import TurnlabError
+from turnlab._base.findings import Finding
 from turnlab._base.wording import counted
 from turnlab.analysis.candidates import reply_time_of
+from turnlab.analysis.today import LOGGED_MODEL, ReplyTiming, Today
+from turnlab.core.policies import ByState, Policy, plain_timeout
 from turnlab.corpus.corpus import Corpus
-from turnlab.endpointing.policy import ByState, Policy, plain_timeout
 from turnlab.production import Deployment, Logs, Running, align, running
 from turnlab.runtimes.settings.base import Contradiction, Setting
 from turnlab.runtimes.settings.livekit import LiveKit
@@ -20,7 +22,7 @@ from turnlab.runtimes.settings.pipecat import Pipecat
 from turnlab.runtimes.settings.registry import setting_of
 from turnlab.runtimes.settings.vapi import Vapi
 from turnlab.runtimes.sweeps.replayer import Replayer
-from turnlab.runtimes.sweeps.today import LOGGED_MODEL, Spelling, Today
+from turnlab.runtimes.sweeps.today import Spelling
 
 #: A replay reproduces the agent if the mean waits are this many seconds apart at most, and the cutoffs
 #: differ by at most the largest of: a count, a share of the agent's, and a share of the holds.
@@ -141,7 +143,7 @@ def checked(agent: Agent, today: Today, spelling: Spelling, running: Callable[[T
         today = best
     elif not names_vad:
         today = _with_vad_of(best.setting, given)
-    notes = [*today.notes, *_notes(agent, best, today)]
+    notes = list(_notes(agent, best, today))
     doubt = ""
     if agreement.distance > 1:
         doubt = (
@@ -156,14 +158,14 @@ def checked(agent: Agent, today: Today, spelling: Spelling, running: Callable[[T
             "Your agent has a turn model whose scores are not in its logs, so it is replayed without one. "
             "Any file from this run takes that model's place."
         )
-    return dataclasses.replace(
-        today,
-        notes=tuple(notes),
-        check=str(agreement),
-        doubt=doubt,
-        warning=warning,
-        reply_time=reply_time_of(served),
-    )
+    findings = [Finding("logs", "note", note) for note in notes]
+    findings += [
+        Finding("replay_checked", "note", str(agreement)),
+        Finding("replay_differs", "blocker", doubt),
+        Finding("model_not_logged", "caution", warning),
+    ]
+    today = dataclasses.replace(today, reply=ReplyTiming(speaking=reply_time_of(served), source="logs"))
+    return today.with_findings(*(each for each in findings if each.text))
 
 
 def _stated(logged: Running) -> Today | None:
@@ -240,7 +242,7 @@ def _unchecked(
     if agent.deployment is None:
         reason = "they do not fit the recordings. The production notebook says why"
     note = f"The replay was not checked against the agent's logs, as {reason}."
-    return dataclasses.replace(today, notes=(note, *today.notes))
+    return today.with_findings(Finding("replay_unchecked", "note", note))
 
 
 def _notes(agent: Agent, best: Today, today: Today) -> Iterator[str]:

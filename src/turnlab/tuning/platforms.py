@@ -7,7 +7,7 @@ import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
-from turnlab.endpointing.policy import Policy
+from turnlab.core.policies import Policy
 
 COLUMNS = ["option", "platform", "parameter", "value", "unit", "range", "caveat"]
 #: The seconds by which Retell waits longer over the whole range of its ``responsiveness``.

@@ -7,8 +7,8 @@ import pandas as pd
 from turnlab import report
 from turnlab.analysis.candidates import SILENCE
 from turnlab.analysis.menu_table import chosen
+from turnlab.core.policies import ByState, default_of
 from turnlab.detectors.identity import identity
-from turnlab.endpointing.policy import ByState, default_of
 from turnlab.report import output
 from turnlab.runtimes.settings.base import Setting
 from turnlab.runtimes.sweeps import wording

@@ -7,18 +7,19 @@ from typing import Any
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
-from turnlab.analysis.today import baseline
+from turnlab._base.findings import Finding
+from turnlab.analysis.today import LOGGED_MODEL, Today, baseline
+from turnlab.core.policies import policies_in, reads_scores
 from turnlab.corpus.corpus import Corpus
 from turnlab.detectors.named_scores import score_all
 from turnlab.detectors.plugins import unwrapped
 from turnlab.detectors.tuned.model import TunedModel
-from turnlab.endpointing.policy import policies_in, reads_scores
 from turnlab.production import Logs, logs_beside, read_logs
 from turnlab.runtimes.settings.registry import setting_of
 from turnlab.runtimes.sweeps.endpointing import EndpointSweep
 from turnlab.runtimes.sweeps.interruptions import BargeInSweep
 from turnlab.runtimes.sweeps.replayer import Replayer
-from turnlab.runtimes.sweeps.today import LOGGED_MODEL, Spelling, Today, export_in, today_of
+from turnlab.runtimes.sweeps.today import Spelling, export_in, replayed_with, today_of
 from turnlab.tuning.ideal import IdealSweep
 from turnlab.tuning.lineup import BUILT_IN, Lineup, with_notes
 from turnlab.tuning.logged import Agent, checked
@@ -88,7 +89,7 @@ def sweep(
     found = first.sweep(current, others, **vary or {})
     models = {calls.model.name: unwrapped(calls.model.detector) for calls in (first, *others) if calls.model}
     caveats = [(name, model.caveat) for name, model in models.items() if isinstance(model, TunedModel)]
-    found.today = dataclasses.replace(found.today, caveats=tuple(caveats))
+    found.today = found.today.with_findings(*_cautions(caveats))
     return found
 
 
@@ -109,7 +110,19 @@ def sweep_barge_in(
     lineup = Lineup(corpus, detectors, train=False)
     current, (calls,) = _prepared(runtime, today, lineup, agent, signals, fixed, False, recorded=False)
     # The check against the logs is of when the agent answers, and says nothing of when it stops.
-    return calls.sweep_barge_in(dataclasses.replace(current, check="", doubt="", warning=""), **vary or {})
+    return calls.sweep_barge_in(
+        dataclasses.replace(
+            current,
+            findings=tuple(
+                each for each in current.findings if each.level == "note" and each.code != "replay_checked"
+            ),
+        ),
+        **vary or {},
+    )
+
+
+def _cautions(caveats: list[tuple[str, str]]) -> list[Finding]:
+    return [Finding("detector_caveat", "caution", text, {"detector": name}) for name, text in caveats if text]
 
 
 def _runtime_of(runtime: str | None, today: Spelling, agent: Agent | None) -> str | None:
@@ -162,7 +175,7 @@ def _prepared(
         for name, source in sources.items()
         if tries_models and name != first.detector
     ]
-    return today, ([first, *others] if first.model or not others else others)
+    return replayed_with(today, first.model), ([first, *others] if first.model or not others else others)
 
 
 def _ideal_sweep(
@@ -189,5 +202,7 @@ def _ideal_sweep(
     if current.detector in BUILT_IN and current.detector not in scores:
         scores |= score_all(corpus, [current.detector], charge_compute=charge_compute)
     caveats = [(name, table.attrs.get("caveat", "")) for name, table in scores.items() if table is not None]
-    current = dataclasses.replace(with_notes(current, [_IDEAL]), fixed=fixed, caveats=tuple(caveats))
+    current = dataclasses.replace(with_notes(current, [_IDEAL]), fixed=fixed).with_findings(
+        *_cautions(caveats)
+    )
     return IdealSweep(corpus, current, scores)

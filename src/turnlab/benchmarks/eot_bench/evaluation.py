@@ -22,16 +22,16 @@ from turnlab.benchmarks.eot_bench.scoring import Score, checked_point, official_
 from turnlab.benchmarks.leniency import Allow, allowed
 from turnlab.benchmarks.models import Detectors, Model, Runner, Unsuited
 from turnlab.benchmarks.results import HELD_OUT, IN_SAMPLE, Data, Headline, Results, Rules
+from turnlab.core.grid import make_grid
+from turnlab.core.outcomes import outcomes_of
+from turnlab.core.paired import compare
+from turnlab.core.policies import Policy
+from turnlab.core.scored_pauses import join_scores
+from turnlab.core.summary import check_options, summarize
 from turnlab.corpus.corpus import Corpus
 from turnlab.detectors.named_scores import SILENCE
 from turnlab.detectors.protocol import END_OF_TURN
-from turnlab.endpointing.grid import make_grid
-from turnlab.endpointing.outcomes import outcomes_of
-from turnlab.endpointing.policy import Policy
-from turnlab.endpointing.scored_pauses import join_scores
 from turnlab.formats.source import PathLike
-from turnlab.stats.paired import compare
-from turnlab.stats.summary import check_options, summarize
 
 _METRICS = {"cutoff_rate": ("cutoff_rate", "%"), "mean_latency": ("latency_mean", "ms")}
 _LEAD = "latency at 5%"

@@ -8,7 +8,7 @@ import pandas as pd
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab.benchmarks.eot_bench.spans import MAX_HOLD, MIN_HOLD, counted
-from turnlab.endpointing.policy import EPSILON
+from turnlab.core.policies import EPSILON
 
 
 class Point(NamedTuple):

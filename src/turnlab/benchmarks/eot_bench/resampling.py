@@ -7,13 +7,12 @@ import pandas as pd
 
 from turnlab.benchmarks.eot_bench.leaderboard import POINTS
 from turnlab.benchmarks.results import HELD_OUT, IN_SAMPLE
-from turnlab.endpointing import separable
-from turnlab.endpointing.grid import Grid
-from turnlab.endpointing.outcomes import outcomes_of
-from turnlab.endpointing.policy import EPSILON, Policy
-from turnlab.endpointing.scored_pauses import ScoredPauses
-from turnlab.stats import bootstrap
-from turnlab.stats.folds import best_within_budget, group_kfold, held_out
+from turnlab.core import bootstrap, separable
+from turnlab.core.folds import best_within_budget, group_kfold, held_out
+from turnlab.core.grid import Grid
+from turnlab.core.outcomes import outcomes_of
+from turnlab.core.policies import EPSILON, Policy
+from turnlab.core.scored_pauses import ScoredPauses
 
 _AT_ONCE = 200
 

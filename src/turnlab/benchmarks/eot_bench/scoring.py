@@ -10,10 +10,10 @@ from turnlab._base.errors import TurnlabError
 from turnlab.benchmarks.eot_bench import spans
 from turnlab.benchmarks.eot_bench.predictions import Predictions, open_submission
 from turnlab.benchmarks.leniency import Allow, allowed
-from turnlab.endpointing import separable
-from turnlab.endpointing.grid import Grid, Values, checked_waits, make_grid
-from turnlab.endpointing.policy import EPSILON
-from turnlab.endpointing.scored_pauses import ScoredPauses
+from turnlab.core import separable
+from turnlab.core.grid import Grid, Values, checked_waits, make_grid
+from turnlab.core.policies import EPSILON
+from turnlab.core.scored_pauses import ScoredPauses
 
 THRESHOLDS = np.arange(101) / 100
 DELAYS = np.arange(2, 11) / 10

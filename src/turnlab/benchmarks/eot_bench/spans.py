@@ -11,8 +11,8 @@ import pandas as pd
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab.benchmarks.leniency import offer
-from turnlab.endpointing.policy import EPSILON
-from turnlab.endpointing.scored_pauses import ScoredPauses, join_scores
+from turnlab.core.policies import EPSILON
+from turnlab.core.scored_pauses import ScoredPauses, join_scores
 
 #: The tolerance for building spans and grids. Scoring uses ``EPSILON``.
 SLACK = 1e-6

@@ -15,11 +15,11 @@ from turnlab.benchmarks.fastturn.formats import STATES, SUITES
 from turnlab.benchmarks.lines import Lines
 from turnlab.benchmarks.models import Detectors, Model, Runner, Unsuited, series
 from turnlab.benchmarks.results import FROZEN, Data, Headline, Results, Rules
+from turnlab.core.summary import check_options
 from turnlab.corpus.corpus import Corpus
 from turnlab.detectors.protocol import END_OF_TURN
 from turnlab.detectors.registry import Source
 from turnlab.detectors.runner import CallRunner
-from turnlab.stats.summary import check_options
 
 BASELINE, _SETTING = "majority", "state"
 RULES = Rules.of(

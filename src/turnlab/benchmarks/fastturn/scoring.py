@@ -11,9 +11,9 @@ from turnlab._base.errors import TurnlabError
 from turnlab.benchmarks.fastturn import data, formats
 from turnlab.benchmarks.fastturn.formats import STATES, SUITES
 from turnlab.benchmarks.lines import Lines
+from turnlab.core.metrics import MacroAverage, Metric
 from turnlab.corpus.corpus import Corpus
 from turnlab.formats.source import PathLike
-from turnlab.stats.metrics import MacroAverage, Metric
 
 ABSTAIN = "abstain"
 

@@ -15,12 +15,12 @@ from turnlab.benchmarks.results import FROZEN, Data, Headline, Results, Rules
 from turnlab.benchmarks.sid_bench import formats, scoring
 from turnlab.benchmarks.sid_bench.data import clips_of
 from turnlab.benchmarks.turnbench.evaluation import read_thresholds
+from turnlab.core.summary import check_options
 from turnlab.corpus.corpus import Corpus
 from turnlab.detectors.protocol import INTERRUPTION, SPEECH
 from turnlab.detectors.registry import Source
 from turnlab.detectors.runner import CallRunner
 from turnlab.formats.source import PathLike
-from turnlab.stats.summary import check_options
 
 _SETTING = "interruption"
 RULES = Rules.of(

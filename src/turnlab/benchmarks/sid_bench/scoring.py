@@ -9,7 +9,7 @@ from turnlab._base import checks
 from turnlab.benchmarks.leniency import Allow, allowed, offer
 from turnlab.benchmarks.lines import Lines
 from turnlab.benchmarks.sid_bench import formats
-from turnlab.stats.metrics import Metric, Metrics, Percentiles, point_estimates
+from turnlab.core.metrics import Metric, Metrics, Percentiles, point_estimates
 
 TOLERANCE = 0.05
 #: A firing this long after its clip's end is in another unit.

@@ -17,12 +17,12 @@ from turnlab.benchmarks.turnbench import data, formats, inference, scoring
 from turnlab.benchmarks.turnbench.cases import NEGATIVE, POSITIVE, TASKS
 from turnlab.benchmarks.turnbench.formats import Predictions, Probabilities
 from turnlab.benchmarks.turnbench.matching import Matcher, Verdicts
+from turnlab.core import bootstrap
+from turnlab.core.folds import best_within_budget, group_kfold
+from turnlab.core.metrics import Metric, Metrics, Percentiles
+from turnlab.core.summary import check_options
 from turnlab.corpus.corpus import Corpus
 from turnlab.formats.source import PathLike
-from turnlab.stats import bootstrap
-from turnlab.stats.folds import best_within_budget, group_kfold
-from turnlab.stats.metrics import Metric, Metrics, Percentiles
-from turnlab.stats.summary import check_options
 
 BASELINE = "rms-vad"
 THRESHOLDS_FILE, _THRESHOLDS_FORMAT = "thresholds.json", "turnlab thresholds"

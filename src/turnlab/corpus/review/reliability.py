@@ -8,10 +8,10 @@ import pandas as pd
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted
+from turnlab.core import bootstrap
 from turnlab.corpus.corpus import Corpus
 from turnlab.corpus.review.labels import KINDS, labels_of
 from turnlab.corpus.review.revision import revise
-from turnlab.stats import bootstrap
 
 #: Labels with different ids are of the same moment if they start within this many seconds.
 SAME_MOMENT = 0.1

@@ -8,8 +8,8 @@ import pydantic
 
 from turnlab._base import files
 from turnlab._base.wording import counted
-from turnlab.stats.metrics import Metric
-from turnlab.stats.summary import estimates
+from turnlab.core.metrics import Metric
+from turnlab.core.summary import estimates
 
 _CONFIDENCE = 0.95
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from turnlab._base.errors import NotEnoughData, TurnlabError
 from turnlab._base.wording import counted
+from turnlab.core.folds import group_kfold, linked_groups, split_columns
 from turnlab.corpus.corpus import Corpus
 from turnlab.detectors.plugins import unwrapped
 from turnlab.detectors.protocol import Detector, Heard
@@ -18,7 +19,6 @@ from turnlab.detectors.tuned.encoder import Encoder, encoding_of
 from turnlab.detectors.tuned.heads import cached_heads
 from turnlab.detectors.tuned.model import TunedModel, marks
 from turnlab.detectors.tuned.pauses import LabelledPauses
-from turnlab.stats.folds import group_kfold, linked_groups, split_columns
 
 #: The fewest callers, and holds and ends each: to train at all, and for "auto" to try it.
 _LEAST, _WORTH_TRYING = (3, 10), (10, 20)

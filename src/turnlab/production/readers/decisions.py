@@ -7,7 +7,7 @@ from typing import Any
 import pydantic
 
 from turnlab._base.errors import TurnlabError
-from turnlab.endpointing.policy import ByState, Curve, Policy
+from turnlab.core.policies import ByState, Curve, Policy
 from turnlab.production import validation
 from turnlab.production.records import Record, Session
 from turnlab.production.setting import LoggedSetting

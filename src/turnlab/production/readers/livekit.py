@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from turnlab._base import checks
-from turnlab.endpointing.policy import Policy
+from turnlab.core.policies import Policy
 from turnlab.formats.named_tables import recording_name
 from turnlab.production import validation
 from turnlab.production.readers import livekit_download, livekit_node

@@ -4,7 +4,7 @@ from math import isnan
 from typing import Any
 
 from turnlab._base import checks
-from turnlab.endpointing.policy import Policy
+from turnlab.core.policies import Policy
 from turnlab.production import validation
 from turnlab.production.records import NAN, Record, Session, mapping, unquoted
 from turnlab.production.setting import LoggedSetting, of_call

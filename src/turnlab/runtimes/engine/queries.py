@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from turnlab.endpointing.policy import Curve, Policy
+from turnlab.core.policies import Curve, Policy
 from turnlab.runtimes.engine.core import NEVER, TIE, WINDOW, Input
 from turnlab.runtimes.export.live.timing import TURN_GAP
 

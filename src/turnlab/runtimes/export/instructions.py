@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from turnlab.analysis.states import PROMPT
+from turnlab.core.states import PROMPT
 from turnlab.runtimes.export.values import Scope
 from turnlab.runtimes.settings.base import Setting
 from turnlab.runtimes.settings.pipecat import Pipecat

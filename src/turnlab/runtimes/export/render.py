@@ -13,7 +13,7 @@ import pandas as pd
 from turnlab._base import files
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import amount, counted
-from turnlab.analysis.states import PROMPT
+from turnlab.core.states import PROMPT
 from turnlab.corpus.prompt_rules import PROMPT_RULES
 from turnlab.detectors.protocol import Detector
 from turnlab.detectors.registry import resolve

@@ -8,9 +8,9 @@ import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
+from turnlab.core.metrics import Metric
+from turnlab.core.summary import By, check_options, estimates, keys_of, resampling_unit, slices
 from turnlab.runtimes.replay.overlaps import FALSE_CAUSES
-from turnlab.stats.metrics import Metric
-from turnlab.stats.summary import By, check_options, estimates, keys_of, resampling_unit, slices
 
 _COLUMNS = ["metric", "estimate", "low", "high", "n", "groups", "count", "per", "resampled"]
 

@@ -11,11 +11,12 @@ import pandas as pd
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab.analysis.menu_table import FEWEST_WAITS
+from turnlab.core.bootstrap import divide
+from turnlab.core.outcomes import HORIZON
+from turnlab.core.policies import Curve
 from turnlab.corpus.corpus import Corpus
 from turnlab.detectors.protocol import Detector
 from turnlab.detectors.scoring import TRANSCRIPT_LAG
-from turnlab.endpointing.outcomes import HORIZON
-from turnlab.endpointing.policy import Curve
 from turnlab.runtimes.engine.batch import CallBatch
 from turnlab.runtimes.replay import recorded
 from turnlab.runtimes.replay.barge_in import BargeIn
@@ -29,7 +30,6 @@ from turnlab.runtimes.replay.turn_model import TurnModel
 from turnlab.runtimes.settings.base import EngineRun, Setting, play, require_setting
 from turnlab.runtimes.settings.pipecat import Pipecat
 from turnlab.runtimes.settings.vapi import Vapi
-from turnlab.stats.bootstrap import divide
 
 Source: TypeAlias = str | Path | Detector | pd.DataFrame
 _USUAL_STT = STT()

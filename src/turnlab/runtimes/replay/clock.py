@@ -10,8 +10,8 @@ import math
 import numpy as np
 import pandas as pd
 
+from turnlab.core.outcomes import HORIZON
 from turnlab.corpus.corpus import Corpus
-from turnlab.endpointing.outcomes import HORIZON
 from turnlab.runtimes.engine.core import WINDOW
 
 GAP_WINDOWS = math.ceil(HORIZON / WINDOW)

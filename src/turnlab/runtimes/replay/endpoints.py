@@ -5,8 +5,8 @@ import functools
 import numpy as np
 import pandas as pd
 
+from turnlab.core.commits import GRACE, CommitJudge, Verdicts
 from turnlab.corpus.corpus import Corpus
-from turnlab.endpointing.commits import GRACE, CommitJudge, Verdicts
 from turnlab.runtimes.engine.batch import CAUSES, CallBatch
 from turnlab.runtimes.engine.core import WINDOW, Input, Kind
 from turnlab.runtimes.engine.vad import Vad

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from turnlab.core.outcomes import TEXT_COLUMNS
 from turnlab.corpus.corpus import Corpus, refuse_mixes
-from turnlab.endpointing.outcomes import TEXT_COLUMNS
 from turnlab.runtimes.engine.batch import CAUSES, CallBatch
 from turnlab.runtimes.engine.core import TIE, Kind
 from turnlab.runtimes.replay.clock import Clock

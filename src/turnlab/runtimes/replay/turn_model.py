@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from turnlab.core.scored_pauses import join_scores
 from turnlab.corpus.corpus import Corpus
 from turnlab.detectors import inference
 from turnlab.detectors.inputs import Listener, Moment, window_start
@@ -23,7 +24,6 @@ from turnlab.detectors.runner import Questions, answer_calls, calls_with_words
 from turnlab.detectors.scoring import END_HORIZON, SCORE_POINT, questions
 from turnlab.detectors.tuned.pauses import LabelledPauses
 from turnlab.detectors.tuned.training import Tuned, train, tuned_part
-from turnlab.endpointing.scored_pauses import join_scores
 from turnlab.runtimes.engine.batch import LiveView, latest
 from turnlab.runtimes.engine.core import WINDOW
 from turnlab.runtimes.replay.clock import Clock

@@ -12,7 +12,7 @@ from pydantic_core import ArgsKwargs
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
-from turnlab.endpointing.policy import ByState, Curve, Policy, policies_in, reads_scores
+from turnlab.core.policies import ByState, Curve, Policy, policies_in, reads_scores
 from turnlab.runtimes.engine.batch import CallBatch
 from turnlab.runtimes.engine.core import Event, Input, rows
 from turnlab.runtimes.engine.queries import QuerySchedule, finished_at

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar
 
 from turnlab._base.errors import TurnlabError
-from turnlab.endpointing.policy import Curve, Policy
+from turnlab.core.policies import Curve, Policy
 from turnlab.runtimes.engine import livekit as engine
 from turnlab.runtimes.engine.batch import CallBatch
 from turnlab.runtimes.engine.core import WINDOW, Input

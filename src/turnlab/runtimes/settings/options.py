@@ -20,7 +20,7 @@ from pydantic.dataclasses import dataclass
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
-from turnlab.endpointing.policy import Curve
+from turnlab.core.policies import Curve
 
 LONGEST_WAIT = 60.0
 #: Text is never taken for a number, nor a number for a switch.

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Self
 
 from turnlab._base.errors import TurnlabError
-from turnlab.endpointing.policy import Curve, Policy
+from turnlab.core.policies import Curve, Policy
 from turnlab.runtimes.engine import pipecat as engine
 from turnlab.runtimes.engine import pipecat_policy
 from turnlab.runtimes.engine.batch import CallBatch

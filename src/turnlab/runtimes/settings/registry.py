@@ -6,7 +6,7 @@ from typing import Any
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
-from turnlab.endpointing.policy import Curve, Policy
+from turnlab.core.policies import Curve, Policy
 from turnlab.formats import vapi
 from turnlab.runtimes.export.reading import read_export
 from turnlab.runtimes.export.values import livekit_options

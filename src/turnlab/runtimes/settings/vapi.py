@@ -11,8 +11,8 @@ from pydantic import Field
 
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted
+from turnlab.core.policies import Curve, Policy
 from turnlab.corpus.prompt_rules import PROMPT_RULES
-from turnlab.endpointing.policy import Curve, Policy
 from turnlab.formats.vapi import PLACES
 from turnlab.runtimes.engine.batch import CallBatch
 from turnlab.runtimes.settings import vapi_rules

@@ -13,17 +13,18 @@ import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
+from turnlab._base.findings import at_level
 from turnlab._base.wording import counted
 from turnlab.analysis import menu_text
 from turnlab.analysis.candidates import SILENCE, Candidate
-from turnlab.endpointing.policy import ByState, default_of, policies_in
-from turnlab.endpointing.separable import undominated
+from turnlab.analysis.today import Today
+from turnlab.core.policies import ByState, default_of, policies_in
+from turnlab.core.separable import undominated
 from turnlab.runtimes.advice import Advice
 from turnlab.runtimes.replay.calls import PreparedCalls, Replay
 from turnlab.runtimes.settings.base import Contradiction, EngineRun, Setting, play, values_in
 from turnlab.runtimes.sweeps.candidates import numbered
 from turnlab.runtimes.sweeps.scores import queries_of
-from turnlab.runtimes.sweeps.today import Today
 
 #: A sweep keeps a verdict for each setting and case.
 MOST_VERDICTS = 100_000_000
@@ -135,12 +136,16 @@ class SettingSweep(ABC):
         by_state = policy if isinstance(policy, ByState) else None
         setting = default_of(policy)
         measured = f"Measured on {corpus.title}: {counted(len(corpus.calls), 'call')}."
-        notes = menu.attrs["notes"] if option == menu.attrs["option"] else self.today.notes
+        notes = (
+            menu.attrs["notes"]
+            if option == menu.attrs["option"]
+            else map(str, at_level(self.today.findings, "note"))
+        )
         notes = (*menu_text.cautions(menu.loc[[option]], self.today), *notes)
         claim = f'The "{option}" setting: {row["setting"]}. {menu_text.claim(menu, option)}'
         return Advice(
             setting=setting,
-            sentence=f"{claim} {self.today.doubt}".rstrip(),
+            sentence=" ".join([claim, *map(str, self.today.blockers)]),
             bound=None if math.isnan(row["bound"]) else row["bound"],
             summary=self._summary(row, menu.attrs["confidence"], seed),
             basis=(measured, *corpus.notes, *calls.assumptions(setting), *notes),

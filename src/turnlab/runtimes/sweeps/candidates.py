@@ -12,16 +12,16 @@ import pandas as pd
 
 from turnlab.analysis.candidates import SILENCE, Candidate, PauseCandidates
 from turnlab.analysis.gains import Gain
-from turnlab.analysis.pause_model import PauseModel, fit
 from turnlab.analysis.policies import Policies
-from turnlab.analysis.pricing import PRICES, by_state
-from turnlab.endpointing.outcomes import HORIZON
-from turnlab.endpointing.policy import EPSILON, ByState, Curve, Policy
+from turnlab.core import selection
+from turnlab.core.hidden_holds import answer_times
+from turnlab.core.outcomes import HORIZON
+from turnlab.core.pause_model import PauseModel, fit
+from turnlab.core.policies import EPSILON, ByState, Curve, Policy
+from turnlab.core.pricing import PRICES, by_state
+from turnlab.core.selection import Order, Path
 from turnlab.runtimes.settings.base import Setting
 from turnlab.runtimes.sweeps import grids, wording
-from turnlab.stats import selection
-from turnlab.stats.hidden_holds import answer_times
-from turnlab.stats.selection import Order, Path
 
 #: The states' settings share their other options with the single setting nearest to this cutoff rate.
 _TYPICAL_RATE = 0.1

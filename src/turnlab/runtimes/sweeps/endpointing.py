@@ -12,23 +12,23 @@ from turnlab.analysis.candidates import SILENCE, Candidate
 from turnlab.analysis.gains import Family
 from turnlab.analysis.menu_table import menu_of
 from turnlab.analysis.policies import Policies
-from turnlab.analysis.pricing import PRICES
 from turnlab.analysis.rows import CUTOFF_COST, Goal
-from turnlab.analysis.states import States
+from turnlab.analysis.today import LOGGED_MODEL, Today
+from turnlab.core.bootstrap import divide
+from turnlab.core.grid import make_grid
+from turnlab.core.outcomes import outcomes_by_state
+from turnlab.core.policies import ByState, plain_timeout, reads_scores
+from turnlab.core.pricing import PRICES
+from turnlab.core.scored_pauses import join_scores
+from turnlab.core.states import States
+from turnlab.core.summary import summarize
 from turnlab.detectors.registry import declared
-from turnlab.endpointing.grid import make_grid
-from turnlab.endpointing.outcomes import outcomes_by_state
-from turnlab.endpointing.policy import ByState, plain_timeout, reads_scores
-from turnlab.endpointing.scored_pauses import join_scores
 from turnlab.runtimes.replay.calls import PreparedCalls
 from turnlab.runtimes.settings.base import EngineRun, play
 from turnlab.runtimes.sweeps import grids
 from turnlab.runtimes.sweeps.base import SettingSweep, candidate_of
 from turnlab.runtimes.sweeps.candidates import Measured, Replays, SettingCandidates
 from turnlab.runtimes.sweeps.scores import scores_of, thresholds_of
-from turnlab.runtimes.sweeps.today import LOGGED_MODEL, Today
-from turnlab.stats.bootstrap import divide
-from turnlab.stats.summary import summarize
 
 #: The prices at which a detector's frontier is measured.
 _FRONTIER_PRICES = PRICES[::4]

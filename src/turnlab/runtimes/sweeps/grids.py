@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from turnlab.endpointing.grid import DEFAULT_WAITS
-from turnlab.endpointing.policy import Policy
+from turnlab.core.grid import DEFAULT_WAITS
+from turnlab.core.policies import Policy
 from turnlab.runtimes.settings.base import Setting
 from turnlab.runtimes.settings.livekit import LiveKit
 from turnlab.runtimes.settings.neutral import Neutral, OpenAI

@@ -14,16 +14,16 @@ from turnlab._base.errors import TurnlabError
 from turnlab.analysis.candidates import Candidate, MenuCandidates
 from turnlab.analysis.menu_table import menu_of
 from turnlab.analysis.rows import CUTOFF_COST, Goal, require_seconds
+from turnlab.analysis.today import Today
+from turnlab.core import selection
+from turnlab.core.bootstrap import divide
+from turnlab.core.guarantee import Budget, unclear_callers
+from turnlab.core.selection import Order, Totals
 from turnlab.runtimes.replay.barge_in import BargeIn
 from turnlab.runtimes.replay.calls import PreparedCalls
 from turnlab.runtimes.replay.recorded import STOP_HORIZON
 from turnlab.runtimes.sweeps import wording
 from turnlab.runtimes.sweeps.base import SettingSweep
-from turnlab.runtimes.sweeps.today import Today
-from turnlab.stats import selection
-from turnlab.stats.bootstrap import divide
-from turnlab.stats.guarantee import Budget, unclear_callers
-from turnlab.stats.selection import Order, Totals
 
 #: In the order, this share of a setting's errors is taken from its neighbours on the grid.
 _FROM_NEIGHBOURS = 0.3

@@ -7,9 +7,11 @@ from typing import Any, Self
 
 import pandas as pd
 
+from turnlab._base.findings import Finding
+from turnlab.analysis.today import Today
+from turnlab.core.outcomes import outcomes_by_state
+from turnlab.core.policies import ByState
 from turnlab.detectors.scoring import TRANSCRIPT_LAG
-from turnlab.endpointing.outcomes import outcomes_by_state
-from turnlab.endpointing.policy import ByState
 from turnlab.runtimes.engine.batch import CallBatch
 from turnlab.runtimes.replay.calls import PreparedCalls, Source
 from turnlab.runtimes.replay.turn_model import TurnModel
@@ -18,7 +20,6 @@ from turnlab.runtimes.settings.vapi import Vapi
 from turnlab.runtimes.sweeps import grids
 from turnlab.runtimes.sweeps.endpointing import EndpointSweep
 from turnlab.runtimes.sweeps.interruptions import BargeInSweep
-from turnlab.runtimes.sweeps.today import Today
 from turnlab.runtimes.sweeps.vapi import VapiSweep
 
 
@@ -63,7 +64,7 @@ class Replayer(PreparedCalls):
         Raises:
             TurnlabError: An option or value is not valid, the grid is too large, or no end is labelled.
         """
-        today = _today(setting, values).replayed_with(self.model)
+        today = _today(setting, values)
         kind = VapiSweep if isinstance(today.setting, Vapi) else EndpointSweep
         if today.fixed:
             return kind([self], today, {})
@@ -78,7 +79,7 @@ class Replayer(PreparedCalls):
         Raises:
             TurnlabError: As for ``sweep``, or the agent has no turn that could be interrupted.
         """
-        today = _today(setting, values).replayed_with(self.model)
+        today = _today(setting, values)
         # Settings by state differ only in when they answer.
         today = dataclasses.replace(today, policy=today.setting)
         if today.fixed:
@@ -96,5 +97,5 @@ def _today(setting: Setting | Today, values: Mapping[str, Any]) -> Today:
         return Today(require_setting(setting))
     if setting.fixed and values:
         note = f"The values to vary ({', '.join(values)}) were not tried, as the setting is fixed."
-        return dataclasses.replace(setting, notes=(*setting.notes, note))
+        return setting.with_findings(Finding("vary_ignored", "note", note))
     return setting

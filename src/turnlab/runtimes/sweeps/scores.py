@@ -5,8 +5,8 @@ from collections.abc import Hashable
 import numpy as np
 import pandas as pd
 
-from turnlab.endpointing.outcomes import HORIZON
-from turnlab.endpointing.scored_pauses import join_scores
+from turnlab.core.outcomes import HORIZON
+from turnlab.core.scored_pauses import join_scores
 from turnlab.runtimes.replay.calls import PreparedCalls
 from turnlab.runtimes.settings.base import Plan, Setting
 

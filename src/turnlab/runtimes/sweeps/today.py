@@ -1,18 +1,17 @@
 """Today's setting under a runtime, out of a notebook's ``today``."""
 
-import dataclasses
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from turnlab._base import lab_paths
 from turnlab._base.errors import TurnlabError
-from turnlab.analysis.today import Baseline, baseline, given
+from turnlab._base.findings import Finding
+from turnlab.analysis.today import Today, baseline, given
+from turnlab.core.policies import ByState, Curve, Policy
 from turnlab.corpus.corpus import Corpus
 from turnlab.corpus.tables import TRANSCRIBER
 from turnlab.detectors.identity import identity
-from turnlab.endpointing.policy import ByState, Curve, Policy, default_of
 from turnlab.runtimes.export.reading import Exported, read_export
 from turnlab.runtimes.replay.turn_model import TurnModel
 from turnlab.runtimes.settings.base import Setting
@@ -21,52 +20,34 @@ from turnlab.runtimes.settings.pipecat import Pipecat
 from turnlab.runtimes.settings.registry import says_how_turns_end, setting_of
 from turnlab.runtimes.settings.vapi import Vapi
 
-#: The probabilities in an agent's logs stand in for its turn model under this name. No file can run it.
-LOGGED_MODEL = "the logged model"
 _POLICY = ("threshold", "delay", "timeout")
 
 Spelling = Mapping[str, Any] | Policy | Curve | ByState | Setting | float | str | Path | None
 
 
-@dataclass(frozen=True)
-class Today(Baseline):
-    """A baseline whose ``policy`` is a runtime's setting, or a ``ByState`` of them.
+def replayed_with(today: Today, model: TurnModel | None) -> Today:
+    """With a note where a replay with ``model`` is not what this setting really runs.
 
-    ``file`` is the export that it was read from. ``previous`` is the setting to roll back to, if the user has
-    said what they run.
+    Raises:
+        TurnlabError: A fixed setting's file runs another detector.
     """
-
-    file: Exported | None = None
-    previous: Setting | None = None
-
-    @property
-    def setting(self) -> Setting:
-        """Of a setting for each state, the one that serves any other state."""
-        return default_of(self.policy)
-
-    def replayed_with(self, model: TurnModel | None) -> "Today":
-        """With a note where a replay with ``model`` is not what this setting really runs.
-
-        Raises:
-            TurnlabError: A fixed setting's file runs another detector.
-        """
-        if model is None or not self.setting.has_model:
-            return self
-        runs, note = self.file.detector if self.file else {}, None
-        if runs and model.detector is not None:
-            replayed = identity(model.source, model.detector)
-            if any(replayed[key] != runs.get(key) for key in ("name", "version")):
-                other = f"another version of {model.name}" if replayed["name"] == runs["name"] else model.name
-                differs = f"The exported file runs {runs['name']}, and the replay asks {other}."
-                if self.fixed:
-                    raise TurnlabError(f"{differs} Give the file's own in detectors.")
-                note = f"{differs} So the first row is not what that file does."
-        elif runs_stock_smart_turn(self.setting) and model.name != "smart-turn":
-            note = (
-                f"Pipecat's own rule always runs Smart Turn, and is replayed here with {model.name}. "
-                "So the first row shows that rule with another model than Pipecat's."
-            )
-        return self if note is None else dataclasses.replace(self, notes=(*self.notes, note))
+    if model is None or not today.setting.has_model:
+        return today
+    runs, note = today.file.detector if today.file else {}, None
+    if runs and model.detector is not None:
+        replayed = identity(model.source, model.detector)
+        if any(replayed[key] != runs.get(key) for key in ("name", "version")):
+            other = f"another version of {model.name}" if replayed["name"] == runs["name"] else model.name
+            differs = f"The exported file runs {runs['name']}, and the replay asks {other}."
+            if today.fixed:
+                raise TurnlabError(f"{differs} Give the file's own in detectors.")
+            note = f"{differs} So the first row is not what that file does."
+    elif runs_stock_smart_turn(today.setting) and model.name != "smart-turn":
+        note = (
+            f"Pipecat's own rule always runs Smart Turn, and is replayed here with {model.name}. "
+            "So the first row shows that rule with another model than Pipecat's."
+        )
+    return today if note is None else today.with_findings(Finding("other_model", "note", note))
 
 
 def runs_stock_smart_turn(setting: Setting) -> bool:
@@ -160,7 +141,7 @@ def _not_given(default: Setting, corpus: Corpus | None, has_model: bool) -> Toda
         corpus = None  # Its defaults can be replayed on these calls, and are likelier than one timeout.
     found = None if corpus is None else baseline(corpus.pauses)
     if found is not None and found.origin == "recorded":
-        return Today(default.with_policy(found.policy), origin="recorded", notes=found.notes)
+        return Today(default.with_policy(found.policy), origin="recorded", findings=found.findings)
     which = f"the default of {default.version}"
     if isinstance(default, LiveKit):
         which = (
@@ -173,4 +154,4 @@ def _not_given(default: Setting, corpus: Corpus | None, has_model: bool) -> Toda
             f"{which} for a plain timeout, as there is no turn model",
         )
     note = f"No setting was given, so this assumes {which}. Give yours as today."
-    return Today(default, origin="default", notes=(note,))
+    return Today(default, origin="default", findings=(Finding("today_assumed", "note", note),))

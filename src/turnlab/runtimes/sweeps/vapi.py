@@ -17,10 +17,13 @@ import numpy as np
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import listed
 from turnlab.analysis.candidates import SILENCE, Candidate
-from turnlab.analysis.pause_model import PauseModel, fit
 from turnlab.analysis.policies import Policies
-from turnlab.analysis.pricing import PRICES
-from turnlab.analysis.states import FEWEST_CALLERS, PROMPT, States
+from turnlab.analysis.today import Today
+from turnlab.core import selection
+from turnlab.core.pause_model import PauseModel, fit
+from turnlab.core.pricing import PRICES
+from turnlab.core.selection import Order, Path
+from turnlab.core.states import FEWEST_CALLERS, PROMPT, States
 from turnlab.corpus.prompt_rules import PROMPT_RULES
 from turnlab.formats.vapi import PLACES
 from turnlab.runtimes.replay.calls import PreparedCalls
@@ -28,9 +31,6 @@ from turnlab.runtimes.settings import vapi_rules
 from turnlab.runtimes.settings.vapi import LONGEST_TIMEOUT, RULES, TIMEOUTS, Vapi, is_transcribed, texts_of
 from turnlab.runtimes.sweeps.candidates import Replays, SettingCandidates
 from turnlab.runtimes.sweeps.endpointing import EndpointSweep
-from turnlab.runtimes.sweeps.today import Today
-from turnlab.stats import selection
-from turnlab.stats.selection import Order, Path
 
 _SECONDS = np.round(np.arange(0.1, 5.05, 0.1), 1)
 #: A rule must save this many seconds of cost for each turn of the calls.

@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from turnlab.stats import unpaired
-from turnlab.stats.paired import compare as compare_paired
-from turnlab.stats.summary import By
+from turnlab.core import unpaired
+from turnlab.core.paired import compare as compare_paired
+from turnlab.core.summary import By
 
 
 def compare(

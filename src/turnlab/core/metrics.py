@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from turnlab._base import checks
-from turnlab.stats import bootstrap
+from turnlab.core import bootstrap
 
 
 @dataclass(frozen=True, eq=False)

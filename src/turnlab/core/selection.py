@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from turnlab.stats import guarantee
-from turnlab.stats.folds import group_kfold
-from turnlab.stats.guarantee import Budget
+from turnlab.core import guarantee
+from turnlab.core.folds import group_kfold
+from turnlab.core.guarantee import Budget
 
 FOLDS = 5
 #: The edges of the steps of a path, in smoothed error rate. Each step is 3% bolder than the last.

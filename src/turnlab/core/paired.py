@@ -8,10 +8,10 @@ import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
-from turnlab.stats import bootstrap
-from turnlab.stats.hidden_holds import metrics_with_hidden
-from turnlab.stats.metrics import Metric, Metrics, check_outcomes
-from turnlab.stats.summary import HIDDEN_COLUMNS, By, check_options, keys_of, slices
+from turnlab.core import bootstrap
+from turnlab.core.hidden_holds import metrics_with_hidden
+from turnlab.core.metrics import Metric, Metrics, check_outcomes
+from turnlab.core.summary import HIDDEN_COLUMNS, By, check_options, keys_of, slices
 
 COMPARED = ("cutoff_rate", "cutoff_turn_rate", "miss_rate", "latency_mean")
 BETTER, WORSE, TOO_FEW, UNCLEAR = "better", "worse", "too few calls to test", "no clear difference"

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.weeks import week
 from turnlab import analysis, report
-from turnlab.stats import unpaired
+from turnlab.core import unpaired
 
 
 def weeks(before, after, calls=100, seed=0, **later):

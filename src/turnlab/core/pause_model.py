@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from turnlab.analysis.states import States
-from turnlab.endpointing.grid import thin
-from turnlab.endpointing.scored_pauses import ScoredPauses
-from turnlab.stats.hidden_holds import RecordedBot
+from turnlab.core.grid import thin
+from turnlab.core.hidden_holds import RecordedBot
+from turnlab.core.scored_pauses import ScoredPauses
+from turnlab.core.states import States
 
 _MOST_PAUSES = 5000
 #: A detector that keeps scoring is judged by its best score this many seconds into the pause.

@@ -4,13 +4,12 @@ import numpy as np
 import pandas as pd
 
 from turnlab._base.errors import NotEnoughData, TurnlabError
-from turnlab.endpointing import separable
-from turnlab.endpointing.grid import Grid, make_grid, thin
-from turnlab.endpointing.outcomes import outcomes_of
-from turnlab.endpointing.policy import EPSILON, Policy
-from turnlab.endpointing.scored_pauses import ScoredPauses
-from turnlab.stats import bootstrap
-from turnlab.stats.folds import best_within_budget, group_kfold, held_out
+from turnlab.core import bootstrap, separable
+from turnlab.core.folds import best_within_budget, group_kfold, held_out
+from turnlab.core.grid import Grid, make_grid, thin
+from turnlab.core.outcomes import outcomes_of
+from turnlab.core.policies import EPSILON, Policy
+from turnlab.core.scored_pauses import ScoredPauses
 
 #: The band re-picks among all policies of a grid up to this size; of a larger one, among a sample.
 BAND_POLICIES = 6000

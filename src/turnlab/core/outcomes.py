@@ -9,9 +9,9 @@ import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
+from turnlab.core.policies import EPSILON, ByState, Curve, Policy, policies_in, reads_scores, states_of
+from turnlab.core.scored_pauses import ScoredPauses, join_scores
 from turnlab.corpus.tables import MIN_HOLD
-from turnlab.endpointing.policy import EPSILON, ByState, Curve, Policy, policies_in, reads_scores, states_of
-from turnlab.endpointing.scored_pauses import ScoredPauses, join_scores
 
 #: A turn with no commit this long after its end is missed, and is charged this wait.
 HORIZON = 10.0

@@ -8,7 +8,7 @@ import turnlab as tl
 from tests.support.population import GOOD
 from tests.support.recorded_bot import impatient_bot, record, resample, short_calls
 from turnlab import analysis, report
-from turnlab.stats.hidden_holds import RecordedBot, answer_times
+from turnlab.core.hidden_holds import RecordedBot, answer_times
 
 
 @pytest.fixture(scope="module")

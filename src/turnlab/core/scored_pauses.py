@@ -8,8 +8,8 @@ import pandas as pd
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import listed
+from turnlab.core.policies import EPSILON
 from turnlab.corpus import tables
-from turnlab.endpointing.policy import EPSILON
 
 #: A first score this long after a pause was over is on another clock or in another unit.
 _IMPLAUSIBLY_LATE = 15.0

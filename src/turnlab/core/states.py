@@ -7,8 +7,8 @@ import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
-from turnlab.endpointing.outcomes import HINDSIGHT_COLUMNS
-from turnlab.endpointing.policy import states_of
+from turnlab.core.outcomes import HINDSIGHT_COLUMNS
+from turnlab.core.policies import states_of
 
 #: A state in which fewer callers paused is served as all pauses are.
 FEWEST_CALLERS = 8

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from turnlab.analysis.pause_model import PauseModel, ScoreRanks, fit
-from turnlab.analysis.states import States
-from turnlab.endpointing.grid import Grid, thin
-from turnlab.endpointing.policy import EPSILON, ByState, Curve, Policy, plain_timeout
-from turnlab.stats.hidden_holds import RecordedBot
+from turnlab.core.grid import Grid, thin
+from turnlab.core.hidden_holds import RecordedBot
+from turnlab.core.pause_model import PauseModel, ScoreRanks, fit
+from turnlab.core.policies import EPSILON, ByState, Curve, Policy, plain_timeout
+from turnlab.core.states import States
 
 #: Seconds of waiting for a cutoff, from the safest step of a path to the boldest.
 PRICES = np.geomspace(1000, 0.2, 130)

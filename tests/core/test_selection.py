@@ -3,10 +3,10 @@ import pytest
 
 import turnlab as tl
 from tests.support.population import ORDINARY
-from turnlab.analysis.sweep import policies_of
-from turnlab.stats import selection
-from turnlab.stats.guarantee import Budget
-from turnlab.stats.selection import Candidates, Order, Totals
+from turnlab.core import selection
+from turnlab.core.guarantee import Budget
+from turnlab.core.selection import Candidates, Order, Totals
+from turnlab.core.sweep import policies_of
 
 
 class Noise(Candidates):

@@ -14,9 +14,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from turnlab.endpointing.grid import Grid
-from turnlab.endpointing.policy import EPSILON
-from turnlab.endpointing.scored_pauses import ScoredPauses
+from turnlab.core.grid import Grid
+from turnlab.core.policies import EPSILON
+from turnlab.core.scored_pauses import ScoredPauses
 
 #: Mean latencies closer than this are a tie.
 TIE = 1e-10

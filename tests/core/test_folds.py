@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from turnlab.stats.folds import best_within_budget, group_kfold, held_out, label_strata
+from turnlab.core.folds import best_within_budget, group_kfold, held_out, label_strata
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -7,9 +7,9 @@ import numpy as np
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
+from turnlab.core.policies import EPSILON, LONGEST_WAIT, Policy
+from turnlab.core.scored_pauses import ScoredPauses
 from turnlab.corpus.tables import MIN_HOLD
-from turnlab.endpointing.policy import EPSILON, LONGEST_WAIT, Policy
-from turnlab.endpointing.scored_pauses import ScoredPauses
 
 DEFAULT_WAITS = np.concatenate([np.arange(4, 20) / 20, np.arange(10, 51) / 10])
 MOST_THRESHOLDS = 20_000

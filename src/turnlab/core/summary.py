@@ -9,9 +9,9 @@ import pandas as pd
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted
-from turnlab.stats import bootstrap
-from turnlab.stats.hidden_holds import metrics_with_hidden
-from turnlab.stats.metrics import Metrics, Percentiles, check_outcomes
+from turnlab.core import bootstrap
+from turnlab.core.hidden_holds import metrics_with_hidden
+from turnlab.core.metrics import Metrics, Percentiles, check_outcomes
 
 COLUMNS = ["metric", "estimate", "low", "high", "n", "groups", "count", "per", "resampled"]
 #: Only a summary of calls that a bot answered has these.

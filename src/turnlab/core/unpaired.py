@@ -15,10 +15,10 @@ from scipy import special
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab._base.hold_lengths import LONGEST_HOLD
-from turnlab.stats import bootstrap, paired
-from turnlab.stats.metrics import Metric, check_outcomes, turn_numbers
-from turnlab.stats.planning import more_calls
-from turnlab.stats.summary import By, check_options, keys_of, slices
+from turnlab.core import bootstrap, paired
+from turnlab.core.metrics import Metric, check_outcomes, turn_numbers
+from turnlab.core.planning import more_calls
+from turnlab.core.summary import By, check_options, keys_of, slices
 
 #: Beside those of a paired comparison, whose ``n`` is here both sides' and whose ``groups`` the smaller's.
 EXTRA_COLUMNS = ["baseline_n", "candidate_n", "more_calls"]

@@ -16,10 +16,10 @@ from turnlab._base import checks
 from turnlab._base.errors import NotEnoughData
 from turnlab._base.hold_lengths import LONGEST_HOLD, MIN_HOLD
 from turnlab._base.wording import counted
-from turnlab.stats import bootstrap
-from turnlab.stats.guarantee import Budget
-from turnlab.stats.metrics import Metric, metrics_of
-from turnlab.stats.truncation import Unseen, unseen_lengths
+from turnlab.core import bootstrap
+from turnlab.core.guarantee import Budget
+from turnlab.core.metrics import Metric, metrics_of
+from turnlab.core.truncation import Unseen, unseen_lengths
 
 #: A bot that never starts sooner than this has heard every hold out.
 HEARD_OUT = LONGEST_HOLD - 0.1

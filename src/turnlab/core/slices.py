@@ -9,8 +9,8 @@ from scipy import special
 
 from turnlab._base import checks
 from turnlab._base.errors import NotEnoughData
-from turnlab.stats.folds import group_kfold
-from turnlab.stats.metrics import check_outcomes
+from turnlab.core.folds import group_kfold
+from turnlab.core.metrics import check_outcomes
 
 #: Ids, and what the policy or the pause's own length decides: "long pauses are cut off" is no finding.
 _NOT_FEATURES = {

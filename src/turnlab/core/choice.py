@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from turnlab.endpointing.policy import Policy
-from turnlab.stats.guarantee import Budget
-from turnlab.stats.summary import summarize
+from turnlab.core.guarantee import Budget
+from turnlab.core.policies import Policy
+from turnlab.core.summary import summarize
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

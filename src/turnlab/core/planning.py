@@ -10,7 +10,7 @@ from scipy import special
 
 from turnlab._base import checks
 from turnlab._base.errors import NotEnoughData, TurnlabError
-from turnlab.stats.summary import summarize
+from turnlab.core.summary import summarize
 
 _FEWEST_GROUPS = 10
 #: The chance of finding a change that a plan aims for.

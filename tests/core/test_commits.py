@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from turnlab.endpointing.commits import CommitJudge
+from turnlab.core.commits import CommitJudge
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*premature")
 

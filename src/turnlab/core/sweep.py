@@ -8,17 +8,16 @@ import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
-from turnlab.analysis import in_sample
-from turnlab.analysis.choice import Choice
 from turnlab.analysis.policies import Policies
-from turnlab.analysis.pricing import CURVE, THRESHOLD
 from turnlab.analysis.rows import CUTOFF_COST, Goal, Selector
-from turnlab.analysis.states import States
-from turnlab.endpointing import separable
-from turnlab.endpointing.grid import Grid, Values, make_grid
-from turnlab.endpointing.policy import Policy
-from turnlab.endpointing.scored_pauses import ScoredPauses, join_scores
-from turnlab.stats.summary import check_options
+from turnlab.core import in_sample, separable
+from turnlab.core.choice import Choice
+from turnlab.core.grid import Grid, Values, make_grid
+from turnlab.core.policies import Policy
+from turnlab.core.pricing import CURVE, THRESHOLD
+from turnlab.core.scored_pauses import ScoredPauses, join_scores
+from turnlab.core.states import States
+from turnlab.core.summary import check_options
 
 MOST_TABLE_ROWS = 40_000_000
 

@@ -1,0 +1,1 @@
+"""The thin library: tables in, tables out. Policies, outcomes, the sweep, metrics and the bootstrap."""

@@ -1,1 +1,0 @@
-"""The three-knob policy, its sweep and its outcomes."""
