@@ -12,7 +12,7 @@ import turnlab as tl
 from turnlab.analysis import compare
 from turnlab.audio.reader import track_of
 from turnlab.corpus.corpus import Corpus
-from turnlab.detectors import Facts, inference
+from turnlab.detectors import Facts
 from turnlab.runtimes import STT, LiveKit, Neutral, Pipecat, Replayer, label_overlaps, replay
 from turnlab.runtimes.replay import recorded
 
@@ -212,14 +212,11 @@ def test_a_pause_that_ends_before_the_vad_stops_costs_no_query():
     assert [time for time, _ in model.heard] == [4.096, 9.216]
 
 
-def test_the_models_measured_time_is_charged(monkeypatch):
-    monkeypatch.setattr(inference, "compute_seconds", lambda answer: 0.25)
-    calls, setting = (
-        Replayer(TWO_TURNS, detector=Eavesdropper(), model_lag="measured"),
-        Pipecat(threshold=0.5),
-    )
-    assert calls.replay(setting).outcomes["latency"].tolist()[1:] == [0.442, 0.442]
-    assert "in 0.25 s, the median time" in calls.assumptions(setting)[-1]
+def test_the_time_that_a_model_states_is_charged():
+    model = Eavesdropper()
+    model.answer_seconds = 0.25
+    calls = Replayer(TWO_TURNS, detector=model, model_lag="measured")
+    assert calls.replay(Pipecat(threshold=0.5)).outcomes["latency"].tolist()[1:] == [0.442, 0.442]
 
 
 def test_clips_of_the_caller_alone_are_replayed(demo, tmp_path):

@@ -36,6 +36,8 @@ class SmartTurn:
     """
 
     audio_only = True
+    #: What a replay charges for an answer: about its time on one core of a slow server.
+    answer_seconds = 0.08
 
     def __init__(
         self,

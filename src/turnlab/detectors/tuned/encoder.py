@@ -32,6 +32,8 @@ class Encoder:
     """A helper of the runner. An answer holds an encoding, which ``encoding_of`` takes out."""
 
     audio_only = True
+    #: What a replay charges for an answer: about its time on one core of a slow server.
+    answer_seconds = 0.04
 
     def __init__(self, weights: str | Path | None = None, device: str = "cpu", threads: int = 1) -> None:
         self._model = (weights, device, threads)

@@ -38,6 +38,7 @@ class TunedModel:
     """
 
     audio_only = True
+    answer_seconds = Encoder.answer_seconds
 
     def __init__(
         self,

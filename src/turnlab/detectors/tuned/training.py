@@ -41,6 +41,7 @@ class Tuned:
     """
 
     audio_only = True
+    answer_seconds = Encoder.answer_seconds
 
     def __init__(self, *, weights: str | Path | None = None, device: str = "cpu", threads: int = 1) -> None:
         self.encoder = Encoder(weights, device, threads)

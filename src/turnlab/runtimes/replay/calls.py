@@ -60,8 +60,8 @@ class PreparedCalls:
         stt: The assumed timing of transcripts, or its options. With None there are no transcripts.
         detector: Answers the settings that ask a model: a detector, its name, a scores table or its
             file. "auto" is Smart Turn if there is audio.
-        model_lag: Seconds from a query of the model to its answer. "measured" charges the time that
-            the detector takes on this machine.
+        model_lag: Seconds from a query of the model to its answer. "measured" charges a built-in model
+            a fixed time, the same on every machine, and times any other detector on this one.
         interruption: Scores for adaptive barge-in: a detector, a table or its file.
 
     Raises:
@@ -166,8 +166,9 @@ class PreparedCalls:
             )
         if setting.has_model:
             answers = f"in {self.model_lag:g} s" if self.model_lag else "at once"
-            if self._measures_lag and self.model_lag:
-                answers += ", the median time that it took on this machine"
+            if self._measures_lag and self.model and self.model_lag:
+                source = "as timed on this machine" if self.model.is_timed else "a fixed assumption"
+                answers += f" ({source}; model_lag sets your server's time)"
             said.append(f"The turn model is {self.detector}, taken to answer {answers}.")
         if getattr(setting, "adapter", None) and self.model and self.model.reads_word_times:
             said.append(

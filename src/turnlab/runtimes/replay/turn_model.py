@@ -14,6 +14,7 @@ from turnlab.core.scored_pauses import join_scores
 from turnlab.corpus.corpus import Corpus
 from turnlab.detectors import inference
 from turnlab.detectors.inputs import Listener, Moment, window_start
+from turnlab.detectors.lag import stated_lag, timed_lag
 from turnlab.detectors.models.phrase import Phrase
 from turnlab.detectors.models.text import Text
 from turnlab.detectors.named_scores import score_all
@@ -34,7 +35,6 @@ from turnlab.runtimes.replay.recorded import by_call
 _STREAMING_STEP = 3
 #: Audio this much short of the first score point will do. So Pipecat's usual stop, at 0.192 s, is in time.
 _SLACK = 0.01
-_TIMED_CALLS, _TIMED_PAUSES = 7, 3
 
 
 class TurnModel:
@@ -145,23 +145,17 @@ class TurnModel:
             if any(word["speaker"] == "caller" for word in words):  # Until then an export does not ask.
                 yield pd.DataFrame(words), [row for _, row in alike]
 
+    @property
+    def is_timed(self) -> bool:
+        """Whether ``measured_lag`` is timed on this machine, because the detector states no time."""
+        return self.detector is not None and stated_lag(self.detector) is None
+
     @functools.cached_property
     def measured_lag(self) -> float:
-        """The median seconds that an answer took when it was first computed. A table takes none."""
-        if self.detector is None:
-            return 0.0
-        work = []
-        for asked in questions(self._corpus, self.detector)[:_TIMED_CALLS]:
-            first: dict[str, Moment] = {}
-            for pause_id, moment in zip(asked.pause_ids, asked.moments, strict=True):
-                first.setdefault(pause_id, moment)
-            work.append(Questions(asked.call, asked.words, list(first.values())[:_TIMED_PAUSES]))
-        tuned = tuned_part(self.detector)  # Its head takes no time, and may be yet to be trained.
-        answers = answer_calls(
-            tuned.encoder if tuned else self.detector, work, lag=self.transcript_lag, jobs=1
-        )
-        seconds = [inference.compute_seconds(answer) for call in answers for answer in call]
-        return round(float(np.median(seconds)), 3) if seconds else 0.0
+        """The seconds that an answer takes: as the detector states, or else as timed. A table takes none."""
+        if self.detector is not None and self.is_timed:
+            return timed_lag(self._corpus, self.detector, self.transcript_lag)
+        return stated_lag(self.detector) or 0.0
 
     @functools.cached_property
     def _unseen(self) -> list[tuple[Detector, list[int]]]:
