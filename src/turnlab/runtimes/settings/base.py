@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -12,16 +12,22 @@ from pydantic_core import ArgsKwargs
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
+from turnlab._base.wording import counted
 from turnlab.core.policies import ByState, Curve, Policy, policies_in, reads_scores
 from turnlab.runtimes.engine.batch import CallBatch
 from turnlab.runtimes.engine.core import Event, Input, rows
 from turnlab.runtimes.engine.queries import QuerySchedule, finished_at
 from turnlab.runtimes.engine.signals import Signals
 from turnlab.runtimes.engine.vad import Vad
+from turnlab.runtimes.settings import usual_values as usual
 from turnlab.runtimes.settings.options import validated
 
 MOST_SETTINGS = 100_000
-_KINDS = ("vad", "turn_detection", "strategy", "type", "release")
+#: The options that say which rule ends a turn, and all the options that other defaults depend on.
+_RULES = ("turn_detection", "strategy", "type")
+_KINDS = ("vad", "release", *_RULES)
+#: The values to try for each of some options.
+Grid = dict[str, Sequence[Any]]
 #: No input, with the timers that it sets, writes more events than this.
 _EVENTS_PER_INPUT = 10
 
@@ -59,6 +65,14 @@ class Setting:
     version: ClassVar[str]
     #: The rules are a guess at those of a closed service.
     approximate: ClassVar[bool] = False
+    #: Whether a real runtime has these rules, so that there is a file to export.
+    exportable: ClassVar[bool] = True
+    #: Whether its wait depends on what was said, so that a replay needs the texts at each pause.
+    reads_texts: ClassVar[bool] = False
+    #: Whether the runtime's logs show the decisions that the caller cancelled by going on.
+    logs_cutoffs: ClassVar[bool] = True
+    #: Whether the runtime clears Silero's state as a call goes on, which changes what Silero hears.
+    resets_vad: ClassVar[bool] = False
     #: The shapes of policy that it can run with a detector of the user's, the most capable first.
     policy_shapes: ClassVar[tuple[str, ...]] = ()
     #: Whether its export can change the wait by what the agent has just asked.
@@ -70,6 +84,8 @@ class Setting:
     #: The options that only barge-in uses, and those of the VAD, which it shares with endpointing.
     barge_in_options: ClassVar[tuple[str, ...]]
     vad_options: ClassVar[tuple[str, ...]]
+    #: The option with the VAD's threshold.
+    vad_threshold_option: ClassVar[str] = "activation_threshold"
     #: Other names that the runtime has for options.
     aliases: ClassVar[Mapping[str, str]] = {}
     #: Options that people look for and the runtime lacks, with the reason.
@@ -110,6 +126,11 @@ class Setting:
         if self.approximate:
             return f"{self!r} (an approximation)"
         return repr(self)
+
+    @property
+    def runtime(self) -> str:
+        """The runtime's name as ``setting_of`` takes it, such as "livekit"."""
+        return type(self).__name__.lower()
 
     def replay(self, signals: Signals) -> pd.DataFrame:
         """Replay one call.
@@ -222,6 +243,102 @@ class Setting:
     def runs_policy(self) -> bool:
         """Whether turnlab's own rule for a policy takes the place of the runtime's."""
         return False
+
+    @property
+    def runs_smart_turn(self) -> bool:
+        """Whether the runtime's own rule asks Smart Turn, in whose place no other detector can stand."""
+        return False
+
+    @property
+    def can_follow_prompts(self) -> bool:
+        """Whether an export of this very setting can change its wait by what the agent has just asked."""
+        return self.follows_prompts
+
+    def end_of_turn_grid(self, thresholds: Sequence[float] = ()) -> Grid:
+        """The usual values of the options that end a turn under this setting's rule.
+
+        With a turn model the VAD stays as it is, and ``thresholds`` replace the usual ones for its scores.
+        """
+        if getattr(self, "curve", None):
+            return {}
+        if not self.has_model:
+            return {self.vad_threshold_option: usual.VAD_THRESHOLDS, self.knobs["delay"]: usual.DELAYS}
+        waits: Grid = {self.knobs["delay"]: usual.MODEL_DELAYS, self.knobs["timeout"]: usual.TIMEOUTS}
+        if "unlikely_threshold" in self.switchable and not self.runs_policy:
+            probabilities = [threshold for threshold in thresholds if 0 <= threshold <= 1]
+            return waits | {"unlikely_threshold": probabilities or usual.MODEL_THRESHOLDS}
+        return waits | {"threshold": thresholds or usual.MODEL_THRESHOLDS}
+
+    def barge_in_grid(self) -> Grid:
+        """The usual values of the options that decide when the caller stops the agent."""
+        return {
+            self.vad_threshold_option: (*usual.VAD_THRESHOLDS, 0.9),
+            "min_duration": usual.MIN_DURATIONS,
+            "min_words": usual.MIN_WORDS,
+        }
+
+    def in_words(self, policy_in_words: str = "", today: "Setting | None" = None) -> str:
+        """When it answers, for a report. ``LiveKit(...)`` would look like code for LiveKit.
+
+        Args:
+            policy_in_words: A description to use in place of the threshold and the two waits.
+            today: Options of the VAD that are the same in this setting are not mentioned.
+
+        >>> from turnlab.runtimes import LiveKit
+        >>> LiveKit(min_delay=0.8, activation_threshold=0.3, min_words=2).in_words()
+        'answer after 0.8 s of silence, with activation_threshold 0.3'
+        >>> LiveKit(mode="dynamic").in_words()
+        'answer after a wait that varies, with mode dynamic'
+        """
+        others = [name for name in self.changed_options() if name not in self.barge_in_options]
+        if today is not None:
+            kept = [name for name in self.vad_options if getattr(self, name) == getattr(today, name)]
+            others = [name for name in others if name not in kept]
+        if self.nominal_policy is None:
+            return self._with_options("answer after a wait that varies", others)
+        rule = self._rule_in_words(policy_in_words or str(self.nominal_policy))
+        return self._with_options(rule, [name for name in others if name not in (*_RULES, *self.switchable)])
+
+    def _rule_in_words(self, policy_in_words: str) -> str:
+        return policy_in_words
+
+    def barge_in_words(self) -> str:
+        """When the caller stops the agent, for a report.
+
+        >>> from turnlab.runtimes import LiveKit, Pipecat
+        >>> LiveKit(min_duration=0.8, min_words=2).barge_in_words()
+        'stop after 0.8 s of sound and 2 words'
+        >>> Pipecat(confidence=0.9).barge_in_words()
+        'stop after 0.2 s of sound, with confidence 0.9'
+        """
+        rule, mentioned = self._stop_in_words()
+        relevant = {*self.barge_in_options, *self.vad_options} - mentioned
+        return self._with_options(rule, [name for name in self.changed_options() if name in relevant])
+
+    def _stop_in_words(self) -> tuple[str, set[str]]:
+        """The rule that stops the agent, and the options whose values that wording shows."""
+        options = vars(self)
+        rule = f"stop after {options['min_duration']:g} s of sound"
+        if options["min_words"]:
+            rule += f" and {counted(options['min_words'], 'word')}"
+        return rule, {"min_duration", "min_words"}
+
+    def _with_options(self, rule: str, names: Iterable[str]) -> str:
+        values = {name: getattr(self, name) for name in names}
+        parts = [
+            f"{name} {value:g}" if isinstance(value, float) else f"{name} {value}"
+            for name, value in values.items()
+        ]
+        return f"{rule}, with {' and '.join(parts)}" if parts else rule
+
+    def changed_options(self) -> list[str]:
+        """The names of the options that differ from the runtime's defaults for the same kind of rule."""
+        plain, same_kind = type(self)(), self.defaults()
+        return [
+            name
+            for name in (field.name for field in dataclasses.fields(self))
+            if getattr(self, name) != getattr(plain if name in _KINDS else same_kind, name)
+        ]
 
     def notes(self) -> list[str]:
         """What the rules alone say about this setting: options without effect, and surprises."""

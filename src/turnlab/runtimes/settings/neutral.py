@@ -1,7 +1,7 @@
 """The options of the vendor-neutral policy, and OpenAI's turn detection as presets of it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar
 
 from turnlab._base.errors import TurnlabError
@@ -10,7 +10,8 @@ from turnlab.runtimes.engine import neutral as engine
 from turnlab.runtimes.engine.batch import CallBatch
 from turnlab.runtimes.engine.core import WINDOW, Input
 from turnlab.runtimes.engine.vad import Vad
-from turnlab.runtimes.settings.base import Contradiction, Plan, Setting, policy_after
+from turnlab.runtimes.settings import usual_values as usual
+from turnlab.runtimes.settings.base import Contradiction, Grid, Plan, Setting, policy_after
 from turnlab.runtimes.settings.options import (
     LONGEST_WAIT,
     Count,
@@ -35,6 +36,7 @@ class Neutral(Setting):
     """
 
     version: ClassVar[str] = "turnlab neutral policy 1"
+    exportable: ClassVar[bool] = False
     knobs: ClassVar[Mapping[str, str]] = {
         "silence": "min_silence_duration",
         "delay": "delay",
@@ -107,6 +109,11 @@ class Neutral(Setting):
         timeout = self.timeout if self.has_model else self.delay
         return policy_after(_windows(self.min_silence_duration) * WINDOW, self.threshold, self.delay, timeout)
 
+    def barge_in_grid(self) -> Grid:
+        if self.interruption == "adaptive":
+            return super().barge_in_grid() | {"interruption_threshold": usual.MODEL_THRESHOLDS}
+        return super().barge_in_grid()
+
     def _for_silence(self, timeout: float) -> dict[str, Any]:
         silence = min(self.min_silence_duration, timeout)
         return {"threshold": None, "delay": timeout, "short_delay": None, "min_silence_duration": silence}
@@ -168,6 +175,7 @@ class OpenAI(Setting):
     switchable: ClassVar[tuple[str, ...]] = ("silence_duration_ms", "eagerness")
     barge_in_options: ClassVar[tuple[str, ...]] = ("interrupt_response",)
     vad_options: ClassVar[tuple[str, ...]] = ("threshold", "prefix_padding_ms")
+    vad_threshold_option: ClassVar[str] = "threshold"
 
     type: Annotated[str, one_of("server_vad", "semantic_vad")] = "server_vad"
     threshold: Probability = 0.5
@@ -225,6 +233,23 @@ class OpenAI(Setting):
     @property
     def nominal_policy(self) -> Policy | None:
         return self.policy.nominal_policy
+
+    def end_of_turn_grid(self, thresholds: Sequence[float] = ()) -> Grid:
+        if self.has_model:
+            return {"eagerness": ("low", "medium", "high")}
+        silences = [round(1000 * seconds) for seconds in usual.DELAYS]
+        return {"threshold": usual.VAD_THRESHOLDS, "silence_duration_ms": silences}
+
+    def barge_in_grid(self) -> Grid:
+        return {} if self.has_model else {"threshold": (*usual.VAD_THRESHOLDS, 0.8, 0.9, 0.95)}
+
+    def _rule_in_words(self, policy_in_words: str) -> str:
+        if self.has_model:
+            return f"{policy_in_words} (an approximation)"
+        return f"answer after {self.silence_duration_ms / 1000:g} s of silence (an approximation)"
+
+    def _stop_in_words(self) -> tuple[str, set[str]]:
+        return "stop at any speech (an approximation)", set()
 
     def _for_silence(self, timeout: float) -> dict[str, Any]:
         return {"type": "server_vad", "eagerness": "auto", "silence_duration_ms": round(1000 * timeout)}

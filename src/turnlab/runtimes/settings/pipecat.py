@@ -2,10 +2,11 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Self
 
 from turnlab._base.errors import TurnlabError
+from turnlab._base.wording import counted
 from turnlab.core.policies import Curve, Policy
 from turnlab.runtimes.engine import pipecat as engine
 from turnlab.runtimes.engine import pipecat_policy
@@ -13,9 +14,11 @@ from turnlab.runtimes.engine.batch import CallBatch
 from turnlab.runtimes.engine.core import WINDOW, Input
 from turnlab.runtimes.engine.queries import QuerySchedule
 from turnlab.runtimes.engine.vad import Vad
+from turnlab.runtimes.settings import usual_values as usual
 from turnlab.runtimes.settings.base import (
     Adapter,
     Contradiction,
+    Grid,
     Plan,
     Setting,
     curve_after,
@@ -69,6 +72,8 @@ class Pipecat(Setting):
     }
     policy_shapes: ClassVar[tuple[str, ...]] = ("curve", "threshold")
     follows_prompts: ClassVar[bool] = True
+    resets_vad: ClassVar[bool] = True
+    vad_threshold_option: ClassVar[str] = "confidence"
     switchable: ClassVar[tuple[str, ...]] = (
         "user_speech_timeout",
         "smart_turn_stop_secs",
@@ -167,6 +172,38 @@ class Pipecat(Setting):
     @property
     def runs_policy(self) -> bool:
         return (self.threshold, self.delay, self.timeout) != (None, None, None)
+
+    @property
+    def runs_smart_turn(self) -> bool:
+        return self.has_model and not self.runs_policy
+
+    @property
+    def can_follow_prompts(self) -> bool:
+        """Pipecat's own stop strategies cannot change their wait during a call."""
+        return self.runs_policy
+
+    def end_of_turn_grid(self, thresholds: Sequence[float] = ()) -> Grid:
+        if self.runs_smart_turn:
+            return {"smart_turn_stop_secs": usual.TIMEOUTS}
+        if self.runs_policy and not self.has_model:
+            return {"timeout": usual.DELAYS}
+        return super().end_of_turn_grid(thresholds)
+
+    def barge_in_grid(self) -> Grid:
+        return {
+            "confidence": (0.5, 0.7, 0.9),
+            "start_secs": (0.1, 0.2, 0.3, 0.5, 0.8),
+            "min_volume": (0.6, 0.7),
+            "min_words": usual.MIN_WORDS,
+        }
+
+    def _rule_in_words(self, policy_in_words: str) -> str:
+        return f"{policy_in_words}, by Pipecat's own rule" if self.runs_smart_turn else policy_in_words
+
+    def _stop_in_words(self) -> tuple[str, set[str]]:
+        if self.min_words:
+            return f"stop after {counted(self.min_words, 'word')}", {"min_words"}
+        return f"stop after {self.start_secs:g} s of sound", {"start_secs"}
 
     @property
     def nominal_policy(self) -> Policy | Curve:

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
@@ -15,8 +15,9 @@ from turnlab.core.policies import Curve, Policy
 from turnlab.corpus.prompt_rules import PROMPT_RULES
 from turnlab.formats.vapi import PLACES
 from turnlab.runtimes.engine.batch import CallBatch
+from turnlab.runtimes.settings import usual_values as usual
 from turnlab.runtimes.settings import vapi_rules
-from turnlab.runtimes.settings.base import Plan, Setting
+from turnlab.runtimes.settings.base import Grid, Plan, Setting
 from turnlab.runtimes.settings.neutral import Neutral
 from turnlab.runtimes.settings.options import Seconds, expecting, validated
 from turnlab.runtimes.settings.vapi_rules import Texts
@@ -50,6 +51,8 @@ class Vapi(Setting):
     version: ClassVar[str] = "Vapi as of vapi_server_sdk 3.0.0 (an approximation)"
     approximate: ClassVar[bool] = True
     follows_prompts: ClassVar[bool] = True
+    reads_texts: ClassVar[bool] = True
+    logs_cutoffs: ClassVar[bool] = False
     knobs: ClassVar[Mapping[str, str]] = {"delay": "the timeouts and rules"}
     switchable: ClassVar[tuple[str, ...]] = ()
     barge_in_options: ClassVar[tuple[str, ...]] = ("num_words", "voice_seconds")
@@ -122,7 +125,17 @@ class Vapi(Setting):
         """These waits on the assistant that ``other`` was read from."""
         return dataclasses.replace(self, **{name: getattr(other, name) for name in _KEPT})
 
-    def in_words(self) -> str:
+    def end_of_turn_grid(self, thresholds: Sequence[float] = ()) -> Grid:
+        return dict.fromkeys(TIMEOUTS, (0.1, 0.5, 1.0, 1.5, 2.0, LONGEST_TIMEOUT))
+
+    def barge_in_grid(self) -> Grid:
+        return {"voice_seconds": (0.1, 0.2, 0.3, 0.4, 0.5), "num_words": usual.MIN_WORDS}
+
+    def barge_in_words(self) -> str:
+        after = counted(self.num_words, "word") if self.num_words else f"{self.voice_seconds:g} s of sound"
+        return f"stop after {after} (an approximation)"
+
+    def in_words(self, policy_in_words: str = "", today: Setting | None = None) -> str:
         """When it answers.
 
         >>> Vapi(yes_no_seconds=0.2).in_words()[:75]
@@ -147,7 +160,7 @@ class Vapi(Setting):
         said = f"wait {', '.join(waits[:-1])} and {waits[-1]}" if len(waits) > 1 else f"wait {waits[0]}"
         if own := json.loads(self.own_rules):
             said += f", with {counted(len(own), 'rule')} of your own"
-        return said
+        return f"{said} (an approximation)"
 
     def notes(self) -> list[str]:
         return [
