@@ -30,7 +30,13 @@ def run(arguments: argparse.Namespace) -> int:
     manifest = execution.run(notebook, given, arguments.out, kernel.Launch(progress=True))
     unreadable = [f"Left out: {reason}" for reason in manifest.get("unreadable", [])]
     report = f"Report: {arguments.out / 'report.html'}"
-    lines = [manifest.get("answer"), manifest.get("cautions"), *unreadable, report]
+    warnings = [
+        f"{level.capitalize()}: {found['text']}"
+        for level in ("blocker", "caution")
+        for found in manifest.get("findings", [])
+        if found["level"] == level
+    ]
+    lines = [manifest.get("answer"), *warnings, manifest.get("cautions"), *unreadable, report]
     print("\n".join(filter(None, lines)))
     return 0
 

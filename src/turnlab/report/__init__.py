@@ -8,7 +8,8 @@ In a notebook of your own, cell tags lay out report.html:
 - ``folded``: on a cell that starts with "## ", the section is folded. One with a warning starts open.
 - ``not-in-report``: the cell is left out.
 
-``answer``, ``menu``, ``next_step`` and ``code(..., first=True)`` go to the top wherever they are called.
+``answer``, ``menu``, ``next_step``, ``code(..., first=True)`` and the blockers and cautions of ``findings``
+go to the top wherever they are called.
 ``record`` tells the gate what was measured. A private run covers what this module stores and draws.
 A parameter whose default does not show its kinds takes an annotation, as in ``wait: float | str = "auto"``.
 
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from turnlab.report.explorer import explore
     from turnlab.report.listening import cases
     from turnlab.report.menu_display import menu
-    from turnlab.report.output import answer, figure, record, say, table, warn
+    from turnlab.report.output import answer, figure, findings, record, say, table, warn
     from turnlab.report.provenance import corpus, detectors, setting
     from turnlab.report.review import reviewer
     from turnlab.report.sentences import headline, if_enough_data
@@ -37,6 +38,7 @@ __all__ = [
     "detectors",
     "explore",
     "figure",
+    "findings",
     "headline",
     "if_enough_data",
     "menu",
@@ -54,7 +56,7 @@ _NAMES = {
     "explorer": ("explore",),
     "listening": ("cases",),
     "menu_display": ("menu",),
-    "output": ("answer", "figure", "record", "say", "table", "warn"),
+    "output": ("answer", "figure", "findings", "record", "say", "table", "warn"),
     "provenance": ("corpus", "detectors", "setting"),
     "review": ("reviewer",),
     "sentences": ("headline", "if_enough_data"),

@@ -6,6 +6,7 @@ import io
 import json
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from IPython.display import display
 
 from turnlab._base import files
 from turnlab._base.errors import TurnlabError
+from turnlab._base.findings import Finding, at_level
 from turnlab._base.run_files import FACTS_FILE, FOLDER_VARIABLE
 from turnlab.core.outcomes import TEXT_COLUMNS
 from turnlab.corpus.corpus import Corpus
@@ -32,6 +34,7 @@ _STYLES = {
     "answer": f"{_BOX} #0173b2;background:#0173b214;font-size:1.08em;line-height:1.45",
     "warning": f"{_BOX} #de8f05;background:#de8f0514;white-space:pre-line",
     "alert": f"{_BOX} #de8f05;background:#de8f0514",
+    "blocker": f"{_BOX} #c0392b;background:#c0392b14",
 }
 _left_out = {"sentence": ""}
 
@@ -42,9 +45,9 @@ def markup(content: str, kind: str = "text") -> str:
     return f'<div class="tex2jax_ignore mathjax_ignore" data-kind="{kind}" style="{style}">{content}</div>'
 
 
-def show(content: str, plain: str, kind: str = "text") -> None:
-    """Display trusted HTML with its plain form. ``kind`` decides its look, and its place in report.html."""
-    page = markup(content, kind)
+def show(content: str, plain: str, kind: str = "text", *, look: str | None = None) -> None:
+    """Display trusted HTML with its plain form. ``kind`` decides its place in report.html, and its look."""
+    page = markup(content, look or kind)
     if 'class="turnlab-' in content and FOLDER_VARIABLE not in os.environ:
         page += f"<style>{assets.STYLE}</style><script>{assets.SCRIPT}</script>"
     display({"text/html": page, "text/plain": plain}, raw=True, metadata={"turnlab": kind})
@@ -68,6 +71,28 @@ def warn(text: object, *, first: bool = False) -> None:
         first: Whether report.html shows it right under the answer.
     """
     show(html.escape(str(text)), str(text), "alert" if first else "warning")
+
+
+def findings(found: Iterable[Finding]) -> None:
+    """Show what the reader should know about a result, and under ``turnlab run`` store it in the manifest.
+
+    report.html shows blockers and cautions right under the answer, and ``turnlab run`` prints them. Notes
+    stay where the notebook shows them. ``turnlab gate`` fails a run that stored a blocker. A run shows each
+    finding once, however often it is passed here.
+
+    Args:
+        found: The findings of a result, such as ``run.findings``.
+    """
+    stored = _facts().get("findings", [])
+    shown = {(each["code"], each["text"]) for each in stored}
+    new = [each for each in dict.fromkeys(found) if (each.code, each.text) not in shown]
+    for blocker in at_level(new, "blocker"):
+        show(html.escape(blocker.text), blocker.text, "alert", look="blocker")
+    for caution in at_level(new, "caution"):
+        show_text(caution.text, "alert")
+    for note in at_level(new, "note"):
+        say(note)
+    store_facts(findings=[*stored, *map(vars, new)])
 
 
 def answer(text: object) -> None:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from turnlab._base import value_checks
 from turnlab._base.errors import TurnlabError
+from turnlab._base.findings import Level
 from turnlab._base.wording import amount, counted
 from turnlab.analysis.contrast import contrast
 from turnlab.core import paired, unpaired
@@ -74,8 +75,8 @@ def gate(folder: Path, rules_file: Path) -> Verdict:
     subject = subject_of(run.manifest)
     if problems := run.problems():
         return Verdict(subject, [Check(False, problem) for problem in problems], [])
-    checks = [*_coverage(run, rules), *_health(run, rules), *_violations(run, rules)]
-    notes = []
+    checks = [*_blockers(run), *_coverage(run, rules), *_health(run, rules), *_violations(run, rules)]
+    notes = _stored_findings(run, "caution")
     if rules.limits or rules.no_regression:
         checks += _metrics(run, rules, rules_file.parent)
         if left_out := _long_wait_calls(run):
@@ -85,6 +86,15 @@ def gate(folder: Path, rules_file: Path) -> Verdict:
     if "health" not in run.manifest.get("corpus", {}) and rules.max_unhealthy is None:
         notes.append("the run did not check its recordings' health")
     return Verdict(subject, checks, notes)
+
+
+def _stored_findings(run: Run, level: Level) -> list[str]:
+    return [found["text"] for found in run.manifest.get("findings", []) if found["level"] == level]
+
+
+def _blockers(run: Run) -> list[Check]:
+    """A run that says that its own figures cannot be trusted fails, whatever the rules are."""
+    return [Check(False, f"blocker: {text}") for text in _stored_findings(run, "blocker")]
 
 
 def _coverage(run: Run, rules: Rules) -> Iterator[Check]:
