@@ -28,7 +28,7 @@ def record(commit):
         _git("archive", "--output", archive, full).check_returncode()
         shutil.unpack_archive(archive, tree, filter="data")
         environment = os.environ | {
-            "PYTHONPATH": str(tree / "src"),
+            "PYTHONPATH": os.pathsep.join([str(tree / "src"), str(releases.ROOT)]),
             "TURNLAB_CACHE": str(Path(scratch, "cache")),
             "MPLBACKEND": "agg",
         }
