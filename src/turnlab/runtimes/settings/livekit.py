@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar
 
+from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab.core.policies import Curve, Policy
 from turnlab.runtimes.engine import livekit as engine
@@ -39,15 +40,20 @@ RELEASES = {"1.8": "1.8.10", "1.9": "1.9.0"}
 _DEPENDS: Any = None
 _ASK_AFTER = 0.2
 _LEAST_SILENCE_FOR_AUDIO = 0.25
+_OWN_MODEL = ("logged", "unlogged")
 
 
 @validated
 class LiveKit(Setting):
     """A LiveKit Agents setting, under LiveKit's own names and with its defaults.
 
-    ``turn_detection`` is "vad", "stt", or the kind of turn detector: "audio" or "text". A session that
-    names none has LiveKit's own audio model, which turnlab never calls. ``AgentSession``'s keywords,
-    such as ``max_endpointing_delay``, are accepted too.
+    ``turn_detection`` is "vad", "stt", or the kind of a turn detector that turnlab runs: "audio" or "text".
+    ``AgentSession``'s keywords, such as ``max_endpointing_delay``, are accepted too.
+
+    Two more values of ``turn_detection`` stand for the model that your agent already has, such as LiveKit's
+    default audio model, which turnlab never runs. With "logged", the replay takes its answers from the
+    agent's logs. With "unlogged" there are none, and the replay assumes that it always says "finished".
+    An export of either sets only the two delays, so the agent keeps its model.
 
     ``threshold`` and ``curve`` are turnlab's additions. With either, the export runs a policy with any
     detector. It answers after ``min_delay`` once a score is above the threshold, and otherwise after
@@ -113,7 +119,7 @@ class LiveKit(Setting):
     min_silence_duration: Seconds = _DEPENDS
     prefix_padding_duration: Seconds = 0.5
 
-    turn_detection: Annotated[str, one_of("vad", "stt", "audio", "text")] = "vad"
+    turn_detection: Annotated[str, one_of("vad", "stt", "audio", "text", *_OWN_MODEL)] = "vad"
     mode: Annotated[str, one_of("fixed", "dynamic")] = "fixed"
     min_delay: Seconds = _DEPENDS
     max_delay: Seconds = _DEPENDS
@@ -151,7 +157,7 @@ class LiveKit(Setting):
                 f"{'curve' if self.curve else 'threshold'} does not go with turn_detection="
                 f"{self.turn_detection!r}. Leave that out: a threshold works with text models too."
             )
-        if self.max_delay < self.min_delay and self.uses_max_delay:
+        if self.max_delay < self.min_delay and (self.uses_max_delay or self.has_own_model):
             raise Contradiction(
                 f"max_delay {self.max_delay:g} is below min_delay {self.min_delay:g}. Raise it."
             )
@@ -179,7 +185,9 @@ class LiveKit(Setting):
                 f"{silence:.3f} s to report silence (min_silence_duration={self.min_silence_duration:g}, "
                 "rounded up to 32 ms windows). That is the one that binds."
             )
-        if not self.uses_max_delay:
+        if self.turn_detection == "unlogged":
+            notes.append("max_delay was not measured: it applies when your model says that a turn goes on.")
+        elif not self.uses_max_delay:
             notes.append("max_delay is inert: in fixed mode only a turn detector's answer selects it.")
         if self.runs_policy and self.unlikely_threshold != LiveKit.unlikely_threshold:
             notes.append("unlikely_threshold is inert: threshold takes its place.")
@@ -209,6 +217,9 @@ class LiveKit(Setting):
     def _defaults(cls, options: Mapping[str, Any]) -> dict[str, Any]:
         audio = options.get("turn_detection") == "audio" or options.get("threshold") is not None
         shortest, longest = (0.3, 2.5) if audio else (0.5, 3.0)
+        if options.get("turn_detection") in _OWN_MODEL:
+            given = options.get("min_delay")
+            shortest, longest = 0.3, max(2.5, given) if checks.is_number(given) else 2.5
         if curve := as_curve(options.get("curve")):
             shortest, longest = curve.delay, curve.timeout
         return {
@@ -219,7 +230,11 @@ class LiveKit(Setting):
 
     @property
     def has_model(self) -> bool:
-        return self.turn_detection in ("audio", "text")
+        return self.turn_detection in ("audio", "text", "logged")
+
+    @property
+    def has_own_model(self) -> bool:
+        return self.turn_detection in _OWN_MODEL
 
     @property
     def uses_max_delay(self) -> bool:
@@ -246,14 +261,15 @@ class LiveKit(Setting):
 
     @property
     def adapter(self) -> Adapter | None:
-        """How the export's audio detector is asked and judged, if there is one."""
-        if self.turn_detection != "audio":
+        """How an audio detector is asked and judged. A logged model answers when its log says that it did."""
+        if self.turn_detection not in ("audio", "logged"):
             return None
         threshold = self.threshold
         if threshold is None:  # By LiveKit's own rule, a score equal to the threshold is enough.
             threshold = math.nextafter(self.unlikely_threshold, -math.inf)
         # LiveKit learns of each silent window one window late.
-        asking = QuerySchedule(Input.ASK, windows_in(_ASK_AFTER) + 1, repeated=self.runs_policy)
+        repeated = self.runs_policy or self.has_own_model
+        asking = QuerySchedule(Input.ASK, windows_in(_ASK_AFTER) + 1, repeated)
         return Adapter(asking, self.curve or Policy(threshold, self.min_delay, self.max_delay))
 
     def _for_silence(self, timeout: float) -> dict[str, Any]:
@@ -281,7 +297,8 @@ class LiveKit(Setting):
         return windows_in(self.min_silence_duration) * WINDOW
 
     def plan(self, batch: CallBatch) -> Plan:
-        stt, audio, text = (self.turn_detection == mode for mode in ("stt", "audio", "text"))
+        stt, text = self.turn_detection == "stt", self.turn_detection == "text"
+        audio = self.adapter is not None
         self._needs(batch, "speech", "its VAD")
         if self.has_model:
             self._needs(batch, "scores", "its turn detector")
