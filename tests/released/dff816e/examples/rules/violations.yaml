@@ -1,0 +1,2 @@
+# turnlab rules, format 1
+max_violations: 0
