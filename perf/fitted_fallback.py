@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 import turnlab as tl
 from tests.support.paths import ROOT, SHARED
 from turnlab import fitting
-from turnlab.core.in_sample import fastest
+from turnlab.core.frontier import fastest
 from turnlab.detectors import declare
 from turnlab.fitting.model import Model
 from turnlab.fitting.pauses import PauseReader

@@ -1,8 +1,6 @@
 """From outcomes to conclusions: comparisons, error analysis and planning."""
 
 from turnlab.analysis.contrast import Contrast, contrast
-from turnlab.analysis.diagnostics import calibration, discrimination
-from turnlab.analysis.failures import length_bands, mechanisms, worst_cases
 from turnlab.analysis.menu_table import chosen, menu
 from turnlab.analysis.model_verdict import model_verdicts
 from turnlab.analysis.reopened import Reopened, reopen
@@ -10,9 +8,11 @@ from turnlab.analysis.tables import points, stack, wait_curve
 from turnlab.analysis.today import baseline
 from turnlab.core.choice import Choice
 from turnlab.core.comparison import compare
+from turnlab.core.diagnostics import calibration, discrimination
+from turnlab.core.failures import mechanisms, worst_cases
 from turnlab.core.planning import plan
 from turnlab.core.policies import ByState
-from turnlab.core.slices import find_slices
+from turnlab.core.slices import find_slices, length_bands
 from turnlab.core.sweep import Sweep
 
 __all__ = [

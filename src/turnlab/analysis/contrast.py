@@ -16,7 +16,8 @@ from turnlab.analysis.tables import stack
 from turnlab.core import unpaired
 from turnlab.core.outcomes import evaluate
 from turnlab.core.policies import Policy
-from turnlab.core.summary import By, summarize
+from turnlab.core.slices import By
+from turnlab.core.summary import summarize
 from turnlab.corpus.corpus import Corpus
 from turnlab.corpus.loading import load
 from turnlab.detectors.named_scores import score_all

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from turnlab.core.summary import check_options
+from turnlab.core.bootstrap import Resampling
 from turnlab.core.sweep import Sweep, policies_of
 
 _COLUMNS = [
@@ -34,7 +34,7 @@ def model_verdicts(results: Mapping[str, Sweep], *, confidence: float = 0.95, se
         A row for each detector: the ``verdict``, the seconds that held-out callers lose in a turn ``with_it``
         and ``without_it``, their paired ``difference`` from ``low`` to ``high``, and a ``sentence``.
     """
-    check_options(confidence, 2000, seed)
+    Resampling(confidence, 2000, seed)
     unscored = {name: result for name, result in results.items() if not result.scored.has_scores}
     rows = [
         {"detector": name, **gain.record(confidence, seed)}

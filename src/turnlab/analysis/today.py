@@ -10,8 +10,8 @@ from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab._base.findings import Finding, at_level
 from turnlab.core.hidden_holds import RecordedBot
+from turnlab.core.pauses import min_hold_of
 from turnlab.core.policies import LONGEST_WAIT, ByState, Curve, Policy, default_of, plain_timeout
-from turnlab.corpus.tables import MIN_HOLD
 
 DEFAULT_TIMEOUT = 0.5
 _FORMS = "Give seconds of silence, such as 0.8, or {threshold: 0.5, delay: 0.3, timeout: 3}."
@@ -107,7 +107,7 @@ def baseline(pauses: pd.DataFrame, today: Policy | float | Mapping[str, Any] | N
     """
     if today is not None:
         return given(today)
-    shortest = pauses.attrs.get("min_hold", MIN_HOLD)
+    shortest = min_hold_of(pauses)
     bot = RecordedBot.of(pauses)
     if bot is not None and bot.steady and bot.usual_start >= shortest:
         wait = max(round(bot.usual_start, 2), shortest)

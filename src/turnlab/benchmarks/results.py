@@ -18,7 +18,7 @@ from turnlab._base.wording import title_of
 from turnlab.benchmarks.models import Model
 from turnlab.core import bootstrap, paired, summary
 from turnlab.core.metrics import Metrics
-from turnlab.core.summary import By, keys_of, slices
+from turnlab.core.slices import By, keys_of, slices
 from turnlab.corpus.corpus import Corpus
 from turnlab.report import formatting
 
@@ -65,12 +65,14 @@ class Rules:
         """For outcomes that are not pauses, and have one row for each ``item``."""
 
         def summarize(outcomes: pd.DataFrame, **options: Any) -> pd.DataFrame:
-            rows = summary.estimates(metrics(outcomes), outcomes["group"], **options)
+            rows = summary.estimates(metrics(outcomes), outcomes["group"], bootstrap.Resampling(**options))
             return pd.DataFrame(rows, columns=summary.COLUMNS).astype({"count": "Int64"})
 
         def compare(baseline: pd.DataFrame, candidate: pd.DataFrame, **options: Any) -> pd.DataFrame:
             old, new = (side.sort_values("item") for side in (baseline, candidate))
-            return paired.as_table(paired.differences(metrics(old), metrics(new), old["group"], **options))
+            return paired.as_table(
+                paired.differences(metrics(old), metrics(new), old["group"], bootstrap.Resampling(**options))
+            )
 
         return cls(title, headlines, summarize, compare, ["item", *labels])
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from turnlab._base.errors import TurnlabError
 from turnlab.conversation.log import tidy
+from turnlab.core.bootstrap import Resampling
 from turnlab.core.metrics import Metric, metrics_of, turn_numbers
 from turnlab.core.outcomes import HORIZON
 from turnlab.core.paired import compare
@@ -87,7 +88,7 @@ def summarize_heard(
         ]
     ]
     unit = decided["resampled"].iloc[0]
-    rows += [{**row, "resampled": unit} for row in _estimates(outcomes, **options)]
+    rows += [{**row, "resampled": unit} for row in _estimates(outcomes, Resampling(**options))]
     return pd.DataFrame(rows).astype({"count": "Int64"})
 
 
@@ -99,7 +100,7 @@ def _as_heard(outcomes: pd.DataFrame) -> pd.DataFrame:
     return seen.assign(latency=outcomes["audible_delay"], verdict=verdict)
 
 
-def _estimates(outcomes: pd.DataFrame, confidence: float, resamples: int, seed: int) -> list[dict[str, Any]]:
+def _estimates(outcomes: pd.DataFrame, resampling: Resampling) -> list[dict[str, Any]]:
     def metric(values: pd.Series, per: str, is_rate: bool = True) -> Metric:
         return Metric(values.to_numpy(dtype=float, na_value=0.0), values.notna().to_numpy(), per, is_rate)
 
@@ -109,7 +110,7 @@ def _estimates(outcomes: pd.DataFrame, confidence: float, resamples: int, seed: 
         "recovery_rate": metric(outcomes["recovered"], "cutoff"),
         "unanswered_rate": metric(outcomes["unanswered"], "end"),
     }
-    return estimates(metrics, outcomes["group"], confidence, resamples, seed)
+    return estimates(metrics, outcomes["group"], resampling)
 
 
 def work(log: pd.DataFrame) -> pd.DataFrame:

@@ -1,30 +1,52 @@
 """The group bootstrap. A replicate is a weighted sum of per-group totals."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 from scipy import special
+
+from turnlab._base import checks
 
 #: More groups than this are pooled into this many blocks, which are independent as the groups are.
 MOST_BLOCKS = 1000
 
 
+@dataclass(frozen=True)
+class Resampling:
+    """The options of the bootstrap, checked once.
+
+    Args:
+        confidence: The level of the intervals, between 0 and 1.
+        resamples: How many replicates to draw.
+        seed: The seed of those draws.
+    """
+
+    confidence: float = 0.95
+    resamples: int = 2000
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        checks.require_share(self.confidence, "confidence")
+        checks.require_count(self.resamples, "resamples", least=10)
+        checks.require_count(self.seed, "seed", least=0)
+
+    def draws(self, blocks: int) -> np.ndarray:
+        """How often each replicate draws each block, shaped (resamples, blocks)."""
+        drawn = np.random.default_rng(self.seed).integers(blocks, size=(self.resamples, blocks))
+        drawn += np.arange(self.resamples)[:, None] * blocks
+        return np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(float)
+
+    def of_groups(self, groups: pd.Series) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each row's group number and block, and the ``draws`` of those blocks."""
+        group = pd.factorize(groups, sort=True)[0]
+        block = blocks_of(group)
+        return group, block, self.draws(block.max() + 1)
+
+
 def blocks_of(group: np.ndarray, most: int = MOST_BLOCKS) -> np.ndarray:
     """Number the groups from 0 without gaps, pooling them if there are too many."""
     return np.unique(group, return_inverse=True)[1] % most
-
-
-def replicates(blocks: int, resamples: int, seed: int) -> np.ndarray:
-    """How often each replicate draws each block, shaped (resamples, blocks)."""
-    drawn = np.random.default_rng(seed).integers(blocks, size=(resamples, blocks))
-    drawn += np.arange(resamples)[:, None] * blocks
-    return np.bincount(drawn.ravel(), minlength=resamples * blocks).reshape(resamples, blocks).astype(float)
-
-
-def resampled(groups: pd.Series, resamples: int, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each row's group number and block, and the ``replicates`` of those blocks."""
-    group = pd.factorize(groups, sort=True)[0]
-    block = blocks_of(group)
-    return group, block, replicates(block.max() + 1, resamples, seed)
 
 
 def divide(total: np.ndarray | float, count: np.ndarray | float) -> np.ndarray:
@@ -54,7 +76,7 @@ def group_mean_interval(
 ) -> tuple[float, float]:
     """``mean_interval`` where ``total`` and ``count`` have an entry for each group."""
     block = blocks_of(np.arange(len(total)))
-    draws = replicates(block.max() + 1, 2000, seed)
+    draws = Resampling(confidence, seed=seed).draws(block.max() + 1)
     return mean_interval(np.bincount(block, total), np.bincount(block, count), draws, confidence)
 
 

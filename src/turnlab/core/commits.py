@@ -22,7 +22,7 @@ import numpy as np
 import pandas as pd
 
 from turnlab.core.outcomes import HORIZON, judge
-from turnlab.corpus.labelling import HANDOVER
+from turnlab.core.pauses import HANDOVER
 
 #: Seconds that a runtime may take to notice that the caller has resumed. Pipecat's defaults take 0.19 s
 #: for its VAD alone, and 0.35 to 0.55 s with its loudness gate.

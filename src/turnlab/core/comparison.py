@@ -4,7 +4,7 @@ import pandas as pd
 
 from turnlab.core import unpaired
 from turnlab.core.paired import compare as compare_paired
-from turnlab.core.summary import By
+from turnlab.core.slices import By
 
 
 def compare(

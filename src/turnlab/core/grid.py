@@ -7,9 +7,9 @@ import numpy as np
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
+from turnlab.core.pauses import min_hold_of
 from turnlab.core.policies import EPSILON, LONGEST_WAIT, Policy
 from turnlab.core.scored_pauses import ScoredPauses
-from turnlab.corpus.tables import MIN_HOLD
 
 DEFAULT_WAITS = np.concatenate([np.arange(4, 20) / 20, np.arange(10, 51) / 10])
 MOST_THRESHOLDS = 20_000
@@ -42,7 +42,7 @@ class Grid:
 
 
 def make_grid(scored: ScoredPauses, thresholds: Values, delays: Values, timeouts: Values) -> Grid:
-    min_hold = scored.pauses.attrs.get("min_hold", MIN_HOLD)
+    min_hold = min_hold_of(scored.pauses)
     given = {
         name: checked_waits(values, name, min_hold)
         for name, values in {"delays": delays, "timeouts": timeouts}.items()

@@ -14,11 +14,11 @@ import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import NotEnoughData
-from turnlab._base.hold_lengths import LONGEST_HOLD, MIN_HOLD
 from turnlab._base.wording import counted
 from turnlab.core import bootstrap
 from turnlab.core.guarantee import Budget
 from turnlab.core.metrics import Metric, metrics_of
+from turnlab.core.pauses import LONGEST_HOLD, min_hold_of
 from turnlab.core.truncation import Unseen, unseen_lengths
 
 #: A bot that never starts sooner than this has heard every hold out.
@@ -76,7 +76,7 @@ class RecordedBot:
     def unseen(self) -> Unseen:
         """The hidden holds' lengths, extrapolated from the holds that were heard out."""
         deadlines = np.nan_to_num(self.start[self._end | self.cut], nan=np.inf)
-        shortest = min(self.pauses.attrs.get("min_hold", MIN_HOLD), LONGEST_HOLD - 0.5)
+        shortest = min(min_hold_of(self.pauses), LONGEST_HOLD - 0.5)
         heard = self._duration[self._hold & ~self.cut]
         return unseen_lengths(heard, self._duration[self.cut], deadlines, shortest, LONGEST_HOLD)
 

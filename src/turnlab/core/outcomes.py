@@ -9,9 +9,9 @@ import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
+from turnlab.core.pauses import min_hold_of
 from turnlab.core.policies import EPSILON, ByState, Curve, Policy, policies_in, reads_scores, states_of
 from turnlab.core.scored_pauses import ScoredPauses, join_scores
-from turnlab.corpus.tables import MIN_HOLD
 
 #: A turn with no commit this long after its end is missed, and is charged this wait.
 HORIZON = 10.0
@@ -107,7 +107,7 @@ def outcomes_of(scored: ScoredPauses, policy: AnyPolicy) -> pd.DataFrame:
 
 
 def _require_judgeable(scored: ScoredPauses, delay: float) -> None:
-    min_hold = scored.pauses.attrs.get("min_hold", MIN_HOLD)
+    min_hold = min_hold_of(scored.pauses)
     if delay < min_hold - EPSILON:
         raise TurnlabError(
             f"A delay of {delay:g} s cannot be judged: silences under {min_hold:g} s are not "

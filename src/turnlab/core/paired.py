@@ -9,9 +9,11 @@ import pandas as pd
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab.core import bootstrap
+from turnlab.core.bootstrap import Resampling
 from turnlab.core.hidden_holds import metrics_with_hidden
 from turnlab.core.metrics import Metric, Metrics, check_outcomes
-from turnlab.core.summary import HIDDEN_COLUMNS, By, check_options, keys_of, slices
+from turnlab.core.slices import By, keys_of, slices
+from turnlab.core.summary import HIDDEN_COLUMNS
 
 COMPARED = ("cutoff_rate", "cutoff_turn_rate", "miss_rate", "latency_mean")
 BETTER, WORSE, TOO_FEW, UNCLEAR = "better", "worse", "too few calls to test", "no clear difference"
@@ -35,13 +37,13 @@ def compare(
     seed: int = 0,
 ) -> pd.DataFrame:
     """The table of ``analysis.compare`` for the same pauses, resampling the same groups on both sides."""
-    check_options(confidence, resamples, seed)
+    resampling = Resampling(confidence, resamples, seed)
     baseline, candidate = _aligned(baseline, candidate)
     rows = []
     for keys, part in slices(baseline, by, reserved=COLUMNS):
         before, after = (metrics_with_hidden(side, keys) for side in (part, candidate.loc[part.index]))
         shared = {name: before[name] for name in COMPARED if _same_cases(before[name], after[name], part)}
-        rows += [keys | row for row in differences(shared, after, part["group"], confidence, resamples, seed)]
+        rows += [keys | row for row in differences(shared, after, part["group"], resampling)]
     return as_table(rows, by)
 
 
@@ -53,10 +55,10 @@ def as_table(rows: list[dict[str, Any]], by: By = None) -> pd.DataFrame:
 
 
 def differences(
-    before: Metrics, after: Metrics, groups: pd.Series, confidence: float, resamples: int, seed: int
+    before: Metrics, after: Metrics, groups: pd.Series, resampling: Resampling
 ) -> list[dict[str, Any]]:
     """A row of a comparison for each ratio in ``before``. Both sides have the rows of ``groups``."""
-    group, block, draws = bootstrap.resampled(groups, resamples, seed)
+    group, block, draws = resampling.of_groups(groups)
     rows = []
     for name, old in before.items():
         new = after[name]
@@ -73,7 +75,7 @@ def differences(
             difference = new_blocks.estimate() - old_blocks.estimate()
             replicates = new_blocks.replicates(draws) - old_blocks.replicates(draws)
         cases = old.cases | new.cases
-        low, high = bootstrap.percentiles(replicates, len(np.unique(block[cases])), confidence)
+        low, high = bootstrap.percentiles(replicates, len(np.unique(block[cases])), resampling.confidence)
         moved = np.abs(np.column_stack([change, growth])) > 1e-9
         measured = len(np.unique(group[cases]))
         differing, hidden = int(moved.any(axis=1).sum()), {}
@@ -86,7 +88,7 @@ def differences(
             high,
             groups=measured,
             differing=differing,
-            confidence=confidence,
+            confidence=resampling.confidence,
             higher_is_better=old.higher_is_better,
         )
         rows.append(

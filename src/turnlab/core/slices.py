@@ -8,21 +8,61 @@ import pandas as pd
 from scipy import special
 
 from turnlab._base import checks
-from turnlab._base.errors import NotEnoughData
+from turnlab._base.errors import NotEnoughData, TurnlabError
 from turnlab.core.folds import group_kfold
 from turnlab.core.metrics import check_outcomes
 
 #: Ids, and what the policy or the pause's own length decides: "long pauses are cut off" is no finding.
 _NOT_FEATURES = {
     *("pause_id", "call_id", "group", "turn_id", "label", "duration", "earliest", "latest", "reason"),
+    "min_hold",
     *("certainty", "score", "fire", "cause", "verdict", "latency", "length", "bot_start", "prompt_source"),
 }
 _MOST_VALUES = 50
 _FEWEST_GROUPS = 10
 _COLUMNS = ["slice", "confirmed", "cutoffs", "holds", "cutoff_rate", "other_cutoffs", "other_holds"]
 
+_BAND_EDGES = [0, 0.3, 0.5, 1, 2, np.inf]
+_BAND_NAMES = ["under 0.3 s", "0.3 to 0.5 s", "0.5 to 1 s", "1 to 2 s", "2 s or more"]
+
+#: The column or columns to slice by.
+By = str | Sequence[str] | None
 #: A column, a comparison and a value.
 Condition = tuple[str, str, Any]
+
+
+def keys_of(by: By) -> list[str]:
+    return [by] if isinstance(by, str) else list(by or [])
+
+
+def slices(
+    table: pd.DataFrame, by: By, reserved: Sequence[str] = ()
+) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
+    """Each slice's keys and rows. Rows with no value form a slice of their own."""
+    keys = keys_of(by)
+    checks.require_columns(table, "Cannot slice", keys)
+    if clash := set(keys) & set(reserved):
+        raise TurnlabError(f"Cannot slice by {clash.pop()!r}: the result has such a column. Rename yours.")
+    if not keys:
+        yield {}, table
+        return
+    for values, part in table.groupby(keys, dropna=False, observed=True):
+        yield dict(zip(keys, values, strict=True)), part
+
+
+def length_bands(pauses: pd.DataFrame) -> pd.Series:
+    """Each pause's length as one of five bands, for slicing.
+
+    Args:
+        pauses: Pauses or outcomes, with a ``duration`` in seconds.
+
+    Returns:
+        An ordered category for each row.
+
+    >>> length_bands(pd.DataFrame({"duration": [0.25, 1.0]})).tolist()
+    ['under 0.3 s', '1 to 2 s']
+    """
+    return pd.cut(pauses["duration"], _BAND_EDGES, labels=_BAND_NAMES, right=False)
 
 
 def find_slices(

@@ -1,23 +1,21 @@
 """``summarize``: every metric of an outcomes table, with its counts and an interval."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted
-from turnlab.core import bootstrap
+from turnlab.core.bootstrap import Resampling
 from turnlab.core.hidden_holds import metrics_with_hidden
 from turnlab.core.metrics import Metrics, Percentiles, check_outcomes
+from turnlab.core.slices import By, keys_of, slices
 
 COLUMNS = ["metric", "estimate", "low", "high", "n", "groups", "count", "per", "resampled"]
 #: Only a summary of calls that a bot answered has these.
 HIDDEN_COLUMNS = ["hidden_count", "hidden_n"]
-
-By = str | Sequence[str] | None
 
 
 def summarize(
@@ -43,14 +41,14 @@ def summarize(
         TurnlabError: If the table is empty, lacks a column, or has an end without a latency.
     """
     check_outcomes(outcomes)
-    check_options(confidence, resamples, seed)
+    resampling = Resampling(confidence, resamples, seed)
     if outcomes.empty:
         raise TurnlabError("outcomes: the table is empty, and no outcomes is not the same as no errors.")
     unit = resampling_unit(outcomes)
     rows = [
         {**keys, **row, "resampled": unit}
         for keys, part in slices(outcomes, by, reserved=COLUMNS + HIDDEN_COLUMNS)
-        for row in _summarize(part, keys_of(by), confidence, resamples, seed)
+        for row in _summarize(part, keys_of(by), resampling)
     ]
     hidden = HIDDEN_COLUMNS if any("hidden_count" in row for row in rows) else []
     return pd.DataFrame(rows, columns=[*keys_of(by), *COLUMNS, *hidden]).astype({"count": "Int64"})
@@ -79,53 +77,26 @@ def hidden_in_words(row: Mapping[Any, Any] | pd.Series, prefix: str = "") -> str
     return f"{cutoffs:,g} of {cases:,g}" if cases else f"{cutoffs:,g}"
 
 
-def check_options(confidence: float, resamples: int, seed: int) -> None:
-    checks.require_share(confidence, "confidence")
-    checks.require_count(resamples, "resamples", least=10)
-    checks.require_count(seed, "seed", least=0)
-
-
-def keys_of(by: By) -> list[str]:
-    return [by] if isinstance(by, str) else list(by or [])
-
-
-def slices(
-    table: pd.DataFrame, by: By, reserved: Sequence[str] = ()
-) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
-    """Each slice's keys and rows. Rows with no value form a slice of their own."""
-    keys = keys_of(by)
-    checks.require_columns(table, "Cannot slice", keys)
-    if clash := set(keys) & set(reserved):
-        raise TurnlabError(f"Cannot slice by {clash.pop()!r}: the result has such a column. Rename yours.")
-    if not keys:
-        yield {}, table
-        return
-    for values, part in table.groupby(keys, dropna=False, observed=True):
-        yield dict(zip(keys, values, strict=True)), part
-
-
 def resampling_unit(table: pd.DataFrame) -> str:
     if "call_id" in table and table["call_id"].nunique() == table["group"].nunique():
         return "call"
     return "group"
 
 
-def estimates(
-    metrics: Metrics, groups: pd.Series, confidence: float, resamples: int, seed: int
-) -> list[dict[str, Any]]:
+def estimates(metrics: Metrics, groups: pd.Series, resampling: Resampling) -> list[dict[str, Any]]:
     """A row of a summary for each metric. ``groups`` has the group of each of the metrics' cases."""
-    group, block, draws = bootstrap.resampled(groups, resamples, seed)
+    group, block, draws = resampling.of_groups(groups)
     rows = []
     for name, metric in metrics.items():
         basis = {"groups": len(np.unique(group[metric.cases])), "per": metric.per}
         if isinstance(metric, Percentiles):
-            n, intervals = int(metric.cases.sum()), metric.intervals(block, draws, confidence)
+            n, intervals = int(metric.cases.sum()), metric.intervals(block, draws, resampling.confidence)
             for (own, estimate), (low, high) in zip(metric.estimates(name).items(), intervals, strict=True):
                 rows.append({"metric": own, "n": n, **basis, "estimate": estimate, "low": low, "high": high})
             continue
         row = {"metric": name, "n": metric.n, **basis}
         if metric.n:
-            low, high = metric.interval(block, draws, confidence)
+            low, high = metric.interval(block, draws, resampling.confidence)
             row |= {"estimate": metric.estimate(), "low": low, "high": high, "count": metric.events}
             if (unseen := metric.unseen) is not None:
                 row |= dict(zip(HIDDEN_COLUMNS, unseen, strict=True))
@@ -133,12 +104,10 @@ def estimates(
     return rows
 
 
-def _summarize(
-    outcomes: pd.DataFrame, by: list[str], confidence: float, resamples: int, seed: int
-) -> list[dict[str, Any]]:
+def _summarize(outcomes: pd.DataFrame, by: list[str], resampling: Resampling) -> list[dict[str, Any]]:
     latency = outcomes["latency"].where(outcomes["label"] == "end").to_numpy(dtype=float)
     metrics: Metrics = {
         **metrics_with_hidden(outcomes, by),
         "latency": Percentiles(latency, (50, 90, 95), "end"),
     }
-    return estimates(metrics, outcomes["group"], confidence, resamples, seed)
+    return estimates(metrics, outcomes["group"], resampling)

@@ -10,14 +10,14 @@ from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab.analysis.policies import Policies
 from turnlab.analysis.rows import CUTOFF_COST, Goal, Selector
-from turnlab.core import in_sample, separable
+from turnlab.core import frontier, separable
+from turnlab.core.bootstrap import Resampling
 from turnlab.core.choice import Choice
 from turnlab.core.grid import Grid, Values, make_grid
 from turnlab.core.policies import Policy
 from turnlab.core.pricing import CURVE, THRESHOLD
 from turnlab.core.scored_pauses import ScoredPauses, join_scores
 from turnlab.core.states import States
-from turnlab.core.summary import check_options
 
 MOST_TABLE_ROWS = 40_000_000
 
@@ -88,23 +88,22 @@ class Sweep:
 
     def operating_points(self) -> pd.DataFrame:
         """eot-bench's four points on this sweep's grid. One that no policy reaches is NaN."""
-        return in_sample.operating_points(self.frontier())
+        return frontier.operating_points(self.frontier())
 
     def neighbourhood(self, policy: Policy) -> pd.DataFrame:
         """A coarse table of delays and thresholds at the timeout of ``policy``, for a heat map."""
-        return in_sample.neighbourhood(self.scored, self.grid, policy)
+        return frontier.neighbourhood(self.scored, self.grid, policy)
 
     def band(self, *, confidence: float = 0.95, resamples: int = 2000, seed: int = 0) -> pd.DataFrame:
         """How far the frontier moves when groups are resampled: ``low`` and ``high`` latency by budget."""
-        check_options(confidence, resamples, seed)
-        return in_sample.band(self.scored, self.grid, self._frontier, confidence, resamples, seed)
+        return frontier.band(self.scored, self.grid, self._frontier, Resampling(confidence, resamples, seed))
 
     def cross_validate(self, max_cutoff: float = 0.05, *, folds: int = 5, seed: int = 0) -> pd.DataFrame:
         """The fastest policy within budget on these pauses, and how such a pick does on unseen groups."""
         checks.require_share(max_cutoff, "max_cutoff")
         checks.require_count(folds, "folds", least=2)
         checks.require_count(seed, "seed", least=0)
-        return in_sample.cross_validate(self.scored, self.grid, self.frontier(), max_cutoff, folds, seed)
+        return frontier.cross_validate(self.scored, self.grid, self.frontier(), max_cutoff, folds, seed)
 
     def choose(
         self,

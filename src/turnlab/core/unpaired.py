@@ -14,11 +14,12 @@ from scipy import special
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
-from turnlab._base.hold_lengths import LONGEST_HOLD
-from turnlab.core import bootstrap, paired
+from turnlab.core import paired
+from turnlab.core.bootstrap import Resampling
 from turnlab.core.metrics import Metric, check_outcomes, turn_numbers
+from turnlab.core.pauses import LONGEST_HOLD
 from turnlab.core.planning import more_calls
-from turnlab.core.summary import By, check_options, keys_of, slices
+from turnlab.core.slices import By, keys_of, slices
 
 #: Beside those of a paired comparison, whose ``n`` is here both sides' and whose ``groups`` the smaller's.
 EXTRA_COLUMNS = ["baseline_n", "candidate_n", "more_calls"]
@@ -49,7 +50,7 @@ def compare(
     A side needs a ``verdict`` for the decisions' metrics, and a ``bot_start`` for the recordings'. With
     ``joint``, the confidence holds for all the verdicts together. ``horizon`` overrides ``common_horizon``.
     """
-    check_options(confidence, resamples, seed)
+    resampling = Resampling(confidence, resamples, seed)
     sides = {"baseline": baseline, "candidate": candidate}
     for name, side in sides.items():
         checks.require_columns(side, name, ["group", "label", "duration", *keys_of(by)])
@@ -73,7 +74,7 @@ def compare(
     calls = [side["call_id" if "call_id" in side else "group"].nunique() for side in sides.values()]
     rows = []
     for keys, part in parts:
-        old, new = (_Side(part[part["_side"] == name], resamples, seed) for name in sides)
+        old, new = (_Side(part[part["_side"] == name], resampling) for name in sides)
         before, after = (_metrics(side.pauses, horizon, decided, recorded) for side in (old, new))
         for name in before:
             if before[name].n or after[name].n:
@@ -111,7 +112,7 @@ def mix(
             side[(side["label"] == "end") & side[column].notna() & ~side[column].isin(["none", "unknown"])]
             for side in (baseline, candidate)
         )
-        old, new = (_Side(side, 2000, seed) for side in known)
+        old, new = (_Side(side, Resampling(seed=seed)) for side in known)
         cells = [side.pauses[column].astype(str) for side in (old, new)]
         values = sorted({*cells[0], *cells[1]})
         for value in values if len(values) > 1 else []:
@@ -132,10 +133,10 @@ def mix(
 class _Side:
     """One side's pauses in order of time, with the replicates of its callers."""
 
-    def __init__(self, pauses: pd.DataFrame, resamples: int, seed: int) -> None:
+    def __init__(self, pauses: pd.DataFrame, resampling: Resampling) -> None:
         self.pauses = pauses.sort_values("start", kind="stable") if "start" in pauses else pauses
         if len(pauses):
-            self._group, self._block, self._draws = bootstrap.resampled(self.pauses["group"], resamples, seed)
+            self._group, self._block, self._draws = resampling.of_groups(self.pauses["group"])
 
     def groups(self, metric: Metric) -> int:
         return len(np.unique(self._group[metric.cases])) if metric.n else 0

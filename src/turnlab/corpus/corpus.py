@@ -101,7 +101,7 @@ class Corpus:
             object.__setattr__(self, name, table.reset_index(drop=True))
         checks.require_columns(self.health, "health", tables.HEALTH_COLUMNS)
         object.__setattr__(self, "health", self.health.reset_index(drop=True))
-        self.pauses.attrs["min_hold"] = self.min_hold
+        object.__setattr__(self, "pauses", self.pauses.assign(min_hold=self.min_hold))
         if len(self.turns) and "turn_id" in self.pauses:
             lost = ~self.pauses["turn_id"].isin(self.turns["turn_id"])
             problem = "turn_id is not in the turns table"

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from turnlab._base import checks
-from turnlab._base.hold_lengths import LONGEST_HOLD
+from turnlab.core.pauses import HANDOVER, LONGEST_HOLD
 from turnlab.corpus import tables
 from turnlab.corpus.utterances import (
     LONGEST_OPENING,
@@ -27,8 +27,6 @@ from turnlab.corpus.utterances import (
 AGENTS = ("peer", "human", "bot")
 #: Two starts closer than this are simultaneous: neither party was reacting to the other.
 SIMULTANEOUS = 0.2
-#: An overlap up to this long at a change of speaker is an ordinary handover.
-HANDOVER = 1.0
 #: A caller who takes the floor back this soon after a bot's start was cut off by it.
 CUT_OFF = 1.0
 #: A person who stops sooner than this after the caller came in was finishing anyway. A bot can be quicker,

@@ -1,14 +1,14 @@
 """The tables of a corpus and the checks that they pass once, on the way in."""
 
-import numpy as np
 import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
-from turnlab._base.hold_lengths import MIN_HOLD as MIN_HOLD
+from turnlab.core.pauses import MIN_HOLD as MIN_HOLD
+from turnlab.core.pauses import PAUSE_LABELS as PAUSE_LABELS
+from turnlab.core.pauses import check_pauses
 
 SPEAKERS = ("caller", "agent")
-PAUSE_LABELS = ("hold", "end", "ambiguous")
 OVERLAP_LABELS = ("interruption", "backchannel", "noise", "background", "echo", "ambiguous")
 LABEL_SOURCES = ("human", "script", "rule", "model", "imported")
 
@@ -41,24 +41,6 @@ def empty_table(name: str) -> pd.DataFrame:
 def empty_health() -> pd.DataFrame:
     """``Corpus.health`` when all is well."""
     return pd.DataFrame({column: pd.Series(dtype=str) for column in HEALTH_COLUMNS})
-
-
-def check_pauses(pauses: pd.DataFrame, name: str = "pauses") -> None:
-    """The part of a pauses table that the sweep and the metrics rely on."""
-    checks.require_columns(pauses, name, ["pause_id", "group", "duration", "label"])
-    checks.require_unique(pauses, "pause_id", name)
-    checks.require_filled(pauses, "group", name, "pause_id")
-    checks.require_among(pauses, "label", PAUSE_LABELS, name, "pause_id")
-    duration = checks.numbers(pauses, "duration", name, "pause_id")
-    checks.refuse_rows(pauses, duration < 0, name, "negative duration", ["pause_id", "duration"])
-    window = {
-        column: checks.numbers(pauses, column, name, "pause_id", optional=True)
-        for column in ("earliest", "latest")
-        if column in pauses
-    }
-    if "latest" in window:
-        backwards = window["latest"] < np.nan_to_num(window.get("earliest", 0.0))
-        checks.refuse_rows(pauses, backwards, name, "latest is before earliest", ["pause_id", *window])
 
 
 def check_calls(calls: pd.DataFrame) -> None:

@@ -9,12 +9,13 @@ from turnlab._base import checks
 from turnlab._base.errors import NotEnoughData, TurnlabError
 from turnlab.analysis.tables import stack
 from turnlab.core.folds import group_kfold, held_out, label_strata
-from turnlab.core.in_sample import fastest, policy_of
+from turnlab.core.frontier import fastest, policy_of
 from turnlab.core.outcomes import evaluate
 from turnlab.core.paired import compare
+from turnlab.core.pauses import check_pauses, min_hold_of
 from turnlab.core.policies import EPSILON, Policy
 from turnlab.core.sweep import sweep
-from turnlab.corpus.tables import MIN_HOLD, OVERLAP_LABELS, check_pauses
+from turnlab.corpus.tables import OVERLAP_LABELS
 from turnlab.detectors.named_scores import SILENCE
 from turnlab.fitting.overlaps import HORIZON
 
@@ -23,7 +24,7 @@ _FOLDS = 5
 
 def fastest_within(pauses: pd.DataFrame, scores: pd.DataFrame | None, max_cutoff: float) -> Policy:
     """A threshold can use up a budget exactly. To be as fair to silence alone, its timeout moves by 10 ms."""
-    waits = np.arange(np.ceil(100 * pauses.attrs.get("min_hold", MIN_HOLD) - 1e-6), 501) / 100
+    waits = np.arange(np.ceil(100 * min_hold_of(pauses) - 1e-6), 501) / 100
     result = sweep(pauses, delays=waits, timeouts=waits) if scores is None else sweep(pauses, scores)
     return policy_of(fastest(result.frontier(), max_cutoff))
 

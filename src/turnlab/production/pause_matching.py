@@ -5,7 +5,7 @@ import pandas as pd
 
 from turnlab.core.commits import CommitJudge
 from turnlab.core.outcomes import HORIZON
-from turnlab.corpus.labelling import HANDOVER
+from turnlab.core.pauses import HANDOVER
 from turnlab.production.validation import STAGES
 
 IN_SPEECH, ELSEWHERE = "mid-speech", "no turn of the caller"

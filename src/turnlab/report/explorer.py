@@ -12,14 +12,16 @@ import traitlets
 from IPython.display import display
 
 from turnlab import plots
-from turnlab.analysis.failures import length_bands, worst_cases
 from turnlab.analysis.gains import Family
 from turnlab.analysis.menu_table import chosen
 from turnlab.analysis.rows import CUTOFF_COST, MAX_WAIT
+from turnlab.core.failures import worst_cases
 from turnlab.core.outcomes import outcomes_of
+from turnlab.core.pauses import min_hold_of
 from turnlab.core.policies import EPSILON, ByState, Curve, Policy, policies_in, reads_scores
 from turnlab.core.pricing import CURVE
 from turnlab.core.scored_pauses import ScoredPauses, join_scores
+from turnlab.core.slices import length_bands
 from turnlab.core.sweep import policies_of, sweep
 from turnlab.corpus.corpus import Corpus
 from turnlab.report import kernel, output
@@ -111,7 +113,7 @@ def opening(scored: ScoredPauses, wanted: Policy | None) -> Policy:
     levels = _thresholds(scored)
     threshold = levels[(len(levels) - 1) // 2]
     first = scored.crossings(threshold).min()
-    delay = max(0.5, scored.pauses.attrs.get("min_hold", 0), round(first + _WAIT_STEP, 2))
+    delay = max(0.5, min_hold_of(scored.pauses), round(first + _WAIT_STEP, 2))
     if not np.isfinite(delay):
         delay = 0.5
     return Policy(threshold, delay, max(delay + 1.0, 2.0 if wanted is None else wanted.timeout))

@@ -22,12 +22,13 @@ from turnlab.benchmarks.eot_bench.scoring import Score, checked_point, official_
 from turnlab.benchmarks.leniency import Allow, allowed
 from turnlab.benchmarks.models import Detectors, Model, Runner, Unsuited
 from turnlab.benchmarks.results import HELD_OUT, IN_SAMPLE, Data, Headline, Results, Rules
+from turnlab.core.bootstrap import Resampling
 from turnlab.core.grid import make_grid
 from turnlab.core.outcomes import outcomes_of
 from turnlab.core.paired import compare
 from turnlab.core.policies import Policy
 from turnlab.core.scored_pauses import join_scores
-from turnlab.core.summary import check_options, summarize
+from turnlab.core.summary import summarize
 from turnlab.corpus.corpus import Corpus
 from turnlab.detectors.named_scores import SILENCE
 from turnlab.detectors.protocol import END_OF_TURN
@@ -85,7 +86,7 @@ def run(
         TurnlabError: If there is nothing to score, two models share a name, or predictions do not cover the
             spans.
     """
-    check_options(confidence, resamples, seed)
+    Resampling(confidence, resamples, seed)
     checks.require_count(folds, "folds", least=2)
     lenient = allowed(allow, spans.LENIENCIES)
     entries, given = [models.rule(SILENCE)], []

@@ -42,7 +42,7 @@ class PolicySelector:
         In sample, a figure is infinite where its budget is out of reach. Held out, the policy that one
         replicate picks is measured on the next.
         """
-        draws = bootstrap.replicates(len(self.terms.holds), resamples, seed)
+        draws = bootstrap.Resampling(resamples=resamples, seed=seed).draws(len(self.terms.holds))
         found: dict[tuple[str, str, str], list[np.ndarray]] = defaultdict(list)
         for weights in np.array_split(draws, -(-resamples // _AT_ONCE)):
             measured = self._measured(weights)

@@ -124,7 +124,7 @@ def scored_spans(
             "label": np.select([hold, end], ["hold", "end"], "ambiguous"),
         }
     )[keep]
-    pauses.attrs["min_hold"] = 0.0  # The benchmark has its own rule for the shortest delay.
+    pauses["min_hold"] = 0.0  # The benchmark has its own rule for the shortest delay.
     scores = pd.DataFrame({"pause_id": span[rows], "time": time[rows], "score": value[rows]})
     return Scored(join_scores(pauses, scores), best[keep])
 

@@ -15,7 +15,7 @@ from turnlab.benchmarks.fastturn.formats import STATES, SUITES
 from turnlab.benchmarks.lines import Lines
 from turnlab.benchmarks.models import Detectors, Model, Runner, Unsuited, series
 from turnlab.benchmarks.results import FROZEN, Data, Headline, Results, Rules
-from turnlab.core.summary import check_options
+from turnlab.core.bootstrap import Resampling
 from turnlab.corpus.corpus import Corpus
 from turnlab.detectors.protocol import END_OF_TURN
 from turnlab.detectors.registry import Source
@@ -95,7 +95,7 @@ def run(
     Raises:
         TurnlabError: If a suite is unknown, or a file breaks the format or leaves clips out.
     """
-    check_options(confidence, resamples, seed)
+    Resampling(confidence, resamples, seed)
     suites = [suites] if isinstance(suites, str) else list(dict.fromkeys(suites))
     for suite in suites:
         checks.require_choice(suite, "suite", SUITES)

@@ -15,7 +15,7 @@ from turnlab.benchmarks.results import FROZEN, Data, Headline, Results, Rules
 from turnlab.benchmarks.sid_bench import formats, scoring
 from turnlab.benchmarks.sid_bench.data import clips_of
 from turnlab.benchmarks.turnbench.evaluation import read_thresholds
-from turnlab.core.summary import check_options
+from turnlab.core.bootstrap import Resampling
 from turnlab.corpus.corpus import Corpus
 from turnlab.detectors.protocol import INTERRUPTION, SPEECH
 from turnlab.detectors.registry import Source
@@ -95,7 +95,7 @@ def run(
     Raises:
         TurnlabError: If there is nothing to score, or predictions do not cover the clips.
     """
-    check_options(confidence, resamples, seed)
+    Resampling(confidence, resamples, seed)
     lenient, clips = allowed(allow, formats.LENIENCIES), clips_of(corpus)
     if isinstance(thresholds, str | Path):
         thresholds = read_thresholds(thresholds, "int")

@@ -18,9 +18,9 @@ from turnlab.benchmarks.turnbench.cases import NEGATIVE, POSITIVE, TASKS
 from turnlab.benchmarks.turnbench.formats import Predictions, Probabilities
 from turnlab.benchmarks.turnbench.matching import Matcher, Verdicts
 from turnlab.core import bootstrap
+from turnlab.core.bootstrap import Resampling
 from turnlab.core.folds import best_within_budget, group_kfold
 from turnlab.core.metrics import Metric, Metrics, Percentiles
-from turnlab.core.summary import check_options
 from turnlab.corpus.corpus import Corpus
 from turnlab.formats.source import PathLike
 
@@ -97,7 +97,7 @@ def run(
     Raises:
         TurnlabError: If the splits are the wrong way round, or a stored file breaks the official format.
     """
-    check_options(confidence, resamples, seed)
+    Resampling(confidence, resamples, seed)
     checks.require_count(folds, "folds", least=2)
     checks.require_share(budget, "budget")
     data.durations_of(corpus)
@@ -200,7 +200,7 @@ class _Collector:
         # Conversations are numbered in the order of their names, as the bootstrap's groups are.
         self.number = pd.factorize(pd.Series(list(self.durations)), sort=True)[0]
         self.fold = group_kfold(np.arange(len(self.number)), folds, seed)
-        self.draws = bootstrap.replicates(len(self.number), resamples, seed)
+        self.draws = Resampling(resamples=resamples, seed=seed).draws(len(self.number))
         self.outcomes: list[pd.DataFrame] = []
         self.sweeps: list[pd.DataFrame] = []
         self.writers: results.Writers = {}

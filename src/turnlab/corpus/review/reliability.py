@@ -140,7 +140,7 @@ def _pair(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
 
 
 def _kappa(pairs: pd.DataFrame, labels: tuple[str, ...], confidence: float, seed: int) -> dict[str, float]:
-    group, block, draws = bootstrap.resampled(pairs["group"], 2000, seed)
+    group, block, draws = bootstrap.Resampling(seed=seed).of_groups(pairs["group"])
     first, second = (pd.Index(labels).get_indexer(pairs[side]) for side in ("first", "second"))
     confusion = np.zeros((draws.shape[1], len(labels), len(labels)))
     np.add.at(confusion, (block, first, second), 1)

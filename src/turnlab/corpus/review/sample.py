@@ -8,6 +8,7 @@ import pydantic
 
 from turnlab._base import files
 from turnlab._base.wording import counted
+from turnlab.core.bootstrap import Resampling
 from turnlab.core.metrics import Metric
 from turnlab.core.summary import estimates
 
@@ -63,7 +64,7 @@ def error_rate(sampled: pd.DataFrame, version: str, *, blind: bool) -> str:
         return f"The labels' error rate is unknown, since none of the random sample was judged.{rest}"
 
     wrong = Metric((judged["answer"] != judged["label"]).to_numpy(bool), np.ones(len(judged), bool), "label")
-    (row,) = estimates({"error_rate": wrong}, judged["group"], _CONFIDENCE, resamples=2000, seed=0)
+    (row,) = estimates({"error_rate": wrong}, judged["group"], Resampling(_CONFIDENCE))
     interval = "no interval from a single caller"
     if not np.isnan(row["low"]):
         interval = f"{_CONFIDENCE:.0%} interval {row['low']:.1%} to {row['high']:.1%}"

@@ -1,18 +1,17 @@
 """The barge-in outcomes of one setting, and their summary."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
+from turnlab.core.bootstrap import Resampling
 from turnlab.core.metrics import Metric
-from turnlab.core.summary import By, check_options, estimates, keys_of, resampling_unit, slices
+from turnlab.core.slices import By, keys_of, slices
+from turnlab.core.summary import COLUMNS, estimates, resampling_unit
 from turnlab.runtimes.replay.overlaps import FALSE_CAUSES
-
-_COLUMNS = ["metric", "estimate", "low", "high", "n", "groups", "count", "per", "resampled"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,7 +27,7 @@ class BargeIn:
         self, *, by: By = None, confidence: float = 0.95, resamples: int = 2000, seed: int = 0
     ) -> pd.DataFrame:
         """The barge-in metrics with group-bootstrap intervals, in the form of ``turnlab.summarize``."""
-        check_options(confidence, resamples, seed)
+        resampling = Resampling(confidence, resamples, seed)
         if self.turns.empty:
             raise TurnlabError(
                 "These calls have no interruptible turn of the agent, so no barge-in to measure."
@@ -38,10 +37,10 @@ class BargeIn:
         cases = pd.concat([self.turns, self.overlaps], ignore_index=True)
         rows = [
             {**keys, **row, "resampled": resampling_unit(cases)}
-            for keys, part in slices(cases, by, reserved=_COLUMNS)
-            for row in _estimates(part, confidence, resamples, seed)
+            for keys, part in slices(cases, by, reserved=COLUMNS)
+            for row in estimates(_metrics(part), part["group"], resampling)
         ]
-        return pd.DataFrame(rows, columns=[*keys_of(by), *_COLUMNS]).astype({"count": "Int64"})
+        return pd.DataFrame(rows, columns=[*keys_of(by), *COLUMNS]).astype({"count": "Int64"})
 
     def verdicts(self) -> pd.DataFrame:
         """The overlaps counted by label, verdict, what confirmed the halt and how it ended."""
@@ -79,7 +78,3 @@ def _metrics(cases: pd.DataFrame) -> dict[str, Metric]:
             cases["stop_time"].fillna(0).to_numpy(), timed, "interruption", is_rate=False
         ),
     }
-
-
-def _estimates(cases: pd.DataFrame, confidence: float, resamples: int, seed: int) -> list[dict[str, Any]]:
-    return estimates(_metrics(cases), cases["group"], confidence, resamples, seed)

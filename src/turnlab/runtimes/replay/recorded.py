@@ -8,8 +8,8 @@ import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
+from turnlab.core.pauses import HANDOVER
 from turnlab.corpus.corpus import Corpus
-from turnlab.corpus.labelling import HANDOVER
 from turnlab.detectors.protocol import SPEECH, Detector
 from turnlab.detectors.scoring import trace
 from turnlab.runtimes.engine.batch import latest

@@ -48,9 +48,7 @@ def band(
     scored: ScoredPauses,
     grid: Grid,
     frontier: tuple[np.ndarray, np.ndarray],
-    confidence: float,
-    resamples: int,
-    seed: int,
+    resampling: bootstrap.Resampling,
 ) -> pd.DataFrame:
     """Find the frontier again in every replicate. An infinite edge means the budget was out of reach."""
     scored = scored.subset(scored.hold | scored.end)
@@ -61,7 +59,7 @@ def band(
     at = (level, grid.delay[pair], grid.timeout[pair])
     cutoffs, latency = terms.cutoffs(*at).astype(float), terms.latency(*at)
 
-    draws = bootstrap.replicates(len(terms.holds), resamples, seed)
+    draws = resampling.draws(len(terms.holds))
     draws = draws[(draws @ terms.holds > 0) & (draws @ terms.ends > 0)]
     best = np.full((len(draws), _BAND_STEPS + 1), np.inf)
     for first in range(0, len(draws), 100):
@@ -73,7 +71,7 @@ def band(
         replicate = np.arange(first, first + len(weights))[:, None]
         cell = replicate * best.shape[1] + budget
         np.minimum.at(best.ravel(), cell.ravel(), mean_latency.ravel())
-    tail = (1 - confidence) / 2
+    tail = (1 - resampling.confidence) / 2
     edges = np.quantile(np.minimum.accumulate(best, axis=1), [tail, 1 - tail], axis=0, method="inverted_cdf")
     low, high = edges if len(terms.holds) > 1 else np.full_like(edges, np.nan)
     return pd.DataFrame({"cutoff_rate": np.linspace(0, 1, _BAND_STEPS + 1), "low": low, "high": high})

@@ -67,7 +67,7 @@ def calibration(pauses: pd.DataFrame, scores: pd.DataFrame, *, bins: int = 8, se
     """
     checks.require_count(bins, "bins", least=2)
     first_scores = _first_scores(pauses, scores)
-    _, block, draws = bootstrap.resampled(first_scores["group"], 2000, seed)
+    _, block, draws = bootstrap.Resampling(seed=seed).of_groups(first_scores["group"])
     step = np.floor((first_scores["score"].rank(method="min") - 1) * bins / len(first_scores))
     rows = []
     for _, part in first_scores.assign(block=block).groupby(step):

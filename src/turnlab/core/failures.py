@@ -8,24 +8,6 @@ from turnlab.core.bootstrap import divide
 from turnlab.core.metrics import check_outcomes
 from turnlab.core.policies import EPSILON, Policy
 
-_BAND_EDGES = [0, 0.3, 0.5, 1, 2, np.inf]
-_BAND_NAMES = ["under 0.3 s", "0.3 to 0.5 s", "0.5 to 1 s", "1 to 2 s", "2 s or more"]
-
-
-def length_bands(pauses: pd.DataFrame) -> pd.Series:
-    """Each pause's length as one of five bands, for slicing.
-
-    Args:
-        pauses: Pauses or outcomes, with a ``duration`` in seconds.
-
-    Returns:
-        An ordered category for each row.
-
-    >>> length_bands(pd.DataFrame({"duration": [0.25, 1.0]})).tolist()
-    ['under 0.3 s', '1 to 2 s']
-    """
-    return pd.cut(pauses["duration"], _BAND_EDGES, labels=_BAND_NAMES, right=False)
-
 
 def mechanisms(outcomes: pd.DataFrame, policy: Policy) -> pd.DataFrame:
     """Count the cutoffs and the slow answers of ``policy`` by mechanism, with what would help each.
