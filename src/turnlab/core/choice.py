@@ -2,10 +2,18 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
 import pandas as pd
 
+from turnlab.core.candidates import fixed_path, guaranteed
+from turnlab.core.families import Families
+from turnlab.core.gains import best_family
+from turnlab.core.grid import Grid
 from turnlab.core.guarantee import Budget
+from turnlab.core.metrics import turn_numbers
 from turnlab.core.policies import Policy
+from turnlab.core.pricing import THRESHOLD
+from turnlab.core.scored_pauses import ScoredPauses
 from turnlab.core.summary import summarize
 
 
@@ -44,3 +52,22 @@ class Choice:
             f"{'turn' if budget.per == 'turn' else 'hold'}s were cut off and the mean wait was "
             f"{self.latency:.2f} s)."
         )
+
+
+def choose(scored: ScoredPauses, grid: Grid, budget: Budget) -> Choice:
+    """The best policy of ``grid`` that keeps ``budget`` on new callers, or else ``NotEnoughData``."""
+    if budget.per == "turn":
+        turn_numbers(scored.pauses)  # It refuses pauses without turns.
+    families = Families({"detector": (scored, grid)})
+    family, _ = best_family(families, [THRESHOLD], np.inf)
+    callers = families.counter.callers
+    plain = fixed_path(families.plain_timeouts, families.counter.measure, callers)
+    best, bound = guaranteed(families.path(family, np.inf), plain, callers, budget, families.wait_range)
+    return Choice(
+        policy=best.policy,
+        metric=budget.metric,
+        budget=budget.limit,
+        confidence=budget.confidence,
+        bound=bound,
+        outcomes=families.outcomes(best),
+    )

@@ -5,11 +5,13 @@ A hold's length is log-normal. A dialogue state shifts both, by less the fewer p
 only proposes policies: the counts that are reported and tested are the real ones.
 """
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
+from turnlab.core.costs import WAIT_ONLY, Costs
 from turnlab.core.grid import thin
 from turnlab.core.hidden_holds import RecordedBot
 from turnlab.core.scored_pauses import ScoredPauses
@@ -81,11 +83,14 @@ class PauseModel(NamedTuple):
         mean = self.length[0] + self.length[1] * z[:, None]
         return special.ndtr((mean - np.log(np.maximum(waits - self.origin, 1e-6))) / self.spread)
 
-    def costs(self, z: np.ndarray, waits: np.ndarray, prices: np.ndarray) -> np.ndarray:
-        """Each wait's expected cost in seconds, if a cutoff costs a price. Shaped (prices, z, waits)."""
+    def costs(
+        self, z: np.ndarray, waits: np.ndarray, prices: np.ndarray, costs: Costs = WAIT_ONLY
+    ) -> np.ndarray:
+        """Each wait's expected cost in seconds at each price of a cutoff. Shaped (prices, z, waits)."""
         end = self.chance_of_end(z)[:, None]
-        cutoffs = (1 - end) * self.holds_per_scored * self.outlasting(z, waits)
-        return end * waits + prices[:, None, None] * cutoffs
+        charged = costs.charged(functools.partial(self.outlasting, z), waits)
+        cutoffs = (1 - end) * self.holds_per_scored * charged
+        return end * costs.reply(waits) + prices[:, None, None] * cutoffs
 
 
 def fit(

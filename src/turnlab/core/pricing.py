@@ -2,7 +2,8 @@
 
 For a pause that is an end with chance ``p``, and holds that outlast ``t`` with chance ``S(t)``, the best
 wait minimises ``p * t + price * (1 - p) * S(t)``. A curve takes that wait at every score. A threshold has
-two waits to share among the scores, and a plain timeout has one.
+two waits to share among the scores, and a plain timeout has one. Where the timing of the agent's reply is
+known, ``t`` becomes the time until the reply, and a cancelled cutoff counts for less than a heard one.
 """
 
 import functools
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from turnlab.core.costs import WAIT_ONLY, Costs
 from turnlab.core.grid import Grid, thin
 from turnlab.core.hidden_holds import RecordedBot
 from turnlab.core.pause_model import PauseModel, ScoreRanks, fit
@@ -49,18 +51,22 @@ class Pricer:
         waits = grid.waits[np.unique(timeouts)]
         return waits[waits <= max_wait + EPSILON]
 
-    def cheapest(self, rows: np.ndarray, prices: np.ndarray, max_wait: float) -> Priced:
+    def cheapest(
+        self, rows: np.ndarray, prices: np.ndarray, max_wait: float, costs: Costs = WAIT_ONLY
+    ) -> Priced:
         """The policies that the pauses of a mask suggest."""
         *own, common = fit(self.ranks, rows, self.states, self._bot)
         states, timeouts = self.states, self.waits_within(max_wait)
         if states is None:
-            return self._cheapest_of(common, None, prices, timeouts)
+            return self._cheapest_of(common, None, prices, timeouts, costs)
         *factors, dearest = states.relative_costs
         each = [
-            self._cheapest_of(model, number, factor * prices, timeouts)
+            self._cheapest_of(
+                model, None if states.thin[number] else number, factor * prices, timeouts, costs
+            )
             for number, (model, factor) in enumerate(zip(own, factors, strict=True))
         ]
-        default = self._cheapest_of(common, None, dearest * prices, timeouts)
+        default = self._cheapest_of(common, None, dearest * prices, timeouts, costs)
         ends = np.bincount(states.number[rows & self.ranks.scored.end], minlength=len(own))
         policies = [
             by_state(states, [one.policies[step] for one in each], default.policies[step])
@@ -69,17 +75,17 @@ class Pricer:
         return Priced(policies, ends @ [one.wait for one in each] / ends.sum())
 
     def _cheapest_of(
-        self, model: PauseModel, state: int | None, prices: np.ndarray, timeouts: np.ndarray
+        self, model: PauseModel, state: int | None, prices: np.ndarray, timeouts: np.ndarray, costs: Costs
     ) -> Priced:
         if self.shape == TIMEOUT:
-            waits = timeouts[model.costs(np.zeros(1), timeouts, prices)[:, 0].argmin(axis=1)]
+            waits = timeouts[model.costs(np.zeros(1), timeouts, prices, costs)[:, 0].argmin(axis=1)]
             return Priced([plain_timeout(wait) for wait in waits], waits)
         scores, z, share = self._levels(state)
         ends = share * model.chance_of_end(z)
         if self.shape == CURVE:
-            waits = self._curve_waits(model, z, prices, timeouts[-1])
+            waits = self._curve_waits(model, z, prices, timeouts[-1], costs)
             return Priced([_curve(scores, own) for own in waits], waits @ ends / ends.sum())
-        level, delay, timeout = self._thresholds(model, z, share, prices, timeouts)
+        level, delay, timeout = self._thresholds(model, z, share, prices, timeouts, costs)
         policies = [
             Policy(scores[at], short, long) if short < long else plain_timeout(long)
             for at, short, long in zip(level, delay, timeout, strict=True)
@@ -88,24 +94,30 @@ class Pricer:
         return Priced(policies, slow * timeout + (1 - slow) * np.maximum(delay, self.ranks.arrival))
 
     def _curve_waits(
-        self, model: PauseModel, z: np.ndarray, prices: np.ndarray, longest: float
+        self, model: PauseModel, z: np.ndarray, prices: np.ndarray, longest: float, costs: Costs
     ) -> np.ndarray:
         """Each price's wait at each of ``z``."""
         shortest = min(max(self.grid.waits[0], round(self.ranks.arrival, 2)), longest)
         waits = np.append(np.arange(shortest, longest - EPSILON, _CURVE_STEP).round(2), longest)
         waits = np.maximum(waits, shortest)
-        return np.minimum.accumulate(waits[model.costs(z, waits, prices).argmin(axis=2)], axis=1)
+        return np.minimum.accumulate(waits[model.costs(z, waits, prices, costs).argmin(axis=2)], axis=1)
 
     def _thresholds(
-        self, model: PauseModel, z: np.ndarray, share: np.ndarray, prices: np.ndarray, timeouts: np.ndarray
+        self,
+        model: PauseModel,
+        z: np.ndarray,
+        share: np.ndarray,
+        prices: np.ndarray,
+        timeouts: np.ndarray,
+        costs: Costs,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each price: the position of the threshold, the delay and the timeout."""
         delays = self.grid.waits[np.unique(self.grid.delay)]
         # No delay takes effect before the score is there. Of those that tie, the longest is the safest.
-        quick = model.costs(z, np.maximum(delays, self.ranks.arrival), prices) - EPSILON * delays
+        quick = model.costs(z, np.maximum(delays, self.ranks.arrival), prices, costs) - EPSILON * delays
         # Each is shaped (prices, thresholds, waits): the cost of the levels on one side of the threshold.
         above = _sum_above(share[:, None] * quick, axis=1)
-        below = (share[:, None] * model.costs(z, timeouts, prices)).cumsum(axis=1)[:, :-1]
+        below = (share[:, None] * model.costs(z, timeouts, prices, costs)).cumsum(axis=1)[:, :-1]
         level = (above.min(axis=2) + below.min(axis=2)).argmin(axis=1)
         each_price = np.arange(len(prices))
         delay = delays[above[each_price, level].argmin(axis=1)]

@@ -10,8 +10,8 @@ from turnlab._base.errors import TurnlabError
 from turnlab.core.outcomes import HINDSIGHT_COLUMNS
 from turnlab.core.policies import states_of
 
-#: A state in which fewer callers paused is served as all pauses are.
-FEWEST_CALLERS = 8
+#: A state gets waits of its own only with this many holds and ends, from this many callers.
+FEWEST_PAUSES, FEWEST_CALLERS = 30, 8
 MOST_STATES = 100
 PROMPT = "prompt"
 
@@ -30,9 +30,11 @@ class States:
         self.number = pd.Index(self.names).get_indexer(states_of(pauses, column))
         self.costs = _costs_of(self.names, cost)
         judged = pauses["label"].isin(["hold", "end"]).to_numpy(dtype=bool)
-        callers = pauses["group"][judged].groupby(self.number[judged]).nunique()
-        #: Whether each state has too few callers to learn from.
-        self.thin = callers.reindex(range(len(self.names)), fill_value=0).to_numpy() < FEWEST_CALLERS
+        callers = pauses["group"].to_numpy()
+        #: Whether each state has too few pauses to learn from. It is then served as all pauses are.
+        self.thin = np.array(
+            [not enough(callers[judged & (self.number == n)]) for n in range(len(self.names))]
+        )
 
     @staticmethod
     def of(pauses: pd.DataFrame, by: str | None, cost: float | Mapping[str, float]) -> "States | None":
@@ -54,6 +56,11 @@ class States:
 
     def thin_names(self) -> list[str]:
         return [name for name, is_thin in zip(self.names, self.thin, strict=True) if is_thin]
+
+
+def enough(callers: np.ndarray) -> bool:
+    """Whether some pauses, given by the caller of each, are enough to choose a wait for them alone."""
+    return len(callers) >= FEWEST_PAUSES and len(set(callers)) >= FEWEST_CALLERS
 
 
 def _state_names(pauses: pd.DataFrame, column: str) -> list[str]:

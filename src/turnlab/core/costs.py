@@ -1,0 +1,48 @@
+"""What a turn costs a caller, in seconds: the time until the reply, and a price for each cutoff."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+#: Both are assumptions. A cancelled reply still splits the caller's turn, and may have called a tool.
+CUTOFF_COST, CANCELLED_COST = 3.0, 1.0
+
+
+@dataclass(frozen=True)
+class Costs:
+    """The prices of a cutoff, and the timing that turns a wait into a reply.
+
+    Attributes:
+        cutoff: The seconds that a cutoff is worth if the caller hears the agent start to speak.
+        cancelled: The same if the caller goes on first, so that the reply is cancelled.
+        preparing: The work on a reply that overlaps the wait. It is 0 without preemptive generation.
+        speaking: The time from there to the agent's first sound. If it is not known, every cutoff is heard.
+
+    >>> Costs(preparing=0.75, speaking=0.5).reply(np.array([0.25, 2.0])).tolist()
+    [1.25, 2.5]
+    """
+
+    cutoff: float = CUTOFF_COST
+    cancelled: float = CANCELLED_COST
+    preparing: float = 0.0
+    speaking: float | None = None
+
+    def reply(self, wait: np.ndarray) -> np.ndarray:
+        """The seconds from the caller's last word to the agent's first."""
+        ready = np.maximum(wait, self.preparing) if self.preparing else wait
+        return ready + (self.speaking or 0.0)
+
+    def charged(self, outlasting: Callable[[np.ndarray], np.ndarray], wait: np.ndarray) -> np.ndarray:
+        """The cutoffs at each ``wait``, with a cancelled one counted as its share of a heard one.
+
+        ``outlasting`` gives how many holds last longer than each of some times.
+        """
+        if self.speaking is None:
+            return outlasting(wait)
+        share = min(self.cancelled / self.cutoff, 1.0)
+        return share * outlasting(wait) + (1 - share) * outlasting(self.reply(wait))
+
+
+#: Where nothing is known of the reply: it is the wait, and every cutoff is heard.
+WAIT_ONLY = Costs()
