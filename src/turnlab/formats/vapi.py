@@ -78,7 +78,15 @@ def span_of(message: dict[str, Any]) -> tuple[float, float]:
 
 
 def words_of(message: dict[str, Any]) -> list[tuple[float, float, Any]]:
-    """The start, the end and the punctuated text of each word of a message, where it times them."""
+    """The start, the end and the punctuated text of each word of a message that times any of its words.
+
+    Vapi joins a caller's consecutive transcripts into one message, and keeps the word times of the first
+    transcript only. The words after those have NaN for both times.
+
+    >>> timed = [{"punctuated_word": "Yes.", "start": 1.0, "end": 1.3}]
+    >>> words_of({"message": "Yes. On Monday.", "metadata": {"wordLevelConfidence": timed}})
+    [(1.0, 1.3, 'Yes.'), (nan, nan, 'On'), (nan, nan, 'Monday.')]
+    """
 
     def seconds(word: dict[str, Any], edge: str) -> float:
         time = _number(word, edge)
@@ -86,10 +94,21 @@ def words_of(message: dict[str, Any]) -> list[tuple[float, float, Any]]:
             return round(span_of(message)[0] + (time - _number(message, "time")) / 1000, 6)
         return time
 
-    return [
+    timed = [
         (seconds(word, "start"), seconds(word, "end"), word.get("punctuated_word") or word.get("word"))
         for word in part(message, "metadata").get("wordLevelConfidence") or []
     ]
+    if not timed:
+        return []
+    rest = _text_after(as_text(message.get("message")), [as_text(text) for _, _, text in timed])
+    return timed + [(math.nan, math.nan, word) for word in rest.split()]
+
+
+def _text_after(text: str, words: list[str]) -> str:
+    """What follows the first ``words`` of a text. Only letters count, as spacing and punctuation may differ."""
+    letters = sum(character.isalnum() for word in words for character in word)
+    positions = [at for at, character in enumerate(text) if character.isalnum()]
+    return text[positions[letters] :] if letters < len(positions) else ""
 
 
 def _number(item: dict[str, Any], key: str) -> float:
