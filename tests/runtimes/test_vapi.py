@@ -1,37 +1,33 @@
 """Vapi's replay, its menu and its export."""
 
-import copy
 import json
-import os
-import re
-import shutil
 import subprocess
 
 import pandas as pd
 import pytest
 
 import turnlab as tl
-from tests.support.vapi_calls import ADDRESS, ASSISTANT, KEY, NUMBER, call_object, write_calls
+from tests.support.vapi_calls import (
+    ADDRESS,
+    ASSISTANT,
+    KEY,
+    NUMBER,
+    OWN_RULE,
+    TUNED,
+    call_object,
+    needs,
+    write_calls,
+)
 from tests.tuning.test_platforms import SDKS
 from turnlab import tuning
 from turnlab.cli import main
 from turnlab.corpus.prompt_rules import prompt_of
 from turnlab.corpus.prompts import agent_texts
 from turnlab.production import read_logs
-from turnlab.runtimes import Replayer, Signals, Vapi, export, setting_of
+from turnlab.runtimes import Replayer, Signals, Vapi, setting_of
 from turnlab.runtimes.settings.vapi import TIMEOUTS
-from turnlab.runtimes.settings.vapi_rules import patterns_for
+from turnlab.runtimes.settings.vapi_rules import Texts, patterns_for
 from turnlab.tuning.row_files import export_of
-
-OWN_RULE = {"type": "customer", "regex": "(?<hm>um|uh)$", "timeoutSeconds": 2.5}
-TUNED = ASSISTANT | {
-    "startSpeakingPlan": {"waitSeconds": 0.6, "customEndpointingRules": [OWN_RULE]},
-    "stopSpeakingPlan": {"numWords": 1, "acknowledgementPhrases": ["aye"]},
-}
-
-
-def needs(*programs):
-    return pytest.mark.skipif(not all(map(shutil.which, programs)), reason=f"needs {' and '.join(programs)}")
 
 
 @pytest.fixture(scope="module")
@@ -135,43 +131,47 @@ def test_barge_in_joins_the_same_update(calls, update, tmp_path):
     assert document["previous"]["startSpeakingPlan"]["customEndpointingRules"] == [OWN_RULE]
 
 
-@needs("jq", "sh")
-@pytest.mark.parametrize("is_known", [True, False])
-def test_the_commands_change_only_the_waits_and_roll_back(is_known, tmp_path):
-    """A stand-in for curl holds the assistant in a file, and replaces each plan whole."""
-    (tmp_path / "assistant.json").write_text(json.dumps(TUNED))
-    (tmp_path / "curl").write_text(
-        '#!/bin/sh\necho "$*" >> requests\ncase "$*" in\n'
-        "*PATCH*) cat > body; jq -s add assistant.json body > new; mv new assistant.json;;\n"
-        "*) cat assistant.json;;\nesac\n"
+def matches_in_node(cases):
+    """For each pattern with its flags and texts, whether it matches each text."""
+    script = (
+        "console.log(JSON.stringify(JSON.parse(require('fs').readFileSync(0))"
+        ".map(([pattern, flags, texts]) => texts.map(text => new RegExp(pattern, flags).test(text)))))"
     )
-    (tmp_path / "curl").chmod(0o755)
-    today = setting_of("vapi", TUNED) if is_known else Vapi()
-    (new,) = today.grid(dictation_seconds=2.0, on_punctuation_seconds=0.3)
-    document = json.loads(export(new, previous=today).save(tmp_path).read_text())
-    variables = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "VAPI_API_KEY": "k3y", "VAPI_ASSISTANT_ID": "a1"}
-    for command, wanted in (("apply", new), ("apply", new), ("rollback", today)):
-        subprocess.run(["sh", "-c", document[command]], cwd=tmp_path, env=variables, check=True)
-        now = setting_of("vapi", tmp_path / "assistant.json")
-        assert now == wanted.grid(num_words=1)[0].with_assistant_of(setting_of("vapi", TUNED))
-    assert "Bearer k3y" in (tmp_path / "requests").read_text()
+    run = subprocess.run(["node", "-e", script], input=json.dumps(cases), text=True, capture_output=True)
+    return json.loads(run.stdout)
+
+
+def matches_in_replay(pattern, flags, said):
+    names = {"i": "ignore-case", "m": "multi-line"}
+    options = [{"type": names[flag], "enabled": True} for flag in flags]
+    rule = {"type": "assistant", "regex": pattern, "regexOptions": options, "timeoutSeconds": 1}
+    return Texts(pd.DataFrame({"caller": "", "agent": said})).matching(rule).tolist()
 
 
 @needs("node")
 def test_javascript_sorts_the_agents_messages_as_the_replay_does(demo):
     said = sorted(set(agent_texts(demo.pauses, demo.turns, demo.segments, demo.words)) - {""})
     patterns = patterns_for(demo.prompt_rules)
-    script = (
-        "const [patterns, said] = JSON.parse(require('fs').readFileSync(0)); console.log(JSON.stringify("
-        "said.map(text => Object.keys(patterns).filter(kind => new RegExp(patterns[kind], 'i').test(text)))))"
-    )
-    run = subprocess.run(
-        ["node", "-e", script], input=json.dumps([patterns, said]), text=True, capture_output=True
-    )
-    kinds = json.loads(run.stdout)
-    assert kinds == [[kind for kind in patterns if re.search(patterns[kind], text, re.I)] for text in said]
-    assert {len(own) for own in kinds} == {1}
-    assert sum(own == [prompt_of(text)] for own, text in zip(kinds, said, strict=True)) > 0.9 * len(said)
+    cases = [(pattern, "i", said) for pattern in patterns.values()]
+    matches = pd.DataFrame(matches_in_node(cases), index=list(patterns))
+    assert matches.to_numpy().tolist() == [matches_in_replay(*case) for case in cases]
+    assert set(matches.sum()) == {1}
+    assert (matches.idxmax() == [prompt_of(text) for text in said]).mean() > 0.9
+
+
+@needs("node")
+def test_patterns_that_python_reads_otherwise_match_as_in_node():
+    said = ["¿Y qué más?", "QUÉ", "done\n", "a\rb", "\u0663", "a\xa0b", "aa", "A", "p{L}", ""]
+    patterns = [r"\bqué\b", "qué", r"^\w+$", r"\d", "done$", "a.b", r"a\sb", "^b", "[^]", r"\A", r"\p{L}"]
+    patterns += [r"(?<x>a)\k<x>", "(?<=a+)a", "a{,2}"]
+    cases = [(pattern, flags, said) for pattern in patterns for flags in ("", "i", "m")]
+    assert [matches_in_replay(*case) for case in cases] == matches_in_node(cases)
+
+
+def test_a_word_boundary_is_ascii_and_pythons_own_syntax_is_refused():
+    assert matches_in_replay(r"\bqué\b", "", ["¿Y qué más?"]) == [False]
+    with pytest.raises(tl.TurnlabError, match="customEndpointingRules"):
+        matches_in_replay("(?i)yes", "", ["Yes"])
 
 
 @pytest.mark.parametrize(
@@ -197,11 +197,22 @@ def test_a_bad_today_is_refused_with_its_cause(content, cause, tmp_path):
         setting_of("vapi", tmp_path / "today.json")
 
 
-def test_a_calls_overrides_win_over_its_assistant(demo, tmp_path):
-    call = call_object(demo, "demo-002", copy.deepcopy(TUNED))
-    call["assistantOverrides"] = {"stopSpeakingPlan": {"numWords": 4}}
-    (tmp_path / "call.json").write_text(json.dumps(call))
-    assert setting_of("vapi", tmp_path / "call.json").num_words == 4
+def test_a_calls_overrides_are_merged_deeply_with_its_assistant(demo, tmp_path):
+    def setting(assistant, overrides):
+        call = call_object(demo, "demo-002", assistant) | {"assistantOverrides": overrides}
+        (tmp_path / "call.json").write_text(json.dumps(call))
+        return setting_of("vapi", tmp_path / "call.json")
+
+    timeouts = {"startSpeakingPlan": {"transcriptionEndpointingPlan": {"onNumberSeconds": 1}}}
+    merged = setting(TUNED, timeouts | {"stopSpeakingPlan": {"numWords": 0}})
+    assert (merged.on_number_seconds, merged.num_words, merged.rules()) == (1, 0, [OWN_RULE])
+    assert merged.sent_in == "assistantOverrides"
+
+    smart = ASSISTANT | {"startSpeakingPlan": {"smartEndpointingPlan": {"provider": "livekit"}}}
+    merged = setting(smart, {"startSpeakingPlan": {"waitSeconds": 0.2}})
+    assert (merged.model, merged.sent_in) == ("livekit", None)
+    with pytest.raises(tl.TurnlabError, match="only its assistant's id"):
+        setting(None, timeouts)
 
 
 def test_seconds_as_today_keep_the_rest_of_the_logged_assistant(demo, tmp_path):

@@ -1,6 +1,9 @@
 """Demo calls as Vapi would log them, with all that must not leak from such a log."""
 
 import json
+import shutil
+
+import pytest
 
 from tests.support.recorders import sound_of, write
 
@@ -14,6 +17,15 @@ ASSISTANT = {
     "credentials": [{"provider": "openai", "apiKey": KEY}],
     "server": {"url": f"https://{ADDRESS}/hook", "secret": KEY},
 }
+OWN_RULE = {"type": "customer", "regex": "(?<hm>um|uh)$", "timeoutSeconds": 2.5}
+TUNED = ASSISTANT | {
+    "startSpeakingPlan": {"waitSeconds": 0.6, "customEndpointingRules": [OWN_RULE]},
+    "stopSpeakingPlan": {"numWords": 1, "acknowledgementPhrases": ["aye"]},
+}
+
+
+def needs(*programs):
+    return pytest.mark.skipif(not all(map(shutil.which, programs)), reason=f"needs {' and '.join(programs)}")
 
 
 def call_object(corpus, call_id, assistant=ASSISTANT, number=None):

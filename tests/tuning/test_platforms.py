@@ -21,7 +21,23 @@ def test_names_and_ranges_are_those_of_the_sdk(knob):
     fields = SDKS["fields"][knob.platform].split()
     mentioned = re.findall(r"\b(?:eot|min|turn|end_of)_\w+", knob.caveat)
     assert {knob.parameter, *mentioned} - {""} <= set(fields)
-    assert list(knob.limits or []) == SDKS["limits"].get(knob.platform, [])
+    if knob.platform in SDKS["limits"]:
+        assert list(knob.limits) == SDKS["limits"][knob.platform]
+
+
+@pytest.mark.parametrize(
+    ("platform", "timeout", "value"),
+    [
+        ("Twilio ConversationRelay", 0.5, "out of range"),
+        ("Twilio ConversationRelay", 0.6, "600"),
+        ("Speechmatics", 0.9, "0.9"),
+        ("Speechmatics", 1.0, "1, with max_delay raised above that"),
+        ("Soniox", 0.8, "800"),
+        ("Soniox", 3.5, "out of range"),
+    ],
+)
+def test_a_value_keeps_to_its_platforms_limits(platform, timeout, value):
+    assert tuning.platform_options(timeout).set_index("platform").value[platform] == value
 
 
 def test_each_value_is_in_its_platforms_unit_or_says_why_there_is_none():

@@ -29,6 +29,10 @@ PLACES = {
     "num_words": ("stopSpeakingPlan", "numWords"),
     "voice_seconds": ("stopSpeakingPlan", "voiceSeconds"),
 }
+RULES_PLACE = ("startSpeakingPlan", "customEndpointingRules")
+#: The transcribers that end turns themselves, so that the transcription timeouts have no effect. Vapi's own
+#: does not if its ``turnTaking`` is "manual". Deepgram's does with a Flux model.
+TURN_ENDING_TRANSCRIBERS = ("assembly-ai", "soniox", "speechmatics", "vapi")
 #: A rule whose pattern begins so is turnlab's, for the kind of prompt that follows.
 RULE_MARK = "(?:turnlab "
 _OWN_RULE = re.compile(re.escape(RULE_MARK) + r"(dictation|open|yes_no)\)")
@@ -105,7 +109,7 @@ def words_of(message: dict[str, Any]) -> list[tuple[float, float, Any]]:
 
 
 def _text_after(text: str, words: list[str]) -> str:
-    """What follows the first ``words`` of a text. Only letters count, as spacing and punctuation may differ."""
+    """What follows the first ``words`` of a text. Only letters count, as the punctuation may differ."""
     letters = sum(character.isalnum() for word in words for character in word)
     positions = [at for at, character in enumerate(text) if character.isalnum()]
     return text[positions[letters] :] if letters < len(positions) else ""
@@ -126,11 +130,47 @@ def caller_of(call: dict[str, Any]) -> str | None:
 
 
 def assistant_of(call: dict[str, Any]) -> dict[str, Any] | None:
-    """The assistant that served a call, with the call's overrides. None if the call gives only its id."""
-    assistant, overrides = part(call, "assistant"), part(call, "assistantOverrides")
-    if not assistant and "startSpeakingPlan" not in overrides:
+    """The assistant that served a call, with the call's overrides. None if the call gives only its id.
+
+    >>> assistant_of({
+    ...     "assistant": {"stopSpeakingPlan": {"numWords": 2, "voiceSeconds": 0.3}},
+    ...     "assistantOverrides": {"stopSpeakingPlan": {"numWords": 0}},
+    ... })["stopSpeakingPlan"]
+    {'numWords': 0, 'voiceSeconds': 0.3}
+    """
+    if not (assistant := part(call, "assistant")):
         return None
-    return {"id": call.get("assistantId"), **assistant} | {k: v for k, v in overrides.items() if v}
+    return _merged({"id": call.get("assistantId")}, _merged(assistant, part(call, "assistantOverrides")))
+
+
+def _merged(base: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
+    """Objects are merged field by field, at every depth. Any other value replaces the one beneath it."""
+    merged = dict(base)
+    for key, value in overrides.items():
+        if isinstance(value, dict):
+            merged[key] = _merged(part(base, key), value)
+        elif value is not None:
+            merged[key] = value
+    return merged
+
+
+def sent_in(call: dict[str, Any]) -> str | None:
+    """The field in which the request for a call gave its turn-taking. None if a saved assistant did."""
+    overrides = part(call, "assistantOverrides")
+    places = [*PLACES.values(), RULES_PLACE]
+    if any(part(overrides, *path).get(key) is not None for *path, key in places):
+        return "assistantOverrides"
+    if part(call, "assistant") and not (call.get("assistantId") or part(call, "assistant").get("id")):
+        return "assistant"
+    return None
+
+
+def options_of_call(call: dict[str, Any]) -> dict[str, Any] | None:
+    """``options_of`` the assistant that served a call. None if the call gives only its id."""
+    if (assistant := assistant_of(call)) is None:
+        return None
+    field = sent_in(call)
+    return options_of(assistant) | ({"sent_in": field} if field else {})
 
 
 def is_assistant(data: Any) -> bool:
@@ -157,7 +197,7 @@ def options_of(assistant: dict[str, Any]) -> dict[str, Any]:
     if not start.get("transcriptionEndpointingPlan"):
         start.pop("transcriptionEndpointingPlan", None)
     options["plans"] = json.dumps({name: plan for name, plan in plans.items() if plan}, sort_keys=True)
-    options |= {"model": _turn_model(assistant), "assistant_id": assistant.get("id")}
+    options |= {"model": turn_model(assistant), "assistant_id": assistant.get("id")}
     # A value of the wrong kind is kept as text, to be refused by its name.
     return {
         name: value if isinstance(value, str | int | float) else json.dumps(value)
@@ -176,11 +216,15 @@ def _rule_options(rules: Any) -> dict[str, Any]:
     return options | {"own_rules": own or None, "patterns": patterns or None}
 
 
-def _turn_model(assistant: dict[str, Any]) -> str | None:
+def turn_model(assistant: dict[str, Any]) -> str | None:
     """The model that ends turns in place of the transcription timeouts, if there is one."""
     plan, transcriber = part(assistant, "startSpeakingPlan"), part(assistant, "transcriber")
     if smart := part(plan, "smartEndpointingPlan").get("provider") or plan.get("smartEndpointingEnabled"):
         return "vapi" if smart is True else str(smart)
+    if str(part(assistant, "model").get("model")).startswith("gpt-live"):
+        return "gpt-live"
     if str(transcriber.get("model")).startswith("flux"):
         return "deepgram-flux"
-    return "assembly-ai" if transcriber.get("provider") == "assembly-ai" else None
+    if transcriber.get("provider") in TURN_ENDING_TRANSCRIBERS and transcriber.get("turnTaking") != "manual":
+        return str(transcriber["provider"])
+    return None

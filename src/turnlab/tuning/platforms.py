@@ -25,6 +25,8 @@ class Knob(NamedTuple):
     caveat: str
     #: The values that the platform takes, where it states them.
     limits: tuple[float, float] | None = None
+    #: Another parameter that this one must be less than, and that parameter's default.
+    less_than: tuple[str, float] | None = None
 
 
 KNOBS = [
@@ -57,9 +59,22 @@ KNOBS = [
         "ms",
         "In automatic_activity_detection. Its sensitivities move the wait too.",
     ),
-    Knob("Speechmatics", "end_of_utterance_silence_trigger", "s", "In the Voice SDK, use the fixed mode."),
+    Knob(
+        "Speechmatics",
+        "end_of_utterance_silence_trigger",
+        "s",
+        "In the Voice SDK, use the fixed mode.",
+        less_than=("max_delay", 1.0),
+    ),
+    Knob(
+        "Soniox",
+        "maxEndpointDelayMs",
+        "ms",
+        "This is its name in a Vapi transcriber. It is the longest wait: the model may end a turn sooner.",
+        (500, 3000),
+    ),
     Knob("Ultravox", "turnEndpointDelay", "duration", "In vadSettings. It is a minimum, in steps of 32 ms."),
-    Knob("Twilio ConversationRelay", "speechTimeout", "ms", "Leave turnDetection off."),
+    Knob("Twilio ConversationRelay", "speechTimeout", "ms", "Leave turnDetection off.", (600, 5000)),
     Knob(
         "Retell",
         "responsiveness",
@@ -109,6 +124,8 @@ def platform_options(timeout: float, today: float | None = None) -> pd.DataFrame
 def _range(knob: Knob) -> str:
     if knob.limits:
         return "{:g} to {:g}".format(*knob.limits)
+    if knob.less_than:
+        return "less than {}, which is {:g} by default".format(*knob.less_than)
     return "not stated" if knob.unit else ""
 
 
@@ -123,6 +140,8 @@ def _value(knob: Knob, timeout: float, today: float | None) -> str:
     value = _VALUES[knob.unit](timeout)
     if knob.limits and not knob.limits[0] <= float(value) <= knob.limits[1]:
         return "out of range"
+    if knob.less_than and float(value) >= knob.less_than[1]:
+        return f"{value}, with {knob.less_than[0]} raised above that"
     return value
 
 

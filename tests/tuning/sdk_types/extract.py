@@ -25,6 +25,7 @@ TYPES = {
     "Azure Voice Live": ("azure/ai/voicelive/models/_models.py", "ServerVad"),
     "Gemini Live": ("google/genai/types.py", "AutomaticActivityDetection"),
     "Speechmatics": ("speechmatics/rt/_models.py", "ConversationConfig"),
+    "Soniox": ("vapi/types/soniox_transcriber.py", "SonioxTranscriber"),
     "Twilio ConversationRelay": ("twilio/twiml/voice_response.py", "conversation_relay"),
     "Retell": ("retell/types/agent_update_params.py", "AgentUpdateParams"),
     "ElevenLabs": ("elevenlabs/types/turn_config.py", "TurnConfig"),
@@ -41,6 +42,7 @@ TYPES = {
     "stopSpeakingPlan": ("vapi/types/stop_speaking_plan.py", "StopSpeakingPlan"),
 }
 LIMITS = {
+    "Soniox": ("vapi/types/soniox_transcriber.py", r"false endpoints\. Range: (\d+)-(\d+)"),
     "Deepgram Flux": ("deepgram/types/listen_v2eot_timeout_ms.py", r"Valid Values (\d+) - (\d+)"),
     "Retell": (
         "retell/types/agent_update_params.py",

@@ -35,8 +35,9 @@ def read(session: Session) -> None:
     session.files.add(record.file)
     session.setting = _setting(session, call)
     session.notes.append(
-        "Vapi logs only the turns that it answered, and gives their latencies no times: they were matched "
-        "with the replies in order. A commit that the caller cancelled by going on is not counted."
+        "Vapi lists the latencies of its replies without their times, so they were matched with the replies "
+        "in order, and any left over were not used. It does not log a reply that was cancelled because the "
+        "caller went on, so its logs show only the cutoffs that callers heard."
     )
     turns = _turns(session, record, call["messages"])
     logged = items(vapi.part(call, "artifact", "performanceMetrics").get("turnLatencies"))
@@ -104,19 +105,18 @@ def _in_order(seen: list[float], logged: list[float]) -> dict[int, int]:
 
 
 def _setting(session: Session, call: dict[str, Any]) -> LoggedSetting | None:
-    assistant = vapi.assistant_of(call)
-    if assistant is None:
-        return None
-    if any(vapi.part(call, "assistantOverrides", plan) for plan in vapi.PLANS):
+    if vapi.sent_in(call) == "assistantOverrides":
         session.notes.append(
-            "Calls set their speaking plans in assistantOverrides. Put a new setting there, since an update "
-            "of the assistant does not reach them."
+            "These calls set their turn-taking in assistantOverrides. Put a new setting there, because an "
+            "update of the saved assistant would be overridden."
         )
-    options = vapi.options_of(assistant)
+    options = vapi.options_of_call(call)
+    if options is None:
+        return None
     stated = [f"{place[-1]} {options[name]}" for name, place in vapi.PLACES.items() if name in options]
     if "model" in options:
         stated.insert(0, f"endpointing by {options['model']}")
-    if rules := items(vapi.part(assistant, "startSpeakingPlan").get("customEndpointingRules")):
+    if rules := items(vapi.part(vapi.assistant_of(call), "startSpeakingPlan").get("customEndpointingRules")):
         stated.append(f"customEndpointingRules ({len(rules)})")
     words = f"Vapi with {', '.join(stated) or 'its default timeouts'}"
     return LoggedSetting(detector=options.get("model", ""), options=words, values=tuple(options.items()))

@@ -245,6 +245,11 @@ class Setting:
         return False
 
     @property
+    def has_own_model(self) -> bool:
+        """Whether turns are ended by a model that the agent already has, which turnlab cannot run."""
+        return False
+
+    @property
     def runs_smart_turn(self) -> bool:
         """Whether the runtime's own rule asks Smart Turn, in whose place no other detector can stand."""
         return False

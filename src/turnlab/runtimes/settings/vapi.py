@@ -27,7 +27,7 @@ TIMEOUTS = ("on_punctuation_seconds", "on_no_punctuation_seconds", "on_number_se
 RULES = {kind: f"{kind}_seconds" for kind in PROMPT_RULES}
 LONGEST_TIMEOUT = 3.0
 #: These say what else the assistant has. They are JSON, or names.
-_KEPT = ("own_rules", "patterns", "plans", "model", "assistant_id")
+_KEPT = ("own_rules", "patterns", "plans", "model", "assistant_id", "sent_in")
 #: A pause may lack Vapi's transcript, and then counts as one without punctuation. This share of them may.
 _MOST_UNTRANSCRIBED = 0.1
 #: An end of speech that the VAD finds within this many seconds of a pause's start is that start.
@@ -45,7 +45,7 @@ class Vapi(Setting):
     """An approximation of Vapi's turn-taking. Each timeout counts from the arrival of the transcript.
 
     ``dictation_seconds``, ``open_seconds`` and ``yes_no_seconds`` each add a rule for that kind of prompt.
-    The last five options come from an assistant's JSON, which ``setting_of`` reads.
+    The last six options come from an assistant's JSON, which ``setting_of`` reads.
     """
 
     version: ClassVar[str] = "Vapi as of vapi_server_sdk 3.0.0 (an approximation)"
@@ -82,6 +82,8 @@ class Vapi(Setting):
     #: The model that ends its turns in place of the timeouts.
     model: str | None = None
     assistant_id: str | None = None
+    #: "assistant" or "assistantOverrides", if the request for each call gives the setting in that field.
+    sent_in: str | None = None
 
     def __post_init__(self) -> None:
         for rule in json.loads(self.own_rules):
@@ -179,6 +181,10 @@ class Vapi(Setting):
     @property
     def has_model(self) -> bool:
         return False
+
+    @property
+    def has_own_model(self) -> bool:
+        return self.model is not None
 
     @property
     def nominal_policy(self) -> None:

@@ -3,10 +3,11 @@
 import functools
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import regress
 
 from turnlab._base.errors import TurnlabError
 from turnlab.formats.vapi import RULE_MARK
@@ -15,6 +16,7 @@ _NUMBER_AT_END = re.compile(r"\d\W*$")
 _PUNCTUATION_AT_END = re.compile(r"[.?!\u3002\uff1f\uff01\u061f\u0964]\W*$")
 #: After a pattern: no question comes after the sentence in which it matched.
 _IN_LAST_QUESTION = r"(?:(?<!\?)[^.?!]*\?)?[^?]*$"
+_FLAGS = {"ignore-case": "i", "multi-line": "m"}
 #: For each type of rule, its fields with a pattern, and whose words each is for.
 _SIDES = {
     "assistant": {"regex": "agent"},
@@ -36,7 +38,7 @@ def ending_of(text: str) -> str:
 
 
 def patterns_for(prompt_rules: Mapping[str, Sequence[str]]) -> dict[str, str]:
-    """One pattern for each kind of prompt, in JavaScript and Python alike. No message matches two.
+    """One pattern for each kind of prompt, in JavaScript. No message matches two.
 
     Each begins with a mark that matches nothing, by which a later run knows the rule as its own.
     """
@@ -58,35 +60,39 @@ def prompt_rule(pattern: str, seconds: float) -> dict[str, Any]:
     return {"type": "assistant", "regex": pattern, "regexOptions": options, "timeoutSeconds": seconds}
 
 
-def conditions_of(rule: Any) -> list[tuple[str, re.Pattern[str]]]:
-    """The party and the pattern of each condition of a rule."""
+class Condition(NamedTuple):
+    """A JavaScript pattern and its flags, to be tested on what ``party`` last said."""
+
+    party: str
+    pattern: str
+    flags: str
+
+
+def conditions_of(rule: Any) -> list[Condition]:
+    """What must match for an entry of ``customEndpointingRules`` to apply."""
     try:
         if not 0 <= rule["timeoutSeconds"] <= 15:
             raise ValueError("timeoutSeconds is not from 0 to 15")
-        return [
-            (
-                party,
-                _compiled(
-                    rule[field], [o["type"] for o in rule.get(f"{field}Options") or [] if o["enabled"]]
-                ),
-            )
-            for field, party in _SIDES[rule["type"]].items()
-        ]
-    except (re.error, KeyError, TypeError, ValueError) as error:
+        return [_condition(rule, field, party) for field, party in _SIDES[rule["type"]].items()]
+    except (regress.RegressError, KeyError, TypeError, ValueError) as error:
         cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
         raise TurnlabError(
             f"This entry of customEndpointingRules cannot be replayed: {rule!r:.200} ({cause})."
         ) from error
 
 
-def _compiled(pattern: str, options: list[str]) -> re.Pattern[str]:
-    pattern = re.sub(r"(?<!\\)\(\?<(?=\w)", "(?P<", pattern)  # JavaScript's named groups
-    if "whole-word" in options:
-        pattern = rf"\b(?:{pattern})\b"
-    flags = (re.IGNORECASE if "ignore-case" in options else 0) | (
-        re.MULTILINE if "multi-line" in options else 0
-    )
-    return re.compile(pattern, flags)
+def _condition(rule: Any, field: str, party: str) -> Condition:
+    options = [option["type"] for option in rule.get(f"{field}Options") or [] if option["enabled"]]
+    pattern = rf"\b(?:{rule[field]})\b" if "whole-word" in options else rule[field]
+    flags = "".join(flag for option, flag in _FLAGS.items() if option in options)
+    _compiled(pattern, flags)
+    return Condition(party, pattern, flags)
+
+
+@functools.lru_cache(maxsize=256)
+def _compiled(pattern: str, flags: str) -> regress.Regex:
+    r"""Vapi tests patterns in Node. Python's ``re`` differs from that in ``\b``, ``\w``, ``$`` and more."""
+    return regress.Regex(pattern, flags)
 
 
 class Texts:
@@ -97,11 +103,15 @@ class Texts:
         self.is_transcribed = table["caller"].notna().to_numpy()
         self._said = {party: table[party].fillna("").tolist() for party in ("caller", "agent")}
         self.endings = np.array([ending_of(text) for text in self._said["caller"]], dtype=object)
-        self._search = functools.cache(self._search_for)
+        self._matches: dict[Condition, np.ndarray] = {}
 
     def matching(self, rule: Any) -> np.ndarray:
-        return np.logical_and.reduce([self._search(*one) for one in conditions_of(rule)])
+        """Whether the rule applies, for each pause."""
+        return np.logical_and.reduce([self._meeting(condition) for condition in conditions_of(rule)])
 
-    def _search_for(self, party: str, pattern: re.Pattern[str]) -> np.ndarray:
-        found = {text: bool(pattern.search(text)) for text in set(self._said[party])}
-        return np.array([found[text] for text in self._said[party]], dtype=bool)
+    def _meeting(self, condition: Condition) -> np.ndarray:
+        if condition not in self._matches:
+            said, pattern = self._said[condition.party], _compiled(condition.pattern, condition.flags)
+            found = {text: pattern.find(text) is not None for text in set(said)}
+            self._matches[condition] = np.array([found[text] for text in said], dtype=bool)
+        return self._matches[condition]
