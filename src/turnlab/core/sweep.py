@@ -1,23 +1,30 @@
-"""``sweep``: every policy of a grid on a set of pauses, and what can be asked of the result."""
+"""``sweep``: the cutoffs and the mean latency of every policy in a grid, and what follows from them.
 
+``grid`` says which policies those are, ``separable`` counts them all at once, and ``frontier`` describes the
+best of them. The rates here are of the holds that were seen. ``summarize`` adds those that a bot hid.
+"""
+
+import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
-from turnlab.analysis.policies import Policies
-from turnlab.analysis.rows import CUTOFF_COST, Goal, Selector
 from turnlab.core import frontier, separable
 from turnlab.core.bootstrap import Resampling
 from turnlab.core.choice import Choice
-from turnlab.core.grid import Grid, Values, make_grid
+from turnlab.core.grid import Grid, Values, make_grid, thin
 from turnlab.core.policies import Policy
 from turnlab.core.pricing import CURVE, THRESHOLD
 from turnlab.core.scored_pauses import ScoredPauses, join_scores
 from turnlab.core.states import States
+
+if TYPE_CHECKING:
+    from turnlab.analysis.policies import Policies
 
 MOST_TABLE_ROWS = 40_000_000
 
@@ -32,9 +39,17 @@ def sweep(
 ) -> "Sweep":
     """Measure cutoffs and latency for every threshold, delay and timeout. No scores is silence alone.
 
-    ``pauses`` needs ``pause_id``, ``group``, ``duration`` and ``label``; ``scores`` needs ``pause_id``,
-    ``time`` and ``score``. By default the thresholds are every score that can change a decision, and
-    delays and timeouts run from 0.2 s to 5 s. Ambiguous pauses are left out.
+    Args:
+        pauses: A table with ``pause_id``, ``group``, ``duration`` and ``label``, such as ``Corpus.pauses``.
+            Ambiguous pauses are left out.
+        scores: A detector's table with ``pause_id``, ``time`` (seconds into the pause) and ``score``.
+        thresholds: The scores to try. By default every score that can change a decision, up to 20,000.
+        delays: The shortest waits to try, in seconds. By default 57 values from 0.2 to 5.
+        timeouts: The longest waits to try, with the same default. Each is paired with every delay that is
+            no longer. Without scores, each delay and each timeout is tried as a plain timeout.
+
+    Raises:
+        TurnlabError: If a table is malformed, there is no hold or no end, or a value cannot be judged.
 
     >>> pauses = pd.DataFrame({"duration": [0.3, 0.8, 1.0], "label": ["hold", "hold", "end"]})
     >>> pauses = pauses.assign(pause_id=[1, 2, 3], group="a")
@@ -70,13 +85,26 @@ class Sweep:
 
     @functools.cached_property
     def table(self) -> pd.DataFrame:
-        """One row per policy. It is built on demand, and nothing else needs it."""
+        """A row for each policy: its three numbers, its ``cutoffs`` among ``holds`` and that ``cutoff_rate``,
+        and its ``latency_mean`` over ``ends``. Silence alone has NaN for a threshold.
+        """
         if len(self) > MOST_TABLE_ROWS:
             raise TurnlabError(
                 f"A table of {len(self):,} policies is past the limit of {MOST_TABLE_ROWS:,}. "
                 "Use frontier(), or sweep fewer thresholds."
             )
         return separable.rows(self._terms, self.grid, *self.grid.all_policies())
+
+    def thinned(self, most: int) -> "Sweep":
+        """This sweep with evenly spaced thresholds left out, if need be, to have at most ``most`` policies.
+
+        The lowest and the highest threshold always stay, and so do all the waits.
+        """
+        checks.require_count(most, "most")
+        if len(self) <= most:
+            return self
+        thresholds = thin(self.grid.thresholds, max(most // len(self.grid.delay), 2))
+        return Sweep(self.scored, dataclasses.replace(self.grid, thresholds=thresholds))
 
     @functools.cached_property
     def _frontier(self) -> tuple[np.ndarray, np.ndarray]:
@@ -87,7 +115,11 @@ class Sweep:
         return separable.rows(self._terms, self.grid, *self._frontier)[::-1].reset_index(drop=True)
 
     def operating_points(self) -> pd.DataFrame:
-        """eot-bench's four points on this sweep's grid. One that no policy reaches is NaN."""
+        """The four points of the frontier that the eot-bench benchmark reports. One out of reach is NaN.
+
+        They are the fewest cutoffs within a mean latency of 0.3 s and of 0.6 s, and the lowest latency within
+        a cutoff rate of 5% and of 10%.
+        """
         return frontier.operating_points(self.frontier())
 
     def neighbourhood(self, policy: Policy) -> pd.DataFrame:
@@ -95,7 +127,11 @@ class Sweep:
         return frontier.neighbourhood(self.scored, self.grid, policy)
 
     def band(self, *, confidence: float = 0.95, resamples: int = 2000, seed: int = 0) -> pd.DataFrame:
-        """How far the frontier moves when groups are resampled: ``low`` and ``high`` latency by budget."""
+        """A bootstrap band around the frontier, which is found again in each resample of the callers.
+
+        For each ``cutoff_rate`` from 0 to 1, ``low`` and ``high`` bound the lowest mean latency that keeps
+        within it. An edge is infinite where that rate was out of reach, and NaN with only one caller.
+        """
         return frontier.band(self.scored, self.grid, self._frontier, Resampling(confidence, resamples, seed))
 
     def cross_validate(self, max_cutoff: float = 0.05, *, folds: int = 5, seed: int = 0) -> pd.DataFrame:
@@ -121,6 +157,8 @@ class Sweep:
         That is so with too few callers, and on calls in which a recorded bot hid the long holds. The answer
         does not depend on ``seed``.
         """
+        from turnlab.analysis.rows import Goal, Selector
+
         goal = Goal.of(max_cutoff, max_latency, per, confidence)
         checks.require_count(seed, "seed", least=0)
         source = policies_of({"detector": self}, goal.per, shapes=[THRESHOLD])
@@ -140,10 +178,12 @@ def policies_of(
     per: str,
     *,
     by: str | None = None,
-    cutoff_cost: float | Mapping[str, float] = CUTOFF_COST,
+    cutoff_cost: float | Mapping[str, float] = 3.0,
     shapes: Sequence[str] = (CURVE, THRESHOLD),
-) -> Policies:
+) -> "Policies":
     """Several sweeps as one set of candidates."""
+    from turnlab.analysis.policies import Policies
+
     if (
         not isinstance(results, Mapping)
         or not results
