@@ -21,8 +21,8 @@ FOLDER_VARIABLE = "TURNLAB_RUN_FOLDER"
 OUT_VARIABLE = "TURNLAB_RUN_OUT"
 #: In the folder for storing, the kernel collects its entries for the manifest in this file.
 FACTS_FILE = "facts.json"
-#: Set in a private run only: the file of its ``Redaction``.
-PRIVATE_VARIABLE = "TURNLAB_RUN_REDACTION"
+#: Set in a private run only: the file from which the kernel reads its ``PrivateRun``.
+PRIVATE_VARIABLE = "TURNLAB_RUN_PRIVATE"
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:

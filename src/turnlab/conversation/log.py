@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from turnlab._base import checks
+from turnlab._base import checks, privacy
 from turnlab._base.errors import TurnlabError
 from turnlab.formats.header import Columns
 from turnlab.formats.source import Source
@@ -93,7 +93,7 @@ def read_log(path: str | Path) -> pd.DataFrame:
         fix = "If they are, call the column time_ms, and otherwise time_s."
         refuse_milliseconds(source, table, steps.where(steps > 0), _USUAL_STEP, ["time", "kind"], fix)
     table["kind"] = table["kind"].str.lower().str.replace(r"[\s-]+", "_", regex=True)
-    return tidy(table, str(path), Path(path).stem)
+    return privacy.aliased(tidy(table, str(path), Path(path).stem))
 
 
 def tidy(log: pd.DataFrame, name: str = "log", call_id: str = "call") -> pd.DataFrame:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from turnlab._base import privacy
 from turnlab._base.errors import NotEnoughData
 from turnlab._base.wording import counted
 from turnlab.conversation.latencies import Latencies, latencies_from
@@ -67,7 +68,7 @@ def import_log(source: Any) -> pd.DataFrame:
         )
     if skipped := len(logs.calls) - checked:
         notes.append(f"Not checked: {counted(skipped, 'call')} with no time of the agent's audio.")
-    log = tidy(pd.DataFrame(rows, columns=["call_id", "time", "kind", "cause"]), str(source))
+    log = privacy.aliased(tidy(pd.DataFrame(rows, columns=["call_id", "time", "kind", "cause"]), str(source)))
     log.attrs["notes"] = list(dict.fromkeys(notes))
     return log
 

@@ -10,7 +10,7 @@ In a notebook of your own, cell tags lay out report.html:
 
 ``answer``, ``menu``, ``next_step``, ``code(..., first=True)`` and the blockers and cautions of ``findings``
 go to the top wherever they are called.
-``record`` tells the gate what was measured. A private run covers what this module stores and draws.
+``record`` tells the gate what was measured. A private run covers the calls of ``turnlab.load``.
 A parameter whose default does not show its kinds takes an annotation, as in ``wait: float | str = "auto"``.
 
 The names are imported on first use, so that rendering a page loads neither pandas nor Matplotlib.

@@ -75,6 +75,7 @@ def next_step(
             carried(str(words[1]), CHOICES if parameters.get("run") else CALLS + CHOICES, carry) | parameters
         )
     parameters = {name: findable(value) if name in _PATHS else value for name, value in parameters.items()}
+    parameters = output.without_private_names(parameters)
     line = command([str(word) for word in words], parameters, folder)
     if folder is None and THIS_RUN in str((words, parameters)):
         why += " RUN is the folder that turnlab run writes for this notebook."

@@ -13,14 +13,14 @@ from typing import Any
 import pandas as pd
 from IPython.display import display
 
-from turnlab._base import files
+from turnlab._base import files, privacy
 from turnlab._base.errors import TurnlabError
 from turnlab._base.findings import Finding, at_level
 from turnlab._base.run_files import FACTS_FILE, FOLDER_VARIABLE
 from turnlab.core.outcomes import TEXT_COLUMNS
-from turnlab.corpus.corpus import Corpus
-from turnlab.report import assets, privacy
+from turnlab.report import assets
 from turnlab.report.formatting import readable, without_unmeasured
+from turnlab.report.privacy import shareable_table
 
 SHOWN_ROWS = 60
 #: Figures are drawn at the first density and shown at the second, in pixels an inch.
@@ -70,7 +70,7 @@ def warn(text: object, *, first: bool = False) -> None:
         text: The caveat.
         first: Whether report.html shows it right under the answer.
     """
-    show(html.escape(str(text)), str(text), "alert" if first else "warning")
+    show_text(without_private_names(str(text)), "alert" if first else "warning")
 
 
 def findings(found: Iterable[Finding]) -> None:
@@ -85,7 +85,8 @@ def findings(found: Iterable[Finding]) -> None:
     """
     stored = _facts().get("findings", [])
     shown = {(each["code"], each["text"]) for each in stored}
-    new = [each for each in dict.fromkeys(found) if (each.code, each.text) not in shown]
+    distinct = dict.fromkeys(map(without_private_names, found))
+    new = [each for each in distinct if (each.code, each.text) not in shown]
     for blocker in at_level(new, "blocker"):
         show(html.escape(blocker.text), blocker.text, "alert", look="blocker")
     for caution in at_level(new, "caution"):
@@ -93,6 +94,12 @@ def findings(found: Iterable[Finding]) -> None:
     for note in at_level(new, "note"):
         say(note)
     store_facts(findings=[*stored, *map(vars, new)])
+
+
+def without_private_names(remark: Any) -> Any:
+    """A finding or a sentence. In a private run it names no file, log or call."""
+    run = privacy.current()
+    return run.remark(remark) if run else remark
 
 
 def answer(text: object) -> None:
@@ -121,11 +128,6 @@ def record(**results: object) -> None:
     store_facts(results={**_facts().get("results", {}), **results})
 
 
-def protect(corpus: Corpus) -> None:
-    """Tell a private run whose ids and columns to withhold, before anything of them is shown."""
-    privacy.protect(corpus)
-
-
 def table(name: str, frame: pd.DataFrame, *, show: bool = True, first: bool = False) -> None:
     """Show a table's first rows, and under ``turnlab run`` store it whole.
 
@@ -135,16 +137,17 @@ def table(name: str, frame: pd.DataFrame, *, show: bool = True, first: bool = Fa
         show: False only stores it.
         first: Whether report.html shows it right under the answer.
     """
-    frame = privacy.table(frame.drop(columns=list(TEXT_COLUMNS), errors="ignore"))
+    frame = shareable_table(frame.drop(columns=list(TEXT_COLUMNS), errors="ignore"))
     if path := stored_path(files.safe_name(name), ".parquet"):
         files.write_parquet(path, frame)
+        store_facts()  # The table may have added to the columns that a private run withheld.
     if show:
         _show_rows(frame, "menu" if first else "text")
 
 
 def show_table(frame: pd.DataFrame, *, kind: str = "text", chosen: int | None = None) -> None:
     """Show a table's first rows without storing it. The row at position ``chosen`` stands out."""
-    _show_rows(privacy.table(frame), kind, chosen)
+    _show_rows(shareable_table(frame), kind, chosen)
 
 
 def _show_rows(frame: pd.DataFrame, kind: str = "text", chosen: int | None = None) -> None:
@@ -208,7 +211,6 @@ def png(drawn: Any) -> bytes:
     from matplotlib import pyplot
     from matplotlib.text import Text
 
-    privacy.redact_figure(drawn.figure)
     for text in drawn.figure.findobj(Text):
         if "$" in text.get_text() and not text.get_parse_math():
             text.set_wrap(False)  # To wrap it, Matplotlib would read it as a formula all the same.
@@ -235,6 +237,8 @@ def _facts() -> dict[str, Any]:
 
 def store_facts(**facts: object) -> None:
     """Add entries to the run's manifest."""
+    if run := privacy.current():
+        facts["withheld_columns"] = sorted(run.withheld_columns)
     if path := stored_path(FACTS_FILE, ""):
         # Through pandas, which turns NumPy numbers into plain ones and NaN into null.
         plain = json.loads(pd.Series(facts, dtype=object).to_json(double_precision=15, default_handler=str))

@@ -16,7 +16,8 @@ from turnlab.corpus.corpus import Corpus, audio_hash, label_hash
 from turnlab.corpus.health.problems import COPY
 from turnlab.corpus.health.summary import health_summary, left_out
 from turnlab.corpus.tables import PAUSE_LABELS
-from turnlab.report import output, privacy
+from turnlab.report import output
+from turnlab.report.privacy import require_anonymised
 
 #: Problems beyond these are folded away in the report.
 _SHOWN = 10
@@ -42,8 +43,6 @@ _CAVEATS = {
 def corpus(data: Corpus | Contrast) -> None:
     """Describe the calls with their broken recordings and caveats, and record them in the run's manifest.
 
-    A private run learns here what to withhold, so call it before anything else is shown.
-
     Args:
         data: The corpus on which the notebook's results are measured, or the two sides of a comparison.
     """
@@ -58,7 +57,7 @@ def corpus(data: Corpus | Contrast) -> None:
 
 
 def _one_corpus(data: Corpus) -> None:
-    output.protect(data)
+    require_anonymised(data)
     counts = {label: int((data.pauses["label"] == label).sum()) for label in PAUSE_LABELS}
     groups, sources = data.calls["group"].nunique(), sorted(data.calls["label_source"].unique())
     output.set_left_out(left_out(data))
@@ -92,8 +91,12 @@ def _one_corpus(data: Corpus) -> None:
     if _is_sample(data):
         identity["sample"] = data.sample
     if data.health_checked or len(data.health):
-        problems = data.health["problem"].value_counts().to_dict()
-        identity["health"] = {"calls": data.health["call_id"].nunique(), "problems": problems}
+        # A copy that was left out is in no rate, so the gate does not count it as a broken recording.
+        broken = data.health[
+            data.health["call_id"].isin(data.calls["call_id"]) | (data.health["problem"] != COPY)
+        ]
+        problems = broken["problem"].value_counts().to_dict()
+        identity["health"] = {"calls": broken["call_id"].nunique(), "problems": problems}
     output.store_facts(corpus=identity, partial=data.partial)
 
 
@@ -181,7 +184,6 @@ def setting(
 
 
 def _same_calls(sides: Contrast) -> None:
-    privacy.protect_outcomes(*(run.table("outcomes") for run in sides.runs))
     manifests = [run.manifest for run in sides.runs]
     output.set_left_out(manifests[0].get("corpus", {}).get("left_out", ""))
     output.say(f"Measured on {sides.title}. Cohorts are named as in the baseline.")
@@ -193,12 +195,11 @@ def _same_calls(sides: Contrast) -> None:
 
 
 def _other_calls(sides: Contrast) -> None:
-    privacy.protect_outcomes(*(run.table("outcomes") for run in sides.runs))
     omitted, partial, synthetic = [], False, False
     notes: dict[str, list[str]] = {}
     for name, source, pauses in zip(SIDES, sides.sources, (sides.baseline, sides.candidate), strict=True):
         if isinstance(source, Corpus):
-            output.protect(source)
+            require_anonymised(source)
             facts = {"left_out": left_out(source), "synthetic": source.synthetic, "partial": source.partial}
             own = [
                 *source.excluded,

@@ -14,7 +14,7 @@ import pandas as pd
 
 from turnlab._base import files, parallel, run_files, value_checks
 from turnlab._base.errors import TurnlabError
-from turnlab._base.redaction import Redaction
+from turnlab._base.privacy import PHONE_NUMBER, WITHHELD
 from turnlab.formats.run_folder import open_run
 from turnlab.runs import execution, inputs, pages, private
 from turnlab.runs.batch_file import Job, read_batch
@@ -185,7 +185,9 @@ def _shareable(row: Row, job: Job) -> Row:
     """The row as it is stored. A private run's has no absolute path and no error message."""
     if not private.is_asked_for(job.notebook.with_defaults(job.parameters)):
         return row
-    labels = {name: Redaction().text(label) for name, label in job.varied.items()}
+    labels = {
+        name: PHONE_NUMBER.sub(WITHHELD, private.without_paths(label)) for name, label in job.varied.items()
+    }
     if row["status"] == "failed":
         return row | labels | {"answer": private.FAILURE}
     return row | labels

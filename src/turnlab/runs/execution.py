@@ -111,7 +111,7 @@ def _run_locked(
     for stale in out.glob(f"{_WORK_PREFIX}*"):
         shutil.rmtree(stale, ignore_errors=True)
     with _marked_running(out, manifest, is_private):
-        # A private run works outside its folder, which must hold nothing unredacted even if it is killed.
+        # A private run works outside its folder, which must hold no path or warning even if it is killed.
         work = Path(tempfile.mkdtemp(prefix=_WORK_PREFIX, dir=None if is_private else out))
         executed, facts = _execute_into(work, out, notebook, given, launch)
         manifest |= facts | {
@@ -149,23 +149,19 @@ def _execute_into(
 ) -> tuple[Any, dict[str, Any]]:
     """The executed notebook, and its entries for the manifest. Its other files are left in ``work``."""
     values = notebook.with_defaults(given)
-    is_private = private.is_asked_for(values)
+    concealer = private.Concealer(values, launch.directory, work) if private.is_asked_for(values) else None
     variables = {
         **launch.variables,
         run_files.FOLDER_VARIABLE: str(work),
-        run_files.OUT_VARIABLE: "" if is_private else str(out),
-        run_files.PRIVATE_VARIABLE: str(private.prepare(work, values, launch.directory))
-        if is_private
-        else "",
+        run_files.OUT_VARIABLE: "" if concealer else str(out),
+        run_files.PRIVATE_VARIABLE: str(concealer.tell_kernel()) if concealer else "",
     }
     launch = dataclasses.replace(launch, variables=variables)
     executed = kernel.execute(notebook, given, launch, failed=work / NOTEBOOK)
     noted = work / run_files.FACTS_FILE
     facts = json.loads(noted.read_bytes()) if noted.exists() else {}
     noted.unlink(missing_ok=True)
-    if is_private:
-        facts = private.redact(work, executed, facts, values)
-    return executed, facts
+    return executed, concealer.finish(executed, facts) if concealer else facts
 
 
 def _move_files(work: Path, out: Path) -> dict[str, str]:

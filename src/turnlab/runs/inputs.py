@@ -11,6 +11,7 @@ from typing import Any
 
 from turnlab._base import files, lab_paths
 from turnlab._base.errors import TurnlabError
+from turnlab._base.privacy import texts_in
 
 MOST_FILES = 1_000_000
 _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".parquet")
@@ -40,20 +41,9 @@ def fingerprint(parameters: Mapping[str, Any], directory: Path, ignored: Collect
     return {"files": by_parameter, "all": files.hash_values(parameters, contents)}
 
 
-def texts(value: object) -> Iterator[str]:
-    """Every piece of text in a parameter's value."""
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, Mapping):
-        yield from texts(list(value.values()))
-    elif isinstance(value, list):
-        for item in value:
-            yield from texts(item)
-
-
 def named_paths(value: object, directory: Path) -> Iterator[Path]:
     """The files and folders that a value names: by a path or a pattern, or as code (``module:name``)."""
-    for text in texts(value):
+    for text in texts_in(value):
         if whole := _named_path(text, directory):
             yield whole
         elif _WILDCARD.search(text) and (shards := lab_paths.matches(text, directory)):

@@ -145,6 +145,7 @@ def write(executed: Any, path: Path) -> None:
     # papermill notes where the notebook came from, which here is a second copy of the whole notebook.
     for key in ("input_path", "output_path"):
         executed.metadata.get("papermill", {}).pop(key, None)
+    executed.metadata.pop("widgets", None)
     for cell in executed.cells:
         if cell.cell_type == "code":
             cell.outputs = [output for output in cell.outputs if not _is_progress_bar(output)]
@@ -152,4 +153,7 @@ def write(executed: Any, path: Path) -> None:
 
 
 def _is_progress_bar(output: Any) -> bool:
-    return output.get("name") == "stderr" and output.text.startswith("\r") and "\n" not in output.text
+    """A bar on stderr, or a widget. A stored widget is dead, and shows only its first state, such as 0%."""
+    if output.get("name") == "stderr":
+        return output.text.startswith("\r") and "\n" not in output.text
+    return "application/vnd.jupyter.widget-view+json" in output.get("data", {})

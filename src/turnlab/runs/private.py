@@ -1,126 +1,174 @@
-"""The runner's part in a private run: the notebook, the manifest and text files without ids and paths.
+"""The runner's part in a private run: telling the kernel what to withhold, and hiding the run's parameters.
 
-Tables and figures are redacted where they are made, by ``turnlab.report.privacy``.
+The kernel works on aliases from the start (see ``_base/privacy.py``), so no id is looked for here. What is
+left are the parameters, and the absolute paths and phone numbers that a cell may have printed from them.
 """
 
-import html
 import json
 import re
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from turnlab._base import files
-from turnlab._base.redaction import Redaction
+from turnlab._base import files, privacy
+from turnlab._base.privacy import PHONE_NUMBER, WITHHELD
 from turnlab.runs import inputs
 
 #: A failure's message can quote any row of any file.
 FAILURE = "It failed or was stopped. A private run prints the cause, and does not store it."
 
-_REDACTION_FILE = "redaction.json"
 _SLICE_PARAMETERS = ("slice_by", "by", "cohorts")
-_PROSE_FILES = (".csv", ".tsv", ".jsonl", ".md", ".txt")
-_CODE_FILES = (".py", ".yaml", ".yml", ".js", ".ts")
+#: A single file that one of these names is a call's recording or log.
+_CALL_PARAMETERS = ("corpus", "logs")
 #: File names that say nothing of a caller, and that advice in a report may have to mention.
 _COMMON_STEMS = ("calls", "pauses", "segments", "words", "audio", "caller", "agent", "session_report")
-_TAG = re.compile(r"(<[^<>]*>)")
+_PROSE_FILES = (".csv", ".tsv", ".jsonl", ".md", ".txt")
+_CODE_FILES = (".py", ".yaml", ".yml", ".js", ".ts")
+
+_EMBEDDED_DATA = re.compile(r"(;base64,[\w+/=]*)")
+_PATH_PART = r"""[^\s/\\"'`<>|:,;()]+"""
+_POSIX_PATH = re.compile(rf"(?:file://|(?<![\w.:/<-]))(/{_PATH_PART})(?:/{_PATH_PART})+")
+_WINDOWS_PATH = re.compile(rf"\b[A-Z]:(?:\\+{_PATH_PART})+")
 
 
 def is_asked_for(parameters: Mapping[str, Any]) -> bool:
     return bool(parameters.get("private"))
 
 
-def prepare(work: Path, parameters: Mapping[str, Any], directory: Path) -> Path:
-    """Write what the parameters alone say must be withheld, and return that file for the kernel."""
-    named = list(inputs.named_paths(parameters, directory))
-    paths = {str(form): f".../{path.name}" for path in named for form in (path, path.resolve())}
-    paths |= {str(folder): "." for folder in (work, directory) if folder != folder.parent}
-    names = {name for path in named if path.is_dir() for name in _telling_names(path)}
-    redaction = Redaction(
-        slices=list(inputs.texts([parameters.get(name) for name in _SLICE_PARAMETERS])),
-        paths=paths,
-        secrets=sorted(names - {path.stem for path in named}),
-    )
-    redaction.write(work / _REDACTION_FILE)
-    return work / _REDACTION_FILE
+class Concealer:
+    """Hides the parameters of one private run.
+
+    Args:
+        parameters: All of the run's parameters.
+        directory: Where their relative paths start from.
+        work: The folder in which the kernel stores its files.
+    """
+
+    def __init__(self, parameters: Mapping[str, Any], directory: Path, work: Path) -> None:
+        self._parameters, self._work = parameters, work
+        named = list(inputs.named_paths(parameters, directory))
+        names = {name for path in named if path.is_dir() for name in _file_names(path)}
+        names -= {path.stem for path in named}
+        of_calls = inputs.named_paths([parameters.get(name) for name in _CALL_PARAMETERS], directory)
+        names |= {name for path in of_calls if path.is_file() for name in _forms(path)}
+        slices = privacy.texts_in([parameters.get(name) for name in _SLICE_PARAMETERS])
+        self._run = privacy.PrivateRun(list(slices), names)
+        self._short_paths = {
+            str(form): f".../{self._run.without_names(path.name)}"
+            for path in named
+            for form in (path, path.resolve())
+        }
+        self._short_paths |= {str(folder): "." for folder in (work, directory) if folder != folder.parent}
+        self._kernel_file = work / "private.json"
+
+    def tell_kernel(self) -> Path:
+        """Write what the kernel must withhold, and return that file."""
+        files.write_json(self._kernel_file, {"slices": self._run.slices, "names": sorted(self._run.names)})
+        return self._kernel_file
+
+    def finish(self, executed: Any, facts: dict[str, Any]) -> dict[str, Any]:
+        """Hide the parameters in the notebook and in the stored text files. Return the manifest's entries."""
+        self._kernel_file.unlink()
+        shown = {name: self._shown(name, value) for name, value in self._parameters.items()}
+        self._in_notebook(executed, shown)
+        for path in self._work.rglob("*"):
+            if path.is_file() and path.suffix in (".json", *_PROSE_FILES, *_CODE_FILES):
+                self._in_file(path)
+        # This hash is of the ids and times alone, and would not match that of an ordinary run.
+        facts.get("corpus", {}).pop("label_hash", None)
+        private = {
+            "withheld_columns": facts.pop("withheld_columns", []),
+            "redacted_parameters": [name for name in shown if shown[name] != self._parameters[name]],
+        }
+        return _mapped(facts, self._in_prose) | {"parameters": shown, "private": private}
+
+    def _shown(self, name: str, value: Any) -> Any:
+        if name in privacy.ID_COLUMNS and value:
+            return WITHHELD
+        return _mapped(value, lambda text: self._run.without_names(self._in_code(text)))
+
+    def _in_code(self, text: str) -> str:
+        """``text`` without absolute paths. That is all that may change in code, which must still run."""
+        for path in sorted(self._short_paths, key=len, reverse=True):
+            if path in text:
+                pattern = rf"(?<![\w.]){re.escape(path)}(?![\w-])"
+                text = re.sub(pattern, self._short_paths[path].replace("\\", r"\\"), text)
+        return without_paths(text)
+
+    def _in_prose(self, text: str) -> str:
+        parts = _EMBEDDED_DATA.split(text)
+        parts[::2] = [PHONE_NUMBER.sub(WITHHELD, self._in_code(part)) for part in parts[::2]]
+        return "".join(parts)
+
+    def _in_file(self, path: Path) -> None:
+        text = files.read_text(path)
+        if path.suffix == ".json":
+            content = json.loads(text)
+            hidden = _mapped(content, self._in_prose)
+            changed = text if hidden == content else json.dumps(hidden, indent=2) + "\n"
+        else:
+            changed = self._in_prose(text) if path.suffix in _PROSE_FILES else self._in_code(text)
+        if changed != text:
+            path.write_text(changed, encoding="utf-8")
+
+    def _in_notebook(self, executed: Any, shown: dict[str, Any]) -> None:
+        injected = {name: shown[name] for name in executed.metadata.papermill.get("parameters", {})}
+        executed.metadata.papermill["parameters"] = injected
+        for cell in executed.cells:
+            tags = cell.metadata.get("tags", [])
+            if "injected-parameters" in tags:
+                cell.source = "".join(f"{name} = {value!r}\n" for name, value in injected.items())
+            elif "parameters" in tags or cell.cell_type != "code":
+                cell.source = self._run.without_names(self._in_code(cell.source))
+            else:
+                cell.source = self._in_code(cell.source)
+            if cell.cell_type == "code":
+                # Warnings were printed while the calls were loaded, and can name anything.
+                cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
+                for output in cell.outputs:
+                    self._in_output(output)
+
+    def _in_output(self, output: Any) -> None:
+        if "text" in output:
+            output["text"] = self._in_prose(output["text"])
+        for kind, content in output.get("data", {}).items():
+            if kind == "image/svg+xml" or not kind.startswith("image/"):
+                output["data"][kind] = _mapped(content, self._in_prose)
 
 
-def _telling_names(folder: Path) -> Iterator[str]:
+def _file_names(folder: Path) -> Iterator[str]:
     """A recording that was left out, or a log without a recording, has no id. Its name is withheld."""
     for path in inputs.files_under(folder):
         relative = path.relative_to(folder)
-        parts = list(relative.parent.parts)
-        if parts:
+        if relative.parent.parts:
             yield relative.as_posix()
-        if path.stem.lower() not in _COMMON_STEMS:
-            parts += [path.name, path.stem, path.name.partition(".")[0]]
-        yield from (part for part in parts if not (part.isalpha() and part.islower()))
+        names = [*relative.parent.parts, *_forms(path)]
+        yield from (name for name in names if not (name.isalpha() and name.islower()))
 
 
-def redact(work: Path, executed: Any, facts: dict[str, Any], parameters: dict[str, Any]) -> dict[str, Any]:
-    """Redact the notebook and the text files in ``work`` in place, and return the manifest's entries."""
-    redaction = Redaction.read(work / _REDACTION_FILE)
-    (work / _REDACTION_FILE).unlink()
-    shown = {name: redaction.value(value) for name, value in parameters.items()}
-    _redact_notebook(executed, shown, redaction)
-    for path in work.rglob("*"):
-        if path.is_file() and path.suffix in (".json", *_PROSE_FILES, *_CODE_FILES):
-            _redact_file(path, redaction)
-    # This hash is of the ids and times alone, so with few calls a guessed phone number could be confirmed.
-    facts.get("corpus", {}).pop("label_hash", None)
-    private = {
-        "withheld_columns": redaction.withheld_columns,
-        "redacted_parameters": [name for name in parameters if shown[name] != parameters[name]],
-    }
-    entries = {name: redaction.value(value) for name, value in facts.items()}
-    return entries | {"parameters": shown, "private": private}
+def _forms(path: Path) -> list[str]:
+    return [] if path.stem.lower() in _COMMON_STEMS else [path.name, path.stem, path.name.partition(".")[0]]
 
 
-def _redact_file(path: Path, redaction: Redaction) -> None:
-    text = files.read_text(path)
-    if path.suffix == ".json":
-        content = json.loads(text)
-        if (redacted := redaction.value(content)) != content:
-            path.write_text(json.dumps(redacted, indent=2) + "\n", encoding="utf-8")
-        return
-    rewritten = redaction.text(text) if path.suffix in _PROSE_FILES else redaction.without_paths(text)
-    if rewritten != text:
-        path.write_text(rewritten, encoding="utf-8")
+def _mapped(value: Any, change: Callable[[str], str]) -> Any:
+    """A value such as JSON holds, with ``change`` applied to its text, and without phone numbers."""
+    if isinstance(value, Mapping):
+        return {_mapped(key, change): _mapped(item, change) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_mapped(item, change) for item in value]
+    if isinstance(value, int) and PHONE_NUMBER.fullmatch(str(value)):
+        return WITHHELD
+    return change(value) if isinstance(value, str) else value
 
 
-def _redact_notebook(executed: Any, shown: dict[str, Any], redaction: Redaction) -> None:
-    injected = {name: shown[name] for name in executed.metadata.papermill.get("parameters", {})}
-    executed.metadata.papermill["parameters"] = injected
-    executed.metadata.pop("widgets", None)
-    for cell in executed.cells:
-        tags = cell.metadata.get("tags", [])
-        if "injected-parameters" in tags:
-            cell.source = "".join(f"{name} = {value!r}\n" for name, value in injected.items())
-        elif "parameters" in tags or cell.cell_type != "code":
-            cell.source = redaction.text(cell.source)
-        else:
-            cell.source = redaction.without_paths(cell.source)
-        if cell.cell_type == "code":
-            # Warnings and progress lines were printed while it ran, and can name anything.
-            cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
-            for output in cell.outputs:
-                _redact_output(output, redaction)
+def without_paths(text: str) -> str:
+    """``text`` with every absolute path cut to its last part.
 
+    A URL's path such as /v1/score looks the same, and stays, since it starts in no folder of this machine.
+    """
 
-def _redact_output(output: Any, redaction: Redaction) -> None:
-    if "text" in output:
-        output["text"] = redaction.text(output["text"])
-    for kind, content in output.get("data", {}).items():
-        if kind in ("text/html", "image/svg+xml"):
-            output["data"][kind] = "".join(_redact_markup(part, redaction) for part in _TAG.split(content))
-        elif not kind.startswith("image/"):
-            output["data"][kind] = redaction.value(content)
+    def last_part(hit: re.Match[str]) -> str:
+        return f".../{hit[0].rpartition('/')[2]}" if Path(hit[1][:255]).is_dir() else hit[0]
 
-
-def _redact_markup(part: str, redaction: Redaction) -> str:
-    """``part`` is one tag, or the text between two."""
-    if part.startswith("<"):
-        return part if ";base64," in part else redaction.without_paths(part)
-    text = html.unescape(part)
-    redacted = redaction.text(text)
-    return part if redacted == text else html.escape(redacted)
+    text = _WINDOWS_PATH.sub(lambda hit: f".../{PureWindowsPath(hit[0]).name}", text)
+    return _POSIX_PATH.sub(last_part, text)

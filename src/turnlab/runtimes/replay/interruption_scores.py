@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from turnlab._base import checks
+from turnlab._base import checks, privacy
 from turnlab._base.errors import TurnlabError
 from turnlab.corpus.corpus import Corpus
 from turnlab.detectors.protocol import INTERRUPTION, Detector, QueriedDetector
@@ -30,6 +30,7 @@ def interruption_trace(
     if isinstance(source, str | Path) and Path(source).suffix.lower() in TABLE_SUFFIXES:
         name = str(source)
         table = read_table(source, required=_COLUMNS, numeric=_COLUMNS[1:], aliases={"value": ["score"]})
+        table = privacy.aliased(table)
     elif isinstance(source, pd.DataFrame):
         table = source
     else:

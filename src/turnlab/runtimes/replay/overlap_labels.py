@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from turnlab._base import checks
+from turnlab._base import checks, privacy
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted
 from turnlab.corpus import tables
 from turnlab.corpus.corpus import Corpus
 from turnlab.corpus.labelling import make_id
+from turnlab.corpus.private import anonymised, with_real_ids
 from turnlab.formats import read_table
 from turnlab.formats.named_tables import FILE_TITLES, recording_name
 from turnlab.runtimes.replay.recorded import STOP_HORIZON, rows_in_calls
@@ -48,6 +49,10 @@ def label_overlaps(corpus: Corpus, labels: str | Path | pd.DataFrame | None = "a
         labels = _scenarios_beside(corpus)
     if labels is None:
         return corpus
+    # A table that was made in a private run has its aliases already. A file has the real ids.
+    corpus = with_real_ids(corpus)
+    if isinstance(labels, pd.DataFrame):
+        labels = privacy.unaliased(labels)
     name, clips = "labels", not isinstance(labels, pd.DataFrame) and Path(labels).is_dir()
     if not isinstance(labels, pd.DataFrame):
         name, aliases = (
@@ -90,13 +95,14 @@ def label_overlaps(corpus: Corpus, labels: str | Path | pd.DataFrame | None = "a
         f"For barge-in, {counted(len(added), 'sound')} over the agent took their labels from {name}, and any "
         f"others count as ambiguous. The agent is taken to have had {STOP_HORIZON:g} s more to say at each."
     )
-    return dataclasses.replace(
+    labelled = dataclasses.replace(
         corpus,
         calls=corpus.calls.assign(excerpt=True) if clips else corpus.calls,
         overlaps=pd.concat([kept, pd.DataFrame(added)]).sort_values(["call_id", "start"]),
         turns=turns,
         notes=(*(each.replace(_UNUSED, _UNUSED_FOR_TURNS) for each in corpus.notes), note),
     )
+    return anonymised(labelled)
 
 
 def _checked(corpus: Corpus, labels: pd.DataFrame, name: str) -> pd.DataFrame:
