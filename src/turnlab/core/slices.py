@@ -18,6 +18,8 @@ _NOT_FEATURES = {
     "min_hold",
     *("certainty", "score", "fire", "cause", "verdict", "latency", "length", "bot_start", "prompt_source"),
 }
+#: With fewer cases than this, one event would change a slice's rank.
+ENOUGH_CASES = 10
 _MOST_VALUES = 50
 _FEWEST_GROUPS = 10
 _COLUMNS = ["slice", "confirmed", "cutoffs", "holds", "cutoff_rate", "other_cutoffs", "other_holds"]

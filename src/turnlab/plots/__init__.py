@@ -1,8 +1,11 @@
-"""Figures. Each function takes results and an optional ``ax``, computes nothing, and returns the axis."""
+"""Figures. Each function takes results and an optional ``ax``, computes nothing, and returns the axes.
+
+They follow the theme and the palette that are in force, and the axes can be changed afterwards as usual.
+"""
 
 from turnlab.plots.calls import pause_lengths, timeline
 from turnlab.plots.estimates import calibration, differences, slices
-from turnlab.plots.style import MARKERS
+from turnlab.plots.style import MARKERS, plain
 from turnlab.plots.tradeoff import frontier, heat_map
 
 __all__ = [
@@ -12,6 +15,7 @@ __all__ = [
     "frontier",
     "heat_map",
     "pause_lengths",
+    "plain",
     "slices",
     "timeline",
 ]

@@ -7,23 +7,27 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullFormatter
+from matplotlib.typing import ColorType
 
 from turnlab.audio.reader import Track, track_of
 from turnlab.corpus.corpus import Corpus
 from turnlab.plots import style
 
-_SPEAKERS = {"caller": (2, style.INK), "agent": (1, style.GREEN)}
 _ENVELOPE_STEPS = 560
+
+
+def _label_colours() -> dict[str, ColorType]:
+    return {"hold": style.colour(1), "end": style.colour(0), "ambiguous": style.GREY}
 
 
 def pause_lengths(pauses: pd.DataFrame, *, title: str = "", ax: Axes | None = None) -> Axes:
     """The lengths of holds, and the silence observed after ends, on a log scale."""
     ax = style.axis(ax, title, height=3.6)
     edges = np.geomspace(0.1, 10, 41)
-    for label, colour in style.LABEL_COLOURS.items():
+    for label, colour in _label_colours().items():
         lengths = pauses["duration"][pauses["label"] == label].clip(edges[0], edges[-1])
         name = f"{label} ({len(lengths):,})"
-        ax.hist(lengths, edges.tolist(), histtype="stepfilled", fc=f"{colour}40", ec=colour, label=name)
+        ax.hist(lengths, edges.tolist(), histtype="stepfilled", fc=(colour, 0.25), ec=colour, label=name)
     ax.set_xscale("log")
     ax.set_xticks([0.1, 0.2, 0.5, 1, 2, 5, 10], ["≤ 0.1", "0.2", "0.5", "1", "2", "5", "≥ 10"])
     ax.xaxis.set_minor_formatter(NullFormatter())
@@ -55,7 +59,7 @@ def timeline(
     )
     title = f"{call_id} (synthetic)" if corpus.synthetic else call_id
     is_new = ax is None
-    ax = style.axis(ax, title, height=2.3)
+    ax, alarm = style.axis(ax, "", height=2.3), style.colour(3)
     if is_new:
         # The labels are always the same, and fitting the margins to them would double the time to draw.
         figure = ax.get_figure(root=True)
@@ -63,7 +67,7 @@ def timeline(
         figure.set_layout_engine("none")
         ax.set_position((0.18, 0.2, 0.8, 0.58))
     ax.set_title(style.plain(title, 60), loc="left", fontsize=9, y=1.16)
-    for speaker, (row, colour) in _SPEAKERS.items():
+    for speaker, row, colour in [("caller", 2, style.ink()), ("agent", 1, style.colour(2))]:
         spoken, turns = (table[table["speaker"] == speaker] for table in (part.segments, part.turns))
         ax.broken_barh(_spans(spoken), (row - 0.42, 0.84), color=colour, alpha=0.13, linewidth=0)
         if not private and (track := track_of(call, speaker)):
@@ -76,21 +80,19 @@ def timeline(
     visible = part.pauses[
         (part.pauses["start"] < end) & (part.pauses["start"] + part.pauses["duration"] >= start)
     ]
-    for label, colour in style.LABEL_COLOURS.items():
+    for label, colour in _label_colours().items():
         if len(own := visible[visible["label"] == label]):
             spans = list(zip(own["start"], own["duration"].clip(lower=(end - start) / 200), strict=True))
             ax.broken_barh(spans, (1.58, 0.84), color=colour, alpha=0.55, linewidth=0, label=label)
     for overlap in part.overlaps[part.overlaps["start"].between(start, end)].itertuples():
         # A name that would run off the right edge ends there instead.
         at, side = (end, "right") if end - overlap.start < 0.2 * (end - start) else (overlap.start, "left")
-        ax.text(at, 2.45, overlap.label, fontsize=8, color=style.RED, ha=side, va="bottom", clip_on=True)
+        ax.text(at, 2.45, str(overlap.label), fontsize=8, color=alarm, ha=side, va="bottom", clip_on=True)
     if trace is not None:
         own = trace[trace["call_id"] == call_id]
-        ax.plot(
-            own["time"], 1.58 + 0.84 * own["value"], color=style.PALETTE[4], linewidth=1, label="detector"
-        )
+        ax.plot(own["time"], 1.58 + 0.84 * own["value"], color=style.colour(4), linewidth=1, label="detector")
     for (name, time), dashes in zip((marks or {}).items(), ["-", "--", ":", "-."] * 9, strict=False):
-        ax.axvline(time, color=style.RED, linestyle=dashes, label=style.plain(name))
+        ax.axvline(time, color=alarm, linestyle=dashes, label=style.plain(name))
 
     ax.set_yticks(
         [2, 1, 0.25, -0.15],

@@ -1,24 +1,27 @@
 """Estimates with their intervals."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.typing import ColorType
 
-from turnlab._base.wording import title_of
-from turnlab.core.summary import counts_in_words
+from turnlab._base.wording import counted, title_of
+from turnlab.core.slices import ENOUGH_CASES
+from turnlab.core.summary import hidden_in_words
 from turnlab.plots import style
 
 MOST_ROWS = 48
-_LABEL_WIDTH = 30
+_LABEL_WIDTH = 36
 
 
 def forest(
     rows: pd.DataFrame,
     value: str,
     labels: Sequence[str],
-    colours: Sequence[str],
+    colours: Sequence[ColorType],
     *,
     hollow: Sequence[bool] | None = None,
     title: str = "",
@@ -31,7 +34,7 @@ def forest(
     if len(rows) > MOST_ROWS:
         title += f" (the first {MOST_ROWS} of {len(rows)})"
     rows, labels, colours = rows[:MOST_ROWS], labels[:MOST_ROWS], colours[:MOST_ROWS]
-    faces = ["white" if hollow and hollow[place] else colour for place, colour in enumerate(colours)]
+    faces = [style.paper() if hollow and hollow[place] else colour for place, colour in enumerate(colours)]
     labels = ["\n".join(style.wrapped(line, _LABEL_WIDTH) for line in label.split("\n")) for label in labels]
     lines = max((label.count("\n") + 1 for label in labels), default=1)
     ax = style.axis(ax, title, height=1.1 + (0.1 + 0.15 * lines) * len(rows))
@@ -39,7 +42,7 @@ def forest(
     right = 1.05 * known[np.isfinite(known)].max(initial=0.01)
     ax.hlines(places, rows["low"], rows["high"].clip(upper=right), colors=list(colours))
     ax.scatter(rows[value], places, facecolors=faces, edgecolors=list(colours), zorder=3, clip_on=False)
-    ax.set_yticks(places, labels, fontsize=9)
+    ax.set_yticks(places, labels)
     ax.set_ylim(max(len(rows), 1) - 0.4, -0.6)
     if np.isinf(known).any():
         ax.set_xlim(right=right)
@@ -50,6 +53,14 @@ def _slice_names(rows: pd.DataFrame) -> list[str]:
     """The values of the columns that stand before ``metric``."""
     keys = rows.iloc[:, : rows.columns.get_loc("metric")]
     return [style.plain(", ".join(map(str, values)), 45) or "all" for values in keys.to_numpy()]
+
+
+def _counts(row: Mapping[Any, Any]) -> str:
+    cases = counted(row["n"], row["per"])
+    if pd.isna(row["count"]):
+        return cases
+    hidden = hidden_in_words(row)
+    return f"{row['count']:,} of {cases}" + (f", + {hidden} hidden" if hidden else "")
 
 
 def _label_axis(ax: Axes, metric: str, ending: str) -> None:
@@ -66,7 +77,8 @@ def slices(
 ) -> Axes:
     """One metric of ``summarize(outcomes, by=...)``, a row per slice with its counts, the worst first.
 
-    A slice of one caller has no interval. It is grey, and its line spans the chart.
+    A slice of under ten cases is grey and comes last, as one event would change its place. A slice of one
+    caller has no interval, so it is grey too, and its line spans the chart.
 
     Args:
         summary: The table that ``summarize`` returns.
@@ -78,15 +90,18 @@ def slices(
         The axes.
     """
     rows = summary[(summary["metric"] == metric) & (summary["n"] > 0)]
-    rows = rows.sort_values("estimate", ascending=False, kind="stable")
+    rows = rows.assign(enough=rows["n"] >= ENOUGH_CASES)
+    rows = rows.sort_values(["enough", "estimate"], ascending=False, kind="stable")
     named = zip(_slice_names(rows), rows.to_dict("records"), strict=True)
-    labels = [f"{name}\n{counts_in_words(row)}" for name, row in named]
+    labels = [f"{name}\n{_counts(row)}" for name, row in named]
     # One caller gives no interval, and a bare dot would look the most certain of all.
-    colours = [style.GREY if unknown else style.BLUE for unknown in rows["low"].isna()]
+    colours = [style.GREY if weak else style.colour(0) for weak in rows["low"].isna() | ~rows["enough"]]
     rows = rows.fillna({"low": 0, "high": 1 if metric.endswith("_rate") else np.inf})
     ax = forest(rows, "estimate", labels, colours, title=title, ax=ax)
     _label_axis(ax, metric, ", with its interval")
-    ax.set_xlim(left=min(0, rows["low"].min()))
+    ax.update_datalim([(0, 0)])
+    ax.collections[-1].sticky_edges.x.append(0)
+    ax.autoscale_view()
     return ax
 
 
@@ -110,10 +125,11 @@ def differences(
         for name, v, n in zip(_slice_names(rows), rows["verdict"], rows["n"], strict=True)
     ]
     colours = [
-        {"better": style.BLUE, "worse": style.RED}.get(verdict, style.GREY) for verdict in rows["verdict"]
+        {"better": style.colour(0), "worse": style.colour(3)}.get(verdict, style.GREY)
+        for verdict in rows["verdict"]
     ]
     ax = forest(rows, "difference", labels, colours, title=title, ax=ax)
-    ax.axvline(0, color=style.INK, linewidth=1)
+    ax.axvline(0, color=style.ink(), linewidth=1)
     _label_axis(ax, metric, ":\ncandidate minus baseline")
     return ax
 
@@ -132,10 +148,10 @@ def calibration(table: pd.DataFrame, *, title: str = "", ax: Axes | None = None)
     ax = style.axis(ax, title, height=3.4)
     if table["score"].between(0, 1).all():
         ax.plot([0, 1], [0, 1], color=style.GREY, linestyle=":", label="a calibrated score")
-    ax.vlines(table["score"], table["low"], table["high"], color=style.BLUE, alpha=0.5)
-    for row, shade in zip(table.itertuples(), style.PALETTE * len(table), strict=False):
+    ax.vlines(table["score"], table["low"], table["high"], color=style.colour(0), alpha=0.5)
+    for row, shade in zip(table.itertuples(), style.colours(), strict=False):
         ax.plot(row.score, row.end_rate, "o", color=shade, label=f"{row.ends:,} ends of {row.n:,}")
     ax.set(xlabel="Mean score in the bin", ylabel="Pauses that were ends", ylim=(-0.03, 1.03))
     ax.yaxis.set_major_formatter(style.percent())
-    ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize=8.5, frameon=False)
+    ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize="small", frameon=False)
     return ax

@@ -7,16 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import Colormap, LinearSegmentedColormap
 from matplotlib.transforms import Bbox, TransformedBbox
 
+from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
-from turnlab._base.wording import title_of
+from turnlab.core.grid import thin
 from turnlab.plots import style
 
 #: People answer each other within about this long (Stivers et al., 2009).
 HUMAN_GAP = 0.3
-_SILENCE = "#b5b5b5"
 _LABEL_WIDTH = 42
+#: The most rows and columns of a heat map.
+_MOST_CELLS = 9
 
 
 def frontier(
@@ -27,6 +30,7 @@ def frontier(
     menu: pd.DataFrame | None = None,
     budget: float | None = None,
     observed_until: float | None = None,
+    palette: style.Palette = None,
     title: str = "",
     ax: Axes | None = None,
 ) -> Axes:
@@ -39,6 +43,8 @@ def frontier(
         menu: The result of ``analysis.menu``. Its options are marked, and it sets the next two.
         budget: A budget on cutoffs per hold, drawn as a line.
         observed_until: When a recorded bot began to speak. Longer waits are shaded as never observed.
+        palette: The lines' colours: a seaborn palette's name, a list, or a colour by name. By default the
+            theme's. A line can also be recoloured afterwards, and its band and the legend follow.
         title: Of the figure.
         ax: Where to draw. By default a new figure.
 
@@ -53,33 +59,38 @@ def frontier(
             budget = menu.attrs["budget"]
     legend_rows = (len(curves) + len(marked) + 3) // 2
     ax = style.axis(ax, title, height=3.2 + 0.18 * legend_rows)
-    colours = iter(style.PALETTE * len(curves))
+    before, colours = ax.dataLim.frozen(), style.colours(palette)
     for name, curve in curves.items():
         # Silence is drawn wide, so that it shows under a detector that runs along it.
-        colour, width = (_SILENCE, 4) if name == "silence" else (next(colours), 1.5)
-        label = "silence alone" if name == "silence" else style.plain(name, 36).lstrip("_")
+        colour, width = ((style.GREY, 0.6), 4) if name == "silence" else (next(colours), 1.5)
+        if isinstance(palette, Mapping):
+            colour = palette.get(name, colour)
+        label = "silence alone" if name == "silence" else style.plain(name, 36)
         if name != "silence" and "silence" in curves and _steps(curve) == _steps(curves["silence"]):
             label = style.wrapped(f"{label} (same line as silence)", _LABEL_WIDTH)
         marker = "." if len(curve) < 80 else ""
         x, y = np.reshape(_steps(curve), (-1, 2)).T
-        ax.step(x, y, where="post", color=colour, linewidth=width, marker=marker, markersize=5, label=label)
+        (line,) = ax.step(x, y, where="post", color=colour, lw=width, marker=marker, ms=5, label=label)
+        line.sticky_edges.x.append(0)
+        line.sticky_edges.y.append(0)
         if bands and name in bands:
             band = bands[name]
             low, high = (band[edge].clip(upper=1e3) for edge in ("low", "high"))
-            ax.fill_betweenx(
+            shade = ax.fill_betweenx(
                 band["cutoff_rate"], low, high, step="post", color=colour, alpha=0.15, linewidth=0
             )
-    ax.axvspan(0, HUMAN_GAP, color=style.GREEN, alpha=0.07, linewidth=0, label="people's usual gap")
+            ax.add_artist(style.SameColour(line, shade))
+    ax.axvspan(0, HUMAN_GAP, color=style.colour(2), alpha=0.07, linewidth=0, label="people's usual gap")
     if budget is not None:
-        ax.axhline(budget, color=style.RED, linestyle=":", label=f"budget: {100 * budget:g}% cutoffs")
+        ax.axhline(budget, color=style.colour(3), linestyle=":", label=f"budget: {100 * budget:g}% cutoffs")
 
     spare = itertools.cycle("PX^hp")
     for row in marked:
         _mark(ax, row, row.get("marker") or next(spare))
     if hidden := [row for row in marked if "extrapolated" in row]:
         waits, rates = ([row[key] for row in hidden] for key in ("latency_mean", "extrapolated"))
-        ax.vlines(waits, [row["cutoffs"] / row["holds"] for row in hidden], rates, style.INK, ":", lw=1)
-        ax.plot(waits, rates, "_", color=style.INK, label="with hidden holds (estimated)")
+        ax.vlines(waits, [row["cutoffs"] / row["holds"] for row in hidden], rates, style.ink(), ":", lw=1)
+        ax.plot(waits, rates, "_", color=style.ink(), label="with hidden holds (estimated)")
 
     # Far tails say little, so the view ends soon after each curve is within a small cutoff rate.
     tails = [
@@ -95,7 +106,7 @@ def frontier(
     top = max([0.5, *(row["cutoffs"] / row["holds"] for row in marked)])
     top = max([top, *(row.get("extrapolated", 0) for row in marked)])
     top = max(top, *(c["cutoff_rate"].median() for c in curves.values()))
-    ax.set(xlim=(0, 1.08 * right), ylim=(0, min(1.15 * top, 1.02)))
+    style.focus(ax, before, [(0, 0), (1.03 * right, min(1.1 * top, 1.0))])
     ax.set(xlabel="Mean wait after the caller has finished (s)", ylabel="Holds (mid-turn pauses) cut off")
     ax.yaxis.set_major_formatter(style.percent())
     style.legend_below(ax)
@@ -128,43 +139,62 @@ def _mark(ax: Axes, row: Mapping[Any, Any], shape: str) -> None:
     wait, rate = row["latency_mean"], row["cutoffs"] / row["holds"]
     counts = f"{row['cutoffs']:,.0f} of {row['holds']:,.0f}".replace(" ", "\N{NO-BREAK SPACE}")
     label = f"{style.plain(row['point'], 45)}: {wait:.2f}\N{NO-BREAK SPACE}s, {counts}"
-    size, fill = 12 if shape == "*" else 7, style.INK if row.get("recommended") else "white"
+    size, fill = 12 if shape == "*" else 7, style.ink() if row.get("recommended") else style.paper()
     label = style.wrapped(label, _LABEL_WIDTH)
-    (marker,) = ax.plot(wait, rate, shape, ms=size, mec=style.INK, mfc=fill, label=label, zorder=3)
+    (marker,) = ax.plot(wait, rate, shape, ms=size, mec=style.ink(), mfc=fill, label=label, zorder=3)
     # A marker on the edge is drawn whole, and one that a zoom leaves out is not drawn.
     marker.set_clip_box(TransformedBbox(Bbox.unit().padded(0.04), ax.transAxes))
     marker.set_in_layout(False)
 
 
 def heat_map(
-    table: pd.DataFrame, *, value: str = "cutoff_rate", title: str = "", ax: Axes | None = None
+    table: pd.DataFrame,
+    *,
+    value: str = "cutoff_rate",
+    cmap: str | Colormap | None = None,
+    title: str = "",
+    ax: Axes | None = None,
 ) -> Axes:
-    """``cutoff_rate`` or ``latency_mean`` by delay and threshold, from a sweep with one timeout."""
+    """A sweep's results by delay and threshold, at one timeout.
+
+    Args:
+        table: Rows of ``Sweep.table`` that share a timeout. Of more than nine delays or thresholds, nine are
+            drawn, and the axis says so.
+        value: "cutoff_rate" or "latency_mean".
+        cmap: A colour map. By default it runs from white to a colour of the theme.
+        title: Added to the figure's title, which says what is counted.
+        ax: Where to draw. By default a new figure.
+
+    Returns:
+        The axes.
+    """
+    checks.require_choice(value, "value", ("cutoff_rate", "latency_mean"))
     if table["timeout"].nunique() != 1:
         raise TurnlabError("A heat map shows one timeout. Sweep with timeouts=[seconds].")
-    cells = table.pivot(index="delay", columns="threshold", values=value)[::-1]
-    first = table.iloc[0]
+    names = {"threshold": "Threshold: the score must be above it", "delay": "Delay (s)"}
+    for column in names:
+        levels = np.unique(table[column])
+        if len(levels) > _MOST_CELLS:
+            table = table[table[column].isin(thin(levels, _MOST_CELLS))]
+            names[column] += f" ({_MOST_CELLS} of {len(levels):,} values)"
+    cells, first = table.pivot(index="delay", columns="threshold", values=value), table.iloc[0]
     if value == "cutoff_rate":
-        counts = table.pivot(index="delay", columns="threshold", values="cutoffs")[::-1]
+        counts = table.pivot(index="delay", columns="threshold", values="cutoffs")
         notes = cells.map("{:.0%}\n".format) + counts.map("({:,})".format)
-        what = f"Cutoffs among {first['holds']:,.0f} holds"
+        heading, darkest = f"Cutoffs among {first['holds']:,.0f} holds", style.colour(1)
     else:
-        notes, what = (
-            cells.map("{:.2f}".format),
-            f"{title_of(value).capitalize()} (s) of {first['ends']:,.0f} ends",
-        )
-    heading = f"{what}, timeout {first['timeout']:g} s"
-    ax = style.axis(ax, f"{heading}: {title}" if title else heading, height=3.6)
-    mesh = ax.pcolormesh(cells, cmap="Oranges" if value == "cutoff_rate" else "Blues", ec="white", lw=1)
-    for (row, column), level in np.ndenumerate(mesh.norm(cells.to_numpy())):
-        colour = "white" if level > 0.6 else style.INK
-        note = str(notes.iloc[row, column])
-        ax.text(
-            column + 0.5, row + 0.5, note, color=colour, size=8.5, ha="center", va="center", in_layout=False
-        )
-    ax.invert_yaxis()
-    ax.set_xticks(np.arange(cells.shape[1]) + 0.5, [f"{level:.3g}" for level in cells.columns], fontsize=8.5)
-    ax.set_yticks(np.arange(len(cells)) + 0.5, [f"{delay:g}" for delay in cells.index], rotation=0)
-    ax.set(xlabel="Threshold: the score must be above it", ylabel="Delay (s)")
+        notes = cells.map("{:.2f}".format)
+        heading, darkest = f"Mean wait (s) after {first['ends']:,.0f} ends", style.colour(0)
+    heading += f", timeout {first['timeout']:g} s"
+    ax = style.axis(ax, f"{heading}: {title}" if title else heading, height=1.3 + 0.33 * len(cells))
+    cmap = cmap or LinearSegmentedColormap.from_list(value, ["white", darkest])
+    mesh = ax.pcolormesh(cells, cmap=cmap, ec=style.paper(), lw=1)
+    brightness = mesh.to_rgba(cells.to_numpy())[..., :3] @ [0.3, 0.59, 0.11]
+    for (row, column), note in np.ndenumerate(notes.to_numpy()):
+        colour = "white" if brightness[row, column] < 0.5 else "black"
+        ax.text(column + 0.5, row + 0.5, note, c=colour, size=8.5, ha="center", va="center", in_layout=False)
+    ax.set_xticks(np.arange(cells.shape[1]) + 0.5, [f"{level:.3g}" for level in cells.columns])
+    ax.set_yticks(np.arange(len(cells)) + 0.5, [f"{delay:g}" for delay in cells.index])
+    ax.set(xlabel=names["threshold"], ylabel=names["delay"])
     ax.grid(False)
     return ax
