@@ -192,3 +192,8 @@ def test_srt_text_runs_to_the_next_cues_number(tmp_path):
     (tmp_path / "a.srt").write_text(cues + "00:01:05,000 --> 00:01:06,000\n7\n")
     found = read_segments(tmp_path / "a.srt")
     assert (found["start"].tolist(), found["text"].tolist()) == ([1.5, 63, 65], ["Hi there", "42", "7"])
+
+
+def test_a_line_of_times_begins_a_cue_without_an_empty_line(write):
+    vtt = "WEBVTT\n\nfirst\n00:01.000 --> 00:02.000\nHello.\n00:03.000 --> 00:04.500\nGood morning.\n"
+    assert rows(read_segments(write(vtt, "a.vtt"))) == [["", 1, 2, "Hello."], ["", 3, 4.5, "Good morning."]]

@@ -1,9 +1,7 @@
 """Subtitles: SRT and WebVTT."""
 
 import html
-import itertools
 import re
-from typing import NamedTuple
 
 from turnlab.formats.labels import Entry, Labels, entry
 from turnlab.formats.source import Source
@@ -15,68 +13,71 @@ _VOICE = re.compile(r"<v(?:\.[^\s>]+)?\s+([^>]*)>")
 _SRT_STYLE = re.compile(r"(?i)</?(?:[biu]|font[^>]*)>|\{\\[^}]*\}")
 
 
-class _Cue(NamedTuple):
-    row: int
-    start: float
-    end: float
-    #: Every line up to the next cue's times.
-    lines: list[str]
-
-
 def srt(source: Source) -> Labels:
-    before, cues = _cues(source, r"\d+:[0-5]?\d:[0-5]?\d(?:[,.]\d+)?", ",")
-    if any(line and not line.isdecimal() for line in before):
-        raise source.error("an SRT file starts with a cue's number and times. Remove what stands above them.")
-    segments = []
-    for cue in cues:
-        has_next_number = cue is not cues[-1] and cue.lines and cue.lines[-1].isdecimal()
-        lines = cue.lines[:-1] if has_next_number else cue.lines
-        segments += _segments(cue, _SRT_STYLE.sub("", " ".join(lines)))
-    return Labels(segments)
+    import srt
+
+    text, rows = _checked(source, r"\d+:[0-5]?\d:[0-5]?\d(?:[,.]\d+)?", ",")
+    cues = [
+        (cue.start.total_seconds(), cue.end.total_seconds(), _SRT_STYLE.sub("", cue.content))
+        for cue in srt.parse(text)
+    ]
+    return _labels(source, cues, rows)
 
 
 def vtt(source: Source) -> Labels:
-    before, cues = _cues(source, r"(?:\d+:)?[0-5]?\d:[0-5]?\d[,.]\d+", ".")
-    if not "".join(before).startswith("WEBVTT"):
+    import webvtt
+
+    text, rows = _checked(source, r"(?:\d+:)?[0-5]?\d:[0-5]?\d[,.]\d+", ".")
+    if not text.startswith("WEBVTT"):
         raise source.error("a WebVTT file starts with the line WEBVTT. Is it SRT?")
-    segments = []
-    for cue in cues:
-        # After the empty line come comments, styles and the next cue's name.
-        lines = list(itertools.takewhile(bool, cue.lines))
-        if not lines or (lines == cue.lines and cue is not cues[-1]):
-            raise source.error(
-                f"the cue in row {cue.row} cannot be read. "
-                "Give each cue a line of times, then its text, then an empty line."
-            )
-        segments += _segments(cue, " ".join(lines))
-    for segment in segments:
+    # In WebVTT a line of times always begins a cue, but the library wants an empty line before it.
+    text = re.sub(r"(?m)^(?=[\d:.]+ --> )", "\n", text)
+    cues = [
+        (clock_seconds(cue.start), clock_seconds(cue.end), cue.raw_text)
+        for cue in webvtt.from_string(text).captions
+    ]
+    labels = _labels(source, cues, rows)
+    for segment in labels.segments:
         segment["speaker"] = html.unescape(segment["speaker"])
         segment["text"] = html.unescape(re.sub(r"<[^<>]*>", "", segment["text"])).strip()
-    return Labels(segments)
+    return labels
 
 
-def _cues(source: Source, clock: str, mark: str) -> tuple[list[str], list[_Cue]]:
-    """The lines above the first cue's times, and the cues."""
-    before: list[str] = []
-    cues: list[_Cue] = []
+def _checked(source: Source, clock: str, mark: str) -> tuple[str, list[int]]:
+    """The text with its times in standard form, and the row of each cue.
+
+    Both libraries silently pass over a cue with malformed times, and take the 5 of 00:01:02,5 for 5 ms.
+    """
+    lines, rows = [], []
     for row, line in enumerate(map(str.strip, source.lines()), 1):
         if not _TIMING.fullmatch(line[:200]):
-            (cues[-1].lines if cues else before).append(line)
+            lines.append(line)
         elif times := re.fullmatch(rf"({clock})\s*-->\s*({clock})(?:\s.*)?", line):
-            start, end = (round(clock_seconds(time), 6) for time in times.groups())
-            cues.append(_Cue(row, start, end, []))
+            parts = (time.replace(",", ".").partition(".") for time in times.groups())
+            lines.append(" --> ".join(f"{seconds}{mark}{fraction:0<3.3}" for seconds, _, fraction in parts))
+            rows.append(row)
         else:
             raise source.error(
                 f"row {row} has malformed times: {line!r:.120}. "
                 f"Write them as 00:01:02{mark}500 --> 00:01:04{mark}000."
             )
-    return before, cues
+    return "\n".join(lines).strip(), rows
 
 
-def _segments(cue: _Cue, text: str) -> list[Entry]:
+def _labels(source: Source, cues: list[tuple[float, float, str]], rows: list[int]) -> Labels:
+    if len(cues) != len(rows):
+        raise source.error(
+            f"only {len(cues)} of its {len(rows)} cues can be read. "
+            "Give each cue a line of times, then its text, then an empty line."
+        )
+    return Labels([one for cue, row in zip(cues, rows, strict=True) for one in _segments(*cue, row)])
+
+
+def _segments(start: float, end: float, text: str, row: int) -> list[Entry]:
     """One for each voice in the cue, and one for any text that has no voice."""
-    unvoiced, *voiced = _VOICE.split(text)
+    unvoiced, *voiced = _VOICE.split(text.replace("\n", " "))
     said = list(zip(voiced[::2], voiced[1::2], strict=True))
     if not said or re.sub(r"<[^<>]*>", "", unvoiced).strip("- "):
         said.insert(0, ("", unvoiced))
-    return [entry(voice, cue.start, cue.end, words.replace("</v>", ""), row=cue.row) for voice, words in said]
+    start, end = round(start, 6), round(end, 6)
+    return [entry(voice, start, end, words.replace("</v>", ""), row=row) for voice, words in said]
