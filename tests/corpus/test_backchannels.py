@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 from perf import backchannels
-from turnlab.corpus.utterances import assign_roles, merge
+from turnlab.corpus.utterances import assign_roles, merge, reads_as_english
 
 
 def role(before, said, *, start=3.2, length=0.4, then=("agent", 4.5, "and so on"), agent="peer"):
@@ -11,7 +11,7 @@ def role(before, said, *, start=3.2, length=0.4, then=("agent", 4.5, "and so on"
     who, at, text = then
     spans = [("agent", 0, 3, before), ("caller", start, start + length, said), (who, at, at + 2, text)]
     utterances = merge([*spans, ("agent", 20, 22, "")], 0.2)
-    assign_roles(utterances, agent=agent)
+    assign_roles(utterances, agent=agent, english=reads_as_english(before))
     return utterances[1].role
 
 

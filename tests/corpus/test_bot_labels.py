@@ -2,10 +2,12 @@
 
 import json
 
+import pandas as pd
 import pytest
 
 import turnlab as tl
 from tests.corpus.test_corpus import labelled
+from turnlab.corpus.recorded_bot import with_bot_starts
 
 LATER = [("c", 20, 22), ("a", 23.2, 26)]
 
@@ -37,6 +39,13 @@ def test_a_hum_sooner_than_the_bot_can_answer_leaves_the_turn_with_the_caller():
     rest = [("c", 3.5, 5), ("a", 6.1, 9)]
     assert first_pause(("c", 0, 2), ("a", 2.4, 2.8), *rest) == ("hold", 1.5)
     assert first_pause(("c", 0, 2), ("a", 2.4, 2.8, "Which day?"), *rest) == ("end", 0.4)
+
+
+@pytest.mark.parametrize(("said", "label"), [("Uh-huh.", "hold"), ("Uh huh", "hold"), ("Okay.", "end")])
+def test_a_bots_hum_is_no_reply_however_late(said, label):
+    labels = labelled(("c", 0, 2), ("a", 3.4, 3.7, said), ("c", 4.2, 6), ("a", 7, 9), *LATER, agent="bot")
+    first = with_bot_starts(labels["pauses"], labels["segments"]).iloc[0]
+    assert (first.label, pd.isna(first.bot_start)) == (label, label == "hold")
 
 
 def test_a_bot_that_always_answers_quickly_has_answered():

@@ -2,7 +2,7 @@
 
 import bisect
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,8 +19,10 @@ from turnlab.corpus.utterances import (
     Utterance,
     asks_if_anyone_is_there,
     assign_roles,
+    is_english,
     merge,
     only_hums,
+    sounds_like_backchannel,
 )
 
 #: Who plays the agent: an equal in a chat, a person serving the caller, or a machine.
@@ -38,6 +40,8 @@ PHRASE_GAP = 1.0
 WAITING = 1.0
 #: After a bot's last word, a silence this long may be one in which it had hung up, or its reply was lost.
 NO_REPLY = 1.5
+#: A log dates the moment at which a bot went on with its sentence to within this many seconds.
+RESUMPTION_SLACK = 1.0
 #: The reason of an end after which the caller asks whether anyone is there.
 UNANSWERED = "never answered"
 #: Among a corpus's notes when the rule labelled speech that was found in the audio.
@@ -65,9 +69,17 @@ class _Verdict:
 
 
 def label_calls(
-    calls: pd.DataFrame, speech: pd.DataFrame, *, agent: str, min_hold: float = tables.MIN_HOLD
+    calls: pd.DataFrame,
+    speech: pd.DataFrame,
+    *,
+    agent: str,
+    min_hold: float = tables.MIN_HOLD,
+    resumptions: Mapping[str, Sequence[float]] | None = None,
 ) -> dict[str, pd.DataFrame]:
-    """The segments, turns, pauses and overlaps of calls whose words or segments are ``speech``."""
+    """The segments, turns, pauses and overlaps of calls whose words or segments are ``speech``.
+
+    ``resumptions`` gives for some calls the times at which the agent went on with a paused sentence.
+    """
     checks.require_choice(agent, "agent", AGENTS)
     tables.check_timed(speech, "segments", calls)
     spans: dict[str, list[tuple[str, float, float, str]]] = {call_id: [] for call_id in calls["call_id"]}
@@ -77,10 +89,14 @@ def label_calls(
         spans[call_id].append((speaker, start, end, text))
 
     rows: dict[str, list[dict[str, Any]]] = {name: [] for name in _EXTRA}
-    for call_id, group, duration in zip(calls["call_id"], calls["group"], calls["duration"], strict=True):
-        utterances = merge(spans[call_id], min_hold)
-        assign_roles(utterances, agent=agent)
-        for name, row in _Call(call_id, duration, utterances, agent).rows():
+    facts = calls.reindex(columns=["call_id", "group", "duration", "language"])
+    for call_id, group, duration, language in facts.itertuples(index=False):
+        utterances, english = merge(spans[call_id], min_hold), is_english(language)
+        assign_roles(utterances, agent=agent, english=english)
+        call = _Call(call_id, duration, utterances, agent, english)
+        for time in (resumptions or {}).get(call_id, []):
+            call.resume_sentence(time)
+        for name, row in call.rows():
             rows[name].append({"call_id": call_id, "group": group, **row})
     return {
         name: pd.DataFrame(rows[name], columns=[*tables.COLUMNS[name], *extra])
@@ -96,12 +112,29 @@ def make_id(call_id: str, kind: str, start: float) -> str:
 
 
 class _Call:
-    def __init__(self, call_id: str, duration: float, utterances: list[Utterance], agent: str) -> None:
+    def __init__(
+        self, call_id: str, duration: float, utterances: list[Utterance], agent: str, english: bool
+    ) -> None:
         self.call_id, self.duration, self.utterances = call_id, duration, utterances
-        self.bot, self.served = agent == "bot", agent != "peer"
+        self.bot, self.served, self.english = agent == "bot", agent != "peer", english
+        #: The starts of the caller's sounds that paused the agent's sentence without taking the turn.
+        self.false_interruptions: set[float] = set()
         self.caller = Party(u for u in utterances if u.speaker == "caller")
         self.agent_sounds = Party(u for u in utterances if u.speaker == "agent")
         self.agent_floor = Party(u for u in self.agent_sounds.utterances if u.role == "floor")
+
+    def resume_sentence(self, time: float) -> None:
+        """The agent went on with a paused sentence at ``time``, so what paused it was no turn."""
+        rest = min(self.agent_sounds.utterances, key=lambda phrase: abs(phrase.start - time), default=None)
+        if rest is None or abs(rest.start - time) > RESUMPTION_SLACK:
+            return
+        earlier = [phrase for phrase in self.agent_sounds.utterances if phrase.start < rest.start]
+        for sound in self.caller.utterances:
+            if earlier and sound.end > earlier[-1].end - HANDOVER and sound.start < rest.start:
+                sound.role = (
+                    "backchannel" if sounds_like_backchannel(sound, english=self.english) else "aside"
+                )
+                self.false_interruptions.add(sound.start)
 
     def rows(self) -> Iterator[tuple[str, dict[str, Any]]]:
         # The first two give the floor to a caller who stopped a bot, or was cut off by it.
@@ -177,7 +210,7 @@ class _Call:
         return _Verdict("end", "agent replies", replied - stop, min(reply.duration, lead) / 2)
 
     def _calls_out(self, stop: float, resumed: Utterance) -> bool:
-        if not self.served or resumed.start - stop < WAITING:
+        if not (self.served and self.english) or resumed.start - stop < WAITING:
             return False
         text, more = resumed.text, self.caller.after(resumed.end)
         if more is not None and more.start - resumed.end <= LONGEST_OPENING:
@@ -201,7 +234,9 @@ class _Call:
     def _stops_bot(self, sound: Utterance) -> bool:
         """Whether the caller starts under a bot's speech, the bot stops, and the caller goes on."""
         phrase = self.agent_floor.after(sound.start)
-        if phrase is None or phrase.start > sound.start or only_hums(sound):
+        if phrase is None or phrase.start > sound.start:
+            return False
+        if only_hums(sound) or sound.start in self.false_interruptions:
             return False
         stopped = self._last_phrase(phrase, sound).end
         if stopped > sound.end + REACTION:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from turnlab.corpus.labelling import UNANSWERED
+from turnlab.corpus.utterances import is_hum
 
 #: The column of ``pauses``: seconds into the pause. It is empty where the bot stayed silent.
 BOT_START = "bot_start"
@@ -15,8 +16,11 @@ def with_bot_starts(pauses: pd.DataFrame, segments: pd.DataFrame) -> pd.DataFram
     if pauses.empty:
         return pauses
     kinds = {"call_id": object, "start": float}
-    # Any sound counts: a reply that the caller stopped at once is as short as a backchannel.
-    replies = segments.loc[segments["speaker"] == "agent", list(kinds)].astype(kinds).sort_values("start")
+    # Any sound but a known hum counts: a reply that the caller stopped at once is as short as a backchannel.
+    sounds = segments[segments["speaker"] == "agent"]
+    texts = sounds.reindex(columns=["text"])["text"].astype(object).fillna("")
+    hums = (sounds["role"] == "backchannel") & texts.map(is_hum).astype(bool)
+    replies = sounds.loc[~hums, list(kinds)].astype(kinds).sort_values("start")
     starts = pauses[list(kinds)].astype(kinds).sort_values("start")
     following = pd.merge_asof(
         starts, replies.assign(reply=replies["start"]), on="start", by="call_id", direction="forward"

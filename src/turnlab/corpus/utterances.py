@@ -47,6 +47,8 @@ _CALLS_OUT = re.compile(
 )
 #: About a fifth of English conversation is these words, and next to none of any other language.
 _ENGLISH = frozenset("the you and that it this what my your have with yeah yes please".split())  # noqa: SIM905
+#: The ``language`` of a call that states none, and whose words are plainly not English.
+NOT_ENGLISH = "not English"
 
 
 @dataclass
@@ -86,6 +88,8 @@ def tokens(text: str) -> list[str]:
 
 def sounds_like_backchannel(utterance: Utterance, *, english: bool = True) -> bool:
     """By its words where they are English, and else by its length."""
+    if only_hums(utterance):
+        return utterance.duration <= LONGEST_WORDED
     words = tokens(utterance.text) if english else []
     if not words:
         return utterance.duration <= LONGEST_WORDLESS
@@ -123,9 +127,19 @@ def asks_if_anyone_is_there(text: str) -> bool:
     return len(sentences) == 1 or len(found[0].split()) in itertools.accumulate(sentences)
 
 
-def _may_be_english(utterances: list[Utterance]) -> bool:
-    """Too little text to tell counts as English."""
-    words = tokens(" ".join(utterance.text for utterance in utterances))
+def is_english(language: object) -> bool:
+    """Whether the rules for English words apply to a call in this ``language``. An unknown one counts.
+
+    >>> [is_english(language) for language in ("en-GB", "English", "unknown", "es", NOT_ENGLISH)]
+    [True, True, True, False, False]
+    """
+    code = re.split(r"[-_ ]", str(language).strip().lower())[0]
+    return code in ("en", "eng", "english", "unknown", "und", "multi", "auto", "none", "nan", "")
+
+
+def reads_as_english(text: str) -> bool:
+    """Whether a call's text has the commonest English words. Too little text to tell counts as English."""
+    words = tokens(text)
     return sum(map(len, words)) < 100 or sum(word in _ENGLISH for word in words) >= 0.03 * len(words)
 
 
@@ -142,14 +156,13 @@ class Party:
         return self.utterances[index] if index < len(self.utterances) else None
 
 
-def assign_roles(utterances: list[Utterance], *, agent: str) -> None:
+def assign_roles(utterances: list[Utterance], *, agent: str, english: bool = True) -> None:
     """Mark the backchannels and asides of two parties. docs/labels.md outlines the rule.
 
     An ``agent`` who is no "peer" asks questions and waits, so the caller's lone "yes" in its silence is an
     answer. Between peers it is a backchannel unless a question came before it. A "bot" that speaks in the
-    caller's silence has taken the turn, unless it does so sooner than it can answer.
+    caller's silence has taken the turn, unless it only hums, or speaks sooner than it can answer.
     """
-    english = _may_be_english(utterances)
     speakers = {utterance.speaker for utterance in utterances}
     own = {name: Party(u for u in utterances if u.speaker == name) for name in speakers}
     others = {name: Party(u for u in utterances if u.speaker != name) for name in speakers}
@@ -158,10 +171,11 @@ def assign_roles(utterances: list[Utterance], *, agent: str) -> None:
     for utterance in utterances:
         if floor is not None and floor.speaker != utterance.speaker:
             brief = sounds_like_backchannel(utterance, english=english)
-            by_bot = agent == "bot" and utterance.speaker == "agent" and utterance.start not in too_soon
+            by_bot = agent == "bot" and utterance.speaker == "agent"
+            is_reply = by_bot and not only_hums(utterance) and utterance.start not in too_soon
             if utterance.end <= floor.end + TIE:
                 utterance.role = "backchannel" if brief else "aside"
-            elif brief and not by_bot and (resumed := others[utterance.speaker].after(utterance.end)):
+            elif brief and not is_reply and (resumed := others[utterance.speaker].after(utterance.end)):
                 awaited = resumed.start >= utterance.start + 0.1
                 prompted = agent != "peer" and utterance.speaker == "caller" and not only_hums(utterance)
                 answers = awaited and (prompted or is_question(floor.text))
@@ -189,8 +203,16 @@ def _sooner_than_a_reply(utterances: list[Utterance]) -> set[float]:
 
 
 def only_hums(utterance: Utterance) -> bool:
-    """Whether its words are known, and are all like "mm-hm"."""
-    words = tokens(utterance.text)
+    return is_hum(utterance.text)
+
+
+def is_hum(text: str) -> bool:
+    """Whether there are words, and all of them are like "mm-hm".
+
+    >>> is_hum("Uh-huh."), is_hum("Uh huh"), is_hum("Mm, yes."), is_hum("")
+    (True, True, False, False)
+    """
+    words = tokens(re.sub(r"(?i)\b(uh|um|ah) (huh|hum|ha)\b", r"\1-\2", text))
     return bool(words) and all(word in CONTINUERS for word in words)
 
 

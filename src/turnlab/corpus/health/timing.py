@@ -81,7 +81,20 @@ def check_tracks(audio: CallAudio, *, speech_is_sound: bool) -> Iterator[Problem
         yield problem
     speech_beyond = bool(len(longer.speech)) and longer.speech[-1, 1] > shorter.end + TOLERANCE
     if unexplained and (speech_beyond or not audio.offsets_known):
-        yield Problem(audio.call_id, problems.LENGTHS_DIFFER, f"{lengths}.", ((shorter.end, math.inf),))
+        yield _unequal_lengths(audio, shorter, longer, lengths)
+
+
+def _unequal_lengths(audio: CallAudio, shorter: Channel, longer: Channel, lengths: str) -> Problem:
+    """What both tracks cover is judged only if the parties take turns in it, so that just the end is lost."""
+    steps = math.ceil(shorter.end / STEP)
+    least = min(own.speaking(steps).sum() for own in (shorter, longer)) * STEP
+    both = _overlap(shorter, longer)
+    if both > TOLERANCE and both >= SOME_OVERLAP * least:
+        finding = (
+            f"{lengths}, and until then both speak at once for {both:.1f} s, so they cannot be lined up."
+        )
+        return Problem(audio.call_id, problems.LENGTHS_DIFFER, finding, WHOLE_CALL)
+    return Problem(audio.call_id, problems.LENGTHS_DIFFER, f"{lengths}.", ((shorter.end, math.inf),))
 
 
 def _both_speak(one: Channel, other: Channel, delay: float, steps: int) -> np.ndarray:

@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import json
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -31,6 +32,7 @@ from turnlab.corpus.readers.label_files import (
     shifted,
 )
 from turnlab.corpus.readers.speakers import OTHER_PARTY, Parties, second_is_bot, with_parties
+from turnlab.corpus.utterances import NOT_ENGLISH, reads_as_english
 
 _TRANSCRIPT_NOTE = "Times come from transcripts, which often hide or stretch pauses."
 _MIX_NOTE = (
@@ -67,6 +69,7 @@ class Speech:
     ids: dict[str, Any]
     #: The rows of the label files that have columns of the user's own.
     sliced: list[Span]
+    language: str
 
 
 def speech_of(
@@ -143,7 +146,18 @@ def speech_of(
         row[MUTED] = json.dumps(muting)
         notes.append(_MIX_NOTE)
     sliced = [span for part in given for span in part.segments if span.slices is not None]
-    return Speech(row, side, segments, words, doubts, notes, in_two_channels, file_notes, ids, sliced)
+    language = _language([span for part in given for span in part.words or part.segments] + words, segments)
+    return Speech(
+        row, side, segments, words, doubts, notes, in_two_channels, file_notes, ids, sliced, language
+    )
+
+
+def _language(stated: list[Span], segments: list[Span]) -> str:
+    """The language that most of the transcript states. Without one, the words tell whether it is English."""
+    languages = Counter(span.language for span in stated if isinstance(span.language, str) and span.language)
+    if languages:
+        return languages.most_common(1)[0][0]
+    return "unknown" if reads_as_english(" ".join(span.text for span in segments)) else NOT_ENGLISH
 
 
 def _with_sides_settled(

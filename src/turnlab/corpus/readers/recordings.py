@@ -12,6 +12,7 @@ import pandas as pd
 
 from turnlab._base import parallel
 from turnlab._base.errors import TurnlabError
+from turnlab._base.findings import corpus as findings
 from turnlab._base.wording import counted, listed
 from turnlab.corpus.corpus import BOT_NOTE, Corpus
 from turnlab.corpus.health import call_audio, check, sides
@@ -26,6 +27,7 @@ from turnlab.corpus.readers.segment_slices import with_slices
 from turnlab.corpus.readers.speakers import stated_ids
 from turnlab.corpus.readers.unreadable import Unreadable
 from turnlab.corpus.recorded_bot import with_bot_starts
+from turnlab.corpus.utterances import is_english
 from turnlab.formats.callers import fold, without_zeros
 
 Reject = Callable[[TurnlabError], None]
@@ -107,6 +109,7 @@ def read(
     )
     call_table, of_callers = with_facts(rows, facts, ids, caller_column)
     segments, words = speech_tables(found)
+    call_table["language"] = _languages(call_table, found)
     labels = label_calls(call_table, segments, agent=agent, min_hold=min_hold)
     check.doubt(labels, problems)
     labels["pauses"] = _with_language(_doubt(labels["pauses"], found), words, call_table)
@@ -278,6 +281,12 @@ def _doubt(pauses: pd.DataFrame, found: list[Speech]) -> pd.DataFrame:
     return pauses
 
 
+def _languages(calls: pd.DataFrame, found: list[Speech]) -> pd.Series:
+    """Each call's language: from the calls table, or else from its transcript."""
+    spoken = pd.Series([speech.language for speech in found], index=calls.index)
+    return calls["language"].where(calls["language"] != "unknown", spoken) if "language" in calls else spoken
+
+
 def _with_language(pauses: pd.DataFrame, words: pd.DataFrame, calls: pd.DataFrame) -> pd.DataFrame:
     """In a call that switches language, a pause has that of the word before it."""
     if "language" not in words or pauses.empty:
@@ -298,6 +307,8 @@ def _notes(found: list[Speech], calls: pd.DataFrame, agent: str) -> list[str]:
     notes = [f"The caller is {where}; if that is wrong, set caller."]
     notes += dict.fromkeys(note for speech in found for note in speech.notes)
     notes += summarise(note for speech in found for note in speech.file_notes)
+    if foreign := [language for language in calls["language"] if not is_english(language)]:
+        notes.append(str(findings.english_rules_not_applied(len(foreign), sorted(set(foreign)))))
     if agent == "bot":
         notes.append(BOT_NOTE)
     if len(calls) > 1 and (calls["group"] == calls["call_id"]).all():
