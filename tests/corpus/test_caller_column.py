@@ -1,5 +1,7 @@
 """Three people who make 90 calls are three callers, or else nothing is guaranteed and the column is named."""
 
+import json
+
 import pandas as pd
 import pytest
 
@@ -7,6 +9,7 @@ import turnlab as tl
 from tests.corpus.test_calls_table import SEGMENTS, segments
 from tests.support.recorders import sound_of, write
 from turnlab import analysis
+from turnlab.core.guarantee import unclear_callers
 
 CALLS = [f"call-{number:02}" for number in range(90)]
 PHONES = ["+15555550100", "+15555550101", "+15555550102"] * 30
@@ -71,8 +74,33 @@ def test_columns_that_describe_the_call_are_no_callers(load):
         "ticket": range(10_000, 10_090),
     }
     corpus = load(columns)
-    assert callers(corpus) == 90
-    assert tl.sweep(corpus.pauses).choose().bound <= 0.05
+    assert corpus.calls.group.nunique() == 90
+    assert unclear_callers(corpus.pauses).code == "callers_unnamed"
+
+
+@pytest.mark.parametrize(("columns", "unnamed"), [({}, 90), ({"caller_id": [None, None, *EVERYBODY[2:]]}, 2)])
+def test_nothing_is_guaranteed_until_every_caller_is_named_or_nobody_called_twice(load, columns, unnamed):
+    pauses = load(columns).pauses
+    assert unclear_callers(pauses).values == {"unnamed": unnamed, "calls": 90}
+    with pytest.raises(tl.NotEnoughData, match="caller_column"):
+        tl.sweep(pauses).choose()
+    assert "guaranteed" not in analysis.menu({"silence": tl.sweep(pauses)}).index
+    for corpus in (load(columns, caller_column="call_id"), load({"caller_id": EVERYBODY})):
+        assert tl.sweep(corpus.pauses).choose().bound <= 0.05
+
+
+@pytest.mark.parametrize(("direction", "expected"), [("inbound", 3), ("outbound", 1)])
+def test_retells_call_objects_name_the_caller(tmp_path, direction, expected):
+    said = [
+        {"role": role, "content": "Hello.", "words": [{"word": "Hello.", "start": at, "end": at + 1}]}
+        for role, at in (("user", 1), ("agent", 3))
+    ]
+    for call, phone in zip(CALLS[:6], PHONES, strict=False):
+        facts = {"from_number": phone, "to_number": LINE, "direction": direction}
+        (tmp_path / f"{call}.json").write_text(json.dumps({"transcript_object": said, **facts}))
+    corpus = tl.load(tmp_path)
+    assert callers(corpus) == expected
+    assert "555" not in "".join(corpus.calls.group)
 
 
 @pytest.mark.parametrize(
@@ -87,7 +115,7 @@ def test_columns_that_describe_the_call_are_no_callers(load):
 )
 def test_where_it_is_unclear_the_column_is_named_and_nothing_is_guaranteed(load, columns, named):
     corpus = load(columns)
-    assert any(f"'{named}' may tell them apart" in note for note in corpus.notes)
+    assert f"'{named}'" in unclear_callers(corpus.pauses).values["columns"]
     result = tl.sweep(corpus.pauses)
     with pytest.raises(tl.NotEnoughData, match=f"'{named}'.*caller_column"):
         result.choose()
@@ -108,7 +136,7 @@ def test_the_doubt_is_saved_and_joined_and_a_sample_takes_the_named_column(tmp_p
         segments(calls).to_csv(tmp_path / shard / "segments.csv", index=False)
         pd.DataFrame({"call_id": calls, **columns}).to_csv(tmp_path / shard / "calls.csv", index=False)
     tl.load([tmp_path / "a", tmp_path / "b"]).save(tmp_path / "saved")
-    with pytest.raises(tl.NotEnoughData, match="the column 'ref' may"):
+    with pytest.raises(tl.NotEnoughData, match="'ref'"):
         tl.sweep(tl.load(tmp_path / "saved").pauses).choose()
     assert tl.load(tmp_path / "a", caller_column="ref", sample=1).sample["of_callers"] == 2
 

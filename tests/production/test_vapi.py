@@ -21,6 +21,7 @@ from turnlab import production
 from turnlab.formats import read_words
 from turnlab.production.readers.vapi import _in_order
 from turnlab.production.today import running
+from turnlab.runtimes.settings.vapi_rules import ending_of
 
 
 @pytest.fixture
@@ -56,6 +57,25 @@ def test_word_times_may_be_unix_milliseconds(call, save):
         for word in message.get("metadata", {}).get("wordLevelConfidence", []):
             word |= {edge: EPOCH + 1000 * word[edge] for edge in ("start", "end")}
     assert read_words(save(call)).end.tolist() == pytest.approx(plain.end.tolist(), abs=1e-4)
+
+
+@pytest.mark.parametrize("audio", ["mono", "stereo"])
+def test_words_that_vapi_did_not_time_are_kept_and_fall_on_the_right_side_of_each_pause(
+    demo, tmp_path, audio
+):
+    some = demo.select(["demo-002", "demo-003", "demo-004"])
+    whole = tl.load(write_calls(some, tmp_path, audio=audio))
+    for path in tmp_path.glob("*.json"):
+        call = json.loads(path.read_text())
+        for message in call["artifact"]["messages"]:
+            words = message.get("metadata", {}).get("wordLevelConfidence", [])
+            del words[max(1, len(words) // 3) :]
+        path.write_text(json.dumps(call))
+    partial = tl.load(tmp_path)
+    assert partial.words.text.tolist() == whole.words.text.tolist()
+    assert partial.pauses.label.tolist() == whole.pauses.label.tolist()
+    endings = [corpus.segments.text.map(ending_of).tolist() for corpus in (partial, whole)]
+    assert endings[0] == endings[1]
 
 
 def test_numbers_may_be_in_quotes(call, save):

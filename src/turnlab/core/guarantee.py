@@ -13,14 +13,18 @@ from scipy import special
 
 from turnlab._base import checks
 from turnlab._base.errors import NotEnoughData, TurnlabError
+from turnlab._base.findings import Finding
+from turnlab._base.findings.callers import callers_unclear, callers_unnamed
 from turnlab._base.wording import counted
 
 #: With cases from fewer groups than this, too little is known of how errors cluster.
 FEWEST_WITH_CASES = 15
 #: A bound on a mean wait has no rare kind of caller to size it by.
 _FEWEST_FOR_A_WAIT = 30
-#: A column that calls have only where it is unclear who called. It names the columns that may say.
+#: A column that calls have only where it is unclear who called. It holds the names of the columns that may
+#: say, or ``NOT_NAMED`` if none does. It is missing or "unknown" for a call whose caller is clear.
 UNCLEAR_CALLER = "unclear_caller"
+NOT_NAMED = "not named"
 #: For each metric that can be budgeted: what an error is called, and what it is counted among.
 _TERMS = {
     "cutoff_rate": ("cutoffs", "hold"),
@@ -82,19 +86,20 @@ class Budget:
         return f"{self.errors} in at most {100 * self.limit:g}% of {self.per}s"
 
 
-def unclear_callers(table: pd.DataFrame) -> str | None:
-    """Why the groups of a table's rows may not be separate callers, if there is such a doubt."""
+def unclear_callers(table: pd.DataFrame) -> Finding | None:
+    """Why the groups of a table's rows may not be separate callers, if there is such a doubt.
+
+    Nothing may be guaranteed from such a table.
+    """
     if UNCLEAR_CALLER not in table:
         return None
-    # Shards in which it was clear have "unknown".
-    columns = " or ".join(sorted(set(table[UNCLEAR_CALLER].dropna()) - {"unknown"}))
-    if not columns:
-        return None
-    return (
-        f"It is unclear who the callers are: the column {columns} may tell them apart. So nothing is "
-        "guaranteed, and the intervals may be too narrow. Set caller_column (in a notebook's load_options) "
-        "to the column that names the caller, or to call_id if every call had another caller."
-    )
+    marks = table[UNCLEAR_CALLER]
+    if columns := set(marks.dropna()) - {"unknown", NOT_NAMED}:
+        return callers_unclear(" or ".join(sorted(columns)))
+    calls = table["call_id" if "call_id" in table else "group"]
+    if unnamed := calls[marks == NOT_NAMED].nunique():
+        return callers_unnamed(unnamed, calls.nunique())
+    return None
 
 
 def certify(
@@ -189,10 +194,14 @@ def upper_bound(rate: np.ndarray, trials: np.ndarray, confidence: float) -> np.n
 
 
 def _refusal(budget: Budget, groups: int, needed: int) -> NotEnoughData:
+    ways = f"Record calls from {counted(needed - groups, 'more caller')}"
+    if not budget.on_latency and groups >= FEWEST_WITH_CASES:
+        ways += ", or allow more errors"
     return NotEnoughData(
-        f"No setting can be vouched for yet. To promise {budget} with {100 * budget.confidence:g}% "
-        f"confidence takes at least {needed:,} calls from different callers. These come from "
-        f"{counted(groups, 'caller')}, so {needed - groups:,} more are needed.",
+        f"These calls come from {counted(groups, 'caller')}, and it takes at least {needed:,} to guarantee "
+        f"{budget} with {100 * budget.confidence:g}% confidence. More calls from the same people do not "
+        f"count as new callers. {ways}. Until then, ship a setting on its estimate, and check it on your "
+        "next calls with the compare notebook.",
         groups,
         needed,
     )

@@ -5,6 +5,8 @@ import unicodedata
 
 import pandas as pd
 
+from turnlab._base import files
+
 #: What people call the two parties. Any other name works when it is given as ``caller``.
 CALLER_NAMES = frozenset(["caller", "customer", "user", "client", "patient", "human"])
 AGENT_NAMES = frozenset(["agent", "bot", "assistant", "operator", "doctor", "ai", "system"])
@@ -17,6 +19,18 @@ PHONE = re.compile(r"(?:tel:|')?\+?[\d\s().-]{7,}")
 def fold(name: object) -> str:
     """A name as it is compared: whatever its letter case, and however its accents are encoded."""
     return unicodedata.normalize("NFC", str(name)).casefold().strip()
+
+
+def pseudonym(identity: object, account: object = None) -> str | None:
+    """A name that one caller has in all their calls, in place of the number or the address in a log.
+
+    It is a hash. Without an ``account`` id, someone who has a list of numbers can tell which one it is.
+
+    >>> pseudonym("+1 (555) 555-0100") == pseudonym("+15555550100"), pseudonym(None)
+    (True, None)
+    """
+    bare = re.sub(r"[\s().+-]", "", str(identity or ""))
+    return f"caller-{files.hash_values(account, bare)[:12]}" if bare else None
 
 
 def one_spelling(cells: pd.Series, *, phones: bool = False) -> pd.Series:

@@ -1,7 +1,7 @@
 """Who is one caller: the ``group`` of each row of a table. docs/calls.md gives the rule.
 
 Intervals and guarantees treat groups as independent, so where in doubt two ids are taken for one caller.
-Where the doubt is about the column, the table is marked, and nothing is guaranteed from it.
+Where a row names nobody, or the doubt is about the column, the table is marked and nothing is guaranteed.
 """
 
 import itertools
@@ -11,7 +11,7 @@ import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
-from turnlab.core.guarantee import UNCLEAR_CALLER, unclear_callers
+from turnlab.core.guarantee import NOT_NAMED, UNCLEAR_CALLER, unclear_callers
 from turnlab.formats.callers import AGENT_NAMES, CALLER_NAMES, PHONE, fold, one_spelling, without_zeros
 from turnlab.formats.header import plain_name
 from turnlab.formats.source import as_text
@@ -53,6 +53,7 @@ def with_groups(table: pd.DataFrame, caller_column: str | None = None) -> tuple[
 
     ``group`` is missing in the rows that name nobody. A ``group`` of the table's own that does not stand
     becomes ``call_group``. Where the caller's column is in doubt, ``UNCLEAR_CALLER`` names the candidates.
+    It also marks the rows that name nobody, unless ``caller_column`` is "call_id": nobody called twice.
 
     >>> calls = pd.DataFrame({"customer_id": ["c7", "C7", "c9"], "group": ["x", "y", "y"]})
     >>> with_groups(calls)[0].to_dict("list")
@@ -60,8 +61,17 @@ def with_groups(table: pd.DataFrame, caller_column: str | None = None) -> tuple[
     """
     if "group" in table and table["group"].isna().all():
         table = table.drop(columns="group")
-    if caller_column is not None:
-        return _by_column(table, caller_column)
+    if caller_column is not None and _bare(caller_column) == "callid":
+        nobody = pd.Series(None, index=table.index, dtype=object)
+        return _regrouped(table, titled_columns(table), nobody), []
+    table, notes = _by_rule(table) if caller_column is None else _by_column(table, caller_column)
+    unnamed = table["group"].isna()
+    if unnamed.any() and UNCLEAR_CALLER not in table:
+        table[UNCLEAR_CALLER] = unnamed.map({True: NOT_NAMED, False: "unknown"})
+    return table, notes
+
+
+def _by_rule(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     table = _with_far_end(table)
     ids = {column: _ids(table[column]) for column in _naming_columns(table)}
     person, used = _person(ids, table.index)
@@ -125,9 +135,6 @@ def _is_contact(text: str) -> bool:
 
 
 def _by_column(table: pd.DataFrame, caller_column: str) -> tuple[pd.DataFrame, list[str]]:
-    if _bare(caller_column) == "callid":
-        nobody = pd.Series(None, index=table.index, dtype=object)
-        return _regrouped(table, titled_columns(table), nobody), []
     columns = {_bare(column): column for column in table}
     if _bare(caller_column) not in columns:
         known = checks.did_you_mean(plain_name(caller_column), table.columns) if columns else ""

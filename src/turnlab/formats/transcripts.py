@@ -9,6 +9,7 @@ from typing import Any
 
 from turnlab._base.wording import counted
 from turnlab.formats import vapi as vapi_json
+from turnlab.formats.callers import pseudonym
 from turnlab.formats.labels import Entry, Labels, entry
 from turnlab.formats.source import MissingField, Source
 
@@ -156,12 +157,18 @@ def retell(source: Source) -> Labels:
         source.note(
             f"Skipped what nobody spoke, such as tool calls and messages: {counted(unspoken, 'row')}."
         )
-    said = []
+    caller, said = _retell_caller(source.json), []
     for utterance in utterances:
         role, spoken = utterance.get("role"), utterance.get("words") or []
         words = [entry(role, word.get("start"), word.get("end"), word.get("word")) for word in spoken]
-        said.append((entry(role, None, None, utterance.get("content")), words))
+        said.append((entry(role, None, None, utterance.get("content"), caller_id=caller), words))
     return _complete(source, _in_time_order(said), "s")
+
+
+def _retell_caller(data: Any) -> str | None:
+    """The person is the one who dialled, unless the agent placed the call. A web call names nobody."""
+    call = vapi_json.part(data, "call") or vapi_json.part(data)
+    return pseudonym(call.get("to_number" if call.get("direction") == "outbound" else "from_number"))
 
 
 def vapi(source: Source) -> Labels:
@@ -209,6 +216,8 @@ def _complete(source: Source, said: list[Said], unit: str | None, loose: list[En
         source.note(
             f"Words with no times were placed between their neighbours: {untimed:,} of {len(words):,}."
         )
+        for word in filter(_lacks_time, words):
+            word["estimated"] = True
         for segment, own in said:
             _place(own, per_second, within=segment)
         _place(loose, per_second)

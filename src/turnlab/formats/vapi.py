@@ -9,8 +9,7 @@ import math
 import re
 from typing import Any
 
-from turnlab._base import files
-from turnlab.formats.callers import fold
+from turnlab.formats.callers import fold, pseudonym
 from turnlab.formats.source import as_text
 
 #: The roles that speak, and the party that each is.
@@ -120,13 +119,9 @@ def _number(item: dict[str, Any], key: str) -> float:
 
 
 def caller_of(call: dict[str, Any]) -> str | None:
-    """A name that one caller has in all their calls, in place of their number.
-
-    It is a hash of the number and the account's id, so a list of numbers is not enough to undo it.
-    """
+    """A pseudonym for the customer. A web call has none."""
     customer = part(call, "customer")
-    number = re.sub(r"[\s().+-]", "", as_text(customer.get("number") or customer.get("sipUri")))
-    return f"caller-{files.hash_values(call.get('orgId'), number)[:12]}" if number else None
+    return pseudonym(customer.get("number") or customer.get("sipUri"), call.get("orgId"))
 
 
 def assistant_of(call: dict[str, Any]) -> dict[str, Any] | None:

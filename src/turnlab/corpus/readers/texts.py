@@ -1,6 +1,7 @@
 """Putting a transcript's text on speech that the sound has timed."""
 
 import bisect
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
@@ -16,6 +17,8 @@ from turnlab.formats.turn_texts import Line
 
 #: A recogniser's word may be this many seconds from its sound.
 _WORD_SLACK = 0.5
+#: Less sound than this, in seconds, is the edge of a timed word and holds no word of its own.
+_SHORTEST_WORD = 0.15
 #: People pause at punctuation, so text is split there if that is off by no more seconds than this.
 _PULL_OF_PUNCTUATION = 0.6
 
@@ -38,12 +41,40 @@ class _Speech:
 def within_speech(words: Sequence[Span], segments: Sequence[Span]) -> list[Span]:
     """The words that their speaker's channel has sound for, each cut to that sound."""
     speech, kept = _Speech(segments), []
-    for word in words:
+    for word in _with_guesses_on_speech(words, speech):
         segment = speech.nearest(word)
         if segment is not None and overlap(segment, word) >= -_WORD_SLACK:
             start, end = (min(max(time, segment.start), segment.end) for time in (word.start, word.end))
             kept.append(word._replace(start=start, end=end))
     return kept
+
+
+def _with_guesses_on_speech(words: Sequence[Span], speech: _Speech) -> list[Span]:
+    """Words without times were spaced evenly, across any pauses. Share each run of them out over the speech.
+
+    Otherwise a sentence's first word often lands before the pause, which then seems to be in mid-sentence.
+    """
+    runs: list[list[Span]] = []
+    for word in words:
+        last = runs[-1][-1] if runs else None
+        if last and last.estimated and word.estimated and (last.speaker, last.end) == word[:2]:
+            runs[-1].append(word)
+        else:
+            runs.append([word])
+    return [word for run in runs for word in (_on_speech(run, speech) if len(run) > 1 else run)]
+
+
+def _on_speech(run: list[Span], speech: _Speech) -> list[Span]:
+    whole = run[0]._replace(end=run[-1].end)
+    pieces = [span for span in speech.own[whole.speaker] if overlap(span, whole) >= _SHORTEST_WORD]
+    if not pieces or not all(word.text for word in run):
+        return run
+    shares = _split([word.text for word in run], np.array([overlap(span, whole) for span in pieces]))
+    times: list[tuple[float, float]] = []
+    for piece, share in zip(pieces, shares, strict=True):
+        edges = np.linspace(max(piece.start, whole.start), min(piece.end, whole.end), len(share) + 1)
+        times += itertools.pairwise(edges.round(6).tolist())
+    return [word._replace(start=start, end=end) for word, (start, end) in zip(run, times, strict=True)]
 
 
 def with_text(segments: list[Span], words: Sequence[Span]) -> list[Span]:
