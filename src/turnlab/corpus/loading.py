@@ -16,6 +16,7 @@ from turnlab.corpus import conditions as lines
 from turnlab.corpus import prompts, sampling, shards, sources, storage, tables
 from turnlab.corpus.corpus import Corpus, open_corpus, with_new_prompts
 from turnlab.corpus.labelling import AGENTS
+from turnlab.corpus.private import anonymised
 from turnlab.corpus.readers import clips, harper_valley, pause_table, recordings
 from turnlab.corpus.readers.conversations import MAPTASK, SWITCHBOARD
 from turnlab.corpus.readers.unreadable import ON_ERROR
@@ -134,7 +135,7 @@ def load(
         corpus = with_new_prompts(corpus, rules)
     if notes:
         corpus = dataclasses.replace(corpus, notes=(*corpus.notes, *notes))
-    return lines.under(corpus, effects, seed) if effects else corpus
+    return anonymised(lines.under(corpus, effects, seed) if effects else corpus)
 
 
 class _Shard:

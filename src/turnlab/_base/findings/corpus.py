@@ -10,6 +10,6 @@ from turnlab._base.wording import counted, listed
 def english_rules_not_applied(calls: int, languages: Sequence[str]) -> str:
     return (
         f"The labelling rules for English words were not applied to {counted(calls, 'call')} in another "
-        f"language ({listed(languages)}). There, a backchannel is recognised by its length alone, and a caller "
-        "who gets no answer and asks whether anyone is there seems to have paused within a turn."
+        f"language ({listed(languages)}). There, a backchannel is recognised by its length alone, and a "
+        "caller who gets no answer and asks whether anyone is there seems to have paused within a turn."
     )
