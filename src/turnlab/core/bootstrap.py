@@ -1,4 +1,12 @@
-"""The group bootstrap. A replicate is a weighted sum of per-group totals."""
+"""Confidence intervals by the cluster bootstrap.
+
+One caller's pauses are alike, so a replicate draws whole groups (callers) with replacement, and never single
+pauses. A metric is a total over a count, so its value in every replicate is two matrix products:
+``(draws @ totals) / (draws @ counts)``, where ``draws`` says how often each replicate drew each group.
+
+Means and quantiles get the expanded percentile interval (``percentiles``). Rates get a Wilson interval whose
+sample size is reduced to allow for the clustering (``rate_interval``).
+"""
 
 from dataclasses import dataclass
 
@@ -55,7 +63,12 @@ def divide(total: np.ndarray | float, count: np.ndarray | float) -> np.ndarray:
 
 
 def percentiles(values: np.ndarray, groups: int, confidence: float) -> tuple[float, float]:
-    """The percentile interval, expanded as a t interval is so that few groups do not make it too narrow."""
+    """The expanded percentile interval of a statistic's replicates, or NaN with fewer than two groups.
+
+    Plain percentiles are too narrow with few groups. So for g groups each tail is cut at
+    ``Φ(√(g / (g - 1)) · t)``, where t is Student's quantile at ``(1 - confidence) / 2`` on g - 1 degrees of
+    freedom. With many groups that is the plain interval.
+    """
     values = values[np.isfinite(values)]
     if groups < 2 or not len(values):
         return np.nan, np.nan
@@ -85,9 +98,10 @@ def rate_interval(
 ) -> tuple[float, float]:
     """An interval for a rate.
 
-    Percentiles are too narrow for rare events, and empty for none. So the replicates only measure how
-    many independent trials the groups are worth, and Wilson's interval is taken on that many. With no
-    events (or nothing else) the spread is unknown, and each group counts as a single trial.
+    Percentiles are too narrow for rare events, and empty for none. So the replicates only give the variance
+    v of the rate p. The effective sample size is ``p (1 - p) / v``, and at most the real one. The interval is
+    Wilson's on that size, with Student's t in place of z. Where p is 0 or 1 there is no variance to measure,
+    so each group counts as one trial and the bound is Clopper and Pearson's.
     """
     groups, trials = np.count_nonzero(count), count.sum()
     rate, tail = events.sum() / trials, (1 - confidence) / 2
@@ -97,8 +111,8 @@ def rate_interval(
     if groups < 2:
         return np.nan, np.nan
     variance = np.nanvar(divide(draws @ events, draws @ count)) * groups / (groups - 1)
-    worth = rate * (1 - rate) / max(variance, rate * (1 - rate) / trials)
-    pull = special.stdtrit(groups - 1, tail) ** 2 / worth
+    effective_size = rate * (1 - rate) / max(variance, rate * (1 - rate) / trials)
+    pull = special.stdtrit(groups - 1, tail) ** 2 / effective_size
     centre, spread = rate + pull / 2, np.sqrt(pull * rate * (1 - rate) + pull**2 / 4)
     return float((centre - spread) / (1 + pull)), float((centre + spread) / (1 + pull))
 

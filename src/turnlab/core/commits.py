@@ -22,7 +22,7 @@ import numpy as np
 import pandas as pd
 
 from turnlab.core.outcomes import HORIZON, judge
-from turnlab.core.pauses import HANDOVER
+from turnlab.core.pauses import HANDOVER, holds_and_ends
 
 #: Seconds that a runtime may take to notice that the caller has resumed. Pipecat's defaults take 0.19 s
 #: for its VAD alone, and 0.35 to 0.55 s with its loudness gate.
@@ -70,8 +70,7 @@ class CommitJudge:
 
     def __init__(self, pauses: pd.DataFrame, start: np.ndarray, turn_start: np.ndarray) -> None:
         self.pauses, self.start = pauses, start
-        self.hold = (pauses["label"] == "hold").to_numpy(dtype=bool)
-        self.end = (pauses["label"] == "end").to_numpy(dtype=bool)
+        self.hold, self.end = holds_and_ends(pauses)
         self._order = np.argsort(start, kind="stable")
         earlier, later = self._order[:-1], self._order[1:]
 

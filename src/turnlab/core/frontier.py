@@ -1,8 +1,16 @@
-"""Descriptions of the frontier on the pauses at hand, and of how much luck is in it."""
+"""The frontier: the policies that no other beats on both cutoffs and mean latency.
+
+It is found on the same pauses that it is measured on, so it looks better than it will do on new callers.
+``band`` shows how much it varies, and ``cross_validate`` how a point that is picked from it holds up.
+"""
+
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from turnlab._base import checks
 from turnlab._base.errors import NotEnoughData, TurnlabError
 from turnlab.core import bootstrap, separable
 from turnlab.core.folds import best_within_budget, group_kfold, held_out
@@ -18,6 +26,8 @@ _BAND_BLOCKS = 400
 
 
 def operating_points(frontier: pd.DataFrame) -> pd.DataFrame:
+    """See ``Sweep.operating_points``. The rows of ``frontier`` run from the fastest to the safest."""
+
     def within(column: str, limit: float) -> pd.Index:
         return frontier.index[frontier[column] <= limit + EPSILON]
 
@@ -33,7 +43,7 @@ def operating_points(frontier: pd.DataFrame) -> pd.DataFrame:
 
 
 def neighbourhood(scored: ScoredPauses, grid: Grid, policy: Policy) -> pd.DataFrame:
-    """The thresholds are the scores' deciles, so that the map is informative on any scale."""
+    """See ``Sweep.neighbourhood``. The thresholds are the scores' deciles, which suit any scale of score."""
     scores = scored.best[(scored.hold | scored.end) & np.isfinite(scored.best)]
     if not len(scores):
         raise TurnlabError("A map of delays and thresholds needs scores.")
@@ -88,6 +98,7 @@ def _band_policies(grid: Grid, frontier: tuple[np.ndarray, np.ndarray]) -> tuple
 
 
 def policy_of(row: pd.Series) -> Policy:
+    """The policy of a row of a sweep's table."""
     return Policy(None if row["delay"] >= row["timeout"] else row["threshold"], row["delay"], row["timeout"])
 
 
@@ -97,9 +108,47 @@ def fastest(frontier: pd.DataFrame, max_cutoff: float) -> pd.Series:
     return frontier.iloc[int(best_within_budget(latency, cutoffs, max_cutoff + EPSILON))]
 
 
+def pick_point(
+    frontier: pd.DataFrame, max_cutoff: float = 0.1, point: Mapping[str, Any] | None = None
+) -> tuple[str, Policy]:
+    """The fastest point of some frontiers within a cutoff rate, or the safest if none is within it.
+
+    Args:
+        frontier: Rows of ``Sweep.frontier`` with a ``detector`` column, as ``stack`` makes them.
+        max_cutoff: The greatest share of holds that may be cut off.
+        point: A ``detector`` to keep to, and a ``threshold``, ``delay`` or ``timeout`` to use instead of that
+            point's. Any may be left out.
+
+    Returns:
+        The detector's name and the policy.
+
+    Raises:
+        TurnlabError: If ``point`` has another key, or a detector that is not there, or makes no policy.
+    """
+    checks.require_share(max_cutoff, "max_cutoff")
+    given = dict(point or {})
+    for key in given:
+        checks.require_choice(key, "key of point", ("detector", "threshold", "delay", "timeout"))
+    if "detector" in given:
+        checks.require_choice(given["detector"], "detector", frontier["detector"].unique().tolist())
+        frontier = frontier[frontier["detector"] == given.pop("detector")]
+    if given.get("threshold") is not None or "delay" in given:
+        frontier = frontier[frontier["threshold"].notna()]
+        if frontier.empty:
+            raise TurnlabError("A point's threshold and delay need a detector. Silence has only a timeout.")
+    row = fastest(frontier, max_cutoff)
+    if not given:
+        return row["detector"], policy_of(row)
+    timeout = given.get("timeout", row["timeout"])
+    threshold = given.get("threshold", row["threshold"])
+    delay = given.get("delay", timeout if pd.isna(threshold) else row["delay"])
+    return row["detector"], Policy(threshold, delay, timeout)
+
+
 def cross_validate(
     scored: ScoredPauses, grid: Grid, frontier: pd.DataFrame, max_cutoff: float, folds: int, seed: int
 ) -> pd.DataFrame:
+    """See ``Sweep.cross_validate``. Each fold of callers is served by the pick from the other folds."""
     if frontier["cutoff_rate"].min() > max_cutoff + EPSILON:
         raise NotEnoughData(f"No policy in this sweep keeps cutoffs within {max_cutoff:.1%}, even in sample.")
     groups = np.intersect1d(scored.group[scored.hold], scored.group[scored.end])

@@ -8,7 +8,7 @@ import numpy as np
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab.core.pauses import min_hold_of
-from turnlab.core.policies import EPSILON, LONGEST_WAIT, Policy
+from turnlab.core.policies import EPSILON, Policy, require_seconds
 from turnlab.core.scored_pauses import ScoredPauses
 
 DEFAULT_WAITS = np.concatenate([np.arange(4, 20) / 20, np.arange(10, 51) / 10])
@@ -35,6 +35,7 @@ class Grid:
         return np.divmod(np.arange(len(self.thresholds) * len(self.delay)), len(self.delay))
 
     def policy(self, level: int, pair: int) -> Policy:
+        """The policy at this position in ``thresholds`` and this position among the pairs."""
         delay, timeout = self.waits[self.delay[pair]], self.waits[self.timeout[pair]]
         if delay >= timeout:
             return Policy(None, timeout, timeout)
@@ -42,6 +43,7 @@ class Grid:
 
 
 def make_grid(scored: ScoredPauses, thresholds: Values, delays: Values, timeouts: Values) -> Grid:
+    """The grid of ``turnlab.sweep``, whose docstring gives the defaults."""
     min_hold = min_hold_of(scored.pauses)
     given = {
         name: checked_waits(values, name, min_hold)
@@ -93,12 +95,12 @@ def _values(values: Iterable[float] | float, name: str) -> np.ndarray:
 
 
 def checked_waits(values: Iterable[float] | float, name: str, min_hold: float) -> np.ndarray:
+    """The distinct waits in rising order, if these pauses can judge them all."""
     waits = _values(values, name)
     if waits[0] < min_hold - EPSILON:
         raise TurnlabError(
             f"{name} includes {waits[0]:g} s, but silences under {min_hold:g} s are not recorded as pauses, "
             f"so its cutoffs would be undercounted. Start at {min_hold:g} s."
         )
-    if waits[-1] > LONGEST_WAIT:
-        raise TurnlabError(f"{name} includes {waits[-1]:g}, past {LONGEST_WAIT:g} s. Is it in milliseconds?")
+    require_seconds(waits[-1], f"One of the {name}")
     return waits

@@ -1,4 +1,21 @@
-"""Metrics as totals over counts, so that they add up over groups, and those of an outcomes table."""
+"""The metrics of an outcomes table. Each is a total over a count, so that groups and slices add up.
+
+====================  ================================================  ==================================
+Metric                Total                                             Count
+====================  ================================================  ==================================
+``cutoff_rate``       holds whose verdict is "cutoff"                   holds
+``cutoff_turn_rate``  turns with at least one such verdict              turns that have a hold or an end
+``miss_rate``         ends answered after their ``latest``, or never    ends that have a ``latest``
+``premature_rate``    ends answered before their ``earliest``           ends
+``timeout_rate``      ends answered by the timeout, and not by a score  ends
+``ambiguous_rate``    ambiguous pauses                                  pauses
+``latency_mean``      the seconds of ``latency``                        ends
+====================  ================================================  ==================================
+
+``latency_p50``, ``latency_p90`` and ``latency_p95`` are the least latency that so many percent of the ends do
+not exceed. A metric whose count is zero is NaN, and never zero. On calls that a bot answered,
+``hidden_holds`` adds to the two cutoff rates.
+"""
 
 import dataclasses
 from collections.abc import Mapping
@@ -29,6 +46,7 @@ class Metric:
 
     @property
     def n(self) -> float:
+        """The denominator."""
         return self.count.sum().item()
 
     @property
@@ -42,6 +60,7 @@ class Metric:
         return None
 
     def estimate(self) -> float:
+        """The total over the count, or NaN if the count is zero."""
         return float(bootstrap.divide(self.total.sum(), self.n))
 
     def pooled(self, block: np.ndarray, blocks: int) -> Self:
@@ -56,6 +75,7 @@ class Metric:
         return bootstrap.divide(draws @ self.total, draws @ self.count)
 
     def interval(self, block: np.ndarray, draws: np.ndarray, confidence: float) -> tuple[float, float]:
+        """Its confidence interval, from each row's ``block`` and the ``draws`` of the blocks."""
         pooled = self.pooled(block, draws.shape[1])
         if self.is_rate:
             return bootstrap.rate_interval(pooled.total, pooled.count, draws, confidence)
@@ -129,6 +149,7 @@ def point_estimates(metrics: Metrics) -> dict[str, float]:
 
 
 def check_outcomes(outcomes: pd.DataFrame, name: str = "outcomes") -> None:
+    """Raise a ``TurnlabError`` unless the table has the columns of outcomes, and each end a latency."""
     checks.require_columns(outcomes, name, ["group", "label", "verdict", "cause", "latency"])
     checks.require_filled(outcomes, "group", name, "pause_id")
     lost = (outcomes["label"] == "end") & ~np.isfinite(outcomes["latency"].to_numpy(dtype=float))
@@ -136,7 +157,7 @@ def check_outcomes(outcomes: pd.DataFrame, name: str = "outcomes") -> None:
 
 
 def metrics_of(outcomes: pd.DataFrame) -> dict[str, Metric]:
-    """docs/choosing.md defines each. One that cannot be measured has a count of zero."""
+    """The ratios in the table at the top of this module. One that cannot be measured has a count of zero."""
 
     def where(column: str, value: str) -> np.ndarray:
         return (outcomes[column] == value).to_numpy(dtype=bool)

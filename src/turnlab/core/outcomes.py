@@ -1,4 +1,13 @@
-"""What one policy does in each pause."""
+"""Outcomes: what one policy does in each pause. Every metric is computed from this table.
+
+``fire`` is the moment at which the agent decides to answer, in seconds from the start of the pause::
+
+    hold    caller =====            =====        fire < duration: "cutoff", and otherwise "waited"
+    end     caller =====                         latency = fire - earliest
+                        0   earliest   latest    "premature" before, "answered" between, "missed" after
+
+A hold that is over exactly when the agent would answer is not cut off.
+"""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -9,8 +18,17 @@ import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
-from turnlab.core.pauses import min_hold_of
-from turnlab.core.policies import EPSILON, ByState, Curve, Policy, policies_in, reads_scores, states_of
+from turnlab.core.pauses import holds_and_ends, min_hold_of
+from turnlab.core.policies import (
+    EPSILON,
+    ByState,
+    Curve,
+    Policy,
+    policies_in,
+    reads_scores,
+    require_seconds,
+    states_of,
+)
 from turnlab.core.scored_pauses import ScoredPauses, join_scores
 
 #: A turn with no commit this long after its end is missed, and is charged this wait.
@@ -76,12 +94,12 @@ def outcomes_by_state(policy: ByState, outcomes: Callable[[Any], pd.DataFrame]) 
     states = pd.Series(states_of(tables[policy.default], policy.column))
     serving = states.map({state: number[policy.policy_for(state)] for state in states.unique()}).to_numpy()
     joined = pd.concat([table[serving == number[each]] for each, table in tables.items()])
-    joined.attrs = tables[policy.default].attrs
     pause_of_row = np.argsort(serving, kind="stable")
     return joined.iloc[np.argsort(pause_of_row)]
 
 
 def outcomes_of(scored: ScoredPauses, policy: AnyPolicy) -> pd.DataFrame:
+    """``evaluate`` on tables that are already checked and joined."""
     if isinstance(policy, ByState):
         return outcomes_by_state(policy, lambda each: outcomes_of(scored, each))
     if isinstance(policy, Policy | Curve):
@@ -129,13 +147,18 @@ def _fire_times_of_function(scored: ScoredPauses, function: WaitFunction) -> np.
                     f"The policy must return seconds, and gave {wait!r:.80} for the score {score:g} in the "
                     f"pause {rows[pause]['pause_id']}."
                 )
+            if wait < np.inf:
+                require_seconds(wait, "The wait that your function returned")
             fire[pause] = min(max(time, wait), HORIZON)
     return fire
 
 
 def judge(pauses: pd.DataFrame, fire: np.ndarray, cause: np.ndarray) -> pd.DataFrame:
-    """Verdicts from the times at which an engine answers. Every engine's outcomes are made here."""
-    hold, end = ((pauses["label"] == label).to_numpy(dtype=bool) for label in ("hold", "end"))
+    """The outcomes table, given when the agent answers in each pause and why.
+
+    ``evaluate``, a runtime's replay and a deployed agent's logs all end here.
+    """
+    hold, end = holds_and_ends(pauses)
     window = pauses.reindex(columns=["earliest", "latest"]).astype(float)
     latency = np.where(end, fire - window["earliest"].fillna(0.0).to_numpy(), np.nan)
     verdicts = {

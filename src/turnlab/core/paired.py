@@ -39,9 +39,11 @@ def compare(
     """The table of ``analysis.compare`` for the same pauses, resampling the same groups on both sides."""
     resampling = Resampling(confidence, resamples, seed)
     baseline, candidate = _aligned(baseline, candidate)
+    parts = list(slices(baseline, by, reserved=COLUMNS))
+    positions = [part.index.to_numpy() for _, part in parts]
+    sides = (metrics_with_hidden(side, positions, keys_of(by)) for side in (baseline, candidate))
     rows = []
-    for keys, part in slices(baseline, by, reserved=COLUMNS):
-        before, after = (metrics_with_hidden(side, keys) for side in (part, candidate.loc[part.index]))
+    for (keys, part), before, after in zip(parts, *sides, strict=True):
         shared = {name: before[name] for name in COMPARED if _same_cases(before[name], after[name], part)}
         rows += [keys | row for row in differences(shared, after, part["group"], resampling)]
     return as_table(rows, by)

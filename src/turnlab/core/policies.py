@@ -1,4 +1,8 @@
-"""When the agent answers."""
+"""Policies: rules for how long an agent waits, once the caller is silent, before it answers.
+
+Waits are seconds from the start of the pause. A detector may score a pause several times while it lasts, and
+the best score so far counts. A higher score means that the caller is more likely to have finished.
+"""
 
 import itertools
 from collections.abc import Mapping, Sequence
@@ -13,7 +17,17 @@ from turnlab._base.errors import TurnlabError
 
 #: A pause must outlast a wait by more than this to be cut off, so that 0.1 + 0.2 does not outlast 0.3.
 EPSILON = 1e-9
+#: Seconds. No agent waits longer, so a greater number is in another unit.
 LONGEST_WAIT = 120.0
+
+
+def require_seconds(wait: float, name: str) -> None:
+    """Refuse a wait that is too long to be in seconds."""
+    if wait > LONGEST_WAIT:
+        raise TurnlabError(
+            f"{name} is {wait:g}, but waits are in seconds, up to {LONGEST_WAIT:g}. "
+            f"If you meant milliseconds, write {wait / 1000:g}."
+        )
 
 
 @dataclass(frozen=True)
@@ -42,6 +56,8 @@ class Policy:
             if not checks.is_number(value):
                 raise TurnlabError(f"A policy's {name} must be a finite number, not {value!r}.")
             object.__setattr__(self, name, float(value))
+        for name in ("timeout", "delay"):
+            require_seconds(getattr(self, name), f"A policy's {name}")
         if not 0 <= self.delay <= self.timeout + EPSILON:
             raise TurnlabError(f"A policy needs 0 <= delay <= timeout, not {self.delay} and {self.timeout}.")
         if self.threshold is None and self.delay < self.timeout - EPSILON:
@@ -126,6 +142,7 @@ def reads_scores(policy: Policy | Curve) -> bool:
 
 
 def plain_timeout(seconds: float) -> Policy:
+    """The policy that answers after this much silence, whatever the score."""
     return Policy(None, seconds, seconds)
 
 
@@ -149,6 +166,7 @@ class ByState:
         return "; ".join([*own, f"otherwise {self.default}"])
 
     def policy_for(self, state: str) -> Any:
+        """The policy that serves pauses with this value of ``column``."""
         return self.policies.get(state, self.default)
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import listed
-from turnlab.core.pauses import check_pauses
+from turnlab.core.pauses import check_pauses, holds_and_ends
 from turnlab.core.policies import EPSILON
 
 #: A first score this long after a pause was over is on another clock or in another unit.
@@ -69,7 +69,7 @@ class ScoredPauses:
 def join_scores(pauses: pd.DataFrame, scores: pd.DataFrame | None) -> ScoredPauses:
     """Check both tables and join them. Scores of pauses that are not in ``pauses`` are ignored."""
     check_pauses(pauses)
-    hold, end = ((pauses["label"] == label).to_numpy(dtype=bool) for label in ("hold", "end"))
+    hold, end = holds_and_ends(pauses)
     if not (hold | end).any():
         message = f"pauses: nothing to measure. None of its {len(pauses)} rows is a hold or an end."
         if len(pauses) and "reason" in pauses:

@@ -10,6 +10,7 @@ Each term is a cumulative sum of a histogram, so nothing is shaped pauses × pol
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -29,9 +30,12 @@ class Terms:
     waits: np.ndarray
     holds: np.ndarray
     ends: np.ndarray
+    #: The sum of the ends' ``earliest``, from which their latencies count.
     earliest: np.ndarray
+    #: ``N`` and ``H`` in the formulas at the top of this module.
     longer: np.ndarray
     longer_and_crossed: np.ndarray
+    #: The sum of ``max(wait - c, 0)`` over the ends.
     saved: np.ndarray
 
     def cutoffs(self, threshold: np.ndarray, delay: np.ndarray, timeout: np.ndarray) -> np.ndarray:
@@ -89,6 +93,15 @@ def undominated(cutoffs: np.ndarray, latency: np.ndarray) -> np.ndarray:
     return order[ordered < best_before - TIE]
 
 
+class _Points(NamedTuple):
+    """Policies by their positions in the grid, with what each costs."""
+
+    level: np.ndarray
+    pair: np.ndarray
+    cutoffs: np.ndarray
+    latency: np.ndarray
+
+
 def frontier(terms: Terms, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     """The threshold and the pair of each undominated policy, found a slice of the grid at a time.
 
@@ -102,18 +115,19 @@ def frontier(terms: Terms, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     slices = [np.flatnonzero(plain)]
     slices += [np.flatnonzero(~plain & (grid.delay == delay)) for delay in np.unique(grid.delay)[::-1]]
 
-    kept = [np.zeros(0, dtype=int), np.zeros(0, dtype=int), np.zeros(0, dtype=int), np.zeros(0)]
+    none = np.zeros(0, dtype=int)
+    kept = _Points(none, none, none, np.zeros(0))
     for pairs in slices:
         at = (levels[None, :], grid.delay[pairs, None], grid.timeout[pairs, None])
         cutoffs, latency = terms.cutoffs(*at)[0], terms.latency(*at)[0] / terms.ends[0]
         to_beat = np.full(terms.holds[0] + 1, np.inf)
-        to_beat[kept[2]] = kept[3]
+        to_beat[kept.cutoffs] = kept.latency
         pair, level = np.nonzero(latency < np.minimum.accumulate(to_beat)[cutoffs] - TIE)
-        found = (levels[level], pairs[pair], cutoffs[pair, level], latency[pair, level])
-        joined = [np.concatenate(parts) for parts in zip(kept, found, strict=True)]
-        best = undominated(joined[2], joined[3])
-        kept = [values[best] for values in joined]
-    return kept[0], kept[1]
+        found = _Points(levels[level], pairs[pair], cutoffs[pair, level], latency[pair, level])
+        joined = _Points(*(np.concatenate(parts) for parts in zip(kept, found, strict=True)))
+        best = undominated(joined.cutoffs, joined.latency)
+        kept = _Points(*(values[best] for values in joined))
+    return kept.level, kept.pair
 
 
 def rows(terms: Terms, grid: Grid, level: np.ndarray, pair: np.ndarray) -> pd.DataFrame:

@@ -1,4 +1,8 @@
-"""Finding the slices in which a policy cuts callers off most, and checking them on other groups."""
+"""Slices: the parts of a table that share a value, such as a language or the kind of question asked.
+
+``slices`` splits a table, ``slice_values`` turns any column into a few named values, and ``find_slices``
+searches for the slices in which a policy cuts callers off most.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -9,17 +13,22 @@ from scipy import special
 
 from turnlab._base import checks
 from turnlab._base.errors import NotEnoughData, TurnlabError
+from turnlab._base.findings import Finding
+from turnlab._base.findings import core as wording
 from turnlab.core.folds import group_kfold
 from turnlab.core.metrics import check_outcomes
 
 #: Ids, and what the policy or the pause's own length decides: "long pauses are cut off" is no finding.
 _NOT_FEATURES = {
     *("pause_id", "call_id", "group", "turn_id", "label", "duration", "earliest", "latest", "reason"),
-    "min_hold",
+    *("min_hold", "heard", "reply", "mid_speech"),
     *("certainty", "score", "fire", "cause", "verdict", "latency", "length", "bot_start", "prompt_source"),
 }
 #: With fewer cases than this, one event would change a slice's rank.
 ENOUGH_CASES = 10
+_MISSING = "(missing)"
+#: A column with more distinct numbers than this is cut into bands.
+_MOST_NUMBERS = 6
 _MOST_VALUES = 50
 _FEWEST_GROUPS = 10
 _COLUMNS = ["slice", "confirmed", "cutoffs", "holds", "cutoff_rate", "other_cutoffs", "other_holds"]
@@ -34,6 +43,7 @@ Condition = tuple[str, str, Any]
 
 
 def keys_of(by: By) -> list[str]:
+    """The names of the columns, whether one was given, several or none."""
     return [by] if isinstance(by, str) else list(by or [])
 
 
@@ -65,6 +75,88 @@ def length_bands(pauses: pd.DataFrame) -> pd.Series:
     ['under 0.3 s', '1 to 2 s']
     """
     return pd.cut(pauses["duration"], _BAND_EDGES, labels=_BAND_NAMES, right=False)
+
+
+def sliceable(table: pd.DataFrame, slice_by: By) -> list[str]:
+    """Those of the columns that the table has, each once. "length" is there wherever ``duration`` is."""
+    known = {*table, "length"} if "duration" in table else set(table)
+    return [column for column in dict.fromkeys(keys_of(slice_by)) if column in known]
+
+
+def slice_findings(table: pd.DataFrame, slice_by: By) -> list[Finding]:
+    """A note for each column of ``slice_by`` that the table lacks, or in which all rows are alike.
+
+    Args:
+        table: Pauses or outcomes.
+        slice_by: A column or several.
+
+    Returns:
+        Findings for ``report.findings``.
+    """
+    present = sliceable(table, slice_by)
+    found = [wording.no_such_slice(name) for name in keys_of(slice_by) if name not in present]
+    for column in present:
+        values = slice_values(table, column).unique()
+        if len(values) == 1:
+            found.append(wording.one_slice(column, str(values[0])))
+    return found
+
+
+def slice_values(table: pd.DataFrame, column: str) -> pd.Series:
+    """The name of the slice that each row is in, as an ordered category.
+
+    More than six distinct numbers are cut into quarters, each named by its least and greatest number. A
+    number that fills a quarter of the rows by itself is a slice of its own, beside the quarters of the rest.
+
+    Args:
+        table: Pauses or outcomes.
+        column: One of its columns, or "length" for ``length_bands``.
+
+    Returns:
+        A name for each row. That of an empty cell is "(missing)".
+
+    >>> table = pd.DataFrame({"retries": [0] * 20 + [1, 2, 3, 4, 5, 6, 7, 8, None]})
+    >>> slice_values(table, "retries").cat.categories.tolist()
+    ['0', '1 to 2', '3 to 4', '5 to 6', '7 to 8', '(missing)']
+    """
+    if column == "duration" or (column == "length" and column not in table):
+        return length_bands(table)
+    checks.require_columns(table, "Cannot slice", [column])
+    values = table[column]
+    if values.dtype.kind in "iuf":
+        names = _band_names(values.dropna())
+    else:
+        names = {value: str(value) for value in values.astype("category").cat.categories}
+    named = values.astype(object).map(names).fillna(_MISSING)
+    categories = list(dict.fromkeys([*names.values(), _MISSING]))
+    return named.astype(pd.CategoricalDtype(categories, ordered=True)).cat.remove_unused_categories()
+
+
+def _band_names(numbers: pd.Series) -> dict[Any, str]:
+    """The name of each distinct number's band, from the least number to the greatest."""
+    levels, counts = np.unique(numbers.to_numpy(), return_counts=True)
+    band = np.arange(len(levels))
+    if len(levels) > _MOST_NUMBERS:
+        alone = counts >= counts.sum() / 4
+        rest = np.where(alone, 0, counts)
+        quarter = 4 * (rest.cumsum() - rest) // rest.sum()
+        starts_band = (np.diff(quarter) > 0) | alone[1:] | alone[:-1]
+        band = np.append(0, starts_band.cumsum())
+    bands = [levels[band == number] for number in np.unique(band)]
+    edges = {edge for members in bands for edge in (members[0], members[-1])}
+    for digits in range(3, 18):  # As few as tell the edges apart.
+        text = {edge: _number(edge, digits) for edge in edges}
+        if len(set(text.values())) == len(edges):
+            break
+    names = {}
+    for members in bands:
+        low, high = text[members[0]], text[members[-1]]
+        names |= dict.fromkeys(members.tolist(), low if len(members) == 1 else f"{low} to {high}")
+    return names
+
+
+def _number(value: float, digits: int) -> str:
+    return f"{value:.0f}" if abs(value) >= 10 ** (digits - 1) else f"{value:.{digits}g}"
 
 
 def find_slices(
@@ -109,7 +201,7 @@ def find_slices(
 
     cut, group, rows = cut[~finding], group[~finding], []
     for conditions in suspects:
-        inside = np.logical_and.reduce([_holds(features[~finding], condition) for condition in conditions])
+        inside = np.logical_and.reduce([_meets(features[~finding], condition) for condition in conditions])
         confirmed = _clearly_higher(cut, inside, group, (1 - confidence) / len(suspects))
         counts = (cut[inside].sum(), inside.sum(), cut[inside].mean() if inside.any() else np.nan)
         text = " and ".join(f"{c} {op} {v if op.startswith('is') else f'{v:.3g}'}" for c, op, v in conditions)
@@ -118,7 +210,7 @@ def find_slices(
     return table.sort_values(["confirmed", "cutoff_rate"], ascending=False, ignore_index=True)
 
 
-def _holds(table: pd.DataFrame, condition: Condition) -> np.ndarray:
+def _meets(table: pd.DataFrame, condition: Condition) -> np.ndarray:
     column, operator, value = condition
     test = {"is": "eq", "is not": "ne", ">": "gt", "≤": "le"}[operator]
     return getattr(table[column], test)(value).to_numpy(dtype=bool, na_value=False)
@@ -138,7 +230,7 @@ def _suspects(features: pd.DataFrame, cut: np.ndarray, depth: int, seed: int) ->
     if not inputs:
         return
     matrix = np.column_stack(
-        [features[c].astype(float) if v is None else _holds(features, (c, "is", v)) for c, v in inputs]
+        [features[c].astype(float) if v is None else _meets(features, (c, "is", v)) for c, v in inputs]
     )
     smallest = max(10, len(cut) // 50)
     tree = (

@@ -11,7 +11,7 @@ from turnlab._base.wording import counted
 from turnlab.core.bootstrap import Resampling
 from turnlab.core.hidden_holds import metrics_with_hidden
 from turnlab.core.metrics import Metrics, Percentiles, check_outcomes
-from turnlab.core.slices import By, keys_of, slices
+from turnlab.core.slices import By, keys_of, slice_values, sliceable, slices
 
 COLUMNS = ["metric", "estimate", "low", "high", "n", "groups", "count", "per", "resampled"]
 #: Only a summary of calls that a bot answered has these.
@@ -22,6 +22,8 @@ def summarize(
     outcomes: pd.DataFrame, *, by: By = None, confidence: float = 0.95, resamples: int = 2000, seed: int = 0
 ) -> pd.DataFrame:
     """Rates and latencies with group-bootstrap intervals, overall or ``by`` columns.
+
+    ``turnlab.core.metrics`` defines each metric, and ``turnlab.core.bootstrap`` the intervals.
 
     Args:
         outcomes: What ``evaluate`` or a replay returns.
@@ -36,6 +38,7 @@ def summarize(
         cases come from, and ``resampled`` says whether a group is a call or something larger. What cannot
         be measured is NaN with ``n`` 0. An interval from one group is NaN too. On calls that a bot answered,
         the cutoff rates include the holds that it hid: ``(count + hidden_count) / (n + hidden_n)``.
+        Slices add up to the whole in these too, except that slices by length have only the holds seen.
 
     Raises:
         TurnlabError: If the table is empty, lacks a column, or has an end without a latency.
@@ -44,14 +47,45 @@ def summarize(
     resampling = Resampling(confidence, resamples, seed)
     if outcomes.empty:
         raise TurnlabError("outcomes: the table is empty, and no outcomes is not the same as no errors.")
-    unit = resampling_unit(outcomes)
-    rows = [
-        {**keys, **row, "resampled": unit}
-        for keys, part in slices(outcomes, by, reserved=COLUMNS + HIDDEN_COLUMNS)
-        for row in _summarize(part, keys_of(by), resampling)
-    ]
+    outcomes, unit = outcomes.reset_index(drop=True), resampling_unit(outcomes)
+    parts = list(slices(outcomes, by, reserved=COLUMNS + HIDDEN_COLUMNS))
+    ratios = metrics_with_hidden(outcomes, [part.index.to_numpy() for _, part in parts], keys_of(by))
+    rows = []
+    for (keys, part), own in zip(parts, ratios, strict=True):
+        latency = part["latency"].where(part["label"] == "end").to_numpy(dtype=float)
+        metrics: Metrics = {**own, "latency": Percentiles(latency, (50, 90, 95), "end")}
+        rows += [{**keys, **row, "resampled": unit} for row in estimates(metrics, part["group"], resampling)]
     hidden = HIDDEN_COLUMNS if any("hidden_count" in row for row in rows) else []
     return pd.DataFrame(rows, columns=[*keys_of(by), *COLUMNS, *hidden]).astype({"count": "Int64"})
+
+
+def summarize_slices(
+    outcomes: pd.DataFrame, slice_by: By, *, confidence: float = 0.95, resamples: int = 2000, seed: int = 0
+) -> pd.DataFrame:
+    """``summarize`` by each of several columns in turn, in one table.
+
+    Args:
+        outcomes: What ``evaluate`` or a replay returns.
+        slice_by: A column or several. One with many numbers is cut into quarters, and "length" stands for
+            the pause's duration in five bands. A column that is not there is skipped: see ``slice_findings``.
+        confidence: The level of the intervals.
+        resamples: How many bootstrap replicates to draw.
+        seed: The seed of those draws.
+
+    Returns:
+        The rows of ``summarize``, after the ``column`` and the ``value`` that name each slice.
+    """
+    tables = []
+    for column in sliceable(outcomes, slice_by):
+        key = "length" if column in ("length", "duration") else "value"
+        named = outcomes.assign(**{key: slice_values(outcomes, column)})
+        table = summarize(named, by=key, confidence=confidence, resamples=resamples, seed=seed)
+        table.insert(0, "value", table.pop(key).astype(str))
+        table.insert(0, "column", column)
+        tables.append(table)
+    if not tables:
+        return pd.DataFrame(columns=["column", "value", *COLUMNS])
+    return pd.concat(tables, ignore_index=True)
 
 
 def counts_in_words(row: Mapping[Any, Any] | pd.Series) -> str:
@@ -78,6 +112,7 @@ def hidden_in_words(row: Mapping[Any, Any] | pd.Series, prefix: str = "") -> str
 
 
 def resampling_unit(table: pd.DataFrame) -> str:
+    """What the bootstrap resamples: "call" if each group is one call, and otherwise "group"."""
     if "call_id" in table and table["call_id"].nunique() == table["group"].nunique():
         return "call"
     return "group"
@@ -102,12 +137,3 @@ def estimates(metrics: Metrics, groups: pd.Series, resampling: Resampling) -> li
                 row |= dict(zip(HIDDEN_COLUMNS, unseen, strict=True))
         rows.append(row)
     return rows
-
-
-def _summarize(outcomes: pd.DataFrame, by: list[str], resampling: Resampling) -> list[dict[str, Any]]:
-    latency = outcomes["latency"].where(outcomes["label"] == "end").to_numpy(dtype=float)
-    metrics: Metrics = {
-        **metrics_with_hidden(outcomes, by),
-        "latency": Percentiles(latency, (50, 90, 95), "end"),
-    }
-    return estimates(metrics, outcomes["group"], resampling)

@@ -65,12 +65,69 @@ def test_compare_gives_each_side_that_rate(calls):
     assert (same.low, same.high, same.verdict) == (0, 0, "no clear difference")
 
 
-def test_a_slice_has_the_rate_that_it_would_have_alone(calls):
-    outcomes = timeout(calls[0], 0.6).assign(task=lambda table: table.call_id.astype(int) % 2)
-    slices = tl.summarize(outcomes, by="task").query("metric == 'cutoff_rate'")
-    assert slices.estimate.tolist() == [rate(part).estimate for _, part in outcomes.groupby("task")]
-    by_length = tl.summarize(outcomes.assign(length=analysis.length_bands(outcomes)), by="length")
-    assert "hidden_count" not in by_length
+def in_slices(seed, policy):
+    """Few calls in slices of very unequal size, where a fit to one slice alone would be mostly its prior."""
+    rng = np.random.default_rng(seed)
+    pauses, scores = GOOD.draw(25, rng)
+    pauses = record(pauses, rng.uniform(0.6, 2.0), 0.7, rng)
+    task = rng.choice(list("abcd"), pauses.turn_id.max() + 1, p=[0.8, 0.12, 0.06, 0.02])
+    return tl.evaluate(pauses.assign(task=task[pauses.turn_id]), scores, policy)
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("policy", [tl.Policy(0.5, 0.3, 2.0), tl.Policy(None, 2.5, 2.5)])
+def test_slices_add_up_to_the_whole(seed, policy):
+    outcomes, counts = in_slices(seed, policy), ["count", "n", "hidden_count", "hidden_n"]
+    whole, sliced = (tl.summarize(outcomes, by=by, resamples=50) for by in (None, "task"))
+    for metric in ("cutoff_rate", "cutoff_turn_rate"):
+        rows = sliced[sliced.metric == metric]
+        assert rows[counts].sum().tolist() == pytest.approx(
+            whole[whole.metric == metric][counts].sum().tolist()
+        )
+        rows = rows[rows.n > 0]
+        assert (
+            rows.estimate.tolist()
+            == ((rows["count"] + rows.hidden_count) / (rows.n + rows.hidden_n)).tolist()
+        )
+        assert rows.estimate.between(0, 1).all()
+        assert not (rows.low > rows.estimate).any() and not (rows.high < rows.estimate).any()
+
+
+def test_one_slice_is_the_whole(calls):
+    outcomes = timeout(calls[0], 0.95).assign(task="all")
+    assert tl.summarize(outcomes, by="task").drop(columns="task").equals(tl.summarize(outcomes))
+
+
+def test_a_slice_with_a_longer_wait_gets_fewer_of_the_hidden_cutoffs(calls):
+    pauses = calls[0].assign(task=lambda table: table.call_id.astype(int) % 2)
+    policy = analysis.ByState("task", {"1": tl.Policy(None, 4, 4)}, tl.Policy(None, 0.9, 0.9))
+    rows = tl.summarize(tl.evaluate(pauses, None, policy), by="task").query("metric == 'cutoff_rate'")
+    assert rows.hidden_count.iloc[0] > 10 * rows.hidden_count.iloc[1]
+
+
+def test_callers_who_were_heard_out_get_no_hidden_holds():
+    rng = np.random.default_rng(0)
+    whole = GOOD.draw(60, rng)[0].assign(patient=lambda table: table.group < 30)
+    pauses = pd.concat(
+        [record(part, 5.2 if key else 0.8, 0.7, rng) for key, part in whole.groupby("patient")]
+    )
+    rows = tl.summarize(timeout(pauses, 1.0), by="patient").query("metric == 'cutoff_rate'")
+    assert (rows.hidden_n > 0).tolist() == [True, False]
+
+
+def test_a_comparison_by_slice_has_the_slices_of_summarize():
+    old, new = (in_slices(0, tl.Policy(None, wait, wait)) for wait in (0.8, 1.6))
+    compared = analysis.compare(old, new, by="task").query("metric == 'cutoff_rate'")
+    for side, outcomes in {"baseline": old, "candidate": new}.items():
+        alone = tl.summarize(outcomes, by="task").query("metric == 'cutoff_rate' and n > 0")
+        assert compared[side].tolist() == alone.estimate.tolist()
+
+
+def test_slices_by_length_have_only_the_holds_that_were_seen(calls):
+    outcomes = timeout(calls[0], 0.6)
+    assert "hidden_count" not in tl.summarize(
+        outcomes.assign(length=analysis.length_bands(outcomes)), by="length"
+    )
 
 
 def test_many_settings_at_once_get_the_rates_of_summarize():
@@ -80,7 +137,7 @@ def test_many_settings_at_once_get_the_rates_of_summarize():
     policies = [tl.Policy(0.5, 0.3, 2.0), tl.Policy(0.8, 1.0, 3.0), tl.Policy(None, 1.2, 1.2)]
     outcomes = [tl.evaluate(pauses, scores, policy) for policy in policies]
     bot = RecordedBot.of(pauses)
-    fire = np.column_stack([each.fire for each in outcomes])[bot.telling]
+    fire = np.column_stack([each.fire for each in outcomes])[bot.proxies]
     cutoffs = np.array([(each.verdict == "cutoff").sum() for each in outcomes])
     found = bot.rates(cutoffs, (pauses.label == "hold").sum(), fire, "hold")
     assert found.tolist() == [rate(each).estimate for each in outcomes]
