@@ -7,7 +7,6 @@ import sys
 import threading
 import time
 import types
-from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pytest
@@ -43,25 +42,19 @@ def test_processes_are_other_processes():
     assert os.getpid() not in ordered_map(lambda _: os.getpid(), range(2), jobs=2, processes=True)
 
 
-def test_the_first_error_stops_the_rest(monkeypatch):
-    begun, cancelled = [], threading.Event()
+def test_the_first_items_error_stops_the_rest_and_no_work_is_left_running():
+    begun, ended = [], []
 
     def work(number):
         begun.append(number)
-        if number:
-            assert cancelled.wait(60)
-        return 1 / number
+        time.sleep(0.05 if number == 0 else 0.01)
+        ended.append(number)
+        if number < 2:
+            raise ValueError(number)
 
-    class Pool(ThreadPoolExecutor):
-        def shutdown(self, wait=True, *, cancel_futures=False):
-            super().shutdown(wait=False, cancel_futures=cancel_futures)
-            cancelled.set()
-            super().shutdown(wait=wait)
-
-    monkeypatch.setattr(parallel, "ThreadPoolExecutor", Pool)
-    with pytest.raises(ZeroDivisionError):
+    with pytest.raises(ValueError, match="0"):
         ordered_map(work, range(1000), jobs=2)
-    assert len(begun) <= 3
+    assert sorted(begun) == sorted(ended) and len(begun) < 500
     with pytest.raises(tl.TurnlabError, match="jobs must be"):
         ordered_map(abs, [1], jobs=0)
 

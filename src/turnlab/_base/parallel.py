@@ -1,13 +1,12 @@
-"""One ordered map with a progress bar, on local cores or on a Dask cluster."""
+"""One ordered map with a progress bar. joblib runs it, on local cores or on a Dask cluster."""
 
 import contextlib
-import itertools
+import functools
 import os
 import threading
 import uuid
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import cloudpickle
@@ -20,8 +19,8 @@ from turnlab._base.errors import TurnlabError
 SCHEDULER_VARIABLE = "TURNLAB_SCHEDULER"
 _CONNECT_SECONDS = 10
 _WORKERS_SECONDS = 120
-#: Tasks handed to the scheduler at a time, so that its memory does not grow with the corpus.
-_IN_FLIGHT = 10_000
+#: A cluster is given work for at least this many threads, since its workers may still be starting.
+_FEWEST_CLUSTER_JOBS = 64
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -54,19 +53,26 @@ def ordered_map(
     listed = list(items)
     if getattr(_here, "busy", False) or not listed:
         return [function(item) for item in listed]
-    workers = min(jobs or cores(), len(listed))
-    results: Generator[Result, None, None]
-    if not local and (address := scheduler()):
-        results = _on_cluster(function, listed, address)
-    elif workers == 1:
-        results = (_work(function, item) for item in listed)
-    elif processes:
-        pool = joblib.Parallel(workers, return_as="generator")
-        results = pool(joblib.delayed(_work)(function, item) for item in listed)
-    else:
-        results = _on_threads(function, listed, workers)
-    with contextlib.closing(results):
-        return list(progress.bar(results, total=len(listed), title=title, unit=unit))
+    with contextlib.ExitStack() as connection:
+        backend: Any = "loky" if processes else "threading"
+        if not local and (address := scheduler()):
+            function = functools.partial(_call_own_copy, _pickled(function))
+            backend = _Cluster(connection.enter_context(_connected(address)))
+        workers = min(jobs or cores(), len(listed))
+        run = joblib.Parallel(workers, backend=backend, batch_size=1, return_as="generator")
+
+        # After an error no more work begins, and the work that has begun is waited for: a thread that is
+        # still inside a model when Python exits can crash the process.
+        results, errors = [], list[Exception]()
+        tasks = (joblib.delayed(_attempt)(function, item) for item in listed if not errors)
+        for result in progress.bar(run(tasks), total=len(listed), title=title, unit=unit):
+            if isinstance(result, _Failure):
+                errors.append(result.error)
+            else:
+                results.append(result)
+    if errors:
+        raise errors[0]
+    return results
 
 
 def cores() -> int:
@@ -79,41 +85,54 @@ def scheduler() -> str | None:
     return os.environ.get(SCHEDULER_VARIABLE, "").strip() or None
 
 
-def _work(function: Callable[[Item], Result], item: Item) -> Result:
+@dataclass
+class _Failure:
+    """An error as a result, so that the one raised is that of the first item, whichever happened first."""
+
+    error: Exception
+
+
+def _attempt(function: Callable[[Item], Result], item: Item) -> Result | _Failure:
     _here.busy = True
     try:
         return function(item)
+    except Exception as error:
+        return _Failure(error)
     finally:
         _here.busy = False
 
 
-def _on_threads(
-    function: Callable[[Item], Result], items: Sequence[Item], workers: int
-) -> Generator[Result, None, None]:
-    pool, wait = ThreadPoolExecutor(workers), True
-    try:
-        yield from pool.map(lambda item: _work(function, item), items)
-    except KeyboardInterrupt:
-        wait = False  # The caller may have to stop the work that has begun.
-        raise
-    finally:
-        pool.shutdown(wait=wait, cancel_futures=True)
+class _Cluster(joblib.ParallelBackendBase):
+    """joblib's backend for a Dask client.
+
+    Its built-in "dask" backend waits for ever for a task that kills its workers, and works locally if the
+    cluster has a single thread.
+    """
+
+    supports_retrieve_callback = True
+
+    def __init__(self, client: Any) -> None:
+        super().__init__(nesting_level=0)
+        self._client = client
+
+    def effective_n_jobs(self, n_jobs: int) -> int:
+        return max(sum(self._client.nthreads().values()), _FEWEST_CLUSTER_JOBS)
+
+    def submit(self, func: Callable[[], Any], callback: Any = None) -> Any:
+        future = self._client.submit(func, pure=False)
+        future.add_done_callback(callback)
+        return future
+
+    def retrieve_result_callback(self, future: Any) -> Any:
+        return future.result()
 
 
-def _on_cluster(
-    function: Callable[[Item], Result], items: Sequence[Item], address: str
-) -> Generator[Result, None, None]:
+@contextlib.contextmanager
+def _connected(address: str) -> Iterator[Any]:
     try:
         import distributed
     except ImportError as error:
         raise TurnlabError(f"{SCHEDULER_VARIABLE} is set, which needs turnlab's dask extra.") from error
-    try:
-        payload = cloudpickle.dumps(function)
-    except Exception as error:  # Whatever the object's own __reduce__ raises.
-        raise TurnlabError(
-            f"This work cannot be sent to a cluster: {error}. A detector should open its model in "
-            "load(), not when it is made."
-        ) from error
     try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
@@ -125,24 +144,25 @@ def _on_cluster(
             client.wait_for_workers(1, timeout=_WORKERS_SECONDS)
         except TimeoutError as error:
             raise TurnlabError(f"The Dask scheduler at {address} has no workers.") from error
-        # A task and not scattered data, so that it is made again if the workers that hold it die.
-        token, shared = uuid.uuid4().hex, client.submit(bytes, payload, pure=False)
-        # Pickled here, or Dask would search every item for tasks of its own.
-        futures = (
-            client.submit(_work_remotely, token, shared, cloudpickle.dumps(item), key=f"turnlab-{token}-{n}")
-            for n, item in enumerate(items)
-        )
-        waiting = deque(itertools.islice(futures, _IN_FLIGHT))
-        while waiting:
-            try:
-                yield waiting.popleft().result()
-            except distributed.KilledWorker as error:
-                raise TurnlabError(f"One task keeps killing its worker. Is memory short? {error}") from error
-            waiting.extend(itertools.islice(futures, 1))
+        try:
+            yield client
+        except distributed.KilledWorker as error:
+            raise TurnlabError(f"One task keeps killing its worker. Is memory short? {error}") from error
 
 
-def _work_remotely(token: str, payload: bytes, item: bytes) -> Any:
-    """Each thread of a worker keeps a copy of its own, so a model loads once and is never shared."""
-    if getattr(_here, "token", None) != token:
-        _here.function, _here.token = cloudpickle.loads(payload), token
-    return _work(_here.function, cloudpickle.loads(item))
+def _pickled(function: Callable[[Item], Result]) -> bytes:
+    try:
+        # With a token of its own, so that no worker goes on with the model that it loaded for an earlier map.
+        return cloudpickle.dumps((function, uuid.uuid4()))
+    except Exception as error:  # Whatever the object's own __reduce__ raises.
+        raise TurnlabError(
+            f"This work cannot be sent to a cluster: {error}. A detector should open its model in "
+            "load(), not when it is made."
+        ) from error
+
+
+def _call_own_copy(pickled: bytes, item: object) -> Any:
+    """Each thread of a worker keeps its own copy of the function, so a model loads once and is not shared."""
+    if getattr(_here, "pickled", None) != pickled:
+        _here.function, _here.pickled = cloudpickle.loads(pickled)[0], pickled
+    return _here.function(item)

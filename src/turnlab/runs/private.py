@@ -74,7 +74,7 @@ class Concealer:
         for path in self._work.rglob("*"):
             if path.is_file() and path.suffix in (".json", *_PROSE_FILES, *_CODE_FILES):
                 self._in_file(path)
-        # This hash is of the ids and times alone, and would not match that of an ordinary run.
+        # This hash is of the real ids and times, so it could confirm a guessed phone number.
         facts.get("corpus", {}).pop("label_hash", None)
         private = {
             "withheld_columns": facts.pop("withheld_columns", []),
