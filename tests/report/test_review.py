@@ -18,7 +18,7 @@ from turnlab.parameters.notebook import find_notebook
 
 COUNT = 9
 ODD_TEXT = '</script><img src=x onerror="throw 1"> $x$'
-PLAYING = "document.querySelector('.turnlab-reviewer audio').played.length > 0"
+PLAYING = "() => document.querySelector('.turnlab-reviewer audio').played.length > 0"
 
 
 @pytest.fixture(scope="module")
@@ -106,6 +106,22 @@ def test_the_page_loses_no_answer_and_gives_none_unheard(calls, tmp_path):
         steps = json.loads(download.value.path().read_text())["steps"]
     assert [step["label"] for step in steps] == ["hold", "end", "ambiguous", "end"]
     assert steps[1]["pause"] == steps[2]["pause"]
+
+
+@browser.needs_chromium
+def test_on_a_phone_the_buttons_stay_put_and_space_plays_after_a_save(calls, tmp_path):
+    one = calls.select(calls.calls["call_id"][:1])  # Its clips have from a few of the long words to many.
+    review.export_labels(one, tmp_path)
+    with browser.file_page(tmp_path / "review.html", width=390, height=844) as page:
+        with page.expect_download():
+            page.click("#save")
+        press(page, " ")
+        page.wait_for_function(PLAYING, timeout=20_000)
+        places = set()
+        for _ in range(len(one.pauses) + 1):
+            places.add(page.evaluate("document.querySelector('.keys').getBoundingClientRect().y + scrollY"))
+            press(page, "e")
+        assert page.is_visible(".done") and len(places) == 1
 
 
 @browser.needs_chromium

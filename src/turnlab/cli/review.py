@@ -42,19 +42,19 @@ def import_corrections(arguments: argparse.Namespace) -> int:
     options = {"version": arguments.annotation_version, "source": arguments.source}
     _save(review.read_corrections(_load(source, arguments), arguments.folder, **options), out)
 
-    name = files.safe_name(out.resolve().name)
-    before, after, compared = (Path("runs", f"{name}-{part}") for part in ("before", "after", "compare"))
-    choices = dict(arguments.parameter)
+    name, choices = files.safe_name(out.resolve().name), dict(arguments.parameter)
     sides = {
-        before: {"corpus": source, "load_options": _options(source, arguments), **choices},
+        "before": {"corpus": source, "load_options": _options(source, arguments), **choices},
         # The logs stay beside the recordings.
-        after: {"corpus": out, "logs": source if logs_beside(source) else None, **choices},
+        "after": {"corpus": out, "logs": source if logs_beside(source) else None, **choices},
     }
     print("To see the answer before and after the corrections:")
-    for folder, parameters in sides.items():
-        print(f"  {command(['run', 'frontier'], parameters, folder)}")
-    runs = ["-p", "baseline", f"{before}-frontier", "-p", "candidate", f"{after}-frontier"]
-    print(f"  {shlex.join(['turnlab', 'run', 'compare', *runs, '--out', str(compared)])}")
+    runs = []
+    for when, parameters in sides.items():
+        line = command(["run", "frontier"], parameters, Path("runs", f"{name}-{when}"))
+        runs.append(shlex.split(line)[-1])  # Its --out, which has a number if the plain name is taken.
+        print(f"  {line}")
+    print(f"  {command(['run', 'compare'], {'baseline': runs[0], 'candidate': runs[1]}, Path('runs', name))}")
     return 0
 
 

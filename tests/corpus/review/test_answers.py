@@ -2,7 +2,9 @@
 
 import dataclasses
 import json
+import os
 import re
+import shlex
 
 import numpy as np
 import pandas as pd
@@ -152,7 +154,7 @@ def test_beside_an_answers_file_unedited_label_files_confirm_nothing(demo, tmp_p
     assert (
         """import demo check --load-options '{"limit": 2}' --out demo-reviewed""" in capsys.readouterr().out
     )
-    assert "no error rate is given" in review.read_corrections(demo, "check").notes[-1]
+    assert cli.main(["review", "import", "demo", "check", "--out", "v2", *options]) == 2
     content = json.loads(re.search("const file = (.*);", (tmp_path / "check/review.html").read_text())[1])
     content["steps"] = [{"pause": content["pauses"][0], "label": "ambiguous"}]
     (tmp_path / "check/answers (1).json").write_text(json.dumps(content))
@@ -177,3 +179,32 @@ def test_a_bad_answers_file_is_named(with_bot, tmp_path, change, message):
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     with pytest.raises(tl.TurnlabError, match=message):
         review.read_corrections(with_bot, path)
+
+
+@pytest.mark.parametrize("name", ["answers.json", ""])
+def test_a_later_save_of_the_answers_is_used(with_bot, tmp_path, name):
+    first = {"a/p0002000": "end"}
+    write_answers(tmp_path / "answers.json", with_bot, first)
+    write_answers(tmp_path / "answers (1).json", with_bot, first | {"a/p0023000": "end"})
+    assert review.read_corrections(with_bot, tmp_path / name).pauses["reviewed"].sum() == 2
+
+
+def test_newer_answers_that_differ_are_named(with_bot, tmp_path):
+    os.utime(write_answers(tmp_path / "answers.json", with_bot, {"a/p0002000": "end"}), (0, 0))
+    write_answers(tmp_path / "answers (1).json", with_bot, {"a/p0002000": "ambiguous"})
+    corrected = review.read_corrections(with_bot, tmp_path / "answers.json")
+    assert corrected.pauses["label"][0] == "end" and "answers (1).json" in corrected.notes[-1]
+    with pytest.raises(tl.TurnlabError, match=r"answers \(1\)\.json"):
+        review.read_corrections(with_bot, tmp_path)
+
+
+def test_a_second_import_compares_its_own_runs(with_bot, tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with_bot.save("v1")
+    write_answers(tmp_path / "answers.json", with_bot, {"a/p0002000": "end"})
+    for out in ("first/v2", "second/v2"):
+        assert cli.main(["review", "import", "v1", "answers.json", "--out", out]) == 0
+        before, after, compare = map(shlex.split, capsys.readouterr().out.splitlines()[-3:])
+        assert (compare[5], compare[8]) == (before[-1], after[-1])
+        for line in (before, after, compare):
+            (tmp_path / line[-1]).mkdir(parents=True)  # As the command would. It fails if the folder exists.

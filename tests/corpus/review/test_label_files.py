@@ -67,20 +67,28 @@ def caller_turns(corpus):
 
 
 @pytest.mark.parametrize("format", FORMATS)
-def test_an_untouched_export_changes_nothing(demo, tmp_path, format):
+def test_an_untouched_export_is_refused_and_one_edit_changes_nothing_else(demo, tmp_path, format):
     part = demo.select(demo.calls["call_id"][:12])
     queue = review.export_labels(part, tmp_path, format=format, audio=False)
-    again = review.read_corrections(part, tmp_path)
     assert len(queue) == len(part.pauses) + len(part.overlaps)
-    for name in ("pauses", "overlaps", "turns"):
+    with pytest.raises(tl.TurnlabError, match=re.escape(str(tmp_path))):
+        review.read_corrections(part, tmp_path)
+
+    edited = queue[queue["shown"] == "backchannel"].iloc[0]
+    answer(tmp_path, queue, {edited["start"]: "noise"})
+    again = review.read_corrections(part, tmp_path)
+    for name in ("pauses", "turns"):
         pd.testing.assert_frame_equal(getattr(again, name)[getattr(part, name).columns], getattr(part, name))
+    assert again.overlaps["overlap_id"][again.overlaps["label"] != part.overlaps["label"]].tolist() == [
+        edited["id"]
+    ]
     assert again.annotation_version == "2"
     assert again.pauses["reviewed"].all()
 
 
 def test_a_textgrid_takes_a_label_past_the_end_of_the_call(corpus, tmp_path):
     short = dataclasses.replace(corpus, calls=corpus.calls.assign(duration=17.5))
-    assert reviewed(short, tmp_path, {}, format="textgrid").pauses["reviewed"].all()
+    assert reviewed(short, tmp_path, {2: "end"}, format="textgrid").pauses["reviewed"].all()
 
 
 def test_what_matters_comes_first_and_nothing_else_is_told(corpus, tmp_path):

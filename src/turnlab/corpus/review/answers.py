@@ -91,6 +91,14 @@ class Answers(Origin):
         """The label last given to each pause that has one."""
         return {step.pause: step.label for step in self.steps if step.label}
 
+    def is_same_review(self, other: "Answers") -> bool:
+        return (self.fingerprint, self.sample) == (other.fingerprint, other.sample)
+
+    def continues(self, other: "Answers") -> bool:
+        """Whether this is a later save of the same review: it has all of the other's steps, and more."""
+        earlier = self.steps[: len(other.steps)]
+        return self.is_same_review(other) and earlier == other.steps and len(self.steps) > len(other.steps)
+
     def content(self) -> dict[str, Any]:
         """What the file holds."""
         return {"format": FORMAT, "format_version": FORMAT_VERSION, **self.model_dump()}

@@ -1,5 +1,6 @@
 """What a reviewer sent back, from the page or as label files, read as a new annotation version."""
 
+import contextlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,8 +9,9 @@ import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
-from turnlab._base.wording import counted
+from turnlab._base.wording import counted, listed
 from turnlab.corpus.corpus import Corpus
+from turnlab.corpus.private import anonymised, with_real_ids
 from turnlab.corpus.review import export, label_files
 from turnlab.corpus.review.answers import Answers, Origin
 from turnlab.corpus.review.labels import labels_of, next_speech
@@ -42,6 +44,7 @@ def read_corrections(
     In a label file, a label reads "hold #12". One that lost its number is found by its start, and a start
     that moved by over 2 s is refused. A "?" leaves a label unreviewed. If the folder also holds answers from
     its page, label files without any edit do not count. Two different corrections of one label are refused.
+    A browser saves again under a name such as "answers (1).json". Such a later save is used, if it is there.
 
     Args:
         corpus: The corpus that was reviewed, or a corrected version of it. It is not changed.
@@ -59,12 +62,15 @@ def read_corrections(
             or was corrected in two ways.
     """
     checks.require_choice(source, "source", _REVIEWERS)
+    corpus = with_real_ids(corpus)
     labels, path = labels_of(corpus), Path(folder).expanduser()
     returned = _read(corpus, path)
-    if returned.rows.empty:
+    if returned.rows.reindex(columns=_EDITS).isna().all(axis=None):
         raise TurnlabError(
-            f"{path} holds no answered label. Give the answers file that {PAGE} saved, or save the "
-            ".txt or .TextGrid files into the exported folder."
+            f"{path} holds no answered label and no edited one, so nothing shows that it was reviewed. If "
+            f"the reviewer used {PAGE}, import the answers.json that its 'Save answers' button wrote. If "
+            "they used Audacity or Praat, save the edited label files into the exported folder. If they "
+            "found every label right, there is nothing to import."
         )
     rows = _one_each(returned.rows)
     old = rows[["kind", "id"]].merge(labels.astype({"id": object}), how="left")
@@ -92,7 +98,7 @@ def read_corrections(
     changes = rows[["kind", "id", *_EDITS]].assign(
         label_source=written.map({True: source}), certainty=written.map({True: 1.0})
     )
-    return revise(corpus, changes, rows, version, " ".join(filter(None, sentences)))
+    return anonymised(revise(corpus, changes, rows, version, " ".join(filter(None, sentences))))
 
 
 def _read(corpus: Corpus, path: Path) -> _Returned:
@@ -104,29 +110,64 @@ def _read(corpus: Corpus, path: Path) -> _Returned:
                 f"{path} is not an answers file. Give the file that the page's 'Save answers' button "
                 "writes or, for label files, their folder."
             )
-        answers = Answers.read(path, corpus)
-        return _Returned(answers, answers.queue, _rows_of(answers, path))
+        return _read_answers(corpus, path)
     paths = [found for found in sorted(path.rglob("[!.]*")) if found.name != export.MANIFEST]
-    answers_files = [found for found in paths if found.suffix.lower() == ".json"]
-    if len(answers_files) == 1 and not (path / export.MANIFEST).exists():
-        return _read(corpus, answers_files[0])
-    return _read_export(
-        corpus, path, answers_files, [p for p in paths if p.suffix.lower() in label_files.FORMATS]
+    saves = _latest(
+        {found: Answers.read(found, corpus) for found in paths if found.suffix.lower() == ".json"}
     )
+    if (path / export.MANIFEST).exists() or not saves:
+        return _read_export(
+            corpus, path, saves, [p for p in paths if p.suffix.lower() in label_files.FORMATS]
+        )
+    if len(saves) > 1:
+        raise TurnlabError(
+            f"{path} holds answers that differ: {listed(save.name for save in saves)}. The newest is "
+            f"{max(saves, key=_saved_at).name}. Give the file to import."
+        )
+    return _read_answers(corpus, next(iter(saves)))
 
 
-def _read_export(corpus: Corpus, folder: Path, answers_files: list[Path], others: list[Path]) -> _Returned:
+def _read_answers(corpus: Corpus, given: Path) -> _Returned:
+    """The answers in a file, or in a later save of them that lies beside it under a longer name."""
+    begun = Answers.read(given, corpus)
+    saves = {given: begun}
+    for path in sorted(given.parent.iterdir()):
+        if path.stem.startswith(given.stem) and path.suffix == given.suffix:
+            with contextlib.suppress(TurnlabError):  # It is some other file.
+                saves[path] = Answers.read(path, corpus)
+    later = [path for path, answers in saves.items() if answers.continues(begun)]
+    used = max(later, key=lambda path: len(saves[path].steps), default=given)
+    remarks = [f"{used.name} was used, as it is a later save of {given.name}."] if later else []
+    for path, answers in _latest(saves).items():
+        if answers.is_same_review(begun) and answers != saves[used] and _saved_at(path) > _saved_at(used):
+            remarks.append(f"{path.name} is newer and has other answers. It was not used.")
+    return _Returned(begun, saves[used].queue, _rows_of(saves[used], used), remark=" ".join(remarks))
+
+
+def _latest(saves: dict[Path, Answers]) -> dict[Path, Answers]:
+    """The files that no other file continues."""
+    return {
+        path: answers
+        for path, answers in saves.items()
+        if not any(other.continues(answers) for other in saves.values())
+    }
+
+
+def _saved_at(path: Path) -> float:
+    return path.stat().st_mtime
+
+
+def _read_export(corpus: Corpus, folder: Path, saves: dict[Path, Answers], others: list[Path]) -> _Returned:
     origin, queue = export.read_queue(corpus, folder)
     from_page = []
-    for path in answers_files:
-        answers = Answers.read(path, corpus)
+    for path, answers in saves.items():
         if answers.sample != origin.sample or not set(answers.pauses) <= set(queue["id"]):
             raise TurnlabError(f"{path} answers another review than {folder}. Import that file by itself.")
         from_page.append(_rows_of(answers, path))
 
     from_files = [label_files.read(path, queue).assign(from_page=False) for path in others]
     remark = ""
-    if answers_files:  # Then a label file that nobody edited is one that nobody opened.
+    if saves:  # Then a label file that nobody edited is one that nobody opened.
         edited = [rows for rows in from_files if rows[_EDITS].notna().any(axis=None)]
         if untouched := len(from_files) - len(edited):
             remark = f"The page was used, so {counted(untouched, 'unedited label file')} did not count."
@@ -157,11 +198,6 @@ def _one_each(rows: pd.DataFrame) -> pd.DataFrame:
 
 def _error_rate(returned: _Returned, sent: pd.DataFrame, rows: pd.DataFrame) -> str:
     """That of the labels as they were ``sent``, by the ``rows`` that came back. Empty without a sample."""
-    if rows[_EDITS].isna().all(axis=None):
-        return (
-            "No file was edited, so no error rate is given. If the reviewer used the page, import the "
-            "answers file that it saved."
-        )
     queued = returned.queue[["kind", "id"]].astype(object).merge(sent)
     unchanged = rows[["kind", "id"]].merge(sent, how="left")["label"]
     rows = rows.assign(answer=rows["label"].fillna(unchanged))

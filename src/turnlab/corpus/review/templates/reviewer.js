@@ -16,8 +16,8 @@ const LAYOUT = `
     </div>
     <p class="words"><span class="before"></span> <b>[pause]</b> <span class="after"></span></p>
     <p><b>At the orange line, had the caller finished?</b> Judge the caller, whatever the agent did.</p>
+    <p class="done" hidden><b>Every pause has an answer.</b></p>
   </div>
-  <p class="done" hidden><b>Every pause has an answer.</b></p>
   <p class="keys">
     <button data-action="hold"><kbd>H</kbd> Hold: more to say</button>
     <button data-action="end"><kbd>E</kbd> End: finished</button>
@@ -74,7 +74,7 @@ function reviewer(root, clips, store, keyboard = root) {
     part(".place").textContent = clip ? `Pause ${clips.indexOf(clip) + 1} of ${clips.length}` : "Done";
     part(".count").textContent = `${answered.size} answered`;
     part("progress").value = answered.size / clips.length;
-    part(".clip").hidden = !clip;
+    part(".clip").style.visibility = clip ? "" : "hidden";
     part(".done").hidden = Boolean(clip);
     if (!clip) audio.pause();
     if (!clip || clip === before) return;
@@ -85,7 +85,9 @@ function reviewer(root, clips, store, keyboard = root) {
     part(".playhead").style.left = along(clip.play_from);
     part(".before").textContent = clip.before;
     part(".after").textContent = clip.after;
-    part(".words").style.visibility = clip.before || clip.after ? "" : "hidden";
+    const words = part(".words");
+    words.style.visibility = clip.before || clip.after ? "" : "hidden";
+    words.scrollTop = part(".words b").offsetTop - words.clientHeight / 3; // The pause is on the middle line.
   }
 
   function play(from = clip?.play_from) {
