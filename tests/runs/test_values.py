@@ -82,12 +82,13 @@ def test_a_value_is_read_by_its_parameters_kind(read, name):
 @pytest.mark.parametrize(
     ("name", "typed", "message"),
     [
-        ("max_cutoff", "5%", "such as 0.05, not '5%'. For 5%, write 0.05"),
+        ("max_cutoff", "5%", "not '5%'. For 5%, write 0.05"),
         ("max_cutoff", "no", "must be a number"),
         ("max_cutoff", "1e999", "must be a number"),
         ("limit", "1,500", "write 1500 or 1.500"),
         ("fixed", "maybe", "must be true or false"),
         ("options", "fast", "must be a mapping"),
+        ("waits", "[0.5, soon]", "waits must be a number, not 'soon'"),
         ("waits", "[0,5, 1]", "0,5 could be one number or two"),
         ("waits", "[0,5]", r"0,5 could be one number or two\. Write 0\.5 or 0, 5"),
         ("waits", "[0,1, 2,3]", "0,1 could be"),

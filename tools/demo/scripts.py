@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from turnlab._base import checks, files, yaml_text
+from turnlab._base import checks, files
 from turnlab._base.errors import TurnlabError
 
 FORMAT_VERSION = 1
@@ -56,8 +56,8 @@ def read_scenarios(folder: Path) -> Scenarios:
     found: dict[str, dict] = {"scripts": {}, "slots": {}}
     for path in sorted(folder.glob("*.yaml")):
         try:
-            content = yaml_text.load(files.read_text(path), yaml.BaseLoader)  # Yes and No stay words
-        except TurnlabError as error:
+            content = yaml.load(files.read_text(path), yaml.BaseLoader)  # Yes and No stay words
+        except yaml.YAMLError as error:
             raise TurnlabError(f"{path} is not valid YAML: {error}") from error
         if not isinstance(content, dict):
             raise TurnlabError(f"{path} must be a mapping with format_version, and scripts or slots.")

@@ -37,6 +37,17 @@ ID_COLUMNS = {
     "call_id": "call",
 }
 WITHHELD = "[withheld]"
+#: Columns that describe a recording or a pause and not the caller. A private run may store them.
+_SHAREABLE_COLUMNS = {
+    *ID_COLUMNS,
+    *("language", "condition", "label_source", "annotation_version", "codec", "long_wait", "transcribed_by"),
+    *("speaker", "label", "cause", "verdict", "unclear_caller", "prompt", "prompt_source"),
+}
+#: These may be stored if they hold numbers. A user's text column called "start" or "score" may hold anything.
+_SHAREABLE_NUMBERS = {
+    *("start", "end", "duration", "earliest", "latest", "bot_start", "certainty", "sample_rate", "min_hold"),
+    *("score", "fire", "latency"),
+}
 
 _WORD = re.compile(r"[^\W_]+")
 #: A name stands alone if it is no part of a longer word or of a decimal number.
@@ -194,6 +205,34 @@ def unaliased(table: "pd.DataFrame") -> "pd.DataFrame":
         return table
     real = {column: table[column].map(run.aliases[column].ids) for column in ID_COLUMNS if column in table}
     return table.assign(**{column: ids.fillna(table[column]) for column, ids in real.items()})
+
+
+def is_shareable(column: "pd.Series") -> bool:
+    """Whether a private run may store this column of a corpus."""
+    is_number = column.dtype.kind in "biuf"
+    return column.name in _SHAREABLE_COLUMNS or (column.name in _SHAREABLE_NUMBERS and is_number)
+
+
+def anonymised_table(table: "pd.DataFrame", needed: Collection[str] = ()) -> "pd.DataFrame":
+    """A table of a corpus, or the outcomes of an earlier run, as a private run's analysis gets it.
+
+    Ids become aliases. The user's own columns are dropped, but for those that are ``needed`` or that the run
+    slices by. A column of measurements or flags stays for the analysis, and is left out of stored tables.
+    """
+    if (run := current()) is None or not table.columns.isin(ID_COLUMNS).any():
+        return table
+    table = aliased(table)
+    for name in table.columns.difference(list(ID_COLUMNS)):
+        column = table[name]
+        if name in run.slices:
+            values = column.dropna().unique().tolist()
+            if run.remark(values) != values:  # One is an id or a phone number, so all are numbered.
+                table[name] = column.map(dict(zip(values, run.value_aliases.of(values), strict=True)))
+        elif not is_shareable(column) and name not in needed:
+            run.withheld_columns.add(name)
+            if column.dtype.kind not in "fb":
+                del table[name]
+    return table
 
 
 def call_alias(call_id: str) -> str:

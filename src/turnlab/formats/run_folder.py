@@ -6,9 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from turnlab._base import checks, files
+from turnlab._base import checks, files, privacy
 from turnlab._base.errors import TurnlabError
-from turnlab._base.redaction import ID_COLUMNS, ranked_aliases
 from turnlab._base.run_files import FORMAT, LOCK, MANIFEST, NOTEBOOK, REPORT, read_manifest, seal
 
 __all__ = ["FORMAT", "LOCK", "MANIFEST", "NOTEBOOK", "REPORT", "Run", "open_run", "paired_outcomes", "seal"]
@@ -37,7 +36,7 @@ class Run:
             raise TurnlabError(
                 f"{self.folder} has no table {name!r}. {checks.did_you_mean(name, self.tables)}"
             )
-        return pd.read_parquet(self.folder / f"{name}.parquet")
+        return privacy.anonymised_table(pd.read_parquet(self.folder / f"{name}.parquet"))
 
     def problems(self, *, ignore: tuple[str, ...] = ()) -> list[str]:
         """Why this is not a whole, unchanged run, apart from the files in ``ignore``. Empty if it is."""
@@ -86,5 +85,11 @@ def paired_outcomes(baseline: Run, candidate: Run) -> tuple[pd.DataFrame, pd.Dat
 
 
 def _numbered(outcomes: pd.DataFrame) -> pd.DataFrame:
-    ids = {column: outcomes[column].map(str, "ignore") for column in ID_COLUMNS if column in outcomes}
-    return outcomes.assign(**{name: old.map(ranked_aliases(name, old.dropna())) for name, old in ids.items()})
+    numbered = {}
+    for column, noun in privacy.ID_COLUMNS.items():
+        if column in outcomes:
+            ids = outcomes[column].dropna().unique()
+            numbered[column] = outcomes[column].map(
+                dict(zip(ids, privacy.Aliases(noun).of(ids), strict=True))
+            )
+    return outcomes.assign(**numbered)

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,49 +10,20 @@ from typing import Any
 
 from turnlab._base import files, value_checks
 from turnlab._base.errors import TurnlabError
-from turnlab.parameters import migration, values
+from turnlab.parameters import schema, values
 
 _KINDS = {"bool": bool, "int": float, "float": float, "str": str, "list": list, "dict": dict}
+#: Parameter and batch files of earlier releases have the names on the left.
+_RENAMED = {"options": "today", "detector": "detectors", "policy_by": "by"}
+_ALSO_LOAD_OPTIONS = ("caller", "agent", "condition", "limit")
 
 
 @dataclass(frozen=True)
 class Parameter:
-    """One assignment in the cell tagged "parameters". With no ``kinds``, any value is taken."""
+    """One assignment in the cell tagged "parameters", with the pydantic type that reads a value for it."""
 
-    name: str
     default: Any
-    kinds: tuple[type, ...]
-
-    def read(self, value: Any) -> Any:
-        """``value`` as this parameter's kind, or ``TurnlabError`` if it is of another."""
-        if self.kinds == (list,):
-            return self._read_list(value)
-        meant = values.as_kind(value, self.kinds)
-        # Where text is expected, a list or a mapping often is too: detectors = "auto".
-        if not self.kinds or str in self.kinds or _kind_of(meant) in self.kinds:
-            return meant
-        if meant is None and (float in self.kinds or self.default is None):
-            return None
-        wording = {
-            bool: "true or false",
-            float: f"a number such as {self.default}" if value_checks.is_number(self.default) else "a number",
-            list: "a list such as [a, b]",
-            dict: "a mapping such as {name: value}",
-        }
-        expected = " or ".join(wording[kind] for kind in self.kinds)
-        hint = values.number_hint(meant) if float in self.kinds else ""
-        raise TurnlabError(f"Parameter {self.name} must be {expected}, not {meant!r}.{hint}")
-
-    def _read_list(self, value: Any) -> list[Any] | None:
-        kinds = {kind for item in self.default or [] if (kind := _kind_of(item))}
-        item_kinds = kinds or values.USUAL_KINDS.get(self.name, ())
-        if values.as_kind(value, [str]) is None:
-            return None
-        if isinstance(value, str):
-            if not item_kinds or float in item_kinds:
-                values.require_clear_commas(value)
-            value = [type(value)(part.strip()) for part in value.split(",") if part.strip()]
-        return list(values.as_kind(value if isinstance(value, list) else [value], item_kinds))
+    annotation: Any
 
 
 @dataclass(frozen=True)
@@ -77,7 +49,7 @@ class Notebook:
         declarations = "\n".join(
             source for source, is_tagged in zip(sources, tagged, strict=True) if is_tagged
         )
-        parameters = {parameter.name: parameter for parameter in _declared(declarations, path)}
+        parameters = dict(_declared(declarations, path))
         return cls(path, text, files.hash_values(sources), parameters)
 
     @property
@@ -90,9 +62,23 @@ class Notebook:
         Raises:
             TurnlabError: For a name that the notebook does not declare, or a value of another kind.
         """
-        given = migration.renamed(given, self.parameters)
+        given = self.renamed(given)
         require_keys(given, self.parameters, f"The parameters of {self.name}")
-        return {str(name): self.parameters[name].read(value) for name, value in given.items()}
+        return {
+            str(name): schema.validated_parameter(name, self.parameters[name].annotation, value)
+            for name, value in given.items()
+        }
+
+    def renamed(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """``given``, which may be from a file of an earlier release, under this notebook's names."""
+        declared = self.parameters
+        names = {old: new for old, new in _RENAMED.items() if old not in declared and new in declared}
+        found = {names.get(name, name): value for name, value in given.items()}
+        if isinstance(options := found.get("load_options"), Mapping):
+            # A load option that is also a parameter can be passed to ``load`` only once.
+            own = {name: options[name] for name in _ALSO_LOAD_OPTIONS if name in options and name in declared}
+            found |= own | {"load_options": {name: options[name] for name in options if name not in own}}
+        return found
 
     def with_defaults(self, checked: Mapping[str, Any]) -> dict[str, Any]:
         """Every parameter's value, as JSON would give it back. A default that is no literal is None."""
@@ -127,39 +113,37 @@ def require_keys(given: Iterable[object], known: Iterable[str], where: str) -> N
             raise TurnlabError(f"{where}: unknown name {key!r}. {value_checks.did_you_mean(key, names)}")
 
 
-def _declared(source: str, path: Path) -> Iterator[Parameter]:
+def _declared(source: str, path: Path) -> Iterator[tuple[str, Parameter]]:
     try:
         statements = ast.parse(source).body
     except SyntaxError as error:
         raise TurnlabError(f"{path}: its parameters cell is not plain Python: {error}.") from error
     for line in statements:
         if isinstance(line, ast.Assign):
-            yield _parameter(ast.unparse(line.targets[0]), line.value, None)
+            name = ast.unparse(line.targets[0])
+            yield name, _parameter(name, line.value, "")
         elif isinstance(line, ast.AnnAssign) and line.value is not None:
-            yield _parameter(ast.unparse(line.target), line.value, line.annotation)
+            name = ast.unparse(line.target)
+            yield name, _parameter(name, line.value, ast.unparse(line.annotation))
 
 
-def _parameter(name: str, value: ast.expr, annotation: ast.expr | None) -> Parameter:
+def _parameter(name: str, value: ast.expr, annotation: str) -> Parameter:
+    """Its kinds come from its annotation, or else from its default, or else from its name."""
     try:
         default = ast.literal_eval(value)
     except ValueError:
         default = None
-    if isinstance(annotation, ast.BinOp) or (annotation is not None and default is None):
-        members = [member for member in _members(annotation) if member != "None"]
+    kinds, own = values.USUAL_KINDS.get(name, ()), _kind_of(default)
+    if "|" in annotation or (annotation and default is None):
+        members = [member for member in re.sub(r"\[[^]]*]+", "", annotation).split(" | ") if member != "None"]
         understood = all(member in _KINDS for member in members)
         kinds = tuple(dict.fromkeys(_KINDS[member] for member in members)) if understood else ()
-        return Parameter(name, default, kinds)
-    usual, own = values.USUAL_KINDS.get(name, ()), _kind_of(default)
-    if own is None or own in usual:
-        return Parameter(name, default, usual)
-    return Parameter(name, default, (own,))
-
-
-def _members(annotation: ast.expr) -> list[str]:
-    """The types in an annotation such as ``list[str] | None``, without their arguments."""
-    if isinstance(annotation, ast.BinOp):
-        return _members(annotation.left) + _members(annotation.right)
-    return [ast.unparse(annotation).partition("[")[0]]
+    elif own is not None and own not in kinds:
+        kinds = (own,)
+    if kinds != (list,):
+        return Parameter(default, schema.one_of(kinds, optional=default is None or float in kinds))
+    of_items = {kind for item in default or [] if (kind := _kind_of(item))}
+    return Parameter(default, schema.list_of(of_items or values.USUAL_KINDS.get(name, ())))
 
 
 def _kind_of(value: object) -> type | None:

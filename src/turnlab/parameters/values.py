@@ -8,19 +8,22 @@ import contextlib
 import itertools
 import math
 import re
-from collections.abc import Collection, Iterator
+from collections import Counter
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from turnlab._base import files, yaml_text
+from turnlab._base import files
 from turnlab._base.errors import TurnlabError
 
 #: Of parameter, batch and rules files. It is in a comment, so that papermill reads them unchanged.
 FORMAT_VERSION = 1
 _VERSION_COMMENT = re.compile(r"^#\s*turnlab \w+, format (\d+)", re.MULTILINE)
 _LARGEST_FILE = 1_000_000
+_DEEPEST = 32
+_QUOTED_OR_COMMENT = re.compile(r""""[^"]*"|'[^']*'|#.*""")
 #: No-break spaces where YAML needs plain ones, as text that was copied from a web page has them.
 _PASTED_SPACES = re.compile(r"(?:^|(?<=[:,-]))[ \xa0]+", re.MULTILINE)
 
@@ -41,6 +44,10 @@ _NAME_OF_DIGITS = re.compile(r"0\d+|\+\d{5,}")
 _WHOLE = re.compile(r"[-+]?\d+")
 #: Numbers with a comma and no space between them.
 _RUN_OF_NUMBERS = re.compile(r"(?<![\w.+-])[-+]?[\d.][\d.eE+-]*(?:,[-+]?[\d.][\d.eE+-]*)+")
+
+
+class NotYaml(TurnlabError):
+    """The text is not valid YAML, as opposed to YAML that is past a limit."""
 
 
 class Plain(str):
@@ -138,7 +145,7 @@ def from_text(text: str) -> Any:
     """A value typed after ``-p``: a list, a mapping, or else ``Plain`` text."""
     if text.startswith(("[", "{")) and not Path(text[:200]).exists():
         # What is not YAML may be meant as text. If not, the parameter's check says what is expected.
-        with contextlib.suppress(yaml_text.NotYaml):
+        with contextlib.suppress(NotYaml):
             return parse(text)
     return Plain(text)
 
@@ -149,30 +156,51 @@ def parse(text: str) -> Any:
     Raises:
         TurnlabError: If it is not YAML, is past a limit, or has a comma that could mean two things.
     """
-    yaml_text.require_within_limits(text)
-    for line, items in _unspaced_items(text):
-        try:
-            require_clear_commas(items)
-        except TurnlabError as error:
-            raise TurnlabError(f"In line {line}, {error}") from None
-    return yaml_text.load(text, _Loader)
+    try:
+        loader = _Loader(text)
+        if (root := loader.get_single_node()) is None:
+            return None
+        _check(root, text)
+        return loader.construct_document(root)
+    except RecursionError:
+        raise TurnlabError(f"Lists and mappings are nested past the limit of {_DEEPEST} levels.") from None
+    except (yaml.YAMLError, ValueError, OverflowError) as error:  # An escape past Unicode gives the last two.
+        raise NotYaml(str(error).replace('in "<unicode string>", ', "in ")) from error
 
 
-def _unspaced_items(text: str) -> Iterator[tuple[int, str]]:
-    """Each stretch of unquoted values in brackets that only commas separate, with its line."""
-    line, items, end = 1, list[str](), 0
-    for token in yaml.scan(text, yaml.BaseLoader):
-        if not isinstance(token, yaml.ScalarToken) or not token.plain:
+def _check(root: yaml.Node, text: str) -> None:
+    """Visit each value as often as aliases repeat it, since a few lines of them can stand for gigabytes."""
+    unvisited, size, checked = [(root, 1)], 0, set()
+    while unvisited:
+        node, depth = unvisited.pop()
+        size += len(node.value) + 2
+        if size > len(text) * 4 + _LARGEST_FILE:
+            raise TurnlabError(f"Its aliases stand for more than the limit of {_LARGEST_FILE:,} characters.")
+        if not isinstance(node, yaml.CollectionNode):
             continue
-        assert token.start_mark and token.end_mark
-        if text[end : token.start_mark.index] != ",":
-            if len(items) > 1:
-                yield line, ",".join(items)
-            line, items = token.start_mark.line + 1, []
-        items.append(token.value)
-        end = token.end_mark.index
-    if len(items) > 1:
-        yield line, ",".join(items)
+        if depth > _DEEPEST:
+            raise RecursionError
+        is_mapping = isinstance(node, yaml.MappingNode)
+        children = itertools.chain(*node.value) if is_mapping else node.value
+        unvisited += [(child, depth + 1) for child in children]
+        if node in checked:
+            continue
+        checked.add(node)
+        try:
+            if node.flow_style:
+                require_clear_commas(
+                    _QUOTED_OR_COMMENT.sub("", text[node.start_mark.index : node.end_mark.index])
+                )
+            if is_mapping:
+                _require_unique([key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode)])
+        except TurnlabError as error:
+            raise TurnlabError(f"In line {node.start_mark.line + 1} or just below it, {error}") from None
+
+
+def _require_unique(keys: list[str]) -> None:
+    for key, count in Counter(keys).items():
+        if count > 1:
+            raise TurnlabError(f"{key!r} is given twice.")
 
 
 def read_yaml(path: str | Path) -> dict[str, Any]:
@@ -197,20 +225,10 @@ def read_yaml(path: str | Path) -> dict[str, Any]:
 
 
 class _Loader(yaml.SafeLoader):
-    """Leaves scalars as text, and refuses a key that is given twice."""
-
-    def construct_text(self, node: yaml.ScalarNode) -> str:
-        return node.value if node.style else Plain(node.value)
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode) and key.value in seen:
-                problem = f"{key.value!r} is given twice"
-                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
+    """YAML's plain loader, which here leaves an unquoted value as text."""
 
 
 for _tag in ("str", "int", "float", "bool", "timestamp"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_text)
+    _Loader.add_constructor(
+        f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value if node.style else Plain(node.value)
+    )

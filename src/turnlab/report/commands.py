@@ -18,7 +18,8 @@ THIS_RUN = "{run}"
 CALLS = ("corpus", "caller", "agent", "condition", "load_options", "limit")
 CHOICES = (
     *("logs", "runtime", "today", "detectors", "vad", "transcripts", "stt", "model_lag"),
-    *("cutoff_cost", "max_wait", "max_cutoff", "max_latency", "per", "by", "confidence", "private", "seed"),
+    *("cutoff_cost", "cancelled_cost", "max_wait", "max_cutoff", "max_latency", "per", "by"),
+    *("confidence", "private", "seed"),
 )
 _PATHS = ("corpus", "logs", "today", "detectors", "run")
 
@@ -64,6 +65,7 @@ def next_step(
         *words: The command after ``turnlab``, such as "run", "errors". "{run}" stands for this run's folder,
             here and at the start of a parameter. A ``run`` command gets an ``--out`` beside that folder.
         without_run: The parameters to use instead where there is no run folder to name, as in JupyterLab.
+            Without them, the command there first runs this notebook, with its parameters as they are now.
         carry: The parameters to carry in place of this notebook's, such as those of an earlier run.
         **parameters: Each becomes ``-p NAME VALUE``, in place of a carried one. None leaves it out.
     """
@@ -74,12 +76,40 @@ def next_step(
         parameters = (
             carried(str(words[1]), CHOICES if parameters.get("run") else CALLS + CHOICES, carry) | parameters
         )
-    parameters = {name: findable(value) if name in _PATHS else value for name, value in parameters.items()}
-    parameters = output.without_private_names(parameters)
-    line = command([str(word) for word in words], parameters, folder)
+    lines = []
     if folder is None and THIS_RUN in str((words, parameters)):
-        why += " RUN is the folder that turnlab run writes for this notebook."
+        if notebook := _live_notebook():
+            folder = Path(unused(f"runs/{notebook.stem}"))
+            lines.append(_run_again(notebook, folder))
+            why += " The first line stores this notebook's results in a folder, which the second one reads."
+        else:
+            why += " RUN is the folder that turnlab run writes for this notebook."
+    lines.append(command([str(word) for word in words], _for_a_terminal(parameters), folder))
+    line = " &&\n".join(lines)
     output.show(_to_copy(why, line, "turnlab-code turnlab-command"), f"{why}\n{line}", "next")
+
+
+def _live_notebook() -> Path | None:
+    """The file of the notebook that is being run by hand, as JupyterLab or VS Code names it."""
+    variables = kernel.variables()
+    name = variables.get("__session__") or variables.get("__vsc_ipynb_file__")
+    if not name or not kernel.is_interactive():
+        return None
+    # JupyterLab may name it from the server's root. The kernel starts in the notebook's own folder.
+    found = [
+        path for path in (Path(name), Path(Path(name).name)) if path.suffix == ".ipynb" and path.is_file()
+    ]
+    return found[0].resolve() if found else None
+
+
+def _run_again(notebook: Path, out: Path) -> str:
+    changed = carried(str(notebook), list(Notebook.read(notebook).parameters))
+    return command(["run", str(notebook)], _for_a_terminal(changed), None, out=str(out))
+
+
+def _for_a_terminal(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    found = {name: findable(value) if name in _PATHS else value for name, value in parameters.items()}
+    return dict(output.without_private_names(found))
 
 
 def carried(notebook: str, names: Sequence[str], given: Mapping[str, Any] | None = None) -> dict[str, Any]:
@@ -110,7 +140,7 @@ def _to_copy(caption: str, lines: str, classes: str) -> str:
     )
 
 
-def command(words: list[str], parameters: Mapping[str, Any], folder: Path | None) -> str:
+def command(words: list[str], parameters: Mapping[str, Any], folder: Path | None, *, out: str = "") -> str:
     """The line to type, for a report in ``folder``.
 
     >>> command(["run", "errors"], {"run": "{run}", "corpus": "my calls", "limit": None}, Path("runs/a"))
@@ -125,7 +155,7 @@ def command(words: list[str], parameters: Mapping[str, Any], folder: Path | None
             arguments += ["-p", parameter, text]
     if words[0] == "run":
         notebook = Path(words[1]).stem
-        arguments += ["--out", unused(f"runs/{notebook}" if folder is None else f"{name}-{notebook}")]
+        arguments += ["--out", out or unused(f"runs/{notebook}" if folder is None else f"{name}-{notebook}")]
     return shlex.join(["turnlab", *arguments])
 
 

@@ -102,16 +102,21 @@ def without_private_names(remark: Any) -> Any:
     return run.remark(remark) if run else remark
 
 
-def answer(text: object) -> None:
+def answer(text: object, *, continued: bool = False) -> None:
     """Show ``text`` as the notebook's conclusion.
 
     report.html opens with it, wherever in the notebook it is given, and ``turnlab run`` prints it. If
     ``report.corpus`` found calls that were left out, the second sentence says how many and why.
+
+    Args:
+        text: The conclusion.
+        continued: Whether this is a further paragraph of an answer that was begun earlier.
     """
     first, *rest = re.split(r"(?<=[.!?]) (?=[A-Z])", str(text), maxsplit=1)
-    whole = " ".join(filter(None, [first, _left_out["sentence"], *rest]))
-    show(html.escape(whole), whole, "answer")
-    store_facts(answer=whole)
+    paragraph = str(text) if continued else " ".join(filter(None, [first, _left_out["sentence"], *rest]))
+    show_text(paragraph, "answer")
+    earlier = _facts().get("answer") if continued else None
+    store_facts(answer="\n".join(filter(None, [earlier, paragraph])))
 
 
 def set_left_out(sentence: str) -> None:

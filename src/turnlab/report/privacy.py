@@ -5,7 +5,6 @@ import pandas as pd
 from turnlab._base import privacy
 from turnlab._base.errors import TurnlabError
 from turnlab.corpus.corpus import Corpus
-from turnlab.corpus.private import is_shareable
 
 #: Text columns that a run computes. Like the numbers that it computes, they may be stored.
 _COMPUTED_WORDS = {
@@ -42,7 +41,7 @@ def shareable_table(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _may_store(column: pd.Series, run: privacy.PrivateRun) -> bool:
-    if is_shareable(column) or column.name in run.slices:
+    if privacy.is_shareable(column) or column.name in run.slices:
         return True
     if column.name in run.withheld_columns or column.name in _CLOCK_TIMES:
         return False

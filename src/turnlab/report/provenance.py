@@ -219,10 +219,7 @@ def _other_calls(sides: Contrast) -> None:
             f"The {name} has {counted(calls, 'call')} from {counted(pauses['group'].nunique(), 'caller')}."
         )
     output.set_left_out(" ".join(omitted))
-    if caveats := [
-        *sides.notes,
-        *(note if len(of) > 1 else f"{of[0]}: {note}" for note, of in notes.items()),
-    ]:
+    if caveats := [note if len(of) > 1 else f"{of[0]}: {note}" for note, of in notes.items()]:
         output.warn("\n".join(caveats))
     output.store_facts(
         corpus={"name": sides.title, "synthetic": synthetic},

@@ -12,9 +12,8 @@ from pydantic import BeforeValidator, Field
 
 from turnlab._base import files
 from turnlab._base.errors import TurnlabError
-from turnlab.parameters import migration, values
+from turnlab.parameters import schema, values
 from turnlab.parameters.notebook import Notebook, find_notebook, require_keys
-from turnlab.runs import schema
 
 MOST_RUNS = 1000
 
@@ -84,13 +83,15 @@ def read_batch(path: Path, out: Path) -> list[list[Job]]:
 
 
 def _jobs(entry: _Entry, out: Path, path: Path) -> Iterator[Job]:
-    current, shared = migration.batch_entry(entry.notebook, entry.parameters)
+    current, shared = entry.notebook, entry.parameters
+    if current == "runtime":  # A batch file of the first release names a notebook that frontier has replaced.
+        current, shared = "frontier", {"runtime": "livekit", **shared}
     notebook = Notebook.read(find_notebook(current))
     entry = entry.model_copy(
         update={
             "name": entry.name or Path(entry.notebook).stem,
-            "parameters": migration.renamed(shared, notebook.parameters),
-            "matrix": migration.renamed(entry.matrix, notebook.parameters),
+            "parameters": notebook.renamed(shared),
+            "matrix": notebook.renamed(entry.matrix),
         }
     )
     for key, given in {"parameters": entry.parameters, "matrix": entry.matrix}.items():

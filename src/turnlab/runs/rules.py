@@ -5,9 +5,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from turnlab.parameters import values
-from turnlab.runs import schema
-from turnlab.runs.schema import Count, Number, Section
+from turnlab.parameters import schema, values
+from turnlab.parameters.schema import Count, Number, Section
 
 _Columns = Annotated[list[str], BeforeValidator(lambda by: [by] if isinstance(by, str) else by or [])]
 
