@@ -1,19 +1,25 @@
 """The setting that the options are measured against."""
 
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab._base.findings import Finding, at_level
-from turnlab.core.hidden_holds import RecordedBot
-from turnlab.core.pauses import min_hold_of
-from turnlab.core.policies import LONGEST_WAIT, ByState, Curve, Policy, default_of, plain_timeout
+from turnlab._base.findings.today import replied_before_todays_wait, today_unknown
+from turnlab.core.policies import ByState, Curve, Policy, default_of, plain_timeout
 
-DEFAULT_TIMEOUT = 0.5
+#: Stands in ``Today.policy`` where today is unknown. It is never shown or compared with.
+_ANY_TIMEOUT = 0.5
+#: A bot that starts sooner than this many seconds after the caller's last word was already talking.
+_SOONEST_REPLY = 0.2
+#: A labelled edge of speech and a runtime's can be this many seconds apart.
+_EDGE_ERROR = 0.1
 _FORMS = "Give seconds of silence, such as 0.8, or {threshold: 0.5, delay: 0.3, timeout: 3}."
 
 
@@ -51,6 +57,8 @@ class Today:
             supplies the options that are not tuned, such as the voice detector's.
         detector: The name of the turn model whose scores the policy reads.
         origin: "given", "logs" or "unknown".
+        sources: Where each of a runtime's options came from: "given", "logs" or "fitted" (to the logs). One
+            that is not listed has the runtime's default.
         findings: What the reader should know about it. A blocker means that nothing may be recommended. A
             finding with a ``detector`` among its values concerns only the settings that run that detector.
         fixed: Whether this setting is measured alone. It may then be a proposal that no agent has run.
@@ -67,6 +75,7 @@ class Today:
     reply: ReplyTiming = ReplyTiming()
     file: Any = None
     previous: Any = None
+    sources: Mapping[str, str] = field(default_factory=dict, compare=False)
 
     @property
     def known(self) -> bool:
@@ -88,13 +97,16 @@ class Today:
         return replace(self, findings=tuple(dict.fromkeys([*self.findings, *findings])))
 
 
-def baseline(pauses: pd.DataFrame, today: Policy | float | Mapping[str, Any] | None = None) -> Today:
-    """Today's setting: the one given, else the recorded bot's if the calls show it, else a named default.
+def baseline(pauses: pd.DataFrame, today: Any = None) -> Today:
+    """Today's agent for a menu without a runtime: the policy that you give, or else an unknown one.
+
+    It is never guessed from the recordings, since a bot's reply time includes its time to think.
+    ``turnlab.tuning.read_today`` also takes a runtime's options, an export and logs.
 
     Args:
-        pauses: The corpus's pauses.
-        today: A ``Policy``, seconds of silence, or a mapping of ``threshold``, ``delay``, ``timeout``
-            (or of a ``curve``'s points) and optionally the ``detector`` whose scores they are for.
+        pauses: The corpus's pauses. If a bot answered in them, they give its mean reply time.
+        today: Seconds of silence, a policy, or a mapping of ``threshold``, ``delay`` and ``timeout`` or of
+            a ``curve``'s points. A mapping may also name the ``detector`` whose scores it is for.
 
     Returns:
         What ``menu`` takes as ``today``.
@@ -102,59 +114,89 @@ def baseline(pauses: pd.DataFrame, today: Policy | float | Mapping[str, Any] | N
     Raises:
         TurnlabError: If ``today`` has none of those forms.
 
-    >>> print(baseline(pd.DataFrame(), 0.8).policy)
+    >>> print(baseline(pd.DataFrame(), "0.8").policy)
     answer after 0.8 s of silence
+    >>> baseline(pd.DataFrame()).known
+    False
     """
-    if today is not None:
-        return given(today)
-    shortest = min_hold_of(pauses)
-    bot = RecordedBot.of(pauses)
-    if bot is not None and bot.steady and bot.usual_start >= shortest:
-        wait = max(round(bot.usual_start, 2), shortest)
-        note = (
-            f"Today's setting is read from the calls: the recorded bot began to speak after a median of "
-            f"{wait:.2f} s. That includes its time to think and start speaking, which the other rows leave "
-            "out, so its own timeout is shorter. For an exact comparison, give it as today."
-        )
-        return Today(
-            plain_timeout(wait), origin="recorded", findings=(Finding("today_assumed", "note", note),)
-        )
-    wait = max(DEFAULT_TIMEOUT, shortest)
-    note = (
-        f"No setting was given and the calls do not show one, so the comparison is with a common default, a "
-        f"plain timeout of {wait:g} s. To compare with your own, give it as today."
-    )
-    return Today(plain_timeout(wait), origin="default", findings=(Finding("today_assumed", "note", note),))
-
-
-def given(today: Any) -> Today:
-    """A baseline from any of the forms that ``baseline`` describes."""
     if isinstance(today, Today):
         return today
-    if isinstance(today, ByState | Curve):
-        return Today(today)
-    if isinstance(today, Mapping) and "curve" in today:
-        for name in today:
-            checks.require_choice(name, "part of today", ("curve", "detector"))
-        return Today(Curve(today["curve"]), today.get("detector"))
-    if checks.is_number(today):
-        today = {"timeout": today}
+    replies = reply_times(pauses).dropna()
+    reply = ReplyTiming(measured=float(replies.mean()) if len(replies) else None, replies=len(replies))
+    if today is None:
+        return Today(plain_timeout(_ANY_TIMEOUT), origin="unknown", findings=(today_unknown(),), reply=reply)
+    parts = dict(today) if isinstance(today, Mapping) else {}
+    detector = parts.pop("detector", None)
+    return Today(_policy_of(parts or today), detector, reply=reply)
+
+
+def seconds_in(today: Any) -> float | None:
+    """The number that ``today`` is, also if it is written as text. None if it is anything else.
+
+    >>> seconds_in("0,8"), seconds_in(1), seconds_in("runs/first")
+    (0.8, 1.0, None)
+    """
+    if isinstance(today, str) and (number := re.fullmatch(r"\s*(-?\d*[.,]?\d+)\s*s?\s*", today)):
+        return float(number[1].replace(",", "."))
+    return float(today) if checks.is_number(today) else None
+
+
+def _policy_of(today: Any) -> Policy | Curve | ByState:
+    if isinstance(today, ByState):
+        return today
+    if (seconds := seconds_in(today)) is not None:
+        today = {"timeout": seconds}
     if isinstance(today, Mapping):
-        for name in today:
-            checks.require_choice(name, "part of today", ("threshold", "delay", "timeout", "detector"))
-        if "timeout" not in today or (today.get("threshold") is not None and today.get("delay") is None):
-            raise TurnlabError(f"today is incomplete: {dict(today)!r}. {_FORMS}")
-        delay = today["timeout"] if today.get("delay") is None else today["delay"]
-        found = Today(Policy(today.get("threshold"), delay, today["timeout"]), today.get("detector"))
-    elif isinstance(today, Policy):
-        found = Today(today)
-    else:
+        today = _policy_of_parts(today)
+    if not isinstance(today, Policy | Curve):
         raise TurnlabError(f"today cannot be {today!r:.80}. {_FORMS}")
-    if found.policy.timeout > LONGEST_WAIT:
-        raise TurnlabError(
-            f"today's timeout is {found.policy.timeout:g} s. Is it in milliseconds? Give seconds."
-        )
-    return found
+    return today
+
+
+def _policy_of_parts(parts: Mapping[str, Any]) -> Policy | Curve:
+    known = ("curve",) if "curve" in parts else ("threshold", "delay", "timeout")
+    for name in parts:
+        checks.require_choice(name, "part of today", (*known, "detector"))
+    if "curve" in parts:
+        return Curve(parts["curve"])
+    threshold, delay, timeout = (_unquoted(parts.get(name)) for name in known)
+    if timeout is None or (threshold is not None and delay is None):
+        raise TurnlabError(f"today is incomplete: {dict(parts)!r}. {_FORMS}")
+    return Policy(threshold, timeout if delay is None else delay, timeout)
+
+
+def _unquoted(value: Any) -> Any:
+    number = seconds_in(value)
+    return value if number is None else number
+
+
+def reply_times(pauses: pd.DataFrame) -> pd.Series:
+    """Seconds from each end of a turn to the recorded bot's first sound. NaN where there was no reply."""
+    if "bot_start" not in pauses:
+        return pd.Series(np.nan, pauses.index)
+    start = pauses["bot_start"].astype(float)
+    return start.where((pauses["label"] == "end") & (start >= _SOONEST_REPLY))
+
+
+def with_reply_timing(today: Today, outcomes: pd.DataFrame) -> Today:
+    """Today's agent, with the time that it takes to speak once it has decided.
+
+    That is the recorded reply time less today's wait. It is left as it is where logs gave it, and where the
+    setting is unknown or fixed, since the recorded bot may then have run another.
+
+    Args:
+        today: Today's agent.
+        outcomes: What its setting does in the recorded pauses.
+    """
+    if today.reply.source or today.fixed or not today.known:
+        return today
+    replies = reply_times(outcomes).where(outcomes["verdict"] == "answered").dropna()
+    if replies.empty:
+        return today
+    reply, wait = float(replies.mean()), float(outcomes["fire"][replies.index].mean())
+    if reply < wait - _EDGE_ERROR:
+        return today.with_findings(replied_before_todays_wait(reply, wait))
+    return replace(today, reply=ReplyTiming(0.0, max(reply - wait, 0.0), reply, len(replies), "recordings"))
 
 
 def detector_for(named: str | None, scored: Sequence[str]) -> str:
@@ -174,3 +216,8 @@ def detector_for(named: str | None, scored: Sequence[str]) -> str:
         f"today has a threshold, and {' and '.join(scored)} score differently. Say whose it is, as in "
         f"{{detector: {scored[0]}, threshold: 0.5, delay: 0.3, timeout: 3}}."
     )
+
+
+def given(today: Any) -> Today:
+    """``baseline`` without the pauses."""
+    return baseline(pd.DataFrame(), today)

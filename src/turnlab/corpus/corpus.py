@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from turnlab._base import checks, files
+from turnlab._base import checks, files, privacy
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted, listed
 from turnlab.audio.reader import MUTED, track_of
@@ -28,6 +28,7 @@ _NOT_SLICES = {
     "duration",
     "annotation_version",
     tables.TRANSCRIBER,
+    tables.LOG_FILE,
     *tables.AUDIO_COLUMNS,
 }
 
@@ -177,7 +178,7 @@ class Corpus:
     def save(self, folder: str | Path) -> None:
         """Write the corpus to a folder that ``turnlab.load`` reads.
 
-        The audio stays where it is and is named by a relative path, so move the two together. If it is
+        The audio and the logs stay where they are, under relative paths, so move them together. If audio is
         replaced or edited later, the saved corpus is refused.
 
         Args:
@@ -227,7 +228,7 @@ def refuse_mixes(corpus: Corpus) -> None:
 def label_hash(corpus: Corpus) -> str:
     """Identifies the pauses and their labels, whatever the audio sounds like."""
     columns = ["pause_id", "group", "start", "duration", "label"]
-    return files.hash_table(corpus.pauses.reindex(columns=columns).sort_values("pause_id"))
+    return files.hash_table(privacy.unaliased(corpus.pauses).reindex(columns=columns).sort_values("pause_id"))
 
 
 def audio_hash(corpus: Corpus) -> str:

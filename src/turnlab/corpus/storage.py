@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,12 @@ from turnlab._base.wording import listed
 from turnlab.audio import recording
 from turnlab.audio.reader import track_of
 from turnlab.corpus import tables
+from turnlab.corpus.tables import LOG_FILE
 
 MANIFEST = "corpus.json"
 FORMAT = "turnlab corpus"
-#: Version 1 has no health table and no hashes of the audio.
-FORMAT_VERSION = 2
+#: Version 1 has no health table and no hashes of the audio. Before version 3, no call names its logs.
+FORMAT_VERSION = 3
 TABLES = (*tables.COLUMNS, "health")
 FACTS = (
     "name",
@@ -41,8 +42,8 @@ _OVERRUN = 1.0
 def write(folder: Path, content: dict[str, pd.DataFrame], facts: dict[str, Any]) -> None:
     """Write the tables and then the manifest, so that a folder with a manifest is whole.
 
-    Audio paths are stored relative to the folder: the two can be moved together. Audio on another Windows
-    drive is named by its absolute path.
+    The paths of audio and logs are stored relative to the folder, so that all can be moved together. A file
+    on another Windows drive is named by its absolute path.
     """
     paths = {name: folder / f"{name}.parquet" for name in content}
     for path in (folder / MANIFEST, *paths.values()):
@@ -55,6 +56,8 @@ def write(folder: Path, content: dict[str, pd.DataFrame], facts: dict[str, Any])
         stored = {path: _stored_path(Path(path).resolve(), folder, scratch) for path in sources}
         for column in columns:
             calls[column] = calls[column].map(stored.get, na_action="ignore")
+        if LOG_FILE in calls:
+            calls[LOG_FILE] = _each_log(calls[LOG_FILE], lambda log: _relative(Path(log).resolve(), folder))
         for name, table in {**content, "calls": calls}.items():
             files.write_parquet(scratch / paths[name].name, table)
         manifest = {
@@ -73,10 +76,19 @@ def _stored_path(audio: Path, folder: Path, scratch: Path) -> str:
         with files.atomic(scratch / "audio" / audio.name) as copy:
             shutil.copyfile(audio, copy)
         return f"audio/{audio.name}"
+    return _relative(audio, folder)
+
+
+def _relative(path: Path, folder: Path) -> str:
     try:
-        return Path(os.path.relpath(audio, folder.resolve())).as_posix()
+        return Path(os.path.relpath(path, folder.resolve())).as_posix()
     except ValueError:  # On Windows no relative path leads to another drive.
-        return audio.as_posix()
+        return path.as_posix()
+
+
+def _each_log(cells: pd.Series, convert: Callable[[str], str]) -> pd.Series:
+    """The column ``LOG_FILE`` with each of its paths converted."""
+    return cells.map(lambda cell: "\n".join(map(convert, cell.splitlines())), na_action="ignore")
 
 
 def _hashes(audio: dict[str, Path]) -> dict[str, str]:
@@ -108,6 +120,8 @@ def read(folder: Path, only: Collection[str] | None = None) -> dict[str, Any]:
     replaced = [name for name in saved if found.get(name, saved[name]) != saved[name]]
     for column in calls.columns.intersection(_PATH_COLUMNS):
         calls[column] = calls[column].map(lambda path: str((folder / path).resolve()), na_action="ignore")
+    if manifest["format_version"] >= 3 and LOG_FILE in calls:
+        calls[LOG_FILE] = _each_log(calls[LOG_FILE], lambda log: str((folder / log).resolve()))
     if manifest["format_version"] == 1:
         replaced = _too_short_for_labels(calls, content["segments"])
     if replaced:

@@ -28,6 +28,8 @@ AUDIO_COLUMNS = (
 )
 #: The column of ``calls`` that names the platform, where the text is what its own recogniser gave it live.
 TRANSCRIBER = "transcribed_by"
+#: The column of ``calls`` with the paths of the agent's logs of each call, one on each line.
+LOG_FILE = "log_file"
 #: Labels may run this far past the end of a call, since tools round the last time up.
 END_SLACK = 0.25
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from turnlab._base import checks
+from turnlab._base import checks, privacy
 from turnlab._base.errors import TurnlabError
 from turnlab.corpus.corpus import Corpus
 from turnlab.formats import read_table
@@ -45,6 +45,11 @@ class Alignment:
 
     def __init__(self, logs: Logs, corpus: Corpus, clock: Start = "logged") -> None:
         self._logs, self._given, self._clock = logs, _given_starts(clock), clock
+        if self._given is not None:
+            self._given = {
+                **self._given,
+                **{privacy.call_alias(call): start for call, start in self._given.items()},
+            }
         self.matched = match_logs(logs, corpus)
         self._clocks: dict[str, Clock] = {}
         agent = logs.events.assign(speaker="agent", edge=logs.events["kind"].map(_AGENT_EDGES)).dropna()

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from turnlab.corpus.loading import load
+from turnlab.corpus.private import with_real_ids
 from turnlab.production.records import Record
 
 NOTE = (
@@ -25,7 +26,7 @@ _FLAWS = {
 
 def records() -> Iterator[Record]:
     """A report for each demo call."""
-    corpus, rng = load("demo"), np.random.default_rng(0)
+    corpus, rng = with_real_ids(load("demo")), np.random.default_rng(0)
     turns = dict(iter(corpus.turns.groupby("call_id")))
     for number, (call_id, pauses) in enumerate(corpus.pauses.groupby("call_id")):
         began = _FIRST_CALL + 600 * number

@@ -30,6 +30,8 @@ DELAYS = {
 }
 #: A steady difference between logged and labelled speech beyond this many seconds is worth a warning.
 _SKEW = 0.1
+#: The share of the logged waits that an agent's usual longest wait covers.
+_USUAL_WAITS = 0.95
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -183,10 +185,11 @@ def _judge_calls(
     parts = {"pauses": corpus.pauses, "turns": corpus.turns, "commits": commits, "predictions": predictions}
     rows = {name: part.groupby("call_id").indices for name, part in parts.items()}
     placed, judged, skipped, scored = [], [], [], []
+    longest_wait = np.nan_to_num(commits["endpointing_delay"].quantile(_USUAL_WAITS))
     for call_id in alignment.aligned["call_id"]:
         own = {name: part.iloc[rows[name].get(call_id, [])] for name, part in parts.items()}
         lost = unplaced[unplaced.index.isin(own["commits"].index)]
-        call = LoggedCall(own["pauses"], own["turns"], own["commits"], lost)
+        call = LoggedCall(own["pauses"], own["turns"], own["commits"], lost, longest_wait)
         placed.append(call.placed_commits())
         judged.append(call.outcomes())
         skipped.append(call.left_out())

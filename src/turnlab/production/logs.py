@@ -188,6 +188,8 @@ def _tabulate(
             + "".join(f" {note}" for note in leftovers.notes[:3])
             + "".join(f" {row['file']}, {row['row']}: {row['problem']}." for row in damaged)
         )
+    if rescaled := livekit.pool(used):
+        leftovers.notes.append(rescaled)
     names = [file.shown for file in files]
     if unused := sorted(set(names).difference(*(session.files for session in used))):
         leftovers.notes.append(
@@ -232,6 +234,7 @@ def _call_row(session: Session) -> dict[str, object]:
         "aliases": tuple(dict.fromkeys(session.aliases)),
         "sdk_version": session.sdk_version,
         "long_wait": session.long_wait,
+        "preemptive": session.preemptive,
         "min_interruption_duration": session.min_interruption_duration,
     }
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from turnlab.core.commits import CommitJudge
+from turnlab.core.commits import GRACE, CommitJudge
 from turnlab.core.outcomes import HORIZON
 from turnlab.core.pauses import HANDOVER
 from turnlab.production.validation import STAGES
@@ -15,13 +15,14 @@ UNSTATED_CAUSE, NO_COMMIT = "logged", "no commit"
 UNPLACED = "the log does not fit the recording there"
 UNTIMED = "the time of a commit is missing or impossible"
 UNLOGGED = "the recording has a reply that the log has no commit for"
+RESUMED = "the caller spoke again before the agent's wait was over"
 
 
 class LoggedCall:
     """One call's ``pauses`` and ``turns``, with the ``commits`` that the agent logged in it.
 
     ``unplaced`` has the ``earliest`` and the ``latest`` time of the speech before each commit that could
-    not be put on the call's clock.
+    not be put on the call's clock. ``longest_wait`` is the seconds within which the agent commits as a rule.
     """
 
     def __init__(
@@ -30,7 +31,9 @@ class LoggedCall:
         turns: pd.DataFrame,
         commits: pd.DataFrame,
         unplaced: pd.DataFrame | None = None,
+        longest_wait: float = 0.0,
     ) -> None:
+        self._longest_wait = longest_wait
         self._pauses, self._turns = pauses.sort_values("start"), turns
         self._start = self._pauses["start"].to_numpy(dtype=float)
         first_pause = self._pauses.groupby("turn_id", dropna=False)["start"].transform("min")
@@ -97,8 +100,18 @@ class LoggedCall:
 
     def _reasons(self) -> np.ndarray:
         """For each pause, why the log cannot judge it, or an empty string."""
-        reasons = [self._in_unplaced_turn(), self._in_untimed_turn(), self._answered_unlogged()]
-        return np.select(reasons, [UNPLACED, UNTIMED, UNLOGGED], "")
+        reasons = [
+            self._in_unplaced_turn(),
+            self._in_untimed_turn(),
+            self._answered_unlogged(),
+            self._resumed(),
+        ]
+        return np.select(reasons, [UNPLACED, UNTIMED, UNLOGGED, RESUMED], "")
+
+    def _resumed(self) -> np.ndarray:
+        """An end with no commit is no miss if the caller went on too soon for one. Its wait is unknown."""
+        silence = self._pauses["duration"].to_numpy(dtype=float)
+        return self._found.missed & (silence < self._longest_wait + GRACE)
 
     def _in_turns_of(self, marked: np.ndarray) -> np.ndarray:
         return np.isin(self._turn_start, self._turn_start[marked])

@@ -3,7 +3,6 @@
 import pandas as pd
 
 from turnlab import report
-from turnlab._base.redaction import Redaction
 from turnlab._base.wording import counted
 from turnlab.core.policies import Policy
 from turnlab.production.alignment import ALIGNED
@@ -24,8 +23,6 @@ def describe(deployed: Deployment, logs: Logs, *, private: bool = False) -> None
         private: Whether the run renames its calls. No log or file is then named, and that table is left out.
     """
     caveats = "\n".join(note for note in deployed.notes if note != deployed.omissions)
-    if private:
-        caveats = Redaction(secrets=[*logs.files, *logs.calls["call_id"]]).text(caveats)
     if caveats:
         report.warn(caveats)
     _state_setting(deployed)

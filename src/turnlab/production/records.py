@@ -50,6 +50,8 @@ class Session:
     long_wait: bool = False
     #: How long the caller must speak to interrupt, where a LiveKit report says.
     min_interruption_duration: float = NAN
+    #: Whether the agent prepares its reply during the wait, where a LiveKit report says.
+    preemptive: bool | None = None
     rows: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     #: The files in which a reader looked up a number, and so knew a record.

@@ -9,6 +9,8 @@ import pandas as pd
 from turnlab._base.wording import counted
 from turnlab.core.policies import ByState, Curve, Policy
 
+#: The probabilities in an agent's logs stand in for its turn model under this name.
+LOGGED_MODEL = "the logged model"
 UNSTATED = "a setting that the log does not state"
 
 
@@ -37,6 +39,10 @@ class LoggedSetting(NamedTuple):
 
     def __str__(self) -> str:
         return self.options if self.policy is None else str(self.policy)
+
+    def is_like(self, other: "LoggedSetting") -> bool:
+        """Whether the two differ at most in what their words leave out, such as barge-in."""
+        return self._replace(values=()) == other._replace(values=())
 
 
 def of_call(served: Iterable[LoggedSetting | None], last: LoggedSetting | None) -> LoggedSetting | None:

@@ -66,10 +66,11 @@ def add_reply(session: Session, record: Record, commit: dict[str, float], start:
         commit["reply_start"] = start
 
 
-def add_prediction(session: Session, record: Record, time: float, key: str) -> None:
-    """The turn model gave the probability in the field ``key`` at ``time``."""
+def add_prediction(session: Session, record: Record, time: float, key: str, threshold: float = NAN) -> float:
+    """The turn model gave the probability in the field ``key`` at ``time``. Returns it, or else NaN."""
     probability = session.number(record, key, required=True)
     if probability < 0 or probability > 1:
-        session.reject(record, f"{key} is not between 0 and 1", probability)
-    elif not isnan(time + probability):
-        session.add("predictions", time=time, probability=probability)
+        return session.reject(record, f"{key} is not between 0 and 1", probability)
+    if not isnan(time + probability):
+        session.add("predictions", time=time, probability=probability, threshold=threshold)
+    return probability

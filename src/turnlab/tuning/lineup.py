@@ -2,8 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 from turnlab._base.errors import TurnlabError
 from turnlab._base.findings import Finding
@@ -11,14 +10,12 @@ from turnlab.analysis.today import Today, detector_for
 from turnlab.corpus.corpus import Corpus
 from turnlab.detectors.defaults import available
 from turnlab.detectors.named_scores import sources_by_name
+from turnlab.detectors.plugins import unwrapped
 from turnlab.detectors.registry import resolve
 from turnlab.runtimes.export.detector import saved_model
-from turnlab.runtimes.sweeps.today import runs_stock_smart_turn
 
 #: The detectors that today's setting can name with no more ado. Any other may be code, and is never loaded.
 BUILT_IN = ("smart-turn", "tuned", "phrase", "text")
-
-AnyToday = TypeVar("AnyToday", bound=Today)
 
 
 class Lineup:
@@ -28,11 +25,25 @@ class Lineup:
         self.corpus = corpus
         self.detectors, self.missing = available(corpus, detectors, train=train)
 
-    def told_to(self, today: AnyToday, *, has_model: bool) -> AnyToday:
-        """``today`` with a note on each missing model. Its threshold never passes to another one."""
+    def with_default_detector(self, today: Today, *, has_model: bool) -> Today:
+        """A threshold that names no detector stays Smart Turn's, even if Smart Turn is missing."""
         if has_model and today.detector is None and "smart-turn" in self.missing:
-            today = dataclasses.replace(today, detector="smart-turn")
-        return with_notes(today, self.missing.values())
+            return dataclasses.replace(today, detector="smart-turn")
+        return today
+
+    def findings(self, *replayers: Any, scores: Any = None) -> list[Finding]:
+        """What the reader should know of the models that were left out, and of those that were tried."""
+        found = [Finding("weights_missing", "note", text) for text in self.missing.values()]
+        models = {calls.model.name: calls.model.detector for calls in replayers if calls.model}
+        caveats = {name: getattr(unwrapped(model), "caveat", "") for name, model in models.items()}
+        caveats |= {
+            name: table.attrs.get("caveat") for name, table in (scores or {}).items() if table is not None
+        }
+        return found + [
+            Finding("detector_caveat", "caution", text, {"detector": name})
+            for name, text in caveats.items()
+            if text
+        ]
 
     @functools.cached_property
     def sources(self) -> dict[str, Any]:
@@ -43,7 +54,7 @@ class Lineup:
         sources, named = dict(self.sources), today.detector
         if not today.setting.has_model:
             return sources
-        if named is None and runs_stock_smart_turn(today.setting) and self.corpus.has_audio:
+        if named is None and today.setting.runs_smart_turn and self.corpus.has_audio:
             named = "smart-turn"
         if named is not None and today.file is not None and "heads" in today.file.detector:
             if named in sources:  # One that is trained on these calls may do better than the file's.
@@ -58,14 +69,3 @@ class Lineup:
             raise TurnlabError(f"today runs the detector {named}. Give its folder or file in detectors.")
         first = detector_for(named, list(sources))
         return {first: sources[first], **sources}
-
-
-def with_notes(today: AnyToday, notes: Iterable[str]) -> AnyToday:
-    """They come first, as a report shows only the first notes beside its answer."""
-    return dataclasses.replace(
-        today,
-        findings=(
-            *(Finding("setup", "note", note) for note in dict.fromkeys(filter(None, notes))),
-            *today.findings,
-        ),
-    )

@@ -1,8 +1,7 @@
-"""What the agent's own logs say that it runs, and whether a replay of that does what the agent did."""
+"""The agent's own logs beside a replay: its model's scores, its reply time, and whether the two agree."""
 
-import contextlib
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,46 +9,49 @@ import pandas as pd
 
 from turnlab._base.errors import TurnlabError
 from turnlab._base.findings import Finding
-from turnlab._base.wording import counted
-from turnlab.analysis.candidates import reply_time_of
-from turnlab.analysis.today import LOGGED_MODEL, ReplyTiming, Today
-from turnlab.core.policies import ByState, Policy, plain_timeout
+from turnlab._base.findings import today as findings
+from turnlab.analysis.today import ReplyTiming, Today, reply_times
 from turnlab.corpus.corpus import Corpus
-from turnlab.production import Deployment, Logs, Running, align, running
-from turnlab.runtimes.settings.base import Contradiction, Setting
-from turnlab.runtimes.settings.livekit import LiveKit
-from turnlab.runtimes.settings.pipecat import Pipecat
-from turnlab.runtimes.settings.registry import setting_of
-from turnlab.runtimes.settings.vapi import Vapi
-from turnlab.runtimes.sweeps.replayer import Replayer
-from turnlab.runtimes.sweeps.today import Spelling
+from turnlab.production import Logs, Running, align
 
-#: A replay reproduces the agent if the mean waits are this many seconds apart at most, and the cutoffs
-#: differ by at most the largest of: a count, a share of the agent's, and a share of the holds.
-_WAIT_APART = 0.2
-_CUTOFFS_APART, _SHARE_OF_CUTOFFS, _SHARE_OF_HOLDS = 2, 0.25, 0.02
-#: The thresholds that are tried for a logged model, as quantiles of its probabilities.
-_QUANTILES = (0.02, 0.05, 0.1, 0.2, 0.3, 0.45, 0.6)
+#: A replay agrees with the logs if the mean waits are at most this many seconds apart, and if the counts of
+#: cutoffs and of long waits differ by at most the largest of: 2, a quarter of the logged count, and 2% of
+#: the holds or 5% of the ends.
+_WAITS_APART = 0.2
+_COUNTS_APART, _SHARE_OF_COUNT, _SHARE_OF_HOLDS, _SHARE_OF_ENDS = 2, 0.25, 0.02, 0.05
+#: A long wait is this many seconds longer than the logs' median wait.
+_LONG_WAIT = 1.0
+#: The modelled reply time may miss by this many seconds, or by two standard errors of the logged mean.
+_REPLIES_APART = 0.3
+_FEWEST_REPLIES = 5
 _LONGEST_LAG = 3.0
+#: Two of the replay's windows, in seconds.
+_BEFORE_RESUMING = 0.064
+
+#: Gives a setting's outcomes on the calls. It raises ``TurnlabError`` if the setting's detector is missing.
+Replay = Callable[[Today], pd.DataFrame]
 
 
-class Agent(NamedTuple):
-    """The agent that wrote some logs. ``deployment`` is None if they cannot be laid over the recordings."""
+class LoggedAgent:
+    """The agent that wrote ``logs``, on the pauses of ``corpus``.
 
-    running: Running
-    deployment: Deployment | None
+    ``outcomes`` has what it did in the calls that its most used setting served. It is None if the logs do
+    not fit the recordings.
+    """
 
-    @staticmethod
-    def of(logs: Logs | None, corpus: Corpus) -> "Agent | None":
-        found = None if logs is None else running(logs)
-        if logs is None or found is None:
-            return None
+    def __init__(self, running: Running, logs: Logs, corpus: Corpus) -> None:
+        self.running, self._pauses = running, corpus.pauses
+        self.outcomes: pd.DataFrame | None = None
+        self._scores: pd.DataFrame | None = None
         try:
             deployment = align(logs, corpus)
             deployment.require_agreement()
-        except TurnlabError:
-            return Agent(found, None)
-        return Agent(found, deployment)
+        except TurnlabError:  # The check reports this, and the production notebook gives the reason.
+            return
+        calls = deployment.clocks["call_id"][deployment.clocks["log"].isin(running.served)]
+        served = deployment.served
+        self.outcomes = served[served["call_id"].isin(calls)] if len(calls) else served
+        self._scores = deployment.scores
 
     def with_transcript_lag(self, signals: Mapping[str, Any]) -> Mapping[str, Any]:
         """The options of a ``Replayer``, with the logged lag of transcripts unless they state one."""
@@ -58,203 +60,188 @@ class Agent(NamedTuple):
             return signals
         return {**signals, "stt": {"lag": min(lag, _LONGEST_LAG), **stt}}
 
-    def scores(self, pauses: pd.DataFrame) -> pd.DataFrame:
-        """The logged probabilities. A pause of a call without a log gets a typical one."""
-        if self.deployment is None or self.deployment.scores is None:
+    @property
+    def has_scores(self) -> bool:
+        return self._scores is not None
+
+    def scores(self) -> tuple[pd.DataFrame, list[Finding]]:
+        """The turn model's logged answers in every pause, and a finding if some had to be borrowed.
+
+        A hold that the agent waited out, in a call with logged answers, was over before the model gave one.
+        Any other pause without an answer borrows from the logged pause of the same label that is nearest in
+        length.
+        """
+        if self._scores is None or self.outcomes is None:
             raise TurnlabError("The logs have no probabilities of the agent's turn model on these calls.")
-        logged = self.deployment.scores
-        others = pauses["pause_id"][~pauses["pause_id"].isin(self.deployment.served["pause_id"])]
-        typical = logged[np.isfinite(logged["score"])][["time", "score"]].median()
-        return pd.concat([logged, others.to_frame().assign(**typical)], ignore_index=True)
+        logged, pauses = self._scores[np.isfinite(self._scores["score"])], self._pauses
+        is_scored = pauses["pause_id"].isin(logged["pause_id"])
+        waited_out = pauses["pause_id"].isin(self.outcomes["pause_id"][self.outcomes["verdict"] == "waited"])
+        is_covered = is_scored | (waited_out & pauses["call_id"].isin(pauses["call_id"][is_scored]))
+        columns = ["pause_id", "label", "duration"]
+        lacking, lenders = (
+            pauses[rows][columns].sort_values("duration") for rows in (~is_covered, is_covered)
+        )
+        pairs = pd.merge_asof(
+            lacking, lenders, on="duration", by="label", direction="nearest", suffixes=("", "_of_lender")
+        )
+        borrowed = pairs.merge(logged.rename(columns={"pause_id": "pause_id_of_lender"}))
+        no_answer = pauses[["pause_id"]].assign(time=0.0, score=-np.inf)
+        table = pd.concat([no_answer, logged, borrowed[logged.columns]], ignore_index=True)
+        # An answer just after a hold still counted, as the agent had not yet heard the caller go on.
+        holds = pauses[pauses["label"] == "hold"].set_index("pause_id")["duration"]
+        table["time"] = table["time"].clip(
+            upper=table["pause_id"].map(holds - _BEFORE_RESUMING).clip(lower=0)
+        )
+
+        judged = pauses["label"] != "ambiguous"
+        missing, total = int((judged & ~is_covered).sum()), int(judged.sum())
+        if missing > total / 2:
+            return table, [findings.logged_scores_too_few(missing, total)]
+        return table, [findings.logged_scores_borrowed(missing, total)] if missing else []
+
+    def with_fitted_vad(self, today: Today, replay: Replay) -> Today:
+        """``today`` with the one of LiveKit's two voice detectors that fits best. Logs name neither."""
+        setting = today.policy
+        if "vad" not in getattr(setting, "vad_options", ()) or not self._has_waits:
+            return today
+        if today.sources.keys() & set(setting.vad_options):
+            return today
+        plugin = type(setting)(**{**setting.changed(), "vad": "plugin", "min_silence_duration": None})
+        variants = [
+            dataclasses.replace(
+                today,
+                policy=each,
+                previous=today.previous and each,
+                sources={**today.sources, "vad": "fitted"},
+            )
+            for each in (setting, plugin)
+        ]
+        try:
+            return min(variants, key=lambda each: self._agreement(each, replay(each)).distance)
+        except TurnlabError:  # The check reports the missing detector.
+            return today
+
+    def check(self, served: Today | None, replay: Replay) -> list[Finding]:
+        """Whether a replay of the setting that served the calls does what the logs show.
+
+        A check that cannot be made is a blocker, like one that fails.
+        """
+        if self.outcomes is None:
+            return [findings.logs_do_not_fit()]
+        if not self._has_waits:
+            return [findings.logs_have_no_waits()]
+        if served is None:
+            return [findings.no_setting_to_check()]
+        try:
+            replayed = replay(served)
+        except TurnlabError:
+            if served.detector is None:
+                raise
+            return [findings.logged_detector_missing(served.detector)]
+        agreement = self._agreement(served, replayed)
+        if agreement.distance > 1:
+            return [findings.replay_differs(*agreement)]
+        return [findings.replay_agrees(*agreement), *self._check_reply(replayed)]
+
+    def logged_waits(self) -> list[Finding]:
+        """What logs that state no setting do show of it."""
+        if self.outcomes is None or not self._has_waits:
+            return []
+        waits = self.outcomes["latency"].dropna()
+        return [findings.logs_state_no_setting(float(waits.median()), len(waits))]
+
+    def reply_timing(self) -> ReplyTiming | None:
+        """The parts of the time until the agent's first sound, or None if no reply is timed.
+
+        With preemptive generation, the transcript and the LLM's first token overlap the wait. Their median
+        is used, since a few slow answers would make every short wait look free. All the rest is ``speaking``.
+        """
+        ends = self._replies()
+        if ends.empty:
+            return None
+        preparing = 0.0
+        stages = (ends["transcription_delay"].fillna(0) + ends["generation_delay"]).dropna()
+        if self.running.preemptive and len(stages):
+            preparing = float(stages.median())
+        speaking = float((ends["reply"] - ends["latency"].clip(lower=preparing)).mean())
+        return ReplyTiming(preparing, max(speaking, 0.0), float(ends["reply"].mean()), len(ends), "logs")
+
+    @property
+    def _has_waits(self) -> bool:
+        return self.outcomes is not None and bool(self.outcomes["latency"].notna().any())
+
+    def _replies(self) -> pd.DataFrame:
+        """The ends with a ``reply``: the seconds until the recording has it, or else until the log does."""
+        if self.outcomes is None:
+            return pd.DataFrame()
+        ends = self.outcomes[self.outcomes["verdict"] == "answered"]
+        recorded = reply_times(ends)
+        return ends.assign(reply=recorded if recorded.notna().any() else ends["response_delay"]).dropna(
+            subset="reply"
+        )
+
+    def _check_reply(self, replayed: pd.DataFrame) -> list[Finding]:
+        """The modelled reply time over all turns, and after long waits, where preemptive generation shows."""
+        timing, ends = self.reply_timing(), self._replies()
+        if timing is None or timing.speaking is None or len(ends) < _FEWEST_REPLIES:
+            return []
+        waits = ends["pause_id"].map(replayed.set_index("pause_id")["latency"])
+        modelled = waits.clip(lower=timing.preparing) + timing.speaking
+        is_long = np.minimum(waits, ends["latency"]) > ends["latency"].median() + _LONG_WAIT
+        for rows, after_long_waits in ((waits.notna(), False), (is_long, True)):
+            logged = ends["reply"][rows]
+            means = float(modelled[rows].mean()), float(logged.mean())
+            if len(logged) >= _FEWEST_REPLIES and abs(means[0] - means[1]) > max(
+                _REPLIES_APART, 2 * logged.sem()
+            ):
+                return [findings.reply_time_differs(*means, len(logged), after_long_waits)]
+        return [findings.reply_time_agrees(float(modelled.mean()), float(ends["reply"].mean()), len(ends))]
+
+    def _agreement(self, today: Today, replayed: pd.DataFrame) -> "Agreement":
+        assert self.outcomes is not None
+        return Agreement.of(replayed, self.outcomes, with_cutoffs=today.setting.logs_cutoffs)
 
 
 class Agreement(NamedTuple):
-    """The agent and a replay, on the same pauses."""
+    """A replay and the logs on the same pauses. Each pair has the replay's figure first."""
 
+    waits: tuple[float, float]
+    long_waits: tuple[int, int]
+    long_wait: float
+    ends: int
+    cutoffs: tuple[int, int] | None
     holds: int
-    logged_cutoffs: int
-    replayed_cutoffs: int
-    logged_wait: float
-    replayed_wait: float
-    #: Vapi logs only the turns that it answered, so only the waits can be compared.
-    only_waits: bool = False
 
     @staticmethod
-    def of(logged: pd.DataFrame, replayed: pd.DataFrame, *, only_waits: bool = False) -> "Agreement":
+    def of(replayed: pd.DataFrame, logged: pd.DataFrame, *, with_cutoffs: bool) -> "Agreement":
         """Of two tables of outcomes."""
-        replayed = replayed[replayed["pause_id"].isin(logged["pause_id"])]
-        cutoffs = [len(side.query("label == 'hold' and verdict == 'cutoff'")) for side in (logged, replayed)]
-        holds = int((logged["label"] == "hold").sum())
-        waits = logged["latency"].mean(), replayed["latency"].mean()
-        return Agreement(holds, cutoffs[0], cutoffs[1], *waits, only_waits)
+        logged = logged.set_index("pause_id")
+        sides = [replayed.set_index("pause_id").loc[logged.index], logged]
+        ends, holds = logged["latency"].notna(), logged["label"] == "hold"
+        long_wait = float(logged["latency"].median()) + _LONG_WAIT
+        waits = [float(side["latency"][ends].mean()) for side in sides]
+        long_waits = [int((side["latency"][ends] > long_wait).sum()) for side in sides]
+        cutoffs = [int((side["verdict"][holds] == "cutoff").sum()) for side in sides]
+        return Agreement(
+            (waits[0], waits[1]),
+            (long_waits[0], long_waits[1]),
+            long_wait,
+            int(ends.sum()),
+            (cutoffs[0], cutoffs[1]) if with_cutoffs else None,
+            int(holds.sum()),
+        )
 
     @property
     def distance(self) -> float:
-        """How far apart they are, in tolerances on the worse of the two axes."""
-        allowed = max(_CUTOFFS_APART, _SHARE_OF_CUTOFFS * self.logged_cutoffs, _SHARE_OF_HOLDS * self.holds)
-        cutoffs = 0 if self.only_waits else abs(self.replayed_cutoffs - self.logged_cutoffs) / allowed
-        return max(cutoffs, np.nan_to_num(abs(self.replayed_wait - self.logged_wait)) / _WAIT_APART)
-
-    def __str__(self) -> str:
-        verdict = "far from" if self.distance > 1 else "close to"
-        said = (
-            f"A replay of the logged setting is {verdict} what your agent did: a wait of "
-            f"{self.replayed_wait:.2f} s against {self.logged_wait:.2f} s"
-        )
-        if self.only_waits:
-            return f"{said}. The logs do not show all cutoffs, so those were not checked."
-        return (
-            f"{said}, and {self.replayed_cutoffs:,} against {counted(self.logged_cutoffs, 'cutoff')} in the "
-            f"{counted(self.holds, 'mid-turn pause')} that the logs cover."
-        )
+        """How far apart they are on the worst of the three figures, in tolerances."""
+        distances = [
+            abs(self.waits[0] - self.waits[1]) / _WAITS_APART,
+            _apart(*self.long_waits, _SHARE_OF_ENDS * self.ends),
+        ]
+        if self.cutoffs is not None:
+            distances.append(_apart(*self.cutoffs, _SHARE_OF_HOLDS * self.holds))
+        return max(distances)
 
 
-def checked(agent: Agent, today: Today, spelling: Spelling, running: Callable[[Today], Replayer]) -> Today:
-    """Today's setting, with what the logs add to it and with the replay's agreement.
-
-    Args:
-        agent: What the logs show.
-        today: What ``today_of`` made of the user's ``spelling``. A setting that they gave stays, but takes
-            the voice detector that fits the logs unless they named its options. A guess gives way.
-        spelling: See ``today``.
-        running: Gives the calls with the turn model that a setting runs.
-    """
-    given = today if today.origin == "given" else None
-    known, is_vapi = _stated(agent.running) or given, isinstance(today.policy, Vapi)
-    if is_vapi:
-        known = known or today
-        given = given and _on_assistant(known.setting, given)
-    replayed = []
-    for guess in _guesses(agent, known):
-        with contextlib.suppress(TurnlabError):  # It may need a detector that is not at hand.
-            replayed.append((guess, running(guess).outcomes(guess.policy)))
-    if agent.deployment is None or not replayed:
-        return _unchecked(given or (replayed[0][0] if replayed else today), agent)
-
-    served = agent.deployment.served
-    fits = [(Agreement.of(served, outcomes, only_waits=is_vapi), guess) for guess, outcomes in replayed]
-    if is_vapi and served["latency"].isna().all():
-        return _unchecked(given or replayed[0][0], agent, "they have no latencies")
-    agreement, best = min(fits, key=lambda fit: fit[0].distance)
-    names_vad = isinstance(spelling, Setting) or today.file is not None
-    if isinstance(spelling, Mapping):
-        names_vad |= bool(spelling.keys() & set(today.setting.vad_options))
-    if given is None:
-        today = best
-    elif not names_vad:
-        today = _with_vad_of(best.setting, given)
-    notes = list(_notes(agent, best, today))
-    doubt = ""
-    if agreement.distance > 1:
-        doubt = (
-            "The replay does not do what your agent did, so its other figures cannot be trusted. If you know "
-            "your voice detector's options or your turn model, give them in today and detectors."
-        )
-    if today.fixed and doubt:
-        notes, doubt = [doubt, *notes], ""
-    warning = ""
-    if agent.running.turn_model and not best.setting.has_model and not is_vapi:
-        warning = (
-            "Your agent has a turn model whose scores are not in its logs, so it is replayed without one. "
-            "Any file from this run takes that model's place."
-        )
-    findings = [Finding("logs", "note", note) for note in notes]
-    findings += [
-        Finding("replay_checked", "note", str(agreement)),
-        Finding("replay_differs", "blocker", doubt),
-        Finding("model_not_logged", "caution", warning),
-    ]
-    today = dataclasses.replace(today, reply=ReplyTiming(speaking=reply_time_of(served), source="logs"))
-    return today.with_findings(*(each for each in findings if each.text))
-
-
-def _stated(logged: Running) -> Today | None:
-    """The setting as far as the logs state it. It can be rolled back to only if they state all of it."""
-    if logged.policy is None and not logged.options:
-        return None
-    setting = setting_of(logged.runtime, logged.options)
-    policy, detector = logged.policy, None if logged.detector in ("", "silence") else logged.detector
-    if isinstance(setting, Vapi):
-        return Today(setting, origin="logs", previous=setting)
-    if isinstance(policy, ByState):
-        return Today(setting.with_policies(policy), detector, origin="logs")
-    if isinstance(setting, LiveKit) and isinstance(policy, Policy) and detector == LOGGED_MODEL:
-        with_model = setting.grid(turn_detection="text", unlikely_threshold=policy.threshold)[0]
-        return Today(with_model, detector, origin="logs")
-    if policy is not None and not logged.options:
-        return Today(setting.with_policy(policy), detector, origin="logs")
-    return Today(setting, detector, origin="logs", previous=setting if policy and not detector else None)
-
-
-def _guesses(agent: Agent, known: Today | None) -> Iterator[Today]:
-    """The settings that the agent may have run, the plainest first. Logs name no voice detector."""
-    guesses = [known]
-    if known is None:
-        default = setting_of(agent.running.runtime)
-        guesses = [Today(default, origin="logs")]
-        if agent.deployment is not None and pd.notna(wait := agent.deployment.served["latency"].median()):
-            guesses.append(Today(default.with_policy(plain_timeout(max(round(wait, 2), 0.2))), origin="logs"))
-    for guess in filter(None, guesses):
-        variants = [guess]
-        if isinstance(guess.policy, LiveKit) and not guess.policy.has_model:
-            variants += _with_logged_model(agent, guess)
-        yield from variants
-        if isinstance(guess.policy, LiveKit) and guess.policy.vad == "builtin" and guess.file is None:
-            yield from (_with_vad_of(LiveKit(vad="plugin"), each) for each in variants)
-
-
-def _with_logged_model(agent: Agent, guess: Today) -> list[Today]:
-    if agent.deployment is None or agent.deployment.scores is None:
-        return []
-    scores = agent.deployment.scores["score"]
-    thresholds = scores[scores.between(0, 1)].quantile(_QUANTILES).dropna().round(4).unique()
-    settings = (
-        guess.setting.grid(turn_detection=["text"], unlikely_threshold=thresholds) if len(thresholds) else []
-    )
-    return [Today(setting, LOGGED_MODEL, origin="logs") for setting in settings]
-
-
-def _with_vad_of(fitted: Setting, today: Today) -> Today:
-    options: dict[str, Any] = {name: getattr(fitted, name) for name in fitted.vad_options}
-    if isinstance(today.policy, ByState) or isinstance(fitted, Pipecat):
-        return today
-    try:
-        setting = dataclasses.replace(today.setting, **options)
-    except Contradiction:
-        return today
-    return dataclasses.replace(today, policy=setting, previous=today.previous and setting)
-
-
-def _on_assistant(logged: Any, given: Today) -> Today:
-    """Waits that were given alone are those of the logged assistant, whose other settings stay."""
-    if given.policy.plans is not None:
-        return given
-    stopping = {
-        name: getattr(logged, name) for name in logged.barge_in_options - given.policy.changed().keys()
-    }
-    setting = dataclasses.replace(given.policy.with_assistant_of(logged), **stopping)
-    return dataclasses.replace(given, policy=setting, previous=given.previous and setting)
-
-
-def _unchecked(
-    today: Today, agent: Agent, reason: str = "they run a detector that is not among detectors"
-) -> Today:
-    if agent.deployment is None:
-        reason = "they do not fit the recordings. The production notebook says why"
-    note = f"The replay was not checked against the agent's logs, as {reason}."
-    return today.with_findings(Finding("replay_unchecked", "note", note))
-
-
-def _notes(agent: Agent, best: Today, today: Today) -> Iterator[str]:
-    logged = agent.running
-    if today.origin == "logs":
-        yield "Today's setting is read from the agent's logs."
-    elif isinstance(best.setting, Vapi) and best.setting != today.setting:
-        yield f"The logs show another setting: {best.setting.in_words()}."
-    elif _stated(logged) is not None and today.setting.nominal_policy != best.setting.nominal_policy:
-        runs = best.setting.nominal_policy or "answer after a wait that varies"
-        yield f"The logs show another setting than the today that you gave: {runs}."
-    if logged.turns < logged.of_turns:
-        yield f"The logs show several settings. This one ended {logged.turns:,} of {logged.of_turns:,} turns."
-    if isinstance(best.setting, LiveKit) and best.setting.vad == "plugin":
-        yield "Logs do not name the voice detector. That of LiveKit's Silero plugin fits them best."
+def _apart(replayed: int, logged: int, allowed: float) -> float:
+    return abs(replayed - logged) / max(_COUNTS_APART, _SHARE_OF_COUNT * logged, allowed)

@@ -1,20 +1,22 @@
 """LiveKit Agents: session reports, metrics events and logged end-of-turn probabilities."""
 
 import re
+import statistics
+from collections import Counter
 from collections.abc import Iterator
 from math import isnan
 from pathlib import PureWindowsPath
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from turnlab._base import checks
+from turnlab._base.wording import listed
 from turnlab.core.policies import Policy
 from turnlab.formats.named_tables import recording_name
 from turnlab.production import validation
 from turnlab.production.readers import livekit_download, livekit_node
 from turnlab.production.records import NAN, Record, Session, items, mapping
-from turnlab.production.setting import LoggedSetting
+from turnlab.production.setting import LOGGED_MODEL, LoggedSetting
 
 #: What LiveKit calls the recording in a session's folder.
 _RECORDING = "audio"
@@ -49,45 +51,140 @@ def read(session: Session) -> None:
         _report(session, report)
     if not reports:
         _metrics(session)
-    thresholds = set()
+    decisions = []
     for record in session.records:
         data = record.data
         session.aliases += [str(data[key]) for key in ("room", "job_id", "room_id") if data.get(key)]
-        # The line is also written, with no probability, when the model did not answer.
-        if data.get("message") == "eot prediction" and data.get("probability") is not None:
-            time = session.moment(record, "timestamp", required=True)
-            validation.add_prediction(session, record, time, "probability")
-            thresholds.add(session.number(record, "unlikely_threshold"))
-        elif "lk.eou.probability" in mapping(data.get("attributes")):
-            time = session.moment(record, "end_time", required=True)
+        if data.get("message") == "eot prediction":
+            decisions.append(_decision(session, record, record, "timestamp", ""))
+        elif any(key.startswith("lk.eou.") for key in mapping(data.get("attributes"))):
             span = record.inner(record.row, data["attributes"])
-            validation.add_prediction(session, span, time, "lk.eou.probability")
-            thresholds.add(session.number(span, "lk.eou.unlikely_threshold"))
-    if reports:
-        options = mapping(reports[0].data.get("options"))
-        session.setting = _setting(options, {value for value in thresholds if not isnan(value)})
-        if checks.is_number(options.get("min_interruption_duration")):
-            session.min_interruption_duration = options["min_interruption_duration"]
+            decisions.append(_decision(session, record, span, "end_time", "lk.eou."))
+    if session.runtime == "livekit":
+        stated = _options_used(decisions)
+        if reports:
+            options = reports[0].inner("options", reports[0].data.get("options"))
+            stated |= _options_stated(session, options)
+            session.preemptive = _switch(options.data.get("preemptive_generation"))
+        session.setting = _setting(stated)
+        session.min_interruption_duration = stated.get("min_duration", NAN)
 
 
-def _setting(options: dict[str, Any], thresholds: set[float]) -> LoggedSetting | None:
-    """A report has the two delays. Only the debug log tells whether a turn model chose between them."""
-    shortest: Any = options.get("min_endpointing_delay")
-    longest: Any = options.get("max_endpointing_delay")
-    if not (checks.is_number(shortest) and checks.is_number(longest) and shortest >= 0):
+class _Decision(NamedTuple):
+    """One answer of the turn model, and the delay that LiveKit chose by it. What is not logged is NaN."""
+
+    probability: float
+    threshold: float
+    delay: float
+
+
+def _decision(session: Session, record: Record, fields: Record, stamp: str, prefix: str) -> _Decision:
+    """From a span or a debug line. Both are also written, with no probability, if the model gave none."""
+    threshold = session.number(fields, f"{prefix}unlikely_threshold")
+    probability = NAN
+    if fields.data.get(f"{prefix}probability") is not None:
+        time = session.moment(record, stamp, required=True)
+        probability = validation.add_prediction(session, fields, time, f"{prefix}probability", threshold)
+    return _Decision(
+        probability,
+        threshold,
+        validation.logged_delay(session, fields, f"{prefix}endpointing_delay", zero_is_real=True),
+    )
+
+
+def _options_used(decisions: list[_Decision]) -> dict[str, Any]:
+    """LiveKit waits ``max_delay`` after a probability below the threshold, and otherwise ``min_delay``.
+
+    A delay that varies within a call is not a fixed option, and is left unstated.
+    """
+    judged = [one for one in decisions if not isnan(one.probability + one.threshold)]
+    delays = {
+        "min_delay": {one.delay for one in judged if one.probability >= one.threshold},
+        "max_delay": {one.delay for one in judged if one.probability < one.threshold},
+    }
+    options = {"unlikely_threshold": statistics.mode(one.threshold for one in judged)} if judged else {}
+    for name, values in delays.items():
+        if len(known := [value for value in values if not isnan(value)]) == 1:
+            options[name] = known[0]
+    return options
+
+
+def _options_stated(session: Session, options: Record) -> dict[str, Any]:
+    """A report's options under the replay's names. One that cannot be read is listed as impossible."""
+    stated: dict[str, Any] = {}
+    for name, own in _OPTIONS.items():
+        if options.data.get(name) is None:
+            continue
+        if own == "allow_interruptions":
+            stated[own] = _switch(options.data[name])
+        elif not isnan(value := validation.logged_delay(session, options, name, zero_is_real=True)):
+            stated[own] = int(value) if own == "min_words" else value
+    return stated
+
+
+def _switch(value: Any) -> bool | None:
+    """An option that is on or off. Later releases group it with others, as ``enabled``."""
+    if isinstance(value, dict):
+        value = value.get("enabled")
+    return None if value is None else str(value).lower() not in ("false", "0")
+
+
+def _setting(stated: dict[str, Any]) -> LoggedSetting | None:
+    delays = {name: stated[name] for name in ("min_delay", "max_delay") if name in stated}
+    if not delays:
         return None
-    delays = f"LiveKit with min_delay {shortest:g} s and max_delay {longest:g} s"
-    stated = {own: options.get(name) for name, own in _OPTIONS.items()}
-    values = tuple((name, value) for name, value in stated.items() if isinstance(value, int | float))
-    if len(thresholds) == 1 and shortest <= longest:
-        threshold = min(thresholds)
-        values += (("unlikely_threshold", threshold),)
-        return LoggedSetting(
-            Policy(threshold, shortest, longest), "the logged model", options=delays, values=values
-        )
-    if shortest == longest:
-        return LoggedSetting(Policy(None, shortest, longest), "silence", options=delays, values=values)
-    return LoggedSetting(options=delays, values=values)
+    words = "LiveKit with " + " and ".join(f"{name} {seconds:g} s" for name, seconds in delays.items())
+    shortest, longest = stated.get("min_delay", NAN), stated.get("max_delay", NAN)
+    policy, detector = None, ""
+    if "unlikely_threshold" in stated:
+        detector = LOGGED_MODEL
+        policy = Policy(stated["unlikely_threshold"], shortest, longest) if shortest <= longest else None
+    elif shortest == longest:
+        policy, detector = Policy(None, shortest, longest), "silence"
+    return LoggedSetting(policy, detector, options=words, values=tuple(sorted(stated.items())))
+
+
+def pool(sessions: list[Session]) -> str:
+    """Give the calls that a turn model served one threshold, and the delays that their own logs leave out.
+
+    LiveKit has a threshold for each of its models and languages, so one agent's logs can show several. The
+    probabilities are then rescaled to the most used one, each staying on its own side of it. And a call in
+    which the model always said "finished" does not show ``max_delay``, which the other calls may.
+
+    Returns:
+        A note for the reader if probabilities were rescaled, and otherwise nothing.
+    """
+    own = [session for session in sessions if session.runtime == "livekit"]
+    answers = [
+        row for session in own for row in session.rows.get("predictions", []) if 0 < row["threshold"] < 1
+    ]
+    if not answers:
+        return ""
+    thresholds = Counter(row["threshold"] for row in answers)
+    usual = thresholds.most_common(1)[0][0]
+    for row in answers:
+        if row["threshold"] != usual:
+            row["probability"] = float(np.interp(row["probability"], [0, row["threshold"], 1], [0, usual, 1]))
+
+    with_model = {
+        session.name: dict(session.setting.values)
+        for session in own
+        if session.setting is not None and session.setting.detector == LOGGED_MODEL
+    }
+    shared = {}
+    for name in ("min_delay", "max_delay"):
+        if len(values := {stated[name] for stated in with_model.values() if name in stated}) == 1:
+            shared[name] = values.pop()
+    for session in own:
+        if session.name in with_model:
+            session.setting = _setting(shared | with_model[session.name] | {"unlikely_threshold": usual})
+    if len(thresholds) == 1:
+        return ""
+    return (
+        f"The turn model's probabilities come with {len(thresholds)} thresholds "
+        f"({listed(f'{value:g}' for value in thresholds)}), as LiveKit has one for each model and language. "
+        f"They were rescaled to the threshold {usual:g}, which changes none of the model's decisions."
+    )
 
 
 def _report(session: Session, report: Record) -> None:

@@ -38,7 +38,13 @@ def unpacked(record: Record) -> Iterator[Record]:
         for number, line in enumerate(_entries(record.data, "resourceLogs"), 1):
             if (message := _value(line.get("body"))) in ("eot prediction", _OPTIONS_LINE):
                 attributes = _pairs(line.get("attributes"))
-                kept = ("probability", "unlikely_threshold", "session.options", "sdk_version")
+                kept = (
+                    "probability",
+                    "unlikely_threshold",
+                    "endpointing_delay",
+                    "session.options",
+                    "sdk_version",
+                )
                 stamped = {"message": message, "timestamp": _seconds(line.get("timeUnixNano"))}
                 yield record.inner(f"line {number}", stamped | {name: attributes.get(name) for name in kept})
     else:
@@ -145,6 +151,7 @@ def _options(logged: dict[str, Any]) -> dict[str, Any]:
     return {
         "min_endpointing_delay": endpointing.get("min_delay"),
         "max_endpointing_delay": endpointing.get("max_delay"),
+        "preemptive_generation": groups.get("preemptive_generation"),
         "allow_interruptions": interruption.get("enabled"),
         "min_interruption_duration": interruption.get("min_duration"),
         "min_interruption_words": interruption.get("min_words"),

@@ -1,7 +1,7 @@
 """The options of LiveKit Agents."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar
 
 from turnlab._base import checks
@@ -15,6 +15,7 @@ from turnlab.runtimes.engine.vad import Vad, windows_in
 from turnlab.runtimes.settings.base import (
     Adapter,
     Contradiction,
+    Grid,
     Plan,
     Setting,
     curve_after,
@@ -171,6 +172,26 @@ class LiveKit(Setting):
         if name not in self.aliases:
             raise AttributeError(f"LiveKit has no attribute {name!r}")
         return getattr(self, self.aliases[name])
+
+    def end_of_turn_grid(self, thresholds: Sequence[float] = ()) -> Grid:
+        """Around the agent's own model, only the delays can be changed by an export."""
+        grid = super().end_of_turn_grid(thresholds)
+        if self.has_own_model:
+            return {name: values for name, values in grid.items() if name in ("min_delay", "max_delay")}
+        return grid
+
+    def _rule_in_words(self, policy_in_words: str) -> str:
+        if self.turn_detection == "logged":
+            return (
+                f"answer after {self.min_delay:g} s of silence if your turn model says that the caller has "
+                f"finished, and otherwise after {self.max_delay:g} s"
+            )
+        if self.turn_detection == "unlogged":
+            return (
+                f"answer after {self.min_delay:g} s of silence, or after {self.max_delay:g} s if a turn "
+                "model of yours says to wait"
+            )
+        return policy_in_words
 
     def notes(self) -> list[str]:
         silence, notes = self._silence(), []

@@ -48,10 +48,8 @@ def setting_of(
     if not isinstance(options or {}, Mapping):
         raise TurnlabError(f"The options of {runtime} must be names with values, not {options!r}.")
     given = {str(key): value for key, value in dict(options or {}).items()}  # type: ignore[arg-type]
-    if name == "vapi" and vapi.is_assistant(given):
-        return Vapi(**vapi.options_of(given))
     if "file" not in given:
-        return _RUNTIMES[name](**_flattened(given) if name == "livekit" else given)
+        return _RUNTIMES[name](**options_in(name, given))
 
     found = read_export(str(given.pop("file")))
     kind = _RUNTIMES[found.runtime]
@@ -67,19 +65,16 @@ def setting_of(
         raise TurnlabError(f"{found.path}: {error}") from error
 
 
-def says_how_turns_end(runtime: str, options: Mapping[str, Any]) -> bool:
-    """Whether the user's options tell what they run, so that it can be the setting to roll back to.
+def options_in(runtime: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that a mapping names, under the names of the runtime's setting.
 
-    A LiveKit session that names no turn detection has LiveKit's own model, and ``LiveKit()`` has none.
-
-    >>> says_how_turns_end("livekit", {"min_delay": 0.8})
-    False
-    >>> says_how_turns_end("livekit", {"min_delay": 0.8, "turn_detection": "vad"})
-    True
+    >>> options_in("livekit", {"interruption": {"min_words": 2}, "max_endpointing_delay": 2})
+    {'max_delay': 2, 'min_words': 2}
     """
-    if str(runtime).strip().lower() != "livekit":
-        return bool(options)
-    return bool({"turn_detection", "threshold", "curve", "timeout"} & _flattened(dict(options)).keys())
+    options = dict(given)
+    if runtime == "vapi" and vapi.is_assistant(options):
+        return vapi.options_of(options)
+    return _RUNTIMES[runtime].own_names(_flattened(options) if runtime == "livekit" else options)
 
 
 def _flattened(options: dict[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""What a set of logs says of the agent that runs today, as a replay would need it."""
+"""The agent that wrote a set of logs: its runtime, its most used setting and its pipeline."""
 
 from typing import NamedTuple
 
@@ -12,6 +12,8 @@ from turnlab.production.setting import LoggedSetting, turns_by_setting
 
 #: A commit this close to LiveKit's ``max_delay`` waited for it.
 _AT_THE_LIMIT = 0.1
+#: So many replies that began too soon to have been generated after the commit show preemptive generation.
+_EARLY_REPLIES = 3
 
 
 class Running(NamedTuple):
@@ -27,12 +29,16 @@ class Running(NamedTuple):
     detector: str
     #: Whether a turn model chose the wait. None if the logs do not show it either way.
     turn_model: bool | None
-    #: How many of all the logged turns this runtime and setting ended.
+    #: How many of all the logged turns this runtime ended, under this setting or one that is not stated.
     turns: int
     of_turns: int
     #: The median seconds from the end of speech to the final transcript, and over how many turns.
     transcript_lag: float | None
     transcripts: int
+    #: Whether it prepares its reply during the wait, as LiveKit's preemptive generation does.
+    preemptive: bool
+    #: The logs of the calls that only this setting served, and of those that state no setting.
+    served: tuple[str, ...]
 
 
 def running(logs: Logs) -> Running | None:
@@ -54,6 +60,8 @@ def running(logs: Logs) -> Running | None:
     commits = ended[ended["call_id"].isin(own.index)]
     uses = turns_by_setting({call: one for call, one in logs.settings.items() if call in own.index}, commits)
     setting, _, turns = uses[0] if uses else (LoggedSetting(), 0, len(commits))
+    others = [call for call, one in logs.settings.items() if uses and not one.is_like(setting)]
+    unstated = 0 if not uses else int((~commits["call_id"].isin(list(logs.settings))).sum())
     lags, versions = ended["transcription_delay"].dropna(), own["sdk_version"].dropna()
     return Running(
         runtime=setting.runtime if kind == decisions.RUNTIME else kind,
@@ -62,11 +70,21 @@ def running(logs: Logs) -> Running | None:
         policy=setting.policy,
         detector=setting.detector,
         turn_model=_turn_model(setting, commits, logs.predictions),
-        turns=turns,
+        turns=turns + unstated,
         of_turns=int(kinds[[RANKS.get(runtime, 0) == RANKS.get(kind, 0) for runtime in kinds.index]].sum()),
         transcript_lag=round(float(lags.median()), 3) if len(lags) else None,
         transcripts=len(lags),
+        preemptive=kind == "livekit" and _is_preemptive(own["preemptive"].dropna(), commits),
+        served=tuple(own.index.difference(others)),
     )
+
+
+def _is_preemptive(stated: pd.Series, commits: pd.DataFrame) -> bool:
+    """By the reports' option, or else by replies that followed the commit sooner than the LLM answered."""
+    if len(stated):
+        return bool(stated.mode().iloc[0])
+    early = commits["reply_start"] - commits["commit"] < commits["generation_delay"]
+    return bool(early.sum() >= _EARLY_REPLIES)
 
 
 def _turn_model(setting: LoggedSetting, commits: pd.DataFrame, predictions: pd.DataFrame) -> bool | None:
