@@ -9,6 +9,7 @@ import pytest
 
 import turnlab as tl
 from tests.support.recorders import sound_of, write
+from turnlab._base.findings import corpus as findings
 
 
 @pytest.fixture(scope="module")
@@ -179,7 +180,7 @@ def test_a_row_with_no_speaker_goes_to_the_louder_channel_or_is_refused(load, sa
 def test_an_unusable_file_beside_two_channels_is_set_aside(load, name, content, cause):
     found = load(content, name)
     assert counts(found) == [5, 3]
-    assert any(note.startswith(f"{name}: Not used") and cause in note for note in found.notes)
+    assert any(name in note and cause in note for note in found.notes)
     with pytest.raises(tl.TurnlabError, match=cause):
         load(content, name, mono=True)
 
@@ -188,7 +189,7 @@ def test_of_two_transcripts_the_fuller_is_used(load, said):
     load("1\n00:00:01,000 --> 00:00:02,000\nThis call\n", "call.srt")
     found = load({"segments": said})
     assert found.segments.text[0] == said[0]["text"]
-    assert noted(found, "call.srt: Not used")
+    assert str(findings.spare_files(["call.srt"])) in found.notes
 
 
 def test_a_diarizers_times_give_a_transcript_its_speakers(load, said):
@@ -202,9 +203,7 @@ def test_a_diarizers_times_give_a_transcript_its_speakers(load, said):
 
 
 def test_both_ways_that_the_refusal_of_a_mono_mix_shows_work(load, said, tmp_path):
-    with pytest.raises(
-        tl.TurnlabError, match=r"whisperx \./call\.flac --diarize.*call\.csv.*speaker,start,end"
-    ):
+    with pytest.raises(tl.TurnlabError, match=r"whisperx \./call\.flac --diarize"):
         load("", "README.txt", mono=True)
     names = {"caller": "SPEAKER_01", "agent": "SPEAKER_00"}
     diarized = {"segments": [one | {"speaker": names[one["speaker"]]} for one in said]}

@@ -1,27 +1,116 @@
 """``turnlab inspect``: what was understood of a file or a folder, in words."""
 
+import shlex
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from turnlab import formats
+from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted, listed
-from turnlab.corpus import prompts
+from turnlab.corpus import prompts, sources, tables
 from turnlab.corpus.corpus import Corpus
 from turnlab.corpus.health.summary import health_summary, left_out
-from turnlab.corpus.loading import load
-from turnlab.corpus.readers import pause_table
+from turnlab.corpus.loading import detect, load
+from turnlab.corpus.readers import pause_table, recordings
+from turnlab.corpus.readers.call import SPARE, UNUSED
+from turnlab.corpus.readers.survey import Survey, survey
 from turnlab.formats import run_folder, turn_texts
+from turnlab.formats.named_tables import lists_files
 from turnlab.formats.table import TABLE_SUFFIXES
 
 _SHOWN = 10
+#: Of a larger folder, so many of the used files are listed, and as many of the others.
+_FILES_SHOWN = 200
 
 
-def inspect(source: str, **options: Any) -> str:
-    """``options`` are those of ``turnlab.load``."""
+def inspect(source: str, table: Path | None = None, **options: Any) -> Iterator[str]:
+    """The lines to print. ``table`` is a calls table to write, and ``options`` are those of ``load``."""
     path = Path(source).expanduser()
+    if _holds_recordings(path):
+        yield from _folder(path, table, **options)
+    elif table is not None:
+        raise TurnlabError(f"--table lists the files of one folder of recordings, and {source} is not one.")
+    else:
+        yield from _other(source, path, options)
+
+
+def _holds_recordings(path: Path) -> bool:
+    if path.is_file():
+        return lists_files(path) and detect(path) == "recordings"
+    if not path.is_dir() or (path / run_folder.NOTEBOOK).is_file():
+        return False
+    return list(sources.locate(path).paths.values()) == [path] and detect(path) == "recordings"
+
+
+def _folder(
+    path: Path,
+    table: Path | None,
+    *,
+    caller: str | None = None,
+    agent: str | None = None,
+    time_unit: str | None = None,
+    limit: int | None = None,
+) -> Iterator[str]:
+    """The table of files comes even if no call can be loaded, since that is when it is needed most."""
+    if limit is not None:
+        checks.require_count(limit, "limit")
+    if table is not None and limit is not None:
+        raise TurnlabError("--table lists the files of every call, so it cannot be used with --limit.")
+    files, failure = survey(path, caller), None
+    try:
+        corpus = recordings.read(
+            path,
+            caller=caller,
+            limit=limit,
+            min_hold=tables.MIN_HOLD,
+            agent=agent or "bot",
+            time_unit=time_unit,
+            on_error="exclude",
+            surveyed=files,
+        )
+    except TurnlabError as error:
+        failure = error
+    yield from _files(files)
+    if failure is None:
+        yield from _corpus(corpus)
+    elif table is None:
+        raise failure
+    else:
+        yield f"As they lie, these files cannot be loaded. {failure}"
+    if table is not None:
+        files.write(table)
+        yield _how_to_edit(table)
+
+
+def _files(files: Survey) -> Iterator[str]:
+    rows = files.table()
+    is_unused = rows["role"].isin([SPARE, UNUSED])
+    shown = rows[is_unused.groupby(is_unused).cumcount() < _FILES_SHOWN]
+    widths = [max([len(title), *shown[title].str.len()]) for title in rows.columns]
+    for cells in [rows.columns, *shown.itertuples(index=False)]:
+        yield "  ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True)).rstrip()
+    if len(shown) < len(rows):
+        yield f"and {counted(len(rows) - len(shown), 'more file')}"
+    yield ""
+
+
+def _how_to_edit(table: Path) -> str:
+    name = shlex.quote(str(table))
+    return (
+        f"\nWrote {table}, with a row for each call. Correct it in a spreadsheet or an editor:\n"
+        "  - Give each call its audio_file or, if each party has a track, its caller_file and agent_file.\n"
+        "    To join two tracks, move both into one row and delete the other row.\n"
+        "  - Put its transcript under transcript_file and its logs under log_file, with ; between several.\n"
+        "  - A path starts from the folder that the table is in.\n"
+        f"Then use the table in place of the folder: turnlab inspect {name}, or -p corpus {name}"
+    )
+
+
+def _other(source: str, path: Path, options: dict[str, Any]) -> list[str]:
     if (path / run_folder.NOTEBOOK).is_file() and (path / run_folder.MANIFEST).is_file():
         run = run_folder.open_run(path)
         lines = [f"A run of {run.manifest['notebook']}", run.manifest.get("answer", "")]
@@ -51,8 +140,7 @@ def inspect(source: str, **options: Any) -> str:
                 f"{counted(len(table), 'line')} of text, to lay over a call's two channels",
                 *_rows(table),
             ]
-    # A control character in a name or a transcript must not reach the terminal.
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in "\n".join(lines))
+    return lines
 
 
 def _has(path: Path, *columns: str) -> bool:

@@ -25,5 +25,7 @@ def inspect(arguments: argparse.Namespace) -> int:
     from turnlab.cli import inspection
 
     options = dict(vars(arguments))
-    print(inspection.inspect(options.pop("path"), **options))
+    for text in inspection.inspect(options.pop("path"), **options):
+        # A control character in a name or a transcript must not reach the terminal.
+        print("".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text), flush=True)
     return 0

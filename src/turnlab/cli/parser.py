@@ -94,10 +94,13 @@ def _add_batch(commands: Commands) -> None:
 
 
 def _add_inspect(commands: Commands) -> None:
-    about = "print what is understood of a file or a folder of calls"
+    about = "show what is understood of a file, or of each file in a folder of calls"
     inspect = _command(commands, "inspect", "lab:inspect", about)
     inspect.add_argument("path")
     _add_load_options(inspect)
+    inspect.add_argument(
+        "--table", type=Path, metavar="FILE.csv", help="write each call's files as a calls table, to correct"
+    )
     inspect.add_argument("--limit", type=int, help="read only this many calls")
 
 

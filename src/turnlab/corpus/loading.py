@@ -12,6 +12,7 @@ import pandas as pd
 from turnlab._base import checks, lab_paths
 from turnlab._base.errors import TurnlabError
 from turnlab.audio import conditions
+from turnlab.core.guarantee import UNCLEAR_CALLER, unclear_callers
 from turnlab.corpus import conditions as lines
 from turnlab.corpus import prompts, sampling, shards, sources, storage, tables
 from turnlab.corpus.corpus import Corpus, open_corpus, with_new_prompts
@@ -38,7 +39,7 @@ _OPTIONS = {
     "recordings": ("caller", "min_hold", "agent", "transcribe", "time_unit", "on_error", *_OF_TABLES),
     "clips": ("caller", "min_hold", "time_unit", "on_error", *_OF_TABLES),
     "pauses": ("min_hold", "caller_column"),
-    "turnlab": (),
+    "turnlab": ("caller_column",),
 }
 
 
@@ -65,8 +66,9 @@ def load(
     docs/calls.md says what a folder may hold, and how samples and shards work.
 
     Args:
-        source: "demo", or the path of a folder or file. A list of those, a pattern such as
-            "archive/2026-*" or a folder of saved corpora names shards, which are joined into one corpus.
+        source: "demo", or the path of a folder, a file, or a calls table that lists files.
+            Several are joined into one corpus: give a list, a pattern such as "archive/2026-*", or a
+            folder of saved corpora or of sets of clips. The column ``folder`` then says where each call lay.
         format: One of ``FORMATS``, if the guess is wrong.
         caller: The caller's channel (0 unless told), or their name in file names or labels.
         agent: Who answered: "bot" (the default), "human" or "peer".
@@ -147,6 +149,11 @@ class _Shard:
         for name, value in given.items():
             if value is not None and name not in (*takes, "on_error"):
                 raise TurnlabError(f"{name} does not apply to {path}, whose format ({format}) settles it.")
+        if format == "turnlab" and given["caller_column"] not in (None, "call_id"):
+            raise TurnlabError(
+                f"{path} is a saved corpus, whose callers are settled. caller_column can only be call_id, "
+                "which says that nobody called twice."
+            )
         self.path, self.format = path, format
         self._options = {name: given[name] for name in takes if given[name] is not None}
         self._options["min_hold"] = given["min_hold"] or tables.MIN_HOLD
@@ -157,7 +164,7 @@ class _Shard:
         if self.format in _READERS:
             return _READERS[self.format].read(self.path, limit=limit, **self._options)
         if self.format == "turnlab":
-            corpus = open_corpus(self.path)
+            corpus = self._open_saved()
         else:
             corpus = pause_table.read(
                 self.path,
@@ -183,9 +190,19 @@ class _Shard:
             corpus = _READERS[self.format].read(self.path, limit=None, only=call_ids, **self._options)
             return dataclasses.replace(corpus, partial=False)
         if self.format == "turnlab":
-            return open_corpus(self.path, call_ids)
+            return self._open_saved(call_ids)
         ids = self._whole.calls["call_id"]
         return self._whole.select(ids[ids.astype(str).isin(call_ids)])
+
+    def _open_saved(self, call_ids: Collection[str] | None = None) -> Corpus:
+        corpus = open_corpus(self.path, call_ids)
+        if "caller_column" not in self._options or not (doubt := unclear_callers(corpus.calls)):
+            return corpus
+        cleared: dict[str, Any] = {
+            name: getattr(corpus, name).drop(columns=UNCLEAR_CALLER, errors="ignore")
+            for name in ("calls", "pauses", "overlaps")
+        }
+        return dataclasses.replace(corpus, **cleared, notes=tuple(n for n in corpus.notes if n != str(doubt)))
 
     @functools.cached_property
     def _whole(self) -> Corpus:

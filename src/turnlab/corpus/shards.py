@@ -18,6 +18,8 @@ from turnlab.corpus.health.problems import Problem
 from turnlab.formats.callers import one_spelling
 
 _IDS = {"calls": "call_id", "turns": "turn_id", "pauses": "pause_id", "overlaps": "overlap_id"}
+#: The column that says which shard a call is from, unless the user has one of that name.
+FOLDER = "folder"
 #: Notes that differ only in their numbers are all shown up to this many.
 _MOST_ALIKE = 3
 
@@ -38,6 +40,10 @@ def join(shards: Mapping[str, Corpus], name: str) -> Corpus:
     parts = [
         _renamed(corpus, f"{shard}/" if clash else "", callers[shard]) for shard, corpus in shards.items()
     ]
+    for shard, part in zip(shards, parts, strict=True):
+        for name in ("calls", "pauses", "overlaps"):
+            if FOLDER not in part[name]:
+                part[name][FOLDER] = shard
     joined = {table: _stacked([part[table] for part in parts]) for table in storage.TABLES}
     shard_of = {
         call: shard for shard, part in zip(shards, parts, strict=True) for call in part["calls"]["call_id"]

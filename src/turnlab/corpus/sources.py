@@ -11,9 +11,13 @@ from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import listed
 from turnlab.audio.decoding import AUDIO_SUFFIXES
 from turnlab.corpus import storage
-from turnlab.corpus.readers.folder import DOCUMENTS, walk
+from turnlab.corpus.readers import pause_table
+from turnlab.corpus.readers.survey import DOCUMENTS, walk
 from turnlab.formats.callers import fold
 from turnlab.formats.table import TABLE_SUFFIXES
+
+#: A folder with more subfolders than this has one for each call, and not for each set of clips.
+_MOST_SETS = 100
 
 Source = str | Path | Sequence[str | Path]
 
@@ -45,7 +49,7 @@ def locate(source: Source) -> Located:
     found: dict[Path, Path] = {}
     for entry in entries:
         for match in _matches(entry, notes):
-            for path in _saved_inside(match, notes) or [match]:
+            for path in _saved_inside(match, notes) or _clip_sets_inside(match) or [match]:
                 if found.setdefault(path.resolve(), path) is not path:
                     notes.append("A shard that was named twice is read once.")
     for real, path in found.items():
@@ -89,6 +93,19 @@ def _expand(pattern: str) -> list[Path]:
     for root in roots:
         if found := lab_paths.matches(pattern, root):
             return found
+    return []
+
+
+def _clip_sets_inside(folder: Path) -> list[Path]:
+    """The subfolders that each have a table of labelled pauses, if no recording lies outside them."""
+    if not folder.is_dir() or (folder / storage.MANIFEST).exists():
+        return []
+    parts = [path for path in sorted(folder.glob("[!._]*")) if path.is_dir()]
+    if len(parts) > _MOST_SETS or pause_table.find(folder):
+        return []
+    sets = [part for part in parts if not (part / storage.MANIFEST).exists() and pause_table.find(part)]
+    if sets and sum(map(audio_files, sets)) == audio_files(folder):
+        return sets
     return []
 
 

@@ -177,12 +177,21 @@ def assign_roles(utterances: list[Utterance], *, agent: str, english: bool = Tru
                 utterance.role = "backchannel" if brief else "aside"
             elif brief and not is_reply and (resumed := others[utterance.speaker].after(utterance.end)):
                 awaited = resumed.start >= utterance.start + 0.1
-                prompted = agent != "peer" and utterance.speaker == "caller" and not only_hums(utterance)
+                # The caller's "hmm" is a hesitation if the agent only encourages them and they go on.
+                hums = only_hums(utterance) and not _only_encourages(resumed, own, utterance.speaker, english)
+                prompted = agent != "peer" and utterance.speaker == "caller" and not hums
                 answers = awaited and (prompted or is_question(floor.text))
                 if not answers and not _opens_turn(utterance, own[utterance.speaker], resumed, english):
                     utterance.role = "backchannel"
         if utterance.role == "floor":
             floor = utterance
+
+
+def _only_encourages(sound: Utterance, parties: dict[str, Party], listener: str, english: bool) -> bool:
+    """Whether ``sound`` is brief, and it is the ``listener`` who speaks next."""
+    more, answer = parties[sound.speaker].after(sound.end), parties[listener].after(sound.end)
+    goes_on = more is not None and (answer is None or more.start < answer.start)
+    return answer is not None and not goes_on and sounds_like_backchannel(sound, english=english)
 
 
 def _sooner_than_a_reply(utterances: list[Utterance]) -> set[float]:

@@ -1,6 +1,7 @@
 """The usual titles of columns, and the tables of scores and of calls."""
 
 import re
+from pathlib import Path
 
 import pandas as pd
 
@@ -8,7 +9,7 @@ from turnlab._base import checks
 from turnlab.formats.callers import AGENT_NAMES, CALLER_NAMES, fold
 from turnlab.formats.header import Columns
 from turnlab.formats.source import PathLike, Source, as_text
-from turnlab.formats.table import open_table
+from turnlab.formats.table import TABLE_SUFFIXES, has_columns, open_table
 from turnlab.formats.times import refuse_milliseconds
 
 FILE_TITLES = (
@@ -61,15 +62,20 @@ def _offset_titles(names: frozenset[str]) -> list[str]:
     return before + [f"offset_{name}" for name in sorted(names)]
 
 
+#: The columns of a calls table that list each call's files.
+FILE_COLUMNS = ("audio_file", "caller_file", "agent_file", "transcript_file", "log_file")
+_NAMING_TITLES = ("file", "audio_file", *_OTHER_CALL_TITLES, "caller_file")
 _CALL_COLUMNS = Columns(
-    layouts=[[title] for title in ("call_id", "file", *_OTHER_CALL_TITLES)],
+    layouts=[[title] for title in ("call_id", *_NAMING_TITLES)],
     numeric=["caller_offset", "agent_offset", "offset"],
     aliases={
-        "file": FILE_TITLES,
+        "file": [title for title in FILE_TITLES if title != "audio_file"],
+        **dict.fromkeys(FILE_COLUMNS, ()),
         "caller_offset": _offset_titles(CALLER_NAMES),
         "agent_offset": _offset_titles(AGENT_NAMES),
         "long_wait": (),
     },
+    blank_allowed=["audio_file"],
 )
 _ANSWERS = {
     **dict.fromkeys(["yes", "y", "true", "t", "1", "1.0", "x"], True),
@@ -113,12 +119,19 @@ def read_calls(path: PathLike) -> pd.DataFrame:
     """
     source = Source(path)
     table, known = open_table(source, _CALL_COLUMNS)
-    if "call_id" not in table and "file" in table:
-        table.insert(0, "call_id", table["file"].map(recording_name))
-    elif "call_id" not in table:
-        title = next(title for title in _OTHER_CALL_TITLES if title in table)
-        source.note(f"Read column {title!r} as call_id.")
-        table.insert(0, "call_id", table.pop(title))
+    if list(table.columns.intersection(["call_id", "file", *FILE_COLUMNS])) == ["audio_file"]:
+        table = table.rename(columns={"audio_file": "file"})  # It only names the calls.
+    if "call_id" not in table:
+        title = next(title for title in _NAMING_TITLES if title in table)
+        checks.require_filled(table, title, source.name, title)
+        if title in _OTHER_CALL_TITLES:
+            source.note(f"Read column {title!r} as call_id.")
+            table.insert(0, "call_id", table.pop(title))
+        else:
+            table.insert(0, "call_id", table[title].map(recording_name))
+    for column in table.columns.intersection(["call_id", *FILE_COLUMNS]):
+        # An apostrophe keeps a spreadsheet from taking such a cell for a formula.
+        table[column] = table[column].map(lambda cell: re.sub(r"^'(?=[=+@-])", "", cell), na_action="ignore")
     checks.require_unique(table, "call_id", source.name)
     for column in table.columns.intersection(_CALL_COLUMNS.numeric).difference(list(known)):
         fix = f"If they are, call the column {column}_ms. If they are seconds, call it {column}_s."
@@ -127,6 +140,13 @@ def read_calls(path: PathLike) -> pd.DataFrame:
         table["long_wait"] = yes_or_no(source, table, "long_wait")
     table.attrs["notes"] = source.notes
     return table
+
+
+def lists_files(path: Path) -> bool:
+    """Whether a file is a calls table that lists the calls' files."""
+    listing = Columns([[column] for column in FILE_COLUMNS], (), {})
+    is_table = path.suffix.lower() in TABLE_SUFFIXES
+    return is_table and has_columns(path, listing) and not has_columns(path, SEGMENT_COLUMNS)
 
 
 def recording_name(file: str) -> str:

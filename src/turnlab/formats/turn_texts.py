@@ -4,8 +4,11 @@ These cannot time a pause, so they are of use only beside the two channels of a 
 """
 
 import json
+import math
 import re
+from collections import Counter
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from turnlab._base.wording import counted
@@ -14,6 +17,7 @@ from turnlab.formats.named_tables import SEGMENT_COLUMNS, START_TITLES
 from turnlab.formats.source import PathLike, Source, as_text
 from turnlab.formats.table import has_columns, open_table
 from turnlab.formats.times import clock_seconds
+from turnlab.formats.vapi import UNSPOKEN
 
 LOG_SUFFIXES = (".json", ".jsonl", ".ndjson", ".log")
 _OTLP = {"resourceSpans", "resourceLogs", "resourceMetrics"}
@@ -30,15 +34,30 @@ _LINES = tuple(
         rf"{_NAME}\s+(?={_CLOCK}){_TIME}(?::\s+|\s*$)(?P<text>.*)",
     )
 )
+_UNTIMED_LINE = re.compile(rf"(?:\[{_NAME}\]:?|{_NAME.replace('speaker', 'name')}\s*[:：])\s+(?P<text>.*)")
+#: Where these stand in the place of a speaker, the file is a program's console log.
+_LOG_LEVELS = frozenset(["trace", "debug", "info", "success", "warn", "warning", "error", "critical"])
 #: Markdown's bold, and a terminal's colours.
 _STYLING = re.compile(r"\*\*|\x1b\[[\d;]*m")
 #: Such as [inaudible] or [confidence: 0.9].
 _REMARK = re.compile(r"\[[^\[\]]*\]")
 _TABLE = Columns(
-    layouts=[["start", "speaker", "text"]],
+    layouts=[["start", "speaker", "text"], ["speaker", "text"]],
     numeric=["start"],
     aliases={
-        "start": (*START_TITLES, "time", "timestamp", "at", "offset", "seconds_from_start"),
+        "start": (
+            *START_TITLES,
+            "time",
+            "timestamp",
+            "at",
+            "offset",
+            "seconds_from_start",
+            "time_in_call",
+            "t",
+            "ts",
+            "elapsed",
+            "created_at",
+        ),
         "speaker": SEGMENT_COLUMNS.aliases["speaker"],
         "text": (*SEGMENT_COLUMNS.aliases["text"], "message"),
     },
@@ -49,7 +68,7 @@ _LOGGED_ROLES = {"user": "caller", "assistant": "agent"}
 
 class Line(NamedTuple):
     speaker: str
-    #: Seconds, on a clock that may start before or after the recording's.
+    #: Seconds, on a clock that may start before or after the recording's. NaN if the file gives none.
     time: float
     text: str
 
@@ -78,25 +97,32 @@ def read(path: PathLike, time_unit: str | None = None) -> TurnTexts | None:
             lines = _traced(records) if is_otlp else _livekit(records) or _streamed(records)
         logged = lines is not None
         if lines is None:
-            is_object = suffix == ".json" and not isinstance(source.json, list)
-            if suffix in (".txt", ".log"):
+            if suffix in (".txt", ".log", ".md"):
                 lines = _plain(source)
             else:
-                lines = [] if is_object else _table(source, time_unit)
+                lines = _listed(source.json, time_unit) if suffix == ".json" else _table(source, time_unit)
     spoken = [line._replace(text=" ".join(_REMARK.sub(" ", line.text).split())) for line in lines]
     spoken = [line for line in spoken if line.text]
     return TurnTexts(spoken, logged, source.notes) if spoken or logged else None
 
 
 def _plain(source: Source) -> list[Line]:
-    """Text on the rows just below a timed one is more of it. The rows above the first are a title."""
+    """Text on the rows just below a speaker's is more of it. The rows above the first are a title."""
+    rows = [(row, _STYLING.sub("", text).strip()) for row, text in source.filled_lines()]
+    timed = {row: line for row, text in rows if (line := _timed_line(text))}
+    untimed = {row: line for row, text in rows if row not in timed and (line := _untimed_line(text))}
+    # A title or a remark has the form of a line, but only a speaker comes again and again.
+    turns = Counter(line.speaker.casefold() for line in untimed.values())
+    untimed = {row: line for row, line in untimed.items() if turns[line.speaker.casefold()] > 1}
+    opening = timed if 2 * len(timed) >= len(untimed) else untimed
+    if 2 * sum(line.speaker.casefold() in _LOG_LEVELS for line in opening.values()) > len(opening):
+        raise source.error("it is a program's console log, and not a transcript.")
+
     lines: list[Line] = []
     skipped, last_row = 0, None
-    for row, text in source.filled_lines():
-        text = _STYLING.sub("", text).strip()
-        if found := next(filter(None, (pattern.fullmatch(text) for pattern in _LINES)), None):
-            seconds = clock_seconds(found["time"])
-            lines.append(Line(as_text(found["speaker"]), seconds, as_text(found["text"])))
+    for row, text in rows:
+        if row in opening:
+            lines.append(opening[row])
             last_row = row
         elif lines and any(map(str.isalnum, text)):
             goes_on = last_row == row - 1 or not lines[-1].text
@@ -110,12 +136,54 @@ def _plain(source: Source) -> list[Line]:
     return lines if len(lines) > 1 else []
 
 
+def _timed_line(text: str) -> Line | None:
+    found = next(filter(None, (pattern.fullmatch(text) for pattern in _LINES)), None)
+    return found and Line(as_text(found["speaker"]), clock_seconds(found["time"]), as_text(found["text"]))
+
+
+def _untimed_line(text: str) -> Line | None:
+    found = _UNTIMED_LINE.fullmatch(text)
+    return found and Line(as_text(found["speaker"] or found["name"]), math.nan, as_text(found["text"]))
+
+
 def _table(source: Source, time_unit: str | None) -> list[Line]:
     if not has_columns(source.path, _TABLE):
         return []
+    if source.path.suffix.lower() in LOG_SUFFIXES:
+        return _listed(_records(source, whole=False), time_unit)
     table, _ = open_table(source, _TABLE, time_unit=time_unit)
-    rows = zip(table["speaker"], table["start"], table["text"].fillna(""), strict=True)
-    return [Line(*row) for row in rows]
+    rows = table.reindex(columns=["speaker", "start"]).assign(text=table["text"].fillna(""))
+    return [Line(*row) for row in rows.itertuples(index=False)]
+
+
+def _listed(data: Any, time_unit: str | None) -> list[Line]:
+    """From a JSON list of turns, or from the longest such list in an object."""
+    if isinstance(data, dict):
+        return max((_listed(value, time_unit) for value in data.values()), key=len, default=[])
+    lines = []
+    for turn in data if isinstance(data, list) else []:
+        keys = list(turn) if isinstance(turn, dict) else []
+        cells = {column: (turn[keys[at]], unit) for at, (column, unit) in _TABLE.locate(keys).items()}
+        speaker, text, (time, unit) = (
+            cells.get("speaker", (None,))[0],
+            cells.get("text", (None,))[0],
+            cells.get("start", (None, None)),
+        )
+        if speaker is not None and isinstance(text, str) and as_text(speaker).casefold() not in UNSPOKEN:
+            lines.append(Line(as_text(speaker), _seconds(time, unit or time_unit), as_text(text)))
+    return lines
+
+
+def _seconds(time: Any, unit: str | None) -> float:
+    """A number, a clock's reading or a date as seconds. Anything else is NaN."""
+    if re.fullmatch(r"\d+(\.\d+)?", text := as_text(time)):
+        return float(text) / 1000 if unit == "ms" or float(text) > 1e11 else float(text)
+    if re.fullmatch(_CLOCK, text):
+        return clock_seconds(text)
+    try:
+        return datetime.fromisoformat(text).timestamp()
+    except ValueError:
+        return math.nan
 
 
 def object_in(row: str) -> Any:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from turnlab.audio.decoding import AUDIO_SUFFIXES
-from turnlab.corpus.readers.folder import walk
+from turnlab.corpus.readers.survey import walk
 from turnlab.formats.callers import fold
 from turnlab.formats.named_tables import recording_name
 from turnlab.formats.source import as_text

@@ -1,9 +1,11 @@
 """What a reader must know of how their files were read and labelled."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from turnlab._base.findings import finding
 from turnlab._base.wording import counted, listed
+
+_MOST_REASONS = 6
 
 
 @finding("note")
@@ -13,3 +15,27 @@ def english_rules_not_applied(calls: int, languages: Sequence[str]) -> str:
         f"language ({listed(languages)}). There, a backchannel is recognised by its length alone, and a "
         "caller who gets no answer and asks whether anyone is there seems to have paused within a turn."
     )
+
+
+def how_to_list_files(source: str = "FOLDER") -> str:
+    """The way out for every file that the rules could not place."""
+    return (
+        f"To see what became of each file, and to correct it, run `turnlab inspect {source} --table "
+        "calls.csv` and edit that table."
+    )
+
+
+@finding("note")
+def spare_files(files: Sequence[str]) -> str:
+    return f"Set aside as spare, because their calls are read from other files: {listed(files)}."
+
+
+@finding("note")
+def unused_files(files_by_reason: Mapping[str, Sequence[str]]) -> str:
+    sentences = [
+        f"{listed(files, most=3)} {'was' if len(files) == 1 else 'were'} not used: {reason.rstrip('.')}."
+        for reason, files in list(files_by_reason.items())[:_MOST_REASONS]
+    ]
+    if more := sum(map(len, list(files_by_reason.values())[_MOST_REASONS:])):
+        sentences.append(f"For other reasons, {counted(more, 'more file')} went unused.")
+    return " ".join([*sentences, how_to_list_files()])

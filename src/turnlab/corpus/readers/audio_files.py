@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +10,24 @@ from turnlab._base import parallel
 from turnlab._base.errors import TurnlabError
 from turnlab.audio import recording
 from turnlab.audio.reader import Track, side_by_side
-from turnlab.corpus.readers import pairing
-from turnlab.corpus.readers.call import RATES, Call, channel_of, from_header
-from turnlab.corpus.readers.pairing import name_of
+from turnlab.corpus.readers import names
+from turnlab.corpus.readers.call import (
+    AGENT_TRACK,
+    CALLER_TRACK,
+    RATES,
+    RECORDING,
+    SPARE,
+    UNUSED,
+    Call,
+    Use,
+    channel_of,
+    from_header,
+)
+from turnlab.corpus.readers.names import name_of, words_of
 from turnlab.formats.callers import fold
 
 #: LiveKit writes this beside the recording, in a folder for each session.
-_SESSION_REPORT = "session_report.json"
+SESSION_REPORT = "session_report.json"
 #: Two files of one call differ by at most this many seconds in length.
 _SAME_LENGTH = 1.0
 #: Two files whose containers start further apart than this do not share a clock.
@@ -27,40 +37,61 @@ _SILENT_SIDE = 1e-4
 _LOSSLESS = ("pcm", "float", "double", "flac", "alac")
 
 
-def recorded_calls(
-    paths: list[Path], root: Path, caller: str | None, reject: Callable[[TurnlabError], None]
-) -> list[Call]:
-    """The calls in these files, by name. ``reject`` is given the error of each unusable one."""
-    opened: dict[Path, Call] = {}
-    unreadable: dict[Path, TurnlabError] = {}
-    for path in paths:
-        try:
-            opened[path] = from_header(path, name_of(path, root))
-        except TurnlabError as error:
-            unreadable[path] = error
+def recorded_calls(paths: list[Path], root: Path, caller: str | None, listed: list[Call]) -> list[Call]:
+    """The ``listed`` calls and those in these other files, by name. An unreadable one has an ``error``."""
+    opened = {path: _one_file(path, name_of(path, root)) for path in paths}
     _keep_one_format(opened)
     calls = []
     for pair in _track_pairs(opened, root, caller):
-        calls.append(_paired(pair, opened.pop(pair.caller), opened.pop(pair.agent)))
-    _set_mixes_aside(calls, opened, unreadable, root)
-    for refusal in unreadable.values():
-        reject(refusal)
-    calls += opened.values()
+        reason = "the two tracks' names differ only in the word for the party"
+        calls.append(_two_tracks(pair, opened.pop(pair.caller), opened.pop(pair.agent), reason))
+    calls = _without_spares([*listed, *calls, *opened.values()], root)
     _name_sessions(calls)
     _shorten_names(calls)
     return sorted(calls, key=lambda call: call.name)
 
 
-def pair_files(paths: list[Path], root: Path, caller: str | None) -> tuple[list[pairing.Pair], list[Path]]:
-    """``pairing.pair_up``, for a ``caller`` that may be a channel."""
+def listed_call(name: str, paths: list[Path], reason: str) -> Call:
+    """The call in one recording, or in the caller's track and the agent's."""
+    opened = [_one_file(path, name) for path in paths]
+    if len(paths) == 1:
+        if opened[0].error is None:
+            opened[0].uses[paths[0]] = Use(RECORDING, reason)
+        return opened[0]
+    for path, track in zip(paths, opened, strict=True):
+        if track.error is None and (voice := _voice_of(track)):
+            track.audio = [voice]
+        else:
+            error = track.error or TurnlabError(
+                f"{path} is listed as one party's track, but its two channels differ. If it holds both "
+                "parties, list it as audio_file."
+            )
+            unused = Use(UNUSED, "one of the call's two tracks cannot be read")
+            return Call(name, folder=path.parent, uses=dict.fromkeys(paths, unused), error=error)
+    return _two_tracks(names.Pair(name, *paths), opened[0], opened[1], reason)
+
+
+def _one_file(path: Path, name: str) -> Call:
+    try:
+        call = from_header(path, name)
+    except TurnlabError as error:
+        return Call(name, folder=path.parent, uses={path: Use(UNUSED, "it cannot be read")}, error=error)
+    call.uses[path] = Use(RECORDING, "it has two channels" if len(call.audio) == 2 else "it is a mono mix")
+    return call
+
+
+def pair_files(paths: list[Path], root: Path, caller: str | None) -> tuple[list[names.Pair], list[Path]]:
+    """``names.pair_up``, for a ``caller`` that may be a channel."""
     if channel_of(caller) is None:
-        return pairing.pair_up(paths, root, caller)
+        return names.pair_up(paths, root, caller)
     # A channel number is about stereo files, unless the names hold nothing better.
-    pairs, rest = pairing.pair_up(paths, root, None)
-    return (pairs, rest) if pairs else pairing.pair_up(paths, root, caller)
+    pairs, rest = names.pair_up(paths, root, None)
+    return (pairs, rest) if pairs else names.pair_up(paths, root, caller)
 
 
 def _same_length(one: Call, other: Call) -> bool:
+    if one.error or other.error:
+        return False
     try:
         one.measure()
         other.measure()
@@ -79,11 +110,10 @@ def _keep_one_format(opened: dict[Path, Call]) -> None:
     for path in sorted(opened, key=quality, reverse=True):
         kept = best.setdefault(fold(opened[path].name), opened[path])
         if kept is not opened[path] and _same_length(kept, opened[path]):
-            kept.spares.append(path)
-            del opened[path]
+            _set_aside(opened.pop(path), kept)
 
 
-def _track_pairs(opened: dict[Path, Call], root: Path, caller: str | None) -> list[pairing.Pair]:
+def _track_pairs(opened: dict[Path, Call], root: Path, caller: str | None) -> list[names.Pair]:
     """The files that hold a party each. A recorder may write that voice in stereo."""
     pairs, single = pair_files([path for path, call in opened.items() if len(call.audio) == 1], root, caller)
     stereo = [path for path, call in opened.items() if len(call.audio) == 2]
@@ -121,7 +151,7 @@ def _voice_of(call: Call) -> Track | None:
     return call.audio[int(energy.argmax())] if energy.min() <= _SILENT_SIDE * energy.max() else None
 
 
-def _paired(pair: pairing.Pair, caller: Call, agent: Call) -> Call:
+def _two_tracks(pair: names.Pair, caller: Call, agent: Call, reason: str) -> Call:
     """Matroska and MP4 files say when they start, so a party who joined later keeps their place."""
     starts = [recording.read_header(path).start for path in (pair.caller, pair.agent)]
     if max(starts) - min(starts) > _LARGEST_OFFSET:
@@ -130,46 +160,67 @@ def _paired(pair: pairing.Pair, caller: Call, agent: Call) -> Call:
         dataclasses.replace(party.audio[0], offset=round(start - min(starts), 6))
         for party, start in zip((caller, agent), starts, strict=True)
     ]
-    spares = caller.spares + agent.spares
-    return dataclasses.replace(caller, name=pair.name, audio=tracks, folder=pair.folder, spares=spares)
+    uses = caller.uses | agent.uses
+    uses |= {pair.caller: Use(CALLER_TRACK, reason), pair.agent: Use(AGENT_TRACK, reason)}
+    return dataclasses.replace(caller, name=pair.name, audio=tracks, folder=pair.folder, uses=uses)
 
 
-def _set_mixes_aside(
-    paired: list[Call], opened: dict[Path, Call], unreadable: dict[Path, TurnlabError], root: Path
-) -> None:
-    """Move to a call's spares the files that hold it again, where its two channels are known already.
+def _set_aside(spare: Call, call: Call) -> None:
+    call.uses |= dict.fromkeys(spare.uses, Use(SPARE, "its call is read from other audio"))
 
-    Such a file has the call's name, alone or with a word like "merged". With any other word added, it must
-    also be as long as the call.
-    """
 
-    def key(name: str) -> str:
-        return fold(name or root.resolve().name)
+def _rank(call: Call) -> int:
+    """A track for each party is best, then stereo, then mono, and last a file that cannot be read."""
+    return len(call.audio) + (len({track.path for track in call.audio}) == 2)
 
-    pairs = {key(call.name): call for call in paired}
-    stereo = {
-        key(pairing.without_mix_names(call.name)): call for call in opened.values() if len(call.audio) == 2
-    }
-    for path in [*opened, *unreadable]:
-        name, own = name_of(path, root), opened.get(path)
-        calls = [pairs] if own is not None and len(own.audio) == 2 else [pairs, stereo]
-        bare = key(pairing.without_mix_names(name))
-        whole = next((known[bare] for known in calls if bare in known), None)
-        if whole is None and own is not None:
-            shorter = [key(other) for other in pairing.without_one_word(name)]
-            alike = (known[other] for known in calls for other in shorter if other in known)
-            whole = next((call for call in alike if _same_length(call, own)), None)
-        if whole is not None:
-            whole.spares += [path, *(own.spares if own else [])]
-            opened.pop(path, None)
-            unreadable.pop(path, None)
+
+def audio_name(call: Call, root: Path) -> str:
+    """The path of a call's one recording, or what its two tracks' paths share, without the ending."""
+    paths = [path for path, use in call.uses.items() if use.role != SPARE]
+    if len(paths) == 1:
+        return name_of(paths[0], root)
+    return names.shared_name([name_of(path, root) for path in paths])
+
+
+def _without_spares(calls: list[Call], root: Path) -> list[Call]:
+    """The calls, less the recordings that only hold one of them again. Those become its spares."""
+    name = {id(call): audio_name(call, root) for call in calls}
+
+    def preference(call: Call) -> tuple[bool, int, int]:
+        return call.listed_id is None, -_rank(call), len(words_of(name[id(call)]))
+
+    index: names.WordIndex[Call] = names.WordIndex()
+    kept = []
+    for call in sorted(calls, key=preference):
+        words = words_of(name[id(call)])
+        related = [] if call.listed_id else [*index.contained_in(words)[::-1], *index.containing(words)]
+        whole = next((one for one in related if _repeats(call, name[id(call)], one, name[id(one)])), None)
+        if whole is None:
+            index.add(words, call)
+            kept.append(call)
+        else:
+            _set_aside(call, whole)
+    return kept
+
+
+def _repeats(spare: Call, spare_name: str, call: Call, name: str) -> bool:
+    """Whether a recording only holds ``call`` again. One of the two names contains the other."""
+    is_worse = _rank(spare) < _rank(call)
+    (folder, _, file), (spare_folder, _, spare_file) = name.rpartition("/"), spare_name.rpartition("/")
+    same_name = words_of(spare_name) == words_of(name)
+    in_its_folder = (
+        folder == spare_folder and not words_of(file) and not names.has_number(words_of(spare_file))
+    )
+    if is_worse and (same_name or (in_its_folder and len(spare.audio) < 2 <= len(call.audio))):
+        return True
+    return (is_worse or same_name or in_its_folder) and _same_length(spare, call)
 
 
 def _name_sessions(calls: list[Call]) -> None:
     """The one recording in a LiveKit session's folder is named after that folder."""
     in_folder = Counter(call.folder for call in calls)
     for call in calls:
-        if in_folder[call.folder] == 1 and (call.folder / _SESSION_REPORT).is_file():
+        if in_folder[call.folder] == 1 and not call.listed_id and (call.folder / SESSION_REPORT).is_file():
             folder, _, file = call.name.rpartition("/")
             if fold(file) == "audio":
                 call.name = folder or call.folder.resolve().name
@@ -177,13 +228,16 @@ def _name_sessions(calls: list[Call]) -> None:
 
 def _shorten_names(calls: list[Call]) -> None:
     """A call is named without its folders, unless it takes them to tell two calls apart."""
-    short = [call.name.rpartition("/")[2] for call in calls]
+    calls = [call for call in calls if call.listed_id or not call.error]
+    short = [call.listed_id or call.name.rpartition("/")[2] for call in calls]
     if len({fold(name) for name in short}) == len(calls):
         for call, name in zip(calls, short, strict=True):
             call.name = name
     seen: dict[str, Call] = {}
     for call in calls:
         if (first := seen.setdefault(fold(call.name), call)) is not call:
+            one, other = (next(iter(each.uses)) for each in (first, call))
             raise TurnlabError(
-                f"{first.audio[0].path} and {call.audio[0].path} are both the call {call.name!r}. Keep one."
+                f"{one} and {other} are both the call {call.name!r}. Remove one, or give each a call_id "
+                "and its audio_file in a calls table."
             )

@@ -1,7 +1,8 @@
-"""One call of a user's folder, before its speech is known: its tracks and its label files."""
+"""One call of a user's folder, before its speech is known: its tracks and its other files."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from turnlab._base.errors import TurnlabError
 from turnlab.audio import recording
@@ -12,27 +13,57 @@ LARGEST_AUDIO = 20_000_000_000
 RATES = (8_000, 192_000)
 _CHANNELS = {"0": 0, "left": 0, "1": 1, "right": 1}
 
+# The roles of a file. All but the last two are used.
+RECORDING, CALLER_TRACK, AGENT_TRACK = "recording", "caller's track", "agent's track"
+TRANSCRIPT, LABELS, LOG, CALLS_TABLE = "transcript", "labels", "log", "calls table"
+TRANSCRIPT_AND_LOG = "transcript and log"
+SPARE, UNUSED = "spare", "not used"
+
+
+class Use(NamedTuple):
+    """What became of a file, and why."""
+
+    role: str
+    reason: str
+
+
+class Text(NamedTuple):
+    """How a file that may be a transcript, labels or a log came to a call. Its content says which it is."""
+
+    reason: str
+    #: Set if the file is about one party.
+    party: str | None = None
+    #: It has the call's very name, or the calls table lists it.
+    exact: bool = True
+    #: Its name has a number that the call's lacks.
+    other_number: bool = False
+    #: ``TRANSCRIPT`` and ``LOG``, as far as the calls table lists it as one.
+    listed_as: tuple[str, ...] = ()
+
 
 @dataclass
 class Call:
     """``audio`` is the caller's track and then the agent's, or one mono mix, or empty.
 
-    ``labels`` gives for each file the party whom it is about, or None if it is about both.
     ``duration`` is 0 until ``measure`` has read the audio.
     """
 
     name: str
     audio: list[Track] = field(default_factory=list)
-    labels: dict[Path, str | None] = field(default_factory=dict)
+    texts: dict[Path, Text] = field(default_factory=dict)
     duration: float = 0.0
     sample_rate: int | None = None
     codec: str | None = None
     #: The folder in which the call's files lie, as it was reached from the source.
     folder: Path = Path()
-    #: The call's audio files that are not used: a mix beside its tracks, or the same in another format.
-    spares: list[Path] = field(default_factory=list)
-    #: Files that are named after the call and are no label files. One may be a plain transcript or a log.
-    documents: list[Path] = field(default_factory=list)
+    #: What became of each of its files. Those of ``texts`` are added as they are read.
+    uses: dict[Path, Use] = field(default_factory=dict)
+    #: Its ``call_id`` in a calls table that lists its audio.
+    listed_id: str | None = None
+    #: ``TRANSCRIPT`` and ``LOG``, as far as the calls table says which files those are.
+    settled: set[str] = field(default_factory=set)
+    #: Why its audio cannot be read.
+    error: TurnlabError | None = None
 
     def measure(self) -> None:
         """Set ``duration`` from what the files hold, which may take decoding them."""

@@ -19,8 +19,8 @@ from turnlab.audio.reader import MUTED
 from turnlab.audio.segmentation import MonoMix, Spans, find_speech
 from turnlab.corpus import tables
 from turnlab.corpus.labelling import RULE_NOTE
-from turnlab.corpus.readers import texts
-from turnlab.corpus.readers.call import Call, channel_of
+from turnlab.corpus.readers import line_placing, texts
+from turnlab.corpus.readers.call import TRANSCRIPT_AND_LOG, UNUSED, Call, Use, channel_of
 from turnlab.corpus.readers.label_files import (
     FULLER,
     LabelFile,
@@ -28,8 +28,9 @@ from turnlab.corpus.readers.label_files import (
     RoughFile,
     Span,
     as_table,
-    set_aside,
+    put_aside,
     shifted,
+    unused,
 )
 from turnlab.corpus.readers.speakers import OTHER_PARTY, Parties, second_is_bot, with_parties
 from turnlab.corpus.utterances import NOT_ENGLISH, reads_as_english
@@ -46,6 +47,7 @@ _TABLE_NOTE = (
 _NAMES_NOTE = (
     "Its names for the parties disagree with the channels, so the sound decided whose words are whose."
 )
+_MISFIT = Use(UNUSED, "its speakers and times do not fit the sound")
 #: A pause that comes this near to an estimated time depends on it.
 _NEAR = 0.01
 #: A track with sound under less than this share of a party's transcript is no recording of that party.
@@ -73,7 +75,7 @@ class Speech:
 
 
 def speech_of(
-    call: Call, labels: list[LabelFile], rough: RoughFile | None, caller: str | None, transcribe: str | None
+    call: Call, labels: list[LabelFile], rough: list[RoughFile], caller: str | None, transcribe: str | None
 ) -> Speech:
     """Who spoke when, and what they said. ``call.audio`` is put in order: the caller's track first."""
     stereo = len(call.audio) == 2 and call.audio[0].path == call.audio[1].path
@@ -117,7 +119,7 @@ def speech_of(
         if not timed:
             notes.append(_TRANSCRIPT_NOTE)
 
-    words, untimed = _words(given, segments, file_notes, timed_by_audio=found is not None)
+    words, untimed = _words(given, call, segments, file_notes, timed_by_audio=found is not None)
     wordless = [who for who in tables.SPEAKERS if not any(word.speaker == who for word in words)]
     if transcribe and wordless and call.audio:
         words = words + _transcribed(
@@ -125,9 +127,10 @@ def speech_of(
         )
         untimed = [word for word in untimed if word.speaker not in wordless]
         notes.append(f"Words and their times are from {transcribe}, and hold its mistakes.")
-    if rough is not None and (words or untimed or any(span.text for span in segments)):
-        file_notes.append((rough.path.name, FULLER))
-    elif rough is not None:
+    if words or untimed or any(span.text for span in segments):
+        for file in rough:
+            put_aside(call, file.path, FULLER)
+    else:
         segments, untimed = _rough_words(rough, call, segments, file_notes, may_turn=may_turn and not given)
     if (words or untimed) and not any(span.text for span in segments):
         segments = texts.with_text(segments, words + untimed)
@@ -229,7 +232,7 @@ def _seconds(spans: Spans) -> float:
 
 
 def _words(
-    given: list[Parties], segments: list[Span], notes: list[Note], *, timed_by_audio: bool
+    given: list[Parties], call: Call, segments: list[Span], notes: list[Note], *, timed_by_audio: bool
 ) -> tuple[list[Span], list[Span]]:
     """The files' timed words, and rough ones for their other text. No party's text comes from two files."""
     if not timed_by_audio and any(span.text for span in segments):
@@ -243,7 +246,11 @@ def _words(
         own = [[word for word in some if word.speaker not in told] for some in (part.words, spread)]
         kept = [texts.within_speech(some, segments) for some in own] if timed_by_audio else own
         total = sum(map(len, own))
-        if dropped := total - sum(map(len, kept)):
+        dropped, text = total - sum(map(len, kept)), call.texts.get(part.file.path)
+        if text and not text.exact and dropped > line_placing.WORST_MISFIT * total and len(call.audio) == 2:
+            put_aside(call, part.file.path, _MISFIT)
+            continue
+        if dropped:
             sentence = f"Dropped {dropped:,} of {counted(total, 'word')}, where that channel is silent."
             notes.append((part.file.path.name, sentence))
         words += kept[0]
@@ -252,18 +259,32 @@ def _words(
 
 
 def _rough_words(
-    file: RoughFile, call: Call, segments: list[Span], notes: list[Note], *, may_turn: bool
+    files: list[RoughFile], call: Call, segments: list[Span], notes: list[Note], *, may_turn: bool
 ) -> tuple[list[Span], list[Span]]:
-    """The segments, and rough words for them. An agent's own log may show that the caller is on the right."""
-    utterances, party_of, said = texts.placed(file.texts.lines, segments)
-    if any(party_of.get(party, party) != party for party in tables.SPEAKERS):
-        if file.texts.logged and may_turn and not second_is_bot(call):
+    """The segments, and rough words for them from the first of ``files`` that fits the sound.
+
+    An agent's own log may show that the caller is on the right.
+    """
+    for number, file in enumerate(files):
+        placing = line_placing.lay_over(file.texts.lines, segments)
+        said, utterances = [*file.texts.notes, *placing.notes], placing.utterances
+        if placing.misfit > line_placing.WORST_MISFIT:
+            if not file.texts.logged and not (file.path in call.texts and call.texts[file.path].listed_as):
+                put_aside(call, file.path, _MISFIT)
+                continue
+            said.append("Its text fits the sound badly. Check that it is of this call.")
+        if placing.turned and file.texts.logged and may_turn and not second_is_bot(call):
             call.audio.reverse()
             segments, utterances = _turned(segments), _turned(utterances)
-        else:
+        elif placing.turned:
             said.append(_NAMES_NOTE)
-    notes += [(file.path.name, note) for note in (*file.texts.notes, *said)]
-    return segments, texts.spread(utterances, segments, named=True)
+        notes += [(file.path.name, note) for note in said]
+        if file.texts.logged and file.path in call.uses:
+            call.uses[file.path] = call.uses[file.path]._replace(role=TRANSCRIPT_AND_LOG)
+        for other in files[number + 1 :]:
+            put_aside(call, other.path, FULLER)
+        return segments, texts.spread(utterances, segments, named=True)
+    return segments, []
 
 
 def speech_tables(found: Sequence[Speech]) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -290,7 +311,11 @@ def _with_parties(
         except TurnlabError as error:
             if len(call.audio) < 2 or not file.is_transcript:
                 raise
-            notes.append(set_aside(file.path, error))
+            put_aside(call, file.path, unused(file.path, error))
+            if file.path not in call.uses:
+                notes.append(
+                    (file.path.name, f"Not used for {call.name}: {unused(file.path, error).reason}.")
+                )
     return given, notes + [(part.file.path.name, note) for part in given for note in part.notes]
 
 

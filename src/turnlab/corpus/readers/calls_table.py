@@ -1,8 +1,10 @@
-"""The optional calls tables: who called, when each track starts, and the columns to slice by."""
+"""The optional calls tables: each call's files, who called, when each track starts, and slices."""
 
+import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
@@ -10,18 +12,18 @@ import pandas as pd
 from turnlab import formats
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
-from turnlab._base.wording import counted, listed
+from turnlab._base.wording import listed
 from turnlab.corpus import tables
-from turnlab.corpus.readers.call import Call
+from turnlab.corpus.readers.call import LOG, TRANSCRIPT, Call
 from turnlab.corpus.readers.speakers import NAME_IN_CALL
 from turnlab.formats.callers import PHONE, fold, one_spelling, without_zeros
 from turnlab.formats.groups import are_contacts, bearing_on_callers, titled_columns, with_groups
-from turnlab.formats.named_tables import recording_name
+from turnlab.formats.named_tables import FILE_COLUMNS, recording_name
 from turnlab.formats.source import as_text
 
 _CALLER_TITLES = ("caller", "caller_channel")
 _DIARIZED = re.compile(r"(?:spk|speaker|ch|channel)[_ -]?0\d|(?:spk_|ch_)?[01]", re.IGNORECASE)
-_OFFSETS = [f"{party}_offset" for party in tables.SPEAKERS]
+OFFSETS = [f"{party}_offset" for party in tables.SPEAKERS]
 #: Columns that turnlab fills itself. A table's own are kept under another name, such as call_duration.
 RESERVED = frozenset(
     [
@@ -34,17 +36,104 @@ RESERVED = frozenset(
 )
 
 
+#: Stands between the files in one cell.
+FILE_SEPARATOR = ";"
+_TEXT_COLUMNS = {"transcript_file": TRANSCRIPT, "log_file": LOG}
+
+
+@dataclass
+class Listing:
+    """The files that one row of a calls table lists."""
+
+    table: Path
+    call_id: str
+    #: One recording, or the caller's track and the agent's, or nothing.
+    audio: list[Path]
+    #: Each transcript and log, with the roles that it is listed in.
+    texts: dict[Path, tuple[str, ...]]
+    #: The roles for which the row's files are the only ones, even if it lists none.
+    settled: set[str]
+    #: The call, once the survey has found it.
+    call: Call | None = None
+
+    def with_paths(self, surveyed: Mapping[Path, Path]) -> "Listing":
+        """The same, with each file as the survey reached it. ``surveyed`` has those by their real paths."""
+        audio = [surveyed.get(path.resolve(), path) for path in self.audio]
+        texts = {surveyed.get(path.resolve(), path): roles for path, roles in self.texts.items()}
+        return replace(self, audio=audio, texts=texts)
+
+
+def listed_files(path: Path, surveyed: Sequence[Path]) -> list[Listing]:
+    """The rows of a calls table that list files. A file that is not at its path may be one of ``surveyed``.
+
+    Raises:
+        TurnlabError: If a file is missing, or a row's audio is neither one recording nor two tracks.
+    """
+    table = formats.read_calls(path)
+    cells = table.reindex(columns=["call_id", *FILE_COLUMNS]).astype(object).fillna("")
+    by_name = defaultdict(list)
+    for file in surveyed if table.columns.isin(FILE_COLUMNS).any() else []:
+        by_name[fold(file.name)].append(file)
+
+    def locate(name: str) -> Path | None:
+        file = Path(os.path.normpath(path.parent / Path(name.replace("\\", "/")).expanduser()))
+        if os.path.isfile(file):  # noqa: PTH113  (Path.is_file raises for a name that is too long)
+            return file
+        alike = by_name[fold(file.name)]
+        return alike[0] if len(alike) == 1 else None
+
+    def files_in(row: int, column: str) -> list[Path]:
+        cell = str(cells.loc[row, column])
+        names = [cell] if cell and locate(cell) else re.split(rf"[{FILE_SEPARATOR}\n]", cell)
+        found = {name.strip(): locate(name.strip()) for name in names if name.strip()}
+        for name, file in found.items():
+            if file is None:
+                raise TurnlabError(
+                    f"{path}, row {row}: there is no file {name!r}, which is listed under {column}. A path "
+                    "starts from the table's own folder."
+                )
+        return [file for file in found.values() if file]
+
+    listings: list[Listing] = []
+    first_row: dict[Path, int] = {}
+    for row, call_id, recording, *others in cells.itertuples():
+        if not any(others) and not (recording and locate(recording)):
+            continue  # Such a row only describes a call, which the folder may or may not hold.
+        whole, callers, agents = (files_in(row, column) for column in FILE_COLUMNS[:3])
+        if len(callers) != len(agents) or len(callers) > 1 or len(whole) > 1:
+            raise TurnlabError(
+                f"{path}, row {row}: list either one audio_file, or one caller_file and one agent_file."
+            )
+        audio = callers + agents or whole
+        for file in audio:
+            if file in first_row:
+                raise TurnlabError(
+                    f"{path}: {file.name} is listed in row {first_row[file]} and again in row {row}. A "
+                    "recording belongs to one call, so remove one of the two."
+                )
+            first_row[file] = row
+        listing = Listing(path, call_id, audio, {}, set())
+        for column, role in _TEXT_COLUMNS.items():
+            own = files_in(row, column)
+            listing.texts |= {file: (*listing.texts.get(file, ()), role) for file in own}
+            if own or (audio and column in table):
+                listing.settled.add(role)
+        listings.append(listing)
+    return listings
+
+
 def read_facts(
     paths: Sequence[Path], calls: Sequence[Call], given: Path | None = None
 ) -> tuple[pd.DataFrame, list[str]]:
     """What the calls tables say, in a row for each call by its name; and notes on what did not match.
 
-    Of several ``paths``, each speaks of the calls below its own folder, and the deeper wins a cell. The table
-    that was ``given`` as an option wins over all. The result always has ``caller`` and the two offsets.
+    Of several ``paths``, each speaks of the calls below its own folder if there are any, and the later wins
+    a cell. The table that was ``given`` as an option wins over all.
+    The result always has ``caller`` and the two offsets.
     """
     names = pd.Index([call.name for call in calls], name="call_id")
     scopes = [] if given is None else [(given, calls)]
-    for path in sorted(paths, key=lambda path: len(path.parts), reverse=True):
+    for path in reversed(paths):
         below = [call for call in calls if call.folder.is_relative_to(path.parent)]
         scopes.append((path, calls if len(paths) == 1 else below or calls))
 
@@ -53,7 +142,7 @@ def read_facts(
     titles = [f"{path.parent.name}/{path.name}" if len(paths) > 1 else path.name for path, _ in scopes]
     for (path, scope), title in zip(scopes, titles, strict=True):
         table = formats.read_calls(path)
-        matched = _match(table, scope)
+        matched = match_rows(table, scope)
         if matched.isna().all() and (len(paths) <= 1 or path == given):
             raise TurnlabError(
                 f"{path}: none of its calls ({listed(table['call_id'])}) is among the recordings "
@@ -65,11 +154,16 @@ def read_facts(
                 f"{title} names calls that were not found: {listed(table['call_id'][matched.isna()])}."
             )
         table = _with_track_offsets(table, matched, scope, path)
-        if unused := [column for column in table if "offset" in column and column not in _OFFSETS]:
+        if unused := [column for column in table if "offset" in column and column not in OFFSETS]:
             notes.append(
                 f"{title}: {listed(unused)} moved no track. That takes caller_offset or agent_offset."
             )
-        own = table.drop(columns=["call_id", "file"], errors="ignore").astype(object).groupby(matched).first()
+        own = (
+            table.drop(columns=["call_id", "file", *FILE_COLUMNS], errors="ignore")
+            .astype(object)
+            .groupby(matched)
+            .first()
+        )
         facts = _overlaid(facts, own.reindex(names))
         described.update(matched.dropna())
     if scopes and (absent := [name for name in names if name not in described]):
@@ -81,7 +175,7 @@ def read_facts(
     caller = next((facts.pop(title).convert_dtypes() for title in _CALLER_TITLES if title in facts), None)
     if caller is not None:
         caller = caller.astype("string").astype(object).where(caller.notna(), None)
-    return facts.assign(caller=caller, **facts.reindex(columns=_OFFSETS).astype(float)), notes
+    return facts.assign(caller=caller, **facts.reindex(columns=OFFSETS).astype(float)), notes
 
 
 def with_facts(
@@ -91,7 +185,7 @@ def with_facts(
 
     ``facts`` is from ``read_facts``. ``ids`` has a row for each of ``calls`` with what its labels say.
     """
-    facts = facts.drop(columns=_OFFSETS).reindex(calls["call_id"]).set_axis(calls.index)
+    facts = facts.drop(columns=OFFSETS).reindex(calls["call_id"]).set_axis(calls.index)
     side = facts.pop("caller")
     if titled_columns(facts) and caller_column is None:
         ids = ids.drop(columns=titled_columns(ids))
@@ -102,10 +196,6 @@ def with_facts(
             facts = facts.assign(caller_id=side)
     facts, notes = with_groups(facts, caller_column)
     group = facts.pop("group")
-    if group.notna().any() and group.isna().any():
-        notes.append(
-            f"No caller is named in {counted(group.isna().sum(), 'call')}, and each counts as a new one."
-        )
     slices = {}
     for column, cells in facts.items():
         name = f"call_{column}" if column in RESERVED else str(column)
@@ -146,7 +236,7 @@ def _overlaid(top: pd.DataFrame, below: pd.DataFrame) -> pd.DataFrame:
     return top.assign(**{str(column): cells for column, cells in filled.items()})
 
 
-def _match(table: pd.DataFrame, calls: Sequence[Call]) -> pd.Series:
+def match_rows(table: pd.DataFrame, calls: Sequence[Call]) -> pd.Series:
     """The name of the call that each row is about. A shorter name counts only if one call has it."""
     owners = defaultdict(set)
     for call in calls:
@@ -156,6 +246,10 @@ def _match(table: pd.DataFrame, calls: Sequence[Call]) -> pd.Series:
             for first in range(len(parts)):
                 owners["/".join(parts[first:])].add(call.name)
     known = {key: next(iter(names)) for key, names in owners.items() if len(names) == 1}
+    ids = Counter(call.listed_id for call in calls)
+    known |= {
+        fold(call.listed_id): call.name for call in calls if call.listed_id and ids[call.listed_id] == 1
+    }
     known |= {fold(call.name): call.name for call in calls}
 
     unpadded = by_unpadded_id(known)
@@ -168,7 +262,7 @@ def _match(table: pd.DataFrame, calls: Sequence[Call]) -> pd.Series:
                     return known[key]
         return unpadded.get(without_zeros(fold(call_id)))
 
-    files = table["file"] if "file" in table else table["call_id"]
+    files = table[next(column for column in ("file", "audio_file", "call_id") if column in table)]
     return pd.Series(list(map(find, table["call_id"], files)), index=table.index, dtype=object)
 
 

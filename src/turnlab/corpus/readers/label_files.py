@@ -5,6 +5,7 @@ pandas operation costs more than walking the rows. perf/loading.py measures it.
 """
 
 import dataclasses
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -16,8 +17,18 @@ import pandas as pd
 
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import listed
-from turnlab.corpus.readers.call import Call
-from turnlab.formats import turn_texts
+from turnlab.corpus.readers.call import (
+    LABELS,
+    LOG,
+    SPARE,
+    TRANSCRIPT,
+    TRANSCRIPT_AND_LOG,
+    UNUSED,
+    Call,
+    Text,
+    Use,
+)
+from turnlab.formats import detect_format, turn_texts
 from turnlab.formats.callers import fold
 from turnlab.formats.groups import titled_columns
 from turnlab.formats.segments import read_segments_and_words
@@ -33,7 +44,7 @@ _READ_COLUMNS = {
     *("speaker", "start", "end", "duration", "text", "word", "language", "estimated"),
     *("call_id", "file", "segment_id", "group", "role"),
 }
-FULLER = "Not used, as the call has a fuller transcript."
+FULLER = Use(SPARE, "its call has a fuller transcript")
 _MOST_NOTES = 12
 
 #: A file's name, and what its reader assumed or skipped.
@@ -167,63 +178,117 @@ def _ids_by_call(segments: pd.DataFrame) -> defaultdict[str, dict[str, dict[str,
     return ids
 
 
-def read_labels(call: Call, time_unit: str | None) -> tuple[list[LabelFile], RoughFile | None, list[Note]]:
-    """The call's own label files, its best roughly timed text, and a note for each file that was set aside.
+@dataclass
+class CallTexts:
+    """What a call's text files hold."""
 
-    Two channels say who spoke when, so beside them a file that lacks a field does not refuse the call.
+    labels: list[LabelFile] = field(default_factory=list)
+    #: The best first. At most one is used, and only if it fits the sound.
+    rough: list[RoughFile] = field(default_factory=list)
+
+
+def read_texts(call: Call, time_unit: str | None) -> CallTexts:
+    """Read a call's text files, and note in ``call.uses`` what each is or why it is not used.
+
+    Raises:
+        TurnlabError: If a label file that the call depends on is faulty.
     """
-    files: list[LabelFile] = []
-    notes: list[Note] = []
-    others: dict[Path, TurnlabError | None] = dict.fromkeys(call.documents)
-    for path, party in call.labels.items():
+    found, faults = CallTexts(), []
+    # Those with the call's very name come first, since a loose match is not used beside them.
+    for path, text in sorted(call.texts.items(), key=lambda item: not item[1].exact):
         try:
-            files.append(read_label_file(path, party, time_unit))
+            file = _labels_or_lines(path, text.party, time_unit)
         except TurnlabError as error:
-            spare = isinstance(error, MissingField) or path.suffix.lower() in (".json", ".srt", ".vtt")
-            if len(call.audio) < 2 or not spare:
-                raise
-            others[path] = error
-    rough = _best_rough_file(others, time_unit, notes)
+            call.uses[path] = unused(path, error)
+            is_stray = isinstance(error, MissingField) or not text.exact or not is_label_file(path)
+            if not is_stray and (len(call.audio) < 2 or path.suffix.lower() not in (".json", ".srt", ".vtt")):
+                faults.append(error)
+            continue
+        role = _role(file, call)
+        if reason := _why_not(call, text, role):
+            call.uses[path] = Use(UNUSED, reason)
+            continue
+        call.uses[path] = Use(role, text.reason)
+        if isinstance(file, LabelFile):
+            found.labels.append(file)
+        elif file.texts.lines:
+            found.rough.append(file)
+    if faults:
+        raise faults[0]
+
+    def rough_worth(file: RoughFile) -> tuple[bool, bool, bool, bool, int]:
+        lines, is_listed = file.texts.lines, TRANSCRIPT in call.texts[file.path].listed_as
+        has_both = len({line.speaker for line in lines}) > 1
+        return is_listed, has_both, file.texts.logged, not math.isnan(lines[0].time), len(lines)
 
     def worth(file: LabelFile) -> tuple[bool, int, bool, int]:
         named = bool(file.speakers)
         return named and len(call.audio) < 2, len(file.words), named, len(file.segments)
 
+    found.rough.sort(key=rough_worth, reverse=True)
     best: dict[str | None, LabelFile] = {}
-    for file in sorted((file for file in files if file.is_transcript), key=worth, reverse=True):
+    for file in sorted((file for file in found.labels if file.is_transcript), key=worth, reverse=True):
         if best.setdefault(file.party, file) is not file:
-            notes.append((file.path.name, FULLER))
-    return [file for file in files if not file.is_transcript or best[file.party] is file], rough, notes
+            put_aside(call, file.path, FULLER)
+    found.labels = [file for file in found.labels if not file.is_transcript or best[file.party] is file]
+    return found
 
 
-def _best_rough_file(
-    paths: dict[Path, TurnlabError | None], time_unit: str | None, notes: list[Note]
-) -> RoughFile | None:
-    """``paths`` gives for each file why it could not be read as labels, if that was tried."""
-    files = []
-    for path, refusal in paths.items():
+def _labels_or_lines(path: Path, party: str | None, time_unit: str | None) -> LabelFile | RoughFile:
+    """A file with starts and ends is read as labels, and any other as lines of text or as a log."""
+    refusal = TurnlabError("it holds no transcript, labels or log that turnlab knows")
+    if is_label_file(path):
         try:
-            texts = turn_texts.read(path, time_unit)
+            return read_label_file(path, party, time_unit)
         except TurnlabError as error:
-            texts, refusal = None, error
-        if texts is None:
-            notes.append(
-                set_aside(path, refusal) if refusal else (path.name, "Not used: it is no transcript.")
-            )
-        elif texts.lines:
-            files.append(RoughFile(path, texts))
-
-    def worth(file: RoughFile) -> tuple[int, bool, int]:
-        return len({line.speaker for line in file.texts.lines}), file.texts.logged, len(file.texts.lines)
-
-    best = max(files, key=worth, default=None)
-    notes += [(file.path.name, FULLER) for file in files if file is not best]
-    return best
+            refusal = error
+            if not isinstance(error, MissingField) and path.suffix.lower() != ".json":
+                raise
+    if (texts := turn_texts.read(path, time_unit)) is None:
+        raise refusal
+    return RoughFile(path, texts)
 
 
-def set_aside(path: Path, error: TurnlabError) -> Note:
-    cause = str(error).removeprefix(str(path)).lstrip(": ")
-    return path.name, f"Not used, and the call was labelled from its two channels: {cause}"
+def is_label_file(path: Path) -> bool:
+    try:
+        detect_format(path)
+    except TurnlabError:
+        return False
+    return True
+
+
+def _role(file: LabelFile | RoughFile, call: Call) -> str:
+    if isinstance(file, RoughFile):
+        return LOG if file.texts.logged else TRANSCRIPT
+    if file.format == "vapi":
+        return TRANSCRIPT_AND_LOG
+    return TRANSCRIPT if (file.beside_audio() if call.audio else file).is_transcript else LABELS
+
+
+def _why_not(call: Call, text: Text, role: str) -> str | None:
+    """Why a file that was read is not used for the call after all."""
+    kind = LOG if role == LOG else TRANSCRIPT
+    if text.listed_as:
+        return None
+    if kind in call.settled:
+        return f"the calls table does not list it as its call's {kind}"
+    if role == LABELS and not text.exact:
+        return "labels are used only if they have the recording's very name"
+    rivals = [path for path, use in call.uses.items() if use.role == role and call.texts[path].exact]
+    if text.other_number and rivals:
+        return f"its name has another number than the recording's, which has a {kind} of its own"
+    return None
+
+
+def unused(path: Path, error: TurnlabError) -> Use:
+    return Use(UNUSED, str(error).removeprefix(str(path)).lstrip(": ").rstrip("."))
+
+
+def put_aside(call: Call, path: Path, use: Use) -> None:
+    """Note that a file's text is not used. If it is a log too, it stays one."""
+    if path in call.uses:
+        is_log = call.uses[path].role in (LOG, TRANSCRIPT_AND_LOG)
+        call.uses[path] = call.uses[path]._replace(role=LOG) if is_log else use
 
 
 def summarise(notes: Iterable[Note]) -> list[str]:

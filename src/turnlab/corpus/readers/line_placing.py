@@ -3,13 +3,20 @@
 A line's time may be when it began, or when a recogniser had finished with it, on a clock that is seconds off.
 So one speaker's lines are laid, in their order, over runs of one channel's segments. The best way to lay them
 is near to their times, with as much speech under each as its text takes to say. Costs are about in seconds.
+Lines without times first get rough ones from the order of the turns.
 """
 
+import math
+from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from turnlab._base.wording import counted, listed
 from turnlab.corpus.readers.label_files import Span
+from turnlab.corpus.readers.speakers import OTHER_PARTY, role_of
+from turnlab.corpus.tables import SPEAKERS
 from turnlab.formats.turn_texts import Line
 
 LETTERS_A_SECOND = 16.0
@@ -23,6 +30,126 @@ _USUAL_GAP = 1.0
 _SHARES_WITHIN = 1.5
 #: The cost of each second of speech that no line covers, and of each second of text that is left over.
 _UNCOVERED, _LEFT_OVER = 0.5, 0.8
+#: A line without a time covers at most this many segments.
+_LONGEST_RUN = 40
+#: Lines fit the sound if laying them over it costs at most this share of leaving both unexplained.
+WORST_MISFIT = 0.35
+
+
+class Placing(NamedTuple):
+    """A transcript's lines on the sound."""
+
+    utterances: list[Span]
+    #: Whether the speakers who are called caller or agent were heard on the other party's channel.
+    turned: bool
+    #: From 0, where the text and the speech explain each other fully, to 1, where nothing could be placed.
+    misfit: float
+    notes: list[str]
+
+
+def lay_over(lines: Sequence[Line], segments: Sequence[Span]) -> Placing:
+    """Give each of the two main speakers the channel that their lines fit, whatever they are called."""
+    speech = {who: sorted(span for span in segments if span.speaker == who) for who in SPEAKERS}
+    as_written = [line._replace(speaker=line.speaker.casefold()) for line in lines]
+    # "Agent" and "Agent (Ann)" are one speaker, while "Agent" and "Bot" may be the two parties.
+    by_role = [line._replace(speaker=role_of(line.speaker) or line.speaker) for line in as_written]
+    both_named = {line.speaker for line in by_role} >= set(SPEAKERS)
+    tried = [
+        _on_channels(named, order, speech)
+        for named in ([by_role] if both_named or by_role == as_written else [by_role, as_written])
+        for order in (SPEAKERS, SPEAKERS[::-1])
+    ]
+    return min(tried, key=lambda fit: fit[0])[1]
+
+
+def _on_channels(
+    lines: Sequence[Line], order: Sequence[str], speech: dict[str, list[Span]]
+) -> tuple[float, Placing]:
+    """The cost and the placing, with the two speakers who speak most often as the parties in ``order``."""
+    ranked = [name for name, _ in Counter(line.speaker for line in lines).most_common()]
+    party_of = dict(zip(sorted(ranked[:2], key=lambda name: name != "caller"), order, strict=False))
+    spoken = [line._replace(speaker=party_of[line.speaker]) for line in lines if line.speaker in party_of]
+    notes, cost = [], 0.0
+    if is_untimed := 2 * sum(math.isnan(line.time) for line in spoken) > len(spoken):
+        cost, spoken = by_order(
+            spoken, sorted(speech["caller"] + speech["agent"], key=lambda span: span.start)
+        )
+        notes.append("Its lines have no times, so they were placed by the order of the turns.")
+    spoken = _with_times_filled(spoken)
+
+    spans: list[Span | None] = []
+    costs, unexplained = {}, {}
+    for party in SPEAKERS:
+        own = [line for line in spoken if line.speaker == party]
+        costs[party], placed = place(own, speech[party], speech[OTHER_PARTY[party]])
+        unexplained[party] = place([], speech[party], [])[0] + sum(map(_cost_unplaced, own))
+        spans += placed
+    if not is_untimed:
+        cost = sum(costs.values())
+    # A log may hold the words of one party alone, and then says nothing of the other's channel.
+    absent = sum(costs[party] for party in SPEAKERS if party not in party_of.values())
+    misfit = (cost - absent) / (sum(unexplained.values()) - absent)
+
+    if lost := spans.count(None):
+        notes.append(f"Dropped {lost:,} of {counted(len(spans), 'line')}, where that channel is silent.")
+    others = [line for line in lines if line.speaker not in party_of]
+    if others:
+        rows = counted(len(others), "line")
+        notes.append(
+            f"Left out {rows} of speakers beside the two who speak most often: {listed(ranked[2:])}."
+        )
+    turned = all(role_of(name) != party for name, party in party_of.items()) and any(map(role_of, party_of))
+    utterances = [span for span in spans if span is not None]
+    return cost + sum(map(_cost_unplaced, others)), Placing(utterances, turned, misfit, notes)
+
+
+def _with_times_filled(lines: Sequence[Line]) -> list[Line]:
+    """The odd line without a time gets one between its neighbours'."""
+    times = np.array([line.time for line in lines])
+    known = np.flatnonzero(~np.isnan(times))
+    filled = np.interp(np.arange(len(lines)), known, times[known])
+    return [line._replace(time=time) for line, time in zip(lines, filled.tolist(), strict=True)]
+
+
+def by_order(lines: Sequence[Line], segments: Sequence[Span]) -> tuple[float, list[Line]]:
+    """The cost of laying both parties' lines over their ``segments`` in order, and the lines with times.
+
+    A line covers a run of segments that begins and ends with its speaker's. The other's are left uncovered.
+    """
+    if not segments:
+        return sum(map(_cost_unplaced, lines)), [line._replace(time=0.0) for line in lines]
+    starts, count = np.array([span.start for span in segments]), len(segments)
+    lengths = np.array([span.end - span.start for span in segments])
+    speakers = np.array([span.speaker for span in segments])
+    heard = np.concatenate([[0], np.cumsum(lengths)])
+    last = np.arange(count)[:, None]
+    first = np.maximum(last - np.arange(_LONGEST_RUN), 0)
+
+    best, steps = _UNCOVERED * heard, []  # The least cost of the lines so far, over the first k segments.
+    for line in lines:
+        is_own, length = speakers == line.speaker, seconds_to_say(line.text)
+        spoken = np.concatenate([[0], np.cumsum(lengths * is_own)])
+        own = spoken[last + 1] - spoken[first]
+        run = abs(own - length) / (1 + 0.1 * length) + 2 * _UNCOVERED * (heard[last + 1] - heard[first] - own)
+        total = np.where(is_own[first] & is_own[last], best[first] + run, np.inf)
+        covering, unplaced = np.append(np.inf, total.min(axis=1)), best + _cost_unplaced(line)
+        began = np.where(covering < unplaced, np.append(-1, first[last[:, 0], total.argmin(axis=1)]), -1)
+        best, stopped = _with_rest_uncovered(np.minimum(covering, unplaced), heard)
+        steps.append((began, stopped))
+
+    reached, timed = count, []
+    for line, (began, stopped) in zip(reversed(lines), reversed(steps), strict=True):
+        reached = stopped[reached] if began[stopped[reached]] < 0 else began[stopped[reached]]
+        timed.append(line._replace(time=float(starts[min(reached, count - 1)])))
+    return float(best[-1]), timed[::-1]
+
+
+def _with_rest_uncovered(ended: np.ndarray, spoken: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The least costs if speech after a line may be left uncovered, and where the line then stopped."""
+    saved = ended - _UNCOVERED * spoken
+    least = np.minimum.accumulate(saved, axis=-1)
+    stopped = np.maximum.accumulate(np.where(saved == least, np.arange(len(spoken)), 0), axis=-1)
+    return least + _UNCOVERED * spoken, stopped.astype(np.int32)
 
 
 def seconds_to_say(text: str) -> float:
@@ -71,12 +198,8 @@ def place(
             better = total.min(axis=1) < ended[:, near + 1]
             began[:, near + 1] = np.where(better, near[total.argmin(axis=1)], -1)
             ended[:, near + 1] = np.minimum(ended[:, near + 1], total.min(axis=1))
-        # Speech after the line may be left uncovered.
-        saved = ended - _UNCOVERED * spoken
-        least = np.minimum.accumulate(saved, axis=1)
-        stopped = np.maximum.accumulate(np.where(saved == least, np.arange(len(spoken)), 0), axis=1)
-        best = least + _UNCOVERED * spoken
-        steps.append((began, stopped.astype(np.int32)))
+        best, stopped = _with_rest_uncovered(ended, spoken)
+        steps.append((began, stopped))
 
     shift, reached = int(best[:, -1].argmin()), len(speech)
     placed: list[Span | None] = []

@@ -12,7 +12,7 @@ from turnlab._base.wording import counted, listed
 from turnlab.audio.decoding import AUDIO_SUFFIXES
 from turnlab.audio.recording import read_header
 from turnlab.corpus.corpus import Corpus
-from turnlab.corpus.readers.pairing import pair_up
+from turnlab.corpus.readers.names import pair_up
 from turnlab.corpus.utterances import TIE
 from turnlab.formats.header import Columns
 from turnlab.formats.named_tables import SEGMENT_COLUMNS

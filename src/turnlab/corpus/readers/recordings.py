@@ -2,36 +2,57 @@
 
 import contextlib
 import dataclasses
+import math
 import shlex
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from turnlab._base import parallel
+from turnlab._base import parallel, privacy
 from turnlab._base.errors import TurnlabError
 from turnlab._base.findings import corpus as findings
 from turnlab._base.wording import counted, listed
+from turnlab.core.guarantee import unclear_callers
+from turnlab.corpus import tables
 from turnlab.corpus.corpus import BOT_NOTE, Corpus
 from turnlab.corpus.health import call_audio, check, sides
 from turnlab.corpus.labelling import label_calls
-from turnlab.corpus.readers import offsets, pairing
-from turnlab.corpus.readers.call import Call
+from turnlab.corpus.readers import names
+from turnlab.corpus.readers.call import (
+    LABELS,
+    LOG,
+    RECORDING,
+    TRANSCRIPT,
+    TRANSCRIPT_AND_LOG,
+    UNUSED,
+    Call,
+    Use,
+    channel_of,
+)
 from turnlab.corpus.readers.call_speech import Speech, speech_of, speech_tables
-from turnlab.corpus.readers.calls_table import by_unpadded_id, ids_of_labels, read_facts, with_facts
-from turnlab.corpus.readers.folder import Folder, survey
-from turnlab.corpus.readers.label_files import LabelFile, as_table, read_labels, read_shared_file, summarise
+from turnlab.corpus.readers.calls_table import OFFSETS, by_unpadded_id, ids_of_labels, read_facts, with_facts
+from turnlab.corpus.readers.label_files import (
+    LabelFile,
+    as_table,
+    put_aside,
+    read_shared_file,
+    read_texts,
+    summarise,
+    unused,
+)
 from turnlab.corpus.readers.segment_slices import with_slices
 from turnlab.corpus.readers.speakers import stated_ids
+from turnlab.corpus.readers.survey import Survey, survey
 from turnlab.corpus.readers.unreadable import Unreadable
 from turnlab.corpus.recorded_bot import with_bot_starts
 from turnlab.corpus.utterances import is_english
 from turnlab.formats.callers import fold, without_zeros
 
-Reject = Callable[[TurnlabError], None]
 _NO_SEGMENTS = as_table([])
+_NEEDS_TWO_CHANNELS = "its lines lack exact starts and ends, so it can be used only beside two channels"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,8 +64,14 @@ class _Job:
     caller: str | None
     #: The calls table names the caller of this very call.
     caller_is_stated: bool
-    #: The row's ``offsets.COLUMNS``.
-    offsets: dict[Any, float]
+    #: The moments of the call at which the caller's and the agent's file start, if the table states either.
+    offsets: list[float] | None
+
+
+@dataclasses.dataclass(frozen=True)
+class _Heard:
+    speech: Speech
+    audio: call_audio.CallAudio
 
 
 def read(
@@ -60,49 +87,55 @@ def read(
     calls_table: Path | None = None,
     caller_column: str | None = None,
     only: Collection[str] | None = None,
+    surveyed: Survey | None = None,
 ) -> Corpus:
     """The calls of a folder or file, labelled and checked: all, or ``only`` those of these names.
 
-    The other options are those of ``turnlab.load``.
+    A survey that is given as ``surveyed`` is completed, even if loading fails. The other options are those
+    of ``turnlab.load``.
     """
-    root = source if source.is_dir() else source.parent
+    files = surveyed or survey(source, caller, calls_table)
     unreadable = Unreadable(source, on_error)
-    folder = survey(source, caller, unreadable.add)
-    calls, shared, notes = _share_labels(folder, root, time_unit, unreadable.add_shared)
-    if not calls:
-        unreadable.check(0)
-        raise TurnlabError(_nothing_in(source, folder))
-    facts, unmatched = read_facts(folder.calls_tables, calls, calls_table)
-    callers = {name: caller if pd.isna(own) else own for name, own in facts["caller"].items()}
-    stated = facts.reindex(columns=list(offsets.COLUMNS)).to_dict("index")
-    named = set(facts.index[facts["caller"].notna()])
-    usable = _without_bare_mixes(calls, shared, unreadable.add)
-
-    def work(job: _Job) -> tuple[Speech, call_audio.CallAudio] | TurnlabError:
-        try:
-            return _read_call(job, time_unit, transcribe)
-        except TurnlabError as error:
-            return error
-
+    calls, shared, notes = _calls_and_labels(files, source, time_unit, unreadable)
+    facts, unmatched = read_facts(files.calls_tables, calls, calls_table)
+    _refuse_unpaired_tracks(calls, shared, files, source)
     jobs = [
-        _Job(call, shared.get(call.name, []), callers[call.name], call.name in named, stated[call.name])
-        for call in usable[:limit]
+        _Job(
+            call,
+            shared.get(call.name, []),
+            caller if pd.isna(row["caller"]) else row["caller"],
+            pd.notna(row["caller"]),
+            _stated_offsets(row),
+        )
+        for call, row in zip(calls[:limit], facts.to_dict("records"), strict=False)
         if only is None or call.name in only
     ]
+
+    def work(job: _Job) -> tuple[dict[Path, Use], _Heard | TurnlabError]:
+        try:
+            return job.call.uses, _read_call(job, source, time_unit, transcribe)
+        except TurnlabError as error:
+            return job.call.uses, error
+
     results = []
-    for result in parallel.ordered_map(work, jobs, title="Finding speech"):
+    for job, (uses, result) in zip(
+        jobs, parallel.ordered_map(work, jobs, title="Finding speech"), strict=True
+    ):
+        job.call.uses = uses
         if isinstance(result, TurnlabError):
+            job.call.error = result
             unreadable.add(result)
         else:
             results.append(result)
-    unreadable.check(len(usable) - (len(jobs) - len(results)) if results else 0)
+    unreadable.check(len(calls) - (len(jobs) - len(results)) if results else 0)
+    privacy.withhold(files.table()["file"].tolist())
     if agent == "bot" and caller is None:
-        sides.refuse_all_swapped([known for _, known in results], source)
-    problems = check.find_problems([known for _, known in results])
+        sides.refuse_all_swapped([heard.audio for heard in results], source)
+    problems = check.find_problems([heard.audio for heard in results])
     copies = check.copies_among(problems)
-    found = [speech for speech, known in results if known.call_id not in copies]
+    found = [heard.speech for heard in results if heard.audio.call_id not in copies]
     if not found:
-        raise TurnlabError(_nothing_in(source, folder))
+        raise TurnlabError(_nothing_in(source, files))
     rows, ids = (
         pd.DataFrame([speech.row for speech in found]),
         ids_of_labels([speech.ids for speech in found], caller_column),
@@ -121,16 +154,17 @@ def read(
         words=words,
         **labels,
         health=check.health_table(problems),
-        health_checked=any(known.channels for _, known in results),
+        health_checked=any(heard.audio.channels for heard in results),
         name=source.resolve().name,
         min_hold=min_hold,
-        partial=len(jobs) < len(usable),
+        partial=len(jobs) < len(calls),
         notes=(
             *_notes(found, call_table, agent),
             *check.slight_notes(problems),
             *of_callers,
             *of_slices,
             *notes,
+            *map(str, files.findings()),
             *unmatched,
         ),
         excluded=tuple(unreadable.reasons),
@@ -147,119 +181,153 @@ def list_calls(
     **_others: object,
 ) -> pd.DataFrame:
     """The ``call_id`` and ``group`` of each call, from names, headers and tables. ``read`` reports faults."""
-    root = source if source.is_dir() else source.parent
-    unreadable = Unreadable(source, "exclude")
-    folder = survey(source, caller, unreadable.add)
-    calls, shared, _ = _share_labels(folder, root, time_unit, unreadable.add)
-    if not calls:
-        unreadable.check(0)
-        raise TurnlabError(_nothing_in(source, folder))
-    facts, _ = read_facts(folder.calls_tables, calls, calls_table)
+    files = survey(source, caller, calls_table)
+    calls, shared, _ = _calls_and_labels(files, source, time_unit, Unreadable(source, "exclude"))
+    facts, _ = read_facts(files.calls_tables, calls, calls_table)
     cells = []
     for call, own in zip(calls, facts["caller"], strict=True):
         labels = shared.get(call.name, [])
         with contextlib.suppress(TurnlabError):
-            labels = labels + read_labels(call, time_unit)[0]
+            labels = labels + read_texts(call, time_unit).labels
         side = caller if pd.isna(own) else own
         cells.append({key: cell for file in labels for key, cell in stated_ids(file, call, side).items()})
-    names = pd.DataFrame({"call_id": [call.name for call in calls]})
-    return with_facts(names, facts, ids_of_labels(cells, caller_column), caller_column)[0]
+    listing = pd.DataFrame({"call_id": [call.name for call in calls]})
+    return with_facts(listing, facts, ids_of_labels(cells, caller_column), caller_column)[0]
 
 
-def _read_call(
-    job: _Job, time_unit: str | None, transcribe: str | None
-) -> tuple[Speech, call_audio.CallAudio]:
+def _read_call(job: _Job, source: Path, time_unit: str | None, transcribe: str | None) -> _Heard:
     call = job.call
-    notes = offsets.apply(call, job.offsets, job.caller)
+    notes = _move_tracks(job)
     call.measure()
-    own, rough, set_aside = read_labels(call, time_unit)
-    labels = [offsets.on_call_clock(file, call, job.offsets) for file in job.labels + own]
-    speech = speech_of(call, labels, rough, job.caller, transcribe)
+    texts = read_texts(call, time_unit)
+    labels = [_on_call_clock(file, job) for file in job.labels + texts.labels]
+    if len(call.audio) < 2 and not labels:
+        for file in texts.rough:
+            put_aside(call, file.path, Use(UNUSED, _NEEDS_TWO_CHANNELS))
+        raise TurnlabError(_cannot_tell_speakers(call, [file.path for file in texts.rough], source))
+    speech = speech_of(call, labels, texts.rough, job.caller, transcribe)
     speech.notes.extend(notes)
-    speech.file_notes.extend(set_aside)
-    known = call_audio.measure_call(
+    logs = [str(path.resolve()) for path, use in call.uses.items() if use.role in (LOG, TRANSCRIPT_AND_LOG)]
+    if logs:
+        speech.row["log_file"] = "\n".join(logs)
+    audio = call_audio.measure_call(
         speech.row,
         as_table(speech.segments) if call.audio else _NO_SEGMENTS,
         timed_by_audio=speech.timed_by_audio,
-        offsets_known=offsets.are_known(call, job.offsets),
+        offsets_known=job.offsets is not None or any(track.offset for track in call.audio),
         sides_known=job.caller_is_stated or not speech.timed_by_audio,
     )
-    return speech, known
+    return _Heard(speech, audio)
 
 
-def _nothing_in(source: Path, folder: Folder) -> str:
+def _stated_offsets(row: Mapping[Any, Any]) -> list[float] | None:
+    values = [row[column] for column in OFFSETS]
+    return None if all(map(math.isnan, values)) else [0.0 if math.isnan(one) else one for one in values]
+
+
+def _move_tracks(job: _Job) -> list[str]:
+    """Give the call's tracks the offsets of the calls table, in place of their files' own. Returns notes."""
+    audio, offsets = job.call.audio, job.offsets
+    if offsets is None or not audio:
+        return []
+    if len(audio) == 1:
+        return ["Offsets in the calls table cannot move the parties of a mono mix."] if any(offsets) else []
+    if audio[0].path == audio[1].path and channel_of(job.caller) == 1:
+        offsets = offsets[::-1]
+    audio[:] = [dataclasses.replace(track, offset=late) for track, late in zip(audio, offsets, strict=True)]
+    return ["The tracks were moved by the offsets in the calls table."] if any(offsets) else []
+
+
+def _on_call_clock(labels: LabelFile, job: _Job) -> LabelFile:
+    """A file about one party has the times of that party's recording. One about both has the call's."""
+    if labels.party is None or len(job.call.audio) == 1:
+        return labels
+    offsets = job.offsets or [track.offset for track in job.call.audio] or [0.0, 0.0]
+    late = offsets[tables.SPEAKERS.index(labels.party)]
+    return labels.shifted(late) if late else labels
+
+
+def _nothing_in(source: Path, files: Survey) -> str:
     message = f"{source} holds no recordings (such as WAV, MP3 or M4A files) and no label files."
-    if folder.unused:
-        message += f" These are not label files: {listed(path.name for path in folder.unused)}."
-    return message
+    return " ".join([message, *map(str, files.findings())])
 
 
-def _share_labels(
-    folder: Folder, root: Path, time_unit: str | None, reject: Reject
+def _calls_and_labels(
+    files: Survey, source: Path, time_unit: str | None, unreadable: Unreadable
 ) -> tuple[list[Call], dict[str, list[LabelFile]], list[str]]:
-    """Split by call the files that may hold many calls. Without audio, they say which calls there are."""
-    calls = {fold(call.name): call for call in folder.calls}
-    recorded = any(call.audio for call in folder.calls)
+    """The calls that can be opened, each one's part of the label files that hold many, and notes.
+
+    Without audio, those files say which calls there are.
+    """
+    for call in files.calls:
+        if call.error:
+            unreadable.add(call.error)
+    calls = {fold(call.name): call for call in files.calls if not call.error}
+    recorded = any(call.audio for call in calls.values())
     shared: dict[str, list[LabelFile]] = {}
     unpadded = by_unpadded_id({key: key for key in calls}) if recorded else {}
     strays = []
-    for path in folder.common_labels:
-        only = next(iter(calls)) if recorded and len(calls) == 1 else pairing.name_of(path, root)
+    for path, only in files.shared_labels.items():
         try:
-            parts = read_shared_file(path, time_unit, only)
+            parts = read_shared_file(
+                path, time_unit, next(iter(calls)) if recorded and len(calls) == 1 else only
+            )
         except TurnlabError as error:
-            reject(error)
+            files.others[path] = unused(path, error)
+            unreadable.add_shared(error)
             continue
+        files.others[path] = Use(UNUSED, "none of the calls in it has a recording")
         for name, part in parts.items():
             key = fold(name) if fold(name) in calls else unpadded.get(without_zeros(name), fold(name))
             if recorded and key not in calls:
                 strays.append(name)
                 continue
-            call = calls.setdefault(key, Call(name, folder=path.parent))
-            shared.setdefault(call.name, []).append(part)
-    notes = []
-    if strays:
-        notes.append(f"Labels were not used for want of a recording: {listed(strays)}.")
-    if spares := [path.name for call in folder.calls for path in call.spares]:
-        notes.append(f"Set aside, as their calls are read from other files: {listed(spares)}.")
-    if folder.unused:
-        unused = listed(path.name for path in folder.unused)
-        notes.append(f"Not used, as they are not label files named after a recording: {unused}.")
+            if key not in calls:
+                calls[key] = Call(name, folder=path.parent)
+                files.calls.append(calls[key])
+            shared.setdefault(calls[key].name, []).append(part)
+            calls[key].uses[path] = Use(TRANSCRIPT if part.is_transcript else LABELS, "it names the call")
+    if not calls:
+        unreadable.check(0)
+        raise TurnlabError(_nothing_in(source, files))
+    notes = [f"Labels were not used for want of a recording: {listed(strays)}."] if strays else []
     return sorted(calls.values(), key=lambda call: call.name), shared, notes
 
 
-def _without_bare_mixes(calls: list[Call], shared: dict[str, list[LabelFile]], reject: Reject) -> list[Call]:
-    bare = {
-        c.name: c.audio[0].path for c in calls if len(c.audio) == 1 and not (c.labels or c.name in shared)
-    }
-    parties = pairing.likely_parties([Path(path.parent.name, path.name) for path in bare.values()], Path())
-    if parties and len(bare) == len(calls):
+def _refuse_unpaired_tracks(
+    calls: list[Call], shared: Mapping[str, list[LabelFile]], files: Survey, source: Path
+) -> None:
+    """Stop if all the recordings are mono, and look like tracks that have their own words for the parties."""
+    if any(len(call.audio) != 1 or call.texts or call.name in shared for call in calls):
+        return
+    if parties := names.likely_parties([next(iter(call.uses)) for call in calls], files.root):
         raise TurnlabError(
             f"The recordings are mono, and come in pairs whose names differ in {parties[0]!r} and "
             f"{parties[1]!r}. If those are the two parties, set caller to the caller's word, as with "
-            f"-p caller {shlex.quote(parties[0])}. If not, each needs a label file that says who speaks when."
+            f"-p caller {shlex.quote(parties[0])}. {findings.how_to_list_files(shlex.quote(str(source)))}"
         )
-    hint = ""
-    if parties:
-        hint = f" If {' and '.join(map(repr, parties))} in the names are the parties, set caller to one."
-    for path in bare.values():
-        reject(
-            TurnlabError(
-                f"{path} is mono and has no partner or labels, and one channel cannot tell who speaks. "
-                "It takes a stereo file with a party on each channel, two files named like call_caller.wav "
-                f"and call_agent.wav, or a label file of the same name with the speakers' times.{hint} "
-                f"{_how_to_get_times(path)}"
-            )
-        )
-    return [call for call in calls if call.name not in bare]
 
 
-def _how_to_get_times(path: Path) -> str:
+def _cannot_tell_speakers(call: Call, rough: list[Path], source: Path) -> str:
+    paths = [path for path, use in call.uses.items() if use.role == RECORDING]
+    if not paths:
+        reasons = " ".join(f"{path.name}: {use.reason}." for path, use in call.uses.items())
+        return f"The call {call.name!r} has neither a recording nor labels with starts and ends. {reasons}"
+    if rough:
+        problem = (
+            f"{paths[0]} is a mono mix, and the lines of {rough[0].name} lack the exact starts and ends that "
+            "it takes to tell the two voices apart. Record each party on a channel of their own."
+        )
+    else:
+        problem = (
+            f"{paths[0]} is mono and has no partner or labels, and one channel cannot tell who speaks. If it "
+            "is one party's track, it needs the other's. "
+            f"{findings.how_to_list_files(shlex.quote(str(source)))}"
+        )
     return (
-        f"To get those times, run `whisperx {shlex.quote(f'./{path.name}')} --diarize --hf_token TOKEN "
-        "--output_format json` in its folder, and set caller to the caller's name in that file, such as "
-        f"SPEAKER_01. Or write {path.stem}.csv with the header speaker,start,end "
-        "and rows like caller,0.5,2.1."
+        f"{problem} A mix of both parties can be used with a label file of the same name that has the "
+        f"columns speaker, start and end, or with the JSON of `whisperx {shlex.quote(f'./{paths[0].name}')} "
+        "--diarize --hf_token TOKEN --output_format json`."
     )
 
 
@@ -311,6 +379,6 @@ def _notes(found: list[Speech], calls: pd.DataFrame, agent: str) -> list[str]:
         notes.append(str(findings.english_rules_not_applied(len(foreign), sorted(set(foreign)))))
     if agent == "bot":
         notes.append(BOT_NOTE)
-    if len(calls) > 1 and (calls["group"] == calls["call_id"]).all():
-        notes.append("Each call counts as a new caller; if callers recur, name them in a calls table.")
+    if len(calls) > 1 and (unclear := unclear_callers(calls)) and unclear.code == "callers_unnamed":
+        notes.append(str(unclear))
     return notes

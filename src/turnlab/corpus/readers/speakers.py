@@ -213,14 +213,14 @@ def _callers(
     own = [name for name in names if caller is not None and _bare(name) == _bare(caller)]
     if caller is None or fold(caller) == "caller" or (channel is not None and not own):
         own = [name for name in names if role_of(name) == "caller"]
-    if len(own) == len(names) == 2 and _numbered(*own):
-        own = []  # "User 1" and "User 2" with nobody else are the two parties.
+    if len(own) == len(names) > 1 and (_numbered(*own[:2]) or len(set(map(_bare, own))) > 1):
+        own = []  # "User 1" and "User 2", or "User" and "Customer", with nobody else are the two parties.
     if not own and caller is None:
         own = [name for name in names if role_of(str(labels.ids.get(name, {}).get("role"))) == "caller"]
     agents = [name for name in names if role_of(name) == "agent"]
     if not own and caller is None and agents and len(names) - len(agents) <= 1:
         own = [name for name in names if name not in agents]
-        if not own:
+        if not own and len(set(map(_bare, agents))) == 1:
             return [], False
     if len(call.audio) == 2 and (own or caller is None or channel is not None):
         lead = {name: _usual_lead(labels.segments, name, call.audio) for name in names}

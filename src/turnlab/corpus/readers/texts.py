@@ -2,18 +2,16 @@
 
 import bisect
 import itertools
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
-from turnlab._base.wording import counted, listed
 from turnlab.corpus import tables
 from turnlab.corpus.readers import line_placing
 from turnlab.corpus.readers.label_files import Span
-from turnlab.corpus.readers.speakers import OTHER_PARTY, Parties, overlap, role_of
+from turnlab.corpus.readers.speakers import Parties, overlap
 from turnlab.corpus.utterances import LONGEST_WORDLESS
-from turnlab.formats.turn_texts import Line
 
 #: A recogniser's word may be this many seconds from its sound.
 _WORD_SLACK = 0.5
@@ -144,29 +142,3 @@ def _is_part_of(span: Span, said: Span, main: list[Span]) -> bool:
         return False
     is_inside = any(own.start < span.start for own in main) and any(own.end > span.end for own in main)
     return shared > LONGEST_WORDLESS or (shared > length / 2 and not is_inside)
-
-
-def placed(lines: Sequence[Line], segments: Sequence[Span]) -> tuple[list[Span], dict[str, str], list[str]]:
-    """Roughly timed lines as utterances, the party on whose channel each speaker is heard, and notes."""
-    lines = [line._replace(speaker=role_of(line.speaker) or line.speaker.casefold()) for line in lines]
-    ranked = [name for name, _ in Counter(line.speaker for line in lines).most_common()]
-    speech, names = _Speech(segments).own, sorted([*ranked[:2], ""][:2], key=lambda name: name != "caller")
-    tried = []
-    for order in (tables.SPEAKERS, tables.SPEAKERS[::-1]):
-        party_of = dict(zip(names, order, strict=True))
-        fits = [
-            line_placing.place(
-                [line for line in lines if line.speaker == name], speech[party], speech[OTHER_PARTY[party]]
-            )
-            for name, party in party_of.items()
-        ]
-        tried.append((sum(cost for cost, _ in fits), [span for _, spans in fits for span in spans], party_of))
-    _, spans, party_of = min(tried, key=lambda fit: fit[0])
-
-    notes = []
-    if lost := spans.count(None):
-        notes.append(f"Dropped {lost:,} of {counted(len(spans), 'line')}, where that channel is silent.")
-    if others := ranked[2:]:
-        rows = counted(len(lines) - len(spans), "line")
-        notes.append(f"Left out {rows} of speakers beside the two who speak most often: {listed(others)}.")
-    return [span for span in spans if span is not None], party_of, notes

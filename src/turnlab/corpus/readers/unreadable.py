@@ -31,7 +31,9 @@ class Unreadable:
 
     def check(self, usable: int) -> None:
         """Stop if there is nothing to go on with, or if most of the recordings cannot be read."""
-        first = " ".join(self.reasons[:3])
+        first = " ".join(self.reasons[:1])
+        if len(self.reasons) > 1:
+            first += f" turnlab inspect gives the reason for the {len(self.reasons) - 1:,} more."
         if self.reasons and not usable:
             raise TurnlabError(f"{self.source} has no usable call. {first}")
         if self.on_error is None and len(self.reasons) > usable:
