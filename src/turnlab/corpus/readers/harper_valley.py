@@ -12,6 +12,7 @@ import pandas as pd
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab.audio.reader import open_audio
+from turnlab.core.guarantee import NOT_NAMED, UNCLEAR_CALLER
 from turnlab.corpus import tables
 from turnlab.corpus.corpus import Corpus
 from turnlab.corpus.health.check import with_health
@@ -67,6 +68,7 @@ def read(
         except (KeyError, TypeError, ValueError) as error:
             raise TurnlabError(f"{path} is not a Harper Valley transcript: {error!r}.") from error
     call_table = pd.DataFrame(calls).assign(label_source="rule", language="en", condition="telephone")
+    call_table[UNCLEAR_CALLER] = NOT_NAMED
     corpus = Corpus(
         calls=call_table,
         words=pd.DataFrame(words, columns=_SPAN),

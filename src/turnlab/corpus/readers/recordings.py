@@ -23,10 +23,8 @@ from turnlab.corpus.labelling import label_calls
 from turnlab.corpus.readers import names
 from turnlab.corpus.readers.call import (
     LABELS,
-    LOG,
     RECORDING,
     TRANSCRIPT,
-    TRANSCRIPT_AND_LOG,
     UNUSED,
     Call,
     Use,
@@ -207,9 +205,6 @@ def _read_call(job: _Job, source: Path, time_unit: str | None, transcribe: str |
         raise TurnlabError(_cannot_tell_speakers(call, [file.path for file in texts.rough], source))
     speech = speech_of(call, labels, texts.rough, job.caller, transcribe)
     speech.notes.extend(notes)
-    logs = [str(path.resolve()) for path, use in call.uses.items() if use.role in (LOG, TRANSCRIPT_AND_LOG)]
-    if logs:
-        speech.row["log_file"] = "\n".join(logs)
     audio = call_audio.measure_call(
         speech.row,
         as_table(speech.segments) if call.audio else _NO_SEGMENTS,
