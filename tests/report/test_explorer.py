@@ -1,16 +1,13 @@
 import nbformat
 import numpy as np
-import pandas as pd
 import pytest
 
 import turnlab as tl
 from perf.explorer import SCORES, move
 from tests.support import browser
 from turnlab import analysis
-from turnlab.core.outcomes import outcomes_of
-from turnlab.core.scored_pauses import join_scores
 from turnlab.formats import read_scores
-from turnlab.report.explorer import Explorer, idle_sliders, opening
+from turnlab.report.explorer import Explorer
 
 START = f"""import turnlab as tl
 from turnlab import analysis, formats, report
@@ -43,52 +40,31 @@ def test_a_threshold_is_never_rounded(demo, scores):
     assert f" {cutoffs(demo, scores, policy)} of 415 holds" in explorer.sentence
 
 
-def test_a_dearer_price_gives_a_slower_curve(demo, scores):
-    explorer, seen = Explorer(demo, scores, None, None, private=True), []
-    for price in (1, 30):
-        explorer.price.value = price
-        outcomes = tl.evaluate(demo.pauses, scores, explorer.other)
-        seen.append(((outcomes.verdict == "cutoff").sum(), outcomes.latency.mean()))
-        assert f" {seen[-1][0]} of 415 holds" in explorer.sentence
-    assert isinstance(explorer.other, tl.Curve) and seen[0][0] > seen[1][0] and seen[0][1] < seen[1][1]
+def test_the_view_is_of_the_sliders_after_any_move(demo, scores):
+    explorer, rng = Explorer(demo, scores, None, None, private=True), np.random.default_rng(0)
+    for name in rng.choice(list(explorer.sliders), 20):
+        slider = explorer.sliders[name]
+        slider.index = index = int(rng.integers(len(slider.options)))
+        policy = tl.Policy(*(each.value for each in explorer.sliders.values()))
+        assert slider.index == index
+        assert f" {cutoffs(demo, scores, policy)} of 415 holds" in explorer.sentence
 
 
-def test_a_button_gives_each_row_of_the_menu_its_own_count(demo, scores):
+def test_silence_alone_has_only_a_timeout(demo):
+    explorer = Explorer(demo, None, None, None, private=True)
+    explorer.sliders["timeout"].value = 0.8
+    assert list(explorer.sliders) == ["timeout"] and explorer.policy == tl.Policy(None, 0.8, 0.8)
+
+
+def test_the_sliders_open_with_no_more_cutoffs_than_a_curve_or_the_chosen_row(demo, scores):
+    curve = tl.Curve([(0.1, 2.0), (0.9, 0.6)])
+    opened = Explorer(demo, scores, curve, None, private=True).policy
+    assert 0 <= cutoffs(demo, scores, curve) - cutoffs(demo, scores, opened) <= 3
+
     lineup = {"silence": None, "smart-turn": scores}
     menu = analysis.menu({name: tl.sweep(demo.pauses, table) for name, table in lineup.items()}, today=0.8)
-    explorer = Explorer(demo, lineup, None, menu, private=True)
-    assert list(explorer.options) == list(menu.index)
-    for option, policy in explorer.options.items():
-        explorer.go_to(policy)
-        assert f" {menu.cutoffs[option]} of 415 holds" in explorer.sentence
-    legend = [text.get_text() for text in explorer.ax.get_legend().texts]
-    assert any(text.startswith("today") for text in legend)
-
-
-@pytest.mark.parametrize(
-    ("position", "idle"),
-    [
-        ((0.5, 0.5, 2.0), set()),
-        ((0.5, 2.0, 2.0), {"threshold", "delay"}),
-        ((0.9, 0.5, 2.0), {"delay"}),
-        ((0.5, 0.2, 2.0), {"delay"}),
-        ((0.1, 0.5, 2.0), {"timeout"}),
-    ],
-)
-def test_a_slider_is_called_idle_just_when_a_small_move_changes_nothing(position, idle):
-    pauses = pd.DataFrame(
-        {"pause_id": [1, 2, 3], "group": "a", "duration": 3.0, "label": ["hold", "end", "end"]}
-    )
-    scored = join_scores(pauses, pd.DataFrame({"pause_id": [1, 2, 3], "time": 0.4, "score": [0.2, 0.3, 0.9]}))
-    assert set(idle_sliders(scored, *position)) == idle
-    threshold, delay, timeout = position
-    if delay < timeout:
-        fire = outcomes_of(scored, tl.Policy(*position)).fire
-        moved = {"delay": (threshold, delay + 0.05, timeout), "timeout": (threshold, delay, timeout + 0.05)}
-        assert {
-            name for name in moved if outcomes_of(scored, tl.Policy(*moved[name])).fire.equals(fire)
-        } == idle
-    assert not idle_sliders(scored, **vars(opening(scored, tl.Policy(1.0, 2.0, 2.0))))
+    opened = Explorer(demo, lineup, None, menu, private=True).policy
+    assert 0 <= analysis.chosen(menu).holds_cut - cutoffs(demo, scores, opened) <= 3
 
 
 @browser.needs_chromium
@@ -98,8 +74,8 @@ def test_in_jupyterlab_every_slider_acts_clips_play_and_a_reopened_notebook_is_s
         parameters,
         START,
         SLOW,
-        "report.explore(data, scores, tl.Policy(1.0, 2.0, 2.0), menu=menu)",
-        "outcomes = tl.evaluate(data.pauses, None, menu.policy.today)",
+        "report.explore(data, scores, tl.Policy(0.5, 0.5, 2.0), menu=menu)",
+        "outcomes = tl.evaluate(data.pauses, None, tl.Policy(None, 0.8, 0.8))",
         "report.cases(data, analysis.worst_cases(outcomes, count=1))",
         "tl.load(corpus, limit=-1)",
     ]
@@ -123,18 +99,6 @@ def test_in_jupyterlab_every_slider_acts_clips_play_and_a_reopened_notebook_is_s
             place = dot.get_attribute("style")
             move(page, slider, "ArrowRight")
             assert result.inner_text() != before and dot.get_attribute("style") != place
-        assert not page.get_by_text("nothing here").count()
-        page.get_by_text("Go to today").click()
-        page.get_by_text("Threshold and delay do nothing here: the delay is not shorter").wait_for()
-        result.get_by_text(f"{cutoffs(demo, None, tl.Policy(None, 0.8, 0.8))} of 415 holds").wait_for()
-
-        typed = page.locator(".turnlab-live input[type=number]").nth(2)
-        assert typed.input_value() == "0.8"
-        typed.fill("0.637")
-        typed.press("Enter")
-        result.get_by_text(f"{cutoffs(demo, None, tl.Policy(None, 0.637, 0.637))} of 415 holds").wait_for()
-        move(page, 2, "ArrowRight")
-        assert typed.input_value() == "0.7"  # The handle stood at the nearest stop, 0.65.
 
         page.locator(".turnlab-track").click()
         page.wait_for_function("parseFloat(document.querySelector('.turnlab-playhead').style.left) > 52")

@@ -17,7 +17,7 @@ def compare(
     resamples: int = 2000,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """Candidate minus baseline for each metric, resampling whole callers. docs/choosing.md has the method.
+    """Candidate minus baseline for each metric, resampling whole callers. docs/comparing.md has the method.
 
     Args:
         baseline: Outcomes, from ``evaluate``, a replay or a deployed agent's logs.
@@ -33,7 +33,8 @@ def compare(
         the counts, and a ``verdict``. That is "better" or "worse", "too few calls to test" where so few
         callers could not rule out chance, or "no clear difference" where the interval includes zero.
         Paired cutoff rates are those of ``summarize``. Unpaired ones count the holds that both recorded
-        bots could see, and ``more_calls`` says how many more on each side would settle an open row.
+        bots could see, and ``more_calls`` is how many more calls on each side would show a true change of
+        ``for_change``, four times in five.
 
     Raises:
         TurnlabError: If paired sides do not cover the same pauses with the same labels.

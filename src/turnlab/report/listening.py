@@ -12,6 +12,7 @@ import soundfile
 
 from turnlab import plots
 from turnlab.audio.reader import track_of
+from turnlab.core.outcomes import HORIZON
 from turnlab.corpus.corpus import Corpus
 from turnlab.corpus.tables import SPEAKERS
 from turnlab.report import output
@@ -42,7 +43,7 @@ def cases(
         outcomes: A few rows of outcomes, or of a replay's ``barge_in.overlaps``.
         private: Whether to leave out the audio and the words.
         slice_by: Columns whose values each pause's caption states. Absent ones are skipped.
-        fold: A title under which the cases are folded away until it is clicked.
+        fold: A title under which the cases are folded away until it is clicked. With no case it is left out.
     """
     records = outcomes.to_dict("records")
     if "overlap_id" in outcomes:
@@ -52,9 +53,9 @@ def cases(
             (case_html(corpus, case, private=private, slice_by=slice_by), sentence(case, slice_by))
             for case in records
         ]
-    if not shown:
+    if not shown and not fold:
         output.say("There are none.")
-    elif fold:
+    elif shown and fold:
         clips = "".join(content for content, _ in shown)
         title = f"<summary>{html.escape(fold)}</summary>"
         output.show(f'<details class="turnlab-slice">{title}{clips}</details>', fold)
@@ -87,11 +88,11 @@ def case_html(corpus: Corpus, case: Mapping[Any, Any], *, private: bool, slice_b
     content = caption(corpus, case, private=private, slice_by=slice_by)
     if "start" not in case:
         return content
-    if "fire" not in case:
+    if pd.isna(case.get("fire")):
         marks = {"this pause": case["start"]}
         return content + excerpt(corpus, case["call_id"], *window(case), marks=marks, private=private)
     answer = case["start"] + case["fire"]
-    marks = {"agent would answer": answer}
+    marks = {"agent decides": answer}
     return content + excerpt(
         corpus, case["call_id"], *window(case), marks=marks, beep=answer, private=private
     )
@@ -129,15 +130,35 @@ def sentence(case: Mapping[Any, Any], slice_by: Sequence[str] = ()) -> str:
         return (
             f"{case['pause_id']} is labelled {case['label']} ({case['duration']:.2f} s of silence).{reason}"
         )
-    score = "" if pd.isna(case.get("score")) else f", score {case['score']:.2f}"
-    cause = str(case["cause"]).replace("_", " ")
-    answer = f"the agent would answer after {case['fire']:.2f} s (by the {cause}{score})"
-    if cause == "logged":
-        answer = f"the deployed agent decided after {case['fire']:.2f} s"
     state = f"paused for {case['duration']:.2f} s and went on" if case["label"] == "hold" else "had finished"
-    text = f"{case['pause_id']}: the caller {state}; {answer}."
+    text = f"{case['pause_id']}: the caller {state}. {_decision(case)}"
     if slices := [f"{column}: {case[column]}" for column in slice_by if pd.notna(case.get(column))]:
         text += f" ({'; '.join(slices)})"
+    return text
+
+
+def _decision(case: Mapping[Any, Any]) -> str:
+    """When the agent decides to answer and why, and what the caller hears of it."""
+    logged, fire = case["cause"] == "logged", case["fire"]
+    if case.get("verdict") == "missed" and not fire < HORIZON:
+        return f"The agent {'did' if logged else 'would'} not answer within {HORIZON:g} s."
+    if pd.isna(fire):
+        return "The agent waited." if logged else "The agent would wait."
+    if fire < 0:
+        when = f"{-fire:.2f} s before that, while the caller was still speaking"
+    elif case["label"] == "hold" and case.get("verdict") == "cutoff" and fire > case["duration"]:
+        when = f"{fire - case['duration']:.2f} s after the caller had resumed, before it noticed them"
+    else:
+        when = f"after {fire:.2f} s"
+    if logged:
+        text = f"The deployed agent decided to answer {when}."
+    else:
+        score = "" if pd.isna(case.get("score")) else f", score {case['score']:.2f}"
+        text = (
+            f"The agent would decide to answer {when} (cause: {str(case['cause']).replace('_', ' ')}{score})."
+        )
+    if case["label"] == "end" and pd.notna(case.get("reply_time")) and case["reply_time"] >= 0:
+        text += f" Its first sound comes after {case['reply_time']:.2f} s."
     return text
 
 
@@ -156,8 +177,11 @@ def caption(corpus: Corpus, case: Mapping[Any, Any], *, private: bool, slice_by:
 
 
 def window(case: Mapping[Any, Any]) -> tuple[float, float]:
+    """The stretch of the call to play: the speech before the pause, the decision and the reply."""
     span = max(case["duration"] if case["label"] == "hold" else 0, case.get("fire", case["duration"]))
-    return max(case["start"] - _BEFORE, 0.0), case["start"] + min(span, _LONGEST) + _AFTER
+    span = np.fmax(span, case.get("reply_time", 0) if case["label"] == "end" else 0)
+    lead = min(np.fmax(_BEFORE, _AFTER - case.get("fire", 0)), _LONGEST)
+    return max(case["start"] - lead, 0.0), case["start"] + min(span, _LONGEST) + _AFTER
 
 
 def player(corpus: Corpus, case: Mapping[Any, Any]) -> str:
