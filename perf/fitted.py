@@ -99,7 +99,7 @@ def main():
     for kind in kinds:
         began = time.process_time()
         model = fitting.fit(corpus, kind, features=["timing", "words"], folds=options.folds)
-        print(*model.notes, f"({time.process_time() - began:.0f} s of CPU)", flush=True)
+        print(model.description, *model.findings, f"({time.process_time() - began:.0f} s of CPU)", flush=True)
         if kind == "barge-in":
             print(fitting.flagged(corpus.overlaps, model.scores).to_string(index=False))
             continue

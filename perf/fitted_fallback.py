@@ -12,9 +12,9 @@ from tests.support.paths import ROOT, SHARED
 from turnlab import fitting
 from turnlab.core.frontier import fastest
 from turnlab.detectors import declare
+from turnlab.detectors.trainer.fingerprints import WHOLE
 from turnlab.fitting.model import Model
 from turnlab.fitting.pauses import PauseReader
-from turnlab.fitting.training_calls import WHOLE
 
 FEATURES = ["timing", "words"]
 
@@ -49,7 +49,9 @@ def wait(pauses, scores, times):
 
 
 def without_fallback(model):
-    return Model(model.kind, {n: w for n, w in model.weights.items() if n not in ("input", "learnt_weight")})
+    return Model(
+        model.config, {n: w for n, w in model.weights.items() if n not in ("input", "learnt_weight")}
+    )
 
 
 def one_draw(corpus, detector, sample, pool, seed):

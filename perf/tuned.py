@@ -1,9 +1,10 @@
-"""The tuned detector: how it ranks held-out callers, its scale on new ones, and what it costs.
+"""The tuned detector: how it ranks held-out voices, what it saves, and what it costs.
 
-python -m perf.tuned [ranking] [scale] [whisper] [live] [query] [cold] [FOLDER OF CALLS ...]
+python -m perf.tuned [ranking] [faster] [scale] [whisper] [live] [query] [scoring] [cold] [FOLDER ...]
+
+Without a folder it measures the shared telephone sentences, or the demo where those are absent.
 """
 
-import dataclasses
 import os
 import resource
 import subprocess
@@ -11,149 +12,104 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
-import soundfile
-from sklearn.metrics import roc_auc_score
 
 import turnlab as tl
 from tests.support import replay_sound
 from tests.support.paths import SHARED
-from turnlab import detectors
+from tests.support.tuned import random_model
+from turnlab import analysis, detectors, tuning
 from turnlab.audio.reader import track_of
-from turnlab.core.folds import group_kfold, linked_groups, split_columns
+from turnlab.core.folds import group_kfold
 from turnlab.detectors.inputs import Listener, Moment
 from turnlab.detectors.models.log_mel import log_mel
-from turnlab.detectors.runner import answer_calls
-from turnlab.detectors.tuned import caveat, encoder, heads
-from turnlab.detectors.tuned.pauses import LabelledPauses
+from turnlab.detectors.trainer.folds import linked_calls
+from turnlab.detectors.tuned import encoder
 from turnlab.runtimes import LiveKit, Pipecat
 
-DATA = SHARED / "data"
-SHUFFLES, QUERIES, COLD_CALLS = 5, 30, 40
+PEOPLE = SHARED / "data" / "phone-sentences"
+QUERIES = 60
 
 
-def people(folder):
-    """Each recorded side of the public calls between people, as one table of labelled clips."""
-    tables = []
-    sides = [tl.load(DATA / "support-calls", caller=side, agent="human") for side in ("caller", "agent")]
-    for corpus in [tl.load(DATA / "harper-valley"), *sides]:
-        for call in corpus.calls.to_dict("records"):
-            name = f"{len(tables)}.wav"
-            soundfile.write(folder / name, track_of(call, "caller").read(0, call["duration"], 8000), 8000)
-            own = corpus.pauses[corpus.pauses["call_id"] == call["call_id"]]
-            tables.append(own[["start", "duration", "label"]].assign(file=name))
-    pd.concat(tables).to_csv(folder / "labels.csv", index=False)
-    return dataclasses.replace(tl.load(folder), name="people")
+def ranking(source, _):
+    corpus = tl.load(source)
+    aucs = {
+        name: analysis.discrimination(corpus.pauses, tl.score(corpus, name))
+        for name in ("smart-turn", "tuned")
+    }
+    print(corpus.name, detectors.tune(corpus).training)
+    print(analysis.stack(aucs, "detector").round(3).to_string(index=False))
+    print(detectors.learning_curve(corpus).round(3).to_string(index=False))
 
 
-def corpora(folders, scratch):
-    demo = tl.load("demo")
-    yield demo
-    yield from map(tl.load, [*sorted(DATA.glob("bot-calls/*-bot")), *folders])
-    if DATA.is_dir():
-        yield people(scratch)
+def faster(source, _):
+    """The row ``faster`` of a default run, against a timeout of 1 s."""
+    corpus = tl.load(source)
+    for runtime in (None, "livekit", "pipecat"):
+        menu = tuning.sweep(corpus, runtime, today=1.0).menu().set_index("option")
+        rows = menu.loc[["today", "faster"]]
+        ratio = rows["latency_mean"].iloc[1] / rows["latency_mean"].iloc[0]
+        print(f"{corpus.name} under {runtime or 'an ideal voice detector'}: {ratio:.2f} times the wait")
+        print(rows.filter(regex="^(detector|latency_mean|cut.*|holds|ends|turns)$").round(3).to_string())
 
 
-def labelled(corpus, detector):
-    scores = tl.score(corpus, detector).merge(corpus.pauses, on="pause_id").query("label != 'ambiguous'")
-    return scores.assign(is_end=scores["label"] == "end")
+def scale(source, _):
+    """Each half of the voices is held out within itself, and is new to the other half's exported head."""
+    corpus = tl.load(source)
+    unit = linked_calls(corpus, ["group"], by_voice=not corpus.synthetic)
+    side = group_kfold(unit.to_numpy(), 2, seed=0)
+    halves = [corpus.select(unit.index[side == half]) for half in (0, 1)]
+    models = [detectors.tune(half) for half in halves]
+    for name, order in (("held out", models), ("new", models[::-1])):
+        scores = pd.concat(map(tl.score, halves, order)).merge(corpus.pauses, on="pause_id")
+        scores = scores.query("label != 'ambiguous'").eval("is_end = label == 'end'")
+        bands = scores.groupby(pd.cut(scores["score"], [0, 0.2, 0.5, 0.8, 1]), observed=False)
+        table = bands.agg(pauses=("score", "size"), ends=("is_end", "sum"), expected=("score", "sum"))
+        print(f"{corpus.name}, {name}:\n{table.round().T.to_string()}")
 
 
-def auc(scores):
-    return roc_auc_score(scores["is_end"], scores["score"])
-
-
-def encodings_of(corpus):
-    pauses = LabelledPauses(corpus)
-    windows, examples = pauses.examples(pauses.as_labelled())
-    answers = answer_calls(encoder.Encoder(), windows, lag=0.0)
-    caller = examples["call_id"].map(corpus.calls.set_index("call_id")["group"])
-    encodings = np.array([encoder.encoding_of(answer) for call in answers for answer in call])
-    return encodings, examples["is_end"].to_numpy(), pd.factorize(caller)[0]
-
-
-def shuffled_auc(encodings, is_end, caller):
-    folds, found = min(caller.max() + 1, 5), []
-    for seed in range(SHUFFLES):
-        labels = np.random.default_rng(seed).permutation(is_end)
-        own = heads.cross_fit(encodings, labels, caller % folds, folds)[caller % folds]
-        found.append(roc_auc_score(labels, (own[:, :-1] * encodings).sum(axis=1) + own[:, -1]))
-    return np.mean(found)
-
-
-def ranking(folders, scratch):
-    rows = {}
-    for corpus in corpora(folders, scratch):
-        tuned = labelled(corpus, "tuned")
-        encodings, is_end, caller = encodings_of(corpus)
-        rows[corpus.name] = {
-            "callers": tuned["group"].nunique(),
-            "holds": (~tuned["is_end"]).sum(),
-            "ends": tuned["is_end"].sum(),
-            "smart-turn": auc(labelled(corpus, "smart-turn")),
-            "tuned": auc(tuned),
-            "shuffled": shuffled_auc(encodings, is_end, caller),
-            "pitch spread": caveat.pitch_spread(corpus),
-        }
-    print(pd.DataFrame.from_dict(rows, orient="index").round(3).to_string())
-
-
-def scale(folders, _):
-    """Each half of the callers is held out within itself, and is new to the other half's exported head."""
-    for corpus in [tl.load("demo"), *map(tl.load, folders)]:
-        unit = linked_groups(corpus.calls, split_columns(corpus.calls, None))
-        side = group_kfold(unit, 2, seed=0)
-        halves = [corpus.select(corpus.calls["call_id"][side == half]) for half in (0, 1)]
-        models = [detectors.tune(half) for half in halves]
-        for name, order in (("held out", models), ("new", models[::-1])):
-            scores = pd.concat(map(labelled, halves, order))
-            bands = scores.groupby(pd.cut(scores["score"], [0, 0.2, 0.5, 0.8, 1]), observed=False)
-            table = bands.agg(pauses=("score", "size"), ends=("is_end", "sum"), expected=("score", "sum"))
-            print(f"{corpus.name}, {name}: AUC {auc(scores):.3f}\n{table.round().T.to_string()}")
-
-
-def whisper(*_):
+def whisper(source, _):
     """The graph against Whisper in transformers."""
     import torch
     import transformers
 
     model = transformers.WhisperModel.from_pretrained(encoder.HUB_REPOSITORY, revision=encoder.HUB_REVISION)
-    audio = track_of(tl.load("demo", limit=1).calls.iloc[0], "caller").read(2, 9, 16_000)
+    audio = track_of(tl.load(source, limit=1).calls.iloc[0], "caller").read(0, 5, 16_000)
     gelu, own = torch.nn.functional.gelu, model.encoder
+    features = torch.tensor(log_mel(audio, encoder.HEARD_SECONDS))[None]
     with torch.inference_mode():
-        frames = gelu(own.conv2(gelu(own.conv1(torch.tensor(log_mel(audio))[None])))).permute(0, 2, 1)
-        outputs = [frames + own.embed_positions.weight[:400]]
+        frames = gelu(own.conv2(gelu(own.conv1(features)))).permute(0, 2, 1)
+        outputs = [frames + own.embed_positions.weight[: frames.shape[1]]]
         for layer in own.layers:
-            outputs.append(layer(outputs[-1], None).reshape(1, 400, 384))
+            outputs.append(layer(outputs[-1], None).reshape(frames.shape))
         means = [one[0, -n:].mean(0) for one in (outputs[3], own.layer_norm(outputs[4])) for n in (40, 15)]
     gap = np.abs(encoder.Encoder().encode(audio, 16_000) - torch.cat(means).numpy()).max()
     print(f"The encodings differ from those of transformers by at most {gap:.1e}.")
 
 
 def live(_, scratch):
+    """The export in each runtime, against the replay. That takes whole calls, so it is on the demo."""
     demo = tl.load("demo")
-    model, calls = (
-        detectors.tune(demo.select(demo.calls["call_id"][-32:])),
-        demo.select(demo.calls["call_id"][:4]),
-    )
+    model = detectors.tune(demo.select(demo.calls["call_id"][-32:]))
+    calls = demo.select(demo.calls["call_id"][:4])
     for runtime in (LiveKit(), Pipecat()):
         setting, folder = runtime.with_policy(tl.Policy(0.6, 0.4, 1.8)), scratch / type(runtime).__name__
         found = replay_sound.compare(calls, setting, folder, detector=model, model_lag=0.05)
         print(
             f"{runtime.version}: {found.within_a_window} of {found.live_commits} commits within 32 ms of the "
-            f"replay's; {len(found.score_gaps)} scores differ by at most {found.score_gaps.max():.1e}."
+            f"replay's; {len(found.score_gaps)} scores differ by at most {found.score_gaps.max():.1e} "
+            "(target 1e-3)."
         )
 
 
 def query_seconds():
-    demo = tl.load("demo")
-    models = {
-        "smart-turn": detectors.SmartTurn(),
-        "tuned": detectors.tune(demo.select(demo.calls["call_id"][-8:])),
-    }
-    listener = Listener(demo.calls.iloc[0], demo.words[:0], models["tuned"].facts, 0.0)
+    """The median CPU time of a query after 9 s of audio, features included, with the models taking turns."""
+    demo = tl.load("demo", limit=1)
+    models = {"smart-turn": detectors.SmartTurn(), "tuned": random_model()}
+    listener = Listener(demo.calls.iloc[0], demo.words[:0], models["smart-turn"].facts, 0.0)
     heard, times = listener.hear(Moment(9.0, pause_start=8.8)), []
     for _ in range(QUERIES):
         for name, model in models.items():
@@ -165,14 +121,26 @@ def query_seconds():
 
 def query(*_):
     seconds = query_seconds()
-    print(
-        f"A query: {seconds.round(3).to_dict()}, a ratio of {seconds['tuned'] / seconds['smart-turn']:.2f}."
-    )
+    ratio = seconds["tuned"] / seconds["smart-turn"]
+    print(f"A query: {seconds.round(4).to_dict()}, a ratio of {ratio:.2f} (target 0.5).")
 
 
-def cold(folders, scratch):
+def scoring(source, scratch):
+    """CPU time to score a corpus with an empty cache. For ``tuned`` that includes voices and training."""
+    encoder.Encoder().load()
+    detectors.SmartTurn().load()
+    seconds = {}
+    for name in ("smart-turn", "tuned"):
+        with mock.patch.dict(os.environ, TURNLAB_CACHE=str(scratch / name)):
+            corpus, began = tl.load(source), time.process_time()
+            tl.score(corpus, name)
+            seconds[name] = round(time.process_time() - began, 1)
+    ratio = seconds["tuned"] / seconds["smart-turn"]
+    print(f"Scoring {corpus.name}: {seconds} s of CPU, a ratio of {ratio:.2f} (target 0.7).")
+
+
+def cold(source, scratch):
     """CPU seconds with an empty cache, against loading and one query of each model for each pause."""
-    source, limit = (str(folders[0]), None) if folders else ("demo", COLD_CALLS)
 
     def cpu_seconds(name, *arguments):
         before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
@@ -180,17 +148,20 @@ def cold(folders, scratch):
         subprocess.run([sys.executable, *arguments], env=environment, check=True, capture_output=True)
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
-    loading = cpu_seconds("load", "-c", f"import turnlab; turnlab.load({source!r}, limit={limit})")
-    floor = loading + len(tl.load(source, limit=limit).pauses) * query_seconds().sum()
-    given = {"corpus": source, "limit": str(limit or "null"), "runtime": "pipecat", "today": "0.8"}
+    loading = cpu_seconds("load", "-c", f"import turnlab; turnlab.load({source!r})")
+    floor = loading + len(tl.load(source).pauses) * query_seconds().sum()
+    given = {"corpus": source, "runtime": "pipecat", "today": "0.8", "detectors": "smart-turn,tuned"}
     words = [word for name, value in given.items() for word in ("-p", name, value)]
     whole = cpu_seconds("run", "-m", "turnlab", "run", "frontier", *words, "--out", str(scratch / "out"))
-    print(f"A cold run took {whole:.0f} s of CPU, {whole / floor:.2f} times its floor of {floor:.0f} s.")
+    print(
+        f"A cold run: {whole:.0f} s of CPU, {whole / floor:.2f} times its floor of {floor:.0f} s (target 2)."
+    )
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (ranking, scale, whisper, live, query, cold)}
-    more = [Path(word) for word in sys.argv[1:] if word not in parts]
+    parts = {part.__name__: part for part in (ranking, faster, scale, whisper, live, query, scoring, cold)}
+    folders = [word for word in sys.argv[1:] if word not in parts]
     for name in [word for word in sys.argv[1:] if word in parts] or parts:
-        with tempfile.TemporaryDirectory() as scratch:
-            parts[name](more, Path(scratch))
+        for folder in folders or [str(PEOPLE) if PEOPLE.is_dir() else "demo"]:
+            with tempfile.TemporaryDirectory() as scratch:
+                parts[name](folder, Path(scratch))

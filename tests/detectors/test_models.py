@@ -9,14 +9,13 @@ import pandas as pd
 import pytest
 
 import turnlab as tl
+from tests.support.tuned import random_model
 from turnlab._base import files
 from turnlab.audio import vad
 from turnlab.audio.reader import track_of
 from turnlab.detectors import Heard, audit, describe, resolve, trace
 from turnlab.detectors.models import dualturn, smart_turn, text, turnsense
 from turnlab.detectors.registry import BUILT_IN
-from turnlab.detectors.tuned.encoder import Encoder
-from turnlab.detectors.tuned.model import TunedModel
 
 
 def heard(caller=(), agent=(), rate=16_000, said=()):
@@ -287,8 +286,7 @@ def test_every_built_in_detector_is_causal(call, name, request, monkeypatch):
     elif name == "turnsense":
         detector = request.getfixturevalue("small_turnsense")([30, 0, -30], [0.01])
     elif name == "tuned":
-        heads = np.random.default_rng(0).normal(0, 0.01, (1, 1537)).tolist()
-        detector = TunedModel(Encoder(), name=name, tail=0.2, heads=heads, folds={}, training={}, caveat="")
+        detector = random_model()
     elif name == "text":
         request.getfixturevalue("language_model")
     elif name == "smart-turn-v3.1" and not os.environ.get("TURNLAB_WEIGHTS"):

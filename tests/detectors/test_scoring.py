@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import json
 import sys
 import types
 
@@ -374,22 +373,15 @@ def test_a_mistaken_detector_is_explained(plugin, source, message):
         resolve(source)
 
 
-def test_a_fitted_folder_opens_only_through_turnlabs_own_loader(tmp_path, monkeypatch):
-    monkeypatch.setattr("turnlab.fitting.load", lambda folder: Spy(name=folder.name))
-
-    def opened(**manifest):
-        content = {"format_version": 1, "loader": "turnlab.fitting:load", **manifest}
-        (tmp_path / "detector.json").write_text(json.dumps(content))
-        return resolve(tmp_path)
-
-    with pytest.raises(tl.TurnlabError, match="not a fitted model"):
-        resolve(str(tmp_path))
-    assert opened().facts.name == tmp_path.name
-    with pytest.raises(tl.TurnlabError, match="names the loader 'builtins:print'"):
-        opened(loader="builtins:print")
-    monkeypatch.undo()
-    with pytest.raises(tl.TurnlabError, match="format version 99"):
-        opened(format="turnlab fitted model", format_version=99)
+@pytest.mark.parametrize(
+    "content",
+    [None, "", "[]", '{"format": "other"}', '{"format": "turnlab fitted model", "format_version": 99}'],
+)
+def test_a_folder_without_a_model_is_refused(tmp_path, content):
+    if content is not None:
+        (tmp_path / "detector.json").write_text(content)
+    with pytest.raises(tl.TurnlabError, match=r"detector\.json"):
+        resolve(tmp_path)
 
 
 def test_auto_is_each_built_in_detector_that_suits_the_calls_or_as_an_entry_only_smart_turn(call):

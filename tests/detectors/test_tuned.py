@@ -7,18 +7,21 @@ import numpy as np
 import pandas as pd
 import pytest
 import soundfile
+from scipy import signal
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 import turnlab as tl
 from tests.support import replay_sound
-from turnlab import Policy, tuning
+from tests.support.tuned import random_model
+from turnlab import Policy, fitting, tuning
 from turnlab._base import files
-from turnlab.detectors import defaults, resolve, score_all, tune
+from turnlab.detectors import available, cautions, defaults, learning_curve, resolve, score_all, tune
+from turnlab.detectors.inputs import Moment
 from turnlab.detectors.models import smart_turn
-from turnlab.detectors.tuned import encoder, heads
-from turnlab.detectors.tuned.caveat import caveat
-from turnlab.detectors.tuned.model import TunedModel
+from turnlab.detectors.trainer import crossfit, head
+from turnlab.detectors.trainer.voices import voices
+from turnlab.detectors.tuned import encoder, hearing, training
 from turnlab.runtimes import LiveKit, Pipecat, Replayer, export
 from turnlab.runtimes.export.detector import CannotExport
 
@@ -42,21 +45,23 @@ def encoded(monkeypatch, tmp_path):
     return heard
 
 
-def clips(folder, count=24, *, fade=True, silence=0.6, then=0.0, seed=0):
-    """Each clip has a hold at 0.5 s and an end at 1.5 s. After the ``silence`` comes a level of ``then``."""
+def clips(folder, count=24, *, voices=None, fade=True, silence=0.6, quiet=0.001, then=0.0, seed=0):
+    """Each clip has a hold at 0.5 s and an end at 1.5 s, whose ``silence`` has the level ``quiet``.
+
+    After it comes a level of ``then``. A voice is noise of one colour, and by default each clip has its own.
+    """
     folder.mkdir()
     rng, rows = np.random.default_rng(seed), []
     for number in range(count):
         last = np.linspace(0.2, 0.01, RATE // 2) if fade else np.full(RATE // 2, 0.2)
-        level = [
-            np.full(RATE // 2, 0.2),
-            np.full(RATE // 2, 0.001),
-            last,
-            np.full(round(silence * RATE), 0.001),
-        ]
+        after = np.full(round(silence * RATE), np.resize(quiet, count)[number])
+        level = [np.full(RATE // 2, 0.2), np.full(RATE // 2, 0.001), last, after]
         level = np.concatenate([*level, np.full(RATE // 2 if then else 0, then)])
+        colour = np.random.default_rng(number % (voices or count)).normal(size=24)
+        noise = np.random.default_rng(rng.integers(2**32)).normal(size=len(level))
         name = f"caller-{number:03}.wav"
-        soundfile.write(folder / name, np.random.default_rng(rng.integers(2**32)).normal(0, level), RATE)
+        sound = level * signal.lfilter(colour / np.linalg.norm(colour), 1, noise)
+        soundfile.write(folder / name, sound, RATE)
         rows += [(name, 0.5, 1.0, "hold"), (name, 1.5, 1.5 + silence, "end")]
     pd.DataFrame(rows, columns=["file", "start", "end", "label"]).to_csv(folder / "labels.csv", index=False)
     corpus = tl.load(folder)  # It takes clips that are so alike for one caller's.
@@ -71,7 +76,7 @@ def auc(corpus, scores):
 
 def test_the_graph_is_the_pinned_one():
     """``perf/tuned.py`` checks that one against Whisper itself."""
-    assert files.hash_file(encoder.graph_file(None)) == encoder.GRAPH_SHA256
+    assert files.hash_file(encoder.graph_file(None)) == encoder.GRAPH_SHA256[4]
 
 
 def test_a_callers_labels_have_no_part_in_their_scores_and_relabelling_encodes_nothing(encoded, tmp_path):
@@ -88,7 +93,7 @@ def test_a_callers_labels_have_no_part_in_their_scores_and_relabelling_encodes_n
 def test_heads_are_fitted_once_for_the_same_examples(encoded, tmp_path, monkeypatch):
     corpus = clips(tmp_path / "clips")
     first = tl.score(corpus, "tuned")
-    monkeypatch.delattr("turnlab.detectors.tuned.heads.cross_fit")
+    monkeypatch.delattr("turnlab.detectors.tuned.training.head_without")
     assert tl.score(corpus, "tuned").equals(first)
 
 
@@ -101,7 +106,7 @@ def test_the_reply_is_never_heard(encoded, tmp_path):
         soundfile.write(path, audio, RATE)
     pauses = corpus.pauses.assign(duration=corpus.pauses["duration"].mask(early, 0.1))
     corpus = dataclasses.replace(corpus, pauses=pauses)
-    assert tune(corpus).training == {"callers": 24, "holds": 24, "ends": 16}
+    assert tune(corpus).training.items() >= {"callers": 24, "holds": 24, "ends": 16}.items()
     assert len(tl.score(corpus, "tuned", at=[0.2, 0.4, 1.0])) == 24 * 5
     calls = Replayer(corpus, detector="tuned", vad=None)
     assert len(calls.replay(LiveKit().with_policy(Policy(0.5, 0.3, 2))).outcomes) == 48
@@ -113,13 +118,32 @@ def test_clips_that_stop_dead_do_not_give_their_ends_away(encoded, tmp_path):
     assert auc(corpus, tl.score(corpus, "tuned")) == pytest.approx(0.5, abs=0.15)
 
 
+@pytest.mark.parametrize("quiet", [0.0, 0.0002, [0.0, 0.001, 0.001, 0.001]], ids=["zeros", "faint", "some"])
+def test_padded_clips_do_not_give_their_ends_away(encoded, tmp_path, quiet):
+    corpus = clips(tmp_path / "clips", 60, fade=False, quiet=quiet)
+    model = tune(corpus)
+    assert model.tail == 0 and [one.code for one in model.findings] == ["silence_not_heard"]
+    assert auc(corpus, tl.score(corpus, model)) == pytest.approx(0.5, abs=0.15)
+
+
+def test_a_late_vad_lets_no_padding_through(encoded, tmp_path):
+    corpus = clips(tmp_path / "clips", quiet=0.0)
+    pauses = training.LabelledPauses(corpus)
+    asked = pauses.as_labelled()[0]
+    late = dataclasses.replace(asked, moments=[Moment(1.8, pause_start=1.6)])
+    assert pauses.without_reply(late, tail=0.0).moments[0].silent_from == 1.5
+
+
 def test_labels_at_random_teach_nothing_and_every_head_has_one_scale():
     rng = np.random.default_rng(0)
     encodings, fold = rng.normal(size=(6000, 60)), np.arange(600) % 5
     known, new = encodings[:600], encodings[600:]
 
     def chances(labels):
-        *held_out, whole = heads.cross_fit(known, labels[:600], fold, 5)
+        examples = crossfit.Examples(
+            head.Encoded(known), labels[:600], np.full(600, np.inf), crossfit.ONE_TIME
+        )
+        *held_out, whole = (training.head_without(fold == k, examples, np.arange(600)) for k in range(6))
         own = np.array(held_out)[fold]
         return expit((own[:, :-1] * known).sum(axis=1) + own[:, -1]), expit(new @ whole[:-1] + whole[-1])
 
@@ -139,13 +163,13 @@ def test_a_saved_model_scores_as_before_and_names_no_call(encoded, tmp_path):
     tune(corpus).save(saved)
     assert tl.score(corpus, saved)["score"].equals(tl.score(corpus, "tuned")["score"])
     new = clips(tmp_path / "new", 4, silence=0.7, seed=1)
-    head = resolve(saved).heads[-1]
+    manifest = json.loads(text := (saved / "detector.json").read_text())
     first = np.append(
         encoder.Encoder().encode(soundfile.read(new.calls["caller_audio"][0])[0][:5600], RATE), 1
     )
-    assert tl.score(new, saved)["score"][0] == pytest.approx(expit(head @ first), abs=1e-4)
-
-    manifest = json.loads(text := (saved / "detector.json").read_text())
+    assert tl.score(new, saved)["score"][0] == pytest.approx(
+        expit(hearing.Head(manifest).weights @ first), abs=1e-4
+    )
     assert "caller-0" not in text and str(tmp_path) not in text
     manifest["model"]["tail"] = 0.1
     (saved / "detector.json").write_text(json.dumps(manifest))
@@ -155,7 +179,7 @@ def test_a_saved_model_scores_as_before_and_names_no_call(encoded, tmp_path):
 
 def test_what_it_cannot_do_is_said(encoded, tmp_path):
     corpus = clips(tmp_path / "clips", 6)
-    with pytest.raises(tl.NotEnoughData, match="has 6 callers, 6 holds, 6 ends to learn from"):
+    with pytest.raises(tl.NotEnoughData, match="6 holds"):
         tl.score(corpus, "tuned")
     with pytest.raises(tl.TurnlabError, match="takes no facts"):
         tl.score(corpus, {"detector": "tuned", "facts": {"context": 3}})
@@ -166,13 +190,54 @@ def test_what_it_cannot_do_is_said(encoded, tmp_path):
     assert defaults.suited(corpus) == ["smart-turn"]
 
 
-def test_few_callers_or_one_voice_get_a_caveat(demo):
-    real = dataclasses.replace(demo, synthetic=False)
-    each = [own[:3] for _, own in real.calls.groupby("voice")["call_id"]]
-    several, one = real.select(pd.concat(each)), real.select(each[0])
-    assert caveat(several, 50) == ""
-    assert "only 10 callers, so its result may not hold for other people" in caveat(several, 10)
-    assert "50 callers who sound like one voice" in caveat(one, 50)
+def test_voices_are_counted_in_whole_calls_and_in_short_clips(demo, tmp_path):
+    calls = demo.select(demo.calls.groupby("voice")["call_id"].head(4))
+    found = calls.calls.groupby("voice")["call_id"].agg(lambda own: set(voices(calls)[own]))
+    assert sorted(map(list, found)) == [[1], [2], [3]]
+    assert voices(clips(tmp_path / "clips", 40, voices=4)).nunique() == 4
+
+
+def test_people_are_many_voices(shared):
+    people = tl.load(shared / "data" / "phone-sentences", limit=100)
+    assert 0.5 * people.calls["group"].nunique() < voices(people).nunique()
+
+
+@pytest.mark.parametrize("count", [1, 4])
+def test_few_voices_are_not_tuned_to_unless_asked_and_then_with_a_caution(encoded, tmp_path, count):
+    corpus = clips(tmp_path / "clips", 40, voices=count)
+    names, left_out = available(corpus, "auto")
+    assert names == ["smart-turn"]
+    assert (left_out["tuned"].code, left_out["tuned"].values["voices"]) == ("too_few_voices", count)
+    (caution,) = tune(corpus).findings
+    assert (caution.code, caution.level) == ("learnt_few_voices", "caution")
+    assert caution.values == {"detector": "tuned", "voices": count, "held_out": count > 1}
+    assert cautions(corpus, ["phrase", "tuned"]) == [caution]
+
+
+def test_a_voice_stays_within_one_fold(encoded, tmp_path):
+    corpus = clips(tmp_path / "clips", 48, voices=12)
+    fold_of = training.TrainingSet(corpus, encoder.Encoder()).fold_of
+    fitted = fitting.fit(corpus, features="prosody").folds.set_index("call_id")["fold"].sort_index()
+    for fold in (fold_of, fitted):
+        assert fold.nunique() >= 5 and (fold.groupby(np.arange(48) % 12).nunique() == 1).all()
+
+
+def test_the_encoder_is_a_feature_beside_others(encoded, tmp_path):
+    corpus = clips(tmp_path / "clips")
+    for number, features in enumerate([["encoder"], ["prosody", "encoder"]]):
+        fit = fitting.fit(corpus, features=features, folds=2)
+        fit.save(folder := tmp_path / str(number))
+        scores = tl.score(corpus, folder)
+        assert scores["score"].to_numpy() == pytest.approx(fit.scores["score"], abs=1e-4)
+        assert auc(corpus, scores.query("time == 0.2")) > 0.95
+
+
+def test_the_learning_curve_is_measured_on_other_callers(encoded, tmp_path):
+    curve = learning_curve(clips(tmp_path / "fading", 40))
+    assert curve["callers"].is_monotonic_increasing and curve["callers"].iloc[-1] == 36
+    assert (curve[["holds", "ends"]] == 40).all(axis=None) and curve["auc_low"].iloc[-1] > 0.9
+    nothing = learning_curve(clips(tmp_path / "flat", 40, fade=False)).iloc[-1]
+    assert nothing["auc_low"] < 0.5 < nothing["auc_high"]
 
 
 def test_a_run_goes_on_without_default_weights_and_stops_without_named_ones(encoded, tmp_path, monkeypatch):
@@ -189,9 +254,8 @@ def test_a_run_goes_on_without_default_weights_and_stops_without_named_ones(enco
     few_settings = {"vad": None, "vary": {"user_speech_timeout": [0.5]}}
     for runtime in (None, "pipecat"):
         sweep = tuning.sweep(corpus, runtime, **few_settings if runtime else {})
-        said = " ".join(map(str, sweep.today.findings))
-        assert list(sweep.scores) == ["silence"]
-        assert "smart-turn was not tried" in said and "tuned was not tried" in said
+        missing = [one.values["detector"] for one in sweep.today.findings if one.code == "weights_missing"]
+        assert list(sweep.scores) == ["silence"] and missing == ["smart-turn", "tuned"]
     with pytest.warns(UserWarning, match="was not tried"):
         assert list(score_all(corpus)) == ["silence"]
     for named in ({"detectors": "tuned"}, {"today": {"threshold": 0.5, "delay": 0.3, "timeout": 2}}):
@@ -208,10 +272,9 @@ def test_an_exported_file_is_measured_again_by_the_heads_that_never_heard_its_ca
     today = {"threshold": 0.5, "delay": 0.3, "timeout": 2, "detector": "tuned"}
     first = tuning.sweep(few, "pipecat", today, "none", fixed=True, vad=None)
     menu = first.menu()
-    assert "may not hold for other people" in menu.attrs["cautions"][0]
+    assert "learnt_few_voices" in [one.code for one in first.today.findings]
     asked = np.isfinite(first.scores["tuned"]["score"]).sum()
     assert len(encoded) < 1.3 * asked  # Not twice for a pause. A few queries belong to none.
-    assert menu.attrs["cautions"][0] in first.advice(menu, "today").basis
     path = export(first.advice(menu, "today")).save(tmp_path)
     again = tuning.sweep(few, today=path, fixed=True, vad=None)
     assert again.scores["tuned"].equals(first.scores["tuned"])
@@ -224,10 +287,7 @@ def test_an_exported_file_is_measured_again_by_the_heads_that_never_heard_its_ca
 
 def test_a_live_call_gets_the_replays_scores(demo, tmp_path):
     pytest.importorskip("livekit.agents")
-    head = np.random.default_rng(0).normal(0, 0.03, (1, 1537)).tolist()
-    model = TunedModel(
-        encoder.Encoder(), name="tuned", tail=0.2, heads=head, folds={}, training={}, caveat=""
-    )
+    model = random_model(0.03)
     setting, folder = LiveKit().with_policy(Policy(0.5, 0.4, 1.2)), tmp_path / "run"
     found = replay_sound.compare(demo.select(["demo-003"]), setting, folder, detector=model, model_lag=0.05)
     assert found.within_a_window == found.live_commits == found.replayed_commits >= 2

@@ -13,8 +13,8 @@ from turnlab.corpus.labelling import label_calls
 from turnlab.detectors import audit, declare, score_all, trace
 from turnlab.detectors.inputs import Listener, Moment
 from turnlab.detectors.scoring import questions
+from turnlab.detectors.trainer.fingerprints import UNSURE, WHOLE, FoldIndex
 from turnlab.fitting.fallback import CalibratedInput
-from turnlab.fitting.training_calls import UNSURE, WHOLE, FoldIndex
 from turnlab.runtimes import Neutral, Replayer
 
 WORDS = ["timing", "words"]
@@ -103,10 +103,7 @@ def test_a_saved_model_tells_ends_from_holds_on_new_calls(kind, request, tmp_pat
     new = talk(calls=3, seed=1)
     scores = score_all(new, [tmp_path / "model"], at=0.2)[f"fitted-{kind}"]
     assert auc(new, scores) > 0.95
-    assert sorted(path.name for path in (tmp_path / "model").iterdir()) == [
-        "detector.json",
-        "weights.safetensors",
-    ]
+    assert sorted(path.name for path in (tmp_path / "model").iterdir()) == ["detector.json"]
     assert not any(b"thanks" in path.read_bytes() for path in (tmp_path / "model").iterdir())
 
 
@@ -239,7 +236,7 @@ def test_with_nothing_to_learn_a_model_ranks_pauses_as_its_input_does():
     corpus, new = talk(calls=8, closing=None), talk(calls=3, seed=1, closing=None)
     oracle = noisy_oracle(corpus, new)
     fit = fitting.fit(corpus, inputs=oracle, folds=3)
-    assert "no clear gain over oracle" in fit.notes[0]
+    assert fit.detector.models[WHOLE].learnt_weight == 0
     for calls, scores in ((corpus, fit.scores), (new, tl.score(new, fit.detector))):
         both = scores.merge(tl.score(calls, oracle), on="pause_id")
         assert both["score_x"].round(12).rank().tolist() == both["score_y"].rank().tolist()
@@ -252,7 +249,7 @@ def test_a_model_leaves_its_input_when_the_calls_show_better(calls):
     oracle = noisy_oracle(calls)
     fit = fitting.fit(calls, inputs=oracle, folds=2)
     assert auc(calls, tl.score(calls, oracle)) < 0.9 < 0.99 < auc(calls, fit.scores)
-    assert "In 2 of 2 folds it moved away" in fit.notes[0]
+    assert all(model.learnt_weight > 0 for model in fit.detector.models.values())
 
 
 @pytest.mark.parametrize("scores", [[0, 0.2, 0.9, 1 - 1e-7, 1], [-40, -3, 0, 2, 900]])
@@ -293,10 +290,15 @@ def test_a_training_call_keeps_its_fold_at_moments_that_no_label_has(voiced):
     corpus, fit = voiced
     asked = questions(corpus, fit.detector, 0.2)[0]
     heard = Listener(asked.call, asked.words, fit.detector.facts, 0.2).hear(asked.moments[0])
-    own, live = fit.detector.for_call(heard), dataclasses.replace(heard, turn_start=heard.turn_start + 0.01)
+    own, live = (
+        fit.detector.for_call(asked.call),
+        dataclasses.replace(heard, turn_start=heard.turn_start + 0.01),
+    )
     assert own.query(live) == fit.detector.query(heard) != fit.detector.query(live)
     assert own.facts.version != fit.detector.facts.version
-    assert fit.detector.for_call(live) is fit.detector
+    renamed = {"call_id": "another", "duration": 1.0}
+    assert fit.detector.for_call(renamed, heard).facts == own.facts
+    assert fit.detector.for_call(renamed, live) is fit.detector
 
 
 def test_an_audio_input_hears_the_same_in_training_and_in_use(voiced):
@@ -371,7 +373,7 @@ def test_pitch_follows_a_glide_whatever_the_gain(rate):
 
 def test_words_that_run_into_the_pause_are_reported(calls):
     late = dataclasses.replace(calls, words=calls.words.assign(end=calls.words["end"] + 0.03))
-    assert "timed to end after the pause begins" in fitting.fit(late, folds=2).notes[1]
+    assert [one.code for one in fitting.fit(late, folds=2).findings] == ["words_end_late"]
 
 
 def test_a_changed_folder_is_refused_and_a_model_is_never_overwritten(linear, tmp_path):
@@ -381,9 +383,9 @@ def test_a_changed_folder_is_refused_and_a_model_is_never_overwritten(linear, tm
     manifest = json.loads((tmp_path / "good" / "detector.json").read_text())
     for number, (name, content, message) in enumerate(
         [
-            ("weights.safetensors", "cut short", "not as it was saved"),
+            ("detector.json", json.dumps(manifest | {"arrays": {}}), "not as it was saved"),
             ("detector.json", json.dumps(manifest | {"model": {}}), "not as it was saved"),
-            ("detector.json", json.dumps(manifest | {"format_version": 3}), "upgrade"),
+            ("detector.json", json.dumps(manifest | {"format_version": 4}), "upgrade"),
         ]
     ):
         folder = shutil.copytree(tmp_path / "good", tmp_path / str(number))

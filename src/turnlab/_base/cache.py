@@ -26,6 +26,7 @@ Kind = Literal[
     "heads",
     "scanned",
     "speech",
+    "voices",
     "words",
 ]
 #: Raise it when entries are stored in another way.

@@ -24,15 +24,36 @@ def _first_scores(pauses: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
     return first_scores
 
 
-def discrimination(pauses: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
+def auc_with_interval(
+    is_end: np.ndarray, scores: np.ndarray, groups: pd.Series, resampling: bootstrap.Resampling
+) -> dict[str, float]:
+    """The ``auc``, which is how often an end outscores a hold, with ``auc_low`` and ``auc_high``."""
+    _, block, draws = resampling.of_groups(groups)
+    step = np.unique(scores, return_inverse=True)[1]
+
+    def auc(weights: np.ndarray) -> float:
+        ends, holds = (np.bincount(step, weights * kind) for kind in (is_end, ~is_end))
+        return float(bootstrap.divide(ends @ (holds.cumsum() - holds / 2), ends.sum() * holds.sum()))
+
+    replicates = np.array([auc(drawn[block]) for drawn in draws])
+    low, high = bootstrap.percentiles(replicates, draws.shape[1], resampling.confidence)
+    return {"auc": auc(np.ones(len(step))), "auc_low": low, "auc_high": high}
+
+
+def discrimination(
+    pauses: pd.DataFrame, scores: pd.DataFrame, *, confidence: float = 0.95, seed: int = 0
+) -> pd.DataFrame:
     """AUC and average precision of each pause's first score, with ends as the positive class.
 
     Args:
         pauses: A corpus's pauses.
         scores: One detector's scores for them.
+        confidence: The level of the AUC's interval, which resamples whole callers.
+        seed: The seed of that bootstrap.
 
     Returns:
-        One row: ``auc``, ``ap``, and how many holds and ends were scored and how many were not.
+        One row: ``auc`` with ``auc_low`` and ``auc_high``, ``ap``, and how many holds and ends were scored
+        and how many were not.
 
     Raises:
         TurnlabError: If no hold or no end has a score.
@@ -40,9 +61,12 @@ def discrimination(pauses: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
     from sklearn import metrics
 
     first_scores = _first_scores(pauses, scores)
+    is_end, score = first_scores["end"].to_numpy(), first_scores["score"].to_numpy()
     row = {
-        "auc": metrics.roc_auc_score(first_scores["end"], first_scores["score"]),
-        "ap": metrics.average_precision_score(first_scores["end"], first_scores["score"]),
+        **auc_with_interval(
+            is_end, score, first_scores["group"], bootstrap.Resampling(confidence, seed=seed)
+        ),
+        "ap": metrics.average_precision_score(is_end, score),
         "scored_holds": (~first_scores["end"]).sum(),
         "scored_ends": first_scores["end"].sum(),
         "unscored": pauses["label"].isin(["hold", "end"]).sum() - len(first_scores),

@@ -8,7 +8,8 @@ from turnlab._base import files
 from turnlab.detectors.origin import source_file
 from turnlab.detectors.plugins import unwrapped
 from turnlab.detectors.protocol import Detector
-from turnlab.detectors.registry import FITTED_MANIFEST, Source, resolve
+from turnlab.detectors.registry import Source, resolve
+from turnlab.detectors.trainer.storage import MANIFEST
 
 #: The facts that decide what a detector hears, and so its scores.
 _HEARING = ("channels", "sample_rate", "context", "lead_in", "look_ahead")
@@ -47,7 +48,7 @@ def identity(source: Source, detector: Detector | None = None) -> dict[str, Any]
 
 def _version_from_file(origin: Any, detector: Any, options: Mapping[str, Any]) -> str | None:
     path = source_file(detector)
-    if isinstance(origin, str | Path) and (manifest := Path(origin).expanduser() / FITTED_MANIFEST).is_file():
+    if isinstance(origin, str | Path) and (manifest := Path(origin).expanduser() / MANIFEST).is_file():
         path = manifest
     if path is None:
         return None

@@ -10,14 +10,18 @@ from typing import Any
 
 import pandas as pd
 
-from turnlab._base import files, lab_paths
+from turnlab._base import files, lab_paths, privacy
 from turnlab._base.errors import TurnlabError
+from turnlab._base.findings import Finding
 from turnlab.corpus.corpus import Corpus
+from turnlab.corpus.private import with_real_ids
 from turnlab.detectors.defaults import available, is_auto, suited
 from turnlab.detectors.protocol import Detector
 from turnlab.detectors.recorded import Recorded
 from turnlab.detectors.registry import Source, declared, resolve
 from turnlab.detectors.scoring import score
+from turnlab.detectors.tuned.model import findings_on
+from turnlab.detectors.tuned.training import TrainingSet, Tuned, tuned_part
 from turnlab.formats import read_scores
 
 SILENCE = "silence"
@@ -47,8 +51,8 @@ def score_all(
         detectors: One entry, a list, or names between commas. An entry is anything that ``turnlab.score``
             takes, the path of a scores table, or a mapping with a model's ``outputs``. "auto" alone is
             ``phrase`` if the corpus has words that may be English, Smart Turn if it has audio, and ``tuned``
-            if it has enough callers too. One whose weights cannot be fetched is left out, with a warning. As
-            an entry of a list "auto" is only Smart Turn.
+            if its callers have 10 voices or more. A warning says why one is left out. As an
+            entry of a list "auto" is only Smart Turn.
         **options: Those of ``turnlab.score``.
 
     Returns:
@@ -63,8 +67,8 @@ def score_all(
     ['silence', 'phrase']
     """
     detectors, missing = available(corpus, detectors)
-    for sentence in missing.values():
-        warnings.warn(sentence, stacklevel=2)
+    for reason in missing.values():
+        warnings.warn(str(reason), stacklevel=2)
     entries = [_entry(source, options) for source in _lineup(corpus, detectors)]
     names = [SILENCE, *(entry.name for entry in entries)]
     if twice := [name for name in names if names.count(name) > 1]:
@@ -137,6 +141,27 @@ def source_of(corpus: Corpus, detectors: Source | Iterable[Source] | None, name:
     return None
 
 
+def cautions(corpus: Corpus, detectors: Source | Iterable[Source] | None) -> list[Finding]:
+    """What to know before shipping the tuned models among ``detectors``, such as that they heard few voices.
+
+    Args:
+        corpus: The calls, on which ``tuned`` is trained. No model is run.
+        detectors: As in ``score_all``.
+
+    Returns:
+        Findings, each with the name of its ``detector`` among its values.
+    """
+    found: list[Finding] = []
+    for entry in (_entry(source, {}) for source in _lineup(corpus, detectors)):
+        tuned = None if isinstance(entry.source, Path | Recorded) else tuned_part(entry.source)
+        if isinstance(tuned, Tuned):
+            examples = TrainingSet(corpus, tuned.encoder)
+            found += findings_on(entry.name, examples.summary(), examples.tail)
+        elif tuned is not None:
+            found += findings_on(entry.name, tuned.training, tuned.tail)
+    return found
+
+
 def _named_twice(name: str) -> TurnlabError:
     return TurnlabError(f"Two detectors are named {name!r}. Give one its own: {{detector: ..., name: ...}}.")
 
@@ -176,14 +201,14 @@ def _entry(source: Any, shared: dict[str, Any]) -> _Entry:
 def _scores(corpus: Corpus, entry: _Entry) -> pd.DataFrame:
     facts: dict[Any, Any]
     if isinstance(entry.source, Path):
-        scores = read_scores(entry.source)
+        scores = privacy.aliased(read_scores(entry.source))
         facts = {"execution": "read from a file", "version": files.hash_file(entry.source)}
         if entry.source.suffix.lower() == ".parquet":  # A run's table keeps its detector's caveat.
             stored = pd.read_parquet(entry.source, columns=[]).attrs.get("facts", {})
             if stored.get("note"):
                 facts["note"] = stored["note"]
     elif isinstance(entry.source, Recorded):
-        scores = entry.source.scores(corpus)
+        scores = privacy.aliased(entry.source.scores(with_real_ids(corpus)))
         facts = entry.source.described()
     else:
         scores = score(corpus, entry.source, **entry.options)

@@ -3,7 +3,6 @@
 import functools
 import importlib
 import inspect
-import json
 import pkgutil
 import runpy
 from collections.abc import Callable, Iterable, Mapping
@@ -16,6 +15,7 @@ from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab.detectors.plugins import as_detector, with_facts
 from turnlab.detectors.protocol import Detector, Facts
+from turnlab.detectors.trainer import storage
 from turnlab.detectors.tuned import model as tuned_model
 
 #: Imported when they are asked for, so that ``import turnlab`` stays light.
@@ -32,8 +32,6 @@ BUILT_IN = {
     "rms": "models.vads:RMS",
 }
 _SHOWN = ["name", "channels", "signals", "execution", "look_ahead", "languages", "licence", "version"]
-FITTED_MANIFEST = "detector.json"
-_FITTED_LOADER = "turnlab.fitting:load"
 
 #: A name, ``module:attribute``, a URL, a fitted model's folder, a mapping with options, or an object.
 Source = str | Path | Mapping[str, Any] | Detector | Callable[..., Any]
@@ -100,18 +98,10 @@ def _called(maker: Callable[..., Detector], what: str, options: dict[str, Any]) 
 
 
 def _loader(folder: Path) -> Callable[..., Detector]:
-    """A folder names its loader, and only turnlab's own is accepted: opening one must never run its code."""
-    path = folder / FITTED_MANIFEST
-    try:
-        manifest = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise TurnlabError(f"{folder} is not a fitted model: {path.name} cannot be read. {error}") from error
-    manifest = manifest if isinstance(manifest, dict) else {}
-    if manifest.get("format") == tuned_model.FORMAT:
+    if storage.read(folder).model.get("kind") == storage.TUNED:
         return functools.partial(tuned_model.load, folder)
-    if manifest.get("loader") != _FITTED_LOADER:
-        raise TurnlabError(f"{path} names the loader {manifest.get('loader')!r}, not {_FITTED_LOADER!r}.")
-    return lambda: as_detector(pkgutil.resolve_name(_FITTED_LOADER)(folder), {})
+    # By name, because the features of other kinds belong to a study, which nothing imports.
+    return lambda: as_detector(pkgutil.resolve_name("turnlab.fitting:load")(folder), {})
 
 
 def imported_attribute(reference: str) -> Any:

@@ -75,9 +75,10 @@ def score(
     _seconds([transcript_lag], "transcript_lag")
     work = questions(corpus, model, at)
     if tuned := tuned_part(model):
-        work = list(map(LabelledPauses(corpus).without_reply, work))
         if isinstance(tuned, Tuned):
-            model = train(model, corpus, jobs=jobs)
+            model = tuned = train(model, corpus, jobs=jobs)
+        pauses = LabelledPauses(corpus)
+        work = [pauses.without_reply(asked, tuned.tail) for asked in work]
     if model.facts.channels != "none" and (offer := sampling.offer_before_scoring(corpus)):
         print(offer, file=sys.stderr)
     given = answer_calls(model, work, lag=transcript_lag, repetition=repetition, jobs=jobs)

@@ -1,7 +1,7 @@
 """Detectors trained on your own calls, and measured only on calls that they never saw."""
 
-from turnlab.fitting.crossfit import Fit, fit
 from turnlab.fitting.evaluation import flagged, gains
-from turnlab.fitting.storage import load
+from turnlab.fitting.loading import load
+from turnlab.fitting.training import Fit, fit
 
 __all__ = ["Fit", "fit", "flagged", "gains", "load"]

@@ -8,10 +8,10 @@ from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab.corpus.corpus import Corpus
 from turnlab.detectors.protocol import END_OF_TURN, Detector
-from turnlab.fitting.model import KINDS
 
-FEATURES = ("timing", "words", "prosody")
 BARGE_IN = "barge-in"
+KINDS = ("linear", "recurrent", BARGE_IN)
+FEATURES = ("timing", "words", "prosody", "encoder")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -36,6 +36,8 @@ class ModelConfig:
             )
         if self.inputs and self.kind == BARGE_IN:
             raise TurnlabError("A barge-in model takes no inputs: they score pauses, not overlaps.")
+        if "encoder" in self.features and self.kind == BARGE_IN:
+            raise TurnlabError("A barge-in model cannot use the encoder, which hears only pauses.")
         names = [detector.facts.name for detector in self.inputs]
         for facts in (detector.facts for detector in self.inputs):
             if names.count(facts.name) > 1:
@@ -54,15 +56,15 @@ class ModelConfig:
 
 
 def features_for(corpus: Corpus, wanted: str | Iterable[str] | None) -> tuple[str, ...]:
-    """The features asked for, or else all that the corpus allows."""
+    """The features asked for, or else all that the corpus allows except the slow encoder."""
     words = bool((corpus.words["speaker"] == "caller").any())
-    possible = {"timing": words, "words": words, "prosody": corpus.has_audio}
+    possible = {"timing": words, "words": words, "prosody": corpus.has_audio, "encoder": corpus.has_audio}
     if wanted is None:
-        return tuple(feature for feature in FEATURES if possible[feature])
+        return tuple(feature for feature in FEATURES if possible[feature] and feature != "encoder")
     listed = [wanted] if isinstance(wanted, str) else list(wanted)
     for feature in listed:
         checks.require_choice(feature, "feature", FEATURES)
         if not possible[feature]:
-            need = "the caller's audio for every call" if feature == "prosody" else "the caller's timed words"
+            need = "the caller's timed words" if feature in ("timing", "words") else "the caller's audio"
             raise TurnlabError(f"The {feature!r} features need {need}, which {corpus.name!r} lacks.")
     return tuple(feature for feature in FEATURES if feature in listed)

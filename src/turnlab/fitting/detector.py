@@ -8,6 +8,7 @@ import time
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,12 +21,14 @@ from turnlab.detectors.inference import Answer
 from turnlab.detectors.inputs import Listener, Moment
 from turnlab.detectors.protocol import END_OF_TURN, INTERRUPTION, Detector, Heard, QueriedDetector
 from turnlab.detectors.runner import CallRunner
+from turnlab.detectors.trainer.crossfit import Weights
+from turnlab.detectors.trainer.fingerprints import OPENING_WORDS, UNSURE, WHOLE, FoldIndex, call_marks
+from turnlab.detectors.trainer.storage import named_arrays
 from turnlab.fitting.config import BARGE_IN, ModelConfig
-from turnlab.fitting.features import Batch, Features, Weights
+from turnlab.fitting.features import Batch, Features
 from turnlab.fitting.model import Model
 from turnlab.fitting.overlaps import OverlapReader
 from turnlab.fitting.pauses import PauseReader, input_name, piece
-from turnlab.fitting.training_calls import OPENING_WORDS, UNSURE, WHOLE, FoldIndex
 from turnlab.fitting.word_features import Words
 
 _NOTE = (
@@ -64,8 +67,7 @@ class _Fitted:
         return f"<{self.config.name}: a {self.config.kind} model on {', '.join(features)}>"
 
     def arrays(self) -> Weights:
-        named = {f"{fold}/{n}": array for fold, m in self.models.items() for n, array in m.weights.items()}
-        return named | {"marks": self.fold_index.marks, "folds": self.fold_index.folds}
+        return named_arrays({fold: model.weights for fold, model in self.models.items()}, self.fold_index)
 
 
 @dataclass
@@ -89,12 +91,16 @@ class PauseModel(_Fitted):
         self._latest: tuple[object, np.ndarray | None] = (None, None)
         self._fixed_fold: int | None = None
 
-    def for_call(self, heard: Heard) -> "PauseModel":
-        """The detector for the call of a labelled moment, wherever else in that call it is then asked.
+    def for_call(self, call: Mapping[Any, Any], heard: Heard | None = None) -> "PauseModel":
+        """The detector for one call, wherever in it it is then asked. For a new call that is this one.
 
-        A replay asks at the times that a live VAD finds, by which a training call cannot be recognised.
+        Formats 1 and 2 know a training call only by what is ``heard`` at one of its labelled moments.
         """
-        fold = self._fold_of(heard, Words.of(heard.words))
+        if self._fixed_fold is not None:
+            return self
+        fold = self.fold_index.fold(call_marks(call))
+        if fold in (WHOLE, UNSURE):
+            fold = WHOLE if heard is None else self._fold_of(heard, Words.of(heard.words))
         if fold == WHOLE:
             return self
         fixed = copy.copy(self)
@@ -120,6 +126,8 @@ class PauseModel(_Fitted):
 
     def answer_all(self, runner: CallRunner, listener: Listener, moments: Sequence[Moment]) -> list[Answer]:
         """What ``query`` would answer at each moment, from one reading of each pause and one batch."""
+        if (own := self.for_call(runner.call)) is not self:
+            return own.answer_all(runner, listener, moments)
         cached = self._cached_inputs(listener)
         readings, rows = self._read_all(listener, moments, [d for d in self.config.inputs if d not in cached])
         scored = [reading for reading in readings if reading.fold != UNSURE]

@@ -1,4 +1,4 @@
-"""What a model may look at in one moment, many such moments as arrays, and labelled examples."""
+"""What a model may look at in one moment, and many such moments as arrays."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -8,11 +8,11 @@ from scipy import sparse
 from sklearn.feature_extraction import FeatureHasher
 from sklearn.utils import murmurhash3_32
 
+from turnlab.detectors.trainer.head import Encoded
+
 #: Words are known to a model only by their hashes, so a saved model holds no transcript text.
 BUCKETS = 2**20
 RECENT_WORDS = 16
-
-Weights = dict[str, np.ndarray]
 
 
 @dataclass
@@ -23,10 +23,12 @@ class Features:
     terms: dict[str, float] = field(default_factory=dict)
     #: The latest words, oldest first: text, seconds long, seconds of silence before, whether the agent's.
     recent: list[tuple[str, float, float, bool]] = field(default_factory=list)
+    #: What Whisper's encoder makes of the speech before the pause.
+    encoding: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
 
 
 @dataclass(frozen=True, eq=False)
-class Batch:
+class Batch(Encoded):
     """A row for each moment. ``tokens`` and ``timings`` are padded in front with zeros."""
 
     numbers: np.ndarray
@@ -38,7 +40,7 @@ class Batch:
         return len(self.numbers)
 
     def __getitem__(self, rows: np.ndarray) -> "Batch":
-        return Batch(self.numbers[rows], self.terms[rows], self.tokens[rows], self.timings[rows])
+        return Batch(*(part[rows] for part in vars(self).values()))
 
     @staticmethod
     def of(moments: Sequence[Features], names: Sequence[str]) -> "Batch":
@@ -52,38 +54,20 @@ class Batch:
                 tokens[row, place] = murmurhash3_32(text, positive=True) + 1
                 timings[row, place] = np.log1p(10 * length), np.log1p(10 * max(gap, 0)), agent
         terms = FeatureHasher(BUCKETS, alternate_sign=False).transform(features.terms for features in moments)
-        return Batch(numbers, terms, tokens, timings)
+        return Batch(np.array([features.encoding for features in moments]), numbers, terms, tokens, timings)
 
     @staticmethod
     def join(batches: Iterable["Batch"]) -> "Batch":
-        numbers, terms, tokens, timings = zip(*(vars(batch).values() for batch in batches), strict=True)
+        encodings, numbers, terms, tokens, timings = zip(
+            *(vars(batch).values() for batch in batches), strict=True
+        )
         return Batch(
+            np.concatenate(encodings),
             np.concatenate(numbers),
             sparse.vstack(terms, "csr"),
             np.concatenate(tokens),
             np.concatenate(timings),
         )
-
-
-@dataclass(frozen=True, eq=False)
-class Examples:
-    """``features`` are all that a model sees. The rest is what it is asked to predict."""
-
-    features: Batch
-    #: Whether it is an end (or an interruption).
-    positive: np.ndarray
-    #: How long a hold lasts. Infinite for the rest: an end is judged as if nobody replied.
-    lasts: np.ndarray
-    #: Seconds into a pause at which it is scored.
-    times: np.ndarray
-
-    def __getitem__(self, rows: np.ndarray) -> "Examples":
-        return Examples(self.features[rows], self.positive[rows], self.lasts[rows], self.times)
-
-    @property
-    def running(self) -> np.ndarray:
-        """Whether each pause is still going at each time."""
-        return self.times < self.lasts[:, None] - 1e-9
 
 
 def knots_of(numbers: np.ndarray, count: int) -> np.ndarray:

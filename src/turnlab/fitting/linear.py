@@ -6,7 +6,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from turnlab.fitting.features import Batch, Examples, Weights, knots_of, ranks
+from turnlab.detectors.trainer.crossfit import Examples, Weights
+from turnlab.fitting.features import Batch, knots_of, ranks
 
 _STRENGTHS = (0.03, 0.1, 0.3, 1.0, 3.0)
 _BENDS = np.array([-0.6, -0.2, 0.2, 0.6])

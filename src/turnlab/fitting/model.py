@@ -1,57 +1,54 @@
-"""One trained and calibrated model: from features to a probability at each time."""
+"""One calibrated model: the learners that its features need, and the input that it falls back on."""
 
 import importlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from types import ModuleType
+from typing import Any
 
 import numpy as np
 from scipy import special
-from sklearn.linear_model import LogisticRegression
 
+from turnlab.detectors.trainer import crossfit, head
+from turnlab.detectors.trainer.crossfit import Examples, Learner, Weights
 from turnlab.fitting import fallback
-from turnlab.fitting.features import Batch, Examples, Weights
-
-_LEARNERS = {"linear": "linear", "recurrent": "recurrent", "barge-in": "linear"}
-KINDS = tuple(_LEARNERS)
+from turnlab.fitting.config import ModelConfig
+from turnlab.fitting.features import Batch
 
 
-def _learner(kind: str) -> ModuleType:
-    """Imported late, so that torch loads only for the model that needs it."""
-    return importlib.import_module(f"turnlab.fitting.{_LEARNERS[kind]}")
+def _learners(config: ModelConfig) -> list[Learner]:
+    """A head for the encoder's features, and the learner of the model's kind for all others."""
+    learners: list[Any] = [head] if "encoder" in config.features else []
+    if config.features != ("encoder",) or config.inputs:
+        # Imported late, so that torch loads only for the model that needs it.
+        module = "recurrent" if config.kind == "recurrent" else "linear"
+        learners.append(importlib.import_module(f"turnlab.fitting.{module}"))
+    return learners
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    kind: str
+    config: ModelConfig
     weights: Weights
 
     @staticmethod
     def train(
-        kind: str,
+        config: ModelConfig,
+        left_out: np.ndarray,
         examples: Examples,
-        group: np.ndarray,
-        inner: Sequence[np.ndarray],
+        unit: np.ndarray,
         inputs: Sequence[fallback.CalibratedInput],
         seed: int,
     ) -> "Model":
-        """Calibration is Platt's, varying smoothly with time, on outputs for the unseen ``inner`` folds.
-
-        Those outputs also say how far the model may move away from the best of its ``inputs``.
-        """
-        weights, unseen = _learner(kind).train(examples, inner, seed)
-        running, basis = examples.running, _basis(unseen, examples.times)
-        label = np.broadcast_to(examples.positive[:, None], running.shape)
-        platt = LogisticRegression(solver="newton-cholesky").fit(basis[running], label[running])
-        weights["calibration"] = np.append(platt.coef_, platt.intercept_)
-        if inputs:
-            best = fallback.best_input(inputs, examples.features.numbers, examples.positive)
-            given, learnt = best.log_odds(examples.features.numbers), platt.decision_function(basis[:, 0])
-            weights["input"] = best.to_array()
-            weights["learnt_weight"] = np.array(
-                [fallback.learnt_weight(given, learnt, examples.positive, group)]
-            )
-        return Model(kind, weights)
+        """Its held-out outputs say how far the model may move away from the best of its ``inputs``."""
+        trained = crossfit.train_without(left_out, _learners(config), examples, unit, seed)
+        if not inputs:
+            return Model(config, trained.weights)
+        numbers, positive = examples.features.numbers[~left_out], examples.positive[~left_out]
+        best = fallback.best_input(inputs, numbers, positive)
+        weight = fallback.learnt_weight(best.log_odds(numbers), trained.held_out, positive, unit[~left_out])
+        return Model(
+            config, trained.weights | {"input": best.to_array(), "learnt_weight": np.array([weight])}
+        )
 
     @property
     def input(self) -> fallback.CalibratedInput | None:
@@ -65,16 +62,8 @@ class Model:
 
     def probabilities(self, features: Batch, times: np.ndarray) -> np.ndarray:
         """Shaped (rows, times): the chance of an end, given that the silence has lasted that long."""
-        calibration = self.weights["calibration"]
-        basis = _basis(_learner(self.kind).outputs(self.weights, features, times), times)
-        log_odds = basis @ calibration[:-1] + calibration[-1]
+        log_odds = crossfit.log_odds(_learners(self.config), self.weights, features, times)
         if (start := self.input) is not None:
             given = start.log_odds(features.numbers)[:, None]
             log_odds = given + self.learnt_weight * (log_odds - given)
         return special.expit(log_odds)
-
-
-def _basis(outputs: np.ndarray, times: np.ndarray) -> np.ndarray:
-    terms = np.concatenate([np.ones_like(outputs[..., :1]), outputs], axis=2)
-    clock = np.log(times / 0.5)[:, None] ** np.arange(3)
-    return (terms[..., None] * clock[:, None]).reshape(len(outputs), len(times), -1)

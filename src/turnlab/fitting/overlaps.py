@@ -17,9 +17,10 @@ from turnlab.corpus.tables import MIN_HOLD
 from turnlab.corpus.utterances import TIE, Utterance, sounds_like_backchannel
 from turnlab.detectors.inputs import Listener, Moment
 from turnlab.detectors.protocol import INTERRUPTION, Facts, Heard
-from turnlab.fitting import training_calls
+from turnlab.detectors.trainer import fingerprints
+from turnlab.detectors.trainer.crossfit import ONE_TIME, Examples
 from turnlab.fitting.config import ModelConfig
-from turnlab.fitting.features import Batch, Examples, Features
+from turnlab.fitting.features import Batch, Features
 from turnlab.fitting.word_features import Side, Words
 
 #: Seconds between scores.
@@ -40,7 +41,7 @@ _SOUND = (
 
 class OverlapReader:
     #: The model has no clock of its own: how long a sound has lasted is one of its features.
-    times = np.array([0.5])
+    times = ONE_TIME
 
     def __init__(self, config: ModelConfig) -> None:
         self.config = config
@@ -68,10 +69,7 @@ class OverlapReader:
             own = own[:0]
         said = Side(*(own[column].to_numpy() for column in ("start", "end", "text")))
         sounds = _Sounds(heard) if "prosody" in kinds else None
-        openings, arrivals = (
-            training_calls.opening_marks(Words.of(heard.words)),
-            heard.words["end"].to_numpy() + lag,
-        )
+        openings, arrivals = _opening_marks(heard.words), heard.words["end"].to_numpy() + lag
         for step in range(1, int((heard.time - heard.start) / _EVERY + TIE) + 1):
             now = round(heard.start + step * _EVERY, 6)
             if not wanted(now):
@@ -101,7 +99,7 @@ class OverlapReader:
             def within(now: float) -> np.ndarray:
                 return np.flatnonzero((start + TIE < now) & (now <= until + TIE))
 
-            places, found, marks = [], [], set(training_calls.opening_marks(Words.of(listener.words)))
+            places, found, marks = [], [], set(_opening_marks(listener.words))
             heard = listener.hear(Moment(call["duration"]))
             for now, features, known in self.frames(heard, lambda now: len(within(now)) > 0):
                 marks.update(known)
@@ -120,6 +118,11 @@ class OverlapReader:
         positive = (rows["label"] == INTERRUPTION).to_numpy(dtype=bool)
         marks = {call["call_id"]: own for call, (_, _, own) in zip(calls, results, strict=True)}
         return rows, Examples(batch, positive, np.full(len(rows), np.inf), self.times), marks
+
+
+def _opening_marks(table: pd.DataFrame) -> list[int]:
+    words = Words.of(table)
+    return fingerprints.opening_marks(words.end, words.text)
 
 
 def _add_words(features: Features, said: Side, count: int, now: float, kinds: tuple[str, ...]) -> None:
@@ -170,4 +173,4 @@ class _Sounds:
     def marks(self, frames: int) -> list[int]:
         """The call's first sound, once it has been heard."""
         levels = self.contour.level[max(self.first - 2, 0) : self.first + 1].round(2).tolist()
-        return [training_calls.mark(self.first, levels)] if frames > self.first else []
+        return [fingerprints.mark(self.first, levels)] if frames > self.first else []

@@ -22,9 +22,12 @@ from turnlab.detectors.inputs import Listener, Moment, window_start
 from turnlab.detectors.protocol import END_OF_TURN, Detector, Facts, Heard, QueriedDetector
 from turnlab.detectors.runner import Questions
 from turnlab.detectors.scoring import SCORE_POINT, questions, score
-from turnlab.fitting import training_calls, word_features
+from turnlab.detectors.trainer import fingerprints
+from turnlab.detectors.trainer.crossfit import Examples
+from turnlab.detectors.tuned.encoder import Encoder
+from turnlab.fitting import word_features
 from turnlab.fitting.config import ModelConfig
-from turnlab.fitting.features import Batch, Examples, Features
+from turnlab.fitting.features import Batch, Features
 from turnlab.fitting.word_features import Words
 
 _TIMES = np.append(np.arange(2, 17) / 10, [1.8, 2.0, 2.5, 3.0])
@@ -44,7 +47,8 @@ class PauseReader:
             self.names += prosody.PROSODY
         self.names += map(input_name, config.inputs)
         others = [detector.facts for detector in config.inputs]
-        heard = {facts.channels for facts in others} | {"caller" if "prosody" in config.features else "none"}
+        hears_caller = "prosody" in config.features or "encoder" in config.features
+        heard = {facts.channels for facts in others} | {"caller" if hears_caller else "none"}
         history = max([_PROSODY_SECONDS, *(facts.context for facts in others)])
         self.facts = Facts(
             name=config.name,
@@ -74,11 +78,15 @@ class PauseReader:
         if "prosody" in kinds:
             before = piece(heard, heard.caller, heard.pause_start - _PROSODY_SECONDS, heard.pause_start)
             features.numbers |= prosody.before_pause(before, heard.sample_rate)
+        if "encoder" in kinds:
+            encoder = Encoder()
+            before = piece(heard, heard.caller, heard.pause_start - encoder.seconds, heard.pause_start)
+            features.encoding = encoder.encode(before, heard.sample_rate)
         return features
 
     def marks(self, heard: Heard, words: Words) -> list[int]:
-        times = training_calls.mark(round(float(heard.turn_start), 3), round(float(heard.pause_start), 3))
-        return [*training_calls.latest_opening_mark(words), times]
+        times = fingerprints.mark(round(float(heard.turn_start), 3), round(float(heard.pause_start), 3))
+        return [*fingerprints.opening_marks(words.end, words.text)[-1:], times]
 
     def read_at(self, heard: Heard | Moment) -> float:
         """When a pause's features are taken: at its first score point, or now if that is yet to come."""
@@ -148,7 +156,7 @@ def _read_call(reader: PauseReader, asked: Questions) -> tuple[Batch, set[int]]:
     listener = Listener(asked.call, asked.words, reader.facts, reader.config.transcript_lag)
     listener.expect(asked.moments)
     words = Words.of(listener.words)
-    found, marks = [], set(training_calls.opening_marks(words))
+    found, marks = [], set(fingerprints.opening_marks(words.end, words.text))
     for heard in map(listener.hear, asked.moments):
         arrived = words.first(len(heard.words))
         found.append(reader.query(heard, arrived))

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from turnlab.fitting.features import Batch, Examples, Weights, knots_of, ranks
+from turnlab.detectors.trainer.crossfit import Examples, Weights
+from turnlab.fitting.features import Batch, knots_of, ranks
 
 _VOCABULARY, _EMBEDDING, _WIDTH, _CLOCK_WIDTH = 3000, 24, 48, 24
 _MOST_EPOCHS, _PATIENCE, _LEAST_GAIN = 40, 2, 1e-3

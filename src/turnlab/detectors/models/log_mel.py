@@ -1,20 +1,20 @@
-"""Smart Turn's input. An export carries this very code, so it needs only numpy and Python 3.10."""
+"""Whisper's input. An export carries this very code, so it needs only numpy and Python 3.10."""
 
 import functools
 
 import numpy as np
 
 MODEL_RATE = 16_000
-MODEL_SAMPLES = 8 * MODEL_RATE
 FRAME, HOP, MELS = 400, 160, 80
 
 
-def log_mel(audio: np.ndarray) -> np.ndarray:
-    """Whisper's log-mel features, shaped (80, 800), of the last 8 s. Padding goes in front.
+def log_mel(audio: np.ndarray, seconds: int = 8) -> np.ndarray:
+    """Whisper's log-mel features, shaped (80, 100 a second), of the last ``seconds``. Padding goes in front.
 
     The model magnifies the last digit. Double precision keeps that the same from one machine to the next.
     """
-    padded = np.pad(audio[-MODEL_SAMPLES:].astype(float), (max(MODEL_SAMPLES - len(audio), 0), 0))
+    samples = seconds * MODEL_RATE
+    padded = np.pad(audio[-samples:].astype(float), (max(samples - len(audio), 0), 0))
     padded = (padded - padded.mean()) / np.sqrt(padded.var() + 1e-7)
     frames = np.lib.stride_tricks.sliding_window_view(np.pad(padded, FRAME // 2, "reflect"), FRAME)
     spectrum = np.fft.rfft(frames[::HOP][:-1] * np.hanning(FRAME + 1)[:-1])

@@ -1,7 +1,7 @@
 """Whisper-tiny's encoder as an ONNX graph, made from the published weights.
 
-It takes 8 s of log-mel features and gives 1,536 numbers: the third layer's output and the normed fourth's,
-each averaged over the last 40 frames and over the last 15.
+It takes some seconds of log-mel features and gives 1,536 numbers: the third layer's output and the normed
+fourth's, each averaged over the last 40 frames and over the last 15.
 """
 
 from pathlib import Path
@@ -11,22 +11,23 @@ import numpy as np
 import safetensors
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-FRAMES, WIDTH, HEADS = 400, 384, 6
+FRAMES_A_SECOND, WIDTH, HEADS = 50, 384, 6
 LONG_SPAN, SHORT_SPAN = 40, 15
 _PREFIX = "model.encoder."
 
 
-def build(checkpoint: Path) -> bytes:
+def build(checkpoint: Path, seconds: int) -> bytes:
     """The serialised graph, from the ``model.safetensors`` of openai/whisper-tiny."""
+    length = seconds * FRAMES_A_SECOND
     with safetensors.safe_open(checkpoint, "numpy") as stored:
         names = [name for name in stored.keys() if name.startswith(_PREFIX)]  # noqa: SIM118 (not a dict)
-        graph = _Graph({name.removeprefix(_PREFIX): stored.get_tensor(name) for name in names})
+        graph = _Graph({name.removeprefix(_PREFIX): stored.get_tensor(name) for name in names}, length)
 
     frames = graph.convolve(graph.convolve("input_features", "conv1", stride=1), "conv2", stride=2)
     frames = graph.node("Transpose", graph.node("Squeeze", frames, graph.integers(0)), perm=[1, 0])
-    frames = graph.node("Add", frames, graph.weight(graph.weights["embed_positions.weight"][:FRAMES]))
+    frames = graph.node("Add", frames, graph.weight(graph.weights["embed_positions.weight"][:length]))
     for layer in range(3):
-        frames = graph.layer(frames, f"layers.{layer}", FRAMES)
+        frames = graph.layer(frames, f"layers.{layer}", length)
     # Nothing reads the last layer's earlier frames, and leaving them out saves a fifth of the time.
     final = graph.norm(graph.layer(frames, "layers.3", LONG_SPAN), "layer_norm")
     means = [
@@ -36,7 +37,7 @@ def build(checkpoint: Path) -> bytes:
     ]
     graph.nodes.append(helper.make_node("Concat", means, ["encoding"], axis=0))
 
-    features = helper.make_tensor_value_info("input_features", TensorProto.FLOAT, [1, 80, 2 * FRAMES])
+    features = helper.make_tensor_value_info("input_features", TensorProto.FLOAT, [1, 80, 2 * length])
     encoding = helper.make_tensor_value_info("encoding", TensorProto.FLOAT, [len(means) * WIDTH])
     whole = helper.make_graph(graph.nodes, "whisper-tiny encoder", [features], [encoding], graph.constants)
     model = helper.make_model(whole, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
@@ -46,8 +47,8 @@ def build(checkpoint: Path) -> bytes:
 class _Graph:
     """Each method adds nodes, and returns the name of their result."""
 
-    def __init__(self, weights: dict[str, np.ndarray]) -> None:
-        self.weights = weights
+    def __init__(self, weights: dict[str, np.ndarray], length: int) -> None:
+        self.weights, self.length = weights, length
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
 
@@ -75,7 +76,7 @@ class _Graph:
         return [self.weight(self.weights[f"{name}.{part}"]) for part in ("weight", "bias")]
 
     def last(self, frames: str, count: int) -> str:
-        return self.node("Slice", frames, self.integers(-count), self.integers(FRAMES), self.integers(0))
+        return self.node("Slice", frames, self.integers(-count), self.integers(self.length), self.integers(0))
 
     def gelu(self, values: str) -> str:
         erf = self.node("Erf", self.node("Div", values, self.number(np.sqrt(2))))

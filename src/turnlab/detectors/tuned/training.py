@@ -1,27 +1,34 @@
 """Training the ``tuned`` detector on a corpus."""
 
 import dataclasses
+import functools
+import hashlib
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from turnlab._base import cache, files
 from turnlab._base.errors import NotEnoughData, TurnlabError
 from turnlab._base.wording import counted
-from turnlab.core.folds import group_kfold, linked_groups, split_columns
+from turnlab.core.folds import group_kfold
 from turnlab.corpus.corpus import Corpus
 from turnlab.detectors.plugins import unwrapped
 from turnlab.detectors.protocol import Detector, Heard
 from turnlab.detectors.runner import Questions, answer_calls
-from turnlab.detectors.tuned.caveat import caveat
+from turnlab.detectors.trainer import crossfit, head
+from turnlab.detectors.trainer.fingerprints import WHOLE, FoldIndex, call_marks
+from turnlab.detectors.trainer.folds import linked_calls
+from turnlab.detectors.trainer.storage import TUNED, Stored
+from turnlab.detectors.trainer.voices import voices
 from turnlab.detectors.tuned.encoder import Encoder, encoding_of
-from turnlab.detectors.tuned.heads import cached_heads
-from turnlab.detectors.tuned.model import TunedModel, marks
+from turnlab.detectors.tuned.model import TunedModel
 from turnlab.detectors.tuned.pauses import LabelledPauses
 
 #: The fewest callers, and holds and ends each: to train at all, and for "auto" to try it.
-_LEAST, _WORTH_TRYING = (3, 10), (10, 20)
+_LEAST, WORTH_TRYING = (3, 10), (10, 20)
 #: More folds leave each head more callers. With many pauses that gains little, and takes long.
 _MANY_PAUSES, _FOLDS, _FOLDS_OF_MANY = 1000, 10, 5
 _MOST_PAUSES = 5000
@@ -70,6 +77,7 @@ def tune(
 
     Returns:
         A detector with ``save(folder)``. It scores a training call with a head that never heard its caller.
+        Its ``findings`` say what to know before it is shipped, such as that it heard few voices.
 
     Raises:
         NotEnoughData: With under 3 callers, 10 holds or 10 ends.
@@ -90,89 +98,128 @@ def tuned_part(detector: Detector | None) -> Tuned | TunedModel | None:
     return model
 
 
-def is_worth_trying(corpus: Corpus) -> bool:
-    """Whether "auto" includes it."""
-    if not corpus.has_audio or "start" not in corpus.pauses or corpus.pauses.empty:
-        return False
-    pauses = LabelledPauses(corpus)
-    return _has(_counts(pauses.examples(pauses.as_labelled())[1], _callers(corpus)), *_WORTH_TRYING)
-
-
 def train(
     detector: Detector, corpus: Corpus, asked: Sequence[Questions] = (), *, jobs: int | None = None
 ) -> TunedModel:
     """Train on the moments at which a runtime ``asked``. Where those are too few, on the labelled ones."""
-    untrained, name = unwrapped(detector), detector.facts.name
-    if not corpus.has_audio or "start" not in corpus.pauses:
-        raise TurnlabError(f"{name} learns from the callers' audio, and corpus {corpus.name!r} has none.")
-    pauses, caller_of = LabelledPauses(corpus), _callers(corpus)
-    windows, examples = pauses.examples(pauses.as_labelled())
-    live_windows, live = pauses.examples(asked)
-    keeps_ends = live["is_end"].sum() >= _SHARE_OF_ENDS * examples["is_end"].sum()
-    if keeps_ends and _has(_counts(live, caller_of), *_LEAST):
-        windows, examples = live_windows, live
-    _require_enough(_counts(examples, caller_of), name, corpus)
-    windows, examples = _sample(windows, examples)
-
-    answers = answer_calls(untrained.encoder, windows, lag=0.0, jobs=jobs)
-    encodings = np.array([encoding_of(answer) for call in answers for answer in call])
-    counts = _counts(examples, caller_of)
-    fold_of = _folds(corpus, caller_of, examples)
-
-    fold = examples["call_id"].map(fold_of).to_numpy()
-    heads = cached_heads(encodings, examples["is_end"].to_numpy(), fold, int(fold_of.max()) + 1)
+    encoder, name = unwrapped(detector).encoder, detector.facts.name
+    data = TrainingSet(corpus, encoder, asked)
+    data.require_enough(name)
+    unit, fold = data.of_examples(data.unit_of), data.of_examples(data.fold_of)
+    heads = _cached_heads(data.encoded(jobs), unit, fold)
     calls = corpus.calls.to_dict("records")
-    return TunedModel(
-        untrained.encoder,
-        name=name,
-        tail=pauses.tail,
-        heads=heads,
-        folds=dict(sorted((mark, int(fold_of[call["call_id"]])) for call in calls for mark in marks(call))),
-        training=counts,
-        caveat=caveat(corpus, counts["callers"]),
+    stored = Stored.of(
+        model={"name": name, "kind": TUNED, "seconds": encoder.seconds, "tail": data.tail},
+        training=data.summary(),
+        weights={number: {"head": line} for number, line in heads.items()},
+        fold_index=FoldIndex.of((mark, data.fold_of[c["call_id"]]) for c in calls for mark in call_marks(c)),
     )
+    return TunedModel(encoder, stored)
 
 
-def _callers(corpus: Corpus) -> pd.Series:
-    """A number for each call's caller. Two copies of a recording have one caller, whatever their names."""
-    calls = corpus.calls.assign(sound=[marks(call)[0] for call in corpus.calls.to_dict("records")])
-    calls = calls.sort_values("call_id")
-    return pd.Series(linked_groups(calls, ["group", "sound"]), calls["call_id"])
+class TrainingSet:
+    """The holds and ends of a corpus that a head can learn from, and how they are split into folds."""
+
+    def __init__(self, corpus: Corpus, encoder: Encoder, asked: Sequence[Questions] = ()) -> None:
+        if not corpus.has_audio or "start" not in corpus.pauses:
+            raise TurnlabError(f"tuned learns from the callers' audio, and corpus {corpus.name!r} has none.")
+        pauses = LabelledPauses(corpus)
+        self._corpus, self._encoder, self.tail = corpus, encoder, pauses.tail
+        self.caller_of = linked_calls(corpus, ["group"])
+        windows, examples = pauses.examples(pauses.as_labelled(), encoder)
+        live_windows, live = pauses.examples(asked, encoder)
+        keeps_ends = live["is_end"].sum() >= _SHARE_OF_ENDS * examples["is_end"].sum()
+        if keeps_ends and _has(self._counts(live), *_LEAST):
+            windows, examples = live_windows, live
+        self._windows, self._examples = _sample(windows, examples)
+        self.counts = self._counts(self._examples)
+
+    def _counts(self, examples: pd.DataFrame) -> dict[str, int]:
+        ends = int(examples["is_end"].sum())
+        callers = examples["call_id"].map(self.caller_of).nunique()
+        return {"callers": callers, "holds": len(examples) - ends, "ends": ends}
+
+    def has(self, callers: int, cases: int) -> bool:
+        return _has(self.counts, callers, cases)
+
+    def require_enough(self, name: str) -> None:
+        if not self.has(*_LEAST):
+            callers, cases = _LEAST
+            found = ", ".join(counted(count, what.removesuffix("s")) for what, count in self.counts.items())
+            raise NotEnoughData(
+                f"{name} learns from {callers} or more callers, with {cases} holds and {cases} ends among "
+                f"them, and {self._corpus.name!r} has {found} to learn from. Add calls, or use smart-turn.",
+                self.counts["callers"],
+            )
+
+    def of_examples(self, by_call: pd.Series) -> np.ndarray:
+        return self._examples["call_id"].map(by_call).to_numpy()
+
+    @functools.cached_property
+    def voices(self) -> int:
+        return pd.Series(self.of_examples(voices(self._corpus))).nunique()
+
+    @functools.cached_property
+    def _by_voice(self) -> bool:
+        """Whether there are enough voices to hold each out in turn."""
+        return self._can_split(linked_calls(self._corpus, ["group"], by_voice=True), _LEAST[0])
+
+    @functools.cached_property
+    def unit_of(self) -> pd.Series:
+        """The calls that share a fold: those of a caller, and of a voice and a script while enough remain."""
+        if "script" in self._corpus.calls:
+            by_script = linked_calls(self._corpus, ["group", "script"], by_voice=self._by_voice)
+            if self._can_split(by_script, _FOLDS):
+                return by_script
+        return linked_calls(self._corpus, ["group"], by_voice=self._by_voice)
+
+    def _can_split(self, unit_of: pd.Series, parts: int) -> bool:
+        """Whether so many units have holds, and so many have ends."""
+        kinds = self._examples["is_end"].groupby(self.of_examples(unit_of)).agg(["any", "all"])
+        return bool(min(kinds["any"].sum(), (~kinds["all"]).sum()) >= parts)
+
+    @functools.cached_property
+    def fold_of(self) -> pd.Series:
+        unit = self.unit_of.to_numpy()
+        taught = np.unique(self.of_examples(self.unit_of))
+        folds = min(len(taught), _FOLDS if len(self._examples) <= _MANY_PAUSES else _FOLDS_OF_MANY)
+        return pd.Series(group_kfold(unit, folds, _SEED, filler=~np.isin(unit, taught)), self.unit_of.index)
+
+    def summary(self) -> dict[str, Any]:
+        """What a model stores of its training."""
+        by_voice = {"voices": self.voices, "folds_by_voice": self._by_voice}
+        return self.counts | by_voice | {"synthetic": bool(self._corpus.synthetic)}
+
+    def encoded(self, jobs: int | None = None) -> crossfit.Examples:
+        answers = answer_calls(self._encoder, self._windows, lag=0.0, jobs=jobs)
+        features = head.Encoded(np.array([encoding_of(answer) for call in answers for answer in call]))
+        is_end = self._examples["is_end"].to_numpy()
+        return crossfit.Examples(features, is_end, np.full(len(is_end), np.inf), crossfit.ONE_TIME)
 
 
-def _folds(corpus: Corpus, caller_of: pd.Series, examples: pd.DataFrame) -> pd.Series:
-    """Each call's fold. Calls from one script share one too, where that still leaves enough to split."""
-    calls = corpus.calls.set_index("call_id").loc[caller_of.index].assign(group=caller_of)
-    unit = pd.Series(linked_groups(calls.reset_index(), split_columns(calls, None)), caller_of.index)
-    if examples["call_id"].map(unit).nunique() < _FOLDS:
-        unit = caller_of
-    taught = examples["call_id"].map(unit).unique()
-    folds = min(len(taught), _FOLDS if len(examples) <= _MANY_PAUSES else _FOLDS_OF_MANY)
-    return pd.Series(group_kfold(unit.to_numpy(), folds, _SEED, filler=~np.isin(unit, taught)), unit.index)
+def head_without(left_out: np.ndarray, examples: crossfit.Examples, unit: np.ndarray) -> np.ndarray:
+    """A head with its calibration folded in, so that a live call needs one dot product."""
+    weights = crossfit.train_without(left_out, [head], examples, unit, _SEED).weights
+    slope, shift = crossfit.slope_and_shift(weights)
+    line = slope * weights["head"]
+    line[-1] += shift
+    return line.astype(np.float32)
 
 
-def _counts(examples: pd.DataFrame, caller_of: pd.Series) -> dict[str, int]:
-    ends = int(examples["is_end"].sum())
-    return {
-        "callers": examples["call_id"].map(caller_of).nunique(),
-        "holds": len(examples) - ends,
-        "ends": ends,
-    }
+def _cached_heads(examples: crossfit.Examples, unit: np.ndarray, fold: np.ndarray) -> dict[int, np.ndarray]:
+    """A head without each fold, and that of all. They are fitted once for the same examples and code."""
+    given = (examples.features.encodings, examples.positive, unit, fold)
+    code = [files.hash_file(Path(file)) for file in (__file__, head.__file__, crossfit.__file__)]
+    path = cache.entry("heads", code, [hashlib.sha256(part.tobytes()).hexdigest() for part in given])
+    numbers, heads = [*range(fold.max() + 1), WHOLE], cache.read(path)
+    if heads is None:
+        heads = [head_without(fold == number, examples, unit).tolist() for number in numbers]
+        cache.write(path, heads)
+    return dict(zip(numbers, np.array(heads, np.float32), strict=True))
 
 
 def _has(counts: dict[str, int], callers: int, cases: int) -> bool:
     return counts["callers"] >= callers and min(counts["holds"], counts["ends"]) >= cases
-
-
-def _require_enough(counts: dict[str, int], name: str, corpus: Corpus) -> None:
-    if not _has(counts, *_LEAST):
-        callers, cases = _LEAST
-        found = ", ".join(counted(count, what.removesuffix("s")) for what, count in counts.items())
-        raise NotEnoughData(
-            f"{name} learns from {callers} or more callers, with {cases} holds and {cases} ends among them, "
-            f"and {corpus.name!r} has {found} to learn from. Add calls, or use smart-turn.",
-            counts["callers"],
-        )
 
 
 def _sample(windows: list[Questions], examples: pd.DataFrame) -> tuple[list[Questions], pd.DataFrame]:

@@ -124,10 +124,16 @@ class TurnModel:
             _labelled_starts(corpus, calls, silent_from) if live is None else self._starts(calls, now, live)
         )
         work, rows = _by_call(corpus, calls, _moments(self.detector, now, turn, pause, silent_from))
-        work = list(map(LabelledPauses(corpus).without_reply, work))
-        if isinstance(tuned_part(self.detector), Tuned):
-            self.detector = train(self.detector, corpus, work)
+        tuned = tuned_part(self.detector)
+        assert tuned is not None
+        if isinstance(tuned, Tuned):
+            self.detector = tuned = train(self.detector, corpus, work)
+        work = [self._pauses.without_reply(asked, tuned.tail) for asked in work]
         return _in_rows(answer_calls(self.detector, work, lag=0.0), rows)
+
+    @functools.cached_property
+    def _pauses(self) -> LabelledPauses:
+        return LabelledPauses(self._corpus)
 
     def _words_of(
         self, call: int, rows: np.ndarray, times: np.ndarray, live: LiveView, labelled: pd.DataFrame
@@ -170,7 +176,8 @@ class TurnModel:
         if for_call := getattr(self.detector, "for_call", None):
             for asked in questions(corpus, self.detector):
                 listener = Listener(asked.call, asked.words, self.detector.facts, self.transcript_lag)
-                chosen[numbers.get_loc(asked.call["call_id"])] = for_call(listener.hear(asked.moments[-1]))
+                heard = listener.hear(asked.moments[-1])
+                chosen[numbers.get_loc(asked.call["call_id"])] = for_call(asked.call, heard)
         alike: dict[object, tuple[Detector, list[int]]] = {}
         for call, detector in chosen.items():
             alike.setdefault(detector.facts.version or id(detector), (detector, []))[1].append(call)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from turnlab.detectors.tuned.hearing import chance_of_end, encode, heard_part
+from turnlab.detectors.tuned.hearing import Head
 from turnlab.runtimes.export.live.onnx_model import measured_bytes, open_model
 from turnlab.runtimes.export.live.values import DETECTOR
 
@@ -17,7 +17,7 @@ class Scorer:
     """The tuned detector. ``weights`` is the folder of its two files, if they are not beside this one."""
 
     def __init__(self, weights: str | Path | None = None) -> None:
-        self._session, self._resample, self._head, self._tail = load_model(weights)
+        self._session, self._resample, self._head = load_model(weights)
 
     async def score(self, query: dict[str, Any]) -> float:
         return await asyncio.get_running_loop().run_in_executor(None, self._infer, query)
@@ -26,14 +26,14 @@ class Scorer:
         """The model stays loaded for the next call."""
 
     def _infer(self, query: dict[str, Any]) -> float:
-        rate = query["sample_rate"]
-        pcm = heard_part(query["caller"], rate, query["time"], query["pause_start"], self._tail)
-        encoding = encode(self._session, pcm.astype(np.float32) / 32768, rate, self._resample)
-        return chance_of_end(self._head, encoding)
+        audio, rate = query["caller"].astype(np.float32) / 32768, query["sample_rate"]
+        return self._head.score(
+            self._session, audio, rate, query["time"], query["pause_start"], self._resample
+        )
 
 
 @functools.cache
-def load_model(weights: str | Path | None = None) -> tuple[Any, Any, np.ndarray, float]:
+def load_model(weights: str | Path | None = None) -> tuple[Any, Any, Any]:
     """Check and open the weights, once in a process. Call it at start-up to spare the first call that."""
     place = Path(weights or globals().get("__file__", "."))
     folder = place.parent if place.is_file() else place
@@ -42,6 +42,6 @@ def load_model(weights: str | Path | None = None) -> tuple[Any, Any, np.ndarray,
             raise FileNotFoundError(
                 f"{folder / name} is missing. Copy {name} from the run's folder, or pass weights=."
             )
-    model = json.loads(measured_bytes(folder / DETECTOR["heads"], DETECTOR["heads_sha256"]))["model"]
+    model = json.loads(measured_bytes(folder / DETECTOR["heads"], DETECTOR["heads_sha256"]))
     session, resample = open_model(folder / DETECTOR["weights"])
-    return session, resample, np.array(model["heads"][-1]), model["tail"]  # The others serve to measure it.
+    return session, resample, Head(model)

@@ -9,22 +9,23 @@ import pandas as pd
 
 from turnlab._base import checks, parallel
 from turnlab._base.errors import NotEnoughData, TurnlabError
-from turnlab._base.wording import counted
-from turnlab.core.folds import group_kfold, label_strata, linked_groups, split_columns
+from turnlab._base.findings import Finding
+from turnlab._base.findings import detectors as say
+from turnlab.core.folds import group_kfold, label_strata, split_columns
 from turnlab.corpus.corpus import Corpus, label_hash
 from turnlab.corpus.utterances import TIE
 from turnlab.detectors.registry import Source, declared
 from turnlab.detectors.scoring import TRANSCRIPT_LAG
-from turnlab.fitting import storage
+from turnlab.detectors.trainer.fingerprints import WHOLE, FoldIndex, call_marks
+from turnlab.detectors.trainer.folds import linked_calls
+from turnlab.detectors.trainer.storage import Stored
 from turnlab.fitting.config import BARGE_IN, ModelConfig, features_for
 from turnlab.fitting.detector import BargeInModel, PauseModel, detector_for, reader_for
 from turnlab.fitting.fallback import CalibratedInput
+from turnlab.fitting.loading import detectors_of
 from turnlab.fitting.model import Model
 from turnlab.fitting.pauses import input_name
-from turnlab.fitting.training_calls import WHOLE, FoldIndex
 
-#: Within each training set, for the penalty, early stopping and calibration.
-_INNER_FOLDS = 3
 _FEWEST_UNITS, _FEWEST_CASES, _MOST_FOLDS = 6, 20, 20
 
 
@@ -33,17 +34,18 @@ class Fit:
     """A ``detector`` for new calls, and out-of-fold ``scores`` for the training calls.
 
     ``scores`` has ``pause_id`` (``overlap_id`` for barge-in), ``time`` and ``score``. ``folds`` gives each
-    training call's fold, and ``notes`` say how the model was made and what to beware of.
+    training call's fold, ``description`` says how the model was made, and ``findings`` what to beware of.
     """
 
     detector: PauseModel | BargeInModel
     scores: pd.DataFrame
     folds: pd.DataFrame
-    notes: tuple[str, ...]
+    description: str
+    findings: tuple[Finding, ...]
     _training: dict[str, object]
 
     def __repr__(self) -> str:
-        return f"<Fit: {self.notes[0]}>"
+        return f"<Fit: {self.description}>"
 
     def save(self, folder: str | Path) -> None:
         """Write the detector to a folder, whose path then works wherever a detector's name does.
@@ -54,7 +56,10 @@ class Fit:
         Raises:
             TurnlabError: If the folder holds anything. A model is never overwritten.
         """
-        storage.save(self.detector, Path(folder).expanduser(), self._training)
+        weights = {fold: model.weights for fold, model in self.detector.models.items()}
+        Stored.of(self.detector.config.stored(), self._training, weights, self.detector.fold_index).save(
+            folder
+        )
 
 
 def fit(
@@ -74,18 +79,19 @@ def fit(
     Args:
         corpus: Labelled calls.
         kind: "linear" or "recurrent" for an end-of-turn model, or "barge-in" for a classifier of overlaps.
-        features: Any of "timing", "words" and "prosody". By default all that the corpus allows.
+        features: Any of "timing", "words", "prosody" and "encoder" (Whisper's, as in ``tuned``). By default
+            the first three, as far as the corpus allows.
         inputs: Other detectors whose scores it may use. It falls back on the best of them unless the
             calls clearly show something better.
         split_by: Columns of the calls whose values stay within one fold, as ``group`` always does. By
-            default ``script``, if there is one.
+            default ``script``, if there is one. So does each voice, where there are enough for the folds.
         folds: From 2 to 20.
         transcript_lag: Seconds from a word's end until it arrives.
         name: The detector's name. By default "fitted-" and its kind.
         seed: The seed of the folds and of the training.
 
     Returns:
-        The detector for new calls, the out-of-fold scores, the folds, and notes on how it was made.
+        The detector for new calls, the out-of-fold scores, the folds, and how it was made.
 
     Raises:
         NotEnoughData: With under 20 cases of a class, or fewer independent groups than 6 or ``folds``.
@@ -103,10 +109,13 @@ def fit(
         features=features_for(corpus, features),
         transcript_lag=transcript_lag,
         languages=", ".join(sorted(map(str, corpus.calls["language"].unique()))),
-        inputs=storage.detectors_of(inputs),
+        inputs=detectors_of(inputs),
     )
     columns = split_columns(corpus.calls, split_by)
-    unit_of = pd.Series(linked_groups(corpus.calls, columns), corpus.calls["call_id"])
+    unit_of = linked_calls(corpus, columns, by_voice=True)
+    by_voice = corpus.has_audio and unit_of.nunique() >= max(folds, _FEWEST_UNITS)
+    if not by_voice:
+        unit_of = linked_calls(corpus, columns)
     _require_units(unit_of.nunique(), folds, columns)
     counts = _require_cases(corpus, kind)
 
@@ -122,12 +131,7 @@ def fit(
     calibrated = [CalibratedInput.fit(numbers, column, positive) for column in input_names]
 
     def train(without: int) -> Model:
-        kept = labelled & (fold != without)
-        inner = group_kfold(unit[kept], _INNER_FOLDS, seed, strata=strata[kept])
-        parts = [inner == part for part in range(_INNER_FOLDS)]
-        if any(not out.any() or len(np.unique(examples.positive[kept][~out])) < 2 for out in parts):
-            raise NotEnoughData(f"Too few groups have both {' and '.join(counts)} to learn from each.")
-        return Model.train(kind, examples[kept], unit[kept], parts, calibrated, seed)
+        return Model.train(config, ~labelled | (fold == without), examples, unit, calibrated, seed)
 
     left_out = [*range(folds), WHOLE]
     # One at a time, because torch's random state belongs to the whole process.
@@ -140,6 +144,8 @@ def fit(
         )
 
     fold_of = dict(zip(rows["call_id"], fold.tolist(), strict=True))
+    for call in corpus.calls.to_dict("records"):
+        marks.setdefault(call["call_id"], set()).update(call_marks(call))
     fold_index = FoldIndex.of((mark, number) for call, number in fold_of.items() for mark in marks[call])
     detector = detector_for(config, models, fold_index)
     if kind == BARGE_IN:
@@ -150,15 +156,17 @@ def fit(
         scores = pd.DataFrame({"pause_id": ids, "time": examples.times[tick], "score": unseen[row, tick]})
     scores.attrs["facts"] = declared(detector.facts)
     sources = ", ".join([*config.features, *(other.facts.name for other in config.inputs)])
+    apart = [*columns, "voice"] if by_voice else columns
     made = (
         f"{config.name} learnt from {' and '.join(f'{n:,} {what}' for what, n in counts.items())}, going by "
-        f"{sources}. It was cross-fitted in {folds} folds that share no {' and no '.join(columns)}."
+        f"{sources}. It was cross-fitted in {folds} folds that share no {' and no '.join(apart)}."
     )
     return Fit(
         detector=detector,
         scores=scores,
         folds=pd.DataFrame({"call_id": list(fold_of), "fold": list(fold_of.values())}),
-        notes=(made + _fallback_note(models, input_names), *_caveats(corpus, config)),
+        description=made + _fallback_note(models, input_names),
+        findings=tuple(_findings(corpus, config)),
         _training={
             **{"corpus": corpus.title, "label_hash": label_hash(corpus), "calls": len(fold_of), **counts},
             **{"split_by": columns, "folds": folds, "seed": seed},
@@ -208,12 +216,12 @@ def _fallback_note(models: Mapping[int, Model], input_names: Mapping[int, str]) 
     return f"{note} In {moved} of {len(models) - 1} folds it moved away from its input."
 
 
-def _caveats(corpus: Corpus, config: ModelConfig) -> list[str]:
-    notes = []
+def _findings(corpus: Corpus, config: ModelConfig) -> list[Finding]:
+    found = []
     if corpus.synthetic:
-        notes.append("It learnt from synthetic calls, which are far more regular than real ones.")
+        found.append(say.learnt_synthetic_voices(config.name))
     if config.kind == BARGE_IN and (corpus.calls["label_source"] == "rule").any():
-        notes.append("A rule labelled the overlaps by words and length, so it learns to foresee that rule.")
+        found.append(say.learnt_labelling_rule(config.name))
     if config.kind != BARGE_IN and config.reads_words:
         words = corpus.words.loc[corpus.words["speaker"] == "caller", ["call_id", "start", "end"]]
         pauses = corpus.pauses[["call_id", "start"]]
@@ -222,8 +230,5 @@ def _caveats(corpus: Corpus, config: ModelConfig) -> list[str]:
         )
         last = pd.merge_asof(*sides, on="start", by="call_id", allow_exact_matches=False)
         if (late := int((last["end"] > last["start"] + TIE).sum())) > 0.02 * len(last):
-            notes.append(
-                f"In {late:,} of {counted(len(last), 'pause')} the last word is timed to end after the pause "
-                "begins, so the model did not see it. Clip the words to the speech to make use of them."
-            )
-    return notes
+            found.append(say.words_end_late(config.name, late, len(last)))
+    return found

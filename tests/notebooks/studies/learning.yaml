@@ -1,0 +1,2 @@
+limit: 24
+detectors: [../smart-turn.csv]
