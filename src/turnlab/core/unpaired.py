@@ -22,14 +22,17 @@ from turnlab.core.planning import more_calls
 from turnlab.core.slices import By, keys_of, slices
 
 #: Beside those of a paired comparison, whose ``n`` is here both sides' and whose ``groups`` the smaller's.
-EXTRA_COLUMNS = ["baseline_n", "candidate_n", "more_calls"]
+#: ``candidate_error`` is the standard error of the candidate alone. ``more_calls`` on each side would show a
+#: true change of ``for_change`` four times in five.
+EXTRA_COLUMNS = ["baseline_n", "candidate_n", "candidate_error", "more_calls", "for_change"]
 #: Two bots whose replies are this close, in seconds, hid the same holds.
 _ALIKE = 0.1
 #: A bot that speaks sooner after an end was talking already, or had decided before it. That is no reply.
 _SOONEST_REPLY = 0.2
 _FEWEST_GROUPS = 3
-#: The least change that is worth planning for: a share of the baseline's rate, and seconds of a wait.
-_LEAST_SHARE, _LEAST_SECONDS = 0.5, 0.1
+#: The change that further calls are planned for. In a rate it is half of the baseline's, within these limits.
+#: It is never the change that was seen, which in a few calls is mostly chance.
+_PLANNED_RATES, _PLANNED_SECONDS = (0.01, 0.1), 0.1
 #: A value's share of the turns must move by the first to be a change of mix. The second needs no test.
 _SHIFT, _PLAIN_SHIFT = 0.1, 0.5
 
@@ -80,8 +83,9 @@ def compare(
             if before[name].n or after[name].n:
                 pair = old, before[name], new, after[name]
                 row = _difference(*pair, confidence)
-                more = _more_calls(*pair, row["verdict"], calls, confidence)
-                rows.append({**keys, "metric": name, **row, "more_calls": more})
+                if row["verdict"] not in paired.CLEAR and row["groups"] >= _FEWEST_GROUPS:
+                    row |= _plan(*pair, row["verdict"], calls, confidence)
+                rows.append({**keys, "metric": name, **row, "candidate_error": new.error(after[name])})
     table = pd.DataFrame(rows, columns=[*keys_of(by), *paired.COLUMNS, *EXTRA_COLUMNS])
     return table.astype(dict.fromkeys(["baseline_count", "candidate_count", "more_calls"], "Int64"))
 
@@ -142,9 +146,15 @@ class _Side:
         return len(np.unique(self._group[metric.cases])) if metric.n else 0
 
     def error(self, metric: Metric) -> float:
-        """The metric's standard error."""
-        replicates = metric.pooled(self._block, self._draws.shape[1]).replicates(self._draws)
+        """The metric's standard error. Of a single caller, it is that of their own cases."""
         groups = self.groups(metric)
+        if metric.n < 2:
+            return math.nan
+        if groups < 2:
+            rate = metric.estimate()
+            variance = rate * (1 - rate) if metric.is_rate else metric.total[metric.cases].var(ddof=1)
+            return math.sqrt(variance / metric.n)
+        replicates = metric.pooled(self._block, self._draws.shape[1]).replicates(self._draws)
         return float(np.nanstd(replicates)) * math.sqrt(groups / (groups - 1))
 
     def margins(self, metric: Metric, confidence: float) -> np.ndarray:
@@ -153,7 +163,7 @@ class _Side:
 
 
 def _metrics(pauses: pd.DataFrame, horizon: float, decided: bool, recorded: bool) -> dict[str, Metric]:
-    """docs/choosing.md defines each. A hold past the horizon ends a turn, as it did for the quicker bot."""
+    """docs/comparing.md defines each. A hold past the horizon ends a turn, as it did for the quicker bot."""
     table = pauses.reindex(
         columns=["label", "duration", "verdict", "latency", "latest", "bot_start", "mid_speech"]
     )
@@ -244,21 +254,19 @@ def _difference(old: _Side, before: Metric, new: _Side, after: Metric, confidenc
     }
 
 
-def _more_calls(
+def _plan(
     old: _Side, before: Metric, new: _Side, after: Metric, verdict: str, calls: list[int], confidence: float
-) -> int | None:
-    """What would settle an open row. Zero says that a change worth planning for would have shown by now."""
-    fewest = min(old.groups(before), new.groups(after))
-    least = _LEAST_SHARE * before.estimate() if before.is_rate else _LEAST_SECONDS
-    change = max(abs(after.estimate() - before.estimate()), least)
-    if verdict in paired.CLEAR or fewest < _FEWEST_GROUPS or not change > 0:
-        return None
-    errors = [old.error(before), new.error(after)]
-    if before.is_rate:  # A side with few events or none is not as certain as its replicates are.
-        rate = (before.total.sum() + after.total.sum()) / (before.n + after.n)
+) -> dict[str, float]:
+    """The further calls that would show a change worth acting on, and the size of that change."""
+    change, errors = _PLANNED_SECONDS, [old.error(before), new.error(after)]
+    if before.is_rate:
+        change = float(np.clip(round(before.estimate() / 2, 2), *_PLANNED_RATES))
+        # A side with few events or none is not as certain as its replicates are.
+        rate = max((before.total.sum() + after.total.sum()) / (before.n + after.n), change / 2)
         floors = [math.sqrt(rate * (1 - rate) / metric.n) for metric in (before, after)]
         errors = np.maximum(errors, floors).tolist()
     more = more_calls(calls, errors, change, confidence)
-    if verdict == paired.TOO_FEW or (change > least and not more):
+    if verdict == paired.TOO_FEW:
+        fewest = min(old.groups(before), new.groups(after))
         more = max(more, paired.fewest_groups(confidence) - fewest, 1)
-    return round(more, 2 - len(str(more)))  # It is good to two figures at best.
+    return {"more_calls": round(more, 2 - len(str(more))), "for_change": change}  # It is good to two figures.
