@@ -44,21 +44,22 @@ def test_a_review_shows_both_answers_and_pairs_only_what_it_left_alone(demo, sto
 
     sides = analysis.contrast(*runs, relabelled=True)
     assert set(sides.changes["pause_id"]) == set(holds["pause_id"].iloc[[0, 1, -3, -2, -1]])
-    cutoffs = sides.summaries().query("metric == 'cutoff_rate'")
     before, after = (holds["duration"] > 1.5).sum(), (holds["duration"] > 1.0).sum() - 3
-    assert cutoffs[["labels", "count", "n"]].to_numpy().tolist() == [
-        ["before", before, len(holds)],
-        ["after", after, len(holds) - 4],
-    ]
+    counts = ["baseline_count", "baseline_n", "candidate_count", "candidate_n"]
+    cutoffs = sides.compare().set_index("metric").loc["cutoff_rate", counts]
+    assert cutoffs.tolist() == [before, len(holds), after, len(holds) - 4]
     paired = analysis.compare(sides.baseline, sides.candidate).set_index("metric")
     assert paired.loc["cutoff_rate", "n"] == len(holds) - 5
 
     out = runs[1].with_name("compared")
     given = ["-p", "baseline", str(runs[0]), "-p", "candidate", str(runs[1])]
     assert main(["run", "compare", *given, "--out", str(out)]) == 0
-    said = open_run(out).manifest["answer"]
-    assert said.startswith(f"Labels differ in 5 of {len(demo.pauses)} pauses.")
-    assert f"After the corrections, in run new (wait 1.0 s), {after} of {len(holds) - 4} holds" in said
+    # The sentence and the table under it are both of each run on its own labels.
+    row = open_run(out).table("main").set_index("metric").loc["cutoff_turn_rate"]
+    for side, run in zip(("baseline", "candidate"), runs, strict=True):
+        own = tl.summarize(open_run(run).table("outcomes")).set_index("metric").loc["cutoff_turn_rate"]
+        assert row[side] == own["estimate"]
+        assert f"{own['count']} of {own['n']}" in open_run(out).manifest["answer"]
 
 
 def test_a_review_that_changed_nothing_is_an_ordinary_comparison(demo, store):
@@ -102,7 +103,7 @@ def test_two_folders_are_judged_by_what_their_bots_did(tmp_path):
         impatient_bot(12, start, seed)[0].to_csv(tmp_path / name / "segments.csv", index=False)
     sides = production.with_logs(analysis.contrast(tmp_path / "slow", tmp_path / "quick"))
     rows = analysis.compare(sides.baseline, sides.candidate, paired=sides.paired).set_index("metric")
-    assert "cutoff_rate" not in rows.index and "has no log" in sides.notes[0]
+    assert "cutoff_rate" not in rows.index and sides.findings[0].code == "side_has_no_logs"
     assert rows.loc["reply_mean", "verdict"] == "better"
     assert rows.loc["reply_mean", "difference"] == pytest.approx(-1.15, abs=0.03)
     with pytest.raises(tl.TurnlabError, match="Both sides have 12 calls"):
@@ -127,16 +128,43 @@ def test_a_folders_logs_add_the_bots_decisions(demo):
     assert found["verdict"].tolist() == judged["verdict"].tolist()
 
 
-def test_a_prediction_is_of_the_row_whose_file_was_shipped(demo, store):
-    run = store("run", demo.pauses, 1.0, "1", results={"option": "balanced"})
-    menu = pd.DataFrame(
-        {"option": ["today", "balanced", "safer"], "turn_rate": [0.2, 0.1, 0.05], "turns": 50}
-    )
-    files.write_parquet(run / "menu.parquet", menu.assign(latency_mean=[0.8, 0.9, 1.0]))
+@pytest.fixture
+def menu_run(store):
+    """A run on a week of calls, whose menu predicts what these timeouts truly do."""
+    pauses = week(np.random.default_rng(0), 20, 0.3).drop(columns=["fire", "verdict", "latency", "cause"])
+    run = store("run", pauses, 1.18, "1", results={"option": "balanced"})
+    menu = {"option": ["today", "balanced", "safer"], "turn_rate": [0.5, 0.1, 0.04], "turns": 120}
+    files.write_parquet(run / "menu.parquet", pd.DataFrame(menu).assign(latency_mean=[0.3, 1.18, 1.6]))
     manifest = run_folder.open_run(run).manifest
     manifest["files"]["menu.parquet"] = files.hash_file(run / "menu.parquet")
     files.write_json(run / "manifest.json", manifest | {"seal": run_folder.seal(manifest)})
-    expected = {"cutoff_turn_rate": "20.0% → 10.0%", "latency_mean": "0.80 s → 0.90 s"}
-    assert runtimes.predicted(run).to_dict() == expected
-    shipped = run / "export" / "safer" / "livekit_turn_handling.py"
-    assert runtimes.predicted(shipped)["cutoff_turn_rate"] == "20.0% → 5.0%"
+    return run
+
+
+def test_a_prediction_is_of_the_row_whose_file_was_shipped(menu_run):
+    expected = {"cutoff_turn_rate": "50.0% → 10.0%", "latency_mean": "0.30 s → 1.18 s"}
+    assert runtimes.predicted(menu_run).to_dict() == expected
+    for shipped in ("safer/livekit_turn_handling.py", "safer.zip"):
+        assert runtimes.predicted(menu_run / "export" / shipped)["cutoff_turn_rate"] == "50.0% → 4.0%"
+
+
+@pytest.mark.parametrize(("timeout", "missed"), [(1.18, []), (0.3, ["cutoff_turn_rate", "latency_mean"])])
+def test_calls_that_are_far_from_the_prediction_raise_a_caution(menu_run, timeout, missed):
+    for seed in range(10):
+        old, new = (week(np.random.default_rng([seed, n]), 10, wait) for n, wait in enumerate((0.3, timeout)))
+        sides = analysis.Contrast(baseline=old, candidate=new, descriptions=(), title="", paired=False)
+        check = runtimes.check_prediction(sides, menu_run)
+        assert check.table["predicted"].tolist() == [0.1, 1.18]
+        assert [each.values["metrics"] for each in check.findings] == ([missed] if missed else [])
+
+
+def test_a_loss_in_one_slice_and_another_mix_are_cautions():
+    rng = np.random.default_rng(0)
+    old, new = week(rng, 100, 0.8, name="old"), week(rng, 100, 0.8, shares=(0.1, 0.2, 0.7), name="new")
+    new["latency"] += new["prompt"].map({"yes_no": 0.3, "dictation": 0.0, "open": -0.1})
+    sides = analysis.Contrast(baseline=old, candidate=new, descriptions=(), title="", paired=False)
+    found = {
+        each.code: each.values for each in sides.caveats(sides.slices(["prompt"]), sides.mix(["prompt"]))
+    }
+    assert found["mix_changed"] == {"columns": ["prompt"]}
+    assert found["worse_in_slices"] == {"metric": "latency_mean", "slices": ["prompt: yes_no"]}

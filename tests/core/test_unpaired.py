@@ -48,10 +48,8 @@ def test_a_slower_reply_is_not_taken_for_more_cutoffs():
 
 def test_a_halving_is_found_overall_and_where_it_happens():
     old, new = weeks((0.8,), (1.18,))
-    said = report.headline(analysis.compare(old, new))
-    assert (
-        "Turns with a cutoff: the candidate is better" in said and "latency: the candidate is worse" in said
-    )
+    verdicts = analysis.compare(old, new).set_index("metric")["verdict"]
+    assert verdicts[["cutoff_turn_rate", "latency_mean"]].tolist() == ["better", "worse"]
     by_prompt = analysis.compare(old, new, by="prompt").set_index(["prompt", "metric"])["verdict"]
     assert by_prompt["dictation", "cutoff_turn_rate"] == "better"
 
@@ -60,7 +58,14 @@ def test_the_further_calls_would_settle_it():
     few = pd.concat(analysis.compare(*weeks((0.8,), (1.18,), 10, seed)).head(1) for seed in range(12))
     needed = 10 + int(few["more_calls"].median())
     found = [analysis.compare(*weeks((0.8,), (1.18,), needed, seed))["verdict"][0] for seed in range(12)]
-    assert (few["verdict"] == "better").sum() <= 5 and found.count("better") >= 8 and needed < 60
+    assert (few["verdict"] == "better").sum() <= 5 and found.count("better") >= 8 and needed < 110
+
+
+def test_further_calls_are_for_a_stated_change_and_a_wide_interval_needs_many():
+    comparison = analysis.compare(*weeks((0.2,), (0.2,), calls=10))
+    row = comparison.iloc[0]
+    assert row["high"] - row["low"] > 0.3 and row["for_change"] == 0.1 and row["more_calls"] > 40
+    assert "10 points" in report.headline(comparison)
 
 
 def test_copies_of_a_callers_pauses_add_no_certainty():

@@ -11,13 +11,14 @@ import pandas as pd
 
 from turnlab._base import checks, lab_paths
 from turnlab._base.errors import TurnlabError
+from turnlab._base.findings import Finding, comparing
 from turnlab._base.wording import counted, listed
-from turnlab.analysis.tables import stack
-from turnlab.core import unpaired
+from turnlab.core import paired, unpaired
+from turnlab.core.comparison import compare
 from turnlab.core.outcomes import evaluate
 from turnlab.core.policies import Policy
-from turnlab.core.slices import By
-from turnlab.core.summary import summarize
+from turnlab.core.slices import By, keys_of
+from turnlab.core.summary import HIDDEN_COLUMNS, summarize
 from turnlab.corpus.corpus import Corpus
 from turnlab.corpus.loading import load
 from turnlab.detectors.named_scores import score_all
@@ -27,16 +28,19 @@ Side = str | Path | Mapping[str, Any]
 #: Stands for the label of a pause that only the other side has.
 ABSENT = "absent"
 SIDES = ("baseline", "candidate")
+#: The verdict between the answers before and after a review. They are no two samples, so nothing is tested.
+LABELS_DIFFER = "not tested, as the labels differ"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Contrast:
-    """Outcomes to pass to ``compare``, and where they came from: ``corpus``, or two ``sources``.
+    """The two sides of a comparison. ``baseline`` and ``candidate`` each have a row for each pause.
 
-    Unless they are ``paired``, the sides are different calls. A folder's side is then its recorded pauses.
+    The sides are ``paired`` if they are the same pauses under two settings. Otherwise they are different
+    calls. They come from one ``corpus``, or from two ``sources``.
 
-    Where a review changed labels between two runs, ``baseline`` and ``candidate`` hold only the pauses that
-    it left alone. ``changes`` lists the others, and ``summaries`` measures each run on all its own labels.
+    If a review changed labels between two runs, ``baseline`` and ``candidate`` hold only the pauses that it
+    left alone, and ``changes`` lists the others.
     """
 
     baseline: pd.DataFrame
@@ -48,7 +52,7 @@ class Contrast:
     sources: tuple[Run | Corpus, ...] = ()
     folders: tuple[Path, ...] = ()
     paired: bool = True
-    notes: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
     #: ``pause_id``, and its label ``before`` and ``after``. Equal labels mean that the pause was retimed.
     changes: pd.DataFrame = field(
         default_factory=lambda: pd.DataFrame(columns=["pause_id", "before", "after"])
@@ -75,24 +79,106 @@ class Contrast:
             A row for each ``column`` and ``value``, with each side's turns and their share. It has
             ``changed`` if the share moved by 10 points and by more than chance, or by 50 points.
         """
-        return unpaired.mix(self.baseline, self.candidate, columns, seed=seed)
+        return unpaired.mix(self.baseline, self.candidate, self._varying(columns), seed=seed)
 
-    def summaries(self, *, by: By = None, confidence: float = 0.95, seed: int = 0) -> pd.DataFrame:
-        """Each side's cutoffs and mean latency on all of its own pauses and labels, unpaired.
+    @property
+    def review_summary(self) -> str:
+        """What a review did to the labels and to the chosen setting. It is empty if no label changed."""
+        if self.changes.empty:
+            return ""
+        pauses = counted(len(self.baseline) + len(self.changes), "pause")
+        before, after = map(_setting_of, self.runs)
+        setting = f"The setting was: {before}. It is now: {after}."
+        if before == after:
+            setting = f"The setting stays the same: {after}."
+        return f"The review changed {len(self.changes):,} of {pauses}. {setting}"
+
+    def compare(self, *, by: By = None, confidence: float = 0.95, seed: int = 0) -> pd.DataFrame:
+        """The table of ``turnlab.analysis.compare`` for the two sides.
+
+        After a review, each side is measured on all of its own labels, as its own report was, and the
+        difference has no interval. To compare the settings alone, give ``baseline`` and ``candidate`` to
+        ``turnlab.analysis.compare``.
 
         Args:
             by: A column or several, to give each slice its own rows.
-            confidence: The level of the intervals.
+            confidence: The level of the intervals and of the verdicts.
+            seed: The seed of the bootstrap.
+        """
+        if self.changes.empty:
+            return compare(
+                self.baseline, self.candidate, by=by, paired=self.paired, confidence=confidence, seed=seed
+            )
+        keys, sides = [*keys_of(by), "metric"], []
+        for side, outcomes in zip(SIDES, paired_outcomes(*self.runs), strict=True):
+            summary = summarize(outcomes, by=by, seed=seed).set_index(keys)
+            names = {column: f"{side}_{column}" for column in ("count", "n", *HIDDEN_COLUMNS)}
+            names["estimate"] = side
+            sides.append(summary.filter(names).rename(columns=names))
+        table = sides[0].join(sides[1], how="inner").reset_index()
+        return table[table["metric"].isin(paired.COMPARED)].assign(
+            difference=table["candidate"] - table["baseline"],
+            low=math.nan,
+            high=math.nan,
+            verdict=LABELS_DIFFER,
+            n=table["candidate_n"],
+            groups=self.candidate["group"].nunique(),
+        )
+
+    def slices(self, columns: Sequence[str], *, confidence: float = 0.95, seed: int = 0) -> pd.DataFrame:
+        """``compare`` for all calls, and then for each value of each column, in one table.
+
+        Args:
+            columns: Such as "prompt" and "language". One that a side lacks, or that has a single value, has
+                no rows.
+            confidence: The level of the intervals and of the verdicts.
             seed: The seed of the bootstrap.
 
         Returns:
-            Rows of ``summarize``, with "before" for the baseline and "after" for the candidate in ``labels``.
+            The rows of ``compare``, with a first column ``slice``, such as "all" or "prompt: dictation".
         """
-        sides = [run.table("outcomes") for run in self.runs] or [self.baseline, self.candidate]
-        before, after = (summarize(side, by=by, confidence=confidence, seed=seed) for side in sides)
-        table = stack({"before": before, "after": after}, "labels")
-        table = table[table["metric"].isin(["cutoff_rate", "cutoff_turn_rate", "latency_mean"])]
-        return table.sort_values("metric", kind="stable", ignore_index=True)
+        parts = [self.compare(confidence=confidence, seed=seed).assign(slice="all")]
+        for column in self._varying(columns):
+            table = self.compare(by=column, confidence=confidence, seed=seed)
+            parts.append(table.assign(slice=f"{column}: " + table[column].astype(str)).drop(columns=column))
+        table = pd.concat(parts, ignore_index=True)
+        return table[["slice", *table.columns.drop("slice")]]
+
+    def caveats(self, slices: pd.DataFrame, mix: pd.DataFrame) -> list[Finding]:
+        """What limits this comparison, given the results of ``slices`` and ``mix``."""
+        found = list(self.findings)
+        if "heard_turn_rate" in set(slices["metric"]) and "cutoff_rate" not in set(slices["metric"]):
+            found.append(comparing.only_heard_cutoffs())
+        elif (horizon := self.horizon) < math.inf:
+            sides = self.baseline, self.candidate
+            longer = [int(((side["label"] == "hold") & (side["duration"] > horizon)).sum()) for side in sides]
+            found.append(comparing.long_holds_left_out(horizon, *longer))
+        if changed := list(mix["column"][mix["changed"]].unique()):
+            found.append(comparing.mix_changed(changed))
+        for metric in self.main_metrics(slices):
+            worse = slices["slice"][
+                (slices["metric"] == metric) & (slices["verdict"] == paired.WORSE)
+            ].tolist()
+            if worse and "all" not in worse:
+                found.append(comparing.worse_in_slices(metric, worse))
+        return found
+
+    def _varying(self, columns: Sequence[str]) -> list[str]:
+        old, new = self.baseline, self.candidate
+        shared = [column for column in dict.fromkeys(columns) if column in old and column in new]
+        return [column for column in shared if pd.concat([old[column], new[column]]).nunique() > 1]
+
+    @staticmethod
+    def main_metrics(comparison: pd.DataFrame) -> tuple[str, str]:
+        """The measure of cutoffs and the measure of waiting that lead a comparison.
+
+        They are the turns with a cutoff and the latency. Without turns, cutoffs are counted for each
+        hold. Without logs they are the cutoffs heard and the wait for the reply.
+        """
+        measured = set(comparison["metric"])
+        if "reply_mean" in measured and "latency_mean" not in measured:
+            return "heard_turn_rate", "reply_mean"
+        return "cutoff_turn_rate" if "cutoff_turn_rate" in measured else "cutoff_rate", "latency_mean"
 
 
 def contrast(
@@ -180,7 +266,7 @@ def _repeated(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
 
 
 def _on_other_calls(sources: tuple[Run | Corpus, ...], folders: tuple[Path, ...]) -> Contrast:
-    tables, descriptions, notes = [], [], []
+    tables, descriptions, findings = [], [], []
     origins = [_origin(source) for source in sources]
     for name, source, origin in zip(SIDES, sources, origins, strict=True):
         if isinstance(source, Corpus):
@@ -188,18 +274,13 @@ def _on_other_calls(sources: tuple[Run | Corpus, ...], folders: tuple[Path, ...]
         elif origin == "recommended" and "deployed" in origins:
             table = source.table("outcomes").drop(columns="verdict")
             description = f"the bot recorded in the calls of run {source.folder.name}"
-            notes.append(f"The {name} run holds a proposed setting. For its bot's decisions, give its calls.")
+            findings.append(comparing.proposed_setting_not_used(name))
         else:
             table, description = source.table("outcomes"), _described(source)
             if origin != "deployed":
-                notes.append(
-                    f"The {name}'s cutoffs and latency are those of its run's setting, replayed. The cutoffs "
-                    "heard and the wait for the reply are those of a recorded bot."
-                )
+                findings.append(comparing.side_is_replayed(name))
         if "long_wait" in table and (long := table["long_wait"].fillna(False).astype(bool)).any():
-            notes.append(
-                f"Calls of the {name} left out for their long wait: {table['call_id'][long].nunique():,}."
-            )
+            findings.append(comparing.long_wait_calls_left_out(name, table["call_id"][long].nunique()))
             table = table[~long]
         tables.append(table)
         descriptions.append(description)
@@ -211,9 +292,7 @@ def _on_other_calls(sources: tuple[Run | Corpus, ...], folders: tuple[Path, ...]
             "keep the calls from before a change apart from those after it."
         )
     if len(repeated):
-        notes.append(
-            f"On both sides, and so left out of both: {counted(repeated['call_id'].nunique(), 'call')}."
-        )
+        findings.append(comparing.calls_on_both_sides(repeated["call_id"].nunique()))
         tables = [tables[0].drop(_repeated(*tables[::-1]).index), tables[1].drop(repeated.index)]
     return Contrast(
         baseline=tables[0],
@@ -223,7 +302,7 @@ def _on_other_calls(sources: tuple[Run | Corpus, ...], folders: tuple[Path, ...]
         sources=sources,
         folders=folders,
         paired=False,
-        notes=tuple(notes),
+        findings=tuple(findings),
     )
 
 
@@ -240,11 +319,13 @@ def _title(source: Run | Corpus) -> str:
     return facts.get("name", "") + (" (synthetic)" if facts.get("synthetic") else "")
 
 
+def _setting_of(run: Run) -> str:
+    stated = (run.manifest.get("setting") or {}).get("text") or run.manifest.get("results", {}).get("setting")
+    return stated or "a setting that is not recorded"
+
+
 def _described(run: Run) -> str:
-    setting = (run.manifest.get("setting") or {}).get("text") or run.manifest.get("results", {}).get(
-        "setting"
-    )
-    return f"run {run.folder.name} ({setting or 'its setting is not recorded'})"
+    return f"run {run.folder.name} ({_setting_of(run)})"
 
 
 def _of_runs(runs: tuple[Run, Run], relabelled: bool) -> Contrast:

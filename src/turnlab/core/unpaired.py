@@ -22,9 +22,8 @@ from turnlab.core.planning import more_calls
 from turnlab.core.slices import By, keys_of, slices
 
 #: Beside those of a paired comparison, whose ``n`` is here both sides' and whose ``groups`` the smaller's.
-#: ``candidate_error`` is the standard error of the candidate alone. ``more_calls`` on each side would show a
-#: true change of ``for_change`` four times in five.
-EXTRA_COLUMNS = ["baseline_n", "candidate_n", "candidate_error", "more_calls", "for_change"]
+#: ``more_calls`` on each side would show a true change of ``for_change`` four times in five.
+EXTRA_COLUMNS = ["baseline_n", "candidate_n", "more_calls", "for_change"]
 #: Two bots whose replies are this close, in seconds, hid the same holds.
 _ALIKE = 0.1
 #: A bot that speaks sooner after an end was talking already, or had decided before it. That is no reply.
@@ -85,9 +84,19 @@ def compare(
                 row = _difference(*pair, confidence)
                 if row["verdict"] not in paired.CLEAR and row["groups"] >= _FEWEST_GROUPS:
                     row |= _plan(*pair, row["verdict"], calls, confidence)
-                rows.append({**keys, "metric": name, **row, "candidate_error": new.error(after[name])})
+                rows.append({**keys, "metric": name, **row})
     table = pd.DataFrame(rows, columns=[*keys_of(by), *paired.COLUMNS, *EXTRA_COLUMNS])
     return table.astype(dict.fromkeys(["baseline_count", "candidate_count", "more_calls"], "Int64"))
+
+
+def measure(pauses: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
+    """One side's metrics in all of its holds: ``estimate``, standard ``error``, ``count``, ``n``."""
+    side = _Side(pauses, Resampling(seed=seed))
+    metrics = _metrics(side.pauses, math.inf, "verdict" in pauses, "bot_start" in pauses)
+    rows = [(name, one.estimate(), side.error(one), one.events, one.n) for name, one in metrics.items()]
+    return pd.DataFrame(rows, columns=["metric", "estimate", "error", "count", "n"]).astype(
+        {"count": "Int64"}
+    )
 
 
 def seen_until(pauses: pd.DataFrame) -> float:

@@ -3,6 +3,7 @@
 import dataclasses
 
 from turnlab._base.errors import TurnlabError
+from turnlab._base.findings import comparing
 from turnlab.analysis.contrast import SIDES, Contrast
 from turnlab.corpus.corpus import Corpus
 from turnlab.production.deployment import align
@@ -20,37 +21,38 @@ def with_logs(sides: Contrast) -> Contrast:
 
     Returns:
         The same sides, with a ``verdict`` for each pause that a log can judge, and without the calls that
-        an export served with its long wait. Its notes say which logs were used, or why none was.
+        an export served with its long wait. Its findings say which logs were used, or why none was.
     """
-    tables, descriptions, notes = (
-        [sides.baseline, sides.candidate],
-        list(sides.descriptions),
-        list(sides.notes),
-    )
+    tables = [sides.baseline, sides.candidate]
+    descriptions, findings = list(sides.descriptions), list(sides.findings)
     for number, (corpus, folder) in enumerate(zip(sides.sources, sides.folders, strict=True)):
         if not isinstance(corpus, Corpus):
             continue
         try:
             logs = read_logs(folder)
         except TurnlabError:
-            notes.append(f"The {SIDES[number]} has no log of its decisions that can be read.")
+            findings.append(comparing.side_has_no_logs(SIDES[number]))
             continue
         try:
             deployed = align(logs, corpus)
             deployed.require_agreement()
         except TurnlabError as error:
-            notes.append(f"The {SIDES[number]} is judged without its logs. {error}")
+            findings.append(comparing.logs_not_used(SIDES[number], str(error)))
             continue
         served, pauses = deployed.served, tables[number]
         long_wait = set(deployed.outcomes["call_id"]) - set(served["call_id"])
         pauses = pauses[~pauses["call_id"].isin(long_wait)].drop(columns=_DECISIONS, errors="ignore")
         tables[number] = pauses.join(served.set_index("pause_id")[_DECISIONS], on="pause_id")
         if long_wait:
-            notes.append(f"Calls of the {SIDES[number]} left out for their long wait: {len(long_wait):,}.")
+            findings.append(comparing.long_wait_calls_left_out(SIDES[number], len(long_wait)))
         if deployed.omissions:
-            notes.append(f"In the {SIDES[number]}'s logs: {deployed.omissions}")
+            findings.append(comparing.logs_incomplete(SIDES[number], deployed.omissions))
         if uses := turns_by_setting(deployed.settings, deployed.commits):
             descriptions[number] += f" ({'mostly ' if len(uses) > 1 else ''}{uses[0].setting})"
     return dataclasses.replace(
-        sides, baseline=tables[0], candidate=tables[1], descriptions=tuple(descriptions), notes=tuple(notes)
+        sides,
+        baseline=tables[0],
+        candidate=tables[1],
+        descriptions=tuple(descriptions),
+        findings=tuple(findings),
     )

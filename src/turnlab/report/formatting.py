@@ -83,7 +83,7 @@ _VALUES = {
 
 def readable(table: pd.DataFrame, *, keep_names: bool = False) -> pd.DataFrame:
     """The table with every cell as text. ``keep_names`` leaves the titles of text columns as they are."""
-    hidden = summary.HIDDEN_COLUMNS + paired.SIDES_HIDDEN + unpaired.EXTRA_COLUMNS + ["predicted"]
+    hidden = summary.HIDDEN_COLUMNS + paired.SIDES_HIDDEN + unpaired.EXTRA_COLUMNS
     for columns, rewrite in ((summary.COLUMNS, _summary_row), (paired.COLUMNS, _comparison_row)):
         if len(table) and set(columns) <= set(table.columns):
             rows = pd.DataFrame([rewrite(row) for row in table.to_dict("records")], index=table.index)
@@ -174,6 +174,22 @@ def change(row: Row) -> str:
     return f"{number(row, 'difference', '+')} ({interval(row, '+')})"
 
 
+def further_calls(row: Row) -> str:
+    """How many more calls an open comparison needs, and for which change. It is empty if none is planned.
+
+    >>> further_calls({"metric": "cutoff_rate", "more_calls": 80, "for_change": 0.1})
+    'to detect a change of 10 points would take about 80 more calls a side, from new callers'
+    """
+    if pd.isna(more := row.get("more_calls")):
+        return ""
+    size = row["for_change"]
+    change = counted(round(100 * size), "point") if row["metric"].endswith("_rate") else f"{size:g} s"
+    if not more:
+        return f"these calls would usually have detected a change of {change}"
+    calls = counted(int(more), "more call")
+    return f"to detect a change of {change} would take about {calls} a side, from new callers"
+
+
 def joined(parts: Sequence[str]) -> str:
     """
     >>> joined(["a", "b", "c"]), joined(["a"])
@@ -212,14 +228,13 @@ def _summary_row(row: Row) -> dict[str, str]:
 
 def _comparison_row(row: Row) -> dict[str, str]:
     verdict = row["verdict"]
-    if pd.notna(more := row.get("more_calls")):
-        verdict += f"; needs about {counted(int(more), 'more call')} a side" if more else "; any is small"
+    if plan := further_calls(row):
+        verdict += f"; {plan}"
     return {
         "metric": _metric_title(row["metric"]),
         **{
             side: f"{number(row, side)} ({basis(row, f'{side}_count')})" for side in ("baseline", "candidate")
         },
-        **({"predicted": _cell("predicted", row["predicted"])} if "predicted" in row else {}),
         "difference": number(row, "difference", "+"),
         "interval": interval(row, "+"),
         "verdict": verdict,

@@ -7,9 +7,11 @@ import pandas as pd
 
 from turnlab._base.errors import NotEnoughData
 from turnlab._base.wording import amount, counted, title_of
+from turnlab.analysis.contrast import LABELS_DIFFER, Contrast
 from turnlab.core.paired import verdict_in_words
 from turnlab.core.summary import counts_in_words, hidden_in_words
 from turnlab.report import output
+from turnlab.report.formatting import further_calls
 
 
 def headline(table: pd.DataFrame) -> str:
@@ -44,21 +46,13 @@ def _summary(summary: pd.DataFrame) -> str:
 
 def _comparison(comparison: pd.DataFrame) -> str:
     parts = []
-    metrics = ["cutoff_rate", "latency_mean"]
-    if "more_calls" in comparison:  # On different calls.
-        known = set(comparison["metric"])
-        cutoffs = "cutoff_turn_rate" if "cutoff_turn_rate" in known else "cutoff_rate"
-        metrics = [cutoffs, "heard_turn_rate", "latency_mean" if "latency_mean" in known else "reply_mean"]
-    for metric in metrics:
+    for metric in Contrast.main_metrics(comparison):
         rows = comparison[comparison["metric"] == metric]
         name = title_of(metric).capitalize()
         if len(rows) == 1:
-            row = rows.iloc[0]
-            old, new = _side(row, "baseline"), _side(row, "candidate")
-            verdict = verdict_in_words(row["verdict"])
-            parts.append(f"{name}: {verdict}, {new} against the baseline's {old}.")
-            if pd.notna(more := row.get("more_calls")) and more:
-                parts.append(f"About {counted(int(more), 'more call')} on each side would settle that.")
+            parts.append(f"{name}: {_change(rows.iloc[0])}")
+            if plan := further_calls(rows.iloc[0].to_dict()):
+                parts.append(f"{plan[0].upper()}{plan[1:]}.")
         elif len(rows):
             verdicts = [
                 f"{verdict_in_words(verdict)} in {count}"
@@ -68,11 +62,19 @@ def _comparison(comparison: pd.DataFrame) -> str:
     return " ".join(parts)
 
 
+def _change(row: pd.Series) -> str:
+    old, new = _side(row, "baseline"), _side(row, "candidate")
+    if row["verdict"] == LABELS_DIFFER:
+        return f"{old} before, and {new} after."
+    return f"{verdict_in_words(row['verdict'])}, {new} against the baseline's {old}."
+
+
 def _side(row: pd.Series, side: str) -> str:
     value, count = amount(row["metric"], row[side]), row[f"{side}_count"]
+    cases = row.get(f"{side}_n", row["n"])
     if hidden := hidden_in_words(row, f"{side}_"):
-        return f"about {value} ({count:,} of {row['n']:,} seen, plus an estimated {hidden} that a bot hid)"
-    return value if pd.isna(count) else f"{value} ({count:,} of {row.get(f'{side}_n', row['n']):,})"
+        return f"about {value} ({count:,} of {cases:,} seen, plus an estimated {hidden} that a bot hid)"
+    return value if pd.isna(count) else f"{value} ({count:,} of {cases:,})"
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 from turnlab.runtimes.advice import Advice
 from turnlab.runtimes.engine.signals import Signals
-from turnlab.runtimes.export.prediction import predicted
+from turnlab.runtimes.export.prediction import check_prediction, predicted
 from turnlab.runtimes.export.render import export
 from turnlab.runtimes.replay.calls import Replay, replay
 from turnlab.runtimes.replay.overlap_labels import label_overlaps
@@ -25,6 +25,7 @@ __all__ = [
     "Replayer",
     "Signals",
     "Vapi",
+    "check_prediction",
     "export",
     "label_overlaps",
     "predicted",

@@ -1,22 +1,52 @@
-"""What a menu said that its setting would do, to put beside what it did."""
+"""What a menu predicted for a setting, beside what the setting then did."""
 
+import re
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from turnlab._base import lab_paths, run_files
 from turnlab._base.errors import TurnlabError
-from turnlab._base.wording import amount
+from turnlab._base.findings import Finding
+from turnlab._base.findings.comparing import prediction_missed
+from turnlab._base.wording import amount, title_of
+from turnlab.analysis.contrast import Contrast
+from turnlab.core import unpaired
 from turnlab.formats.run_folder import open_run
 from turnlab.runtimes.export.reading import read_export
+
+#: How far a sound prediction may be off, on top of two standard errors of the observation: for a wait in
+#: seconds, and for a rate the larger of some points and a share of the prediction.
+_SECONDS_OFF = 0.25
+_POINTS_OFF, _SHARE_OFF = 0.05, 0.5
+_METRICS = ("cutoff_turn_rate", "heard_turn_rate", "latency_mean", "reply_mean")
+#: An export states each figure in words, which begin as "10.2%" or "0.80 s".
+_STATED = re.compile(r"([\d.]+)(%| s)")
+
+
+class PredictionCheck(NamedTuple):
+    """A prediction beside the observation.
+
+    Attributes:
+        table: A row for each ``metric`` that has both: the ``predicted`` and the ``observed`` value, the
+            ``count`` and ``n`` behind the observed one, and whether the two are ``far_apart``.
+        summary: The same in a sentence or two. It is empty if there is no prediction.
+        findings: A caution, if a deployed bot is far from the prediction.
+    """
+
+    table: pd.DataFrame
+    summary: str = ""
+    findings: tuple[Finding, ...] = ()
 
 
 def predicted(source: str | Path) -> pd.Series:
     """The figures that a setting was chosen on, in words, by metric.
 
     Args:
-        source: An exported file, or a ``frontier`` run for the row that it went on with. A file that still
-            lies in its run also gives the figures of the setting before it.
+        source: An exported file, or a ``frontier`` run for its recommended row. A file that still lies in
+            its run also gives the figures of today's setting.
 
     Returns:
         Text such as "24.0% → 14.1%". The name of the series says which row or file it is of.
@@ -24,38 +54,89 @@ def predicted(source: str | Path) -> pd.Series:
     Raises:
         TurnlabError: If it is neither, or the file was exported without a measurement.
     """
+    name, figures = _figures(source)
+    texts = {
+        metric: " → ".join(amount(str(metric), value) for value in figures[metric]) for metric in figures
+    }
+    return pd.Series(texts, name=name, dtype=object)
+
+
+def check_prediction(sides: Contrast, export: str | Path | None = None, *, seed: int = 0) -> PredictionCheck:
+    """Set what was predicted for the candidate's setting beside what the candidate's calls show.
+
+    A rate can only be far *above* its prediction. The prediction includes an estimate of the holds that the
+    recorded bot hid by speaking, and the observation does not, so a lower rate is no surprise.
+
+    Args:
+        sides: What ``turnlab.analysis.contrast`` returns.
+        export: What was shipped, as for ``predicted``. By default it is the baseline's recommended row, if
+            the baseline is a ``frontier`` run on other calls. Otherwise there is no prediction.
+        seed: The seed of the bootstrap.
+    """
+    if not export and not sides.paired and (sides.folders[0] / "menu.parquet").is_file():
+        export = sides.folders[0]
+    if not export:
+        return PredictionCheck(pd.DataFrame())
+    name, figures = _figures(export)
+    # On the same calls the candidate is a replay, and the recorded bot is another setting's.
+    calls = sides.candidate.drop(columns="bot_start", errors="ignore") if sides.paired else sides.candidate
+    table = unpaired.measure(calls, seed=seed).rename(columns={"estimate": "observed"})
+    table.insert(1, "predicted", table["metric"].map(figures.iloc[-1]))
+    table = table[table["metric"].isin(_METRICS)].dropna(subset=["predicted", "observed"], ignore_index=True)
+    if table.empty:
+        return PredictionCheck(table, f"The prediction of {name} cannot be checked without the bot's logs.")
+
+    gap, chance = table["observed"] - table["predicted"], 2 * table.pop("error")
+    table["far_apart"] = np.where(
+        table["metric"].str.endswith("_rate"),
+        gap > chance + np.maximum(_POINTS_OFF, _SHARE_OFF * table["predicted"]),
+        gap.abs() > chance + _SECONDS_OFF,
+    )
+    missed = table["metric"][table["far_apart"]].tolist()
+    verdict = "is far from" if missed else "is not clearly different from"
+    shown = table[table["metric"].isin([*Contrast.main_metrics(table), *missed])]
+    pairs = ". ".join(_in_words(row) for _, row in shown.iterrows())
+    findings = (prediction_missed(missed),) if missed and not sides.paired else ()
+    return PredictionCheck(table, f"The result {verdict} the prediction of {name}. {pairs}.", findings)
+
+
+def _in_words(row: pd.Series) -> str:
+    metric = row["metric"]
+    counts = "" if pd.isna(row["count"]) else f" ({row['count']:,} of {row['n']:,})"
+    observed = f"{amount(metric, row['observed'])} observed{counts}"
+    return f"{title_of(metric).capitalize()}: {amount(metric, row['predicted'])} predicted, {observed}"
+
+
+def _figures(source: str | Path) -> tuple[str, pd.DataFrame]:
+    """What to call the prediction, and a column for each metric. Today's row, if known, is above its own."""
     path = lab_paths.find(source).resolve()
     for folder in (path, *path.parents[:3]):
         inside = path.relative_to(folder).parts
-        if (
-            (folder / "menu.parquet").is_file()
-            and run_files.is_complete(folder)
-            and inside[:1] in ((), ("export",))
-        ):
+        is_run = (folder / "menu.parquet").is_file() and run_files.is_complete(folder)
+        if is_run and inside[:1] in ((), ("export",)):
             run = open_run(folder)
             menu = run.table("menu").set_index("option")
-            option = inside[1] if len(inside) > 1 else run.manifest["results"]["option"]
+            option = Path(inside[1]).stem if len(inside) > 1 else run.manifest["results"]["option"]
             if option in menu.index and "turn_rate" in menu:
-                return _of_menu(menu, option)
-    measured = read_export(path).evidence.get("measured")
-    if not measured:
+                return f'the menu\'s row "{option}"', _of_menu(menu, option)
+    measured = read_export(path).evidence.get("measured", {})
+    stated = {metric: found for metric, text in measured.items() if (found := _STATED.match(str(text)))}
+    if not stated:
         raise TurnlabError(f"{source} was exported without a measurement, so it predicts nothing.")
-    return pd.Series(measured, name=path.name, dtype=object)
+    values = {metric: float(found[1]) / (100 if found[2] == "%" else 1) for metric, found in stated.items()}
+    return path.name, pd.DataFrame([values])
 
 
-def _of_menu(menu: pd.DataFrame, option: str) -> pd.Series:
-    rows = menu.loc[list(dict.fromkeys(name for name in ("today", option) if name in menu.index))]
-    rows = rows.reindex(columns=["turn_rate", "turns", "cutoffs_heard", "latency_mean", "reply_time"]).astype(
-        float
-    )
+def _of_menu(menu: pd.DataFrame, option: str) -> pd.DataFrame:
+    options = list(dict.fromkeys(name for name in ("today", option) if name in menu.index))
+    columns = ["turn_rate", "turns", "cutoffs_heard", "latency_mean", "reply_mean", "reply_time"]
+    rows = menu.loc[options].reindex(columns=columns).astype(float)
+    # Without a reply_time, a menu's reply_mean is only the wait. Earlier releases stored no reply_mean.
+    reply = rows["reply_mean"].fillna(rows["latency_mean"] + rows["reply_time"])
     figures = {
         "cutoff_turn_rate": rows["turn_rate"],
         "heard_turn_rate": rows["cutoffs_heard"] / rows["turns"],
         "latency_mean": rows["latency_mean"],
-        "reply_mean": rows["latency_mean"] + rows["reply_time"],
+        "reply_mean": reply.where(rows["reply_time"].notna()),
     }
-    known = {metric: values for metric, values in figures.items() if values.notna().all()}
-    texts = {
-        metric: " → ".join(amount(metric, value) for value in values) for metric, values in known.items()
-    }
-    return pd.Series(texts, name=f'the menu\'s row "{option}"', dtype=object)
+    return pd.DataFrame(figures).dropna(axis="columns")
