@@ -24,6 +24,9 @@ QUESTIONS = {
     "What is your number? Sorry. Am I speaking with Jo?": "yes_no",
     "Would you like Monday or Tuesday?": "open",
     "Can you tell me more?": "open",
+    "Could you walk me through what happened?": "open",
+    "Can you let me know why you called?": "open",
+    "Can you hear me?": "yes_no",
     "Your booking number is 12. Have a good day.": "open",
     " \n": "none",
 }
@@ -136,9 +139,18 @@ def test_rules_are_extended_or_replaced_and_saved(load, tmp_path):
     assert tl.load(tmp_path / "saved", prompt_rules=PROMPT_RULES).pauses["prompt"][3] == "yes_no"
 
 
-def test_another_language_is_pointed_out(load):
-    corpus = load()
-    assert "only English" in caveats(dataclasses.replace(corpus, pauses=corpus.pauses.assign(language="de")))
+def test_english_patterns_are_not_applied_to_another_language(load):
+    corpus = load(columns={"language": "es"})
+    assert set(corpus.pauses["prompt"]) == {"none"} and "in: es" in caveats(corpus)
+    own = load(columns={"language": "es"}, prompt_rules={"yes_no": "close"})
+    assert own.pauses["prompt"].tolist() == ["none", "open", "open", "yes_no"]
+    assert (prompts.live_rules(corpus), prompts.live_rules(own)) == (None, {"yes_no": ["close"]})
+
+
+def test_a_live_agent_finds_only_the_prompts_that_came_from_its_words(load):
+    assert prompts.live_rules(load()) == PROMPT_RULES
+    assert prompts.live_rules(load(columns={"text": None, "task": "account_number"})) is None
+    assert prompts.live_rules(load(columns={"prompt": "open"})) is None
 
 
 @pytest.mark.parametrize(

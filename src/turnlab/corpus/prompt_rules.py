@@ -31,6 +31,8 @@ PROMPT_RULES: dict[str, list[str]] = {
         r"\b(what|which|who|where|why|how)( \w+){0,3} " + _PROMPT_VERB + r" (i|we|you)\b",
         r"\b((can|could|would) you|please) (tell|describe|explain|repeat|clarify|say|give|provide)\b",
         r"\b(can|could|may) i (please )?(have|get|take|ask) (your|who|what|why)\b",
+        r"\b(can|could|would|will) you\b[^.?!]{0,15}\b((me|us) through|go over|elaborate)\b",
+        r"\b(can|could) you\b[^,.?!]{0,40}\b(what|why|how|where|who|which)\b",
         r"\bor (?!not\b)[^.?!]{1,80}\?",
     ],
     "yes_no": [

@@ -3,15 +3,19 @@
 import functools
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
-from turnlab._base.wording import counted, listed
+from turnlab._base.findings import export as findings
 from turnlab.corpus.prompt_rules import PROMPT_RULES, prompt_of
+from turnlab.corpus.utterances import is_english
+
+if TYPE_CHECKING:
+    from turnlab.corpus.corpus import Corpus
 
 PROMPTS = ("yes_no", "dictation", "open", "none")
 #: The column of ``pauses`` that says where a prompt came from: "words", "task", "given" or "none".
@@ -26,6 +30,9 @@ _TASK_RULES = {
 }
 #: Python's own syntax, which JavaScript refuses or reads as something else.
 _PYTHON_ONLY = re.compile(r"\(\?(?![:=!]|<[=!])|\\[AZ]|[*+?}]\+|\{,")
+
+#: An export may go by prompts if the agent's words gave at least this share of them.
+_FOUND_LIVE = 0.9
 
 Rules = dict[str, list[str]]
 
@@ -51,6 +58,39 @@ def rules_from(given: Mapping[str, Any]) -> Rules:
             _check_pattern(kind, pattern)
         rules[kind] = list(dict.fromkeys([*rules.get(kind, []), *patterns]))
     return rules
+
+
+def own_patterns(rules: Mapping[str, list[str]]) -> Rules:
+    """The patterns that are not built in. A release only adds built-in patterns, so this holds for old rules.
+
+    >>> own_patterns(rules_from({"yes_no": "^ist "}))
+    {'yes_no': ['^ist ']}
+    """
+    own = {kind: [each for each in rules[kind] if each not in PROMPT_RULES.get(kind, [])] for kind in rules}
+    return {kind: patterns for kind, patterns in own.items() if patterns}
+
+
+def live_rules(corpus: "Corpus") -> Rules | None:
+    """The patterns with which a live agent would find the prompts of these calls, or None if it cannot.
+
+    A live agent has only its own words to go by. So it cannot find prompts that came from a column of the
+    user's, and it needs patterns for the language of the calls.
+    """
+    if SOURCE not in corpus.pauses:
+        return None
+    asked = corpus.pauses.loc[agent_turns(corpus.pauses, corpus.turns).index]
+    from_words, english = asked[SOURCE] == "words", _in_english(asked)
+    if (from_words & english).mean() >= _FOUND_LIVE:
+        return corpus.prompt_rules
+    if (from_words & ~english).mean() >= _FOUND_LIVE:
+        return own_patterns(corpus.prompt_rules) or None
+    return None
+
+
+def _in_english(pauses: pd.DataFrame) -> pd.Series:
+    if "language" not in pauses:
+        return pd.Series(True, index=pauses.index)
+    return pauses["language"].astype(str).map(functools.cache(is_english)).astype(bool)
 
 
 def _check_pattern(kind: str, pattern: object) -> None:
@@ -82,18 +122,12 @@ def caveats(pauses: pd.DataFrame, turns: pd.DataFrame, rules: Rules) -> list[str
     """What a reader must know of the prompts: where the agent's words are missing, or are not English."""
     notes = []
     asked = pauses.loc[agent_turns(pauses, turns).index]
-    if unknown := int((asked["prompt"] == "none").sum()):
+    has_rules = _in_english(asked) | bool(own_patterns(rules))
+    if unknown := int((asked["prompt"][has_rules] == "none").sum()):
+        notes.append(str(findings.prompts_unknown(unknown, len(asked))))
+    if not has_rules.all():
         notes.append(
-            f"What the agent asked is unknown for {unknown:,} of the {counted(len(asked), 'pause')} "
-            "that follow its speech, so their prompt is none. Put transcripts or the agent's logs beside the "
-            "recordings, or install turnlab's whisper extra and give the load option "
-            "{transcribe: openai/whisper-base}."
-        )
-    languages = asked["language"][asked[SOURCE] == "words"].astype(str).str.lower()
-    if rules == PROMPT_RULES and len(others := languages[~languages.str.match(r"en|unknown")]):
-        notes.append(
-            f"The rules that find a prompt know only English, so they take most questions in "
-            f"{listed(others.unique())} for open ones. The load option prompt_rules adds your own."
+            str(findings.prompts_not_english(sorted(set(asked["language"][~has_rules].astype(str)))))
         )
     return notes
 
@@ -103,16 +137,25 @@ def with_prompts(
 ) -> pd.DataFrame:
     """The pauses with ``prompt`` and ``SOURCE``. A user's own prompts come first, then words, then tasks.
 
-    Words come before tasks because they are what an export goes by.
+    Words come before tasks because they are what an export goes by. The built-in patterns are for English,
+    so in another language only the user's own apply.
     """
     nothing = pd.Series("none", index=pauses.index)
     given = pauses["prompt"].astype(object) if "prompt" in pauses else nothing
     if SOURCE in pauses and len(segments):
         given = given.where(pauses[SOURCE] == "given")
-    kind_of = functools.cache(lambda text: prompt_of(text, rules))
+    own = own_patterns(rules)
+
+    @functools.cache
+    def kind_of(text: str, english: bool) -> str:
+        if english:
+            return prompt_of(text, rules)
+        return prompt_of(text, own) if own else "none"
+
+    texts = agent_texts(pauses, turns, segments, words)
     found = {
         "given": given.where(given.isin(PROMPTS), "none"),
-        "words": agent_texts(pauses, turns, segments, words).map(kind_of),
+        "words": pd.Series(list(map(kind_of, texts, _in_english(pauses))), index=pauses.index, dtype=object),
         "task": pauses["task"].astype(str).map(_kind_of_task) if "task" in pauses else nothing,
     }
     known = [(kinds != "none").to_numpy() for kinds in found.values()]
