@@ -3,11 +3,18 @@ import pandas as pd
 import pytest
 
 import turnlab as tl
-from tests.support.population import GOOD, ORDINARY, USELESS, WEAK
+from tests.support.population import EXCELLENT, GOOD, ORDINARY, USELESS, WEAK
 from tests.support.recorded_bot import record
 from turnlab import analysis
+from turnlab._base.findings import Finding
+from turnlab.analysis.today import ReplyTiming, Today
 
 TODAY = tl.Policy(None, 1.2, 1.2)
+
+
+def found(menu, code):
+    """The values of a menu's finding, or None if it has none with this code."""
+    return next((each["values"] for each in menu.attrs["findings"] if each["code"] == code), None)
 
 
 def sweeps(population, groups, seed=0):
@@ -23,27 +30,27 @@ def hundred():
 def test_each_row_counts_what_its_policy_does(hundred):
     pauses, scores, results = hundred
     menu = analysis.menu(results, today=TODAY)
-    assert list(menu.index) == ["today", "faster", "balanced", "safer", "budget", "guaranteed"]
-    assert menu.evidence.tolist() == [*["estimated"] * 5, "guaranteed"]
+    assert list(menu.index) == ["today", "simplest", "balanced", "faster", "safer", "budget", "guaranteed"]
+    assert menu.evidence.tolist() == [*["estimated"] * 6, "guaranteed"]
     for row in menu.itertuples():
         outcomes = tl.evaluate(pauses, scores, row.policy)
         assert row.cutoffs == (outcomes.verdict == "cutoff").sum()
         assert row.latency_mean == pytest.approx(outcomes.latency.mean())
         assert row.turns_cut == row.calls_cut == outcomes[outcomes.verdict == "cutoff"].turn_id.nunique()
         assert row.cost == pytest.approx(row.latency_mean + 3 * row.cutoffs / row.ends)
-        assert row.longest_wait == row.policy.timeout
+        assert row.longest_wait == row.policy.timeout and row.reply_mean == pytest.approx(row.latency_mean)
+        assert row.latency_p90 == outcomes.latency.quantile(0.9, interpolation="lower")
         assert row.cutoff_low <= row.cutoff_rate <= row.cutoff_high
-    today, faster, balanced, safer, budget, guaranteed = menu.itertuples()
-    assert faster.cutoffs <= today.cutoffs and faster.latency_mean < 1.2
-    assert safer.cutoffs < today.cutoffs and safer.latency_mean <= 1.2
+    today, simplest, balanced, faster, safer, budget, guaranteed = menu.itertuples()
+    assert simplest.detector == "silence" and simplest.cost <= today.cost
+    assert faster.turns_cut <= today.turns_cut and faster.latency_mean < 1.2
+    assert safer.turns_cut < today.turns_cut and safer.latency_mean <= 1.205
     assert budget.cutoff_rate < budget.expected_rate <= 0.05 and guaranteed.bound <= 0.05
-    assert balanced.cost == menu.cost[:4].min() < today.cost
-    assert menu.index[menu.recommended].tolist() == ["balanced"]
-    assert f"({today.turns_cut} against {balanced.turns_cut} of 100 turns)" in menu.attrs["sentence"]
+    assert balanced.expected_cost == menu.expected_cost.min() < today.cost
 
 
 @pytest.mark.parametrize("seed", range(24))
-def test_no_row_is_beaten(seed):
+def test_each_row_keeps_its_rule(seed):
     rng = np.random.default_rng(seed)
     population, callers = [GOOD, WEAK, USELESS, ORDINARY][seed % 4], rng.choice([12, 30, 90])
     pauses, scores = population.draw(callers, rng)
@@ -54,26 +61,72 @@ def test_no_row_is_beaten(seed):
     choices = [{}, {"max_cutoff": 0.1}, {"max_latency": 0.9}, {"per": "turn"}, {"by": "task"}][seed % 5]
     waits = np.arange(2, 50, 3) / 10
     results = {"silence": tl.sweep(pauses, timeouts=waits), "model": tl.sweep(pauses, scores, timeouts=waits)}
-    menu = analysis.menu(results, today=today, **choices)
+    selection = analysis.select(results, today=today, **choices)
+    menu, candidates = selection.menu(), selection.candidates
 
-    metric = "cutoff_turn_rate" if "per" in choices else "cutoff_rate"
-    plain = [tl.evaluate(pauses, None, tl.Policy(None, wait, wait)) for wait in waits]
-    rates = [tl.summarize(each, resamples=10).set_index("metric").estimate[metric] for each in plain]
-    for option, row in menu[1:].iterrows():
-        rivals = menu[(menu.evidence == row.evidence) | (menu.index == "today")]
-        rate, wait = np.append(rivals.cutoff_rate, rates), np.append(rivals.latency_mean, waits)
-        no_worse = (rate <= row.cutoff_rate + 1e-9) & (wait <= row.latency_mean + 1e-9)
-        better = (rate < row.cutoff_rate - 1e-9) | (wait < row.latency_mean - 1e-9)
-        assert not (no_worse & better).any(), option
-    assert (menu.groupby("policy", sort=False).cutoff_rate.nunique() == 1).all()
-    assert menu.longest_wait[1:4].max() <= max(3, menu.longest_wait["today"])
-    assert menu.latency_mean["balanced"] <= menu.latency_mean["today"] + 0.3 + 1e-6
+    def turns_cut(option):
+        outcomes = tl.evaluate(pauses, scores, menu.policy[option])
+        return outcomes[outcomes.verdict == "cutoff"].turn_id.nunique()
+
+    wait = menu.latency_mean
+    assert max(turns_cut("faster"), turns_cut("safer")) <= turns_cut("today")
+    assert menu.turn_rate["faster"] <= menu.turn_rate["today"] + 1e-9
+    assert wait["faster"] <= wait["today"] and wait["safer"] <= wait["today"] + 0.005 + 1e-6
+    assert max(wait["simplest"], wait["balanced"]) <= wait["today"] + 0.305 + 1e-6
+    assert menu.policy["balanced"] == candidates.policy[candidates.query("allowed").expected_cost.idxmin()]
+    assert menu.detector["simplest"] == menu.detector["today"]
+    assert type(menu.policy["simplest"]) is tl.Policy
+    assert menu.longest_wait[1:5].max() <= max(3, menu.longest_wait["today"])
+    for row in menu.itertuples():
+        (same,) = candidates[candidates.policy == row.policy].itertuples()
+        assert (same.turns_cut, same.turn_rate) == (row.turns_cut, pytest.approx(row.turn_rate))
+
+
+def test_the_smallest_change_is_recommended_unless_a_larger_one_saves_enough():
+    recommended = set()
+    for population in (EXCELLENT, WEAK):
+        menu = analysis.menu(sweeps(population, 200)[2], today=2.0)
+        saving = menu.expected_cost["simplest"] - menu.expected_cost["balanced"]
+        assert analysis.chosen(menu).name == ("balanced" if saving >= 0.1 else "simplest")
+        recommended.add(analysis.chosen(menu).name)
+    assert recommended == {"simplest", "balanced"}
+
+
+def test_a_rule_of_your_own_can_pick_balanced(hundred):
+    selection = analysis.select(hundred[2], today=TODAY)
+    mine = selection.candidates.query("longest_wait <= 1").turns_cut.idxmin()
+    assert selection.menu(balanced=mine).policy["balanced"] == selection.candidates.policy[mine]
+    with pytest.raises(tl.TurnlabError, match="balanced"):
+        selection.menu(balanced=-1)
+
+
+def test_a_few_milliseconds_neither_win_nor_lose_a_row(hundred):
+    results = {"silence": tl.sweep(hundred[0], timeouts=[0.3, 0.5, 0.6])}
+    assert analysis.menu(results, today=0.297, cutoff_cost=30).policy["balanced"].timeout == 0.6
+    calm = hundred[0].assign(duration=np.where(hundred[0].duration > 1, 4.0, 0.25))
+    menu = analysis.menu({"silence": tl.sweep(calm, timeouts=[0.5, 1.0])}, today=0.503)
+    assert menu.policy["faster"].timeout == 0.503 and menu.recommended["today"]
+
+
+def test_with_preemptive_generation_a_short_wait_costs_nothing(hundred):
+    results = {"silence": hundred[2]["silence"]}
+    today = Today(tl.Policy(None, 0.3, 0.3), reply=ReplyTiming(preparing=0.9, speaking=0.5))
+    menu = analysis.menu(results, today=today)
+    assert menu.reply_mean["today"] == pytest.approx(1.4)
+    assert 0.9 <= menu.latency_mean["simplest"] <= 1.2 and menu.recommended["simplest"]
+    row, holds = menu.loc["today"], hundred[0].query("label == 'hold'")
+    assert (row.holds_cut, row.cutoffs_heard) == ((holds.duration > 0.3).sum(), (holds.duration > 1.4).sum())
+    assert row.turns_heard == holds[holds.duration > 1.4].turn_id.nunique()
+    for cancelled_cost in (0, 1):
+        cost = analysis.menu(results, today=today, cancelled_cost=cancelled_cost).cost["today"]
+        cancelled = row.holds_cut - row.cutoffs_heard
+        assert cost == pytest.approx(1.4 + (3 * row.cutoffs_heard + cancelled_cost * cancelled) / 100)
 
 
 def test_a_longer_step_is_left_for_the_next_measurement(hundred):
     menu = analysis.menu(hundred[2], today=0.3)
-    assert 0.5 < menu.latency_mean["balanced"] <= 0.6 + 1e-6
-    assert "take this one, and measure again" in " ".join(menu.attrs["notes"])
+    assert 0.5 < menu.latency_mean["balanced"] <= 0.605 + 1e-6
+    assert found(menu, "longer_step")["wait"] > 0.605
 
 
 def test_a_dearer_cutoff_buys_a_longer_wait(hundred):
@@ -90,7 +143,7 @@ def test_a_given_max_wait_binds_every_row(hundred):
 def test_today_is_kept_where_nothing_is_better():
     results = {"silence": tl.sweep(USELESS.draw(1000, np.random.default_rng(0))[0])}
     again = analysis.menu(results, today=analysis.menu(results).policy["balanced"])
-    assert again.recommended["today"] and again.attrs["sentence"].startswith("Keep today's setting")
+    assert again.recommended["today"]
 
 
 @pytest.mark.parametrize("budget", [{"max_cutoff": 0.03}, {"max_cutoff": 0.6}, {"max_latency": 0.7}])
@@ -98,7 +151,7 @@ def test_the_recommended_row_is_the_best_that_keeps_a_given_budget(hundred, budg
     menu = analysis.menu(hundred[2], today=TODAY, **budget)
     (limit,) = budget.values()
     keeping = menu[menu["latency_mean" if "max_latency" in budget else "expected_rate"] <= limit]
-    assert keeping.cost[keeping.recommended].item() == keeping.cost.min()
+    assert keeping.expected_cost[keeping.recommended].item() < keeping.expected_cost.min() + 0.1
 
 
 def test_a_threshold_is_shown_as_a_chance_whatever_its_scale():
@@ -112,7 +165,7 @@ def test_a_threshold_is_shown_as_a_chance_whatever_its_scale():
         chances.append(row.chance_finished)
     near = pauses.label[scores.score.between(0.62, 0.78)]
     assert chances == pytest.approx([(near == "end").mean()] * 2, abs=0.05)
-    assert f"has finished above {chances[-1]:.0%}" in row.setting
+    assert f"{chances[-1]:.0%}" in row.setting
 
 
 def test_a_cutoff_is_heard_if_the_hold_outlasts_the_reply_time_too():
@@ -136,24 +189,33 @@ def test_the_settings_do_not_depend_on_the_seed(hundred):
     assert len({hundred[2]["model"].choose(seed=seed).policy for seed in range(3)}) == 1
 
 
-def test_without_today_its_rows_are_left_out_and_a_default_is_not_called_todays(hundred):
-    assert list(analysis.menu(hundred[2]).index) == ["balanced", "budget", "guaranteed"]
-    menu = analysis.menu(hundred[2], today=analysis.baseline(hundred[0]))
-    assert menu.index[0] == "default"
-    assert "today" not in menu.attrs["sentence"].lower()
+@pytest.mark.parametrize(
+    "today", [None, Today(TODAY, origin="unknown", reply=ReplyTiming(measured=2.14, replies=9))]
+)
+def test_without_a_known_today_its_rows_are_left_out(hundred, today):
+    menu = analysis.menu(hundred[2], today=today)
+    assert list(menu.index) == ["balanced", "budget", "guaranteed"]
+    assert ("2.1 s" in menu.attrs["sentence"]) == (today is not None)
+
+
+def test_a_blocker_means_no_recommendation(hundred):
+    blocker = Finding("replay_differs", "blocker", "The replay differs.")
+    menu = analysis.menu(hundred[2], today=Today(TODAY, findings=(blocker,)))
+    assert not menu.recommended.any() and analysis.chosen(menu).name == "today"
+    assert found(menu, "replay_differs") is not None
 
 
 def test_thirty_callers_get_an_estimate_and_are_told_what_a_guarantee_takes():
     menu = analysis.menu(sweeps(GOOD, 30)[2])
     assert list(menu.index) == ["balanced", "budget"]
-    assert f"{menu.attrs['callers_needed'] - 30} more are needed" in menu.attrs["notes"][-1]
+    assert found(menu, "no_guaranteed_row")["callers_needed"] >= 59
     with pytest.raises(tl.NotEnoughData):
         analysis.menu(sweeps(GOOD, 30)[2], option="guaranteed")
 
 
 def test_the_budget_that_is_offered_instead_can_be_guaranteed():
     results = sweeps(ORDINARY, 40)[2]
-    assert "They could guarantee cutoffs in at most 8% of holds" in analysis.menu(results).attrs["notes"][-1]
+    assert found(analysis.menu(results), "no_guaranteed_row")["limit"] == 0.08
     assert "guaranteed" in analysis.menu(results, max_cutoff=0.08).index
 
 
@@ -163,7 +225,7 @@ def test_too_few_callers_get_no_recommendation_and_no_rate():
     menu = analysis.menu({"silence": tl.sweep(pauses)}, today=0.8)
     said = menu.attrs["sentence"]
     assert not menu.recommended.any() and set(menu.evidence) == {"too few calls"}
-    assert said.startswith("Too few calls to recommend a setting: 2 callers") and "at least 8 more" in said
+    assert set(menu.callers) == {2} and "8 more" in said
     assert "%" not in said and analysis.chosen(menu).name == "today"
 
 
@@ -176,7 +238,7 @@ def test_callers_without_a_hold_count_as_callers():
 def test_the_budget_row_is_right_on_average_and_the_others_gain():
     menus = [analysis.menu(sweeps(GOOD, 100, seed)[2], today=TODAY) for seed in range(12)]
     true = {
-        name: np.mean([GOOD.truth_of(m.policy[name]) for m in menus], axis=0) for name in menus[0].index[:5]
+        name: np.mean([GOOD.truth_of(m.policy[name]) for m in menus], axis=0) for name in menus[0].index[:6]
     }
     assert true["balanced"] @ [4.5, 1] < true["today"] @ [4.5, 1] - 0.1
     assert 0.035 <= true["budget"][0] <= 0.06
@@ -229,4 +291,3 @@ def test_sweeps_of_different_pauses_are_refused(hundred):
 def test_the_models_verdict(population, groups, verdict):
     row = analysis.model_verdicts(sweeps(population, groups)[2]).iloc[0]
     assert (row.detector, row.verdict) == ("model", verdict)
-    assert verdict in row.sentence and "did not improve" not in row.sentence

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import turnlab as tl
+from tests.analysis.test_menu import found
 from tests.support.population import ORDINARY, STRONG
 from turnlab import analysis
 
@@ -36,7 +37,7 @@ def test_a_choice_states_its_bound_and_what_it_does_on_these_calls():
 
 def test_too_few_groups_are_refused_however_many_pauses_they_hold():
     pauses, scores = draw(400)
-    with pytest.raises(tl.NotEnoughData, match="at least 59 calls") as refusal:
+    with pytest.raises(tl.NotEnoughData) as refusal:
         tl.sweep(pauses.assign(group=pauses.group % 25), scores).choose(0.05)
     assert (refusal.value.groups, refusal.value.needed) == (25, 59)
 
@@ -88,7 +89,7 @@ def test_a_policy_for_each_task_is_a_row_like_any_other(by_task):
     assert menu.bound["guaranteed"] <= 0.05
     assert menu.latency_mean["guaranteed"] < 0.95 * single.latency_mean["guaranteed"]
     assert menu.cost["balanced"] < 0.95 * single.cost["balanced"]
-    assert any(note.endswith("suits all pauses: rare.") for note in menu.attrs["notes"])
+    assert found(menu, "thin_states")["states"] == ["rare"]
 
     row = menu.loc["balanced"]
     outcomes = tl.evaluate(pauses, None, row.policy)
@@ -104,7 +105,7 @@ def test_a_costly_cutoff_buys_a_longer_wait_and_the_cost_is_shown(by_task):
     )
     waits = [menu.policy["balanced"].policies["digits"].timeout for menu in (even, dear)]
     assert waits[1] > waits[0]
-    assert "60 s for digits and 2 s for default" in " ".join(dear.attrs["notes"])
+    assert found(dear, "assumed_cutoff_cost")["cutoff_cost"] == {"digits": 60, "default": 2}
 
 
 @pytest.mark.parametrize(
@@ -188,3 +189,5 @@ def test_a_detector_that_a_later_one_replaces_is_not_called_used():
     results = {"blurred": tl.sweep(pauses, blurred), "sharp": tl.sweep(pauses, scores)}
     first, second, *_ = analysis.menu(results, today=0.8).attrs["gains"]
     assert (first["verdict"], first["used"], second["used"]) == ("better", False, True)
+    assert "sharp" in first["reason"]
+    assert analysis.model_verdicts(results, baseline="sharp").difference.item() > 0

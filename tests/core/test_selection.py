@@ -1,60 +1,77 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import turnlab as tl
 from tests.support.population import ORDINARY
-from turnlab.core import selection
+from turnlab.core.candidates import Callers, Counts, Proposal, cross_fit, fixed_path, front, guaranteed
+from turnlab.core.costs import WAIT_ONLY, Costs
+from turnlab.core.families import Families, Family
 from turnlab.core.guarantee import Budget
-from turnlab.core.selection import Candidates, Order, Totals
-from turnlab.core.sweep import policies_of
+from turnlab.core.states import States
+
+CALLERS = Callers(*np.full((3, 100), 2))
 
 
-class Noise(Candidates):
+def noise(seed):
     """Hundreds of candidates with a true error rate of 6%, ranked by their raw counts."""
+    rng = np.random.default_rng(seed)
+    errors, wait = rng.binomial(2, 0.06, (100, 300)), rng.uniform(1, 2, 300)
 
-    def __init__(self, rng):
-        self.cases = self.timed = np.full(100, 2)
-        self.errors, self.wait = rng.binomial(2, 0.06, (100, 300)), rng.uniform(1, 2, 300)
+    def propose(callers):
+        steps = front(errors[callers].mean(axis=0) / 2, wait)
+        return Proposal(list(steps), wait[steps])
 
-    def order(self, groups, max_wait):
-        rate = self.errors[groups].mean(axis=0) / 2
-        steps = selection.front(rate, self.wait)
-        return Order(list(steps), self.wait[steps])
+    def measure(candidates, callers):
+        own, waits = errors[callers][:, candidates] * 1.0, np.outer(CALLERS.timed[callers], wait[candidates])
+        return Counts(own, own, own, 3 * own, waits, waits)
 
-    def totals(self, candidates, groups):
-        return Totals(
-            self.errors[groups][:, candidates] * 1.0, np.outer(self.timed[groups], self.wait[candidates])
-        )
-
-    def wait_range(self, candidates):
-        return self.wait[candidates], self.wait[candidates]
+    return propose, measure
 
 
-def test_cross_fitting_charges_an_order_for_its_luck():
-    paths = [selection.cross_fit(Noise(np.random.default_rng(seed))) for seed in range(40)]
+def test_cross_fitting_corrects_a_lucky_order():
+    paths = [cross_fit(*noise(seed), CALLERS) for seed in range(40)]
     seen = np.mean([path.seen.errors[:, 0].sum() for path in paths]) / 200
-    charged = np.mean([path.errors[:, 0].sum() for path in paths]) / 200
-    assert seen < 0.025 and charged > 0.04
+    held_out = np.mean([path.held_out(per_turn=False)[:, 0].sum() for path in paths]) / 200
+    assert seen < 0.025 and held_out > 0.04
 
 
 def test_the_safest_step_alone_can_be_refused():
-    path = selection.cross_fit(Noise(np.random.default_rng(0)))
+    propose, measure = noise(0)
+    path, no_rivals = cross_fit(propose, measure, CALLERS), fixed_path([], measure, CALLERS)
     with pytest.raises(tl.NotEnoughData):
-        selection.guaranteed(path, Budget("cutoff_rate", 0.03, 0.95))
+        guaranteed(path, no_rivals, CALLERS, Budget("cutoff_rate", 0.03, 0.95))
 
 
-@pytest.mark.parametrize("per", ["hold", "turn"])
-def test_per_group_totals_equal_those_of_each_policy_evaluated_alone(per):
+@pytest.mark.parametrize("costs", [WAIT_ONLY, Costs(4, 0.5, preparing=0.6, speaking=0.3)])
+def test_each_callers_counts_equal_those_of_a_literal_loop(costs):
     rng = np.random.default_rng(0)
     pauses, scores = ORDINARY.draw(12, rng, steps=5)
     pauses = pauses.assign(label=pauses.label.mask(rng.random(len(pauses)) < 0.1, "ambiguous"))
-    source = policies_of({"model": tl.sweep(pauses, scores)}, per)
-    groups = np.arange(12) % 3 > 0
-    candidates = source.order(groups, np.inf).candidates[::15]
-    totals = source.totals(candidates, groups)
+    result = tl.sweep(pauses, scores)
+    families, callers = Families({"model": (result.scored, result.grid)}, costs), np.arange(12) % 3 > 0
+    candidates = families.propose(Family("model", "curve"), np.inf, WAIT_ONLY, callers).candidates[::15]
+    counts = families.counter.measure(candidates, callers)
     for column, candidate in enumerate(candidates):
-        outcomes = tl.evaluate(pauses, scores, candidate.policy)
-        cut = outcomes[outcomes.verdict == "cutoff"]
-        cut = cut.drop_duplicates("turn_id") if per == "turn" else cut
-        np.testing.assert_array_equal(totals.errors[:, column], np.bincount(cut.group, minlength=12)[groups])
-        np.testing.assert_allclose(totals.waits[:, column], outcomes.groupby("group").latency.sum()[groups])
+        expected, cut_turns = {name: np.zeros(12) for name in Counts._fields}, set()
+        for pause in tl.evaluate(pauses, scores, candidate.policy).itertuples():
+            reply = max(pause.fire, costs.preparing) + (costs.speaking or 0)
+            if pause.label == "end":
+                expected["wait"][pause.group] += pause.fire
+                expected["reply"][pause.group] += reply
+            elif pause.verdict == "cutoff":
+                expected["errors"][pause.group] += 1
+                expected["turns"][pause.group] += pause.turn_id not in cut_turns
+                expected["heard"][pause.group] += pause.duration > reply
+                expected["penalty"][pause.group] += (
+                    costs.cutoff if pause.duration > reply else costs.cancelled
+                )
+                cut_turns.add(pause.turn_id)
+        for name, values in expected.items():
+            np.testing.assert_allclose(getattr(counts, name)[:, column], values[callers], err_msg=name)
+
+
+def test_a_state_needs_pauses_of_its_own_and_not_only_callers():
+    states = ["dictation"] * 8 + ["open"] * 40 + ["one caller"] * 40
+    pauses = pd.DataFrame({"prompt": states, "label": "hold", "group": [*range(48), *[0] * 40]})
+    assert States(pauses, "prompt", 3).thin_names() == ["dictation", "one caller"]

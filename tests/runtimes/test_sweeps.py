@@ -6,14 +6,15 @@ import numpy as np
 import pytest
 
 import turnlab as tl
+from tests.analysis.test_menu import found
 from tests.support import pools
 from tests.support.population import GOOD, ORDINARY
 from turnlab import analysis
-from turnlab.analysis.rows import Goal, Selector
+from turnlab.analysis.today import LOGGED_MODEL, Today
+from turnlab.core.costs import WAIT_ONLY
+from turnlab.core.counts import Answers, PauseCounter
 from turnlab.detectors import Facts
 from turnlab.runtimes import LiveKit, Neutral, OpenAI, Pipecat, Replayer, label_overlaps
-from turnlab.runtimes.sweeps.candidates import Measured, SettingCandidates
-from turnlab.runtimes.sweeps.today import today_of
 
 DELAYS = np.arange(0.25, 5.1, 0.25)
 
@@ -33,16 +34,16 @@ def sweep(calls):
 )
 def test_each_row_of_the_menu_is_its_own_replay(sweep, choices):
     menu = sweep.menu(**choices)
-    assert list(menu.index) == ["today", "faster", "balanced", "safer", "budget", "guaranteed"]
+    assert list(menu.index) == ["today", "simplest", "balanced", "faster", "safer", "budget", "guaranteed"]
     assert "LiveKit(" not in menu.attrs["sentence"]
-    assert menu.bound["guaranteed"] <= menu.attrs["budget"]
+    assert menu.bound["guaranteed"] <= menu.budget["guaranteed"]
     for option, row in menu.iterrows():
         advice = sweep.advice(menu, option)
         summary = advice.summary.set_index("metric")
         assert advice.guaranteed == (option == "guaranteed")
         assert summary.loc["cutoff_rate", "count"] == row["holds_cut"]
         assert summary.loc["latency_mean", "estimate"] == pytest.approx(row["latency_mean"])
-        assert row["cost"] == pytest.approx(row["latency_mean"] + 3 * row["cutoffs"] / row["ends"])
+        assert row["cost"] == pytest.approx(row["latency_mean"] + 3 * row["holds_cut"] / row["ends"])
 
 
 def test_no_row_is_beaten_by_a_plain_timeout(sweep):
@@ -52,10 +53,10 @@ def test_no_row_is_beaten_by_a_plain_timeout(sweep):
 
 
 def test_a_commit_in_mid_speech_counts_against_a_turn_without_holds(sweep):
-    whole = sweep.search_space("turn")
-    at_ends = dataclasses.replace(whole.replays, measure=lambda _: Measured(whole.end, whole.earliest))
-    totals = SettingCandidates(at_ends, whole.policies).totals(sweep.candidates[:1], np.ones(128, dtype=bool))
-    assert totals.errors.sum() == whole.end.sum()
+    judge = sweep.calls.endpoints
+    at_ends = dataclasses.replace(sweep.replays(), answers=lambda _: Answers(judge.end, judge.earliest))
+    counter = PauseCounter(judge.pauses, judge.earliest, at_ends.engine, WAIT_ONLY, None)
+    assert counter.measure(sweep.candidates[:1], counter.callers.everyone).turns.sum() == judge.end.sum()
 
 
 def test_the_guarantee_holds_on_fresh_callers():
@@ -64,14 +65,13 @@ def test_the_guarantee_holds_on_fresh_callers():
     whole = Replayer(corpus, stt=None, detector=scores).sweep(LiveKit(), **grid)
     truth, broken = whole.table["cutoff_rate"], {"chosen": 0, "in sample": 0}
     for seed in range(25):
-        source = pools.draw_pauses(whole, 100, np.random.default_rng(seed))
-        row = Selector(source, Goal.of()).guaranteed()
-        broken["chosen"] += truth[whole.candidates.index(row.candidate)] > 0.05
-        errors, waits = (
-            part.sum(axis=0) for part in source.totals(whole.candidates, np.ones(100, dtype=bool))
-        )
-        within = errors <= 0.05 * source.cases.sum()
-        broken["in sample"] += truth[np.where(within, waits, np.inf).argmin()] > 0.05
+        selection = pools.draw_pauses(whole, 100, np.random.default_rng(seed))
+        best = selection.candidates.policy[selection.guaranteed()[0]]
+        broken["chosen"] += truth[whole.settings.index(best)] > 0.05
+        search = selection.search
+        counts = search.measure(whole.candidates, search.callers.everyone)
+        within = counts.errors.sum(axis=0) <= 0.05 * search.callers.cases.sum()
+        broken["in sample"] += truth[np.where(within, counts.wait.sum(axis=0), np.inf).argmin()] > 0.05
     assert broken["chosen"] <= 2 and broken["in sample"] > 5
 
 
@@ -82,7 +82,7 @@ def test_each_row_of_the_frontiers_menu_has_its_equal(today):
     calls = Replayer(corpus, stt=None, detector=scores)
     today = dataclasses.replace(today, wait_for_transcript=False) if isinstance(today, Pipecat) else today
     menu = calls.sweep(today.with_policy(tl.Policy(None, 1.2, 1.2))).menu()
-    for option, policy in analysis.menu(results, today=1.2).policy[1:4].items():
+    for option, policy in analysis.menu(results, today=1.2).policy[2:5].items():
         assert isinstance(policy, tl.Curve) and menu.policy[option].curve is not None
         same = analysis.points({"row": calls.replay(today.with_policy(policy)).outcomes}).iloc[0]
         assert menu.cost["balanced"] <= 1.06 * (same["latency_mean"] + 3 * same["cutoffs"] / same["ends"])
@@ -148,14 +148,12 @@ def test_the_usual_sweep_starts_from_any_rule(calls, today):
     assert 0.03 < menu.loc["budget", "cutoff_rate"] <= 0.05
 
 
-def test_a_recorded_bot_is_todays_setting_and_allows_no_guarantee(demo):
+def test_a_recorded_bot_allows_no_guarantee(demo):
     cut_short = (demo.pauses["label"] == "end") | (demo.pauses["duration"] > 1.2)
     corpus = dataclasses.replace(demo, pauses=demo.pauses.assign(bot_start=np.where(cut_short, 1.2, np.nan)))
-    today = today_of("livekit", {}, corpus)
-    assert (today.origin, today.setting) == ("recorded", LiveKit(min_delay=1.2))
-    sweep = Replayer(corpus, vad=None, detector=None).sweep(today)
+    sweep = Replayer(corpus, vad=None, detector=None).sweep(LiveKit(min_delay=1.2))
     menu = sweep.menu()
-    assert set(menu["evidence"]) == {"extrapolated"} and menu.attrs["observed_until"] == 1.2
+    assert set(menu["evidence"]) == {"extrapolated"} and set(menu.observed_until) == {1.2}
     assert menu.cost.tolist() == pytest.approx(
         (menu.latency_mean + 3 * (menu.cutoffs + menu.hidden_count) / menu.ends).tolist(), abs=0.01
     )
@@ -163,20 +161,32 @@ def test_a_recorded_bot_is_todays_setting_and_allows_no_guarantee(demo):
         sweep.menu(by="task", option="guaranteed")
 
 
-def test_a_default_is_never_called_todays(calls):
-    menu = calls.sweep(today_of("pipecat", {}, calls.corpus, has_model=False)).menu()
-    assert menu.index[0] == "default" and menu["policy"].iloc[0] == Pipecat(strategy="timeout")
-    assert "today" not in menu.attrs["sentence"].lower()
+def test_an_unknown_today_has_no_row(calls):
+    today = Today(LiveKit(), origin="unknown")
+    for sweep in (calls.sweep(today), calls.sweep_barge_in(today, min_duration=[0.5, 1.0])):
+        assert set(sweep.menu().index) <= {"balanced", "budget", "guaranteed"}
 
 
-@pytest.mark.parametrize("runtime", ["livekit", "pipecat", "neutral"])
-def test_a_policy_means_the_same_in_every_runtime(demo, runtime):
-    row = {"threshold": 0.79, "delay": 0.6, "timeout": 1.8}
-    today = today_of(runtime, {**row, "detector": "phrase", "min_words": 2}, demo)
-    assert (today.setting.nominal_policy, today.setting.min_words) == (tl.Policy(**row), 2)
-    assert today.detector == "phrase"
-    for plain in ({"threshold": None, "delay": 0.8, "timeout": 0.8}, {"timeout": 0.8}, 0.8):
-        assert today_of(runtime, plain, demo).setting.nominal_policy == tl.Policy(None, 0.8, 0.8)
+@pytest.mark.parametrize(
+    ("today", "free"),
+    [
+        (LiveKit(turn_detection="logged", min_delay=0.3, max_delay=2.5), {"min_delay", "max_delay"}),
+        (LiveKit(turn_detection="unlogged", min_delay=0.3, max_delay=2.5), {"min_delay"}),
+        (LiveKit(turn_detection="audio"), {"min_delay", "max_delay", "unlikely_threshold"}),
+        (LiveKit(threshold=0.5), {"min_delay", "max_delay", "threshold"}),
+        (Pipecat(wait_for_transcript=False), {"smart_turn_stop_secs"}),
+    ],
+    ids=repr,
+)
+def test_simplest_keeps_the_turn_model_and_changes_only_its_numbers(today, free):
+    corpus, scores = pools.pause_pool(GOOD, 60)
+    name = LOGGED_MODEL if getattr(today, "has_own_model", False) else "model"
+    menu = Replayer(corpus, stt=None, detector=None).with_detector(scores, name).sweep(today).menu()
+    simplest = menu.loc["simplest"]
+    changed = {name for name, value in vars(simplest.policy).items() if value != vars(today)[name]}
+    assert changed and changed <= free
+    assert simplest.detector == menu.detector["today"] and simplest.cost < menu.cost["today"]
+    assert (found(menu, "measured_without_own_model") is not None) == (not today.has_model)
 
 
 def test_settings_by_dialogue_state_share_one_vad(calls, sweep):
@@ -211,6 +221,24 @@ def test_barge_in_does_not_buy_a_quicker_stop_with_mm_hms(calls):
     assert hasty.min_duration == 0.1 and hasty.backchannels_ignored < hasty.backchannels / 2
     menu = sweep.menu(0.5)
     assert menu.stop_time_mean.min() == menu.stop_time_mean["today"]
+
+
+def test_barge_in_offers_no_quicker_stop_on_two_backchannels():
+    corpus = pools.overlap_pool(60)
+    backchannels = corpus.overlaps.query("label == 'backchannel'")
+    gone = backchannels.drop((backchannels.end - backchannels.start).nsmallest(2).index)
+    kept = ~corpus.segments.set_index(["call_id", "start"]).index.isin(
+        gone.set_index(["call_id", "start"]).index
+    )
+    corpus = dataclasses.replace(
+        corpus, overlaps=corpus.overlaps.drop(gone.index), segments=corpus.segments[kept]
+    )
+    sweep = Replayer(corpus, vad=None, stt=None, detector=None).sweep_barge_in(
+        Pipecat(strategy="timeout", start_secs=0.8), start_secs=[0.3, 0.8]
+    )
+    assert sweep.table.false_interruptions.tolist() == [0, 0] and sweep.table.stop_time_mean.idxmin() == 1
+    menu = sweep.menu()
+    assert menu.recommended["today"] and found(menu, "too_few_backchannels")["backchannels"] == 2
 
 
 def test_scenario_files_that_are_used_are_not_called_unused(shared):

@@ -5,13 +5,15 @@ import dataclasses
 import numpy as np
 import pandas as pd
 
-from turnlab.analysis.policies import Policies
+from turnlab.analysis.menu_table import Selection
+from turnlab.analysis.rows import Goal
+from turnlab.core.counts import Answers
+from turnlab.core.families import Families
 from turnlab.core.grid import make_grid
 from turnlab.core.scored_pauses import join_scores
-from turnlab.core.selection import Totals
 from turnlab.core.states import States
 from turnlab.corpus.corpus import Corpus
-from turnlab.runtimes.sweeps.candidates import Measured, SettingCandidates
+from turnlab.runtimes.sweeps.candidates import search_settings
 from turnlab.runtimes.sweeps.grids import WAITS
 
 SPEECH = 0.96
@@ -47,9 +49,8 @@ def pause_pool(population, callers, seed=0):
 
 
 def draw_pauses(sweep, callers, rng, by=None):
-    """The candidates of a replay's sweep, for ``callers`` drawn with replacement."""
-    whole = sweep.search_space()
-    pauses = whole.pauses
+    """The selection of a replay's sweep, for ``callers`` drawn with replacement."""
+    whole, pauses = sweep.replays(), sweep.calls.endpoints.pauses
     by_caller = list(pauses.groupby("group").indices.values())
     parts = [by_caller[number] for number in rng.integers(len(by_caller), size=callers)]
     rows, group = np.concatenate(parts), np.repeat(np.arange(callers), [len(part) for part in parts])
@@ -62,13 +63,12 @@ def draw_pauses(sweep, callers, rng, by=None):
         scored = join_scores(drawn, scores)
         sweeps[name] = scored, make_grid(scored, None, WAITS, WAITS)
 
-    def measure(candidate):
-        return Measured(*(column[rows] for column in whole.replays.measure(candidate)))
+    def answers(candidate):
+        return Answers(*(column[rows] for column in whole.answers(candidate)))
 
-    replays = dataclasses.replace(whole.replays, measure=measure)
-    return SettingCandidates(
-        replays, Policies(sweeps, "hold", States.of(drawn, by, 3), whole.policies.shapes)
-    )
+    families, goal = Families(sweeps, states=States.of(drawn, by, 3)), Goal.of()
+    search = search_settings(dataclasses.replace(whole, answers=answers), families, goal, None)
+    return Selection(search, goal, None)
 
 
 def overlap_pool(callers, seed=0, turns=4):
@@ -92,11 +92,3 @@ def overlap_pool(callers, seed=0, turns=4):
     spoken = sounds[["group", "start", "end"]].assign(speaker="caller")
     agent = agent.assign(turn_id=agent.index.astype(str))
     return _corpus(segments=spoken, turns=agent, overlaps=sounds)
-
-
-def draw_overlaps(candidates, callers, rng):
-    """The barge-in candidates of ``callers`` drawn with replacement."""
-    rows = rng.integers(len(candidates.cases), size=callers)
-    totals = Totals(*(part[rows] for part in candidates.all_totals))
-    cases, timed = candidates.cases[rows], candidates.timed[rows]
-    return dataclasses.replace(candidates, all_totals=totals, cases=cases, timed=timed)

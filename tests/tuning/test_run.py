@@ -62,7 +62,7 @@ def notebook(tmp_path, monkeypatch):
         folder.mkdir()
         monkeypatch.setenv("TURNLAB_RUN_FOLDER", str(folder))
         monkeypatch.setenv("TURNLAB_RUN_OUT", str(folder))
-        monkeypatch.setattr(output, "show", lambda _, plain, kind="text": shown.append((kind, plain)))
+        monkeypatch.setattr(output, "show", lambda _, plain, kind="text", **__: shown.append((kind, plain)))
         names = {}
         monkeypatch.setattr(kernel, "variables", lambda: names)
         cells = json.loads((ROOT / "notebooks" / f"{name}.ipynb").read_bytes())["cells"]
@@ -88,18 +88,22 @@ def test_each_rows_file_measured_again_gives_that_rows_cutoffs(notebook, demo, m
         **SMALL | {"runtime": runtime, "today": 0.8, "detectors": "phrase", "by": by, "model_lag": 0.01},
     )
     menu = ran.table("menu").set_index("option")
-    assert list(menu.index) == ["today", "faster", "balanced", "safer", "budget"]
+    assert list(menu.index) == ["today", "simplest", "balanced", "faster", "safer", "budget"]
     assert "phrase" in set(menu.detector)
     assert bool(read_export(ran.file("balanced")).by_value) == bool(by)
     for option, row in menu.drop_duplicates("policy").iterrows():
         again = tuning.sweep(few, today=ran.file(option), fixed=True, vad=None, model_lag=0.01).menu()
         assert (again.cutoffs.item(), again.latency_mean.item()) == (row.cutoffs, row.latency_mean)
-    assert (ran.table("outcomes").verdict == "cutoff").sum() == menu.cutoffs[menu.recommended].item()
+    assert (ran.table("outcomes").query("label == 'hold'").verdict == "cutoff").sum() == menu.cutoffs[
+        menu.recommended
+    ].item()
+    candidates = ran.table("candidates")
+    assert menu.policy["balanced"] == candidates.policy[candidates.query("allowed").expected_cost.idxmin()]
 
 
 def test_a_fixed_setting_is_measured_and_exported_as_given(notebook):
     ran = notebook("frontier", **SMALL, runtime="livekit", today={"min_delay": 0.3}, fixed=True)
-    assert setting_of("livekit", ran.file("today")) == LiveKit(min_delay=0.3)
+    assert setting_of("livekit", ran.file("today")) == LiveKit(turn_detection="unlogged", min_delay=0.3)
     results = ran.facts["results"]
     assert (results["origin"], results["detector"]) == ("given", "silence")
     assert results["setting"] == results["given_setting"] and "after 0.3 s" in results["setting"]
@@ -109,7 +113,7 @@ def test_a_fixed_setting_is_measured_and_exported_as_given(notebook):
 def test_the_printed_commands_lead_to_one_file_with_both_choices(notebook):
     ideal = notebook("frontier", **SMALL | {"limit": 30}, today=0.5, cutoff_cost=6, max_wait=2)
     assert not (ideal.folder / "export").exists()
-    assert any("ideal voice detector" in text for kind, text in ideal.shown if kind == "menu-note")
+    assert "ideal_voice_detector" in [each["code"] for each in ideal.facts["findings"]]
 
     carried = ideal.commands()["frontier"]
     assert {"today": 0.5, "cutoff_cost": 6, "max_wait": 2, "limit": 30}.items() <= carried.items()
@@ -133,7 +137,7 @@ def test_with_nothing_on_one_axis_the_setting_stays(notebook, demo, monkeypatch)
     for name in ("frontier", "barge_in"):
         ran = notebook(name, **SMALL, runtime="livekit", today={"min_words": 1})
         assert ran.facts["answer"].startswith("Too few calls") and "barge_in" not in ran.commands()
-        assert setting_of("livekit", ran.file("today")) == LiveKit(min_words=1)
+        assert setting_of("livekit", ran.file("today")) == LiveKit(turn_detection="unlogged", min_words=1)
 
 
 def test_a_refused_export_is_shown_with_its_reason(notebook):

@@ -1,137 +1,191 @@
-"""The policies of closed-form sweeps, as candidates for a menu."""
+"""The search among policies in closed form, and the columns that any endpointing menu has."""
 
+import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from turnlab.analysis import gains
-from turnlab.analysis.candidates import SILENCE, Candidate, PauseCandidates
-from turnlab.analysis.gains import Family, Gain
-from turnlab.core import selection
-from turnlab.core.grid import Grid
-from turnlab.core.outcomes import fire_times, outcomes_of
-from turnlab.core.pause_model import ScoreRanks, fit
-from turnlab.core.policies import EPSILON, Curve, Policy, plain_timeout, policies_in
-from turnlab.core.pricing import CURVE, PRICES, THRESHOLD, TIMEOUT, Priced, Pricer
-from turnlab.core.scored_pauses import ScoredPauses, join_scores
-from turnlab.core.selection import Order
-from turnlab.core.states import States
+from turnlab._base import checks
+from turnlab._base.errors import TurnlabError
+from turnlab._base.findings import Finding
+from turnlab._base.findings import menu as remarks
+from turnlab.analysis import policy_text
+from turnlab.analysis.candidates import Search
+from turnlab.analysis.rows import Goal
+from turnlab.analysis.today import Today, baseline, detector_for, with_reply_timing
+from turnlab.core.candidates import SILENCE, Candidate
+from turnlab.core.counts import PauseCounter
+from turnlab.core.families import Families, Family, longest_wait
+from turnlab.core.gains import best_family
+from turnlab.core.metrics import turn_numbers
+from turnlab.core.outcomes import outcomes_of
+from turnlab.core.policies import ByState, Curve, policies_in, reads_scores
+from turnlab.core.pricing import CURVE, THRESHOLD, TIMEOUT
+from turnlab.core.states import FEWEST_CALLERS, FEWEST_PAUSES, States
+from turnlab.core.summary import summarize
+from turnlab.core.sweep import Sweep
 
 
-class Policies(PauseCandidates):
-    """The policies of one or more sweeps of the same pauses.
-
-    ``shapes`` are those that a policy with a detector may have, the most capable first.
-    """
-
-    def __init__(
-        self,
-        sweeps: Mapping[str, tuple[ScoredPauses, Grid]],
-        per: str,
-        states: States | None = None,
-        shapes: Sequence[str] = (CURVE, THRESHOLD),
-    ) -> None:
-        first = next(iter(sweeps.values()))[0]
-        super().__init__(first.pauses, first.earliest, per, states)
-        self.shapes, self.duration = shapes, first.duration
-        self.detectors = [name for name, (scored, _) in sweeps.items() if scored.has_scores]
-        self._sweeps = {name: sweeps[name] for name in self.detectors}
-        waits = np.unique(np.concatenate([_plain_waits(grid) for _, grid in sweeps.values()]))
-        plain = Grid(np.array([np.inf]), waits, np.arange(len(waits)), np.arange(len(waits)))
-        self._sweeps[SILENCE] = (join_scores(self.pauses, None) if first.has_scores else first, plain)
-        self.ranks = functools.cache(lambda name: ScoreRanks(self._sweeps[name][0]))
-        self._pricer = functools.cache(self._pricer_of)
-
-    @functools.cached_property
-    def _best_family(self) -> tuple[Family, list[Gain]]:
-        return gains.best_family(self)
-
-    @property
-    def family(self) -> Family:
-        """The family of policies that held-out callers favour."""
-        return self._best_family[0]
-
-    def gains(self) -> list[Gain]:
-        return self._best_family[1]
-
-    def plain_timeouts(self) -> list[Candidate]:
-        return [Candidate(SILENCE, plain_timeout(wait)) for wait in self._sweeps[SILENCE][1].waits]
-
-    def priced(self, family: Family, groups: np.ndarray, prices: np.ndarray, max_wait: float) -> Priced:
-        """The ``family``'s cheapest candidate at each price, as the ``groups`` (a mask) suggest it."""
-        policies, wait = self._pricer(family).cheapest(self.rows_of(groups), prices, max_wait)
-        return Priced([self.candidate(family.detector, policy) for policy in policies], wait)
-
-    def order(self, groups: np.ndarray, max_wait: float) -> Order:
-        family = self.family
-        longest_first = self.plain_timeouts()[::-1]
-        plain = [each for each in longest_first if each.policy.timeout <= max_wait + EPSILON]
-        plain_waits = np.array([candidate.policy.timeout for candidate in plain])
-        is_plain = family.shape == TIMEOUT and not family.by_state
-        if is_plain or not len(self._pricer(family).waits_within(max_wait)):
-            return Order(plain, plain_waits)
-        # The longest plain timeout is the surest policy, whatever the data.
-        candidates, waits = self.priced(family, groups, PRICES, max_wait)
-        wait_of = dict(zip([*plain[:1], *candidates], [*plain_waits[:1], *waits], strict=True))
-        return Order(list(wait_of), np.array(list(wait_of.values())))
-
-    def held_out_fire(self, family: Family, prices: np.ndarray) -> np.ndarray:
-        """When each pause is answered at each price, by policies that were made without its caller."""
-        fire = np.zeros((len(self.pauses), len(prices)))
-        for own in selection.held_out_groups(self):
-            rows = np.flatnonzero(self.rows_of(own))
-            fire[rows] = self.fire(self.priced(family, ~own, prices, np.inf).policies, rows)
-        return fire
-
-    def wait_range(self, candidates: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
-        delay = np.array([min(policy.delay for policy in policies_in(each.policy)) for each in candidates])
-        timeout = np.array([self.longest_wait(candidate) for candidate in candidates])
-        return delay - self.earliest[self.end].max(), timeout - self.earliest[self.end].min()
-
-    def chance_finished(self, detector: str, score: float) -> float:
-        if detector not in self.detectors or not (self.hold.any() and self.end.any()):
-            return np.nan
-        ranks = self.ranks(detector)
-        (model,) = fit(ranks, self.judged, None, None)
-        return float(model.chance_of_end(ranks.of(np.nextafter(score, np.inf))))
-
-    def typical_scores(self, detector: str) -> tuple[float, float]:
-        ranks = self.ranks(detector)
-        ends, holds = (ranks.score[ranks.known & own] for own in (self.end, self.hold))
-        return (
-            float(np.quantile(ends, 0.5, method="lower")) if len(ends) else np.inf,
-            float(np.quantile(holds, 0.5, method="lower")) if len(holds) else -np.inf,
+def _ordered(results: Mapping[str, Sweep]) -> list[tuple[str, Sweep]]:
+    """The sweeps, with the one without scores first. They must be of the same pauses."""
+    is_mapping = isinstance(results, Mapping) and len(results) > 0
+    if not is_mapping or not all(isinstance(each, Sweep) for each in results.values()):
+        raise TurnlabError(
+            'Give sweeps by their detectors\' names, as in {"silence": turnlab.sweep(pauses)}.'
         )
+    ordered = sorted(results.items(), key=lambda item: item[1].scored.has_scores)
+    (first_name, first), *others = ordered
+    columns = ["pause_id", "group", "duration", "label"]
+    for name, result in others:
+        if not result.scored.pauses[columns].equals(first.scored.pauses[columns]):
+            raise TurnlabError(
+                f"The sweeps of {first_name} and {name} are of different pauses. Sweep one table."
+            )
+    return ordered
 
-    def _pricer_of(self, family: Family) -> Pricer:
-        states = self.states if family.by_state else None
-        return Pricer(
-            self.ranks(family.detector), self._sweeps[family.detector][1], family.shape, states, self.bot
+
+def todays_policy(results: Mapping[str, Sweep], today: Any) -> Today:
+    """Any spelling of today's policy as one record, with its detector and the timing of its replies."""
+    (_, first), *_ = _ordered(results)
+    current, sweep = baseline(first.scored.pauses, today), first
+    if not current.known:
+        return current
+    if any(map(reads_scores, policies_in(current.policy))):
+        name = detector_for(
+            current.detector, [name for name, each in results.items() if each.scored.has_scores]
         )
-
-    def _single_fire(self, candidates: Sequence[Candidate], rows: np.ndarray) -> np.ndarray:
-        fire = np.empty((len(rows), len(candidates)))
-        for name in {candidate.detector for candidate in candidates}:
-            own = [position for position, candidate in enumerate(candidates) if candidate.detector == name]
-            fire[:, own] = fire_times(self._sweeps[name][0], [candidates[n].policy for n in own], rows)
-        return fire
-
-    def _single_cut(self, candidates: Sequence[Candidate], rows: np.ndarray) -> np.ndarray:
-        outlasts = self.duration[rows, None] > self._single_fire(candidates, rows) + EPSILON
-        return outlasts & self.hold[rows, None]
-
-    def _single_outcomes(self, candidate: Candidate) -> pd.DataFrame:
-        return outcomes_of(self._sweeps[candidate.detector][0], candidate.policy)
-
-    def _single_longest(self, candidate: Candidate) -> float:
-        return candidate.policy.timeout
-
-    def _policy(self, setting: Any) -> Policy | Curve:
-        return setting
+        current, sweep = dataclasses.replace(current, detector=name), results[name]
+    return with_reply_timing(current, outcomes_of(sweep.scored, current.policy))
 
 
-def _plain_waits(grid: Grid) -> np.ndarray:
-    return grid.waits[grid.timeout[grid.delay == grid.timeout]]
+def families_of(results: Mapping[str, Sweep], goal: Goal, today: Today | None, by: str | None) -> Families:
+    """Several sweeps of the same pauses as one set of policies."""
+    ordered = _ordered(results)
+    first = ordered[0][1]
+    if goal.per_turn:
+        turn_numbers(first.scored.pauses)  # It refuses pauses without turns.
+    states = States.of(first.scored.pauses, by, goal.cutoff_cost)
+    return Families(
+        {name: (each.scored, each.grid) for name, each in ordered}, goal.costs(today, states), states
+    )
+
+
+def search_policies(families: Families, goal: Goal, today: Today | None, shapes: Sequence[str]) -> Search:
+    """The search among ``families``. ``shapes`` are those that a policy with a detector may have."""
+    shapes = [shapes] if isinstance(shapes, str) else list(shapes)
+    for shape in shapes:
+        checks.require_choice(shape, "shape", (CURVE, THRESHOLD))
+    todays = Candidate.of(today.detector, today.policy) if today is not None and today.known else None
+    best, gains = best_family(families, shapes, goal.step_wait(longest_wait(todays) if todays else 0.0))
+    wanted = dict.fromkeys([best, own_family(todays, families) or best])
+    counter = families.counter
+
+    def describe(candidate: Candidate, confidence: float, seed: int) -> dict[str, Any]:
+        columns = outcome_columns(
+            counter, candidate, families.outcomes(candidate), confidence, seed, per_turn=goal.per_turn
+        )
+        return words_for(candidate, families, lambda policy: policy) | columns
+
+    return Search(
+        callers=counter.callers,
+        costs=families.costs,
+        measure=counter.measure,
+        rates=counter.rates,
+        paths=functools.cache(
+            lambda limit, costs: [families.path(family, limit, costs) for family in wanted]
+        ),
+        describe=describe,
+        today=todays,
+        plain=families.plain_timeouts,
+        longest_wait=longest_wait,
+        wait_range=families.wait_range,
+        gains=gains,
+        findings=thin_states(families, best),
+    )
+
+
+def own_family(today: Candidate | None, families: Families) -> Family | None:
+    """The family that today's policy belongs to. None if that is plain timeouts, or cannot be proposed."""
+    if today is None or today.detector not in (SILENCE, *families.detectors):
+        return None
+    by_state = isinstance(today.policy, ByState)
+    if by_state and (families.states is None or families.states.column != today.policy.column):
+        return None
+    if today.detector == SILENCE:
+        return Family(SILENCE, TIMEOUT, True) if by_state else None
+    is_curve = any(isinstance(policy, Curve) for policy in policies_in(today.policy))
+    return Family(today.detector, CURVE if is_curve else THRESHOLD, by_state)
+
+
+def thin_states(families: Families, family: Family) -> list[Finding]:
+    """A finding if ``family`` has waits by state, and some states have too few pauses for their own."""
+    states = families.states
+    if states is None or not family.by_state or not (names := states.thin_names()):
+        return []
+    return [remarks.thin_states(states.column, names, FEWEST_PAUSES, FEWEST_CALLERS)]
+
+
+def words_for(candidate: Candidate, families: Families, nominal: Callable[[Any], Any]) -> dict[str, Any]:
+    """The columns ``setting`` and ``chance_finished``. ``nominal`` gives a single setting's policy."""
+    detector, policy = candidate
+    if isinstance(policy, ByState):
+        own = {state: nominal(each) for state, each in policy.policies.items()}
+        return {"setting": policy_text.by_state(policy.column, own, detector), "chance_finished": np.nan}
+    return {
+        "setting": policy_text.single(nominal(policy), detector, families),
+        "chance_finished": policy_text.chance_finished(nominal(policy), detector, families),
+    }
+
+
+def outcome_columns(
+    counter: PauseCounter,
+    candidate: Candidate,
+    outcomes: pd.DataFrame,
+    confidence: float,
+    seed: int,
+    *,
+    per_turn: bool,
+) -> dict[str, Any]:
+    """A row's figures, as ``summarize`` gives them in every other report."""
+    metrics = summarize(outcomes, confidence=confidence, seed=seed).set_index("metric")
+    holds, turns, wait = (metrics.loc[name] for name in ("cutoff_rate", "cutoff_turn_rate", "latency_mean"))
+    rate, costs = turns if per_turn else holds, counter.costs
+    judged = outcomes[counter.judged]
+    call, is_cut = judged["call_id" if "call_id" in judged else "group"], judged["verdict"] == "cutoff"
+    turns_heard = np.nan
+    if costs.speaking is not None:
+        turns_heard = len(
+            np.unique(counter.turn[costs.with_replies(outcomes)["cutoff_heard"].to_numpy(dtype=bool)])
+        )
+    columns = {
+        "cutoffs": _count(rate),
+        "holds": int(holds["n"]),
+        "cutoff_rate": rate["estimate"],
+        "cutoff_low": rate["low"],
+        "cutoff_high": rate["high"],
+        "holds_cut": _count(holds),
+        "turns_cut": _count(turns),
+        "turns_heard": turns_heard,
+        "turns": int(turns["n"]),
+        "turn_rate": turns["estimate"],
+        "calls_cut": call[is_cut].nunique(),
+        "calls": call.nunique(),
+        "ends": int(wait["n"]),
+        "latency_mean": wait["estimate"],
+        "latency_low": wait["low"],
+        "latency_high": wait["high"],
+        "latency_p90": metrics.loc["latency_p90", "estimate"],
+        "latency_max": judged["latency"].max(),
+        "preparing": costs.preparing,
+        "reply_time": np.nan if costs.speaking is None else costs.speaking,
+    }
+    if counter.callers.bot is not None:
+        columns["change_high"] = counter.change_bound(candidate, confidence)
+    return columns | {name: rate[name] for name in ("hidden_count", "hidden_n") if name in rate}
+
+
+def _count(metric: pd.Series) -> int:
+    return int(metric["count"]) if metric["n"] else 0

@@ -6,6 +6,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from turnlab._base.wording import listed
+from turnlab.analysis.today import LOGGED_MODEL
+from turnlab.core.families import Families
+from turnlab.core.pause_model import fit
 from turnlab.core.policies import Curve, Policy, reads_scores
 from turnlab.core.states import PROMPT
 
@@ -16,36 +19,36 @@ _AFTER_PROMPT = {
     "open": "after an open question",
     "none": "where the agent's words are unknown",
 }
+_NAMES = {
+    "tuned": "a model tuned on your calls",
+    "smart-turn": "Smart Turn",
+    LOGGED_MODEL: "your agent's own turn model",
+}
 _MOST_STATES = 4
 
 
-def curve(policy: Curve, detector: str, typical_scores: tuple[float, float]) -> str:
-    """``typical_scores`` are those of an end and of a hold.
-
-    >>> curve(Curve([(0, 2), (1, 0.4)]), "phrase", (1.0, 0.5))
-    'answer after about 0.4 s if the caller sounds finished to phrase, about 1.2 s if not, and 2 s at most'
-    """
-    finished, unfinished = policy.wait_after(np.array(typical_scores)).round(1)
-    said = f"answer after about {finished:g} s if the caller sounds finished to {_name(detector)}"
-    if finished < unfinished < policy.timeout:
-        return f"{said}, about {unfinished:g} s if not, and {policy.timeout:g} s at most"
-    return f"{said}, and after up to {policy.timeout:g} s if not"
+def name_of(detector: str) -> str:
+    """A detector as a sentence names it."""
+    return _NAMES.get(detector, f'the "{detector}" detector')
 
 
-def single(policy: Policy | Curve | None, detector: str, chance_finished: float = math.nan) -> str:
-    """``chance_finished`` is that of a pause whose score is at the threshold.
-
-    >>> single(Policy(0.9, 0.3, 2), "phrase", 0.7)
-    'answer after 0.3 s if phrase puts the chance that the caller has finished above 70%, otherwise after 2 s'
-    """
+def single(policy: Policy | Curve | None, detector: str, families: Families) -> str:
+    """One policy for all pauses. A curve is described by its waits at typical scores of ends and holds."""
     if policy is None:
         return VARIES
-    if math.isnan(chance_finished):
-        return str(policy)
-    return (
-        f"answer after {policy.delay:.3g} s if {_name(detector)} puts the chance that the caller has "
-        f"finished above {min(chance_finished, 0.99):.0%}, otherwise after {policy.timeout:.3g} s"
-    )
+    if policy.delay >= policy.timeout:
+        return f"answer after {policy.timeout:.3g} s of silence"
+    judges = f"if {name_of(detector)} judges that the caller has finished"
+    if isinstance(policy, Policy):
+        chance = chance_finished(policy, detector, families)
+        sure = "" if math.isnan(chance) else f" (a chance above {min(chance, 0.99):.0%})"
+        return f"answer after {policy.delay:.3g} s {judges}{sure}, otherwise after {policy.timeout:.3g} s"
+    finished, unfinished = policy.wait_after(_typical_scores(detector, families)).round(2)
+    if finished < unfinished < policy.timeout:
+        otherwise = f"about {unfinished:g} s ({policy.timeout:.3g} s at most)"
+    else:
+        otherwise = f"up to {policy.timeout:.3g} s"
+    return f"answer after about {finished:g} s {judges}, otherwise after {otherwise}"
 
 
 def by_state(column: str, policies: Mapping[str, Policy | Curve | None], detector: str) -> str:
@@ -63,8 +66,8 @@ def by_state(column: str, policies: Mapping[str, Policy | Curve | None], detecto
         shortest = min(policy.delay for policy in fixed.values())
         longest = max(policy.timeout for policy in fixed.values())
         if asks:
-            basis += f" and how finished the caller sounds to {_name(detector)}"
-        return f"answer after {shortest:.3g} to {longest:.3g} s, by {basis}"
+            basis += f" and on how sure {name_of(detector)} is that the caller has finished"
+        return f"answer after {shortest:.3g} to {longest:.3g} s, depending on {basis}"
     waits: list[str] = []
     for state, policy in sorted(fixed.items(), key=lambda item: item[1].timeout):
         when = _AFTER_PROMPT.get(state) if column == PROMPT else None
@@ -73,5 +76,25 @@ def by_state(column: str, policies: Mapping[str, Policy | Curve | None], detecto
     return f"answer after {listed(waits)}"
 
 
-def _name(detector: str) -> str:
-    return "the tuned model" if detector == "tuned" else detector
+def chance_finished(policy: object, detector: str, families: Families) -> float:
+    """The chance that a pause whose score is at the policy's threshold is an end. NaN if it has none."""
+    counter = families.counter
+    if not isinstance(policy, Policy) or policy.threshold is None or policy.delay >= policy.timeout:
+        return math.nan
+    if detector not in families.detectors or not (counter.hold.any() and counter.end.any()):
+        return math.nan
+    ranks = families.ranks(detector)
+    (model,) = fit(ranks, counter.judged, None, None)
+    return float(model.chance_of_end(ranks.of(np.nextafter(policy.threshold, np.inf))))
+
+
+def _typical_scores(detector: str, families: Families) -> np.ndarray:
+    """The median scores of an end and of a hold."""
+    ranks, counter = families.ranks(detector), families.counter
+    ends, holds = (ranks.score[ranks.known & own] for own in (counter.end, counter.hold))
+    return np.array(
+        [
+            np.quantile(ends, 0.5, method="lower") if len(ends) else np.inf,
+            np.quantile(holds, 0.5, method="lower") if len(holds) else -np.inf,
+        ]
+    )

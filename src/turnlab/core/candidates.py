@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from turnlab._base.errors import NotEnoughData
+from turnlab._base.findings import Finding
 from turnlab.core import guarantee
 from turnlab.core.folds import group_kfold
 from turnlab.core.guarantee import Budget
@@ -77,7 +78,7 @@ class Callers:
     turns: np.ndarray
     timed: np.ndarray
     #: Why these may not be separate callers, if there is such a doubt.
-    unclear: str | None = None
+    unclear: Finding | None = None
     #: The bot that answered the calls, if it hid some holds, and the callers whom it never cut short.
     bot: RecordedBot | None = None
     heard_out: np.ndarray | None = None
@@ -88,6 +89,11 @@ class Callers:
     @property
     def everyone(self) -> np.ndarray:
         return np.ones(len(self), dtype=bool)
+
+    @property
+    def hidden_cases(self) -> float:
+        """How many holds the recorded bot is estimated to have hidden."""
+        return float(self.bot.longer(np.zeros(1))[0]) if self.bot is not None and self.cases.any() else 0.0
 
     def folds(self) -> Iterator[np.ndarray]:
         """A mask of each fold's callers. The folds are fixed, so the same calls give the same result."""
@@ -175,7 +181,7 @@ def guaranteed(
         NotEnoughData: If no step can be guaranteed.
     """
     if callers.unclear:
-        raise NotEnoughData(callers.unclear, len(callers))
+        raise NotEnoughData(str(callers.unclear), len(callers))
     per_turn, voting = budget.per == "turn", callers.everyone
     if budget.on_latency:
         assert wait_range is not None
@@ -196,7 +202,7 @@ def guaranteed(
         return np.column_stack([errors.sum(axis=0), errors[voting].sum(axis=0), mean_wait]).round(7)
 
     own, others = scores(path.seen)[step], scores(rivals.seen)
-    better = np.flatnonzero((others <= own).all(axis=1) & (others < own).any(axis=1))
-    if len(better):
+    better: list[int] = np.flatnonzero((others <= own).all(axis=1) & (others < own).any(axis=1)).tolist()
+    if better:
         return rivals.candidates[min(better, key=lambda position: tuple(others[position]))], bound
     return path.candidates[step], bound

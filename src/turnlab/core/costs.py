@@ -4,6 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
+
+from turnlab.core.policies import EPSILON
 
 #: Both are assumptions. A cancelled reply still splits the caller's turn, and may have called a tool.
 CUTOFF_COST, CANCELLED_COST = 3.0, 1.0
@@ -32,6 +35,24 @@ class Costs:
         """The seconds from the caller's last word to the agent's first."""
         ready = np.maximum(wait, self.preparing) if self.preparing else wait
         return ready + (self.speaking or 0.0)
+
+    def is_heard(self, duration: np.ndarray, fire: np.ndarray) -> np.ndarray:
+        """Whether the caller hears a cutoff at ``fire``, because their hold outlasts the reply time too."""
+        if self.speaking is None:
+            return np.ones(fire.shape, dtype=bool)
+        return (fire >= 0) & (duration > self.reply(fire) + EPSILON)
+
+    def with_replies(self, outcomes: pd.DataFrame) -> pd.DataFrame:
+        """The outcomes with the columns ``reply_time`` and ``cutoff_heard``, if the timing is known."""
+        if self.speaking is None:
+            return outcomes
+        duration, fire, wait = (
+            outcomes[name].to_numpy(dtype=float) for name in ("duration", "fire", "latency")
+        )
+        is_cut = (outcomes["label"] == "hold") & (outcomes["verdict"] == "cutoff")
+        return outcomes.assign(
+            reply_time=self.reply(wait), cutoff_heard=is_cut & self.is_heard(duration, fire)
+        )
 
     def charged(self, outlasting: Callable[[np.ndarray], np.ndarray], wait: np.ndarray) -> np.ndarray:
         """The cutoffs at each ``wait``, with a cancelled one counted as its share of a heard one.

@@ -13,7 +13,7 @@ from turnlab.core.candidates import Callers, Candidate, Counts
 from turnlab.core.costs import Costs
 from turnlab.core.hidden_holds import RecordedBot, answer_times
 from turnlab.core.metrics import turn_numbers
-from turnlab.core.policies import EPSILON, ByState, states_of
+from turnlab.core.policies import ByState, states_of
 from turnlab.core.states import States
 
 #: Answers are worked out for about this many pauses × candidates at a time.
@@ -67,14 +67,15 @@ class PauseCounter:
         self._caller = np.full(len(pauses), -1)
         self._caller[self.judged], names = pd.factorize(pauses["group"][self.judged], sort=True)
         has_turns = "turn_id" in pauses
-        self._turn = turn_numbers(pauses) if has_turns else np.arange(len(pauses))
+        #: Each pause's turn, as a number.
+        self.turn = turn_numbers(pauses) if has_turns else np.arange(len(pauses))
         self._in_turn = self.judged if has_turns else self.hold
 
         def by_caller(rows: np.ndarray) -> np.ndarray:
             return np.bincount(self._caller[rows], minlength=len(names))
 
         in_turn = np.flatnonzero(self._in_turn)
-        first_of_turn = in_turn[np.unique(self._turn[in_turn], return_index=True)[1]]
+        first_of_turn = in_turn[np.unique(self.turn[in_turn], return_index=True)[1]]
         bot, ends = RecordedBot.of(pauses), by_caller(self.end)
         self.callers = Callers(
             cases=by_caller(self.hold),
@@ -113,13 +114,12 @@ class PauseCounter:
     def measure(self, candidates: Sequence[Candidate], callers: np.ndarray) -> Counts:
         """What the ``candidates`` do to each of the ``callers`` (a mask).
 
-        A cutoff is heard if its hold outlasts the reply time too. A runtime can also answer in mid-speech,
-        and so cut off a turn that has no hold.
+        A runtime can answer in mid-speech, and so cut off a turn that has no hold.
         """
         rows, costs = np.flatnonzero(self.rows_of(callers)), self.costs
         caller, size = (np.cumsum(callers) - 1)[self._caller[rows]], int(callers.sum())
         hold, end, in_turn = self.hold[rows], self.end[rows], self._in_turn[rows]
-        _, first, turn = np.unique(self._turn[rows][in_turn], return_index=True, return_inverse=True)
+        _, first, turn = np.unique(self.turn[rows][in_turn], return_index=True, return_inverse=True)
         sum_by_turn, sum_turns = _adder(turn, len(first)), _adder(caller[in_turn][first], size)
         sum_holds, sum_ends = _adder(caller[hold], size), _adder(caller[end], size)
         price = self._price[rows][hold]
@@ -128,10 +128,8 @@ class PauseCounter:
         counts = Counts(*np.zeros((len(Counts._fields), size, len(candidates))))
         for part in _parts(len(candidates), len(rows)):
             cut, fire = self.answers(candidates[part], rows)
-            heard = cutoffs = cut[hold]
-            if costs.speaking is not None:
-                heard = cutoffs & (self.duration[rows][hold, None] > costs.reply(fire[hold]) + EPSILON)
-                heard &= fire[hold] >= 0
+            cutoffs = cut[hold]
+            heard = cutoffs & costs.is_heard(self.duration[rows[hold], None], fire[hold])
             wait = fire[end] - self.earliest[rows][end, None]
             counts.errors[:, part] = sum_holds @ cutoffs
             counts.turns[:, part] = sum_turns @ (sum_by_turn @ cut[in_turn] > 0)
@@ -150,8 +148,8 @@ class PauseCounter:
             return rates
         errors, turns = counts.errors.sum(axis=0), counts.turns.sum(axis=0)
         unit = "turn" if "turn_id" in self.pauses else "hold"
-        for part in _parts(len(candidates), len(bot.telling)):
-            fire = self.answers(candidates[part], bot.telling).fire
+        for part in _parts(len(candidates), len(bot.proxies)):
+            fire = self.answers(candidates[part], bot.proxies).fire
             rates.errors[part] = bot.rates(errors[part], callers.cases.sum(), fire, "hold")
             rates.turns[part] = bot.rates(turns[part], callers.turns.sum(), fire, unit)
         return rates._replace(hidden_penalty=self.hidden_penalty(candidates))
@@ -161,10 +159,10 @@ class PauseCounter:
         bot, penalty = self.callers.bot, np.zeros(len(candidates))
         if bot is None:
             return penalty
-        hold = self.hold[bot.telling]
-        for part in _parts(len(candidates), len(bot.telling)):
-            for position, fire in enumerate(self.answers(candidates[part], bot.telling).fire.T, part.start):
-                times, chance = answer_times(fire[hold], self.duration[bot.telling][hold], fire[~hold])
+        hold = self.hold[bot.proxies]
+        for part in _parts(len(candidates), len(bot.proxies)):
+            for position, fire in enumerate(self.answers(candidates[part], bot.proxies).fire.T, part.start):
+                times, chance = answer_times(fire[hold], self.duration[bot.proxies][hold], fire[~hold])
                 penalty[position] = self.costs.cutoff * self.costs.charged(bot.longer, times) @ chance
         return penalty
 
@@ -177,7 +175,7 @@ class PauseCounter:
         bot = self.callers.bot
         if bot is None or self.callers.unclear or "turn_id" not in self.pauses:
             return np.nan
-        _, first, turn = np.unique(self._turn[self.judged], return_index=True, return_inverse=True)
+        _, first, turn = np.unique(self.turn[self.judged], return_index=True, return_inverse=True)
         cut = self.answers([candidate], np.flatnonzero(self.judged)).cut[:, 0]
         new, old = (np.bincount(turn, rows) > 0 for rows in (cut, bot.cut[self.judged]))
         caller = self._caller[self.judged][first]

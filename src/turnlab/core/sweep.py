@@ -6,8 +6,6 @@ best of them. The rates here are of the holds that were seen. ``summarize`` adds
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -16,15 +14,11 @@ from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab.core import frontier, separable
 from turnlab.core.bootstrap import Resampling
-from turnlab.core.choice import Choice
+from turnlab.core.choice import Choice, choose
 from turnlab.core.grid import Grid, Values, make_grid, thin
+from turnlab.core.guarantee import Budget
 from turnlab.core.policies import Policy
-from turnlab.core.pricing import CURVE, THRESHOLD
 from turnlab.core.scored_pauses import ScoredPauses, join_scores
-from turnlab.core.states import States
-
-if TYPE_CHECKING:
-    from turnlab.analysis.policies import Policies
 
 MOST_TABLE_ROWS = 40_000_000
 
@@ -157,52 +151,5 @@ class Sweep:
         That is so with too few callers, and on calls in which a recorded bot hid the long holds. The answer
         does not depend on ``seed``.
         """
-        from turnlab.analysis.rows import Goal, Selector
-
-        goal = Goal.of(max_cutoff, max_latency, per, confidence)
         checks.require_count(seed, "seed", least=0)
-        source = policies_of({"detector": self}, goal.per, shapes=[THRESHOLD])
-        row = Selector(source, goal).guaranteed()
-        return Choice(
-            policy=row.candidate.policy,
-            metric=goal.budget.metric,
-            budget=goal.budget.limit,
-            confidence=confidence,
-            bound=row.bound,
-            outcomes=source.outcomes(row.candidate),
-        )
-
-
-def policies_of(
-    results: Mapping[str, Sweep],
-    per: str,
-    *,
-    by: str | None = None,
-    cutoff_cost: float | Mapping[str, float] = 3.0,
-    shapes: Sequence[str] = (CURVE, THRESHOLD),
-) -> "Policies":
-    """Several sweeps as one set of candidates."""
-    from turnlab.analysis.policies import Policies
-
-    if (
-        not isinstance(results, Mapping)
-        or not results
-        or not all(isinstance(r, Sweep) for r in results.values())
-    ):
-        raise TurnlabError(
-            'Give sweeps by their detectors\' names, as in {"silence": turnlab.sweep(pauses)}.'
-        )
-    ordered = sorted(results.items(), key=lambda item: item[1].scored.has_scores)
-    columns = ["pause_id", "group", "duration", "label"]
-    for name, result in ordered[1:]:
-        if not result.scored.pauses[columns].equals(ordered[0][1].scored.pauses[columns]):
-            raise TurnlabError(
-                f"The sweeps of {ordered[0][0]} and {name} are of different pauses. Sweep one table."
-            )
-    shapes = [shapes] if isinstance(shapes, str) else list(shapes)
-    for shape in shapes:
-        checks.require_choice(shape, "shape", (CURVE, THRESHOLD))
-    states = States.of(ordered[0][1].scored.pauses, by, cutoff_cost)
-    return Policies(
-        {name: (result.scored, result.grid) for name, result in ordered}, per, states, sorted(shapes)
-    )
+        return choose(self.scored, self.grid, Budget.of(max_cutoff, max_latency, per, confidence))

@@ -22,7 +22,7 @@ FOLDED_TAG = "folded"
 FIRST_SCREEN_TAG = "first-screen"
 
 #: Outputs of these kinds have their own place at the top, wherever the notebook shows them.
-_LIFTED = ("answer", "file", "alert", "menu", "menu-note", "next", "export")
+_LIFTED = ("answer", "clips", "comparison", "file", "alert", "menu", "next", "export")
 #: On a phone, a figure scrolls rather than shrink below this share of its width.
 _SMALLEST_FIGURE = 0.6
 
@@ -61,7 +61,7 @@ def report(notebook: Any, manifest: Mapping[str, Any]) -> str:
         for output in cell.get("outputs", []):
             kind = output.get("metadata", {}).get("turnlab")
             if kind in _LIFTED:
-                top[kind].append(_output_html(output))
+                top["answer" if kind == "clips" else kind].append(_output_html(output))
             elif FIRST_SCREEN_TAG in tags:
                 top["figure"].append(_output_html(output))
             else:

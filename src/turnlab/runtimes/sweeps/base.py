@@ -16,14 +16,15 @@ from turnlab._base.errors import TurnlabError
 from turnlab._base.findings import at_level
 from turnlab._base.wording import counted
 from turnlab.analysis import menu_text
-from turnlab.analysis.candidates import SILENCE, Candidate
+from turnlab.analysis.menu_table import chosen, findings_of
 from turnlab.analysis.today import Today
+from turnlab.core.candidates import SILENCE, Candidate
 from turnlab.core.policies import ByState, default_of, policies_in
 from turnlab.core.separable import undominated
+from turnlab.corpus.prompts import live_rules
 from turnlab.runtimes.advice import Advice
 from turnlab.runtimes.replay.calls import PreparedCalls, Replay
 from turnlab.runtimes.settings.base import Contradiction, EngineRun, Setting, play, values_in
-from turnlab.runtimes.sweeps.candidates import numbered
 from turnlab.runtimes.sweeps.scores import queries_of
 
 #: A sweep keeps a verdict for each setting and case.
@@ -69,6 +70,11 @@ class SettingSweep(ABC):
 
     def __repr__(self) -> str:
         return f"<Sweep of {counted(len(self.settings), 'setting')} over {', '.join(self._varied())}>"
+
+    @property
+    def todays(self) -> Candidate | None:
+        """Today's setting as a candidate, if it is known."""
+        return candidate_of(self.calls, self.today.policy) if self.today.known else None
 
     def frontier(self) -> pd.DataFrame:
         """The rows that no other beats on both axes. The index is the position in ``settings``."""
@@ -129,31 +135,28 @@ class SettingSweep(ABC):
             option: The row. By default the recommended one, or else today's.
             seed: Of the resampling behind the summary's intervals.
         """
-        option = option or menu.attrs["option"]
+        option = option or str(chosen(menu).name)
         checks.require_choice(option, "option", list(menu.index))
         row, corpus = menu.loc[option], self.calls.corpus
         calls, policy = self._calls_of(row["detector"]), row["policy"]
         by_state = policy if isinstance(policy, ByState) else None
         setting = default_of(policy)
         measured = f"Measured on {corpus.title}: {counted(len(corpus.calls), 'call')}."
-        notes = (
-            menu.attrs["notes"]
-            if option == menu.attrs["option"]
-            else map(str, at_level(self.today.findings, "note"))
-        )
-        notes = (*menu_text.cautions(menu.loc[[option]], self.today), *notes)
+        findings = menu_text.of_today(menu.loc[[option]], self.today)
+        findings += [each for each in findings_of(menu) if each.values.get("option") == option]
+        notes = map(str, [*at_level(findings, "caution"), *at_level(findings, "note")])
         claim = f'The "{option}" setting: {row["setting"]}. {menu_text.claim(menu, option)}'
         return Advice(
             setting=setting,
             sentence=" ".join([claim, *map(str, self.today.blockers)]),
             bound=None if math.isnan(row["bound"]) else row["bound"],
-            summary=self._summary(row, menu.attrs["confidence"], seed),
+            summary=self._summary(row, row["confidence"], seed),
             basis=(measured, *corpus.notes, *calls.assumptions(setting), *notes),
             column=by_state.column if by_state else None,
             by_value=by_state.policies if by_state else {},
             option=option,
             model=calls.model,
-            prompt_rules=corpus.prompt_rules,
+            prompt_rules=live_rules(corpus),
         )
 
     @abstractmethod
@@ -165,7 +168,9 @@ class SettingSweep(ABC):
 
     def _engine_runs(self) -> Iterator[tuple[int, EngineRun]]:
         """Settings with the same VAD run one after another, and so share its edges and the model's scores."""
-        for position in np.argsort(numbered(self._queries()), kind="stable"):
+        queries = self._queries()
+        first = {key: number for number, key in enumerate(dict.fromkeys(queries))}
+        for position in sorted(range(len(queries)), key=lambda each: first[queries[each]]):
             detector, setting = self.candidates[position]
             yield position, play(setting, self._calls_of(detector).batch)
 
@@ -179,7 +184,11 @@ class SettingSweep(ABC):
         if self._is_grid:
             return list(self._values)
         names = [field.name for field in dataclasses.fields(self.settings[0])]
-        return [name for name in names if len({getattr(setting, name) for setting in self.settings}) > 1]
+        return [
+            name
+            for name in names
+            if name != "patterns" and len({getattr(setting, name) for setting in self.settings}) > 1
+        ]
 
     def _tabulate(self, **columns: Any) -> pd.DataFrame:
         options = {name: [getattr(setting, name) for setting in self.settings] for name in self._varied()}
@@ -193,5 +202,4 @@ class SettingSweep(ABC):
 
 def candidate_of(calls: PreparedCalls, policy: Setting | ByState) -> Candidate:
     """A setting with the turn model of ``calls``, if it asks one."""
-    asks = any(setting.has_model for setting in policies_in(policy))
-    return Candidate(calls.detector if asks and calls.detector else SILENCE, policy)
+    return Candidate.of(calls.detector, policy)

@@ -1,27 +1,34 @@
-"""Replayed settings, in the form that the selection procedure takes.
+"""The search among a runtime's settings. Their errors and waits are the replay's.
 
-Their errors and waits are the replay's. Only their order comes from the model of pauses.
+Only their order comes from the model of pauses, which works in closed form.
 """
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from turnlab.analysis.candidates import SILENCE, Candidate, PauseCandidates
-from turnlab.analysis.gains import Gain
-from turnlab.analysis.policies import Policies
-from turnlab.core import selection
+from turnlab._base.findings import menu as remarks
+from turnlab.analysis.candidates import Search, same_configuration
+from turnlab.analysis.policies import outcome_columns, own_family, thin_states, words_for
+from turnlab.analysis.rows import Goal
+from turnlab.analysis.today import Today
+from turnlab.core.candidates import SILENCE, Candidate, Path, Proposal, cross_fit, front
+from turnlab.core.costs import Costs
+from turnlab.core.counts import Answers, PauseCounter
+from turnlab.core.families import Families, Family
+from turnlab.core.gains import Gain, best_family
 from turnlab.core.hidden_holds import answer_times
 from turnlab.core.outcomes import HORIZON
 from turnlab.core.pause_model import PauseModel, fit
-from turnlab.core.policies import EPSILON, ByState, Curve, Policy
+from turnlab.core.policies import EPSILON, ByState, policies_in
 from turnlab.core.pricing import PRICES, by_state
-from turnlab.core.selection import Order, Path
-from turnlab.runtimes.settings.base import Setting
-from turnlab.runtimes.sweeps import grids, wording
+from turnlab.core.states import States
+from turnlab.runtimes.sweeps import grids
+from turnlab.runtimes.sweeps.vapi import VapiTimeouts
 
 #: The states' settings share their other options with the single setting nearest to this cutoff rate.
 _TYPICAL_RATE = 0.1
@@ -29,152 +36,195 @@ _TYPICAL_RATE = 0.1
 _FEWEST_HOLDS, _FEWEST_ENDS = 20, 12
 
 
-class Measured(NamedTuple):
-    """Whether one setting cut each pause off, and when it answered there."""
-
-    cut: np.ndarray
-    fire: np.ndarray
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Replays:
-    """A way to measure any setting on some pauses, and the settings that may be proposed."""
+    """A way to replay any setting on some pauses, and the settings that may be proposed."""
 
-    today: Setting
-    measure: Callable[[Candidate], Measured]
+    today: Today
+    #: A single setting's answers in every pause, and any setting's table of outcomes.
+    answers: Callable[[Candidate], Answers]
     outcomes: Callable[[Candidate], pd.DataFrame]
-    #: The plain timeouts, and any settings that were listed one by one.
+    #: The plain timeouts, and the settings that are listed one by one.
     plain: Sequence[Candidate]
     listed: Sequence[Candidate]
     #: Gives the setting that runs a policy. None if only listed settings may be proposed.
-    setting_for: Callable[[Any], Any] | None
+    setting_for: Callable[[Any], Any] | None = None
+    #: Vapi runs no policy. Its timeouts are proposed by rules of their own.
+    vapi: VapiTimeouts | None = None
+
+    def engine(self, candidates: Sequence[Candidate], rows: np.ndarray) -> Answers:
+        shape, found = (len(candidates), len(rows)), [self.answers(each) for each in candidates]
+        cut = np.array([each.cut[rows] for each in found], dtype=bool).reshape(shape)
+        fire = np.array([each.fire[rows] for each in found], dtype=float).reshape(shape)
+        return Answers(
+            cut.T, fire.T.round(5)
+        )  # The judge rounds to five places, which single precision keeps.
 
 
-class SettingCandidates(PauseCandidates):
-    """The settings of one sweep. A runtime can commit in mid-speech, and so cut off a turn without holds.
+def search_settings(replays: Replays, families: Families, goal: Goal, todays: Candidate | None) -> Search:
+    """The search among ``replays``. ``families`` are the same pauses in closed form."""
+    today, vapi, states = replays.today.setting, replays.vapi, families.states
+    ideal = families.counter
+    counter = PauseCounter(ideal.pauses, ideal.earliest, replays.engine, families.costs, states)
 
-    ``policies`` are those of the same pauses in closed form, with the scores that the runtime gets.
-    """
-
-    def __init__(self, replays: Replays, policies: Policies) -> None:
-        super().__init__(policies.pauses, policies.earliest, policies.per, policies.states)
-        self.replays, self.policies = replays, policies
-        #: Listed settings go by state if that was asked for, or if they are all there is and it helps.
-        self._lists_by_state = self.states is not None and (
-            not self.states.optional or (replays.setting_for is None and policies.family.by_state)
-        )
-
-    def gains(self) -> list[Gain]:
-        return self.policies.gains()
-
-    def plain_timeouts(self) -> list[Candidate]:
-        return list(self.replays.plain)
-
-    def paths(self, max_wait: float) -> list[Path]:
-        """The policies' path, as the runtime runs it, and that of the listed settings.
-
-        The luck of the first is measured in closed form, which spares five replays of every step.
-        """
-        paths, everyone = [], np.ones(len(self.cases), dtype=bool)
-        if (setting_for := self.replays.setting_for) is not None:
-            ideal = selection.cross_fit(self.policies, max_wait)
-            candidates = [Candidate(detector, setting_for(policy)) for detector, policy in ideal.candidates]
-            paths.append(Path(self, candidates, self.totals(candidates, everyone), ideal.extra))
-        if self.replays.listed:
-            paths.append(selection.cross_fit(self, max_wait))
-        return paths
-
-    def order(self, groups: np.ndarray, max_wait: float) -> Order:
-        """The path of the listed settings."""
-        listed = self.replays.listed
-        candidates = [each for each in listed if self._single_longest(each) <= max_wait + EPSILON]
-        if not candidates:
-            return Order([], np.zeros(0))
-        rows, states = self.rows_of(groups), self.states if self._lists_by_state else None
-        *models, common = fit(self.policies.ranks(SILENCE), rows, states, self.bot)
-        rate, wait = self._expected(candidates, common, rows, rows)
-        steps = selection.front(rate, wait)
-        if states is None:
-            steps = np.array(list(dict.fromkeys([np.lexsort((wait, rate))[0], *steps])))
-            return Order([candidates[step] for step in steps], wait[steps])
-
-        typical = candidates[steps[np.abs(rate[steps] - _TYPICAL_RATE).argmin()]]
-        candidates = [
-            candidate for candidate in candidates if _fixed_options(candidate) == _fixed_options(typical)
-        ]
-        chosen, waited = [], np.zeros(len(PRICES))
-        for number, (model, factor) in enumerate(zip([*models, common], states.relative_costs, strict=True)):
-            own = rows & (states.number == number)
-            rate, wait = self._expected(candidates, model, own, rows)
-            end = model.chance_of_end(np.zeros(1))
-            cost = end * wait + factor * PRICES[:, None] * (1 - end) * model.holds_per_scored * rate
-            chosen.append(cost.argmin(axis=1))
-            waited += (own & self.end).sum() * wait[chosen[-1]]
-        wait_of = {}
-        for (*each, default), total in zip(np.transpose(chosen), waited, strict=True):
-            policy = by_state(states, [candidates[n].policy for n in each], candidates[default].policy)
-            wait_of[self.candidate(typical.detector, policy)] = total / (rows & self.end).sum()
-        return Order(list(wait_of), np.array(list(wait_of.values())))
-
-    def _expected(
-        self, candidates: Sequence[Candidate], model: PauseModel, own: np.ndarray, rows: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Each candidate's cutoff rate if holds last as the model says, and its mean wait.
-
-        Its answer times are those in the pauses of the mask ``own``, or in ``rows`` if those are few.
-        """
-        holds = np.flatnonzero(self.hold & (own if (own & self.hold).sum() >= _FEWEST_HOLDS else rows))
-        ends = np.flatnonzero(self.end & (own if (own & self.end).sum() >= _FEWEST_ENDS else rows))
-        duration, rate, wait = self.policies.duration[holds], [], []
-        for candidate in candidates:
-            fire = self.replays.measure(candidate).fire
-            times, chance = answer_times(fire[holds], duration, fire[ends])
-            rate.append(model.outlasting(np.zeros(1), times)[0] @ chance)
-            wait.append(fire[ends].mean(dtype=float))
-        return np.array(rate), np.array(wait)
-
-    def wait_range(self, candidates: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
-        """Any setting can miss an end, which is charged the horizon."""
-        earliest, each = self.earliest[self.end], np.ones(len(candidates))
-        return -earliest.max() * each, (HORIZON - earliest.min()) * each
-
-    def chance_finished(self, detector: str, score: float) -> float:
-        return self.policies.chance_finished(detector, score)
-
-    def typical_scores(self, detector: str) -> tuple[float, float]:
-        return self.policies.typical_scores(detector)
-
-    def describe(self, candidate: Candidate) -> str:
+    def longest_wait(candidate: Candidate) -> float:
+        """A setting's timeout. Where its waits vary, the longest after which it answered an end."""
         if isinstance(candidate.policy, ByState):
-            return super().describe(candidate)
-        today = self.replays.today
-        if candidate.policy.has_model and today.policy_shapes and not today.has_model:
-            today = grids.model_setting(today)  # The earlier VAD that a model needs goes without saying.
-        return wording.end_of_turn(candidate.policy, super().describe(candidate), today)
-
-    def _single_cut(self, candidates: Sequence[Candidate], rows: np.ndarray) -> np.ndarray:
-        return np.array([self.replays.measure(candidate).cut[rows] for candidate in candidates]).T
-
-    def _single_fire(self, candidates: Sequence[Candidate], rows: np.ndarray) -> np.ndarray:
-        # The judge rounds times to five places, and single precision keeps those.
-        fire = [self.replays.measure(candidate).fire[rows] for candidate in candidates]
-        return np.array(fire, dtype=float).T.round(5)
-
-    def _single_outcomes(self, candidate: Candidate) -> pd.DataFrame:
-        return self.replays.outcomes(candidate)
-
-    def _single_longest(self, candidate: Candidate) -> float:
-        """Its timeout. Where its waits vary, the longest after which it answered an end."""
+            return max(
+                longest_wait(Candidate.of(candidate.detector, each)) for each in policies_in(candidate.policy)
+            )
+        if vapi is not None:
+            return vapi.longest_wait(candidate.policy)
         if (policy := candidate.policy.nominal_policy) is not None:
             return policy.timeout
-        fire = self.replays.measure(candidate).fire[self.end]
+        fire = replays.answers(candidate).fire[counter.end]
         return float(fire[fire < HORIZON].max(initial=0))
 
-    def _asks(self, policy: Any) -> bool:
-        return policy.has_model
+    best, wanted = Family(), []
+    gains: list[Gain] = []
+    if replays.setting_for is not None and counter.hold.any():
+        best, gains = best_family(
+            families, today.policy_shapes, goal.step_wait(longest_wait(todays) if todays else 0.0)
+        )
+        own = None if replays.listed else own_family(_nominal(todays), families)
+        wanted = list(dict.fromkeys([best, own or best]))
 
-    def _policy(self, setting: Setting) -> Policy | Curve | None:
-        return setting.nominal_policy
+    def replayed(family: Family, limit: float, costs: Costs) -> Path:
+        """A price curve as the runtime runs it. Cross-validating it in closed form spares replays."""
+        assert replays.setting_for is not None
+        path = families.path(family, limit, costs)
+        settings = [Candidate(detector, replays.setting_for(policy)) for detector, policy in path.candidates]
+        return Path(
+            settings, counter.measure(settings, counter.callers.everyone), path.extra_errors, path.extra_turns
+        )
+
+    # Listed settings go by state only where nothing else can. ``simplest`` needs its own path among them.
+    lists = [
+        (
+            tuple(replays.listed),
+            states if replays.setting_for is None and states and not states.optional else None,
+        )
+    ]
+    lists.append((tuple(each for each in replays.listed if same_configuration(todays, each)), None))
+
+    @functools.cache
+    def paths(limit: float, costs: Costs) -> list[Path]:
+        proposers = [] if vapi is None or replays.listed else vapi.proposers(families, counter, limit, costs)
+        for listed, by in dict.fromkeys(lists):
+            if within := [each for each in listed if longest_wait(each) <= limit + EPSILON]:
+                proposers.append(functools.partial(_propose_listed, within, families, counter, by, costs))
+        found = [replayed(family, limit, costs) for family in wanted]
+        return found + [
+            cross_fit(propose, counter.measure, counter.callers)
+            for propose in proposers
+            if counter.hold.any()
+        ]
+
+    def describe(candidate: Candidate, confidence: float, seed: int) -> dict[str, Any]:
+        words, setting = words_for(candidate, families, lambda each: each.nominal_policy), candidate.policy
+        if not isinstance(setting, ByState):
+            # The earlier VAD that a model needs goes without saying.
+            adds_model = setting.has_model and today.policy_shapes and not today.has_model
+            words["setting"] = setting.in_words(
+                words["setting"], grids.model_setting(today) if adds_model else today
+            )
+        outcomes = replays.outcomes(candidate)
+        return words | outcome_columns(counter, candidate, outcomes, confidence, seed, per_turn=goal.per_turn)
+
+    def wait_range(candidates: Sequence[Candidate]) -> tuple[np.ndarray, np.ndarray]:
+        """Any setting can miss an end, which is charged the horizon."""
+        earliest, each = counter.earliest[counter.end], np.ones(len(candidates))
+        return -earliest.max() * each, (HORIZON - earliest.min()) * each
+
+    findings = thin_states(families, best) + (
+        vapi.findings() if vapi is not None and not replays.listed else []
+    )
+    if todays is not None and grids.has_own_model(today) and not today.has_model:
+        findings.append(remarks.measured_without_own_model())
+    return Search(
+        callers=counter.callers,
+        costs=families.costs,
+        measure=counter.measure,
+        rates=counter.rates,
+        paths=paths,
+        describe=describe,
+        today=todays,
+        plain=replays.plain,
+        longest_wait=longest_wait,
+        wait_range=wait_range,
+        gains=gains,
+        findings=findings,
+    )
+
+
+def _nominal(today: Candidate | None) -> Candidate | None:
+    """Today's setting as the policy that it runs."""
+    if today is None:
+        return None
+    detector, setting = today
+    if any(each.nominal_policy is None for each in policies_in(setting)):
+        return None
+    if not isinstance(setting, ByState):
+        return Candidate(detector, setting.nominal_policy)
+    own = {state: each.nominal_policy for state, each in setting.policies.items()}
+    return Candidate(detector, ByState(setting.column, own, setting.default.nominal_policy))
+
+
+def _propose_listed(
+    listed: Sequence[Candidate],
+    families: Families,
+    counter: PauseCounter,
+    states: States | None,
+    costs: Costs,
+    callers: np.ndarray,
+) -> Proposal:
+    """The ``listed`` settings that lie on the frontier if holds last as the model of pauses says."""
+    rows = counter.rows_of(callers)
+    *models, common = fit(families.ranks(SILENCE), rows, states, counter.callers.bot)
+    rate, wait = _smoothed(listed, counter, common, costs, rows, rows)
+    steps = front(rate, wait)
+    if states is None:
+        steps = np.array(list(dict.fromkeys([np.lexsort((wait, rate))[0], *steps])))
+        return Proposal([listed[step] for step in steps], wait[steps])
+
+    typical = listed[steps[np.abs(rate[steps] - _TYPICAL_RATE).argmin()]]
+    listed = [each for each in listed if _fixed_options(each) == _fixed_options(typical)]
+    chosen, waited = [], np.zeros(len(PRICES))
+    for number, (model, factor) in enumerate(zip([*models, common], states.relative_costs, strict=True)):
+        own = rows & (states.number == number)
+        rate, wait = _smoothed(listed, counter, model, costs, own, rows)
+        end = model.chance_of_end(np.zeros(1))
+        cost = end * wait + factor * PRICES[:, None] * (1 - end) * model.holds_per_scored * rate
+        chosen.append(cost.argmin(axis=1))
+        waited += (own & counter.end).sum() * wait[chosen[-1]]
+    wait_of = {}
+    for (*each, default), total in zip(np.transpose(chosen), waited, strict=True):
+        policy = by_state(states, [listed[n].policy for n in each], listed[default].policy)
+        wait_of[Candidate.of(typical.detector, policy)] = total / (rows & counter.end).sum()
+    return Proposal(list(wait_of), np.array(list(wait_of.values())))
+
+
+def _smoothed(
+    candidates: Sequence[Candidate],
+    counter: PauseCounter,
+    model: PauseModel,
+    costs: Costs,
+    own: np.ndarray,
+    rows: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each candidate's cutoff rate if holds last as the model says, and its mean time until the reply.
+
+    Its answer times are those in the pauses of the mask ``own``, or in ``rows`` if those are few.
+    """
+    holds = np.flatnonzero(counter.hold & (own if (own & counter.hold).sum() >= _FEWEST_HOLDS else rows))
+    ends = np.flatnonzero(counter.end & (own if (own & counter.end).sum() >= _FEWEST_ENDS else rows))
+    outlasting, rate, wait = functools.partial(model.outlasting, np.zeros(1)), [], []
+    for candidate in candidates:
+        in_holds, in_ends = (counter.answers([candidate], each).fire[:, 0] for each in (holds, ends))
+        times, chance = answer_times(in_holds, counter.duration[holds], in_ends)
+        rate.append(costs.charged(outlasting, times)[0] @ chance)
+        wait.append(costs.reply(in_ends).mean())
+    return np.array(rate), np.array(wait)
 
 
 def _fixed_options(candidate: Candidate) -> tuple[Any, ...]:
@@ -182,9 +232,3 @@ def _fixed_options(candidate: Candidate) -> tuple[Any, ...]:
     setting = candidate.policy
     options = {name: value for name, value in setting.changed().items() if name not in setting.switchable}
     return candidate.detector, options
-
-
-def numbered(keys: Sequence[Hashable]) -> np.ndarray:
-    """The same number for equal keys, counted from 0 in the order in which they first come."""
-    numbers: Mapping[Hashable, int] = {key: number for number, key in enumerate(dict.fromkeys(keys))}
-    return np.array([numbers[key] for key in keys])

@@ -1,8 +1,8 @@
 """False interruptions against stop time over many settings, and the menu of those worth shipping."""
 
+import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,18 +11,19 @@ from scipy import sparse
 
 from turnlab._base.checks import require_share
 from turnlab._base.errors import TurnlabError
-from turnlab.analysis.candidates import Candidate, MenuCandidates
-from turnlab.analysis.menu_table import menu_of
-from turnlab.analysis.rows import CUTOFF_COST, Goal, require_seconds
+from turnlab._base.findings import Finding
+from turnlab._base.findings import menu as remarks
+from turnlab.analysis.candidates import Search
+from turnlab.analysis.menu_table import Selection
+from turnlab.analysis.rows import Goal, require_seconds
 from turnlab.analysis.today import Today
-from turnlab.core import selection
 from turnlab.core.bootstrap import divide
+from turnlab.core.candidates import Callers, Candidate, Counts, Proposal, cross_fit, front
+from turnlab.core.costs import CUTOFF_COST, Costs
+from turnlab.core.counts import seen_rates
 from turnlab.core.guarantee import Budget, unclear_callers
-from turnlab.core.selection import Order, Totals
-from turnlab.runtimes.replay.barge_in import BargeIn
 from turnlab.runtimes.replay.calls import PreparedCalls
 from turnlab.runtimes.replay.recorded import STOP_HORIZON
-from turnlab.runtimes.sweeps import wording
 from turnlab.runtimes.sweeps.base import SettingSweep
 
 #: In the order, this share of a setting's errors is taken from its neighbours on the grid.
@@ -34,86 +35,12 @@ _PRICE_OF_A_CHANGE = 1.01
 _USUAL_BUDGET = 0.05
 #: Waiting for one more word takes about this many seconds, and there is no smaller step.
 _LONGEST_STEP = 0.5
-
-
-@dataclass(frozen=True, eq=False)
-class BargeInCandidates(MenuCandidates):
-    """The ``candidates`` of a sweep, from their per-group totals. An error is a falsely interrupted turn.
-
-    Many settings make the same few errors, or none, by luck. So in the order each is smoothed with its
-    ``neighbours`` (a matrix whose rows add up to 1), and of two alike the slower to stop is the safer.
-    """
-
-    candidates: Sequence[Candidate]
-    all_totals: Totals
-    cases: np.ndarray
-    timed: np.ndarray
-    neighbours: Any
-    outcomes: Callable[[Candidate], BargeIn]
-    #: A mask of the candidates that may be proposed.
-    offered: np.ndarray
-    unclear_callers: str | None = None
-    notes: tuple[str, ...] = ()
-
-    @functools.cached_property
-    def _position(self) -> dict[Candidate, int]:
-        return {candidate: position for position, candidate in enumerate(self.candidates)}
-
-    @functools.cached_property
-    def _price(self) -> np.ndarray:
-        settings = [candidate.policy for candidate in self.candidates]
-        first = {field.name: getattr(settings[0], field.name) for field in fields(settings[0])}
-        changes = [sum(getattr(setting, name) != first[name] for name in first) for setting in settings]
-        return _PRICE_OF_A_CHANGE ** np.array(changes)
-
-    def order(self, groups: np.ndarray, max_wait: float) -> Order:
-        errors, waits = (groups @ part for part in self.all_totals)
-        wait = waits / self.timed[groups].sum()
-        errors = (1 - _FROM_NEIGHBOURS) * errors + _FROM_NEIGHBOURS * (self.neighbours @ errors)
-        rate = (errors + _PRIOR_TURNS * _PRIOR_RATE * np.exp(-wait)) / (
-            self.cases[groups].sum() + _PRIOR_TURNS
-        )
-        among = np.flatnonzero(self.offered)
-        steps = among[selection.front(rate[among], (self._price * wait)[among])]
-        return Order([self.candidates[step] for step in steps], wait[steps])
-
-    def totals(self, candidates: Sequence[Any], groups: np.ndarray) -> Totals:
-        cells = np.ix_(groups, np.array([self._position[candidate] for candidate in candidates], dtype=int))
-        return Totals(self.all_totals.errors[cells], self.all_totals.waits[cells])
-
-    def wait_range(self, candidates: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
-        return np.zeros(len(candidates)), np.full(len(candidates), STOP_HORIZON)
-
-    def summary(self, candidate: Candidate, confidence: float, seed: int) -> pd.DataFrame:
-        return self.outcomes(candidate).summary(confidence=confidence, seed=seed)
-
-    def columns(self, candidate: Candidate, summary: pd.DataFrame) -> dict[str, Any]:
-        metrics, outcomes = summary.set_index("metric"), self.outcomes(candidate)
-        false, stop = metrics.loc["false_interruption_rate"], metrics.loc["stop_time_mean"]
-        verdicts = outcomes.overlaps["verdict"]
-        backchannels = verdicts[outcomes.overlaps["label"] == "backchannel"]
-        return {
-            "detector": candidate.detector,
-            "policy": candidate.policy,
-            "setting": wording.barge_in(candidate.policy),
-            "false_interruptions": int(false["count"]),
-            "agent_turns": int(false["n"]),
-            "false_interruption_rate": false["estimate"],
-            "false_interruption_low": false["low"],
-            "false_interruption_high": false["high"],
-            "backchannels_ignored": int((backchannels == "ignored").sum()),
-            "backchannels": int(backchannels.isin(["ignored", "false interruption"]).sum()),
-            "missed": int((verdicts == "missed").sum()),
-            "interruptions": int(stop["n"]),
-            "stop_time_mean": stop["estimate"],
-            "stop_time_low": stop["low"],
-            "stop_time_high": stop["high"],
-            "calls": outcomes.turns["call_id"].nunique(),
-        }
+#: A quicker stop than today's is offered only if the calls have this many backchannels to judge it by.
+FEWEST_BACKCHANNELS = 20
 
 
 class BargeInSweep(SettingSweep):
-    """The result of ``Replayer.sweep_barge_in``. docs/deploying.md gives its terms."""
+    """The result of ``Replayer.sweep_barge_in``. docs/choosing.md gives its terms."""
 
     axes = ("false_interruption_rate", "stop_time_mean")
 
@@ -130,6 +57,7 @@ class BargeInSweep(SettingSweep):
         self._false = np.zeros((len(self.settings), judge.interruptible.sum()), dtype=bool)
         self._stop = np.zeros((len(self.settings), wanted.sum()))
         backchannel = (judge.overlaps["label"] == "backchannel").to_numpy(dtype=bool)
+        self._backchannels = int(backchannel.sum())
         stops, halted, ignored = np.zeros((3, len(self.settings)), dtype=int)
         for position, played in self._engine_runs():
             halts = judge.halts(played.log)
@@ -185,11 +113,97 @@ class BargeInSweep(SettingSweep):
         require_seconds(false_cost, "false_cost")
         budget = Budget("false_interruption_rate", limit, Goal.of(confidence=confidence).budget.confidence)
         goal = Goal(budget, max_false is not None, false_cost, longest_step=_LONGEST_STEP)
-        return menu_of(self.search_space, goal, self.today, self.candidates[0], option, seed)
+        return Selection(self.search(false_cost), goal, self.today).menu(option, seed)
+
+    def search(self, false_cost: float, drawn: np.ndarray | slice = slice(None)) -> Search:
+        """The search among these settings. An error is an agent's turn that is stopped by mistake.
+
+        ``drawn`` has the positions of the callers to use, for resampling them.
+        """
+        errors, waits, cases, timed = (each[drawn] for each in self._by_caller)
+        callers = Callers(cases, cases, timed, unclear_callers(self.calls.corpus.calls))
+        position = {candidate: number for number, candidate in enumerate(self.candidates)}
+        offered, findings = self._offered()
+
+        def measure(candidates: Sequence[Candidate], among: np.ndarray) -> Counts:
+            cells = np.ix_(among, np.array([position[each] for each in candidates], dtype=int))
+            false, stop = errors[cells], waits[cells]
+            return Counts(
+                errors=false, turns=false, heard=false, penalty=false_cost * false, wait=stop, reply=stop
+            )
+
+        def propose(among: np.ndarray) -> Proposal:
+            # Many settings make the same few errors, or none, by luck. So each one's errors are smoothed with
+            # those of its neighbours on the grid, and of two alike the slower to stop counts as the safer.
+            own, wait = among @ errors, among @ waits / max(timed[among].sum(), 1)
+            smoothed = (1 - _FROM_NEIGHBOURS) * own + _FROM_NEIGHBOURS * (self._neighbours @ own)
+            prior = _PRIOR_TURNS * _PRIOR_RATE * np.exp(-wait)
+            rate = (smoothed + prior) / (cases[among].sum() + _PRIOR_TURNS)
+            steps = offered[front(rate[offered], (_PRICE_OF_A_CHANGE**self._changes * wait)[offered])]
+            return Proposal([self.candidates[step] for step in steps], wait[steps])
+
+        path = cross_fit(propose, measure, callers)
+        return Search(
+            callers=callers,
+            costs=Costs(false_cost),
+            measure=measure,
+            rates=lambda _, counts: seen_rates(callers, counts),
+            paths=lambda *_: [path],
+            describe=self._describe,
+            today=self.todays,
+            has_simplest=False,
+            findings=findings,
+        )
+
+    def _offered(self) -> tuple[np.ndarray, list[Finding]]:
+        """The positions of the settings that may be proposed, and why others may not.
+
+        Without backchannels to show its price, or where most of them stop the agent anyway, a hair trigger
+        would look free.
+        """
+        table = self.table
+        withheld = table["stop_time_mean"] < table["stop_time_mean"][0]
+        if self._backchannels < FEWEST_BACKCHANNELS:
+            findings = [remarks.too_few_backchannels(self._backchannels, FEWEST_BACKCHANNELS)]
+        else:
+            withheld &= 2 * table["backchannels_ignored"] < table["backchannels"]
+            findings = [remarks.quicker_stop_withheld(int(withheld.sum()))]
+        return np.flatnonzero(~withheld), findings if withheld.any() else []
 
     @functools.cached_property
-    def search_space(self) -> BargeInCandidates:
-        """What the selection procedure needs to know of the replays."""
+    def _changes(self) -> np.ndarray:
+        """How many options each setting changes from the first."""
+        names, first = [field.name for field in dataclasses.fields(self.settings[0])], self.settings[0]
+        return np.array(
+            [sum(getattr(each, name) != getattr(first, name) for name in names) for each in self.settings]
+        )
+
+    def _describe(self, candidate: Candidate, confidence: float, seed: int) -> dict[str, Any]:
+        outcomes = self._replays(candidate).barge_in
+        metrics = outcomes.summary(confidence=confidence, seed=seed).set_index("metric")
+        false, stop = metrics.loc["false_interruption_rate"], metrics.loc["stop_time_mean"]
+        verdicts = outcomes.overlaps["verdict"]
+        backchannels = verdicts[outcomes.overlaps["label"] == "backchannel"]
+        return {
+            "setting": candidate.policy.barge_in_words(),
+            "false_interruptions": int(false["count"]),
+            "agent_turns": int(false["n"]),
+            "false_interruption_rate": false["estimate"],
+            "false_interruption_low": false["low"],
+            "false_interruption_high": false["high"],
+            "backchannels_ignored": int((backchannels == "ignored").sum()),
+            "backchannels": int(backchannels.isin(["ignored", "false interruption"]).sum()),
+            "missed": int((verdicts == "missed").sum()),
+            "interruptions": int(stop["n"]),
+            "stop_time_mean": stop["estimate"],
+            "stop_time_low": stop["low"],
+            "stop_time_high": stop["high"],
+            "calls": outcomes.turns["call_id"].nunique(),
+        }
+
+    @functools.cached_property
+    def _by_caller(self) -> tuple[np.ndarray, ...]:
+        """Each caller's false interruptions and summed stop times by setting, turns, and interruptions."""
         # An interruption that finds the agent already halted is not timed, so the count differs by setting.
         # Here each counts as its setting's mean. The others' deviations grow to match, for the intervals.
         ever = np.isfinite(self._stop).any(axis=0)
@@ -205,29 +219,13 @@ class BargeInSweep(SettingSweep):
                 pd.DataFrame(values.T).groupby(group).sum().reindex(names, fill_value=0).to_numpy(dtype=float)
             )
 
-        totals = Totals(by_group(self._false, self._turn_groups), by_group(stop, self._stop_groups[ever]))
         cases, timed = (
             np.bincount(names.get_indexer(group), minlength=len(names))
             for group in (self._turn_groups, self._stop_groups[ever])
         )
-        # Where nearly every sound halts the agent anyway, a hair trigger would look free.
-        table = self.table
-        is_hasty = (table["stop_time_mean"] < table["stop_time_mean"][0]) & (
-            2 * table["backchannels_ignored"] < table["backchannels"]
-        )
-        note = 'A quicker stop is not offered where most "mm-hm"s would stop the agent.'
-        return BargeInCandidates(
-            candidates=self.candidates,
-            all_totals=totals,
-            cases=cases,
-            timed=timed,
-            neighbours=self._neighbours(),
-            outcomes=lambda candidate: self._replays(candidate).barge_in,
-            offered=~is_hasty.to_numpy(),
-            notes=(note,) if is_hasty.any() else (),
-            unclear_callers=unclear_callers(self.calls.corpus.calls),
-        )
+        return by_group(self._false, self._turn_groups), by_group(stop, self._stop_groups[ever]), cases, timed
 
+    @functools.cached_property
     def _neighbours(self) -> sparse.csr_array:
         """Averages each setting with those one step away in one option."""
         ranks = [pd.factorize(self.table[name], sort=True)[0].tolist() for name in self._values]

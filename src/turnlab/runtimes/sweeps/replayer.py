@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from turnlab._base.findings import Finding
+from turnlab._base.findings import menu as remarks
 from turnlab.analysis.today import Today
 from turnlab.core.outcomes import outcomes_by_state
 from turnlab.core.policies import ByState
@@ -16,11 +16,8 @@ from turnlab.runtimes.engine.batch import CallBatch
 from turnlab.runtimes.replay.calls import PreparedCalls, Source
 from turnlab.runtimes.replay.turn_model import TurnModel
 from turnlab.runtimes.settings.base import Setting, require_setting
-from turnlab.runtimes.settings.vapi import Vapi
-from turnlab.runtimes.sweeps import grids
 from turnlab.runtimes.sweeps.endpointing import EndpointSweep
 from turnlab.runtimes.sweeps.interruptions import BargeInSweep
-from turnlab.runtimes.sweeps.vapi import VapiSweep
 
 
 class Replayer(PreparedCalls):
@@ -65,10 +62,9 @@ class Replayer(PreparedCalls):
             TurnlabError: An option or value is not valid, the grid is too large, or no end is labelled.
         """
         today = _today(setting, values)
-        kind = VapiSweep if isinstance(today.setting, Vapi) else EndpointSweep
         if today.fixed:
-            return kind([self], today, {})
-        return kind([self, *others], today, values)
+            return EndpointSweep([self], today, {})
+        return EndpointSweep([self, *others], today, values)
 
     def sweep_barge_in(self, setting: Setting | Today, **values: Any) -> BargeInSweep:
         """Measure the time until the agent stops, and false interruptions, over many settings.
@@ -84,7 +80,7 @@ class Replayer(PreparedCalls):
         today = dataclasses.replace(today, policy=today.setting)
         if today.fixed:
             return BargeInSweep([self], today, {})
-        usual = grids.barge_in_grid(today.setting)
+        usual = today.setting.barge_in_grid()
         if self.stt is None:
             usual.pop("min_words", None)
         if today.file is not None:
@@ -96,6 +92,5 @@ def _today(setting: Setting | Today, values: Mapping[str, Any]) -> Today:
     if not isinstance(setting, Today):
         return Today(require_setting(setting))
     if setting.fixed and values:
-        note = f"The values to vary ({', '.join(values)}) were not tried, as the setting is fixed."
-        return setting.with_findings(Finding("vary_ignored", "note", note))
+        return setting.with_findings(remarks.values_not_tried(list(values)))
     return setting
