@@ -4,10 +4,16 @@ import pytest
 
 from tests.support.paths import SHARED
 
+#: Words that are results, as numbers are: a comparison's verdict, a direction, and the row that is chosen.
+VERDICTS = (
+    *("better", "worse", "no clear difference", "too few"),
+    *("sooner", "later", "fewer", "shorter", "longer", "higher", "lower", "no guarantee", "guaranteed"),
+    *("simplest", "balanced", "faster", "slower", "safer", "True", "False"),
+)
 #: nbval's replacements, in turn. A digit in an absolute path tells only where the checkout is.
-NUMBERS_ONLY = {
+RESULTS_ONLY = {
     r"(?<![\w./])/\w\S*": "",
-    r"(?s).*?((?:(?<!\w)[-−])?\d+(?:[.,]\d+)*|\Z)": r"\1 ",
+    rf"(?s).*?((?:(?<!\w)[-−])?\d+(?:[.,]\d+)*|\b(?i:{'|'.join(VERDICTS)})\b|\Z)": r"\1 ",
     r" +\Z": "",
 }
 
@@ -38,7 +44,7 @@ def demo():
 
 
 def pytest_collectstart(collector):
-    """nbval compares the numbers in each output's plain text, in their order, and none of the words."""
+    """nbval compares the numbers and verdicts in each output's plain text, in order, and no other word."""
     if hasattr(collector, "skip_compare"):
         collector.skip_compare += ("text/html", "stderr")
-        collector.sanitize_patterns |= NUMBERS_ONLY
+        collector.sanitize_patterns |= RESULTS_ONLY

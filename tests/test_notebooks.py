@@ -38,17 +38,19 @@ def test_a_notebook_has_a_current_snapshot_and_valid_parameters(name):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_a_notebook_describes_its_calls_before_it_answers(name):
-    """Only then can the answer say which calls were left out, and a private run withhold their ids."""
+    """Only then can the answer say which calls were left out."""
     code = "\n".join(cell.source for cell in code_cells(find_notebook(name)))
     before_the_answer = re.split(r"\.answer\(|report\.menu\(", code)[0]
     assert "tl.load(" not in code or "report.corpus(" in before_the_answer
 
 
-def test_nbval_fails_a_changed_number_and_passes_a_reworded_sentence(tmp_path):
-    stored = "18 of 1,415 holds are cut off (1.3%), a change of -0.25 s. See /home/a1/rules.yaml"
+def test_nbval_fails_a_changed_number_or_verdict_and_passes_a_reworded_sentence(tmp_path):
+    stored = "18 of 1,415 holds are cut off (1.3%), a change of -0.25 s: better. See /home/a1/rules.yaml"
     now = {
         stored: "PASSED",
-        "Cutoffs: 18 in 1,415, or 1.3%.\nThe wait moves by -0.25 s, says /tmp/b22/rules.yaml.": "PASSED",
+        "Cutoffs: 18 in 1,415, or 1.3%.\nIt moves by -0.25 s, better, says /tmp/b22/rules.yaml.": "PASSED",
+        stored.replace("better", "worse"): "FAILED",
+        stored.replace("better", "no clear difference"): "FAILED",
         stored.replace("18", "19"): "FAILED",
         stored.replace("1.3", "13"): "FAILED",
         stored.replace("-0.25", "0.25"): "FAILED",

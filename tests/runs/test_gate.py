@@ -1,4 +1,5 @@
 import dataclasses
+import shutil
 
 import pandas as pd
 import pytest
@@ -8,6 +9,7 @@ from tests.support.recorded_bot import impatient_bot
 from turnlab._base import files
 from turnlab.analysis import contrast
 from turnlab.cli import main
+from turnlab.core.guarantee import NOT_NAMED
 from turnlab.formats import run_folder
 
 
@@ -210,10 +212,27 @@ def test_a_run_that_left_out_an_unreadable_call_fails(gate, tmp_path):
         segments.drop(columns="call_id").to_csv(folder / f"{call}.csv", index=False)
     (folder / "broken.csv").write_text("speaker,start,end\ncaller,5,2\n")
     options = ["-p", "corpus", str(folder), "-p", "detector", "silence", "-p", "cases", "0"]
-    options += ["-p", "load_options", "{on_error: exclude}"]
+    options += ["-p", "load_options", "{on_error: exclude, caller_column: call_id}"]
     assert main(["run", "errors", *options, "--out", str(tmp_path / "run")]) == 0
     status, printed = gate(tmp_path / "run", "limits: [{metric: cutoff_rate, max: 1}]")
     assert (status, printed) == (1, "FAIL  coverage: 1 unreadable recording left out")
+
+
+def test_an_upper_bound_needs_named_callers_and_a_comparison_does_not(store, gate):
+    run = store("run", columns={"unclear_caller": NOT_NAMED})
+    assert gate(run, "limits: [{metric: cutoff_rate, max: 1}]")[0] == 1
+    assert gate(run, "limits: [{metric: cutoff_rate, max: 1, use: estimate}]")[0] == 0
+    assert gate(run, "baseline: run\nno_regression: [{metric: cutoff_rate}]")[0] == 0
+
+
+def test_a_duplicate_that_was_left_out_does_not_fail_the_gate(gate, demo, tmp_path):
+    (folder := tmp_path / "calls").mkdir()
+    for name, recording in zip(["a", "b", "b again"], demo.calls["caller_audio"][[0, 1, 1]], strict=True):
+        shutil.copy(recording, folder / f"{name}.opus")
+    options = ["-p", "corpus", str(folder), "-p", "detector", "silence", "-p", "cases", "0"]
+    assert main(["run", "errors", *options, "--out", str(tmp_path / "run")]) == 0
+    assert len(run_folder.open_run(tmp_path / "run").table("health")) == 1
+    assert gate(tmp_path / "run", "max_unhealthy: 0") == (0, "")
 
 
 def test_no_regression_is_paired_with_the_baseline(store, gate):

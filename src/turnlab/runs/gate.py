@@ -10,7 +10,7 @@ import pandas as pd
 
 from turnlab._base import value_checks
 from turnlab._base.errors import TurnlabError
-from turnlab._base.findings import Level
+from turnlab._base.findings import Finding, Level
 from turnlab._base.wording import amount, counted
 from turnlab.analysis.contrast import contrast
 from turnlab.core import paired, unpaired
@@ -79,6 +79,12 @@ def gate(folder: Path, rules_file: Path) -> Verdict:
     notes = _stored_findings(run, "caution")
     if rules.limits or rules.no_regression:
         checks += _metrics(run, rules, rules_file.parent)
+        if doubt := _doubt_about_callers(run, rules):
+            # An upper bound speaks of new callers. A comparison on the same calls can do without their names.
+            if doubt.code == "callers_unclear" or any(limit.use == "high" for limit in rules.limits):
+                checks.append(Check(False, f"callers: {doubt}"))
+            else:
+                notes.append(str(doubt))
         if left_out := _long_wait_calls(run):
             notes.append(f"the metrics leave out {counted(left_out, 'call')} served with the long wait")
     if rules.baseline and "outcomes" in run.tables:
@@ -169,14 +175,17 @@ def _metrics(run: Run, rules: Rules, rules_folder: Path) -> Iterator[Check]:
     if outcomes.empty:
         yield Check(False, "every call was served with the long wait, and none with the deployed setting")
         return
-    uses_intervals = rules.no_regression or any(limit.use == "high" for limit in rules.limits)
-    if uses_intervals and (doubt := unclear_callers(outcomes)):
-        yield Check(False, f"callers: {doubt}")
     for limit in rules.limits:
         _require_slices(run, limit)
         yield from _limit(outcomes, limit, rules.confidence, _seed(run))
     for rule in rules.no_regression:
         yield from _regression(run, rules_folder / str(rules.baseline), rule, rules.confidence)
+
+
+def _doubt_about_callers(run: Run, rules: Rules) -> Finding | None:
+    """Intervals resample callers, so they are too narrow if one person passes for several."""
+    uses_intervals = rules.no_regression or any(limit.use == "high" for limit in rules.limits)
+    return unclear_callers(run.table("outcomes")) if uses_intervals and "outcomes" in run.tables else None
 
 
 def _seed(run: Run) -> int:
