@@ -16,7 +16,7 @@ from tests.support import benchmark_inputs as inputs
 from turnlab import TurnlabError
 from turnlab.benchmarks import eot_bench, fastturn, sid_bench, traces, turnbench
 from turnlab.benchmarks.demo_audio import RATE, encoded
-from turnlab.benchmarks.lines import write_lines
+from turnlab.benchmarks.reading import write_lines
 from turnlab.corpus.tables import empty_table
 from turnlab.detectors import Facts
 from turnlab.detectors.runner import CallRunner

@@ -4,7 +4,6 @@ import json
 import re
 import shutil
 
-import mistune
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,7 +13,8 @@ from tests.support.paths import ROOT
 from turnlab import TurnlabError
 from turnlab._base import files
 from turnlab.benchmarks import eot_bench, sid_bench, suite, turnbench
-from turnlab.benchmarks.lines import write_lines
+from turnlab.benchmarks.reading import write_lines
+from turnlab.cli import main
 from turnlab.core.folds import group_kfold
 from turnlab.formats import run_folder
 from turnlab.runs.batch import read_batch
@@ -248,24 +248,19 @@ def test_the_reports_keep_names_as_text(save, tmp_path):
         "not declared",
     )
     assert set(pd.read_csv(tmp_path / "out/suite.csv")["model"]) == {f"'{name}"}
-    for page in (
-        (tmp_path / "out/suite.html").read_text(),
-        mistune.html((tmp_path / "out/suite.md").read_text()),
-    ):
-        assert "<b>" not in page and "=&lt;b&gt;a|b&lt;/b&gt; $\\x$" in page
-        assert "25.0% (5/20" in re.sub("<.+?>", "", page)
-    pictures = sorted((tmp_path / "out/figures").glob("*.png"))
-    assert [pd.read_csv(path.with_suffix(".csv"))["estimate"].tolist() for path in pictures] == [
-        [0.5],
-        [0.25],
-    ]
+    plotted = sorted((tmp_path / "out/figures").glob("*.csv"))
+    assert [pd.read_csv(path)["estimate"].tolist() for path in plotted] == [[0.5], [0.25]]
+    assert main(["run", "suite", "-p", "runs", str(tmp_path / "runs"), "--out", str(tmp_path / "run")]) == 0
+    page = (tmp_path / "run/report.html").read_text()
+    assert "<b>a" not in page and "=&lt;b&gt;a|b&lt;/b&gt; $\\x$" in page
+    assert "25.0% (5/20" in re.sub("<.+?>", "", page)
 
 
 def test_a_suite_of_only_partial_runs_says_so(save, tmp_path):
     found = suite.collect(save("limited", "a", 1, limit=3))
     assert found.cells.empty and len(found.ineligible) == 1
     found.save(tmp_path / "out")
-    assert "Partial" in (tmp_path / "out/suite.md").read_text()
+    assert "Partial" in (tmp_path / "out/suite.json").read_text()
 
 
 def test_stored_results_of_format_1_say_why_cells_are_empty():

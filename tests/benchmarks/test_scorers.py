@@ -11,7 +11,7 @@ from tests.support import benchmark_inputs as inputs
 from tests.support import literal_benchmarks as literal
 from turnlab import TurnlabError
 from turnlab.benchmarks import eot_bench, fastturn, sid_bench, turnbench
-from turnlab.benchmarks.lines import write_lines
+from turnlab.benchmarks.reading import write_lines
 from turnlab.benchmarks.turnbench.formats import frame_of
 
 

@@ -9,8 +9,7 @@ import turnlab as tl
 from turnlab.conversation import Latencies, check, heard, import_log, simulate
 from turnlab.conversation.audibility import summarize_heard, work
 from turnlab.conversation.production_logs import stage_latencies
-from turnlab.conversation.simulation import decisions_of
-from turnlab.conversation.sweeps import sweep
+from turnlab.conversation.simulation import decisions_of, sweep
 from turnlab.corpus.corpus import Corpus
 from turnlab.production import read_logs
 from turnlab.runtimes import STT, Neutral, Replayer

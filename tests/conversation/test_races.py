@@ -18,7 +18,7 @@ from turnlab.conversation import (
     run,
     schedules,
 )
-from turnlab.conversation.shrinking import shrink
+from turnlab.conversation.schedules import shrink
 
 EXAMPLES = ROOT / "examples"
 EXAMPLE = runpy.run_path(str(EXAMPLES / "controller.py"))

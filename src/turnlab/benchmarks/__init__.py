@@ -5,8 +5,7 @@ Each has ``load``, ``predict``, ``score`` and ``run``, and reads and writes its 
 """
 
 from turnlab.benchmarks import eot_bench, fastturn, sid_bench, suite, turnbench
-from turnlab.benchmarks.answer import overview, show
-from turnlab.benchmarks.plots import forest_plot
+from turnlab.benchmarks.display import forest_plot, overview, show
 from turnlab.benchmarks.results import Results
 
 __all__ = [

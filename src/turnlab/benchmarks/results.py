@@ -4,7 +4,8 @@ import dataclasses
 import datetime
 import functools
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,11 +16,12 @@ import pandas as pd
 from turnlab._base import checks, files
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import title_of
-from turnlab.benchmarks.models import Model
+from turnlab.benchmarks.models import Model, Runner, Unsuited
 from turnlab.core import bootstrap, paired, summary
 from turnlab.core.metrics import Metrics
 from turnlab.core.slices import By, keys_of, slices
 from turnlab.corpus.corpus import Corpus
+from turnlab.detectors.registry import Source
 from turnlab.report import formatting
 
 IN_SAMPLE, HELD_OUT, FROZEN = "in sample", "held out", "frozen"
@@ -338,9 +340,54 @@ def records(table: pd.DataFrame) -> list[dict[str, Any]]:
     return json.loads(text, parse_constant=lambda name: name.replace("Infinity", "inf"))
 
 
-def joined(parts: Sequence[pd.DataFrame], entries: Sequence[Model], title: str) -> pd.DataFrame:
-    """The outcomes of all models. There must be some."""
-    if not parts:
-        why = " ".join(entry.blocked for entry in entries if entry.blocked) or "Name a detector or a file."
-        raise TurnlabError(f"There is nothing to score on {title}. {why}")
-    return pd.concat(parts, ignore_index=True)
+class Scoreboard:
+    """What a benchmark's ``run`` gathers, one model at a time, on its way to ``Results``."""
+
+    def __init__(self, rules: Rules, resampling: bootstrap.Resampling) -> None:
+        self.rules, self.resampling = rules, resampling
+        self.entries: list[Model] = []
+        #: The fields of ``Results`` that have these names. Each table is still in parts.
+        self.tables: dict[str, list[pd.DataFrame]] = defaultdict(list)
+        self.writers: Writers = {}
+        self.replicates: dict[tuple[str, ...], np.ndarray] = {}
+        self.unreached: list[tuple[str, ...]] = []
+        self._outcomes: list[pd.DataFrame] = []
+
+    def run_detectors(
+        self, corpus: Corpus, detectors: Iterable[Source], score: Callable[[Runner], Model], **options: Any
+    ) -> None:
+        """Enter each detector as ``score`` describes it, or as blocked if this benchmark cannot score it.
+
+        ``score`` also adds the detector's outcomes and files. ``options`` are those of ``Runner``.
+        """
+        for detector in detectors:
+            runner = Runner(corpus, detector, **options)
+            try:
+                self.entries.append(score(runner))
+            except Unsuited as why:
+                self.entries.append(runner.blocked(why))
+
+    def add(self, outcomes: pd.DataFrame, model: str, subset: str, setting: str, measured: str) -> None:
+        """Add a model's outcomes on one subset."""
+        self._outcomes.append(outcomes.assign(model=model, subset=subset, setting=setting, measured=measured))
+
+    def results(self, data: Data) -> Results:
+        """Raises ``TurnlabError`` if no model has outcomes."""
+        if not self._outcomes:
+            why = " ".join(entry.blocked for entry in self.entries if entry.blocked)
+            raise TurnlabError(
+                f"There is nothing to score on {self.rules.title}. {why or 'Name a detector or a file.'}"
+            )
+        return Results(
+            rules=self.rules,
+            data=data,
+            entries=self.entries,
+            outcomes=pd.concat(self._outcomes, ignore_index=True),
+            tables={name: pd.concat(parts, ignore_index=True) for name, parts in self.tables.items()},
+            writers=self.writers,
+            replicates=self.replicates,
+            unreached=self.unreached,
+            confidence=self.resampling.confidence,
+            resamples=self.resampling.resamples,
+            seed=self.resampling.seed,
+        )

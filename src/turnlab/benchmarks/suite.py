@@ -16,7 +16,7 @@ import pandas as pd
 from turnlab._base import files
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted
-from turnlab.benchmarks import results, suite_files
+from turnlab.benchmarks import results
 from turnlab.benchmarks.results import FACTS
 from turnlab.formats import run_folder
 from turnlab.formats.source import PathLike
@@ -31,6 +31,7 @@ BENCHMARKS = {
     "sid_bench": "SID-Bench",
     "fastturn": "FastTurn",
 }
+FORMAT, FORMAT_VERSION = "turnlab suite", 1
 SCORED, BLOCKED, UNRUN = "scored", "blocked", "unrun"
 #: Figures share a column only if they were measured on the very same cases.
 COLUMN = ["benchmark", "data", "subset"]
@@ -119,7 +120,7 @@ class Suite:
             yield files.safe_name(name), f"{benchmark} on {data}", rows
 
     def save(self, folder: str | Path) -> None:
-        """Write suite.html, .md, .csv and .json, and each plot under figures/ beside a CSV of its data.
+        """Write every figure to suite.csv and suite.json, and the data of each plot under figures/.
 
         Args:
             folder: Where to write them.
@@ -127,7 +128,16 @@ class Suite:
         Raises:
             TurnlabError: If the folder holds a suite already. It is never overwritten.
         """
-        suite_files.write(self, Path(folder).expanduser())
+        folder = Path(folder).expanduser()
+        if (folder / "suite.json").exists():
+            raise TurnlabError(f"{folder} holds a suite, which is never overwritten. Name a new folder.")
+        for name, _, rows in self.lead_figures():
+            files.write_csv(folder / "figures" / f"{name}.csv", rows)
+        files.write_csv(folder / "suite.csv", self.cells)
+        content = {name: results.records(getattr(self, name)) for name in ("cells", "ineligible", "inputs")}
+        files.write_json(
+            folder / "suite.json", {"format": FORMAT, "format_version": FORMAT_VERSION, **content}
+        )
 
 
 def collect(folders: PathLike | Iterable[PathLike]) -> Suite:

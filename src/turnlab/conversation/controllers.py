@@ -7,8 +7,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, Protocol
 
 from turnlab._base.errors import TurnlabError
-from turnlab.conversation.clock import Clock
-from turnlab.conversation.harness import Audio, Harness, Job
+from turnlab.conversation.harness import Audio, Clock, Harness, Job
 
 #: How long a controller is watched after the hang-up.
 AFTERMATH = 5.0

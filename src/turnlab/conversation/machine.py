@@ -1,4 +1,4 @@
-"""The reference conversation machine: what an agent should do once a decision has been made."""
+"""The reference conversation machine, which does the right thing after a decision, and three faulty ones."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from turnlab._base import checks
-from turnlab.conversation.clock import Timer
-from turnlab.conversation.harness import Audio, Harness, Job
+from turnlab.conversation.harness import Audio, Harness, Job, Timer
 from turnlab.conversation.latencies import AN_HOUR, require_seconds
 
 #: The last stage that may run before the turn is committed. The recogniser always does.
@@ -224,3 +223,38 @@ class Machine:
         self._enter("thinking")
         self.draft = Draft(self.generation, committed=True, transcript="", text=REMINDER)
         self._advance(self.draft)
+
+
+class LateSynthesis(Machine):
+    """Trusts that a cancelled synthesis never returns, and so takes any audio for the current reply."""
+
+    def _play(self, draft: Draft, audio: Audio, generation: int) -> None:
+        super()._play(draft, audio, self.generation)
+
+
+class OverwrittenPhase(Machine):
+    """Goes idle when the player falls silent, although a barge-in has claimed the floor since."""
+
+    def _on_played(self, draft: Draft, heard: str) -> None:
+        super()._on_played(draft, heard)
+        if draft.heard and self.phase == "listening":
+            self._enter("idle")
+
+
+class PreviousAnswer(Machine):
+    """Lets the model run on, and takes the first text that comes for the answer to the latest turn."""
+
+    def _cancel(self, job: Job) -> None:
+        if job.stage != "thinking":
+            super()._cancel(job)
+
+    def _on_text(self, draft: Draft, text: str) -> None:
+        if self.draft is not None and self.draft.transcript and self.draft.text is None:
+            super()._on_text(self.draft, text)
+
+
+FAULTS = {
+    "late synthesis": LateSynthesis,
+    "overwritten phase": OverwrittenPhase,
+    "previous answer": PreviousAnswer,
+}

@@ -21,8 +21,7 @@ from turnlab.conversation.invariants import REPLY_WITHIN, STOP_WITHIN, Monitor, 
 from turnlab.conversation.latencies import require_seconds
 from turnlab.conversation.log import Event, table_of
 from turnlab.conversation.machine import Machine
-from turnlab.conversation.schedules import Schedule
-from turnlab.conversation.shrinking import shrink
+from turnlab.conversation.schedules import Schedule, shrink
 from turnlab.detectors.registry import imported_attribute
 
 #: ``Machine``, a subclass or a partial of one; or else whatever makes a controller from ``Fakes``.

@@ -16,10 +16,9 @@ from scipy.io import wavfile
 from turnlab._base import checks, files
 from turnlab._base.errors import TurnlabError
 from turnlab.benchmarks import demo_audio
-from turnlab.benchmarks.clips import audio_columns
 from turnlab.benchmarks.eot_bench import spans
+from turnlab.benchmarks.reading import audio_columns, find_shards, read_shard, stream_shard
 from turnlab.benchmarks.releases import Release, cached_folder, first_rows
-from turnlab.benchmarks.shards import find_shards, read_shard, stream_shard
 from turnlab.corpus import tables
 from turnlab.corpus.corpus import Corpus
 from turnlab.formats.source import PathLike

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -10,18 +10,17 @@ import pandas as pd
 
 from turnlab._base import checks, files
 from turnlab._base.errors import TurnlabError
-from turnlab.benchmarks import models, results
+from turnlab.benchmarks import models
 from turnlab.benchmarks.eot_bench import predictions as official
 from turnlab.benchmarks.eot_bench import spans
 from turnlab.benchmarks.eot_bench.data import silences_of
 from turnlab.benchmarks.eot_bench.inference import TRANSCRIPT_LAG, predict_with
-from turnlab.benchmarks.eot_bench.leaderboard import POINTS, operating_points, vad_baseline
+from turnlab.benchmarks.eot_bench.leaderboard import POINTS, PolicySelector, operating_points, vad_baseline
 from turnlab.benchmarks.eot_bench.predictions import Submission
-from turnlab.benchmarks.eot_bench.resampling import PolicySelector
 from turnlab.benchmarks.eot_bench.scoring import Score, checked_point, official_grid, score_spans
-from turnlab.benchmarks.leniency import Allow, allowed
-from turnlab.benchmarks.models import Detectors, Model, Runner, Unsuited
-from turnlab.benchmarks.results import HELD_OUT, IN_SAMPLE, Data, Headline, Results, Rules
+from turnlab.benchmarks.models import Detectors, Model, Runner
+from turnlab.benchmarks.reading import Allow, allowed
+from turnlab.benchmarks.results import HELD_OUT, IN_SAMPLE, Data, Headline, Results, Rules, Scoreboard
 from turnlab.core.bootstrap import Resampling
 from turnlab.core.grid import make_grid
 from turnlab.core.outcomes import outcomes_of
@@ -86,25 +85,22 @@ def run(
         TurnlabError: If there is nothing to score, two models share a name, or predictions do not cover the
             spans.
     """
-    Resampling(confidence, resamples, seed)
+    board = Scoreboard(RULES, Resampling(confidence, resamples, seed))
     checks.require_count(folds, "folds", least=2)
     lenient = allowed(allow, spans.LENIENCIES)
-    entries, given = [models.rule(SILENCE)], []
+    board.entries.append(models.rule(SILENCE))
+    given = []
     if corpus is None and detectors not in (None, (), [], "auto", ["auto"]):
         raise TurnlabError("A detector needs a corpus to listen to. Load one with eot_bench.load.")
-    runners = (
-        []
-        if corpus is None
-        else [Runner(corpus, one, lag=TRANSCRIPT_LAG, jobs=jobs) for one in models.listed(corpus, detectors)]
-    )
-    for runner in runners:
+
+    def predict(runner: Runner) -> Model:
         point = getattr(runner.detector, "score_point", score_point_s)
         point = checked_point(point) if runner.queried and not isinstance(point, tuple | list) else None
-        try:
-            given.append(Submission(predict_with(runner, point), runner.name, runner.name, point))
-            entries.append(runner.model(runner.facts.signals[END_OF_TURN]))
-        except Unsuited as why:
-            entries.append(runner.blocked(why))
+        given.append(Submission(predict_with(runner, point), runner.name, runner.name, point))
+        return runner.model(runner.facts.signals[END_OF_TURN])
+
+    if corpus is not None:
+        board.run_detectors(corpus, models.listed(corpus, detectors), predict, lag=TRANSCRIPT_LAG, jobs=jobs)
     given += map(official.open_submission, official.find_runs(output) if output else [])
     for name, stored in (predictions or {}).items():
         given.append(dataclasses.replace(official.open_submission(stored), model=name))
@@ -114,18 +110,13 @@ def run(
         mark for mark in official.MARKS if getattr(data, mark) or any(mark in one.marks for one in given)
     }
     given = [dataclasses.replace(one, marks=tuple(sorted(marks))) for one in given]
-    collector = _Collector(lenient, folds, resamples, seed)
-    for language, span_set, own in _by_language(corpus, given):
-        collector.add_language(language, span_set, own)
-    heard = [entry.model for entry in entries]
-    entries += [
-        Model(model=str(name)) for name in dict.fromkeys(one.model for one in given) if name not in heard
-    ]
-    data = Data(data.name, "synthetic" in marks, "partial" in marks or collector.incomplete, data.notes)
-    outcomes = results.joined(collector.outcomes, entries, RULES.title)
-    tables = {name: pd.concat(parts, ignore_index=True) for name, parts in collector.tables.items()}
-    extra = (collector.writers, collector.replicates, collector.unreached)
-    return Results(RULES, data, entries, outcomes, tables, confidence, resamples, seed, *extra)
+    whole = [_add_language(board, *language, lenient, folds) for language in _by_language(corpus, given)]
+    entered = [entry.model for entry in board.entries]
+    stored_names = dict.fromkeys(one.model for one in given if one.model not in entered)
+    board.entries += [Model(model=str(name)) for name in stored_names]
+    return board.results(
+        Data(data.name, "synthetic" in marks, "partial" in marks or not all(whole), data.notes)
+    )
 
 
 def _by_language(
@@ -158,64 +149,62 @@ def _implied_spans(table: pd.DataFrame) -> pd.DataFrame:
     return table.groupby(spans.SPAN_COLUMNS[:4], as_index=False).agg(**extent)
 
 
-class _Collector:
-    """The tables of a run, filled in one model and language at a time."""
-
-    def __init__(self, lenient: set[str], folds: int, resamples: int, seed: int) -> None:
-        self.lenient, self.folds, self.resamples, self.seed = lenient, folds, resamples, seed
-        self.outcomes: list[pd.DataFrame] = []
-        self.tables: dict[str, list[pd.DataFrame]] = {"frontier": [], "points": []}
-        self.replicates: dict[tuple[str, ...], np.ndarray] = {}
-        self.writers: dict[str, Callable[[Path], None]] = {}
-        self.unreached: list[tuple[str, ...]] = []
-        self.incomplete = False
-
-    def add_language(self, language: str, span_set: pd.DataFrame, given: list[Submission]) -> None:
-        limits, folder = (spans.MIN_HOLD, spans.MAX_HOLD), f"output/{files.safe_name(language)}"
-        self.writers[f"{folder}/{official.SPAN_SET}"] = functools.partial(files.write_parquet, table=span_set)
-        whole = span_set.assign(silence_dur=span_set["duration"], p_eot=0.0)
-        everything = spans.scored_spans(whole, language, None, limits, set())
-        scored_pauses, baseline = join_scores(everything.scored_pauses.pauses, None), vad_baseline(span_set)
-        self._add(
-            SILENCE,
-            language,
-            baseline,
-            PolicySelector(scored_pauses, make_grid(scored_pauses, None, None, baseline["timeout"])),
+def _add_language(
+    board: Scoreboard,
+    language: str,
+    span_set: pd.DataFrame,
+    given: list[Submission],
+    lenient: set[str],
+    folds: int,
+) -> bool:
+    """Score silence alone and each submission on one language. Return whether they all cover every span."""
+    limits, folder = (spans.MIN_HOLD, spans.MAX_HOLD), f"output/{files.safe_name(language)}"
+    board.writers[f"{folder}/{official.SPAN_SET}"] = functools.partial(files.write_parquet, table=span_set)
+    whole = span_set.assign(silence_dur=span_set["duration"], p_eot=0.0)
+    everything = spans.scored_spans(whole, language, None, limits, set())
+    pauses, baseline = join_scores(everything.scored_pauses.pauses, None), vad_baseline(span_set)
+    selector = PolicySelector(pauses, make_grid(pauses, None, None, baseline["timeout"]))
+    _add_model(board, SILENCE, language, baseline, selector, folds)
+    covered = True
+    for one in given:
+        spans.require_coverage(one.table, one.source, span_set, lenient)
+        scored = spans.scored_spans(one.table, one.source, one.score_point, limits, lenient)
+        covered &= len(scored.score) == len(everything.score)
+        score, model = score_spans(scored, one.score_point), str(one.model)
+        selector = PolicySelector(
+            scored.scored_pauses, official_grid(scored.scored_pauses, one.score_point)[0]
         )
-        for one in given:
-            spans.require_coverage(one.table, one.source, span_set, self.lenient)
-            scored = spans.scored_spans(one.table, one.source, one.score_point, limits, self.lenient)
-            self.incomplete |= len(scored.score) != len(everything.score)
-            score, model = score_spans(scored, one.score_point), str(one.model)
-            selector = PolicySelector(
-                scored.scored_pauses, official_grid(scored.scored_pauses, one.score_point)[0]
-            )
-            self._add(model, language, score.tradeoff, selector)
-            self.writers[f"{folder}/{files.safe_name(model)}"] = functools.partial(_write_run, one, score)
+        _add_model(board, model, language, score.tradeoff, selector, folds)
+        board.writers[f"{folder}/{files.safe_name(model)}"] = functools.partial(_write_run, one, score)
+    return covered
 
-    def _add(self, model: str, language: str, tradeoff: pd.DataFrame, selector: PolicySelector) -> None:
-        keys, points = {"model": model, "subset": language}, operating_points(tradeoff)
-        frontier = tradeoff[tradeoff["is_pareto"]].sort_values("mean_latency")
-        self.tables["frontier"].append(frontier.assign(**keys))
-        self.tables["points"].append(points.assign(**keys))
-        for (name, how, column), values in selector.replicates(self.resamples, self.seed).items():
-            self.replicates[model, language, name, how, _METRICS[column][0]] = values
-        missed = points.loc[points["value"].isna(), "point"]
-        self.unreached += [(model, language, point, IN_SAMPLE) for point in missed]
-        for point in points.dropna(subset="value").itertuples():
-            policy = Policy(point.threshold, point.action_delay, point.timeout)
-            measured = {
-                IN_SAMPLE: outcomes_of(selector.scored_pauses, policy),
-                HELD_OUT: selector.held_out(point.point, self.folds, self.seed),
-            }
-            for how, outcomes in measured.items():
-                if outcomes is not None:
-                    ids = outcomes["turn_id"] + "/" + outcomes["span_index"].astype(str)
-                    nth = np.where(outcomes["span_index"] == 0, "first", "later")
-                    named = outcomes.assign(
-                        pause_id=ids, pause_in_turn=nth, setting=point.point, measured=how
-                    )
-                    self.outcomes.append(named.rename(columns={"duration": "length"}).assign(**keys))
+
+def _add_model(
+    board: Scoreboard, model: str, language: str, tradeoff: pd.DataFrame, selector: PolicySelector, folds: int
+) -> None:
+    keys, points = {"model": model, "subset": language}, operating_points(tradeoff)
+    frontier = tradeoff[tradeoff["is_pareto"]].sort_values("mean_latency")
+    board.tables["frontier"].append(frontier.assign(**keys))
+    board.tables["points"].append(points.assign(**keys))
+    resamples, seed = board.resampling.resamples, board.resampling.seed
+    for (name, how, column), values in selector.replicates(resamples, seed).items():
+        board.replicates[model, language, name, how, _METRICS[column][0]] = values
+    missed = points.loc[points["value"].isna(), "point"]
+    board.unreached += [(model, language, point, IN_SAMPLE) for point in missed]
+    for point in points.dropna(subset="value").itertuples():
+        policy = Policy(point.threshold, point.action_delay, point.timeout)
+        measured = {
+            IN_SAMPLE: outcomes_of(selector.scored_pauses, policy),
+            HELD_OUT: selector.held_out(point.point, folds, seed),
+        }
+        for how, outcomes in measured.items():
+            if outcomes is not None:
+                ids = outcomes["turn_id"] + "/" + outcomes["span_index"].astype(str)
+                nth = np.where(outcomes["span_index"] == 0, "first", "later")
+                named = outcomes.assign(pause_id=ids, pause_in_turn=nth).rename(
+                    columns={"duration": "length"}
+                )
+                board.add(named, model, language, point.point, how)
 
 
 def _write_run(given: Submission, score: Score, folder: Path) -> None:

@@ -9,7 +9,7 @@ from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab.benchmarks.eot_bench import spans
 from turnlab.benchmarks.eot_bench.predictions import Predictions, open_submission
-from turnlab.benchmarks.leniency import Allow, allowed
+from turnlab.benchmarks.reading import Allow, allowed
 from turnlab.core import separable
 from turnlab.core.grid import Grid, Values, checked_waits, make_grid
 from turnlab.core.policies import EPSILON

@@ -10,7 +10,7 @@ import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
-from turnlab.benchmarks.leniency import offer
+from turnlab.benchmarks.reading import offer
 from turnlab.core.policies import EPSILON
 from turnlab.core.scored_pauses import ScoredPauses, join_scores
 

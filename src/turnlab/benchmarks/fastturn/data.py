@@ -7,9 +7,9 @@ import pandas as pd
 
 from turnlab._base import checks, files
 from turnlab._base.errors import TurnlabError
-from turnlab.benchmarks import demo_audio, lines
-from turnlab.benchmarks.clips import audio_columns
+from turnlab.benchmarks import demo_audio, reading
 from turnlab.benchmarks.fastturn import formats
+from turnlab.benchmarks.reading import audio_columns
 from turnlab.benchmarks.releases import Release, cached_folder, first_rows
 from turnlab.corpus.corpus import Corpus
 from turnlab.formats.source import PathLike
@@ -132,5 +132,5 @@ def write_stand_in(corpus: Corpus, folder: Path) -> str:
         if state != "wait":
             text += f"<{state}>"
         rows.append({"key": key, "wav": f"wavs/{key}.wav", "txt": text, "state": state, "lang": "en"})
-    lines.write_lines(folder / INDEX, rows)
+    reading.write_lines(folder / INDEX, rows)
     return f"English clips from its first {_STAND_IN_CALLS} calls, with interruptions in the place of wait"

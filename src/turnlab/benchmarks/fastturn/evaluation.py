@@ -8,13 +8,13 @@ from collections.abc import Collection, Mapping, Sequence
 import pandas as pd
 
 from turnlab._base import checks, files
-from turnlab.benchmarks import models, results
+from turnlab.benchmarks import models
 from turnlab.benchmarks.fastturn import formats, scoring
 from turnlab.benchmarks.fastturn.data import clips_of
 from turnlab.benchmarks.fastturn.formats import STATES, SUITES
-from turnlab.benchmarks.lines import Lines
 from turnlab.benchmarks.models import Detectors, Model, Runner, Unsuited, series
-from turnlab.benchmarks.results import FROZEN, Data, Headline, Results, Rules
+from turnlab.benchmarks.reading import Lines
+from turnlab.benchmarks.results import FROZEN, Data, Headline, Results, Rules, Scoreboard
 from turnlab.core.bootstrap import Resampling
 from turnlab.corpus.corpus import Corpus
 from turnlab.detectors.protocol import END_OF_TURN
@@ -95,54 +95,47 @@ def run(
     Raises:
         TurnlabError: If a suite is unknown, or a file breaks the format or leaves clips out.
     """
-    Resampling(confidence, resamples, seed)
+    board = Scoreboard(RULES, Resampling(confidence, resamples, seed))
     suites = [suites] if isinstance(suites, str) else list(dict.fromkeys(suites))
     for suite in suites:
         checks.require_choice(suite, "suite", SUITES)
     clips = clips_of(corpus)
     mark = "" if corpus.words.empty else " with transcripts"
-    entries, parts, writers = [], [], {}
 
-    def add(entry: Model, table: pd.DataFrame, name: str, states: set[str], lack: str) -> None:
+    def judge(entry: Model, table: pd.DataFrame, name: str, states: set[str], lack: str) -> Model:
+        """Score a model in the suites whose states it has. Its entry then says why it is in no other."""
         unsuited = [suite for suite in suites if not set(SUITES[suite]) <= states | set(SUITES["eot"])]
         for suite in (suite for suite in suites if suite not in unsuited):
-            parts.append(
-                scoring.judge(table, name, clips, suite).assign(model=entry.model, subset=suite + mark)
-            )
+            judged = scoring.judge(table, name, clips, suite).rename(columns={"key": "item"})
+            length = pd.cut(judged["duration"], [-1.0, *_LENGTHS.values()], labels=list(_LENGTHS))
+            board.add(judged.assign(length=length), entry.model, suite + mark, _SETTING, FROZEN)
+            confusion = scoring.confusion(judged, SUITES[suite]).stack()
+            named = pd.concat({(entry.model, suite + mark): confusion}, names=["model", "subset"])
+            board.tables["confusion"].append(named.rename("count").reset_index())
         why = f"{entry.model} {lack} {' or '.join(state for state in STATES[2:] if state not in states)}."
         where = tuple(suite + mark for suite in unsuited)
-        entries.append(dataclasses.replace(entry, blocked=why, blocked_on=where) if unsuited else entry)
+        return dataclasses.replace(entry, blocked=why, blocked_on=where) if unsuited else entry
+
+    def score(runner: Runner) -> Model:
+        states = _states(runner)
+        needed = {state for suite in suites if set(SUITES[suite]) <= states for state in SUITES[suite]}
+        table = _predict(runner, needed or SUITES["eot"], thresholds)
+        path = f"output/{files.safe_name(runner.name)}.jsonl"
+        board.writers[path] = functools.partial(formats.write_predictions, table)
+        return judge(
+            runner.model(runner.facts.signals[END_OF_TURN]), table, runner.name, states, "cannot say"
+        )
 
     commonest = clips["state"].value_counts().reindex(SUITES["eot"]).fillna(0).idxmax()
-    add(models.rule(BASELINE, only_here=True), clips.assign(state=commonest), BASELINE, set(STATES), "")
-    for runner in (Runner(corpus, one, jobs=jobs) for one in models.with_silence(corpus, detectors)):
-        try:
-            states = _states(runner)
-            needed = {state for suite in suites if set(SUITES[suite]) <= states for state in SUITES[suite]}
-            table = _predict(runner, needed or SUITES["eot"], thresholds)
-        except Unsuited as why:
-            entries.append(runner.blocked(why))
-            continue
-        add(runner.model(runner.facts.signals[END_OF_TURN]), table, runner.name, states, "cannot say")
-        writers[f"output/{files.safe_name(runner.name)}.jsonl"] = functools.partial(
-            formats.write_predictions, table
-        )
+    majority = models.rule(BASELINE, only_here=True)
+    board.entries.append(judge(majority, clips.assign(state=commonest), BASELINE, set(STATES), ""))
+    board.run_detectors(corpus, models.with_silence(corpus, detectors), score, jobs=jobs)
     for model, stored in (predictions or {}).items():
         table, name = formats.open_predictions(stored)
         covered = set(clips.loc[clips["key"].isin(table["key"]), "state"])
-        add(Model(model=model), table, name, covered, "has no prediction for the clips of")
-
-    outcomes = results.joined(parts, entries, RULES.title).rename(columns={"key": "item"})
-    length = pd.cut(outcomes["duration"], [-1.0, *_LENGTHS.values()], labels=list(_LENGTHS))
-    outcomes = outcomes.assign(length=length, setting=_SETTING, measured=FROZEN)
-    matrices = {
-        keys: scoring.confusion(own, SUITES[own["suite"].iloc[0]]).stack()
-        for keys, own in outcomes.groupby(["model", "subset"], sort=False)
-    }
-    tables = {"confusion": pd.concat(matrices, names=["model", "subset"]).rename("count").reset_index()}
-    return Results(
-        RULES, Data.of(corpus), entries, outcomes, tables, confidence, resamples, seed, dict(writers)
-    )
+        lack = "has no prediction for the clips of"
+        board.entries.append(judge(Model(model=model), table, name, covered, lack))
+    return board.results(Data.of(corpus))
 
 
 def _states(runner: Runner) -> set[str]:

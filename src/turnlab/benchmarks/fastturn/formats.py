@@ -5,7 +5,7 @@ import warnings
 import pandas as pd
 
 from turnlab._base import checks
-from turnlab.benchmarks import lines
+from turnlab.benchmarks import reading
 from turnlab.formats.source import PathLike, as_text
 
 STATES = ("complete", "incomplete", "backchannel", "wait")
@@ -38,11 +38,11 @@ def write_predictions(predictions: pd.DataFrame, path: PathLike) -> None:
         TurnlabError: If a row breaks the official format. Nothing is written then.
     """
     table = open_predictions(predictions)[0].astype(object)
-    lines.write_lines(path, table.where(table.notna(), None).to_dict("records"))
+    reading.write_lines(path, table.where(table.notna(), None).to_dict("records"))
 
 
-def open_predictions(predictions: lines.Lines) -> tuple[pd.DataFrame, str]:
-    table, name = lines.open_lines(predictions, "predictions", ["key"], optional=["state"])
+def open_predictions(predictions: reading.Lines) -> tuple[pd.DataFrame, str]:
+    table, name = reading.open_lines(predictions, "predictions", ["key"], optional=["state"])
     checks.require_unique(table, "key", name)
     state = table["state"].map(lambda value: as_text(value).lower() or None, na_action="ignore")
     if not state.isin(STATES).any():
@@ -56,8 +56,8 @@ def open_predictions(predictions: lines.Lines) -> tuple[pd.DataFrame, str]:
 
 
 def read_annotations(path: PathLike) -> pd.DataFrame:
-    table, name = lines.open_lines(path, "annotations", ["key", "wav", "state", "lang"], optional=["txt"])
+    table, name = reading.open_lines(path, "annotations", ["key", "wav", "state", "lang"], optional=["txt"])
     checks.require_unique(table, "key", name)
     checks.require_among(table, "state", STATES, name, "key")
-    lines.require_inside(table, "wav", name)
+    reading.require_inside(table, "wav", name)
     return table

@@ -10,7 +10,7 @@ from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab.benchmarks.fastturn import data, formats
 from turnlab.benchmarks.fastturn.formats import STATES, SUITES
-from turnlab.benchmarks.lines import Lines
+from turnlab.benchmarks.reading import Lines
 from turnlab.core.metrics import MacroAverage, Metric
 from turnlab.corpus.corpus import Corpus
 from turnlab.formats.source import PathLike

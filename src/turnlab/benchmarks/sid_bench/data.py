@@ -9,8 +9,8 @@ import pandas as pd
 
 from turnlab._base import checks, files
 from turnlab._base.errors import TurnlabError
-from turnlab.benchmarks import demo_audio, lines
-from turnlab.benchmarks.clips import audio_columns
+from turnlab.benchmarks import demo_audio, reading
+from turnlab.benchmarks.reading import audio_columns
 from turnlab.benchmarks.releases import Release, first_rows
 from turnlab.benchmarks.sid_bench import formats
 from turnlab.corpus.corpus import Corpus
@@ -173,7 +173,7 @@ def write_stand_in(corpus: Corpus, folder: Path) -> str:
         }
         rows[split].append(row | {"text_with_break": text})
     for split, own in rows.items():
-        lines.write_lines(folder / "test_wavs" / SPLITS[split][0], own)
+        reading.write_lines(folder / "test_wavs" / SPLITS[split][0], own)
     return (
         "its interruptions, backchannels, coughs and background speech as clips, with each break at the onset"
     )

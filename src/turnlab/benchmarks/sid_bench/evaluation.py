@@ -7,11 +7,10 @@ from pathlib import Path
 import pandas as pd
 
 from turnlab._base import files
-from turnlab.benchmarks import models, results, traces
-from turnlab.benchmarks.leniency import Allow, allowed
-from turnlab.benchmarks.lines import Lines
+from turnlab.benchmarks import models, traces
 from turnlab.benchmarks.models import Detectors, Model, Runner, Unsuited
-from turnlab.benchmarks.results import FROZEN, Data, Headline, Results, Rules
+from turnlab.benchmarks.reading import Allow, Lines, allowed
+from turnlab.benchmarks.results import FROZEN, Data, Headline, Results, Rules, Scoreboard
 from turnlab.benchmarks.sid_bench import formats, scoring
 from turnlab.benchmarks.sid_bench.data import clips_of
 from turnlab.benchmarks.turnbench.evaluation import read_thresholds
@@ -95,44 +94,39 @@ def run(
     Raises:
         TurnlabError: If there is nothing to score, or predictions do not cover the clips.
     """
-    Resampling(confidence, resamples, seed)
+    board = Scoreboard(RULES, Resampling(confidence, resamples, seed))
     lenient, clips = allowed(allow, formats.LENIENCIES), clips_of(corpus)
     if isinstance(thresholds, str | Path):
         thresholds = read_thresholds(thresholds, "int")
-    entries, frozen, given = [], [], []
-    for runner in (Runner(corpus, one, jobs=jobs) for one in models.with_silence(corpus, detectors)):
-        try:
-            _require_suited(runner)
-            threshold = models.threshold_for(runner.name, thresholds)
-            table = _predict(runner, threshold)
-        except Unsuited as why:
-            entries.append(runner.blocked(why))
-            continue
+    frozen = []
+
+    def add(model: str, split: str, judged: pd.DataFrame) -> None:
+        again = judged.groupby("item").cumcount()
+        item = judged["item"].where(again == 0, judged["item"] + " again " + again.astype(str))
+        board.add(judged.assign(item=item), model, split, _SETTING, FROZEN)
+
+    def score(runner: Runner) -> Model:
+        _require_suited(runner)
+        threshold = models.threshold_for(runner.name, thresholds)
+        table = _predict(runner, threshold)
         frozen.append((runner.name, threshold, traces.timer_seconds(runner, threshold)))
-        entries.append(runner.model(traces.origin(runner, INTERRUPTION)))
-        given += [
-            (runner.name, scoring.judge(table.loc[own.index], runner.name, own, set()))
-            for _, own in clips.groupby("split", sort=False)
-        ]
+        for split, own in clips.groupby("split", sort=False):
+            judged = scoring.judge(table.loc[own.index], runner.name, own, set())
+            add(runner.name, split, judged)
+            path = f"output/{files.safe_name(runner.name)}/{split}.jsonl"
+            board.writers[path] = functools.partial(_write, judged)
+        return runner.model(traces.origin(runner, INTERRUPTION))
+
+    board.run_detectors(corpus, models.with_silence(corpus, detectors), score, jobs=jobs)
+    board.tables["thresholds"].append(pd.DataFrame(frozen, columns=["model", "threshold", "timer_seconds"]))
     partial = corpus.partial
     for model, stored in (predictions or {}).items():
         judged = scoring.judge(*formats.open_predictions(stored, lenient), clips, lenient)
-        entries.append(Model(model=model))
+        board.entries.append(Model(model=model))
         for split, own in judged.groupby("split", sort=False):
-            given.append((model, own))
+            add(model, split, own)
             partial |= sorted(own["item"]) != sorted(clips.loc[clips["split"] == split, "item"])
-
-    parts, writers = [], {}
-    for model, own in given:
-        split, again = own["split"].iloc[0], own.groupby("item").cumcount()
-        item = own["item"].where(again == 0, own["item"] + " again " + again.astype(str))
-        parts.append(own.assign(item=item, model=model, subset=split, setting=_SETTING, measured=FROZEN))
-        if model not in (predictions or {}):
-            writers[f"output/{files.safe_name(model)}/{split}.jsonl"] = functools.partial(_write, own)
-    outcomes = results.joined(parts, entries, RULES.title)
-    tables = {"thresholds": pd.DataFrame(frozen, columns=["model", "threshold", "timer_seconds"])}
-    about = Data(corpus.name, corpus.synthetic, partial, corpus.notes)
-    return Results(RULES, about, entries, outcomes, tables, confidence, resamples, seed, dict(writers))
+    return board.results(Data(corpus.name, corpus.synthetic, partial, corpus.notes))
 
 
 def _require_suited(runner: Runner) -> None:

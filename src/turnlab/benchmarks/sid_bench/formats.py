@@ -8,8 +8,8 @@ import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
-from turnlab.benchmarks import lines
-from turnlab.benchmarks.leniency import Allow, allowed, offer
+from turnlab.benchmarks import reading
+from turnlab.benchmarks.reading import Allow, allowed, offer
 from turnlab.formats.source import PathLike, as_text
 
 COLUMNS = ["audio", "total_nonbreak", "break_time"]
@@ -47,11 +47,11 @@ def write_predictions(predictions: pd.DataFrame, path: PathLike, *, allow: Allow
     Raises:
         TurnlabError: If a row breaks the official format. Nothing is written then.
     """
-    lines.write_lines(path, open_predictions(predictions, allowed(allow, LENIENCIES))[0].to_dict("records"))
+    reading.write_lines(path, open_predictions(predictions, allowed(allow, LENIENCIES))[0].to_dict("records"))
 
 
-def open_predictions(predictions: lines.Lines, allow: set[str]) -> tuple[pd.DataFrame, str]:
-    table, name = lines.open_lines(predictions, "predictions", COLUMNS, ["break_time"])
+def open_predictions(predictions: reading.Lines, allow: set[str]) -> tuple[pd.DataFrame, str]:
+    table, name = reading.open_lines(predictions, "predictions", COLUMNS, ["break_time"])
     table = _with_flags(table, name)[COLUMNS]
     if "inconsistent_flags" not in allow:
         bad = np.where(table["total_nonbreak"], table["break_time"] != NEVER, table["break_time"] < 0)
@@ -71,12 +71,12 @@ def read_annotations(annotations: Annotations) -> pd.DataFrame:
     parts = []
     for number, path in enumerate(paths):
         times = ["duration", "break_time"]
-        table, name = lines.open_lines(
+        table, name = reading.open_lines(
             path, "annotations", [*COLUMNS, "duration"], times, ["text_with_break"]
         )
         table = _with_flags(table, name)
         checks.refuse_rows(table, table["duration"] <= 0, name, "duration is not positive", ["audio", *times])
-        lines.require_inside(table, "audio", name)
+        reading.require_inside(table, "audio", name)
         text = table["text_with_break"].fillna("").astype(str).str.strip()
         kinds = {
             "noise_or_silence": table["total_nonbreak"] & (text == ""),

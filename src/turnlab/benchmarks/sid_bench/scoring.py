@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from turnlab._base import checks
-from turnlab.benchmarks.leniency import Allow, allowed, offer
-from turnlab.benchmarks.lines import Lines
+from turnlab.benchmarks.reading import Allow, Lines, allowed, offer
 from turnlab.benchmarks.sid_bench import formats
 from turnlab.core.metrics import Metric, Metrics, Percentiles, point_estimates
 

@@ -10,7 +10,7 @@ import soundfile
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
-from turnlab.benchmarks.shards import columns_of, find_shards, read_shard, stream_shard
+from turnlab.benchmarks.reading import columns_of, find_shards, read_shard, stream_shard
 from turnlab.benchmarks.turnbench.cases import SPEAKERS, Conversation
 from turnlab.benchmarks.turnbench.consensus import Segment
 from turnlab.formats.source import PathLike, Source

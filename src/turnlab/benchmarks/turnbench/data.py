@@ -12,9 +12,8 @@ import pyarrow.parquet
 
 from turnlab._base import checks, files
 from turnlab.benchmarks import demo_audio
-from turnlab.benchmarks.clips import audio_columns
+from turnlab.benchmarks.reading import audio_columns, columns_of, stream_shard
 from turnlab.benchmarks.releases import Release, cached_folder, first_rows
-from turnlab.benchmarks.shards import columns_of, stream_shard
 from turnlab.benchmarks.turnbench import annotations, cases, consensus
 from turnlab.benchmarks.turnbench.annotations import AUDIO, TRACKS
 from turnlab.benchmarks.turnbench.cases import EXCLUDED, NEGATIVE, POSITIVE, SPEAKERS, Conversation

@@ -11,8 +11,8 @@ import pandas as pd
 from turnlab._base import checks, files
 from turnlab._base.errors import TurnlabError
 from turnlab.benchmarks import models, results, traces
-from turnlab.benchmarks.models import Detectors, Model, Runner, Unsuited
-from turnlab.benchmarks.results import FROZEN, HELD_OUT, IN_SAMPLE, Data, Headline, Results, Rules
+from turnlab.benchmarks.models import Detectors, Model, Runner
+from turnlab.benchmarks.results import FROZEN, HELD_OUT, IN_SAMPLE, Data, Headline, Results, Rules, Scoreboard
 from turnlab.benchmarks.turnbench import data, formats, inference, scoring
 from turnlab.benchmarks.turnbench.cases import NEGATIVE, POSITIVE, TASKS
 from turnlab.benchmarks.turnbench.formats import Predictions, Probabilities
@@ -97,7 +97,7 @@ def run(
     Raises:
         TurnlabError: If the splits are the wrong way round, or a stored file breaks the official format.
     """
-    Resampling(confidence, resamples, seed)
+    board = Scoreboard(RULES, Resampling(confidence, resamples, seed))
     checks.require_count(folds, "folds", least=2)
     checks.require_share(budget, "budget")
     data.durations_of(corpus)
@@ -107,48 +107,39 @@ def run(
         raise TurnlabError(
             "Thresholds are chosen on the dev split. Give that first, and the test split as test."
         )
-    collector = _Collector(corpus, budget, folds, resamples, seed)
-    later = None if test is None else _Collector(test, budget, folds, resamples, seed, needs_labels=False)
-    entries, thresholds = [], []
-    for detector in models.with_silence(corpus, detectors):
-        one = Runner(corpus, detector, jobs=jobs)
-        try:
-            frozen = collector.add_traces(one.name, inference.probabilities_with(one))
-        except Unsuited as why:
-            entries.append(one.blocked(why))
-            continue
-        entries.append(one.model(_origins(one)))
-        thresholds += [
-            (one.name, task, value, traces.timer_seconds(one, value)) for task, value in frozen.items()
-        ]
+    dev = _Split(board, corpus, budget, folds)
+    later = None if test is None else _Split(board, test, budget, folds, needs_labels=False)
+    thresholds: list[tuple[str, str, float, float]] = []
+
+    def score(runner: Runner) -> Model:
+        on_dev = inference.probabilities_with(runner)
+        on_test = {} if test is None else inference.probabilities(test, runner.detector, jobs=jobs)
+        frozen = dev.add_traces(runner.name, on_dev)
+        for task, value in frozen.items():
+            thresholds.append((runner.name, task, value, traces.timer_seconds(runner, value)))
         if later is not None:
-            given = inference.probabilities(later.corpus, detector, jobs=jobs)
-            later.add_submission(one.name, inference.events_at(given, frozen, later.durations), [*frozen])
+            events = inference.events_at(on_test, frozen, later.durations)
+            later.add_submission(runner.name, events, [*frozen])
+        return runner.model(_origins(runner))
+
+    board.run_detectors(corpus, models.with_silence(corpus, detectors), score, jobs=jobs)
     if corpus.has_audio:
-        entries.append(models.rule(BASELINE, channels="caller", only_here=True))
-        for side in [collector] if later is None else [collector, later]:
-            side.add_submission(BASELINE, inference.rms_baseline(side.corpus))
+        board.entries.append(models.rule(BASELINE, channels="caller", only_here=True))
+        for split in [dev] if later is None else [dev, later]:
+            split.add_submission(BASELINE, inference.rms_baseline(split.corpus))
     for name, stored in (probabilities or {}).items():
-        frozen = collector.add_traces(name, _by_task(name, stored, collector.durations))
+        frozen = dev.add_traces(name, _by_task(name, stored, dev.durations))
         thresholds += [(name, task, value, np.nan) for task, value in frozen.items()]
     for name, stored in (predictions or {}).items():
-        collector.add_submission(name, formats.open_predictions(stored, collector.durations))
-    entries += [Model(model=name) for name in (*(probabilities or {}), *(predictions or {}))]
+        dev.add_submission(name, formats.open_predictions(stored, dev.durations))
+    board.entries += [Model(model=name) for name in (*(probabilities or {}), *(predictions or {}))]
 
-    outcomes = results.joined(collector.outcomes + (later.outcomes if later else []), entries, RULES.title)
     chosen = pd.DataFrame(thresholds, columns=["model", "task", "threshold", "timer_seconds"])
-    tables = {
-        "thresholds": chosen,
-        "sweep": pd.concat(
-            collector.sweeps or [pd.DataFrame(columns=["model", "task", "recall", "fp_rate"])],
-            ignore_index=True,
-        ),
-    }
-    writers = collector.writers | (later.writers if later else {})
-    writers[THRESHOLDS_FILE] = functools.partial(_write_thresholds, chosen, corpus.title)
-    about = Data(corpus.name, corpus.synthetic, corpus.partial or bool(test and test.partial), corpus.notes)
-    extra = (writers, collector.replicates, collector.unreached)
-    return Results(RULES, about, entries, outcomes, tables, confidence, resamples, seed, *extra)
+    board.tables["thresholds"].append(chosen)
+    board.tables.setdefault("sweep", [pd.DataFrame(columns=["model", "task", "recall", "fp_rate"])])
+    board.writers[THRESHOLDS_FILE] = functools.partial(_write_thresholds, chosen, corpus.title)
+    partial = corpus.partial or bool(test and test.partial)
+    return board.results(Data(corpus.name, corpus.synthetic, partial, corpus.notes))
 
 
 def _origins(one: Runner) -> str:
@@ -180,32 +171,25 @@ def read_thresholds(path: PathLike, task: str) -> dict[str, float]:
     return {row["model"]: row["threshold"] for row in stored["thresholds"] if row["task"] == task}
 
 
-class _Collector:
-    """The tables of one split, filled in one model at a time."""
+class _Split:
+    """Scores models on one split, and adds them to the scoreboard."""
 
     def __init__(
-        self,
-        corpus: Corpus,
-        budget: float,
-        folds: int,
-        resamples: int,
-        seed: int,
-        *,
-        needs_labels: bool = True,
+        self, board: Scoreboard, corpus: Corpus, budget: float, folds: int, *, needs_labels: bool = True
     ) -> None:
-        self.corpus, self.budget, self.durations = corpus, budget, data.durations_of(corpus)
+        self.board, self.corpus, self.budget, self.durations = (
+            board,
+            corpus,
+            budget,
+            data.durations_of(corpus),
+        )
         self.split = corpus.calls["split"].iloc[0]
         gold = scoring.gold_and_durations(corpus)[0] if needs_labels else data.gold_of(corpus)
         self.matchers = {task: Matcher(gold, task, self.durations) for task in TASKS} if len(gold) else {}
         # Conversations are numbered in the order of their names, as the bootstrap's groups are.
         self.number = pd.factorize(pd.Series(list(self.durations)), sort=True)[0]
-        self.fold = group_kfold(np.arange(len(self.number)), folds, seed)
-        self.draws = Resampling(resamples=resamples, seed=seed).draws(len(self.number))
-        self.outcomes: list[pd.DataFrame] = []
-        self.sweeps: list[pd.DataFrame] = []
-        self.writers: results.Writers = {}
-        self.replicates: dict[tuple[str, ...], np.ndarray] = {}
-        self.unreached: list[tuple[str, ...]] = []
+        self.fold = group_kfold(np.arange(len(self.number)), folds, board.resampling.seed)
+        self.draws = board.resampling.draws(len(self.number))
 
     def add_submission(self, model: str, table: pd.DataFrame, tasks: Sequence[str] = TASKS) -> None:
         self._store(model, table)
@@ -217,12 +201,12 @@ class _Collector:
         frozen = {}
         for task, own in given.items():
             path = f"output/{files.safe_name(model)}/probs-{task}.json"
-            self.writers[path] = functools.partial(formats.write_probabilities, own)
+            self.board.writers[path] = functools.partial(formats.write_probabilities, own)
             rows, verdicts = scoring.sweep_with(own, self.matchers)
-            self.sweeps.append(rows.assign(model=model, task=task))
+            self.board.tables["sweep"].append(rows.assign(model=model, task=task))
             point = scoring.operating_point(rows, budget=self.budget)
             if point is None:
-                self.unreached.append((model, self.split, task, IN_SAMPLE))
+                self.board.unreached.append((model, self.split, task, IN_SAMPLE))
                 continue
             frozen[task] = float(point["theta"])
             self._add(model, task, IN_SAMPLE, verdicts, np.full(len(self.number), point.name))
@@ -232,7 +216,7 @@ class _Collector:
 
     def _store(self, model: str, table: pd.DataFrame) -> None:
         path = f"output/{files.safe_name(model)}/predictions-{self.split}.json"
-        self.writers[path] = functools.partial(formats.write_predictions, table)
+        self.board.writers[path] = functools.partial(formats.write_predictions, table)
 
     def _pick_again(self, model: str, task: str, verdicts: Verdicts) -> None:
         """The official choice in each bootstrap replicate, and without each fold."""
@@ -254,12 +238,12 @@ class _Collector:
 
         recall, fp_rate = rates(self.draws)
         best = recall.max(axis=1, where=fp_rate <= self.budget, initial=0.0)
-        self.replicates[model, self.split, task, IN_SAMPLE, "recall"] = np.where(
+        self.board.replicates[model, self.split, task, IN_SAMPLE, "recall"] = np.where(
             np.isnan(recall[:, 0]), np.nan, best
         )
         on_the_next = (np.roll(np.arange(len(best)), 1), pick(recall, fp_rate))
         for metric, values in {"recall": recall, "fp_rate": fp_rate}.items():
-            self.replicates[model, self.split, task, HELD_OUT, metric] = values[on_the_next]
+            self.board.replicates[model, self.split, task, HELD_OUT, metric] = values[on_the_next]
         recall, fp_rate = rates((self.fold[:, None] != self.fold).astype(float))
         if not np.isnan(recall + fp_rate).any():
             level = pick(recall, fp_rate)
@@ -286,5 +270,4 @@ class _Collector:
         table = pd.concat(parts, ignore_index=True).rename(columns={"conversation_id": "group"})
         kinds = self.corpus.calls.groupby("group")["conversation_type"].first()
         table = table.assign(item=task + table.index.astype(str), conversation_type=table["group"].map(kinds))
-        keys = dict(zip(results.KEYS, (model, self.split, task, measured), strict=True))
-        self.outcomes.append(table.drop(columns=["channel", "task"]).assign(**keys))
+        self.board.add(table.drop(columns=["channel", "task"]), model, self.split, task, measured)
