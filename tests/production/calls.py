@@ -52,3 +52,8 @@ def events(*commits, shift=0.0):
 
 def deploy(corpus, folder, *records, clock=T0):
     return production.align(production.read_logs(write(folder / "a.jsonl", *records)), corpus, clock=clock)
+
+
+def found(result):
+    """The values of a result's findings, by their codes."""
+    return {each.code: each.values for each in result.findings}

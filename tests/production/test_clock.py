@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 
 import turnlab as tl
-from tests.production.calls import T0, deploy, events, make, report, user
+from tests.production.calls import T0, deploy, events, found, make, report, user
 from turnlab.production import clock
+from turnlab.production.pause_matching import UNLOGGED, UNPLACED
 
 #: Eight turns of unlike lengths. The agent replies 1 s after each, for 2 s.
 TURNS = [(1, 3.2), (8, 9.1), (14, 17.9), (23.5, 25.1), (30, 32.7), (38.2, 39), (44, 47.3), (52.6, 54.5)]
@@ -45,7 +46,7 @@ def test_only_the_turn_that_cannot_be_placed_is_left_out(tmp_path):
     # Two steps lie around the fourth turn's end, and nothing else was logged between them.
     deployed = deploy(recorded((24, 0.6), (29, 0.9)), tmp_path, logged())
     assert deployed.outcomes["latency"].tolist() == pytest.approx([0.3] * 7)
-    assert deployed.omissions == "Left out: 1 of 8 turns (the log does not fit the recording there)."
+    assert found(deployed)["turns_not_judged"] == {"reasons": {UNPLACED: 1}, "turns": 8}
     assert deployed.commits["place"].value_counts().to_dict() == {"end": 7, "unknown": 1}
 
 
@@ -74,15 +75,15 @@ def test_a_log_may_outlast_its_recording_or_stop_before_it(tmp_path):
     assert deploy(short, tmp_path, logged()).outcomes["latency"].tolist() == pytest.approx([0.3] * 2)
     deployed = deploy(recorded(), tmp_path, logged(TURNS[:3]))
     assert deployed.outcomes["latency"].tolist() == pytest.approx([0.3] * 3)
-    assert "5 of 8 turns (the recording has a reply" in deployed.omissions
+    assert found(deployed)["turns_not_judged"] == {"reasons": {UNLOGGED: 5}, "turns": 8}
 
 
 def test_a_result_that_disagrees_with_the_logs_own_delays_is_no_answer(tmp_path):
     late = [(start, end + 0.7 * (0 < number < 7)) for number, (start, end) in enumerate(TURNS)]
     deployed = deploy(recorded(), tmp_path, logged(late))
-    assert "disagree" in deployed.notes[0]
+    assert "logs_disagree" in found(deployed)
     for result in (deployed.summary, deployed.delays):
-        with pytest.raises(tl.TurnlabError, match=r"8 ends the logs state a mean wait of 0.30 s.* 0.8\d s"):
+        with pytest.raises(tl.TurnlabError, match=r"0.30 s.* 0.8\d s"):
             result()
 
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import turnlab as tl
-from tests.production.calls import T0, deploy, events, make, write
+from tests.production.calls import T0, deploy, events, found, make, write
 from turnlab import production
 from turnlab.report import output
 
@@ -73,7 +73,7 @@ def test_calls_with_the_long_wait_are_marked_and_are_not_the_settings(tmp_path, 
     assert not (tmp_path / "calls.parquet").exists()
     production.describe(deployed, logs)
     said = capsys.readouterr().out
-    assert "Served with the long wait: 1 of 2 calls, in which the agent cut off 0 of 1 hold." in said
+    assert "1 of 2 calls" in said and "0 of 1 hold" in said
     assert pd.read_parquet(tmp_path / "calls.parquet").to_numpy().tolist() == [["a", False], ["b", True]]
     assert json.loads((tmp_path / output.FACTS_FILE).read_text())["results"] == {
         **{"origin": "deployed", "setting": str(tl.Policy(**SETTING)), **SETTING},
@@ -83,12 +83,12 @@ def test_calls_with_the_long_wait_are_marked_and_are_not_the_settings(tmp_path, 
 
 def test_only_long_waits_say_nothing_of_the_setting(corpus, tmp_path):
     deployed = deploy(corpus, tmp_path, *with_long_wait("a"), clock="logged")
-    assert "nothing here measures the setting" in deployed.notes[-1]
+    assert "only_long_wait_calls" in found(deployed)
 
 
 def test_the_report_warns_of_a_detector_that_gave_no_score(corpus, reported):
     ran = reported(corpus, *ordinary("a"))
-    assert any(kind == "warning" and "no score in 1 of 4 decisions" in text for kind, text in ran.shown)
+    assert {"failures": 1, "decisions": 4} in [each["values"] for each in ran.facts["findings"]]
     assert ran.table("causes")["decisions"].sum() == 4
 
 
@@ -106,7 +106,7 @@ def test_decisions_outrank_the_runtimes_own_log_of_the_call(corpus, tmp_path):
     write(tmp_path / "a.jsonl", {"recording_started_at": T0}, *events(5.7, 14.4))
     deployed = production.align(production.read_logs(tmp_path), corpus)
     assert deployed.commits["commit"].tolist() == [5.6, 14.3]
-    assert "set aside for another kind of log" in deployed.notes[0]
+    assert "logs_set_aside" in found(deployed)
 
 
 def test_a_log_that_does_not_begin_with_its_recording_is_caught(corpus, tmp_path):

@@ -3,7 +3,7 @@
 import pytest
 
 import turnlab as tl
-from tests.production.calls import T0, deploy, events, write
+from tests.production.calls import T0, deploy, events, found, write
 from turnlab import production
 from turnlab.production import flux_thresholds
 
@@ -31,7 +31,7 @@ def test_each_end_of_turn_is_a_commit_and_each_confidence_a_probability(corpus, 
     assert logs.predictions["probability"].tolist() == [m["end_of_turn_confidence"] for m in MESSAGES]
     deployed = production.align(logs, corpus)
     assert deployed.outcomes["verdict"].tolist() == ["waited", "answered", "answered", "ambiguous"]
-    assert "taken to begin with the recording" in deployed.notes[0]
+    assert "taken to begin with the recording" in str(production.read_logs(tmp_path).notes[0])
     best = (
         tl.sweep(deployed.pauses, deployed.scores)
         .frontier()
@@ -56,7 +56,7 @@ def test_thresholds_up_to_the_deployed_one_are_judged(corpus, reported):
 def test_a_threshold_that_would_fire_in_mid_speech_is_charged_for_it(corpus, tmp_path):
     deployed = deploy(corpus, tmp_path, *turn(0, 0, (4, 0.6), (4.5, 0.1), (5.4, 0.7)), clock="logged")
     assert flux_thresholds(deployed, corpus)["early_ends"].tolist() == [1, 1, 1, 0, 0]
-    assert "Holds with no logged probability: 1 of 1." in " ".join(deployed.notes)
+    assert found(deployed)["holds_without_score"] == {"count": 1, "holds": 1}
 
 
 def test_a_higher_threshold_gets_no_credit_for_confidences_that_were_never_seen(corpus, tmp_path):
@@ -93,7 +93,7 @@ def test_several_connections_are_not_laid_on_one_clock(corpus, tmp_path):
 def test_the_agents_own_commits_outrank_those_of_its_recogniser(corpus, tmp_path):
     deployed = deploy(corpus, tmp_path, *MESSAGES, *events(5.9, 13.4))
     assert deployed.commits["commit"].tolist() == [5.9, 13.4]
-    assert "(a (deepgram-flux)): 1 of 2." in " ".join(deployed.notes)
+    assert found(deployed)["logs_set_aside"] == {"names": ["a (deepgram-flux)"], "logs": 2}
 
 
 def test_a_threshold_that_changes_is_reported_with_its_turns(tmp_path):

@@ -7,9 +7,11 @@ import pandas as pd
 import pytest
 
 import turnlab as tl
-from tests.production.calls import T0, deploy, events, make, report, user, write
+import turnlab.report
+from tests.production.calls import T0, deploy, events, found, make, report, user, write
 from turnlab import production
 from turnlab.detectors import defaults
+from turnlab.production.pause_matching import UNLOGGED, UNTIMED
 from turnlab.runtimes import LiveKit, Pipecat, replay
 
 RECORDED = Path(__file__).parent / "logs"
@@ -57,9 +59,8 @@ def test_openais_padding_and_silence_are_taken_off(corpus, tmp_path):
     ]
     deployed = deploy(corpus, tmp_path, settings, *speech, clock=0)
     assert deployed.commits.loc[0, ["speech_start", "speech_end", "commit"]].tolist() == [3, 5, 5.7]
-    assert not any("assumed" in note for note in deployed.notes)
     assert deployed.settings["a"].policy == tl.Policy(None, 0.7, 0.7)
-    assert "500 ms was assumed" in " ".join(deploy(corpus, tmp_path, *speech, clock=0).notes)
+    assert "500 ms" in " ".join(map(str, production.read_logs(write(tmp_path / "a.jsonl", *speech)).notes))
     detection["type"] = "semantic_vad"
     assert deploy(corpus, tmp_path, settings, *speech, clock=0).commits["speech_end"].isna().all()
 
@@ -82,7 +83,7 @@ def test_an_impossible_commit_is_listed_and_its_turn_left_out(corpus, tmp_path, 
     assert listed == [["a.json", "chat_history.items[0]", problem]]
     deployed = production.align(logs, corpus)
     assert deployed.pauses["start"].tolist() == deployed.outcomes["start"].tolist() == [12.5, 17.7]
-    assert deployed.notes[0] == "Left out: 1 of 3 turns (the time of a commit is missing or impossible)."
+    assert found(deployed)["turns_not_judged"] == {"reasons": {UNTIMED: 1}, "turns": 3}
 
 
 def test_an_impossible_stage_costs_only_that_value(tmp_path):
@@ -136,9 +137,7 @@ def test_where_a_commit_falls_decides_the_verdict(corpus, tmp_path, commits, ver
 def test_an_end_that_the_recording_answers_is_never_charged_as_missed(corpus, tmp_path):
     deployed = deploy(corpus, tmp_path, *events(13))
     assert deployed.outcomes["start"].tolist() == [12.5, 17.7]
-    assert deployed.omissions == (
-        "Left out: 1 of 3 turns (the recording has a reply that the log has no commit for)."
-    )
+    assert found(deployed)["turns_not_judged"] == {"reasons": {UNLOGGED: 1}, "turns": 3}
     cut_off = deploy(corpus, tmp_path, *events(2.5, 13))
     assert cut_off.outcomes["verdict"].tolist() == ["cutoff", "answered", "ambiguous"]
 
@@ -169,7 +168,7 @@ def test_a_logged_timeout_is_judged_as_the_sweep_judges_it(demo, tmp_path):
     deployed = deploy(part, tmp_path, *lines)
     expected = tl.evaluate(part.pauses, None, tl.Policy(None, 0.45, 0.45))
     pd.testing.assert_frame_equal(deployed.outcomes[["verdict", "latency"]], expected[["verdict", "latency"]])
-    assert "could not be checked against speech: 20 of 20" in deployed.notes[0]
+    assert found(deployed)["clock_unchecked"] == {"count": 20, "of": 20}
 
 
 @pytest.mark.filterwarnings("ignore:.*premature")
@@ -193,7 +192,7 @@ def test_a_replays_commits_get_the_same_verdicts_when_they_are_logged(demo, tmp_
 
 def test_a_slow_agent_is_shown_what_it_could_gain_and_sent_on_with_its_logs(corpus, reported, tmp_path):
     ran = reported(corpus, *events(6.5, 11, 14), clock=T0)
-    assert "1 of its 3 commits came while the caller was speaking" in ran.facts["answer"]
+    assert ran.table("places").set_index("place").commits["mid-speech"] == 1
     assert ran.table("headroom").set_index("aim").latency_mean["no more cutoffs"] == 1.0
     assert ran.commands()["frontier"] == {
         "corpus": str(tmp_path / "calls"),
@@ -201,17 +200,17 @@ def test_a_slow_agent_is_shown_what_it_could_gain_and_sent_on_with_its_logs(corp
     }
 
 
-@pytest.mark.parametrize(("name", "place"), [("production", "alert"), ("start", "menu-note")])
-def test_a_default_model_without_weights_is_named_beside_the_answer(notebook, monkeypatch, name, place):
+@pytest.mark.parametrize("name", ["production", "start"])
+def test_a_default_model_without_weights_is_named(notebook, monkeypatch, name):
     def absent(_):
         raise tl.TurnlabError("Its weights could not be fetched.")
 
     monkeypatch.setitem(defaults._FIND_WEIGHTS, "smart-turn", absent)
     monkeypatch.setattr(defaults, "suited", lambda corpus, train: ["smart-turn"])
-    shown = notebook(name, limit=3).shown
-    assert any(
-        "smart-turn was not tried" in text for text in [text for kind, text in shown if kind == place][:3]
-    )
+    stored = notebook(name, limit=3, detectors="auto").facts["findings"]
+    assert "smart-turn" in [
+        each["values"]["detector"] for each in stored if each["code"] == "weights_missing"
+    ]
 
 
 def test_each_way_to_give_the_clock(corpus, tmp_path):
@@ -222,7 +221,7 @@ def test_each_way_to_give_the_clock(corpus, tmp_path):
     for clock in ["logged", "speech", T0, {"a": T0}, *tables]:
         deployed = deploy(corpus, tmp_path, {"recording_started_at": T0}, *events(5.5), clock=clock)
         assert deployed.commits["commit"].tolist() == [5.5]
-        assert any("found from speech" in note for note in deployed.notes) == (clock == "speech")
+        assert ("clock_from_speech" in found(deployed)) == (clock == "speech")
 
 
 def test_a_clock_that_cannot_be_found_or_read_is_refused(corpus, tmp_path):
@@ -240,10 +239,10 @@ def test_calls_that_do_not_fit_are_left_out_and_counted(tmp_path):
     write(tmp_path / "c.json", report(*(user(3.3 * n, 3.3 * n + 0.6, 0.5) for n in range(5))))
     deployed = production.align(production.read_logs(tmp_path), make("a", "b", "c", "d"), clock=T0)
     assert deployed.outcomes["call_id"].unique().tolist() == ["a", "b"]
-    assert deployed.notes[0] == (
-        "Left out: 2 of 4 calls (1: the logged speech does not fit the recording; 1: no log)."
-    )
-    assert [note.rpartition(": ")[2] for note in deployed.notes[1:]] == ["1 of 4.", "1 of 2."]
+    left_out = found(deployed)["calls_not_judged"]
+    assert (list(left_out["reasons"].values()), left_out["calls"]) == ([1, 1], 4)
+    assert found(deployed)["logs_without_call"] == {"names": ["stranger"], "logs": 4}
+    assert found(deployed)["clock_skewed"]["count"] == 1
 
 
 def test_logs_find_their_recordings_and_probabilities_their_reports(tmp_path):
@@ -258,7 +257,7 @@ def test_logs_find_their_recordings_and_probabilities_their_reports(tmp_path):
     deployed = production.align(logs, make("a", "b", "audio"))
     assert deployed.clocks["status"].tolist() == ["aligned", "aligned", "no log"]
     assert deployed.scores[:2].to_numpy().tolist() == [["a/p0002000", 0.3, 0.1], ["b/p0005000", 0.25, 0.9]]
-    assert "1 of 2 ends have no logged probability" in deployed.notes[-1]
+    assert found(deployed)["ends_without_score"] == {"count": 1, "ends": 2}
     assert tl.evaluate(deployed.pauses, deployed.scores, tl.Policy(0.5, 0.2, 2))["latency"].sum() == 2.25
     with pytest.raises(tl.TurnlabError, match="Name each log file after its recording"):
         production.align(logs, make("z"))
@@ -273,3 +272,23 @@ def test_probabilities_from_a_table(corpus, tmp_path):
     table = write(tmp_path / "p.csv", "call_id;timestamp;probability", f"a;{T0 + 5:.0f},25;0,75")
     logs = production.read_logs([write(tmp_path / "a.jsonl", *events(5.5)), table])
     assert production.align(logs, corpus, clock=T0).scores.iloc[0].tolist() == ["a/p0005000", 0.25, 0.75]
+
+
+def test_a_call_with_no_hold_has_a_wait_and_no_cutoff_rate(corpus, reported):
+    no_holds = dataclasses.replace(corpus, pauses=corpus.pauses.query("label == 'end'"))
+    summary = reported(no_holds, *events(5.5, 13), clock=T0).table("summary").set_index("metric")
+    assert summary.estimate["latency_mean"] == pytest.approx(0.5)
+    assert summary.n["cutoff_rate"] == 0 and pd.isna(summary.estimate["cutoff_rate"])
+
+
+def test_the_star_lies_on_its_cross_hair_when_a_bot_hid_holds(demo, notebook, tmp_path, monkeypatch):
+    part = demo.select(demo.calls["call_id"][:20])
+    cut_short = (part.pauses["label"] == "end") | (part.pauses["duration"] > 0.9)
+    pauses = part.pauses.assign(bot_start=cut_short.map({True: 0.9, False: None}).astype(float))
+    dataclasses.replace(part, pauses=pauses).save(tmp_path / "calls")
+    drawn = {}
+    monkeypatch.setattr(turnlab.report, "figure", drawn.__setitem__)
+    notebook("production", corpus=str(tmp_path / "calls"), logs="demo")
+    star = next(line for line in drawn["production"].lines if line.get_marker() == "*")
+    across = drawn["production"].collections[-1].get_segments()[0]
+    assert across[:, 1] == pytest.approx(star.get_ydata()[0])

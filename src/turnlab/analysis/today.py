@@ -216,8 +216,3 @@ def detector_for(named: str | None, scored: Sequence[str]) -> str:
         f"today has a threshold, and {' and '.join(scored)} score differently. Say whose it is, as in "
         f"{{detector: {scored[0]}, threshold: 0.5, delay: 0.3, timeout: 3}}."
     )
-
-
-def given(today: Any) -> Today:
-    """``baseline`` without the pauses."""
-    return baseline(pd.DataFrame(), today)

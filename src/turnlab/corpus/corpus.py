@@ -12,10 +12,12 @@ from turnlab._base import checks, files, privacy
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted, listed
 from turnlab.audio.reader import MUTED, track_of
+from turnlab.core.guarantee import NOT_NAMED, UNCLEAR_CALLER
 from turnlab.corpus import prompts, storage, tables
 from turnlab.corpus.recorded_bot import BOT_START, with_bot_starts
 
 _TAKEN_FOR_A_BOT = "The recorded agent is taken to be a bot"
+_CALLERS_NOT_NAMED = "Each call counts as a new caller"
 #: Among the notes of calls that were labelled as a bot's.
 BOT_NOTE = (
     f"{_TAKEN_FOR_A_BOT}: a caller who went on just after it started was cut off, and that pause is a hold. "
@@ -208,10 +210,14 @@ def open_corpus(folder: Path, only: Collection[str] | None = None) -> Corpus:
     """Read a folder that ``Corpus.save`` wrote: all its calls, or ``only`` some."""
     stored = storage.read(folder, only)
     pauses, segments = stored["pauses"], stored["segments"]
+    notes = stored.get("notes", [])
     # The first format knew of a recorded bot only by its note.
-    had_bot = any(note.startswith(_TAKEN_FOR_A_BOT) for note in stored.get("notes", []))
+    had_bot = any(note.startswith(_TAKEN_FOR_A_BOT) for note in notes)
     if had_bot and BOT_START not in pauses and "reason" in pauses and "role" in segments:
         stored["pauses"] = with_bot_starts(pauses, segments)
+    # Before version 3, calls whose callers were not named had only a note, and could earn a guarantee.
+    if any(note.startswith(_CALLERS_NOT_NAMED) for note in notes) and UNCLEAR_CALLER not in stored["calls"]:
+        stored["calls"][UNCLEAR_CALLER] = NOT_NAMED
     return Corpus(**stored)
 
 

@@ -1,6 +1,6 @@
 """``align``: a deployed agent's logs on the recordings, judged like any other policy."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,10 +8,15 @@ import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
-from turnlab._base.wording import counted, listed
+from turnlab._base.findings import Finding, at_level
+from turnlab._base.findings import logs as findings
+from turnlab._base.wording import counted
+from turnlab.analysis.tables import stack
+from turnlab.analysis.today import LOGGED_MODEL, reply_times
 from turnlab.core.outcomes import HORIZON
 from turnlab.core.policies import EPSILON
 from turnlab.core.summary import summarize
+from turnlab.core.sweep import sweep
 from turnlab.corpus.corpus import Corpus
 from turnlab.production.alignment import ALIGNED, Alignment, Start
 from turnlab.production.clock import AGREEMENT
@@ -30,6 +35,8 @@ DELAYS = {
 }
 #: A steady difference between logged and labelled speech beyond this many seconds is worth a warning.
 _SKEW = 0.1
+#: The causes in an export's decision log that mean that its detector gave no score.
+_FAILURES = ("sidecar_slow", "sidecar_down", "sidecar_mismatch", "error")
 #: The share of the logged waits that an agent's usual longest wait covers.
 _USUAL_WAITS = 0.95
 
@@ -42,7 +49,7 @@ class Deployment:
     setting served, and so the ones to sweep for a fair comparison. ``scores`` are the logged
     probabilities as ``turnlab.sweep`` takes them, or None. ``settings`` has what each call's log shows of
     the setting. ``clocks`` says for each call how its log fits, and ``left_out`` lists the turns of aligned
-    calls that could not be judged.
+    calls that could not be judged. ``findings`` says what was left out or assumed.
     """
 
     clocks: pd.DataFrame
@@ -50,7 +57,7 @@ class Deployment:
     pauses: pd.DataFrame
     outcomes: pd.DataFrame
     scores: pd.DataFrame | None
-    notes: tuple[str, ...]
+    findings: tuple[Finding, ...]
     predictions: pd.DataFrame = field(default_factory=pd.DataFrame)
     decisions: pd.DataFrame = field(default_factory=pd.DataFrame)
     settings: Mapping[str, LoggedSetting] = field(default_factory=dict)
@@ -67,13 +74,13 @@ class Deployment:
 
     @property
     def omissions(self) -> str:
-        """How many calls and turns were left out and why, in a sentence. It is empty if none was."""
-        return _omissions(self.clocks, self.outcomes, self.left_out)
+        """How many calls and turns were left out and why, in words. It is empty if none was."""
+        return " ".join(map(str, _omissions(self.clocks, self.outcomes, self.left_out)))
 
     def require_agreement(self) -> None:
         """Raise ``TurnlabError`` if the result disagrees with the delays that the logs state."""
-        if disagreement := _disagreement(self.served):
-            raise TurnlabError(disagreement)
+        if blockers := at_level(self.findings, "blocker"):
+            raise TurnlabError(str(blockers[0]))
 
     def summary(self, *, confidence: float = 0.95, seed: int = 0) -> pd.DataFrame:
         """``turnlab.summarize`` of the pauses that the setting served, with intervals at ``confidence``.
@@ -88,6 +95,23 @@ class Deployment:
         if (self.served["cause"] == UNSTATED_CAUSE).any():
             table = table[table["metric"] != "timeout_rate"]
         return table.reset_index(drop=True)
+
+    def frontier(self, scores: Mapping[str, pd.DataFrame | None]) -> pd.DataFrame:
+        """Each detector's frontier in the pauses that the setting served, and that of the logged model.
+
+        Args:
+            scores: What ``turnlab.detectors.score_all`` returns for these calls.
+
+        Returns:
+            The rows of ``Sweep.frontier``, with the ``detector``. It is empty without a hold and an end.
+        """
+        if not {"hold", "end"} <= set(self.pauses["label"]):
+            return pd.DataFrame(columns=["detector", "cutoffs", "holds", "cutoff_rate", "latency_mean"])
+        if self.scores is not None:
+            scores = {**scores, LOGGED_MODEL: self.scores}
+        return stack(
+            {name: sweep(self.pauses, table).frontier() for name, table in scores.items()}, "detector"
+        )
 
     def delays(self, *, confidence: float = 0.95, seed: int = 0) -> pd.DataFrame:
         """The mean and the 90th percentile of each delay, over the ends at which it is known.
@@ -122,7 +146,7 @@ def align(logs: Logs, corpus: Corpus, *, clock: Start = "logged") -> Deployment:
             says). Where no start is stated, or the recording leaves it, the clock follows the speech.
 
     Returns:
-        The verdicts and delays. Calls and turns that cannot be placed are left out, with a note.
+        The verdicts and delays. Calls and turns that cannot be placed are left out, with a finding.
 
     Raises:
         TurnlabError: If no log is of a call in the corpus, or none can be aligned with its recording.
@@ -143,25 +167,21 @@ def align(logs: Logs, corpus: Corpus, *, clock: Start = "logged") -> Deployment:
         )
     predictions = alignment.moved("predictions")
     commits, outcomes, left_out, scores = _judge_calls(corpus, alignment, predictions)
-    notes = [*logs.notes, *_caveats(logs, alignment, outcomes)]
-    if omitted := _omissions(clocks, outcomes, left_out):
-        notes.insert(0, omitted)
+    found = [*_omissions(clocks, outcomes, left_out), *_caveats(logs, alignment, outcomes)]
 
     served = outcomes
     if (aligned["runtime"] == decisions.RUNTIME).any():
         outcomes["long_wait"] = outcomes["call_id"].isin(aligned["call_id"][aligned["long_wait"]])
         if outcomes["long_wait"].all():
-            notes.append("Every call was served with the long wait, so nothing here measures the setting.")
+            found.append(findings.only_long_wait_calls())
         else:
             served = outcomes[~outcomes["long_wait"]]
     if scores is not None:
         flux_calls = aligned["call_id"][aligned["runtime"] == deepgram.RUNTIME]
-        scores = _with_every_end(scores, served, notes)
-        scores = _with_hidden_confidences(scores, served[served["call_id"].isin(flux_calls)], notes)
+        scores = _with_every_end(scores, served, found)
+        scores = _with_hidden_confidences(scores, served[served["call_id"].isin(flux_calls)], found)
     elif len(logs.predictions):
-        notes.append("No logged probability falls in a pause of these calls. Do their records name the call?")
-    if disagreement := _disagreement(served):
-        notes.insert(0, disagreement)
+        found.append(findings.scores_not_placed())
     call_of_log = dict(zip(aligned["log"], aligned["call_id"], strict=True))
     return Deployment(
         clocks=clocks,
@@ -169,7 +189,7 @@ def align(logs: Logs, corpus: Corpus, *, clock: Start = "logged") -> Deployment:
         pauses=corpus.pauses.loc[served.index],
         outcomes=outcomes.reset_index(drop=True),
         scores=scores,
-        notes=tuple(notes),
+        findings=(*_disagreement(served), *found),
         predictions=predictions,
         decisions=alignment.moved("decisions"),
         left_out=left_out,
@@ -197,62 +217,55 @@ def _judge_calls(
             scored.append(call.scores(own["predictions"]))
     outcomes, left_out = pd.concat(judged).sort_index(), pd.concat(skipped, ignore_index=True)
     if outcomes.empty:
-        raise TurnlabError(
-            "The aligned calls have no pause that the logs can judge. "
-            f"{_omissions(alignment.table, outcomes, left_out)}".strip()
-        )
+        why = " ".join(map(str, _omissions(alignment.table, outcomes, left_out)))
+        raise TurnlabError(f"The aligned calls have no pause that the logs can judge. {why}".strip())
     scores = pd.concat(scored) if any(map(len, scored)) else None
     if scores is not None:
         scores = scores[scores["pause_id"].isin(outcomes["pause_id"])]
-    return pd.concat(placed, ignore_index=True), outcomes, left_out, scores
+    return pd.concat(placed, ignore_index=True), _with_replies(outcomes), left_out, scores
 
 
-def _omissions(clocks: pd.DataFrame, outcomes: pd.DataFrame, left_out: pd.DataFrame) -> str:
-    turns = len({*outcomes["turn_id"], *left_out["turn_id"]})
-    kinds = [
-        (clocks["status"][clocks["status"] != ALIGNED], counted(len(clocks), "call")),
-        (left_out["problem"], counted(turns, "turn")),
-    ]
-    parts = []
-    for reasons, total in kinds:
-        if len(reasons):
-            why = "; ".join(f"{count:,}: {reason}" for reason, count in reasons.value_counts().items())
-            parts.append(f"{len(reasons):,} of {total} ({why if reasons.nunique() > 1 else reasons.iloc[0]})")
-    return f"Left out: {', and '.join(parts)}." if parts else ""
+def _omissions(clocks: pd.DataFrame, outcomes: pd.DataFrame, left_out: pd.DataFrame) -> Iterator[Finding]:
+    if reasons := clocks["status"][clocks["status"] != ALIGNED].value_counts().to_dict():
+        yield findings.calls_not_judged(reasons, len(clocks))
+    if reasons := left_out["problem"].value_counts().to_dict():
+        yield findings.turns_not_judged(reasons, len({*outcomes["turn_id"], *left_out["turn_id"]}))
 
 
-def _disagreement(outcomes: pd.DataFrame) -> str:
+def _disagreement(outcomes: pd.DataFrame) -> Iterator[Finding]:
     checked = outcomes.dropna(subset="logged_latency")
     measured, stated = checked["latency"].mean(), checked["logged_latency"].mean()
-    if checked.empty or abs(measured - stated) <= AGREEMENT + EPSILON:
-        return ""
-    return (
-        f"The logs and the recordings disagree, so there is no answer. Over {counted(len(checked), 'end')} "
-        f"the logs state a mean wait of {stated:.2f} s, and on the recordings the same commits come after "
-        f"{measured:.2f} s. Either the logs stamp the end of speech at another moment than it happened, or "
-        "the labels put it elsewhere than the agent heard it: look them over with the corpus notebook."
-    )
+    if len(checked) and abs(measured - stated) > AGREEMENT + EPSILON:
+        yield findings.logs_disagree(stated, measured, len(checked))
 
 
-def _with_every_end(scores: pd.DataFrame, pauses: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+def _with_replies(outcomes: pd.DataFrame) -> pd.DataFrame:
+    """Adds the time until each reply, and on a bot's recordings, whether the bot spoke in each cutoff."""
+    reply = reply_times(outcomes) if "bot_start" in outcomes else outcomes["audible_delay"]
+    if reply.isna().all():
+        reply = outcomes["response_delay"].where(outcomes["label"] == "end")
+    outcomes = outcomes.assign(reply_time=reply)
+    if "bot_start" in outcomes:
+        spoke = (outcomes["label"] == "hold") & outcomes["bot_start"].notna()
+        outcomes["cutoff_heard"] = spoke & (outcomes["verdict"] == "cutoff")
+    return outcomes
+
+
+def _with_every_end(scores: pd.DataFrame, pauses: pd.DataFrame, found: list[Finding]) -> pd.DataFrame:
     """An end with no logged probability gets one that crosses no threshold. A hold needs none for that."""
     holds = pauses["pause_id"][pauses["label"] == "hold"]
     if unscored_holds := int((~holds.isin(scores["pause_id"])).sum()):
-        notes.append(
-            f"Holds with no logged probability: {unscored_holds:,} of {len(holds):,}. No threshold cuts them "
-            "off on the logged model's frontier, which flatters it if the model scored them."
-        )
+        found.append(findings.holds_without_score(unscored_holds, len(holds)))
     ends = pauses["pause_id"][pauses["label"] == "end"]
     if len(unscored := ends[~ends.isin(scores["pause_id"])]):
-        notes.append(
-            f"{len(unscored):,} of {counted(len(ends), 'end')} have no logged probability. On the logged "
-            "model's frontier they wait for the timeout."
-        )
+        found.append(findings.ends_without_score(len(unscored), len(ends)))
     never = pd.DataFrame({"pause_id": unscored, "time": 0.0, "score": -np.inf})
     return pd.concat([scores, never], ignore_index=True)
 
 
-def _with_hidden_confidences(scores: pd.DataFrame, outcomes: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+def _with_hidden_confidences(
+    scores: pd.DataFrame, outcomes: pd.DataFrame, found: list[Finding]
+) -> pd.DataFrame:
     """Flux's confidence is unknown once it has cut a hold off. Assume the worst, or any higher threshold
     would seem to avoid that cutoff.
     """
@@ -261,46 +274,30 @@ def _with_hidden_confidences(scores: pd.DataFrame, outcomes: pd.DataFrame, notes
     ]
     if cut.empty:
         return scores
-    notes.append(
-        f"Flux's confidences stop where it cut off {counted(len(cut), 'hold')}. On the logged model's "
-        "frontier they count as 1 from then on, so a higher threshold may do better than is shown."
-    )
+    found.append(findings.flux_confidences_hidden(len(cut)))
     certain = pd.DataFrame({"pause_id": cut["pause_id"], "time": cut["fire"] + 0.001, "score": 1.0})
     return pd.concat([scores, certain], ignore_index=True)
 
 
-def _caveats(logs: Logs, alignment: Alignment, outcomes: pd.DataFrame) -> list[str]:
+def _caveats(logs: Logs, alignment: Alignment, outcomes: pd.DataFrame) -> Iterator[Finding]:
     clocks, aligned = alignment.table, alignment.aligned
     set_aside = [log.call_id for own in alignment.matched.values() for log in own[1:]]
-    ends = outcomes[outcomes["label"] == "end"]
     names = logs.calls["call_id"][logs.calls["runtime"] != ""]
-    strangers = names[~names.isin([*clocks["log"], *set_aside])]
-    skewed = aligned["residual"].abs() > _SKEW
-    counts = {
-        f"Logs of no call in this corpus ({listed(strangers, most=3)})": (len(strangers), len(names)),
-        f"Logs set aside for another kind of log of the same call ({listed(set_aside, most=3)})": (
-            len(set_aside),
-            len(names),
-        ),
-        "Calls whose clock could not be checked against speech": (
-            aligned["residual"].isna().sum(),
-            len(aligned),
-        ),
-        f"Calls whose logged speech is steadily over {_SKEW:g} s off, which shifts their delays": (
-            skewed.sum(),
-            len(aligned),
-        ),
-        "Calls whose clock was found from speech, which hides any steady lag in the runtime's hearing": (
-            aligned["start_from_speech"].sum(),
-            len(aligned),
-        ),
-        "Calls whose recording gains or loses time against its log, which was followed turn by turn": (
-            (aligned["steps"] > 0).sum(),
-            len(aligned),
-        ),
-        f"Ends with no commit in time, each charged {HORIZON:g} s": (
-            (ends["cause"] == NO_COMMIT).sum(),
-            len(ends),
-        ),
-    }
-    return [f"{what}: {count:,} of {total:,}." for what, (count, total) in counts.items() if count]
+    if strangers := names[~names.isin([*clocks["log"], *set_aside])].tolist():
+        yield findings.logs_without_call(strangers, len(names))
+    if set_aside:
+        yield findings.logs_set_aside(set_aside, len(names))
+    if count := int(aligned["residual"].isna().sum()):
+        yield findings.clock_unchecked(count, len(aligned))
+    if count := int((aligned["residual"].abs() > _SKEW).sum()):
+        yield findings.clock_skewed(count, len(aligned), _SKEW)
+    if count := int(aligned["start_from_speech"].sum()):
+        yield findings.clock_from_speech(count, len(aligned))
+    if count := int((aligned["steps"] > 0).sum()):
+        yield findings.clock_steps(count, len(aligned))
+    ends = outcomes[outcomes["label"] == "end"]
+    if count := int((ends["cause"] == NO_COMMIT).sum()):
+        yield findings.ends_never_committed(count, len(ends), HORIZON)
+    causes = alignment.moved("decisions")["cause"]
+    if count := int(causes.isin(_FAILURES).sum()):
+        yield findings.detector_failed(count, len(causes))

@@ -8,9 +8,9 @@ from turnlab._base.errors import TurnlabError
 from turnlab._base.findings import Finding
 from turnlab.analysis.today import Today, detector_for
 from turnlab.corpus.corpus import Corpus
+from turnlab.detectors import cautions
 from turnlab.detectors.defaults import available
 from turnlab.detectors.named_scores import sources_by_name
-from turnlab.detectors.plugins import unwrapped
 from turnlab.detectors.registry import resolve
 from turnlab.runtimes.export.detector import saved_model
 
@@ -19,7 +19,7 @@ BUILT_IN = ("smart-turn", "tuned", "phrase", "text")
 
 
 class Lineup:
-    """A notebook's ``detectors``. ``missing`` has a sentence for each default one without weights."""
+    """A notebook's ``detectors``. ``missing`` has a finding for each default one that is left out."""
 
     def __init__(self, corpus: Corpus, detectors: Any, *, train: bool) -> None:
         self.corpus = corpus
@@ -31,19 +31,9 @@ class Lineup:
             return dataclasses.replace(today, detector="smart-turn")
         return today
 
-    def findings(self, *replayers: Any, scores: Any = None) -> list[Finding]:
-        """What the reader should know of the models that were left out, and of those that were tried."""
-        found = [Finding("weights_missing", "note", text) for text in self.missing.values()]
-        models = {calls.model.name: calls.model.detector for calls in replayers if calls.model}
-        caveats = {name: getattr(unwrapped(model), "caveat", "") for name, model in models.items()}
-        caveats |= {
-            name: table.attrs.get("caveat") for name, table in (scores or {}).items() if table is not None
-        }
-        return found + [
-            Finding("detector_caveat", "caution", text, {"detector": name})
-            for name, text in caveats.items()
-            if text
-        ]
+    def findings(self, models: Any) -> list[Finding]:
+        """Which default models were left out and why, and what to know of the ``models`` that were tried."""
+        return [*self.missing.values(), *cautions(self.corpus, models)]
 
     @functools.cached_property
     def sources(self) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from turnlab.production import Logs, logs_beside, read_logs, running
 from turnlab.runtimes.settings.registry import setting_of
 from turnlab.runtimes.sweeps.endpointing import EndpointSweep
 from turnlab.runtimes.sweeps.interruptions import BargeInSweep
+from turnlab.runtimes.sweeps.replayer import Replayer
 from turnlab.tuning.ideal import IdealSweep
 from turnlab.tuning.lineup import BUILT_IN, Lineup
 from turnlab.tuning.replays import Replays
@@ -98,7 +99,7 @@ def sweep(
     first, *others = replays.with_each_model(current) if tries_models else [replays.running(current)]
     found = first.sweep(current, others, **vary or {})
     # Only now are the tuned models trained, and so know their own limits.
-    found.today = found.today.with_findings(*lineup.findings(first, *others))
+    found.today = found.today.with_findings(*lineup.findings(_models_of(first, *others)))
     return found
 
 
@@ -121,7 +122,11 @@ def sweep_barge_in(
     # The check against the logs is of when the agent answers, and says nothing of when it stops.
     current = replays.resolve_today(today, fixed=fixed, check=False)
     calls = replays.running(current)
-    return calls.sweep_barge_in(current.with_findings(*lineup.findings(calls)), **vary or {})
+    return calls.sweep_barge_in(current.with_findings(*lineup.findings(_models_of(calls))), **vary or {})
+
+
+def _models_of(*replayers: Replayer) -> list[Any]:
+    return [calls.model.detector for calls in replayers if calls.model and calls.model.detector is not None]
 
 
 def _refuse_unknown(signals: Mapping[str, Any]) -> None:
@@ -140,5 +145,5 @@ def _ideal_sweep(today: Today, lineup: Lineup, charge_compute: bool) -> IdealSwe
     scores = score_all(corpus, lineup.detectors, charge_compute=charge_compute)
     if today.detector in BUILT_IN and today.detector not in scores:
         scores |= score_all(corpus, [today.detector], charge_compute=charge_compute)
-    today = today.with_findings(findings.ideal_voice_detector(), *lineup.findings(scores=scores))
+    today = today.with_findings(findings.ideal_voice_detector(), *lineup.findings(lineup.detectors))
     return IdealSweep(corpus, today, scores)

@@ -11,6 +11,7 @@ from turnlab._base.findings import today as findings
 from turnlab.analysis.today import LOGGED_MODEL, Today, baseline, seconds_in
 from turnlab.core.policies import ByState, Curve, Policy, default_of
 from turnlab.corpus.corpus import Corpus
+from turnlab.corpus.prompts import own_patterns
 from turnlab.production import Running
 from turnlab.runtimes.export.reading import Exported, read_export
 from turnlab.runtimes.settings.base import Setting
@@ -201,7 +202,7 @@ def _kept(logged: Today | None, *, with_rule: bool) -> tuple[dict[str, Any], dic
 
 
 def _from_file(file: Exported, changes: Mapping[str, Any], corpus: Corpus) -> Today:
-    if file.prompt_rules and file.prompt_rules != corpus.prompt_rules:
+    if file.prompt_rules and own_patterns(file.prompt_rules) != own_patterns(corpus.prompt_rules):
         raise TurnlabError(
             f"{file.path} sorts the agent's questions by other patterns than these calls were loaded "
             "with. Give its PROMPTS as the load option prompt_rules, with replace: true."
