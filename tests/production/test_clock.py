@@ -8,7 +8,7 @@ import pytest
 
 import turnlab as tl
 from tests.production.calls import T0, deploy, events, found, make, report, user
-from turnlab.production import clock
+from turnlab.corpus import clock
 from turnlab.production.pause_matching import UNLOGGED, UNPLACED
 
 #: Eight turns of unlike lengths. The agent replies 1 s after each, for 2 s.

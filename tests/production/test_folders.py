@@ -82,7 +82,7 @@ def test_the_files_in_a_calls_folder_are_one_log(tmp_path):
     assert waits(tmp_path, corpus) == [0.5]
 
 
-def test_other_files_stop_nothing_and_are_named_unless_the_run_is_private(tmp_path, capsys):
+def test_other_files_stop_nothing_and_are_named(tmp_path, capsys):
     corpus = calls_at(tmp_path, "ada/recording.wav")
     write(tmp_path / "ada" / "events.jsonl", *openai_events(500, 500, 500))
     write(tmp_path / "ada" / "meta.json", {"call_id": "CA123", "items": [1], "name": [], "events": 3})
@@ -95,8 +95,6 @@ def test_other_files_stop_nothing_and_are_named_unless_the_run_is_private(tmp_pa
     said = capsys.readouterr().out
     assert "3 files (ada/meta.json, ada/transcript.json, verdicts/ada.json)" in said
     assert "verdicts/ada.json: cannot be read as a log" in said
-    production.describe(deployed, logs, private=True)
-    assert "ada" not in capsys.readouterr().out
 
 
 def test_a_setting_that_changes_is_reported_with_its_turns(corpus, tmp_path, capsys):

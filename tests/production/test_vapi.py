@@ -19,8 +19,8 @@ from tests.support.vapi_calls import (
 )
 from turnlab import production
 from turnlab.formats import read_words
-from turnlab.production.readers.vapi import _in_order
-from turnlab.production.today import running
+from turnlab.formats.logs.vapi import _in_order
+from turnlab.production import running
 from turnlab.runtimes.settings.vapi_rules import ending_of
 
 

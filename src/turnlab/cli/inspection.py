@@ -19,6 +19,8 @@ from turnlab.corpus.readers import pause_table, recordings
 from turnlab.corpus.readers.call import SPARE, UNUSED
 from turnlab.corpus.readers.survey import Survey, survey
 from turnlab.formats import run_folder, turn_texts
+from turnlab.formats.logs.records import Session
+from turnlab.formats.logs.sessions import LOG_SUFFIXES, LogFile, read_sessions, records_in
 from turnlab.formats.named_tables import lists_files
 from turnlab.formats.table import TABLE_SUFFIXES
 
@@ -131,7 +133,7 @@ def _other(source: str, path: Path, options: dict[str, Any]) -> list[str]:
         try:
             lines = _labels(path, options.get("time_unit"))
         except TurnlabError:
-            texts = turn_texts.read(path, options.get("time_unit"))
+            texts = _logged_text(path) or turn_texts.read(path, options.get("time_unit"))
             if texts is None or not texts.lines:
                 raise
             table = pd.DataFrame(texts.lines)
@@ -141,6 +143,15 @@ def _other(source: str, path: Path, options: dict[str, Any]) -> list[str]:
                 *_rows(table),
             ]
     return lines
+
+
+def _logged_text(path: Path) -> turn_texts.TurnTexts | None:
+    file = LogFile(path, path.name, path.stem)
+    if path.suffix.lower() in LOG_SUFFIXES:
+        sessions = read_sessions({file: list(records_in(file, Session("")))})
+        if lines := [line for session in sessions for line in session.lines]:
+            return turn_texts.TurnTexts(lines, True, [])
+    return None
 
 
 def _has(path: Path, *columns: str) -> bool:

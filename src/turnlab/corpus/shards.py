@@ -162,7 +162,7 @@ def _stacked(parts: list[pd.DataFrame]) -> pd.DataFrame:
 def _fill_slices(joined: Tables) -> None:
     """A slice that only some shards have is unknown in the others."""
     for column in joined["calls"].columns.drop(
-        ["call_id", "group", tables.TRANSCRIBER, *tables.AUDIO_COLUMNS], errors="ignore"
+        ["call_id", "group", tables.TRANSCRIBER, tables.LOG_FILE, *tables.AUDIO_COLUMNS], errors="ignore"
     ):
         for table in (joined[name] for name in ("calls", "pauses", "overlaps") if column in joined[name]):
             if column == "long_wait":

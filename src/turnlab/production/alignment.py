@@ -9,12 +9,12 @@ import pandas as pd
 
 from turnlab._base import checks, privacy
 from turnlab._base.errors import TurnlabError
+from turnlab.corpus.clock import LEAST_EDGES, TOLERANCE, Clock, follow
 from turnlab.corpus.corpus import Corpus
 from turnlab.formats import read_table
+from turnlab.formats.logs.records import LATEST_SECOND, NAN, seconds_of
 from turnlab.production.call_matching import match_logs
-from turnlab.production.clock import LEAST_EDGES, TOLERANCE, Clock, follow
 from turnlab.production.logs import TIMES, Logs
-from turnlab.production.records import LATEST_SECOND, NAN, seconds_of
 
 #: The ways to say when each recording begins on its log's clock.
 Start = str | float | Path | Mapping[str, float]

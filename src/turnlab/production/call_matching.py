@@ -1,79 +1,67 @@
-"""Which log goes with which recording."""
+"""Which of the logs that were read goes with which call of a corpus."""
 
-from collections import Counter
+from collections import defaultdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from turnlab._base import privacy
 from turnlab._base.errors import TurnlabError
+from turnlab.corpus import tables
 from turnlab.corpus.corpus import Corpus
-from turnlab.formats.callers import fold
-from turnlab.formats.named_tables import recording_name
-from turnlab.production.log_files import call_name, tails
-from turnlab.production.logs import Logs
-from turnlab.production.readers import decisions, deepgram
+from turnlab.corpus.readers.call_logs import calls_of_logs, names_of_calls
+from turnlab.formats.logs import decisions, deepgram
+from turnlab.production.logs import Logs, remembered_logs
 
 #: Of several kinds of log of one call, the one that knows best when the agent decided has the lowest rank.
 RANKS = {decisions.RUNTIME: -1, deepgram.RUNTIME: 1}
 
 
+class _Log(NamedTuple):
+    name: str
+    aliases: tuple[str, ...]
+    own_files: list[Path]
+
+
 def match_logs(logs: Logs, corpus: Corpus) -> dict[str, list[Any]]:
     """Each call's rows of ``logs.calls``, the best kind of log first.
-
-    A log and a recording go together if they share a name or a place. One that several recordings share,
-    or several logs of a kind, names none of them.
 
     Raises:
         TurnlabError: If no log is of any call, or two of a kind are of the same call.
     """
-    calls = logs.calls[logs.calls["runtime"] != ""]
-    if calls.empty:
+    timed = logs.calls[logs.calls["runtime"] != ""]
+    if timed.empty:
         raise TurnlabError("The logs hold probabilities, but no record of when the agent ended a turn.")
-    calls = calls.assign(rank=[RANKS.get(runtime, 0) for runtime in calls["runtime"]])
-    ranked: list[Any] = list(calls.sort_values("rank", kind="stable").itertuples())
-    uses = Counter((log.rank, name) for log in ranked for name in log.aliases)
-    known = _names_of_calls(corpus)
-    found: dict[str, list[Any]] = {}
-    for log in ranked:
-        own = [name for name in log.aliases if uses[log.rank, name] == 1 or name == log.call_id]
-        spellings = [spelling for name in own for spelling in (name, fold(name))]
-        spellings += [fold(recording_name(name)) for name in own if recording_name(name) != Path(name).name]
-        call_id = next((known[spelling] for spelling in spellings if spelling in known), None)
-        if call_id is None:
-            continue
-        if call_id in found and found[call_id][-1].rank == log.rank:
-            both = f"{found[call_id][-1].call_id!r} and {log.call_id!r}"
-            raise TurnlabError(f"The logs {both} are both of the call {call_id!r}. Remove one.")
-        found.setdefault(call_id, []).append(log)
+    privacy.withhold([*logs.files, *logs.calls["call_id"], *logs.calls["aliases"].explode().dropna()])
+    calls = privacy.unaliased(corpus.calls)
+    audio = calls.reindex(columns=[f"{party}_audio" for party in tables.SPEAKERS]).to_numpy(dtype=object)
+    recordings = {
+        call: [Path(path) for path in paths if isinstance(path, str)]
+        for call, paths in zip(calls["call_id"], audio, strict=True)
+    }
+    names = names_of_calls(recordings)
+    placed = {path: owners[0] for path, owners in remembered_logs(calls).items() if len(owners) == 1}
+
+    found: dict[str, list[Any]] = defaultdict(list)
+    for _, kind in timed.groupby([RANKS.get(runtime, 0) for runtime in timed["runtime"]]):
+        rows: list[Any] = list(kind.itertuples())
+        known = [_Log(row.call_id, row.aliases, list(map(Path, row.own_files))) for row in rows]
+        first: dict[str, Any] = {}
+        for row, call in zip(rows, calls_of_logs(known, recordings, names, placed), strict=True):
+            if call is None:
+                continue
+            if first.setdefault(call, row) is not row:
+                both = f"{first[call].call_id!r} and {row.call_id!r}"
+                raise TurnlabError(f"The logs {both} are both of the call {call!r}. Remove one.")
+            found[privacy.call_alias(call)].append(row)
     if not found and logs.synthetic:
         raise TurnlabError(
             f"The demo logs are not of the calls in {corpus.name}. Set logs to your agent's own."
         )
     if not found:
         raise TurnlabError(
-            f"No log is of a call in {corpus.name}. The first log is of {calls['call_id'].iloc[0]!r}, and "
-            f"the first call is {corpus.calls['call_id'].iloc[0]!r}. Name each log file after its "
-            "recording, put the two in a folder of their own, or give each record a call_id."
+            f"No log is of a call in {corpus.name}. The first log is of {timed['call_id'].iloc[0]!r}, and "
+            f"the first call is {corpus.calls['call_id'].iloc[0]!r}. Name each log file after its recording, "
+            "give each record a call_id, or list each call's log_file in a calls table. `turnlab inspect "
+            "FOLDER --table calls.csv` writes one."
         )
-    return found
-
-
-def _names_of_calls(corpus: Corpus) -> dict[str, str]:
-    """Each call by its id, and in any letter case by its recording's name and by its folder."""
-    ids = corpus.calls["call_id"].tolist()
-    recordings = corpus.calls.reindex(columns=["caller_audio"])["caller_audio"]
-    by_name, by_folder = set(), set()
-    for call_id, recording in zip(ids, recordings, strict=True):
-        places = [Path(call_id)]
-        if isinstance(recording, str):
-            path = Path(recording)
-            places += [path.parent.resolve() / name for name in (path.stem, Path(call_id).name)]
-        for place in places:
-            names = tails(place) + tails(place.parent / call_name(place.name))
-            by_name |= {(fold(name), call_id) for name in names}
-            by_folder |= {(fold(name), call_id) for name in tails(place.parent)}
-    return _unshared(by_folder) | _unshared(by_name) | dict(zip(ids, ids, strict=True))
-
-
-def _unshared(names: set[tuple[str, str]]) -> dict[str, str]:
-    uses = Counter(name for name, _ in names)
-    return {name: call_id for name, call_id in names if uses[name] == 1}
+    return dict(found)

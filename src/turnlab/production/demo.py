@@ -8,7 +8,7 @@ import pandas as pd
 
 from turnlab.corpus.loading import load
 from turnlab.corpus.private import with_real_ids
-from turnlab.production.records import Record
+from turnlab.formats.logs.records import Record
 
 NOTE = (
     "These logs are synthetic: no agent ran. They describe one that waits for 0.5 s of silence and a "

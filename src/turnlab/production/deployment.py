@@ -17,14 +17,14 @@ from turnlab.core.outcomes import HORIZON
 from turnlab.core.policies import EPSILON
 from turnlab.core.summary import summarize
 from turnlab.core.sweep import sweep
+from turnlab.corpus.clock import AGREEMENT
 from turnlab.corpus.corpus import Corpus
+from turnlab.formats.logs import decisions, deepgram
+from turnlab.formats.logs.setting import LoggedSetting
+from turnlab.formats.logs.validation import STAGES
 from turnlab.production.alignment import ALIGNED, Alignment, Start
-from turnlab.production.clock import AGREEMENT
 from turnlab.production.logs import Logs
 from turnlab.production.pause_matching import NO_COMMIT, UNSTATED_CAUSE, LoggedCall
-from turnlab.production.readers import decisions, deepgram
-from turnlab.production.setting import LoggedSetting
-from turnlab.production.validation import STAGES
 
 #: The columns of the outcomes that time an end, and what tables call them.
 DELAYS = {

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from turnlab.corpus.corpus import Corpus
+from turnlab.formats.logs import deepgram
 from turnlab.production.deployment import Deployment
 from turnlab.production.pause_matching import LoggedCall
-from turnlab.production.readers import deepgram
 
 #: The thresholds that every release of Flux accepts.
 _THRESHOLDS = np.round(np.arange(0.5, 0.901, 0.05), 2)

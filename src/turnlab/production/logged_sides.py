@@ -6,9 +6,9 @@ from turnlab._base.errors import TurnlabError
 from turnlab._base.findings import comparing
 from turnlab.analysis.contrast import SIDES, Contrast
 from turnlab.corpus.corpus import Corpus
+from turnlab.formats.logs.setting import turns_by_setting
 from turnlab.production.deployment import align
 from turnlab.production.logs import read_logs
-from turnlab.production.setting import turns_by_setting
 
 _DECISIONS = ["fire", "cause", "verdict", "latency", "latest", "mid_speech"]
 

@@ -1,7 +1,8 @@
 """``read_logs``: from log files to tables."""
 
 import glob
-from collections import Counter
+import os
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,29 +10,24 @@ from typing import Any
 
 import pandas as pd
 
+from turnlab._base import privacy
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted, listed
+from turnlab.audio.decoding import AUDIO_SUFFIXES
 from turnlab.core.policies import ByState, Curve, Policy
-from turnlab.formats import read_table
+from turnlab.corpus import sources, storage
+from turnlab.corpus.corpus import Corpus, open_corpus
+from turnlab.corpus.readers.call_logs import surveyed_logs, unplaced_log
+from turnlab.corpus.readers.survey import survey, walk
+from turnlab.corpus.tables import LOG_FILE
+from turnlab.formats.logs import livekit, validation
+from turnlab.formats.logs.records import Record, Session
+from turnlab.formats.logs.sessions import LOG_SUFFIXES, LogFile, read_sessions, records_in
+from turnlab.formats.logs.setting import LoggedSetting
+from turnlab.formats.named_tables import lists_files
 from turnlab.formats.source import PathLike
-from turnlab.production import demo, log_files, validation
-from turnlab.production.log_files import LogFile
-from turnlab.production.readers import (
-    decisions,
-    deepgram,
-    livekit,
-    livekit_download,
-    livekit_node,
-    openai,
-    pipecat,
-    vapi,
-)
-from turnlab.production.records import Record, Session, read_records
-from turnlab.production.sessions import sessions_of
-from turnlab.production.setting import LoggedSetting
+from turnlab.production import demo
 
-_TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
-_READERS = (livekit.read, pipecat.read, openai.read, deepgram.read, vapi.read, decisions.read)
 #: The columns of each table that are moments on the log's clock.
 TIMES = {
     "commits": ["logged_at", "speech_start", "speech_end", "commit", "reply_start"],
@@ -42,6 +38,10 @@ TIMES = {
 }
 _TEXT_COLUMNS = ["call_id", "edge", "kind", "action", "cause", "setting"]
 _IMPOSSIBLE = ["call_id", "file", "row", "problem", "value"]
+
+
+class _NoLogs(TurnlabError):
+    """None of the files is a log."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -96,7 +96,7 @@ class Logs:
         return next(iter(calls), None)
 
 
-def read_logs(source: PathLike | Sequence[PathLike]) -> Logs:
+def read_logs(source: Corpus | PathLike | Sequence[PathLike]) -> Logs:
     """Read the logs of LiveKit, Pipecat, OpenAI Realtime, Deepgram Flux, Vapi or an export of turnlab.
 
     A record belongs to the call that its ``call_id`` or ``job_id`` names, or else to the one that its
@@ -106,7 +106,7 @@ def read_logs(source: PathLike | Sequence[PathLike]) -> Logs:
 
     Args:
         source: A file, a folder, a pattern such as "archive/2026-*", a list of those, or ``"demo"`` for
-            synthetic logs of the demo calls.
+            synthetic logs of the demo calls. A corpus, loaded or saved, stands for the logs of its calls.
 
     Returns:
         The logs as tables, on their own clocks. ``align`` puts them on the recordings.
@@ -114,36 +114,111 @@ def read_logs(source: PathLike | Sequence[PathLike]) -> Logs:
     Raises:
         TurnlabError: If a file that was named cannot be read, or none holds anything about turns.
     """
-    leftovers = Session("")
     if source == "demo":
-        leftovers.notes.append(demo.NOTE)
         reports = {record.file: record for record in demo.records()}
-        made_up = {LogFile(Path(name), name, Path(name).stem, Path()): [one] for name, one in reports.items()}
-        return _tabulate(made_up, leftovers, source, synthetic=True)
+        made_up = {LogFile(Path("demo", name), name, Path(name).stem): [one] for name, one in reports.items()}
+        return _tabulate(made_up, Session("", notes=[demo.NOTE]), source, synthetic=True)
+    if isinstance(source, Corpus):
+        return _read(_remembered(privacy.unaliased(source.calls)), source.name)
     paths: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
     if not paths or not all(isinstance(path, str | Path) for path in paths):
         raise TurnlabError(f"Give the logs as a file, a folder, a list of those, or 'demo', not {source!r}.")
-    files: dict[LogFile, list[Record]] = {}
-    for path in _expanded(paths):
-        for file in log_files.find(path):
-            try:
-                files[file] = list(_records_in(file, leftovers))
-            except TurnlabError as error:
-                if not path.is_dir() and file.path.name == path.name:
-                    raise
-                files[file] = []
-                leftovers.notes.append(str(error).replace(str(file.path), file.shown).rstrip(".") + ".")
-    return _tabulate(files, leftovers, ", ".join(map(str, paths)))
+    found = {path: _files_at(path) for path in _expanded(paths)}
+    # Two folders may each have a call of one name, while two files of one folder are then of one call.
+    homes: dict[str, set[Path]] = defaultdict(set)
+    for path, files in found.items():
+        for file in files:
+            homes[file.call].add(_folder_of(path))
+    files = {}
+    for path, own in found.items():
+        for file, required in own.items():
+            folder = _folder_of(path).name
+            if len(homes[file.call]) > 1 and any(sources.audio_files(home) for home in homes[file.call]):
+                file = file._replace(call=f"{folder}/{file.call}")
+            files[file._replace(shown=f"{folder}/{file.shown}") if len(found) > 1 else file] = required
+    return _read(files, ", ".join(map(str, paths)))
 
 
-def logs_beside(calls: PathLike) -> Logs | None:
-    """The logs that lie among the recordings at ``calls``, or None if there are none."""
-    if calls == "demo":
-        return None
+def logs_beside(calls: Corpus | PathLike | Sequence[PathLike]) -> Logs | None:
+    """The logs that came with some calls, or None if there are none.
+
+    Args:
+        calls: A corpus, or what ``turnlab.load`` loads it from. A saved corpus remembers its logs.
+
+    Raises:
+        TurnlabError: If there are logs, and one is damaged or is no longer where the corpus found it.
+    """
     try:
-        return read_logs(calls)
-    except TurnlabError:
+        if isinstance(calls, Corpus):
+            return read_logs(calls)
+        paths = [path for path in sources.locate(calls).paths.values() if _may_have_logs(path)]  # type: ignore[arg-type]
+        return read_logs(paths) if paths else None
+    except _NoLogs:
         return None
+
+
+def _may_have_logs(path: Path) -> bool:
+    return path.is_dir() or path.suffix.lower() in (*AUDIO_SUFFIXES, *LOG_SUFFIXES) or lists_files(path)
+
+
+def remembered_logs(calls: pd.DataFrame) -> dict[Path, list[str]]:
+    """Each log in a corpus's table of calls, with the calls that have it."""
+    owners = defaultdict(list)
+    for call, cell in calls.reindex(columns=["call_id", LOG_FILE]).dropna().itertuples(index=False):
+        for path in cell.splitlines():
+            owners[Path(path)].append(call)
+    return dict(owners)
+
+
+def _remembered(calls: pd.DataFrame) -> dict[LogFile, bool]:
+    """The logs of a corpus, each of which must be readable."""
+    owners = remembered_logs(calls)
+    if gone := [path for path in owners if not path.is_file()]:
+        raise TurnlabError(
+            f"These calls were loaded with logs that are no longer there: {listed(gone, most=3)}. Put them "
+            'back, set logs to where they are now, or set logs to "none" to go on without them.'
+        )
+    root = Path(os.path.commonpath([path.parent for path in owners] or ["."]))
+    files = {unplaced_log(path, root): own for path, own in owners.items()}
+    return {file._replace(call=own[0]) if len(own) == 1 else file: True for file, own in files.items()}
+
+
+def _folder_of(path: Path) -> Path:
+    return (path if path.is_dir() else path.parent).resolve()
+
+
+def _files_at(path: Path) -> dict[LogFile, bool]:
+    """The files that may be logs, and for each whether it must be readable, because it was named itself."""
+    if (path / storage.MANIFEST).exists():
+        return _remembered(open_corpus(path).calls)
+    inside = sorted(walk(path)) if path.is_dir() else [path]
+    has_calls = any(
+        file.is_file() and (file.suffix.lower() in AUDIO_SUFFIXES or _is_listing(file, path))
+        for file in inside
+    )
+    if has_calls:
+        return {file: False for file, _ in surveyed_logs(survey(path)).values()}
+    if path.is_dir():
+        return {unplaced_log(file, path): False for file in inside if file.suffix.lower() in LOG_SUFFIXES}
+    return {unplaced_log(path, path.parent): True}
+
+
+def _is_listing(file: Path, source: Path) -> bool:
+    is_table = file.suffix.lower() not in LOG_SUFFIXES and (file == source or file.stem.lower() == "calls")
+    return is_table and lists_files(file)
+
+
+def _read(files: Mapping[LogFile, bool], source: object) -> Logs:
+    leftovers, records = Session(""), {}
+    for file, required in files.items():
+        try:
+            records[file] = list(records_in(file, leftovers))
+        except TurnlabError as error:
+            if required:
+                raise
+            records[file] = []
+            leftovers.notes.append(str(error).replace(str(file.path), file.shown).rstrip(".") + ".")
+    return _tabulate(records, leftovers, source)
 
 
 def _expanded(paths: Sequence[PathLike]) -> Iterator[Path]:
@@ -153,35 +228,13 @@ def _expanded(paths: Sequence[PathLike]) -> Iterator[Path]:
         yield from [Path(match) for match in matches] or [path]
 
 
-def _records_in(file: LogFile, leftovers: Session) -> Iterator[Record]:
-    if file.path.suffix.lower() in _TABLE_SUFFIXES:
-        columns = ["call_id", "time", "probability"]
-        aliases = {"time": ["timestamp"], "probability": ["score"]}
-        table = read_table(file.path, required=columns, numeric=columns[1:], aliases=aliases)
-        for row, (call_id, time, probability) in zip(table.index, table[columns].to_numpy(), strict=True):
-            line = {"message": "eot prediction", "timestamp": time, "probability": probability}
-            yield Record(file.shown, f"row {row}", {"call_id": call_id, **line})
-        return
-    for whole in read_records(file.path, file.shown, leftovers):
-        if not openai.is_noise(whole):
-            for record in livekit_download.unpacked(whole):
-                yield record._replace(data=livekit_node.as_python(record.data))
-
-
 def _tabulate(
     files: Mapping[LogFile, list[Record]], leftovers: Session, source: object, synthetic: bool = False
 ) -> Logs:
-    sessions = sessions_of(files)
-    for session in sessions:
-        for record in session.records:
-            if "recording_started_at" in record.data:
-                session.recording_start = session.moment(record, "recording_started_at")
-        for reader in _READERS:
-            reader(session)
-    used = [session for session in sessions if session.runtime or session.rows]
+    used = [session for session in read_sessions(files) if session.times_turns]
     if not used:
         damaged = _rows([leftovers], "impossible")[:3]
-        raise TurnlabError(
+        raise _NoLogs(
             f"{source}: found no LiveKit report, Pipecat observer event, OpenAI Realtime speech event, "
             "Deepgram Flux message, Vapi call, decision of an export or end-of-turn probability in JSON. If "
             "the logs lie elsewhere, set logs to their folder. docs/deploying.md shows how to log them."
@@ -232,6 +285,7 @@ def _call_row(session: Session) -> dict[str, object]:
         "runtime": session.runtime,
         "recording_start": session.recording_start,
         "aliases": tuple(dict.fromkeys(session.aliases)),
+        "own_files": tuple(map(str, session.own_files)),
         "sdk_version": session.sdk_version,
         "long_wait": session.long_wait,
         "preemptive": session.preemptive,

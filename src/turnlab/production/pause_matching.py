@@ -6,7 +6,7 @@ import pandas as pd
 from turnlab.core.commits import GRACE, CommitJudge
 from turnlab.core.outcomes import HORIZON
 from turnlab.core.pauses import HANDOVER
-from turnlab.production.validation import STAGES
+from turnlab.formats.logs.validation import STAGES
 
 IN_SPEECH, ELSEWHERE = "mid-speech", "no turn of the caller"
 #: The causes of a commit whose log gives none, and of a pause without a commit.

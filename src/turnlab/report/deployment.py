@@ -5,11 +5,11 @@ import pandas as pd
 from turnlab._base.findings import logs as findings
 from turnlab._base.wording import counted
 from turnlab.core.policies import Policy
+from turnlab.formats.logs.setting import turns_by_setting
 from turnlab.production.alignment import ALIGNED
 from turnlab.production.deployment import Deployment
 from turnlab.production.flux import counts
 from turnlab.production.logs import Logs
-from turnlab.production.setting import turns_by_setting
 from turnlab.report import output
 
 

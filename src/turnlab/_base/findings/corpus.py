@@ -39,3 +39,20 @@ def unused_files(files_by_reason: Mapping[str, Sequence[str]]) -> str:
     if more := sum(map(len, list(files_by_reason.values())[_MOST_REASONS:])):
         sentences.append(f"For other reasons, {counted(more, 'more file')} went unused.")
     return " ".join([*sentences, how_to_list_files()])
+
+
+@finding("note")
+def voicemail_left_out(calls: Sequence[str]) -> str:
+    return (
+        f"Left out {counted(len(calls), 'call')} that reached voicemail, according to the agent's logs: "
+        f"{listed(calls)}."
+    )
+
+
+@finding("note")
+def agent_left_early(calls: Sequence[str], pauses: int) -> str:
+    return (
+        f"In {counted(len(calls), 'call')}, the recording goes on after a transfer or after the agent's log "
+        f"ends: {listed(calls)}. What follows is not your agent's doing, so it is in no rate "
+        f"({counted(pauses, 'pause')})."
+    )

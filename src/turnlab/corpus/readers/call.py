@@ -27,6 +27,9 @@ class Use(NamedTuple):
     reason: str
 
 
+VOICEMAIL = Use(UNUSED, "its call reached voicemail")
+
+
 class Text(NamedTuple):
     """How a file that may be a transcript, labels or a log came to a call. Its content says which it is."""
 

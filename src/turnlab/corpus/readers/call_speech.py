@@ -20,7 +20,8 @@ from turnlab.audio.segmentation import MonoMix, Spans, find_speech
 from turnlab.corpus import tables
 from turnlab.corpus.labelling import RULE_NOTE
 from turnlab.corpus.readers import line_placing, texts
-from turnlab.corpus.readers.call import TRANSCRIPT_AND_LOG, UNUSED, Call, Use, channel_of
+from turnlab.corpus.readers.call import LOG, TRANSCRIPT_AND_LOG, UNUSED, Call, Use, channel_of
+from turnlab.corpus.readers.call_logs import timeline_of
 from turnlab.corpus.readers.label_files import (
     FULLER,
     LabelFile,
@@ -34,6 +35,7 @@ from turnlab.corpus.readers.label_files import (
 )
 from turnlab.corpus.readers.speakers import OTHER_PARTY, Parties, second_is_bot, with_parties
 from turnlab.corpus.utterances import NOT_ENGLISH, reads_as_english
+from turnlab.formats.logs.records import Session
 
 _TRANSCRIPT_NOTE = "Times come from transcripts, which often hide or stretch pauses."
 _MIX_NOTE = (
@@ -75,7 +77,12 @@ class Speech:
 
 
 def speech_of(
-    call: Call, labels: list[LabelFile], rough: list[RoughFile], caller: str | None, transcribe: str | None
+    call: Call,
+    labels: list[LabelFile],
+    rough: list[RoughFile],
+    logs: list[Session],
+    caller: str | None,
+    transcribe: str | None,
 ) -> Speech:
     """Who spoke when, and what they said. ``call.audio`` is put in order: the caller's track first."""
     stereo = len(call.audio) == 2 and call.audio[0].path == call.audio[1].path
@@ -131,14 +138,15 @@ def speech_of(
         for file in rough:
             put_aside(call, file.path, FULLER)
     else:
-        segments, untimed = _rough_words(rough, call, segments, file_notes, may_turn=may_turn and not given)
+        segments, untimed = _rough_words(
+            rough, logs, call, segments, file_notes, may_turn=may_turn and not given
+        )
     if (words or untimed) and not any(span.text for span in segments):
         segments = texts.with_text(segments, words + untimed)
         if untimed:
             notes.append(_SPREAD_NOTE)
     if not any(span.speaker == "agent" for span in segments):
         doubts.append((0.0, math.inf, "the agent never speaks"))
-    doubts += [(part.transfer, math.inf, "transferred to a person") for part in given if part.transfer]
 
     duration = call.duration or max((span.end for span in segments + words), default=0.0)
     row = {"call_id": call.name, "label_source": "rule", "duration": duration, **audio_columns(call)}
@@ -259,14 +267,22 @@ def _words(
 
 
 def _rough_words(
-    files: list[RoughFile], call: Call, segments: list[Span], notes: list[Note], *, may_turn: bool
+    files: list[RoughFile],
+    logs: list[Session],
+    call: Call,
+    segments: list[Span],
+    notes: list[Note],
+    *,
+    may_turn: bool,
 ) -> tuple[list[Span], list[Span]]:
     """The segments, and rough words for them from the first of ``files`` that fits the sound.
 
     An agent's own log may show that the caller is on the right.
     """
     for number, file in enumerate(files):
-        placing = line_placing.lay_over(file.texts.lines, segments)
+        # A log has no words for what was said after the agent left.
+        end = timeline_of(logs, segments).end if file.texts.logged else math.inf
+        placing = line_placing.lay_over(file.texts.lines, [span for span in segments if span.start < end])
         said, utterances = [*file.texts.notes, *placing.notes], placing.utterances
         if placing.misfit > line_placing.WORST_MISFIT:
             if not file.texts.logged and not (file.path in call.texts and call.texts[file.path].listed_as):
@@ -279,7 +295,7 @@ def _rough_words(
         elif placing.turned:
             said.append(_NAMES_NOTE)
         notes += [(file.path.name, note) for note in said]
-        if file.texts.logged and file.path in call.uses:
+        if file.path in call.uses and call.uses[file.path].role == LOG:
             call.uses[file.path] = call.uses[file.path]._replace(role=TRANSCRIPT_AND_LOG)
         for other in files[number + 1 :]:
             put_aside(call, other.path, FULLER)

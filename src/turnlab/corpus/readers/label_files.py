@@ -31,9 +31,11 @@ from turnlab.corpus.readers.call import (
 from turnlab.formats import detect_format, turn_texts
 from turnlab.formats.callers import fold
 from turnlab.formats.groups import titled_columns
+from turnlab.formats.logs.records import Session
 from turnlab.formats.segments import read_segments_and_words
 from turnlab.formats.source import MissingField, as_text
 from turnlab.formats.table import TABLE_SUFFIXES
+from turnlab.formats.times import DAY
 
 #: A recogniser's or a subtitler's times run across pauses, so the audio is trusted more.
 TRANSCRIPTS = ("srt", "vtt", "whisper", "deepgram", "assemblyai", "amazon-transcribe", "retell", "vapi")
@@ -45,6 +47,7 @@ _READ_COLUMNS = {
     *("call_id", "file", "segment_id", "group", "role"),
 }
 FULLER = Use(SPARE, "its call has a fuller transcript")
+_UNLISTED = "the calls table does not list it"
 _MOST_NOTES = 12
 
 #: A file's name, and what its reader assumed or skipped.
@@ -187,25 +190,43 @@ class CallTexts:
     rough: list[RoughFile] = field(default_factory=list)
 
 
-def read_texts(call: Call, time_unit: str | None) -> CallTexts:
+def read_texts(call: Call, time_unit: str | None, sessions: Sequence[Session] = ()) -> CallTexts:
     """Read a call's text files, and note in ``call.uses`` what each is or why it is not used.
+
+    ``sessions`` are the call's logs, which have been read already.
 
     Raises:
         TurnlabError: If a label file that the call depends on is faulty.
     """
     found, faults = CallTexts(), []
+    logs = {path for path, use in call.uses.items() if use.role == LOG}
+    logged = {session.text_path: _logged_lines(session) for session in sessions if session.text_path}
+    found.rough += [
+        RoughFile(path, texts) for path, texts in logged.items() if path not in call.texts and texts.lines
+    ]
     # Those with the call's very name come first, since a loose match is not used beside them.
     for path, text in sorted(call.texts.items(), key=lambda item: not item[1].exact):
+        if path in logs and path not in logged and not any(s.runtime == "vapi" for s in sessions):
+            continue
         try:
-            file = _labels_or_lines(path, text.party, time_unit)
+            file = (
+                RoughFile(path, logged[path])
+                if path in logged
+                else _labels_or_lines(path, text.party, time_unit)
+            )
         except TurnlabError as error:
-            call.uses[path] = unused(path, error)
-            is_stray = isinstance(error, MissingField) or not text.exact or not is_label_file(path)
+            is_unlisted = not text.listed_as and call.settled >= {TRANSCRIPT, LOG}
+            call.uses.setdefault(path, Use(UNUSED, _UNLISTED) if is_unlisted else unused(path, error))
+            is_stray = (
+                isinstance(error, MissingField) or is_unlisted or not text.exact or not is_label_file(path)
+            )
             if not is_stray and (len(call.audio) < 2 or path.suffix.lower() not in (".json", ".srt", ".vtt")):
                 faults.append(error)
             continue
-        role = _role(file, call)
-        if reason := _why_not(call, text, role):
+        role = TRANSCRIPT if isinstance(file, RoughFile) else _role(file, call)
+        if path in logs:
+            role = LOG if isinstance(file, RoughFile) else TRANSCRIPT_AND_LOG
+        elif reason := _why_not(call, text, role):
             call.uses[path] = Use(UNUSED, reason)
             continue
         call.uses[path] = Use(role, text.reason)
@@ -217,7 +238,8 @@ def read_texts(call: Call, time_unit: str | None) -> CallTexts:
         raise faults[0]
 
     def rough_worth(file: RoughFile) -> tuple[bool, bool, bool, bool, int]:
-        lines, is_listed = file.texts.lines, TRANSCRIPT in call.texts[file.path].listed_as
+        lines = file.texts.lines
+        is_listed = file.path in call.texts and TRANSCRIPT in call.texts[file.path].listed_as
         has_both = len({line.speaker for line in lines}) > 1
         return is_listed, has_both, file.texts.logged, not math.isnan(lines[0].time), len(lines)
 
@@ -234,8 +256,20 @@ def read_texts(call: Call, time_unit: str | None) -> CallTexts:
     return found
 
 
+def _logged_lines(session: Session) -> turn_texts.TurnTexts:
+    """A log's text, with times from the start of the recording or, if that is unknown, of the first line."""
+    lines = turn_texts.spoken(session.lines)
+    times = [line.time for line in lines if not math.isnan(line.time)]
+    if len(times) == len(lines):
+        lines.sort(key=lambda line: line.time)
+    began = session.recording_start
+    if math.isnan(began):
+        began = min(times) if times and min(times) > DAY else 0.0
+    return turn_texts.TurnTexts([line._replace(time=line.time - began) for line in lines], True, [])
+
+
 def _labels_or_lines(path: Path, party: str | None, time_unit: str | None) -> LabelFile | RoughFile:
-    """A file with starts and ends is read as labels, and any other as lines of text or as a log."""
+    """A file with starts and ends is read as labels, and any other as lines of text."""
     refusal = TurnlabError("it holds no transcript, labels or log that turnlab knows")
     if is_label_file(path):
         try:
@@ -257,26 +291,25 @@ def is_label_file(path: Path) -> bool:
     return True
 
 
-def _role(file: LabelFile | RoughFile, call: Call) -> str:
-    if isinstance(file, RoughFile):
-        return LOG if file.texts.logged else TRANSCRIPT
-    if file.format == "vapi":
-        return TRANSCRIPT_AND_LOG
+def _role(file: LabelFile, call: Call) -> str:
     return TRANSCRIPT if (file.beside_audio() if call.audio else file).is_transcript else LABELS
 
 
 def _why_not(call: Call, text: Text, role: str) -> str | None:
     """Why a file that was read is not used for the call after all."""
-    kind = LOG if role == LOG else TRANSCRIPT
     if text.listed_as:
         return None
-    if kind in call.settled:
-        return f"the calls table does not list it as its call's {kind}"
+    if TRANSCRIPT in call.settled:
+        return _UNLISTED
     if role == LABELS and not text.exact:
         return "labels are used only if they have the recording's very name"
-    rivals = [path for path, use in call.uses.items() if use.role == role and call.texts[path].exact]
+    rivals = [
+        path
+        for path, use in call.uses.items()
+        if use.role == role and path in call.texts and call.texts[path].exact
+    ]
     if text.other_number and rivals:
-        return f"its name has another number than the recording's, which has a {kind} of its own"
+        return "its name has another number than the recording's, which has a transcript of its own"
     return None
 
 

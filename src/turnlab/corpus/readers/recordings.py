@@ -23,13 +23,17 @@ from turnlab.corpus.labelling import label_calls
 from turnlab.corpus.readers import names
 from turnlab.corpus.readers.call import (
     LABELS,
+    LOG,
     RECORDING,
     TRANSCRIPT,
+    TRANSCRIPT_AND_LOG,
     UNUSED,
+    VOICEMAIL,
     Call,
     Use,
     channel_of,
 )
+from turnlab.corpus.readers.call_logs import Timeline, read_logs_of, timeline_of
 from turnlab.corpus.readers.call_speech import Speech, speech_of, speech_tables
 from turnlab.corpus.readers.calls_table import OFFSETS, by_unpadded_id, ids_of_labels, read_facts, with_facts
 from turnlab.corpus.readers.label_files import (
@@ -48,6 +52,7 @@ from turnlab.corpus.readers.unreadable import Unreadable
 from turnlab.corpus.recorded_bot import with_bot_starts
 from turnlab.corpus.utterances import is_english
 from turnlab.formats.callers import fold, without_zeros
+from turnlab.formats.logs.records import Session
 
 _NO_SEGMENTS = as_table([])
 _NEEDS_TWO_CHANNELS = "its lines lack exact starts and ends, so it can be used only beside two channels"
@@ -64,12 +69,14 @@ class _Job:
     caller_is_stated: bool
     #: The moments of the call at which the caller's and the agent's file start, if the table states either.
     offsets: list[float] | None
+    logs: list[Session]
 
 
 @dataclasses.dataclass(frozen=True)
 class _Heard:
     speech: Speech
     audio: call_audio.CallAudio
+    timeline: Timeline
 
 
 def read(
@@ -97,6 +104,9 @@ def read(
     calls, shared, notes = _calls_and_labels(files, source, time_unit, unreadable)
     facts, unmatched = read_facts(files.calls_tables, calls, calls_table)
     _refuse_unpaired_tracks(calls, shared, files, source)
+    wanted = {call.name for call in calls[:limit] if only is None or call.name in only}
+    logs = read_logs_of(files, calls, wanted)
+    voicemail = _voicemail(calls, wanted, logs)
     jobs = [
         _Job(
             call,
@@ -104,9 +114,10 @@ def read(
             caller if pd.isna(row["caller"]) else row["caller"],
             pd.notna(row["caller"]),
             _stated_offsets(row),
+            logs.get(call.name, []),
         )
-        for call, row in zip(calls[:limit], facts.to_dict("records"), strict=False)
-        if only is None or call.name in only
+        for call, row in zip(calls, facts.to_dict("records"), strict=True)
+        if call.name in wanted and call.name not in voicemail
     ]
 
     def work(job: _Job) -> tuple[dict[Path, Use], _Heard | TurnlabError]:
@@ -141,7 +152,10 @@ def read(
     call_table, of_callers = with_facts(rows, facts, ids, caller_column)
     segments, words = speech_tables(found)
     call_table["language"] = _languages(call_table, found)
-    labels = label_calls(call_table, segments, agent=agent, min_hold=min_hold)
+    timelines = {heard.audio.call_id: heard.timeline for heard in results}
+    resumptions = {name: timeline.resumptions for name, timeline in timelines.items()}
+    labels = label_calls(call_table, segments, agent=agent, min_hold=min_hold, resumptions=resumptions)
+    of_logs = _after_the_agent_left(labels, timelines)
     check.doubt(labels, problems)
     labels["pauses"] = _with_language(_doubt(labels["pauses"], found), words, call_table)
     labels["pauses"], of_slices = with_slices(labels["pauses"], found, call_table, naming=ids.columns)
@@ -155,10 +169,12 @@ def read(
         health_checked=any(heard.audio.channels for heard in results),
         name=source.resolve().name,
         min_hold=min_hold,
-        partial=len(jobs) < len(calls),
+        partial=len(wanted) < len(calls),
         notes=(
             *_notes(found, call_table, agent),
             *check.slight_notes(problems),
+            *([str(findings.voicemail_left_out(voicemail))] if voicemail else []),
+            *of_logs,
             *of_callers,
             *of_slices,
             *notes,
@@ -182,13 +198,16 @@ def list_calls(
     files = survey(source, caller, calls_table)
     calls, shared, _ = _calls_and_labels(files, source, time_unit, Unreadable(source, "exclude"))
     facts, _ = read_facts(files.calls_tables, calls, calls_table)
+    logs = read_logs_of(files, calls, {call.name for call in calls})
+    calls = [call for call in calls if not any(log.voicemail for log in logs.get(call.name, []))]
     cells = []
-    for call, own in zip(calls, facts["caller"], strict=True):
-        labels = shared.get(call.name, [])
+    for call in calls:
+        labels, own = shared.get(call.name, []), facts["caller"][call.name]
         with contextlib.suppress(TurnlabError):
             labels = labels + read_texts(call, time_unit).labels
         side = caller if pd.isna(own) else own
         cells.append({key: cell for file in labels for key, cell in stated_ids(file, call, side).items()})
+        cells[-1] |= _logged_ids(logs.get(call.name, []))
     listing = pd.DataFrame({"call_id": [call.name for call in calls]})
     return with_facts(listing, facts, ids_of_labels(cells, caller_column), caller_column)[0]
 
@@ -197,22 +216,61 @@ def _read_call(job: _Job, source: Path, time_unit: str | None, transcribe: str |
     call = job.call
     notes = _move_tracks(job)
     call.measure()
-    texts = read_texts(call, time_unit)
+    texts = read_texts(call, time_unit, job.logs)
     labels = [_on_call_clock(file, job) for file in job.labels + texts.labels]
     if len(call.audio) < 2 and not labels:
         for file in texts.rough:
             put_aside(call, file.path, Use(UNUSED, _NEEDS_TWO_CHANNELS))
         raise TurnlabError(_cannot_tell_speakers(call, [file.path for file in texts.rough], source))
-    speech = speech_of(call, labels, texts.rough, job.caller, transcribe)
+    speech = speech_of(call, labels, texts.rough, job.logs, job.caller, transcribe)
     speech.notes.extend(notes)
+    logs = [str(path.resolve()) for path, use in call.uses.items() if use.role in (LOG, TRANSCRIPT_AND_LOG)]
+    if logs:
+        speech.row[tables.LOG_FILE] = "\n".join(logs)
+    speech.ids.update(_logged_ids(job.logs))
+    timeline = timeline_of(job.logs, speech.segments)
     audio = call_audio.measure_call(
         speech.row,
-        as_table(speech.segments) if call.audio else _NO_SEGMENTS,
+        as_table([span for span in speech.segments if span.start < timeline.end])
+        if call.audio
+        else _NO_SEGMENTS,
         timed_by_audio=speech.timed_by_audio,
         offsets_known=job.offsets is not None or any(track.offset for track in call.audio),
         sides_known=job.caller_is_stated or not speech.timed_by_audio,
     )
-    return _Heard(speech, audio)
+    return _Heard(speech, audio, timeline)
+
+
+def _logged_ids(logs: list[Session]) -> dict[str, str]:
+    return next(({"caller_id": log.caller_id} for log in logs if log.caller_id), {})
+
+
+def _voicemail(calls: list[Call], wanted: Collection[str], logs: Mapping[str, list[Session]]) -> list[str]:
+    """The names of the calls that a machine took. Their files are marked as not used."""
+    taken = [
+        call
+        for call in calls
+        if call.name in wanted and any(log.voicemail for log in logs.get(call.name, []))
+    ]
+    if len(taken) == len(wanted):
+        raise TurnlabError(f"Every call reached voicemail, according to its log: {listed(sorted(wanted))}.")
+    for call in taken:
+        call.uses = dict.fromkeys([*call.uses, *call.texts], VOICEMAIL)
+    return [call.name for call in taken]
+
+
+def _after_the_agent_left(labels: dict[str, pd.DataFrame], timelines: Mapping[str, Timeline]) -> list[str]:
+    """Make ambiguous the pauses and overlaps after a transfer or the end of a log. Returns a note on them."""
+    pauses, overlaps = labels["pauses"], labels["overlaps"]
+    ends = {name: timeline.end for name, timeline in timelines.items() if math.isfinite(timeline.end)}
+    if not ends or pauses.empty:
+        return []
+    overlaps.loc[overlaps["end"] > overlaps["call_id"].map(ends).astype(float), "label"] = "ambiguous"
+    late = pauses["start"] + pauses["duration"] > pauses["call_id"].map(ends)
+    lost = pauses["call_id"][late & (pauses["label"] != "ambiguous")]
+    pauses.loc[late, ["label", "certainty"]] = ["ambiguous", 0.0]
+    pauses.loc[late, "reason"] = [timelines[name].reason for name in pauses["call_id"][late]]
+    return [str(findings.agent_left_early(lost.unique().tolist(), len(lost)))] if len(lost) else []
 
 
 def _stated_offsets(row: Mapping[Any, Any]) -> list[float] | None:
@@ -305,9 +363,11 @@ def _refuse_unpaired_tracks(
 
 def _cannot_tell_speakers(call: Call, rough: list[Path], source: Path) -> str:
     paths = [path for path, use in call.uses.items() if use.role == RECORDING]
+    reasons = "".join(
+        f" {path.name} was not used: {use.reason}." for path, use in call.uses.items() if use.role == UNUSED
+    )
     if not paths:
-        reasons = " ".join(f"{path.name}: {use.reason}." for path, use in call.uses.items())
-        return f"The call {call.name!r} has neither a recording nor labels with starts and ends. {reasons}"
+        return f"The call {call.name!r} has neither a recording nor labels with starts and ends.{reasons}"
     if rough:
         problem = (
             f"{paths[0]} is a mono mix, and the lines of {rough[0].name} lack the exact starts and ends that "
@@ -315,8 +375,8 @@ def _cannot_tell_speakers(call: Call, rough: list[Path], source: Path) -> str:
         )
     else:
         problem = (
-            f"{paths[0]} is mono and has no partner or labels, and one channel cannot tell who speaks. If it "
-            "is one party's track, it needs the other's. "
+            f"{paths[0]} is mono and has no partner or labels, and one channel cannot tell who speaks."
+            f"{reasons} If it is one party's track, it needs the other's. "
             f"{findings.how_to_list_files(shlex.quote(str(source)))}"
         )
     return (

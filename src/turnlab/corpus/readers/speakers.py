@@ -45,8 +45,6 @@ class Parties:
     #: The cells that may say who the caller is. ``speaker`` is their name, if it could be a person's.
     ids: dict[str, Any]
     notes: list[str]
-    #: When a person, to whom the call was transferred, first speaks.
-    transfer: float | None = None
 
 
 def role_of(name: str) -> str | None:
@@ -112,8 +110,7 @@ def with_parties(labels: LabelFile, call: Call, caller: str | None, known: Seque
         raise _refusal(labels, unnamed, "no speaker", ["start"], "Name the speaker, or remove the row.")
 
     segments, words = (_assigned(spans, party_of, overheard) for spans in (segments, words))
-    transfer = min((span.start for span in labels.segments if span.speaker == TRANSFER_TARGET), default=None)
-    return Parties(labels, segments, words, swapped, _ids(labels, own, caller), notes, transfer)
+    return Parties(labels, segments, words, swapped, _ids(labels, own, caller), notes)
 
 
 def _refuse_near_misses(labels: LabelFile, own: list[str], others: list[str]) -> None:

@@ -32,6 +32,7 @@ from turnlab.corpus.readers.call import (
     TRANSCRIPT,
     TRANSCRIPT_AND_LOG,
     UNUSED,
+    VOICEMAIL,
     Call,
     Text,
     Use,
@@ -40,9 +41,9 @@ from turnlab.corpus.readers.label_files import is_label_file
 from turnlab.corpus.readers.names import CallNames, Match, name_of, pair_up
 from turnlab.formats import run_folder
 from turnlab.formats.callers import fold
+from turnlab.formats.logs.sessions import LOG_SUFFIXES
 from turnlab.formats.named_tables import FILE_COLUMNS, lists_files
 from turnlab.formats.table import TABLE_SUFFIXES
-from turnlab.formats.turn_texts import LOG_SUFFIXES
 
 MOST_FILES = 1_000_000
 DOCUMENTS = ("readme", "licen", "notice", "copying")
@@ -94,7 +95,10 @@ class Survey:
         found = []
         if spares := table["file"][table["role"] == SPARE].tolist():
             found.append(findings.spare_files(spares))
-        unused = table[(table["role"] == UNUSED) & ~table["reason"].isin([_OTHER_KIND.reason, _NOT_READ])]
+        unused = table[
+            (table["role"] == UNUSED)
+            & ~table["reason"].isin([_OTHER_KIND.reason, _NOT_READ, VOICEMAIL.reason])
+        ]
         if len(unused):
             found.append(
                 findings.unused_files(unused.groupby("reason", sort=False)["file"].agg(list).to_dict())
@@ -112,7 +116,7 @@ class Survey:
         rows = []
         for call in self.calls:
             uses = _uses(call)
-            if call.error and len(uses) == 1:
+            if (call.error and not call.audio) or VOICEMAIL in uses.values():
                 continue
             row = {"call_id": call.name}
             for column, roles in _ROLES.items():

@@ -5,14 +5,16 @@ from math import isnan
 from typing import Any
 
 from turnlab._base import checks
-from turnlab.production.records import Record, Session, items, mapping, unquoted
+from turnlab.formats.logs.records import Record, Session, items, mapping, unquoted
 
 #: For each kind of OTLP document, the keys that lead to its entries.
 _LEVELS = {"resourceSpans": ("scopeSpans", "spans"), "resourceLogs": ("scopeLogs", "logRecords")}
 _SPEAKING = {"user_speaking": "user_state_changed", "agent_speaking": "agent_state_changed"}
-_SPANS = (*_SPEAKING, "user_turn", "eou_detection")
+_SPANS = (*_SPEAKING, "user_turn", "eou_detection", "amd")
 #: Marks a chat history that came as a file of its own.
 HISTORY = "history_alone"
+#: The lines that LiveKit logs when it goes on with a paused sentence, and when a session is over.
+RESUMED, CLOSED = "resumed false interrupted speech", "session closed"
 _OPTIONS_LINE = "session report"
 #: A message and a span that end a turn within this many seconds of each other are the same commit.
 _SAME_COMMIT = 0.3
@@ -23,8 +25,11 @@ def unpacked(record: Record) -> Iterator[Record]:
 
     Any other record stays as it is.
     """
-    if any(mapping(item).get("role") == "user" for item in items(record.data.get("items"))):
-        yield record.inner(record.row, {HISTORY: True, "job_id": None, "chat_history": record.data})
+    history = (
+        record.data if "job_id" in record.data else mapping(record.data.get("chat_history", record.data))
+    )
+    if any(mapping(item).get("role") == "user" for item in items(history.get("items"))):
+        yield record.inner(record.row, record.data | {HISTORY: True, "job_id": None, "chat_history": history})
     elif record.data.keys() & _LEVELS:
         for number, span in enumerate(_entries(record.data, "resourceSpans"), 1):
             if span.get("name") in _SPANS:
@@ -36,7 +41,7 @@ def unpacked(record: Record) -> Iterator[Record]:
                     f"span {number}", {"name": span["name"], "attributes": attributes, **times}
                 )
         for number, line in enumerate(_entries(record.data, "resourceLogs"), 1):
-            if (message := _value(line.get("body"))) in ("eot prediction", _OPTIONS_LINE):
+            if (message := _value(line.get("body"))) in ("eot prediction", _OPTIONS_LINE, RESUMED, CLOSED):
                 attributes = _pairs(line.get("attributes"))
                 kept = (
                     "probability",

@@ -8,9 +8,9 @@ import pydantic
 
 from turnlab._base.errors import TurnlabError
 from turnlab.core.policies import ByState, Curve, Policy
-from turnlab.production import validation
-from turnlab.production.records import Record, Session
-from turnlab.production.setting import LoggedSetting
+from turnlab.formats.logs import validation
+from turnlab.formats.logs.records import Record, Session
+from turnlab.formats.logs.setting import LoggedSetting
 
 FORMAT, VERSION = "turnlab-decisions", 2
 RUNTIME = "turnlab"
@@ -76,6 +76,7 @@ def read(session: Session) -> None:
     if any(header != headers[0] for header in headers):
         raise TurnlabError(f"{call} begins twice, with different settings. Give each call a name of its own.")
     session.runtime, session.recording_start = RUNTIME, 0.0
+    session.files |= {line.file for line in lines}
     session.sdk_version, session.long_wait = headers[0].runtime_version, headers[0].long_wait
     session.setting = _setting(headers[0], call)
     if len(headers) > 1:

@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from turnlab._base import checks
 from turnlab._base.wording import listed
 from turnlab.core.policies import Policy
+from turnlab.formats.callers import pseudonym
+from turnlab.formats.logs import livekit_download, livekit_node, validation
+from turnlab.formats.logs.records import CLOSED, LATEST_SECOND, NAN, Record, Session, items, mapping, unquoted
+from turnlab.formats.logs.setting import LOGGED_MODEL, LoggedSetting
 from turnlab.formats.named_tables import recording_name
-from turnlab.production import validation
-from turnlab.production.readers import livekit_download, livekit_node
-from turnlab.production.records import NAN, Record, Session, items, mapping
-from turnlab.production.setting import LOGGED_MODEL, LoggedSetting
 
 #: What LiveKit calls the recording in a session's folder.
 _RECORDING = "audio"
@@ -28,6 +29,9 @@ _OPTIONS = {
     "min_interruption_duration": "min_duration",
     "min_interruption_words": "min_words",
 }
+_PARTIES = {"user": "caller", "assistant": "agent"}
+#: What LiveKit's answering machine detection calls a line on which no person answered.
+_MACHINES = ("machine-vm", "machine-unavailable")
 #: From this release on, the Python SDK dates a speech event back to the edge of the speech.
 BACKDATES_SINCE = (1, 5)
 #: Speech events that are stamped this many seconds after the messages' own times were not dated back.
@@ -51,9 +55,11 @@ def read(session: Session) -> None:
         _report(session, report)
     if not reports:
         _metrics(session)
+    _text(session)
     decisions = []
     for record in session.records:
         data = record.data
+        _course_of_call(session, record)
         session.aliases += [str(data[key]) for key in ("room", "job_id", "room_id") if data.get(key)]
         if data.get("message") == "eot prediction":
             decisions.append(_decision(session, record, record, "timestamp", ""))
@@ -68,6 +74,51 @@ def read(session: Session) -> None:
             session.preemptive = _switch(options.data.get("preemptive_generation"))
         session.setting = _setting(stated)
         session.min_interruption_duration = stated.get("min_duration", NAN)
+
+
+def _text(session: Session) -> None:
+    """From the chat history, or else the caller's alone from the spans of their turns."""
+    for message in (one for report in filter(is_report, session.records) for one in _messages(report)):
+        data = message.data
+        time = mapping(data.get("metrics")).get("started_speaking_at") or data.get("created_at")
+        content = data.get("content")
+        parts = [content] if isinstance(content, str) else items(content)
+        if party := _PARTIES.get(str(data.get("role"))):
+            text = " ".join(part for part in parts if isinstance(part, str))
+            session.say(message, party, _roughly(time or data.get("createdAt")), text)
+    if not session.lines:
+        for span in (record for record in session.records if record.data.get("name") == "user_turn"):
+            said = mapping(span.data.get("attributes"))
+            text = said.get("lk.user_transcript") or said.get("lk.pii.user_transcript")
+            session.say(span, "caller", _roughly(span.data.get("start_time")), text)
+
+
+def _roughly(time: Any) -> float:
+    """A moment that only dates some text, in seconds or in the Node SDK's milliseconds."""
+    if not checks.is_number(time := unquoted(time)):
+        return NAN
+    return time / 1000 if time > LATEST_SECOND else time
+
+
+def _course_of_call(session: Session, record: Record) -> None:
+    """Who or what took the call, when the agent resumed a sentence, and when the session closed."""
+    events = _listed(record, "events", record.data.get("events")) if is_report(record) else [record]
+    for event in events:
+        kind, line = event.data.get("type"), event.data.get("message")
+        stamp = "created_at" if "created_at" in event.data else "timestamp"
+        if (
+            kind == "agent_false_interruption" and event.data.get("resumed")
+        ) or line == livekit_download.RESUMED:
+            session.resumed.append(session.moment(event, stamp))
+        elif (kind == "close" and "reason" in event.data) or line == livekit_download.CLOSED:
+            session.end(session.moment(event, stamp), CLOSED)
+        elif kind == "amd_prediction":
+            session.voicemail |= event.data.get("category") in _MACHINES
+    attributes = mapping(record.data.get("attributes"))
+    session.voicemail |= attributes.get("lk.amd.category") in _MACHINES
+    # A web participant's identity is often made up anew for each call, so only a phone's counts.
+    if attributes.get("lk.participant_kind") == "PARTICIPANT_KIND_SIP":
+        session.caller_id = session.caller_id or pseudonym(attributes.get("lk.participant_identity"))
 
 
 class _Decision(NamedTuple):

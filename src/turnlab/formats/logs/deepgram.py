@@ -4,9 +4,9 @@ from math import isnan
 from typing import Any
 
 from turnlab._base import checks
-from turnlab.production import validation
-from turnlab.production.records import NAN, Record, Session, items, mapping, unquoted
-from turnlab.production.setting import LoggedSetting, of_call
+from turnlab.formats.logs import validation
+from turnlab.formats.logs.records import NAN, Record, Session, items, mapping, unquoted
+from turnlab.formats.logs.setting import LoggedSetting, of_call
 
 RUNTIME = "deepgram-flux"
 _EVENTS = ("StartOfTurn", "Update", "EagerEndOfTurn", "TurnResumed", "EndOfTurn")
@@ -66,6 +66,9 @@ def _end_of_turn(session: Session, message: Record, time: float, setting: Logged
     if words := items(message.data.get("words")):
         start = session.number(message.inner(message.row, words[0]), "start")
         end = session.number(message.inner(message.row, words[-1]), "end")
+    session.say(
+        message, "caller", session.number(message, "audio_window_start"), message.data.get("transcript")
+    )
     validation.add_edge(session, "start", start)
     validation.add_edge(session, "end", end)
     commit = validation.add_commit(session, end if isnan(time) else time, time, start, end)

@@ -1,5 +1,7 @@
 """The JSON objects in log files, each with the place it came from."""
 
+import json
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -9,13 +11,15 @@ from typing import Any, NamedTuple
 
 from turnlab._base import checks
 from turnlab._base.wording import counted
-from turnlab.formats.source import Source
-from turnlab.formats.turn_texts import object_in
-from turnlab.production.setting import LoggedSetting
+from turnlab.formats.logs.setting import LoggedSetting
+from turnlab.formats.source import Source, as_text
+from turnlab.formats.turn_texts import Line
 
 NAN = float("nan")
 #: A Unix time beyond this is in milliseconds: in seconds it would lie after the year 5000.
 LATEST_SECOND = 1e11
+#: Why the agent left a call before its end.
+TRANSFERRED, CLOSED = "transferred to a person", "the agent's session closed"
 #: Some loggers write numbers in quotes.
 _NUMBER = re.compile(r"-?\d+(\.\d+)?([eE][-+]?\d+)?")
 
@@ -39,8 +43,10 @@ class Session:
 
     name: str
     records: list[Record] = field(default_factory=list)
-    #: Other names under which a corpus may know the call.
+    #: The names that its records give the call, such as those of its room and its recording.
     aliases: list[str] = field(default_factory=list)
+    #: The files that are about this call and no other.
+    own_files: list[Path] = field(default_factory=list)
     #: The runtime whose turn records were found. Probabilities alone leave it empty.
     runtime: str = ""
     recording_start: float = NAN
@@ -56,6 +62,38 @@ class Session:
     notes: list[str] = field(default_factory=list)
     #: The files in which a reader looked up a number, and so knew a record.
     files: set[str] = field(default_factory=set)
+    #: What was said, and the file that has it: as messages show it, and as the survey of a folder reached it.
+    lines: list[Line] = field(default_factory=list)
+    text_file: str = ""
+    text_path: Path | None = None
+    #: A pseudonym of the caller's phone number.
+    caller_id: str | None = None
+    #: Whether a machine took the call.
+    voicemail: bool = False
+    #: When the agent went on with a sentence after a false interruption.
+    resumed: list[float] = field(default_factory=list)
+    #: When the agent left the call, and why.
+    ended: float = math.inf
+    end_reason: str = ""
+    #: Whether a reader knew the log and refused it as damaged.
+    refused: bool = False
+
+    @property
+    def times_turns(self) -> bool:
+        """Whether it has more than text."""
+        return bool(self.runtime or self.rows or self.refused)
+
+    def say(self, record: Record, party: str, time: float, text: Any) -> None:
+        """The "caller" or the "agent" said ``text``, at about ``time``."""
+        if isinstance(text, str) and text.strip():
+            self.lines.append(Line(party, time, as_text(text)))
+            self.text_file = self.text_file or record.file
+            self.files.add(record.file)
+
+    def end(self, time: float, reason: str) -> None:
+        """Nothing from ``time`` on is the agent's doing. Of several such moments the first counts."""
+        if time < self.ended:
+            self.ended, self.end_reason = time, reason
 
     def add(self, table: str, **row: Any) -> dict[str, Any]:
         """Add a row to one of the tables of ``Logs``. It is returned, so that a reader can fill it later."""
@@ -129,7 +167,7 @@ def read_records(path: Path, shown: str, leftovers: Session) -> Iterator[Record]
             prefix, brace, rest = line.partition("{")
             record = Record(shown, f"line {number}", {})
             try:
-                yield record.inner(record.row, object_in(line))
+                yield record.inner(record.row, json.JSONDecoder().raw_decode(brace + rest)[0])
             except ValueError:
                 if brace and (not prefix.strip() or rest.startswith('"')):
                     leftovers.reject(record, "the line is cut short or is not JSON", "")

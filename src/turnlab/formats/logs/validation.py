@@ -3,7 +3,7 @@
 from math import isnan
 from typing import Any
 
-from turnlab.production.records import NAN, Record, Session
+from turnlab.formats.logs.records import NAN, Record, Session
 
 #: No caller waits this many seconds. Such a delay was measured from an earlier turn, or is in milliseconds.
 LONGEST_DELAY = 60.0

@@ -3,8 +3,8 @@
 import re
 from math import isnan
 
-from turnlab.production import validation
-from turnlab.production.records import NAN, Record, Session, items
+from turnlab.formats.logs import validation
+from turnlab.formats.logs.records import NAN, Record, Session, items
 
 #: The kinds that say who has the floor, and then all that are read.
 _EVENTS = ("user_turn_started", "user_turn_stopped", "bot_speech_started", "bot_speech_stopped")

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from turnlab.formats import vapi
-from turnlab.production import validation
-from turnlab.production.records import NAN, Record, Session, items, mapping
-from turnlab.production.setting import LoggedSetting
+from turnlab.formats.logs import validation
+from turnlab.formats.logs.records import NAN, TRANSFERRED, Record, Session, items, mapping
+from turnlab.formats.logs.setting import LoggedSetting
 
 RUNTIME = "vapi"
 _STAGES = dict(zip(validation.STAGES, ("transcriberLatency", "modelLatency", "voiceLatency"), strict=True))
@@ -40,6 +40,12 @@ def read(session: Session) -> None:
         "caller went on, so its logs show only the cutoffs that callers heard."
     )
     turns = _turns(session, record, call["messages"])
+    session.aliases += filter(None, [str(call.get("id") or "")])
+    ended_as = str(call.get("endedReason"))
+    session.voicemail = ended_as == "voicemail"
+    if ended_as == "assistant-forwarded-call":
+        spoken = session.rows.get("edges", []) + session.rows.get("events", [])
+        session.end(max((row["time"] for row in spoken), default=0.0), TRANSFERRED)
     logged = items(vapi.part(call, "artifact", "performanceMetrics").get("turnLatencies"))
     latencies = [record.inner(f"turnLatencies {number}", one) for number, one in enumerate(logged, 1)]
     delays = [session.number(one, "turnLatency") / 1000 for one in latencies]

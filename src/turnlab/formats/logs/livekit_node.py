@@ -8,7 +8,7 @@ import re
 from typing import Any
 
 from turnlab._base import checks
-from turnlab.production.records import LATEST_SECOND, items, mapping, unquoted
+from turnlab.formats.logs.records import LATEST_SECOND, items, mapping, unquoted
 
 #: Added to a report that was converted.
 MARK = "written_by_node"

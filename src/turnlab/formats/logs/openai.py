@@ -5,16 +5,26 @@ from typing import Any
 
 from turnlab._base import checks
 from turnlab.core.policies import Policy
-from turnlab.production import validation
-from turnlab.production.records import NAN, Record, Session, mapping, unquoted
-from turnlab.production.setting import LoggedSetting, of_call
+from turnlab.formats.logs import validation
+from turnlab.formats.logs.records import NAN, Record, Session, mapping, unquoted
+from turnlab.formats.logs.setting import LoggedSetting, of_call
 
+_EVENTS = ("session.", "input_audio_buffer.", "conversation.item.", "response.")
+_REPLY_TEXTS = ("response.output_audio_transcript.done", "response.audio_transcript.done")
 _DEFAULTS = {"prefix_padding_ms": 300, "silence_duration_ms": 500}
 #: The options of ``turn_detection`` that move the end of a turn, for each of its types.
 _OPTIONS = {
     "server_vad": ("threshold", "prefix_padding_ms", "silence_duration_ms", "interrupt_response"),
     "semantic_vad": ("eagerness", "interrupt_response"),
 }
+
+
+def unwrapped(record: Record) -> Record:
+    """The event that a line is, or holds under a key of the logger's own. The line's other fields stay."""
+    for value in record.data.values():
+        if str(mapping(value).get("type")).startswith(_EVENTS):
+            return record._replace(data=record.data | value)
+    return record
 
 
 def is_noise(record: Record) -> bool:
@@ -24,24 +34,34 @@ def is_noise(record: Record) -> bool:
 
 
 def read(session: Session) -> None:
-    """Take each ``speech_stopped`` as a commit, under the settings of the session event before it."""
+    """Take each ``speech_stopped`` as a commit, under the settings of the session event before it.
+
+    Text has no time of its own. The caller's is dated by their speech, and a reply by the commit before it.
+    """
     detection: dict[str, Any] = {}
     starts: dict[str, float] = {}
-    served = []
-    for line in session.records:
-        record = line.inner(line.row, mapping(line.data.get("event")) or line.data)
+    began: dict[str, float] = {}
+    served, stopped = [], 0.0
+    for record in session.records:
         kind, item = record.data.get("type"), str(record.data.get("item_id"))
         if kind in ("session.created", "session.updated", "session.update"):
+            session.files.add(record.file)
             detection = _updated(detection, mapping(record.data.get("session")))
         elif kind == "input_audio_buffer.speech_started":
             padded = _seconds(session, record, "audio_start_ms")
+            began[item] = padded
             starts[item] = padded + _option(session, detection, "prefix_padding_ms")
             validation.add_edge(session, "start", starts[item])
         elif kind == "input_audio_buffer.speech_stopped":
             commit = _stopped(session, record, detection, starts.pop(item, NAN))
             served.append(_logged_setting(detection))
             commit["setting"] = served[-1] and str(served[-1])
+            stopped = stopped if isnan(commit["commit"]) else commit["commit"]
         else:
+            if kind == "conversation.item.input_audio_transcription.completed":
+                session.say(record, "caller", began.get(item, stopped), record.data.get("transcript"))
+            elif kind in _REPLY_TEXTS:
+                session.say(record, "agent", stopped, record.data.get("transcript"))
             continue
         session.runtime = "openai"
     if session.runtime == "openai":

@@ -1,0 +1,57 @@
+"""ElevenLabs' conversations and Retell's calls. Neither logs when it ended a turn."""
+
+from turnlab._base import checks
+from turnlab.formats.callers import pseudonym
+from turnlab.formats.logs.records import TRANSFERRED, Record, Session, items, mapping, unquoted
+from turnlab.formats.transcripts import TRANSFER_TARGET, retell_utterances
+
+_ELEVENLABS_ROLES = {"user": "caller", "agent": "agent"}
+
+
+def read_elevenlabs(session: Session) -> None:
+    """Each turn has its text and the whole second in which it began. A webhook wraps all in ``data``."""
+    for record in session.records:
+        conversation = mapping(record.data.get("data")) or record.data
+        turns = [
+            turn
+            for turn in map(mapping, items(conversation.get("transcript")))
+            if "time_in_call_secs" in turn
+        ]
+        if not turns:
+            continue
+        session.recording_start = 0.0
+        session.aliases += filter(None, [str(conversation.get("conversation_id") or "")])
+        phone_call = mapping(mapping(conversation.get("metadata")).get("phone_call"))
+        session.caller_id = pseudonym(phone_call.get("external_number"))
+        for number, turn in enumerate(turns, 1):
+            second = session.number(record.inner(f"turn {number}", turn), "time_in_call_secs")
+            if party := _ELEVENLABS_ROLES.get(str(turn.get("role"))):
+                session.say(record, party, second + 0.5, turn.get("message"))
+            tools = {str(mapping(call).get("tool_name")) for call in items(turn.get("tool_calls"))}
+            session.voicemail |= "voicemail_detection" in tools
+            if "transfer_to_number" in tools:
+                session.end(second + 1, TRANSFERRED)
+
+
+def read_retell(session: Session) -> None:
+    """How the call went. Its timed words are read as a transcript, by ``formats.transcripts``."""
+    for record in session.records:
+        if (utterances := retell_utterances(record.data)) is not None:
+            _retell_call(session, record, list(map(mapping, utterances)))
+
+
+def _retell_call(session: Session, record: Record, utterances: list[dict]) -> None:
+    call = mapping(record.data.get("call")) or record.data
+    session.recording_start = 0.0
+    session.files.add(record.file)
+    in_voicemail = mapping(call.get("call_analysis")).get("in_voicemail") is True
+    session.voicemail = in_voicemail or call.get("disconnection_reason") == "voicemail_reached"
+    ends = []
+    for utterance in utterances:
+        for word in map(mapping, items(utterance.get("words"))):
+            start, end = unquoted(word.get("start")), unquoted(word.get("end"))
+            if utterance.get("role") == TRANSFER_TARGET and checks.is_number(start):
+                session.end(start, TRANSFERRED)
+            ends += [end] if checks.is_number(end) else []
+    if ends and call.get("disconnection_reason") in ("call_transfer", "transfer_bridged"):
+        session.end(max(ends), TRANSFERRED)
