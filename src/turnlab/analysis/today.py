@@ -13,6 +13,7 @@ from turnlab._base.errors import TurnlabError
 from turnlab._base.findings import Finding, at_level
 from turnlab._base.findings.today import replied_before_todays_wait, today_unknown
 from turnlab.core.policies import ByState, Curve, Policy, default_of, plain_timeout
+from turnlab.formats.logs.setting import LOGGED_MODEL as LOGGED_MODEL
 
 #: Stands in ``Today.policy`` where today is unknown. It is never shown or compared with.
 _ANY_TIMEOUT = 0.5
@@ -21,10 +22,6 @@ _SOONEST_REPLY = 0.2
 #: A labelled edge of speech and a runtime's can be this many seconds apart.
 _EDGE_ERROR = 0.1
 _FORMS = "Give seconds of silence, such as 0.8, or {threshold: 0.5, delay: 0.3, timeout: 3}."
-
-
-#: The probabilities in an agent's logs stand in for its turn model under this name.
-LOGGED_MODEL = "the logged model"
 
 
 @dataclass(frozen=True)
