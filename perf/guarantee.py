@@ -13,14 +13,13 @@ from tests.support import recorded_bot
 from tests.support.paths import SHARED
 from tests.support.population import EXCELLENT, GOOD, ORDINARY, STRONG, USELESS, WEAK
 from turnlab import analysis
-from turnlab.analysis.candidates import Candidate
-from turnlab.analysis.rows import CUTOFF_COST, Goal, Selector
+from turnlab.analysis.rows import Goal, pick_rows, recommend
+from turnlab.core.candidates import Candidate
+from turnlab.core.costs import CUTOFF_COST
 from turnlab.core.grid import DEFAULT_WAITS
 from turnlab.core.policies import ByState
-from turnlab.core.sweep import policies_of
 
-GOAL = Goal.of()
-BUDGET = GOAL.budget
+BUDGET = Goal.of().budget
 LATENCY_BUDGET = 0.8
 TODAY = tl.Policy(None, 1.2, 1.2)
 SIMULATED = {
@@ -37,34 +36,36 @@ EVERY = 4
 
 def rows_of(results, today, by=None):
     """The menu's rows, without its intervals and sentences. A refusal leaves ``guaranteed`` out."""
-    selector = Selector(policies_of(results, "hold", by=by), GOAL, Candidate("silence", today))
-    rows = selector.rows()
+    selection = analysis.select(results, today=today, by=by)
+    labels = pick_rows(selection.candidates, selection.goal)
     with contextlib.suppress(tl.NotEnoughData):
-        rows["guaranteed"] = selector.guaranteed()
-    return selector, rows
+        labels["guaranteed"] = selection.guaranteed()[0]
+    return selection, selection.candidates.loc[list(labels.values())].set_axis(list(labels))
 
 
-def judged(selector, rows, true, seed):
+def judged(selection, rows, true, seed):
     found = {"guaranteed_rate": math.nan, "guaranteed_wait": math.inf}
-    for name, row in rows.items():
-        rate, wait = true(row.candidate.policy)
+    for name, row in rows.drop(["today", "simplest"]).iterrows():
+        rate, wait = true(row.policy)
         found |= {f"{name}_rate": rate, f"{name}_wait": wait, f"{name}_bias": row.expected_rate - rate}
         if seed % EVERY == 0:
-            measured = selector.source.summary(row.candidate, BUDGET.confidence, seed).iloc[0]
-            found[f"{name}_covered"] = measured.low <= rate <= measured.high
+            measured = selection.search.describe(Candidate(row.detector, row.policy), BUDGET.confidence, seed)
+            found[f"{name}_covered"] = measured["cutoff_low"] <= rate <= measured["cutoff_high"]
     return found
 
 
 def simulated_draw(population, groups, seed):
     pauses, scores = population.draw(groups, np.random.default_rng([groups, seed, 1]))
     results = {"model": tl.sweep(pauses, scores, thresholds=np.linspace(0, 1, 201) if groups > 100 else None)}
-    selector, rows = rows_of(results, TODAY)
-    found = judged(selector, rows, population.truth_of, seed)
-    if groups < BUDGET.fewest_groups and (promise := selector.widest_promise()):
-        found["wider_budget_broken"] = population.truth_of(promise[1].candidate.policy)[0] > promise[0].limit
+    selection, rows = rows_of(results, TODAY)
+    found = judged(selection, rows, population.truth_of, seed)
+    if groups < BUDGET.fewest_groups and (promise := selection.widest_promise()):
+        found["wider_budget_broken"] = (
+            population.truth_of(selection.candidates.policy[promise[1]])[0] > promise[0].limit
+        )
     if population is USELESS:
         alone = rows_of({"silence": tl.sweep(pauses)}, TODAY)[1]
-        found |= {f"{name}_wait_alone": row.wait for name, row in alone.items()}
+        found |= {f"{name}_wait_alone": wait for name, wait in alone.latency_mean.items()}
     if seed % EVERY == 0 and groups == 100:
         found["verdict"] = analysis.model_verdicts(results, seed=seed)["verdict"].iloc[0]
         reverse = results["model"].choose(max_latency=LATENCY_BUDGET).policy
@@ -75,12 +76,13 @@ def simulated_draw(population, groups, seed):
 
 
 def balanced_draw(population, groups, seed):
-    """The true cost that ``balanced`` adds to that of each timeout. A short call has 1.5 holds."""
+    """The true cost that the recommended row adds to that of each timeout. A short call has 1.5 holds."""
     pauses, scores = population.draw(groups, np.random.default_rng([groups, seed, 4]))
-    source, found = policies_of({"model": tl.sweep(pauses, scores)}, "hold"), {}
+    results, found = {"model": tl.sweep(pauses, scores)}, {}
     for wait in (0.5, 0.8, 1.2):
         today = tl.Policy(None, wait, wait)
-        balanced = Selector(source, GOAL, Candidate("silence", today)).rows()["balanced"].candidate.policy
+        selection, rows = rows_of(results, today)
+        balanced = rows.policy[recommend(rows, selection.goal)]
         found[wait] = np.subtract(population.truth_of(balanced), population.truth_of(today)) @ [
             1.5 * CUTOFF_COST,
             1,
@@ -95,9 +97,9 @@ def by_state_draw(population, groups, seed):
     state = rng.integers(3, size=pauses["turn_id"].max() + 1)[pauses["turn_id"]]
     pauses = pauses.assign(state=state, duration=0.2 + (pauses["duration"] - 0.2) * stretch[state])
     rows = rows_of({"model": tl.sweep(pauses, scores)}, TODAY, by="state")[1]
-    if "guaranteed" not in rows:
+    if "guaranteed" not in rows.index:
         return {"guaranteed_rate": math.nan}
-    policy = rows["guaranteed"].candidate.policy
+    policy = rows.policy["guaranteed"]
     policies = policy.policies if isinstance(policy, ByState) else dict.fromkeys("012", policy)
     rates = [population.truth_of(unstretched(each, stretch[int(name)]))[0] for name, each in policies.items()]
     return {"guaranteed_rate": np.mean(rates)}
@@ -117,9 +119,9 @@ def unstretched(policy, stretch):
 def real_draw(calls, groups, seed):
     holds = calls["duration"][calls["label"] == "hold"].to_numpy()
     sample = recorded_bot.resample(calls, groups, np.random.default_rng([groups, seed]))
-    selector, rows = rows_of({"silence": tl.sweep(sample)}, TODAY)
+    selection, rows = rows_of({"silence": tl.sweep(sample)}, TODAY)
     return judged(
-        selector, rows, lambda policy: ((holds > policy.timeout + 1e-9).mean(), policy.timeout), seed
+        selection, rows, lambda policy: ((holds > policy.timeout + 1e-9).mean(), policy.timeout), seed
     )
 
 
@@ -141,12 +143,15 @@ def bot_draw(source, groups, seed):
 
     recorded = tl.Policy(None, round(start, 2), round(start, 2))
     results = {"model": tl.sweep(recorded_bot.record(pauses, start, giving_up, rng), scores)}
-    selector, rows = rows_of(results, recorded)
-    found = judged(selector, rows, true, seed) | {"start": start}
+    selection, rows = rows_of(results, recorded)
+    found = judged(selection, rows, true, seed) | {"start": start}
     if scores is not None:  # With Poisson(1.5) holds a turn, a rate per hold gives the rate per turn.
         for name in ("faster", "safer", "budget"):
             change = math.exp(-1.5 * true(recorded)[0]) - math.exp(-1.5 * found[f"{name}_rate"])
-            found[f"{name}_change_broken"] = change > selector.source.change_bound(rows[name].candidate, 0.95)
+            described = selection.search.describe(
+                Candidate(rows.detector[name], rows.policy[name]), 0.95, seed
+            )
+            found[f"{name}_change_broken"] = change > described["change_high"]
     return found
 
 
@@ -198,7 +203,9 @@ def balanced(arguments):
             table = pd.DataFrame(Parallel(arguments.jobs)(draws))
             changes = [f"{wait} s: {table[wait].mean():+.3f} ± {table[wait].sem():.3f} s" for wait in table]
             print(
-                f"Short calls, {title}, {groups} callers. balanced's true cost against", *changes, flush=True
+                f"Short calls, {title}, {groups} callers. The recommendation's true cost against",
+                *changes,
+                flush=True,
             )
 
 
