@@ -6,6 +6,7 @@ so a setting's rate in the pool is its true rate.
 
 import argparse
 import contextlib
+import dataclasses
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,10 @@ import pandas as pd
 import turnlab as tl
 from tests.support import pools
 from tests.support.population import GOOD, STRONG
-from turnlab.analysis.rows import Goal, Selector
+from turnlab.analysis.menu_table import Selection
+from turnlab.analysis.rows import Goal, pick_rows
+from turnlab.core.candidates import Candidate
+from turnlab.core.costs import CUTOFF_COST
 from turnlab.core.guarantee import Budget
 from turnlab.detectors import Facts
 from turnlab.runtimes import LiveKit, Pipecat, Replayer
@@ -21,11 +25,15 @@ from turnlab.runtimes import LiveKit, Pipecat, Replayer
 CUTOFFS = Budget("cutoff_rate", 0.05, 0.95)
 
 
-def one_draw(source, budget, truth):
-    selector = Selector(source, Goal(budget))
-    row = dict(zip(("rate", "wait"), truth(selector.rows()["budget"].candidate), strict=True))
+def one_draw(selection, truth):
+    def true(label):
+        return truth(Candidate(*selection.candidates.loc[label, ["detector", "policy"]]))
+
+    row = dict(
+        zip(("rate", "wait"), true(pick_rows(selection.candidates, selection.goal)["budget"]), strict=True)
+    )
     with contextlib.suppress(tl.NotEnoughData):
-        row["promised"] = truth(selector.guaranteed().candidate)[0]
+        row["promised"] = true(selection.guaranteed()[0])[0]
     return row
 
 
@@ -45,19 +53,19 @@ def endpointing(name, population, pool, sizes, draws, *, by_state):
     sweep = Replayer(corpus, stt=None, detector=scores).sweep(LiveKit())
     rate, wait = (sweep.table[axis].to_numpy() for axis in sweep.axes)
     best = wait[rate <= CUTOFFS.limit].min()
-    whole = sweep.search_space()
+    whole = sweep.select(by=None).search
 
     def truth(candidate):
-        errors, waits = whole.totals([candidate], np.ones(pool, dtype=bool))
-        return errors.sum() / whole.cases.sum(), waits.sum() / whole.timed.sum()
+        counts = whole.measure([candidate], whole.callers.everyone)
+        return counts.errors.sum() / whole.callers.cases.sum(), counts.wait.sum() / whole.callers.timed.sum()
 
     for callers in sizes:
         single, sliced = [], []
         for seed in range(draws):
             for by, rows in {None: single, "task": sliced}.items():
                 if by_state or by is None:
-                    source = pools.draw_pauses(sweep, callers, np.random.default_rng([callers, seed]), by)
-                    rows.append(one_draw(source, CUTOFFS, truth))
+                    selection = pools.draw_pauses(sweep, callers, np.random.default_rng([callers, seed]), by)
+                    rows.append(one_draw(selection, truth))
         tell(f"{name}, {callers} callers", single, CUTOFFS.limit, best)
         if by_state:
             tell(f"{name}, {callers} callers, by state", sliced, CUTOFFS.limit, best)
@@ -71,11 +79,12 @@ def barge_in(name, corpus, limit, draws):
         position = sweep.candidates.index(candidate)
         return rate[position], wait[position]
 
-    budget = Budget(sweep.axes[0], limit, 0.95)
+    sweep.today = dataclasses.replace(sweep.today, origin="unknown")
+    goal, pool = Goal(Budget(sweep.axes[0], limit, 0.95)), len(sweep.search(CUTOFF_COST).callers)
     for callers in (30, 100):
-        rngs = (np.random.default_rng([callers, seed]) for seed in range(draws))
-        sources = (pools.draw_overlaps(sweep.search_space, callers, rng) for rng in rngs)
-        rows = [one_draw(source, budget, truth) for source in sources if source.timed.any()]
+        drawn = (np.random.default_rng([callers, seed]).integers(pool, size=callers) for seed in range(draws))
+        searches = (sweep.search(CUTOFF_COST, each) for each in drawn)
+        rows = [one_draw(Selection(each, goal, None), truth) for each in searches if each.callers.timed.any()]
         tell(f"Barge-in, {name}, {callers} callers", rows, limit, wait[rate <= limit].min())
 
 

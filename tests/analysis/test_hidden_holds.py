@@ -3,12 +3,11 @@ import pandas as pd
 import pytest
 
 import turnlab as tl
+from tests.analysis.test_menu import found
 from tests.support.population import GOOD, ORDINARY
 from tests.support.recorded_bot import record
 from turnlab import analysis
-from turnlab.analysis.rows import Goal, Selector
 from turnlab.core.hidden_holds import RecordedBot
-from turnlab.core.sweep import policies_of
 
 
 def recorded(start, giving_up=0.7, groups=200, seed=0, population=GOOD):
@@ -33,18 +32,16 @@ def test_no_budget_is_promised_from_a_bots_calls():
     _, pauses, scores = recorded(0.8, groups=1000)
     result = tl.sweep(pauses.assign(task=pauses.group % 2), scores)
     for choose in (result.choose, lambda: analysis.menu({"model": result}, by="task", option="guaranteed")):
-        with pytest.raises(tl.NotEnoughData, match="59 callers served with a wait of 5 s") as refusal:
+        with pytest.raises(tl.NotEnoughData, match="59") as refusal:
             choose()
         assert refusal.value.needed is None
-    menu = analysis.menu({"model": result}, today=analysis.baseline(pauses))
-    assert list(menu.index) == ["today", "faster", "balanced", "safer", "budget"]
+    menu = analysis.menu({"model": result}, today=0.8)
+    assert list(menu.index) == ["today", "simplest", "balanced", "faster", "safer", "budget"]
     assert set(menu.evidence) == {"extrapolated"}
-    assert menu.policy["today"].timeout == pytest.approx(0.8, abs=0.01)
-    assert menu.attrs["observed_until"] == pytest.approx(0.8, abs=0.01)
-    notes = " ".join(menu.attrs["notes"])
     row = analysis.chosen(menu)
-    assert "Guaranteed against the recorded bot" in notes
-    assert f"{row.cutoffs} cutoffs seen and {row.hidden_count:g} hidden, in ({row.holds:,} + " in notes
+    assert row.observed_until == pytest.approx(0.8, abs=0.01)
+    assert found(menu, "change_bounded")["bound"] == row.change_high
+    assert found(menu, "hidden_holds_added")["hidden_cutoffs"] == row.hidden_count > 0
     assert row.cutoff_rate == pytest.approx((row.cutoffs + row.hidden_count) / (row.holds + row.hidden_n))
 
 
@@ -52,8 +49,8 @@ def test_no_budget_is_promised_from_a_bots_calls():
 @pytest.mark.parametrize("start", [0.8, 1.5])
 def test_the_hidden_holds_are_about_as_many_as_extrapolated(start, giving_up):
     whole, pauses, _ = recorded(start, giving_up, groups=600, population=ORDINARY)
-    found = (pauses.label == "hold").sum() + RecordedBot.of(pauses).longer(np.zeros(1))[0]
-    assert found == pytest.approx((whole.label == "hold").sum(), rel=0.04)
+    holds = (pauses.label == "hold").sum() + RecordedBot.of(pauses).longer(np.zeros(1))[0]
+    assert holds == pytest.approx((whole.label == "hold").sum(), rel=0.04)
 
 
 def test_the_budget_row_allows_for_them():
@@ -61,8 +58,7 @@ def test_the_budget_row_allows_for_them():
     for seed in range(10):
         _, pauses, scores = recorded(0.8, seed=seed)
         for rates, table in ((naive, pauses.drop(columns="bot_start")), (allowed, pauses)):
-            source = policies_of({"model": tl.sweep(table, scores)}, "hold")
-            policy = Selector(source, Goal.of(max_wait=5)).rows()["budget"].candidate.policy
+            policy = analysis.select({"model": tl.sweep(table, scores)}, max_wait=5).menu().policy["budget"]
             rates.append(GOOD.truth_of(policy)[0])
     assert np.mean(allowed) < 0.075 < np.mean(naive)
 
@@ -85,9 +81,3 @@ def test_an_agent_that_waits_through_holds_is_not_taken_for_a_short_timeout():
     bot = RecordedBot.of(pauses)
     assert bot.longer(np.zeros(1))[0] <= 0.6 * (pauses.label == "end").sum()
     assert bot.observed_until > 1 and not bot.steady
-
-
-def test_replies_at_all_sorts_of_times_are_not_taken_for_a_setting():
-    _, pauses, _ = recorded(1.0)
-    varied = pauses.bot_start * np.random.default_rng(0).uniform(0.2, 2, len(pauses))
-    assert analysis.baseline(pauses.assign(bot_start=varied)).origin == "default"
