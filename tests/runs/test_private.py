@@ -5,18 +5,21 @@ import json
 import re
 import shutil
 import sys
+import zipfile
 
+import numpy as np
 import pandas as pd
 import pytest
-from matplotlib.figure import Figure
-from matplotlib.text import Text
 
+import turnlab as tl
 from tests.support.small_notebooks import write_notebook
-from turnlab._base import files, run_files
-from turnlab._base.redaction import Redaction
+from turnlab import report
+from turnlab._base import files, privacy, run_files
+from turnlab._base.findings import Finding
 from turnlab.cli import main
-from turnlab.report import privacy
 from turnlab.runs import open_run
+from turnlab.runs.private import without_paths
+from turnlab.runtimes import label_overlaps
 
 PHONES = ["+15550100231", "+15550100232", "+15550100233"]
 CALLS = ["5550199_a", "Zoë O'Hara & son", "5550197"]
@@ -147,15 +150,18 @@ def test_other_notebooks_hold_no_planted_secret(calls, plain, monkeypatch, noteb
 
 
 def test_exported_files_lose_paths_and_still_load(tmp_path):
-    code = """import json, os, pathlib
+    code = """import json, os, pathlib, zipfile
 folder = pathlib.Path(os.environ["TURNLAB_RUN_FOLDER"])
 (folder / "export.py").write_text(f"MODEL, SIZE = {model!r}, 123456789")
 (folder / "export.json").write_text(json.dumps({"model": model, "phone": phone}))
+with zipfile.ZipFile(folder / "export.zip", "w") as archive:
+    archive.write(folder / "export.py", "export.py")
 print(model)"""
     notebook = write_notebook(tmp_path / "own.ipynb", "private = True\nmodel = ''\nphone = 15550100231", code)
     (model := tmp_path / "home of alice" / "model").mkdir(parents=True)
     assert main(["run", str(notebook), "-p", "model", str(model), "--out", str(out := tmp_path / "out")]) == 0
     assert (out / "export.py").read_text() == "MODEL, SIZE = '.../model', 123456789"
+    assert zipfile.ZipFile(out / "export.zip").read("export.py") == (out / "export.py").read_bytes()
     assert json.loads((out / "export.json").read_text()) == {"model": ".../model", "phone": "[withheld]"}
     assert leaks(open_run(out).folder, [*SECRETS, str(tmp_path)]) == set()
 
@@ -170,28 +176,104 @@ def test_a_failure_is_printed_and_not_stored(tmp_path, monkeypatch, capsys):
     assert leaks(tmp_path / "out", ["rosebud", str(tmp_path)]) == set()
 
 
-def test_a_figures_title_and_ticks_are_redacted(tmp_path, monkeypatch):
-    Redaction(aliases={"call_id": {"alice": "call-001"}}).write(tmp_path / "redaction.json")
-    monkeypatch.setenv(run_files.PRIVATE_VARIABLE, str(tmp_path / "redaction.json"))
-    ax = Figure().subplots()
-    ax.barh(["alice"], [1])
-    ax.set_title("alice, from 2 s", loc="left")
-    privacy.redact_figure(ax.figure)
-    ax.figure.draw_without_rendering()
-    texts = {text.get_text() for text in ax.figure.findobj(Text)}
-    assert {"call-001", "call-001, from 2 s"} <= texts and "alice" not in " ".join(texts)
+@pytest.fixture
+def private_kernel(tmp_path, monkeypatch):
+    """This process behaves as the kernel of a private run."""
+    (told := tmp_path / "private.json").write_text(json.dumps({"slices": ["task", "phone"], "names": []}))
+    monkeypatch.setenv(run_files.PRIVATE_VARIABLE, str(told))
+    return privacy.current()
+
+
+def test_ids_that_are_words_or_short_change_no_result_and_are_hidden(tmp_path):
+    """The ids are a verdict, a label and a number, and the score file is matched by them."""
+    random, ids = np.random.default_rng(0), ["cutoff", "hold", "7", "qz", *(f"x{n}" for n in range(26))]
+    pauses = pd.DataFrame(
+        [
+            (
+                f"qz{call}{n}",
+                call,
+                f"who {call}",
+                *((3.0, "end") if n % 2 else (random.uniform(0.3, 2), "hold")),
+            )
+            for call in ids
+            for n in range(8)
+        ],
+        columns=["pause_id", "call_id", "group", "duration", "label"],
+    )
+    (tmp_path / "calls").mkdir()
+    pauses.to_csv(tmp_path / "calls" / "pauses.csv", index=False)
+    score = (pauses["label"] == "end") * 0.4 + random.uniform(0, 0.6, len(pauses))
+    pauses[["pause_id"]].assign(time=0.2, score=score).to_csv(tmp_path / "mine.csv", index=False)
+    given = ["-p", "corpus", tmp_path / "calls", "-p", "detectors", tmp_path / "mine.csv", "-p", "today", 0.5]
+    for private in ("true", "false"):
+        command = ["run", "frontier", *given, "-p", "private", private, "--out", tmp_path / private]
+        assert main(list(map(str, command))) == 0
+    private, plain = open_run(tmp_path / "true"), open_run(tmp_path / "false")
+    assert private.tables == plain.tables and private.manifest["answer"] == plain.manifest["answer"]
+    for name in plain.tables:
+        without_ids = (
+            run.table(name).drop(columns=list(privacy.ID_COLUMNS), errors="ignore")
+            for run in (private, plain)
+        )
+        pd.testing.assert_frame_equal(*without_ids, obj=name)
+    assert leaks(plain.folder, ["qz"]) and leaks(private.folder, ["qzcut", "qz7", "qzx", "who 7"]) == set()
+    assert private.table("outcomes")["call_id"].str.fullmatch(r"call-\d+").all()
+
+
+def test_aliases_sort_as_their_ids_do_in_whatever_batches_they_come():
+    random = np.random.default_rng(0)
+    for sizes in ([5, 5, 5, 5], [1200, 30, 1500, 2], [1] * 12):
+        aliases = privacy.Aliases("call")
+        for size in sizes:
+            aliases.of(random.integers(0, 10_000, size))
+        assert sorted(aliases.by_id, key=aliases.by_id.get) == sorted(aliases.by_id)
+        assert len(aliases.ids) == len(aliases.by_id)
+
+
+def test_a_private_corpus_lacks_no_column_that_turnlab_made(calls, private_kernel):
+    tl.load(calls, on_error="exclude")
+    assert private_kernel.withheld_columns == {"account", "notes", "status", "call_end", "call_latency"}
+
+
+def test_a_file_of_overlap_labels_is_matched_by_the_real_ids(demo, private_kernel, tmp_path):
+    first = demo.overlaps.head(3)[["call_id", "start"]].assign(label="noise")
+    first.to_csv(tmp_path / "labels.csv", index=False)
+    labelled = label_overlaps(tl.load("demo"), tmp_path / "labels.csv").overlaps
+    assert labelled.query("label == 'noise'")["start"].tolist() == first["start"].tolist()
+    assert not labelled[["overlap_id", "call_id", "group"]].stack().str.contains("demo").any()
+
+
+def test_a_slice_of_phone_numbers_is_numbered(private_kernel):
+    table = pd.DataFrame({"call_id": ["a", "b"], "task": ["a", "sales"], "phone": PHONES[:2]})
+    assert privacy.anonymised_table(table).to_dict("list") == {
+        "call_id": ["call-001", "call-002"],
+        "task": ["a", "sales"],
+        "phone": ["value-001", "value-002"],
+    }
+
+
+def test_a_corpus_that_still_has_its_ids_is_refused(demo, private_kernel):
+    with pytest.raises(tl.TurnlabError, match=r"turnlab\.load"):
+        report.corpus(demo)
+
+
+def test_a_finding_loses_the_names_that_it_quotes_and_no_word_or_count():
+    run = privacy.PrivateRun(names={"12", "cutoff", "Ann_2.json"})
+    counting = Finding("few", "caution", "12 calls have a cutoff.", {"calls": 12})
+    assert run.remark(counting).text == counting.text
+    naming = run.remark(Finding("lost", "blocker", "12 or Ann_2.json, 0.12 s", {"logs": ["12"]}))
+    assert (naming.level, naming.text) == ("blocker", "[withheld] or [withheld], 0.12 s")
+    assert naming.values == {"logs": ["[withheld]"]}
 
 
 @pytest.mark.parametrize(
-    ("text", "redacted"),
+    ("text", "hidden"),
     [
-        ("ann:p3 and ann_2, not annual", "call-001:p3 and call-001_2, not annual"),
         ("+1 (555) 010-0231, 555-010-0231 or 15550100231.", "[withheld], [withheld] or [withheld]."),
         ("at /usr/lib/x.py:3 or C:\\Users\\bo\\x.wav", "at .../x.py:3 or .../x.wav"),
         ("12 of 1,200 holds, 0.123456789012 s, 2026-03-01, +0.25", None),
         ("hold/end, </td>, http://localhost/usr/x and /v1/score", None),
     ],
 )
-def test_text_loses_ids_numbers_and_paths_and_nothing_else(text, redacted):
-    redaction = Redaction(aliases={"call_id": {"ann": "call-001", "12": "call-002"}})
-    assert redaction.text(text) == (redacted or text)
+def test_text_loses_phone_numbers_and_paths_and_nothing_else(text, hidden):
+    assert privacy.PrivateRun().without_names(without_paths(text)) == (hidden or text)

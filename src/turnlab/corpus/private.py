@@ -24,9 +24,9 @@ def anonymised(corpus: Corpus) -> Corpus:
         return corpus
     # A copy that was dropped is in the health table alone. Its alias is numbered with those of the calls.
     privacy.aliased(pd.concat([corpus.calls[["call_id"]], corpus.health[["call_id"]]]))
-    renamed = {
-        name: privacy.anonymised_table(getattr(corpus, name), _READ_ONLY_COLUMNS) for name in tables.COLUMNS
-    }
+    renamed = {name: privacy.aliased(getattr(corpus, name)) for name in ("segments", "words", "turns")}
+    for name in ("calls", "pauses", "overlaps"):  # Results are sliced by the columns of these.
+        renamed[name] = privacy.anonymised_table(getattr(corpus, name), _READ_ONLY_COLUMNS)
 
     def unnamed(remark: Any) -> Any:
         # Loading may have quoted any id, so even one that looks like a count or a word is withheld.

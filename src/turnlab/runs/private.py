@@ -6,6 +6,7 @@ left are the parameters, and the absolute paths and phone numbers that a cell ma
 
 import json
 import re
+import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -22,8 +23,8 @@ _SLICE_PARAMETERS = ("slice_by", "by", "cohorts")
 _CALL_PARAMETERS = ("corpus", "logs")
 #: File names that say nothing of a caller, and that advice in a report may have to mention.
 _COMMON_STEMS = ("calls", "pauses", "segments", "words", "audio", "caller", "agent", "session_report")
-_PROSE_FILES = (".csv", ".tsv", ".jsonl", ".md", ".txt")
 _CODE_FILES = (".py", ".yaml", ".yml", ".js", ".ts")
+_TEXT_FILES = (*_CODE_FILES, ".json", ".csv", ".tsv", ".jsonl", ".md", ".txt")
 
 _EMBEDDED_DATA = re.compile(r"(;base64,[\w+/=]*)")
 _PATH_PART = r"""[^\s/\\"'`<>|:,;()]+"""
@@ -72,7 +73,7 @@ class Concealer:
         shown = {name: self._shown(name, value) for name, value in self._parameters.items()}
         self._in_notebook(executed, shown)
         for path in self._work.rglob("*"):
-            if path.is_file() and path.suffix in (".json", *_PROSE_FILES, *_CODE_FILES):
+            if path.is_file():
                 self._in_file(path)
         # This hash is of the real ids and times, so it could confirm a guessed phone number.
         facts.get("corpus", {}).pop("label_hash", None)
@@ -101,15 +102,27 @@ class Concealer:
         return "".join(parts)
 
     def _in_file(self, path: Path) -> None:
-        text = files.read_text(path)
-        if path.suffix == ".json":
-            content = json.loads(text)
-            hidden = _mapped(content, self._in_prose)
-            changed = text if hidden == content else json.dumps(hidden, indent=2) + "\n"
-        else:
-            changed = self._in_prose(text) if path.suffix in _PROSE_FILES else self._in_code(text)
-        if changed != text:
-            path.write_text(changed, encoding="utf-8")
+        if path.suffix == ".zip":
+            with zipfile.ZipFile(path) as archive:
+                members = [(member, archive.read(member)) for member in archive.infolist()]
+            with zipfile.ZipFile(path, "w") as archive:
+                for member, content in members:
+                    archive.writestr(member, self._in_content(Path("export", member.filename), content))
+        elif path.suffix in _TEXT_FILES:
+            path.write_bytes(self._in_content(path.relative_to(self._work), path.read_bytes()))
+
+    def _in_content(self, name: Path, content: bytes) -> bytes:
+        # An export's package is a copy of the code that was tested, and holds nothing of this run.
+        if name.suffix not in _TEXT_FILES or "turnlab_live" in name.parts:
+            return content
+        text = content.decode(errors="surrogateescape")
+        if name.parts[0] == "export" or name.suffix in _CODE_FILES:
+            text = self._in_code(text)
+        elif name.suffix != ".json":
+            text = self._in_prose(text)
+        elif (hidden := _mapped(json.loads(text), self._in_prose)) != json.loads(text):
+            text = json.dumps(hidden, indent=2) + "\n"
+        return text.encode(errors="surrogateescape")
 
     def _in_notebook(self, executed: Any, shown: dict[str, Any]) -> None:
         injected = {name: shown[name] for name in executed.metadata.papermill.get("parameters", {})}
@@ -131,9 +144,10 @@ class Concealer:
     def _in_output(self, output: Any) -> None:
         if "text" in output:
             output["text"] = self._in_prose(output["text"])
+        is_code = output.get("metadata", {}).get("turnlab") in ("export", "file")
         for kind, content in output.get("data", {}).items():
             if kind == "image/svg+xml" or not kind.startswith("image/"):
-                output["data"][kind] = _mapped(content, self._in_prose)
+                output["data"][kind] = _mapped(content, self._in_code if is_code else self._in_prose)
 
 
 def _file_names(folder: Path) -> Iterator[str]:
