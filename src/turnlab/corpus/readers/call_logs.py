@@ -5,7 +5,7 @@ import math
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -87,47 +87,35 @@ class Log(Protocol):
 def calls_of_logs(
     logs: Sequence[Log], calls: Collection[str], names: CallNames, placed: Mapping[Path, str]
 ) -> list[str | None]:
-    """For each log, the call that its file was ``placed`` with, or else the one that its records name.
+    """The call of each of some logs of one kind. ``names`` knows the calls' recordings.
 
-    Failing both, it is the call that its file is named after. ``names`` knows the calls' recordings.
+    It is the call that the log's file was ``placed`` with, or whose id its records give. Among the calls
+    that are left, it is the one that the log is named after, exactly or else in part.
     """
     uses = Counter(alias for log in logs for alias in set(log.aliases))
 
-    def surely(log: Log) -> str | None:
-        stated = [log.name, *(alias for alias in log.aliases if uses[alias] == 1)]
-        found = itertools.chain(
-            (placed[path] for path in log.own_files if path in placed),
-            (name for name in stated if name in calls),
-            _named(names, (name for name in [*_paths(log), *stated] if words_of(name)), exact=True),
-        )
-        return next(found, None)
+    def stated(log: Log) -> list[str]:
+        return [log.name, *(alias for alias in log.aliases if uses[alias] == 1)]
 
-    found = [surely(log) for log in logs]
-    taken = set(found)
-    for number, log in enumerate(logs):
-        if found[number] is None:
-            loose = _named(names, _paths(log), exact=False, unless=taken)
-            found[number] = next(iter(loose), None)
+    def paths(log: Log) -> list[str]:
+        return [path.with_suffix("").as_posix() for path in log.own_files]
+
+    def named(candidates: Iterable[str], *, exact: bool) -> list[str]:
+        found = (names.find(name) for name in candidates)
+        return [matches[0].call for matches in found if len(matches) == 1 and matches[0].exact == exact]
+
+    ways: list[Callable[[Log], list[str]]] = [
+        lambda log: [placed[path] for path in log.own_files if path in placed],
+        lambda log: [name for name in stated(log) if name in calls],
+        lambda log: named([*paths(log), *filter(words_of, stated(log))], exact=True),
+        lambda log: named(paths(log), exact=False),
+    ]
+    found: list[str | None] = [None] * len(logs)
+    for way in ways:
+        taken = set(found)
+        for number, log in enumerate(logs):
+            found[number] = found[number] or next((call for call in way(log) if call not in taken), None)
     return found
-
-
-def _paths(log: Log) -> list[str]:
-    return [path.with_suffix("").as_posix() for path in log.own_files]
-
-
-def _named(
-    names: CallNames, candidates: Iterable[str], *, exact: bool, unless: Collection[str | None] = ()
-) -> Iterable[str]:
-    """The call of each name that fits just one. With another number, it fits none of ``unless``."""
-    for name in candidates:
-        match, *others = names.find(name) or [None]
-        if (
-            match
-            and not others
-            and match.exact == exact
-            and not (match.other_number and match.call in unless)
-        ):
-            yield match.call
 
 
 def names_of_calls(recordings: Mapping[str, Sequence[Path]]) -> CallNames:
@@ -160,7 +148,13 @@ def read_logs_of(files: Survey, calls: Sequence[Call], wanted: Collection[str]) 
             placed[file.path] = call
     sessions = read_sessions(records, strict=False)
     recordings = {call.name: [track.path for track in call.audio] for call in calls}
-    matched = calls_of_logs(sessions, by_name, names_of_calls(recordings), placed) if sessions else []
+    names = names_of_calls(recordings if sessions else {})
+    sessions.sort(key=lambda session: session.runtime)
+    matched = [
+        call
+        for _, kind in itertools.groupby(sessions, lambda session: session.runtime)
+        for call in calls_of_logs(list(kind), by_name, names, placed)
+    ]
 
     found = defaultdict(list)
     for session, name in zip(sessions, matched, strict=True):
