@@ -41,3 +41,14 @@ def test_findings_reach_the_manifest_the_terminal_the_report_and_the_gate(tmp_pa
     failed = [line for line in capsys.readouterr().out.splitlines() if line.startswith("FAIL")]
     assert any("BLOCKER-TEXT" in line for line in failed)
     assert not any("CAUTION-TEXT" in line for line in failed)
+
+
+def test_a_stored_run_keeps_no_progress_bar(tmp_path):
+    cell = (
+        "import tqdm, tqdm.notebook\n"
+        "for bar in (tqdm.tqdm, tqdm.notebook.tqdm):\n"
+        "    list(bar(range(3), desc='busy'.upper()))"
+    )
+    notebook, out = write_notebook(tmp_path / "n.ipynb", "size = 1", cell), tmp_path / "run"
+    assert main(["run", str(notebook), "--out", str(out)]) == 0
+    assert "BUSY" not in (out / "report.html").read_text() + (out / "notebook.ipynb").read_text()

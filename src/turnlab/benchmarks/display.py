@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import pandas as pd
 from matplotlib.axes import Axes
 
+from turnlab._base.findings import runs as findings
 from turnlab._base.run_files import FOLDER_VARIABLE
 from turnlab.benchmarks.results import IN_SAMPLE, Results
 from turnlab.benchmarks.suite import Suite
@@ -50,17 +51,15 @@ def show(table: pd.DataFrame) -> None:
 
 
 def _show_caveats(results: Results) -> None:
-    caveats = []
-    if results.data.partial:
-        caveats.append("Partial: only some of the cases were scored, so the suite leaves this run out.")
-    caveats += results.data.notes
-    caveats += [f"{entry.model}: {entry.note}" for entry in results.entries if entry.note]
-    if caveats:
-        output.warn(" ".join(caveats))
+    if results.data.notes:
+        output.warn(" ".join(results.data.notes))
+    found = [findings.partial_benchmark()] if results.data.partial else []
     for entry in results.entries:
+        if entry.note:
+            found.append(findings.detector_note(entry.model, entry.note))
         if entry.blocked:
-            where = f" on {' or '.join(entry.blocked_on)}" if entry.blocked_on else ""
-            output.say(f"Not scored{where}: {entry.blocked}")
+            found.append(findings.model_not_scored(entry.model, entry.blocked_on, entry.blocked))
+    output.findings(found)
     groups = results.outcomes.groupby("subset", sort=False)["group"].nunique()
     counts = formatting.joined([f"{count:,} in {subset}" for subset, count in groups.items()])
     output.say(f"The {results.confidence:.0%} intervals resample whole groups of cases: {counts}.")

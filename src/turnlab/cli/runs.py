@@ -36,7 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
         for found in manifest.get("findings", [])
         if found["level"] == level
     ]
-    lines = [manifest.get("answer"), *warnings, manifest.get("cautions"), *unreadable, report]
+    lines = [manifest.get("answer"), *warnings, *unreadable, report]
     print("\n".join(filter(None, lines)))
     return 0
 

@@ -6,6 +6,7 @@ from dataclasses import asdict
 
 import pandas as pd
 
+from turnlab._base.findings import runs as findings
 from turnlab._base.wording import counted
 from turnlab.analysis.contrast import SIDES, Contrast
 from turnlab.analysis.reopened import Reopened
@@ -33,10 +34,11 @@ _SOURCES = {
     "imported": "the table's author",
 }
 
+#: The facts of a detector that are remarks, and not columns of its table.
 _CAVEATS = {
-    "fallback": "{name} needs both channels, but {fact}. This is a fallback, and not the model at its best.",
-    "drift": "{name} was scored again after the other detectors: {fact}.",
-    "note": "{name}: {fact}",
+    "fallback": findings.detector_fell_back,
+    "drift": findings.detector_drift,
+    "note": findings.detector_note,
 }
 
 
@@ -70,10 +72,9 @@ def _one_corpus(data: Corpus) -> None:
         f"the rates. Labels were made by {' and '.join(_SOURCES[source] for source in sources)} "
         f"(annotation version {data.annotation_version})."
     )
-    caveats = [*data.notes, *prompts.caveats(data.pauses, data.turns, data.prompt_rules)]
     if data.partial and not _is_sample(data):
-        caveats.insert(0, "Partial: only some of the calls were used.")
-    if caveats:
+        output.findings([findings.partial_run(len(data.calls))])
+    if caveats := [*data.notes, *prompts.caveats(data.pauses, data.turns, data.prompt_rules)]:
         output.warn("\n".join(caveats))
     identity = {
         "name": data.name,
@@ -147,9 +148,7 @@ def detectors(scores: Mapping[str, pd.DataFrame | None]) -> None:
         facts = pd.DataFrame(rows).set_index("name").drop(columns=["version", *_CAVEATS], errors="ignore")
         output.table("detectors", facts.dropna(axis=1, how="all").reset_index())
     for row in rows:
-        for key, sentence in _CAVEATS.items():
-            if row.get(key):
-                output.warn(sentence.format(name=row["name"], fact=row[key]))
+        output.findings(remark(row["name"], row[key]) for key, remark in _CAVEATS.items() if row.get(key))
 
 
 def setting(
