@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pandas as pd
 
 from tests.support.paths import SHARED
-from turnlab.corpus.prompt_rules import prompt_of
+from turnlab.live.prompts import prompt_of
 
 DATA = SHARED / "data"
 #: A question with "or" in it takes more than a yes or a no.

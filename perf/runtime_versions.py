@@ -96,7 +96,7 @@ def measure(package, scenarios):
     if runtime == "livekit" and not hasattr(importlib.import_module("livekit.agents.inference"), "VAD"):
         options["vad"] = "plugin"
     # The export's own check would turn away the releases that are to be tried.
-    anything = {"package": package, "replayed": installed, "tested": [installed], "oldest": "0"}
+    anything = {"package": package, "tested": [installed], "oldest": "0"}
     found = {}
     with mock.patch.object(versions, "requirements", return_value=anything):
         for kind, changes in KINDS[package].items():

@@ -11,8 +11,8 @@ import soundfile
 import turnlab as tl
 from turnlab.audio import transcription
 from turnlab.corpus import prompts
-from turnlab.corpus.prompt_rules import PROMPT_RULES, prompt_of
 from turnlab.corpus.review.revision import revise
+from turnlab.live.prompts import PROMPT_RULES, prompt_of
 
 QUESTIONS = {
     "Could I have your date of birth?": "dictation",

@@ -164,7 +164,7 @@ def test_an_exported_recommendation_reproduces_the_replay_of_a_call(demo, today,
     sweep = calls.sweep(today)
     advice = sweep.advice(sweep.menu(0.1), "budget")
     assert advice.setting != today
-    code = export(advice, previous=today).save(tmp_path).read_text()
+    code = export(advice, previous=today).save(tmp_path)
 
     signals, events = calls.signals["demo-001"], calls.replay(advice.setting).events
     recorded = track_of(corpus.calls.iloc[0], "caller").read(0, 60, 16_000)

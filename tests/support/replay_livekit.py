@@ -25,12 +25,14 @@ logging.getLogger("livekit.agents").setLevel(logging.ERROR)
 _session_once = functools.cache(onnx_model.new_inference_session)
 
 
-def drive(setting, signals, *, audio=None, own_model=False, code=None, **options):
+def drive(setting, signals, *, audio=None, own_model=False, code=None, build=None, **options):
     """The session's decisions as (kind, time). ``options`` go to ``session_options``.
 
     Given ``audio``, LiveKit's own VAD network hears it, and with ``own_model`` the export's detector does.
+    ``code`` is an ``Export`` or the path of one. ``build(module, keywords, agent)`` returns the session,
+    for a test that sets it up in another way than the export says.
     """
-    module = replay_export.load(code or export(setting).text, signals, own_model=own_model)
+    module = replay_export.load(code or export(setting), signals, own_model=own_model)
     with contextlib.ExitStack() as stack:
         stack.enter_context(mock.patch.object(onnx_model, "new_inference_session", _session_once))
         if audio is None:
@@ -42,21 +44,27 @@ def drive(setting, signals, *, audio=None, own_model=False, code=None, **options
             if hasattr(inference, "VAD"):  # Early releases have only the plugin.
                 stack.enter_context(mock.patch.object(inference.vad, "_NativeVAD", network))
             stack.enter_context(mock.patch.object(onnx_model.OnnxModel, "__call__", network.predict))
-        return replay_clock.run(_call(module, setting, signals, audio, options))
+        return replay_clock.run(_call(module, setting, signals, audio, build or as_documented, options))
 
 
-async def _call(module, setting, signals, audio, options):
+def as_documented(module, keywords, agent):
+    session = AgentSession(**module.session_options(**keywords))
+    module.watch(session)
+    return session
+
+
+async def _call(module, setting, signals, audio, build, options):
     clock = replay_clock.Stopwatch()
     if setting.turn_detection == "text":
         options["detector"] = functools.partial(TextModel, clock, signals)
     has_stt = {} if signals.transcripts is None else {"stt": Recogniser()}
     # Left to itself, LiveKit may turn to its hosted adaptive mode.
     offline = {"turn_handling": {"interruption": {"mode": "vad"}}, "user_away_timeout": None}
-    session = AgentSession(**module["session_options"](**offline, **options, **has_stt))
-    module["watch"](session)
+    agent = Listener(clock, signals, **options.pop("agent_options", {}))
+    session = build(module, offline | has_stt | options, agent)
     session.input.audio = Microphone(clock, len(signals.speech), audio)
     session.output.audio = speaker = Speaker(clock)
-    await session.start(Listener(clock, signals), record=False)
+    await session.start(agent, record=False)
     assert clock.now() == 0
     for row in [] if signals.agent is None else signals.agent.itertuples():
         await clock.until(row.start)
@@ -90,8 +98,8 @@ class Recogniser(stt.STT):
 
 
 class Listener(Agent):
-    def __init__(self, clock, signals):
-        super().__init__(instructions="")
+    def __init__(self, clock, signals, **options):
+        super().__init__(instructions="", **options)
         self.clock, self.signals = clock, signals
 
     async def on_user_turn_completed(self, turn_ctx, new_message):

@@ -5,6 +5,7 @@ The loudness gate hears real samples.
 """
 
 import asyncio
+import contextlib
 import time
 from unittest import mock
 
@@ -38,9 +39,10 @@ def drive(setting, signals, audio, *, own_vad=False, own_model=False, code=None,
     """The pipeline's decisions as (kind, time). ``options`` go to ``user_params``.
 
     With ``own_vad``, Pipecat's Silero hears the audio, and with ``own_model`` the export's detector does.
-    ``sent`` are further frames, each with its time.
+    ``sent`` are further frames, each with its time, and ``states`` are calls of ``switch`` likewise.
+    ``code`` is an ``Export`` or the path of one.
     """
-    module = replay_export.load(code or export(setting).text, signals, own_model=own_model)
+    module = replay_export.load(code or export(setting), signals, own_model=own_model)
     stamp = frames.VADUserStoppedSpeakingFrame.__post_init__
 
     def restamp(frame):
@@ -69,12 +71,19 @@ async def _call(module, setting, signals, audio, own_vad, own_model, sent, optio
             )
             return {"prediction": int(score > 0.5), "probability": score}
 
-    if not own_model:
-        module["LocalSmartTurnAnalyzerV3"] = SmartTurn
-    if not own_vad:
-        module["SileroVADAnalyzer"] = Vad
-    context = LLMContext()
-    aggregator = LLMUserAggregator(context, params=module["user_params"](context=context, **options))
+    scripted = {} if own_model else {"LocalSmartTurnAnalyzerV3": SmartTurn}
+    scripted |= {} if own_vad else {"SileroVADAnalyzer": Vad}
+    context, states = LLMContext(), options.pop("states", ())
+    holders = [module] if hasattr(module, "params_for") else []
+    if not holders or "log" in options:
+        holders.append(replay_export.part(module, "pipecat_options"))
+    with contextlib.ExitStack() as stack:
+        for holder in holders:
+            stack.enter_context(mock.patch.dict(vars(holder), scripted))
+        params = module.user_params(context=context, **options)
+    for at, state in states:
+        clock.loop.call_later(at, module.switch, params, state)
+    aggregator = LLMUserAggregator(context, params=params)
     aggregator.add_event_handler("on_user_turn_stopped", lambda *_: clock.note("commit"))
     worker = PipelineWorker(
         Pipeline([aggregator]), cancel_on_idle_timeout=False, enable_rtvi=False, enable_turn_tracking=False

@@ -178,7 +178,7 @@ def trial(runtime, seed, recordings=(), *, policy=False, **changes):
     signals, audio = scenario(rng, setting, recordings)
     detector = Scripted(_pick(rng, [0.2], [0.2, 0.5, 0.8, 1.2], [0.4, 0.6]))
     ours = replayed(setting, signals, score_windows(detector, 0.0))
-    real = drive(setting, signals, audio, code=export(setting, detector=detector if policy else None).text)
+    real = drive(setting, signals, audio, code=export(setting, detector=detector if policy else None))
     return agree(ours, real, ACTIVE + TAIL - 0.1), ours, real
 
 

@@ -18,9 +18,9 @@ from turnlab import production
 from turnlab.analysis import ByState
 from turnlab.audio.reader import track_of
 from turnlab.detectors.sidecar.serving import make_server
+from turnlab.live.timing import WINDOW
 from turnlab.runtimes import Replayer, export
 from turnlab.runtimes.advice import Advice
-from turnlab.runtimes.export.live.timing import WINDOW
 
 
 class Agreement(NamedTuple):
@@ -74,7 +74,7 @@ def compare(corpus, setting, folder, *, detector="smart-turn", model_lag=0.0, **
     recorded, corpus = corpus, as_played(corpus, folder)
     replaying = {"runtime": setting, "detector": detector, "model_lag": model_lag}
     calls = Replayer(unbroken(corpus), **replaying)
-    exported = exported_as(chosen, detector).save(folder)
+    exported = exported_as(chosen, detector).save(folder / "export", log=True)
 
     live_commits = replayed_commits = close = 0
     for call in corpus.calls.itertuples():

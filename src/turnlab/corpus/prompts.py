@@ -11,8 +11,8 @@ import pandas as pd
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab._base.findings import export as findings
-from turnlab.corpus.prompt_rules import PROMPT_RULES, prompt_of
 from turnlab.corpus.utterances import is_english
+from turnlab.live.prompts import PROMPT_RULES, prompt_of
 
 if TYPE_CHECKING:
     from turnlab.corpus.corpus import Corpus

@@ -1,62 +1,59 @@
-"""A file to take away: a button that downloads it, beside the lines that load it."""
+"""The pieces with which a report hands a setting over: lines to copy, and buttons that download a file.
 
-import html
-from collections.abc import Sequence
-from pathlib import PurePosixPath
+Each function returns HTML, in which all given text is escaped.
+"""
 
-from turnlab.report import output
+import base64
+from collections.abc import Iterable
+from html import escape
 
 
-def offer(
-    name: str,
-    text: str,
-    *,
-    title: str,
-    label: str,
-    usage: str,
-    notes: Sequence[str],
-    beside: Sequence[str] = (),
-    log_file: tuple[str, str] | None = None,
-    first: bool = False,
-    is_command: bool = False,
-) -> None:
-    """Show a file's download button. It stores nothing.
-
-    Args:
-        name: The file's name.
-        text: Its content.
-        title: What it is, such as the menu's row.
-        label: Of the button.
-        usage: The lines to paste, if there are any.
-        notes: Further instructions, which are folded away.
-        beside: Files of the run folder that belong beside it.
-        log_file: The name and text of a second file that only the decision log needs.
-        first: Whether report.html shows it right under the answer. Otherwise it follows the menu.
-        is_command: Whether ``usage`` is for a shell, and not for the agent's code.
-    """
-    escape = html.escape
-    links = "".join(
-        f' <a href="{escape(path)}" download>and {escape(PurePosixPath(path).name)}</a>' for path in beside
+def lines(lead: str, text: str) -> str:
+    """Code with a button that copies it."""
+    return (
+        f'<div class="turnlab-code"><div><span>{escape(lead)}</span><button>Copy</button></div>'
+        f"<pre><code>{escape(text)}</code></pre></div>"
     )
-    button = (
-        f'<div class="turnlab-code turnlab-download"><b>{escape(title)}</b> '
-        f'<button data-file="{escape(name)}">{escape(label)}</button>{links}'
-        f"<pre hidden><code>{escape(text)}</code></pre></div>"
+
+
+def text_button(name: str, text: str) -> str:
+    """A button that saves ``text`` as a file. The text is in the page, so the report can travel alone."""
+    return (
+        f'<div class="turnlab-code turnlab-download"><button data-file="{escape(name)}">'
+        f"Download {escape(name)}</button><pre hidden><code>{escape(text)}</code></pre></div>"
     )
-    lines = ""
-    if usage:
-        how = "In its folder, run:" if is_command else "Put it beside your agent, and add:"
-        lines = (
-            f'<div class="turnlab-code"><div><span>{how}</span>'
-            f"<button>Copy</button></div><pre><code>{escape(usage)}</code></pre></div>"
-        )
-    paragraphs = "".join(f"<p>{escape(note)}</p>" for note in notes)
-    if log_file:
-        paragraphs += (
-            f'<div class="turnlab-code turnlab-download"><button data-file="{escape(log_file[0])}">'
-            f"Download {escape(log_file[0])}</button>"
-            f"<pre hidden><code>{escape(log_file[1])}</code></pre></div>"
-        )
-    more = f"<details><summary>Setting up, logging and rolling back</summary>{paragraphs}</details>"
-    content = f'<div class="turnlab-file"><div>{button}{more}</div>{lines}</div>'
-    output.show(content, f"<File {name}: {title}>\n{usage}".rstrip(), "file" if first else "export")
+
+
+def embedded_zip_button(name: str, content: bytes) -> str:
+    """A button that saves a small zip, which is in the page."""
+    return _link(
+        f"data:application/zip;base64,{base64.b64encode(content).decode()}", name, f"Download {name}"
+    )
+
+
+def stored_zip_button(path: str, size: int) -> str:
+    """A button that saves a zip of the run folder. ``path`` is relative to the report."""
+    name = path.rpartition("/")[2]
+    button = _link(path, name, f"Download {name} ({size / 1e6:.1f} MB)")
+    return button + paragraphs([f"If you were sent this report alone, ask for {path} from its folder."])
+
+
+def paragraphs(texts: Iterable[str]) -> str:
+    return "".join(f'<p class="turnlab-note">{escape(text)}</p>' for text in texts if text)
+
+
+def folded(summary: str, content: str) -> str:
+    """``content`` is HTML."""
+    return f"<details><summary>{escape(summary)}</summary>{content}</details>"
+
+
+def side_by_side(*columns: str) -> str:
+    """Columns of HTML, which a narrow screen shows one under the other."""
+    return f'<div class="turnlab-file">{"".join(f"<div>{column}</div>" for column in columns)}</div>'
+
+
+def _link(address: str, name: str, label: str) -> str:
+    return (
+        f'<div class="turnlab-download"><a role="button" href="{escape(address)}" download="{escape(name)}">'
+        f"{escape(label)}</a></div>"
+    )

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
+from turnlab.live.prompts import PROMPT_RULES
 from turnlab.runtimes.replay.turn_model import TurnModel
 from turnlab.runtimes.settings.base import Setting
 
@@ -23,7 +24,7 @@ class Advice:
         by_value: Those settings.
         option: The menu's name for the row, such as "budget".
         model: The turn model that the replay asked.
-        prompt_rules: The patterns that gave the pauses their prompts.
+        prompt_rules: The patterns with which a live agent finds the prompts, or None if it cannot find them.
     """
 
     setting: Setting
@@ -35,7 +36,7 @@ class Advice:
     by_value: Mapping[str, Setting] = field(default_factory=dict)
     option: str | None = None
     model: TurnModel | None = field(default=None, repr=False)
-    prompt_rules: Mapping[str, list[str]] = field(default_factory=dict, repr=False)
+    prompt_rules: Mapping[str, list[str]] | None = field(default_factory=lambda: PROMPT_RULES, repr=False)
 
     @property
     def guaranteed(self) -> bool:

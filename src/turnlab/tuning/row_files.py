@@ -1,21 +1,32 @@
-"""A file for each row of a menu, stored in the run folder and offered for download."""
+"""An export for each row of a menu, stored in the run folder and offered in the report."""
 
 import dataclasses
+import functools
 
 import pandas as pd
 
+from turnlab._base import files, privacy
+from turnlab._base.findings import export as findings
+from turnlab.core.policies import policies_in
 from turnlab.report import downloads, output
-from turnlab.runtimes.advice import Advice
-from turnlab.runtimes.export import render
-from turnlab.runtimes.settings.base import Setting
+from turnlab.runtimes.export.detector import CannotExport
+from turnlab.runtimes.export.folder import Export, zipped
+from turnlab.runtimes.export.python_file import PACKAGE, package_files
+from turnlab.runtimes.export.render import export
+from turnlab.runtimes.export.values import asks_detector, longest_wait
 from turnlab.runtimes.sweeps.base import SettingSweep
 from turnlab.runtimes.sweeps.endpointing import EndpointSweep
 from turnlab.runtimes.sweeps.interruptions import BargeInSweep
 from turnlab.tuning.ideal import IdealSweep
 
+_MORE = "Setting up, logging and rolling back"
+
 
 def offer_files(sweep: SettingSweep | IdealSweep, menu: pd.DataFrame, *, seed: int = 0) -> dict[str, str]:
-    """Offer each row's file with the lines that load it, and store it as export/OPTION/ in the run folder.
+    """Show how to ship each row of a menu, and store its export as export/OPTION/ in the run folder.
+
+    A row that the runtime's own options can express is shown as lines to paste. A row with several files is
+    also stored as export/OPTION.zip, behind one button.
 
     Args:
         sweep: What ``sweep`` or ``sweep_barge_in`` returns.
@@ -27,7 +38,7 @@ def offer_files(sweep: SettingSweep | IdealSweep, menu: pd.DataFrame, *, seed: i
     """
     if isinstance(sweep, IdealSweep):
         return {}
-    if not render.can_export(sweep.today.setting):
+    if not sweep.today.setting.exportable:
         output.say("The neutral policy belongs to no runtime, so there is nothing to export.")
         return {}
     paths, offered = {}, set()
@@ -35,8 +46,12 @@ def offer_files(sweep: SettingSweep | IdealSweep, menu: pd.DataFrame, *, seed: i
     for option in dict.fromkeys([leading, *menu.index]):
         try:
             made = export_of(sweep, menu, option, seed=seed)
-        except render.CannotExport as refusal:
-            output.show_text(f'"{option}" has no file. {refusal}', "alert" if option == leading else "export")
+        except CannotExport as refusal:
+            refused = findings.export_refused(option, str(refusal))
+            if option == leading:
+                output.findings([refused])
+            else:
+                output.show_text(str(refused), "export")
             output.record(
                 **{"export_refused" if option == leading else f"{option}_export_refused": str(refusal)}
             )
@@ -44,56 +59,110 @@ def offer_files(sweep: SettingSweep | IdealSweep, menu: pd.DataFrame, *, seed: i
         paths[option] = f"export/{option}/{made.name}"
         if path := output.stored_path(made.name, "", f"export/{option}"):
             made.save(path)
-        if menu.loc[option, "policy"] not in offered or option == "guaranteed":
-            offered.add(menu.loc[option, "policy"])
-            _offer(made, menu, option, type(sweep.today.setting).__name__, is_stored=path is not None)
+        button = _button(made, option)
+        if option not in offered:
+            names = _rows_like(menu, option)
+            offered.update(names)
+            # Today's setting is already in the agent, and a row that is not recommended should not lead.
+            is_first = bool(menu.loc[option, "recommended"]) and option != "today"
+            _show(made, ", ".join(names), button, is_first)
     return paths
 
 
-def export_of(sweep: SettingSweep, menu: pd.DataFrame, option: str, *, seed: int = 0) -> render.Export:
-    """One row's file. If today's is an export with the other choice, answering or stopping, it has both."""
+def export_of(sweep: SettingSweep, menu: pd.DataFrame, option: str, *, seed: int = 0) -> Export:
+    """One row's export. If today's is an export with the other choice, answering or stopping, it has both."""
     advice, today = sweep.advice(menu, option, seed=seed), sweep.today
     previous, file = None if today.fixed else today.previous, today.file
-    if previous is not None and previous.has_model and advice.model is not sweep.calls.model:
-        previous = None  # A file runs one detector, and today's threshold is for another.
+    if previous is not None and asks_detector(previous) and advice.model is not sweep.calls.model:
+        previous = None  # An export runs one detector, and today's threshold is for another.
+    fallback_wait = None
+    if today.known and not today.fixed and today.setting.runtime in ("livekit", "pipecat"):
+        fallback_wait = max(map(longest_wait, policies_in(today.policy)))
+    export_row = functools.partial(export, previous=previous, fallback_wait=fallback_wait)
+
     if file is None or "measured" not in file.evidence:
-        return render.export(advice, previous=previous)
+        return export_row(advice)
     is_barge_in_file = "false_interruption_rate" in file.evidence["measured"]
     if isinstance(sweep, BargeInSweep) and not is_barge_in_file:
-        return render.export(file.path, barge_in=advice)
+        return export(file.path, barge_in=advice)
     if isinstance(sweep, EndpointSweep) and (is_barge_in_file or "barge_in" in file.evidence):
-        if _same_vad(advice, today.setting):
-            return render.export(advice, barge_in=file.path)
-        note = "Today's barge-in options were measured with another VAD. Run barge_in again on this file."
-        made = render.export(dataclasses.replace(advice, basis=(*advice.basis, note)), previous=previous)
-        return dataclasses.replace(made, instructions=(*made.instructions, note))
-    return render.export(advice, previous=previous)
-
-
-def _same_vad(advice: Advice, setting: Setting) -> bool:
-    return all(getattr(advice.setting, name) == getattr(setting, name) for name in setting.vad_options)
-
-
-def _offer(made: render.Export, menu: pd.DataFrame, option: str, runtime: str, *, is_stored: bool) -> None:
-    row = menu.loc[option]
-    same = [name for name in menu.index if menu.loc[name, "policy"] == row["policy"] and name != "guaranteed"]
-    names = [option] if option == "guaranteed" else same
-    notes = list(made.instructions[1:]) or ['Send its "setting" as a session.update event.']
-    if made.weights and not is_stored:
-        notes.insert(
-            0, f'To get the model too, run: runtimes.export(sweep.advice(menu, "{option}")).save(".")'
+        vad_options = advice.setting.vad_options
+        if all(getattr(advice.setting, name) == getattr(today.setting, name) for name in vad_options):
+            return export(advice, barge_in=file.path, fallback_wait=fallback_wait)
+        left_out = findings.barge_in_left_out()
+        made = export_row(dataclasses.replace(advice, basis=(*advice.basis, str(left_out))))
+        return dataclasses.replace(
+            made,
+            cautions=(*made.cautions, left_out),
+            own_options_cautions=(*made.own_options_cautions, left_out),
         )
-    # Today's setting is already in the agent, and a row that is not recommended should not lead.
-    is_leading = bool(row["recommended"]) and option not in ("today", "default")
-    downloads.offer(
-        made.name,
-        made.text,
-        title=", ".join(names),
-        label=f"Download for {runtime}",
-        usage=made.usage,
-        is_command=runtime == "Vapi",
-        notes=notes,
-        beside=[f"export/{option}/{name}" for name in made.weights] if is_stored else [],
-        log_file=made.log_file,
-        first=is_leading,
+    return export_row(advice)
+
+
+def _rows_like(menu: pd.DataFrame, option: str) -> list[str]:
+    """The rows with this row's setting. The guaranteed row stands alone, as its evidence differs."""
+    if option == "guaranteed":
+        return [option]
+    policy = menu.loc[option, "policy"]
+    return [name for name in menu.index if menu.loc[name, "policy"] == policy and name != "guaranteed"]
+
+
+def _button(made: Export, option: str) -> str:
+    """The one button that downloads all of an export."""
+    if not made.needs_package:
+        return downloads.text_button(made.name, made.text)
+    return _zip_button(option, made.files(), has_model=bool(made.weights)) or downloads.paragraphs(
+        [f'To get its files, run: runtimes.export(sweep.advice(menu, "{option}")).save("{option}")']
     )
+
+
+def _zip_button(name: str, contents: dict[str, bytes], *, has_model: bool) -> str:
+    """Store export/NAME.zip, and return its button. Outside a run, a zip that has a model gets none."""
+    archive = zipped(contents)
+    path = output.stored_path(name, ".zip", "export")
+    if path:
+        with files.atomic(path, private=False) as scratch:
+            scratch.write_bytes(archive)
+    # A private run hides paths in its stored files afterwards, which it cannot do for a zip in the page.
+    if not has_model and privacy.current() is None:
+        return downloads.embedded_zip_button(f"{name}.zip", archive)
+    return downloads.stored_zip_button(f"export/{name}.zip", len(archive)) if path else ""
+
+
+def _show(made: Export, title: str, button: str, is_first: bool) -> None:
+    is_python = made.name.endswith(".py")
+    more = downloads.paragraphs(made.instructions)
+    if is_python and not made.needs_package and any(PACKAGE in sentence for sentence in made.instructions):
+        more += _zip_button(PACKAGE, package_files(), has_model=False)
+
+    if made.own_options:
+        shown = made.own_options
+        said = " ".join(map(str, made.own_options_cautions)) if is_python else made.instructions[0]
+        if is_python:
+            lead = "Instead of pasting, you can import this file. It also holds the evidence."
+            more = downloads.paragraphs([lead]) + button + _usage(made) + more
+        else:
+            more = button + downloads.paragraphs(made.instructions[1:])
+        content = downloads.side_by_side(
+            downloads.lines("Paste this into your agent:", shown),
+            downloads.paragraphs([said]) + downloads.folded(_MORE, more),
+        )
+    else:
+        shown = made.usage
+        set_up = downloads.lines("Run:", made.set_up) if made.set_up else ""
+        said = " ".join(map(str, made.cautions))
+        content = downloads.side_by_side(
+            button + set_up + downloads.paragraphs([said]) + downloads.folded(_MORE, more), _usage(made)
+        )
+    plain = f"<File {made.name}: {title}>\n{shown}".rstrip()
+    if is_first:
+        output.show(content, plain, "file")
+    else:
+        output.show(downloads.folded(title, content), plain, "export")
+
+
+def _usage(made: Export) -> str:
+    if not made.name.endswith(".py"):
+        return downloads.lines("In its folder, run:", made.usage)
+    verb = "Unzip" if made.needs_package else "Put"
+    return downloads.lines(f"{verb} it beside your agent, and add:", made.usage)

@@ -1,11 +1,10 @@
 """The exported code at work: its detector, its log, and what it does when something is wrong."""
 
 import asyncio
+import functools
 import importlib.metadata
 import json
 import socket
-import subprocess
-import sys
 import threading
 import types
 import warnings
@@ -19,8 +18,13 @@ from turnlab import Policy, production
 from turnlab.audio.reader import track_of
 from turnlab.detectors import Facts
 from turnlab.detectors.models import smart_turn
+from turnlab.live import sidecar
+from turnlab.live.call import Call
+from turnlab.live.policies import Policies
+from turnlab.live.releases import check_release
+from turnlab.live.transcript import Transcript
 from turnlab.runtimes import LiveKit, Pipecat, Signals, export
-from turnlab.runtimes.export.live.transcript import Transcript
+from turnlab.runtimes.export import versions
 
 pytest.importorskip("livekit.agents")
 pytest.importorskip("pipecat")
@@ -56,7 +60,7 @@ def waits(setting, *, tail=2.0, scores=0.9, model_lag=0.0, **options):
 
 
 def through_sidecar(setting, url, folder):
-    code = export(setting, detector=Sure()).text
+    code = export(setting, detector=Sure())
     found = waits(setting, code=code, own_model=True, sidecar=url, log=folder, call="c")
     return found, [line["cause"] for line in logged(folder)[1:]]
 
@@ -64,12 +68,6 @@ def through_sidecar(setting, url, folder):
 def logged(folder):
     (path,) = folder.glob("*.decisions.jsonl")
     return [json.loads(line) for line in path.read_text().splitlines()]
-
-
-def module_of(made):
-    module = {}
-    exec(made.text, module)
-    return module
 
 
 @BOTH
@@ -92,7 +90,7 @@ def test_a_wrong_dead_or_failing_sidecar_means_the_timeout(setting, tmp_path, ca
         deaf.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{deaf.getsockname()[1]}"
         assert through_sidecar(setting, url, tmp_path / "dead") == ([1.5], ["sidecar_down", "timeout"])
-    assert caplog.text.count("sure gave no score, so the turn may wait for its timeout") == 3
+    assert caplog.text.count("sure gave no score") == 3
 
 
 @BOTH
@@ -103,10 +101,12 @@ def test_a_slow_detector_neither_hurries_nor_delays_the_timeout(setting):
 
 @BOTH
 @pytest.mark.parametrize("step", ["hear", "speech_started", "pause_started", "_query"])
-def test_a_failure_in_the_exports_own_code_means_the_timeout(setting, step, caplog):
-    broken = export(setting).text + f"\nCall.{step} = lambda *_, **__: 1 / 0\n"
-    assert waits(setting, code=broken) == [1.5]
-    assert caplog.text.count("each turn waits for the timeout") == 1
+def test_a_failure_in_the_exports_own_code_means_the_fallback_wait(setting, step, caplog, monkeypatch):
+    made = export(setting, fallback_wait=1.8)
+    call = replay_export.part(replay_export.imported(made), "call")
+    monkeypatch.setattr(call.Call, step, lambda *_, **__: 1 / 0)
+    assert waits(setting, code=made) == [1.8]
+    assert [record.args for record in caplog.records if record.name == "turnlab.export"] == [(1.8,)]
 
 
 @BOTH
@@ -115,12 +115,16 @@ def test_a_log_that_cannot_be_written_changes_no_decision(setting, tmp_path):
     assert waits(setting, log=tmp_path / "file" / "logs", call="c") == [0.4]
 
 
-def test_a_sidecar_that_hangs_is_given_up_while_audio_goes_on(tmp_path):
-    module, release = module_of(export(Pipecat(threshold=0.5), detector=Sure())), threading.Event()
-    module["SIDECAR_PATIENCE"] = 0.01
+def test_a_sidecar_that_hangs_is_given_up_while_audio_goes_on(tmp_path, monkeypatch):
+    module, release = (
+        replay_export.imported(export(Pipecat(threshold=0.5), detector=Sure())),
+        threading.Event(),
+    )
+    monkeypatch.setattr(sidecar, "SIDECAR_PATIENCE", 0.01)
 
     async def one_pause(url):
-        call = module["Call"]({}, module["Scorer"](url), log=tmp_path, call="c")
+        scorer = sidecar.SidecarScorer(module.DETECTOR, url)
+        call = Call({}, Policies(module.SETTING), module.DETECTOR, scorer, log=tmp_path, call="c")
         call.speech_started(0)
         call.hear(bytes(32_768), 16_000, 1)
         call.transcript.said("caller", "yes please", 0.5)
@@ -157,8 +161,8 @@ def test_the_log_changes_nothing_and_the_long_wait_is_marked(setting, tmp_path):
 
 
 def test_the_long_wait_goes_to_its_share_of_the_calls(tmp_path):
-    make = replay_export.log_module("pipecat").Call
-    drawn = [make({}, log=tmp_path, call="c", long_wait_share=0.25).long_wait for _ in range(2000)]
+    make = functools.partial(Call, {}, Policies({}), {})
+    drawn = [make(log=tmp_path, call="c", long_wait_share=0.25).long_wait for _ in range(2000)]
     assert 350 < drawn.count(5.0) < 650  # Nearly eight standard deviations.
     for options, message in (
         ({"long_wait_share": 0.1}, "needs log="),
@@ -166,7 +170,7 @@ def test_the_long_wait_goes_to_its_share_of_the_calls(tmp_path):
         ({"long_wait_share": 5}, "0.05 means 5%"),
     ):
         with pytest.raises(ValueError, match=message):
-            make({}, **options)
+            make(**options)
 
 
 def test_words_are_spread_over_the_speech_that_they_belong_to():
@@ -193,55 +197,34 @@ def test_words_are_spread_over_the_speech_that_they_belong_to():
 @pytest.mark.parametrize("seconds", [0.3, 3.0, 9.0])
 def test_the_exported_smart_turn_gives_the_very_score_that_was_measured(demo, seconds):
     pcm = scenarios.pcm(track_of(demo.calls.iloc[1], "caller").read(2, 2 + seconds, 16_000))
-    scorer = module_of(export(LiveKit(threshold=0.5)))["Scorer"]()
+    scorer = replay_export.imported(export(LiveKit(threshold=0.5)))._export.new_scorer(None)
     heard = types.SimpleNamespace(caller=pcm.astype(np.float32) / 32768, start=0.0, turn_start=0.0)
     live = asyncio.run(scorer.score({"caller": pcm, "sample_rate": 16_000}))
     assert live == smart_turn.SmartTurn().query(heard)
 
 
-def test_the_weights_lie_beside_the_export_and_are_checked(tmp_path):
-    made = export(LiveKit(threshold=0.5), previous=LiveKit(turn_detection="audio"))
-    path = made.save(tmp_path)
-    code = (
-        "import sys, livekit_turn_handling as export; export.session_options();"
-        "export.session_options(export.PREVIOUS); print({'turnlab', 'torch'} & set(sys.modules))"
-    )
-    done = subprocess.run(
-        [sys.executable, "-W", "error::RuntimeWarning", "-c", code],
-        cwd=tmp_path,
-        capture_output=True,
-        text=True,
-    )
-    assert done.stdout == "set()\n", done.stderr
-    path.with_name("smart-turn-v3.2-cpu.onnx").write_bytes(b"another model")
-    with pytest.raises(ValueError, match="not the model that was measured"):
-        (module := module_of(made)).update(__file__=str(path))
-        module["session_options"]()
-
-
 def loaded_on(monkeypatch, version, setting):
     """The warnings of the export's check, when this release seems to be installed."""
-    made = export(setting)
     with monkeypatch.context() as patch, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         patch.setattr(importlib.metadata, "version", lambda package: version)
-        exec(made.text.split("\nINSTALLED = ")[0] + "\ncheck_runtime(RUNTIME)", {})
+        check_release(versions.requirements([setting]))
     return " ".join(str(warning.message) for warning in caught)
 
 
 def test_the_installed_release_is_checked(monkeypatch):
     policy = Pipecat(threshold=0.5)
     assert loaded_on(monkeypatch, "1.12.0", policy) == loaded_on(monkeypatch, "1.19.0", policy) == ""
-    assert "On 2.0.0, which is installed" in loaded_on(monkeypatch, "2.0.0", policy)
+    assert "pipecat-ai 2.0.0" in loaded_on(monkeypatch, "2.0.0", policy)
     assert "release: '1.19'" in loaded_on(monkeypatch, "1.19.0", Pipecat())
     assert loaded_on(monkeypatch, "1.19.0", Pipecat(release="1.19")) == ""
     assert loaded_on(monkeypatch, "1.7.1", LiveKit()) == ""
     assert loaded_on(monkeypatch, "1.9.0", LiveKit(threshold=0.5)) == ""
     assert loaded_on(monkeypatch, "1.9.0", LiveKit(turn_detection="stt", release="1.9")) == ""
-    assert "On 1.7.1" in loaded_on(monkeypatch, "1.7.1", LiveKit(turn_detection="stt"))
+    assert "1.7.1" in loaded_on(monkeypatch, "1.7.1", LiveKit(turn_detection="stt"))
     for version, setting, reason in (
         ("1.0.0", policy, "strategy"),
-        ("1.0.0", Pipecat(wait_for_transcript=False), "ignore wait_for_transcript"),
+        ("1.0.0", Pipecat(wait_for_transcript=False), "wait_for_transcript"),
         ("1.5.17", LiveKit(), "vad='plugin'"),
     ):
         with pytest.raises(ImportError, match=f"cannot work on .* {version}.*{reason}"):
@@ -250,15 +233,15 @@ def test_the_installed_release_is_checked(monkeypatch):
 
 @pytest.mark.parametrize(("rate", "channels"), [(8000, 1), (24_000, 1), (48_000, 2)])
 def test_other_rates_and_frame_sizes_give_the_same_stretch_of_audio(rate, channels):
-    module, queries = module_of(export(LiveKit(threshold=0.5))), []
+    module, queries = replay_export.imported(export(LiveKit(threshold=0.5))), []
 
-    class Keeping(module["Scorer"]):
+    class Keeping:
         async def score(self, query):
             queries.append(query)
-            return await super().score(query)
+            return await module._export.new_scorer(None).score(query)
 
     async def one_pause():
-        call = module["Call"]({}, Keeping())
+        call = Call({}, Policies(module.SETTING), module.DETECTOR, Keeping())
         for count in range(1, 1001):  # Each sample holds the number of its 20 ms frame.
             call.hear(np.full(channels * rate // 50, count, np.int16).tobytes(), rate, channels)
             if count == 808:

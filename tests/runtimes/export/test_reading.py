@@ -73,7 +73,7 @@ def test_a_file_is_never_run_and_an_edit_counts(tmp_path):
         ("'min_delay': 0.5", "'min_delay': 500", r"edited\.py: min_delay .* milliseconds"),
         ("EVIDENCE = ", "SETTING['vad'] = ", "changes SETTING"),
         ("SETTING = ", "OTHER = ", "is not a setting as turnlab exports it"),
-        ("format 3", "format 4", "4"),
+        ("format 4", "format 5", "5"),
     ],
 )
 def test_a_file_that_cannot_be_trusted_is_refused(old, new, message, tmp_path):
@@ -102,7 +102,7 @@ def advice_with(demo, setting, detector):
 
 def test_the_export_runs_the_measured_detector_or_is_refused(demo):
     measured = advice_with(demo, Pipecat(threshold=0.5), "phrase")
-    assert "turnlab serve phrase" in export(measured, previous=Pipecat()).instructions[-1]
+    assert export(measured, previous=Pipecat()).set_up == "turnlab serve phrase"
     with pytest.raises(CannotExport, match="measured with phrase, not with this smart-turn"):
         export(measured, detector="smart-turn")
     with pytest.raises(CannotExport, match="measured with phrase, but Pipecat's own strategy"):
@@ -116,7 +116,7 @@ def test_the_export_runs_the_measured_detector_or_is_refused(demo):
         export(stored)
     assert "'name': 'phrase'" in export(stored, detector="phrase").text
     own_rule = dataclasses.replace(stored, setting=LiveKit(turn_detection="audio"))
-    assert "detector=make_detector" in export(own_rule).instructions[0]
+    assert "detector=make_detector" in export(own_rule).usage
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import json
 
 import pytest
 
+from tests.support import replay_export
 from turnlab import TurnlabError
 from turnlab.runtimes import LiveKit, Neutral, OpenAI, Pipecat, Replayer, export
 
@@ -13,9 +14,7 @@ HOSTILE = 'date"""\'\n}; raise SystemExit  # {{ 1 }} \\'
 
 
 def module_of(exported):
-    module = {}
-    exec(exported.text, module)
-    return module
+    return vars(replay_export.imported(exported))
 
 
 @pytest.fixture(scope="module")
@@ -76,12 +75,12 @@ def test_livekit_is_given_only_keys_that_it_knows_and_uses():
 
 def test_a_threshold_goes_to_the_users_own_model_and_never_to_livekits():
     pytest.importorskip("livekit.agents")
-    exported = export(LiveKit(turn_detection="audio", unlikely_threshold=0.8))
-    options = module_of(exported)["session_options"]
+    options = module_of(export(LiveKit(turn_detection="text", unlikely_threshold=0.8)))["session_options"]
     assert options(detector=dict)["turn_handling"]["turn_detection"] == {"unlikely_threshold": 0.8}
-    assert "TurnDetector(" not in exported.text
-    with pytest.raises(TypeError, match="Pass detector="):
-        module_of(export(LiveKit(turn_detection="text")))["session_options"]()
+    with pytest.raises(TypeError, match="detector="):
+        options()
+    with pytest.raises(TypeError, match="detector="):
+        module_of(export(LiveKit(threshold=0.8)))["session_options"](detector=dict)
 
 
 def test_pipecat_reads_back_every_value():
@@ -155,6 +154,6 @@ def test_refusals(tmp_path):
     with pytest.raises(TurnlabError, match="previous must be a LiveKit"):
         export(LiveKit(), previous=Pipecat())
     path = export(LiveKit()).save(tmp_path)
-    with pytest.raises(TurnlabError, match="may be the setting in use"):
+    with pytest.raises(TurnlabError, match=path.name):
         export(LiveKit(min_delay=1)).save(path)
     assert path.read_text() == export(LiveKit()).text

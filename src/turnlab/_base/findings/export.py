@@ -28,3 +28,57 @@ def prompts_not_found_live() -> str:
         "and for these calls those words are missing, or there are no patterns for their language. If your "
         "agent knows its own state, name that column, as in by: task, and call the export's switch function."
     )
+
+
+@finding("caution")
+def export_replaces(parts: list[str]) -> str:
+    named = parts[0] if len(parts) == 1 else f"{', '.join(parts[:-1])} and {parts[-1]}"
+    return f"It replaces your own {named}."
+
+
+@finding("caution")
+def export_keeps_turn_model() -> str:
+    return "Your turn model and your voice activity detector stay as they are."
+
+
+@finding("caution")
+def service_finds_turns(runtime: str, pasted: bool) -> str:
+    service = "a realtime model" if runtime == "livekit" else "a service such as Deepgram Flux"
+    if pasted:
+        return f"If {service} finds your agent's turns, these lines turn that off."
+    return f"If {service} finds your turns, it keeps doing so unless you pass replace_service_turns=True."
+
+
+@finding("caution")
+def agent_options_come_first(keeps_turn_model: bool) -> str:
+    options = "endpointing" if keeps_turn_model else "turn_detection, endpointing or vad"
+    return f"Remove any {options} that is set on an Agent, since it overrides the session's."
+
+
+@finding("caution")
+def export_needs_switch() -> str:
+    return (
+        "The waits depend on a state that only your agent knows, so it must call switch. Until it does, each "
+        "turn gets the fallback wait."
+    )
+
+
+@finding("caution")
+def export_refused(option: str, reason: str) -> str:
+    return f'The row "{option}" has no export. {reason}'
+
+
+@finding("caution")
+def barge_in_left_out() -> str:
+    return (
+        "Today's barge-in options were measured with another voice activity detector, so this export leaves "
+        "them out. Run barge_in again with this export as today."
+    )
+
+
+@finding("note")
+def fallback_is_not_todays(seconds: float) -> str:
+    return (
+        f"Today's setting is not known. If the policy cannot run, each turn waits {seconds:g} s, which is "
+        "its longest wait."
+    )

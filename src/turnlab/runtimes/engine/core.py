@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from turnlab.runtimes.export.live.timing import WINDOW as WINDOW
+from turnlab.live.timing import WINDOW as WINDOW
 
 NEVER = math.inf
 #: On a tie an input comes before a timer. A timer set this much early comes first.

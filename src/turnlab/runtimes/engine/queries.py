@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from turnlab.core.policies import Curve, Policy
+from turnlab.live.timing import TURN_GAP
 from turnlab.runtimes.engine.core import NEVER, TIE, WINDOW, Input
-from turnlab.runtimes.export.live.timing import TURN_GAP
 
 
 class QuerySchedule(NamedTuple):

@@ -1,6 +1,6 @@
 """The detector that an export runs: in the agent's process, or behind a sidecar."""
 
-import hashlib
+import importlib.resources
 import json
 import shlex
 from collections.abc import Callable, Mapping
@@ -16,6 +16,7 @@ from turnlab.detectors.protocol import END_OF_TURN, Detector, QueriedDetector
 from turnlab.detectors.tuned.encoder import GRAPH_FILE
 from turnlab.detectors.tuned.model import MANIFEST, TunedModel, load
 from turnlab.detectors.tuned.training import Tuned, tuned_part
+from turnlab.live.models import checksum
 from turnlab.runtimes.replay.turn_model import score_windows
 
 #: The release of Smart Turn that Pipecat's own strategy runs.
@@ -72,7 +73,7 @@ def describe(source: Any, detector: Detector, transcript_lag: float) -> dict[str
             "weights": GRAPH_FILE,
             "sha256": files.hash_input(tuned.encoder.file()),
             "heads": MANIFEST,
-            "heads_sha256": hashlib.sha256(tuned.to_json()).hexdigest(),
+            "heads_sha256": checksum(MANIFEST, tuned.to_json()),
         }
     if model := in_process(detector):
         release = next(
@@ -97,25 +98,24 @@ def in_process(detector: Detector) -> smart_turn.SmartTurn | None:
     return model if same else None
 
 
-def scorer_of(described: Mapping[str, Any]) -> str | None:
-    """The module of ``live`` that asks this detector, if there is one."""
-    if not described:
-        return None
-    if "heads" in described:
-        return "tuned"
-    return "smart_turn" if "weights" in described else "sidecar"
-
-
 def files_of(
     described: Mapping[str, Any], detector: Detector | None, beside: Path | None
 ) -> dict[str, Callable[[], bytes]]:
-    """The files that belong beside an export: the measured model's, or those ``beside`` an earlier one."""
+    """The measured model's files, or those ``beside`` an earlier export, with their licence notice."""
     if "heads" in described:
-        model = tuned_part(detector) or saved_model(described, beside or Path())
+        tuned = tuned_part(detector)
+        model = tuned or saved_model(described, beside or Path())
         assert isinstance(model, TunedModel)
-        return {described["weights"]: lambda: model.encoder.file().read_bytes(), MANIFEST: model.to_json}
+        return {
+            described["weights"]: lambda: model.encoder.file().read_bytes(),
+            MANIFEST: model.to_json if tuned else ((beside or Path()) / MANIFEST).read_bytes,
+            "NOTICE": lambda: _notice("whisper"),
+        }
     if "weights" in described:
-        return {described["weights"]: lambda: _smart_turn_file(described, detector, beside).read_bytes()}
+        return {
+            described["weights"]: lambda: _smart_turn_file(described, detector, beside).read_bytes(),
+            "NOTICE": lambda: _notice("smart-turn", "whisper"),
+        }
     return {}
 
 
@@ -141,6 +141,11 @@ def _smart_turn_file(described: Mapping[str, Any], detector: Detector | None, be
     release = next(name for name, sha256 in smart_turn.SHA256.items() if sha256 == described["sha256"])
     has_file = beside is not None and (beside / described["weights"]).is_file()
     return smart_turn.pinned_weights(beside if has_file else None, release)[0]
+
+
+def _notice(*models: str) -> bytes:
+    folder = importlib.resources.files(__package__).joinpath("notices")
+    return b"\n\n".join(folder.joinpath(f"{model}.txt").read_bytes() for model in models)
 
 
 def _serve_command(source: Any) -> str:

@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 from turnlab._base import files, run_files
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import listed
+from turnlab.live.prompts import PROMPT_RULES
 from turnlab.runtimes.export import vapi
 from turnlab.runtimes.export.values import to_options
 
-FORMAT_VERSION = 3
+#: Format 4 has each state's policy inside SETTING, and IN_USE.
+FORMAT_VERSION = 4
 #: Before this format, PREVIOUS could be a setting that nobody ran.
 _PREVIOUS_WAS_RUN = 3
-#: OpenAI's and Vapi's files are messages with no code of ours, and have not changed.
+#: OpenAI's file is a message with no code of ours, and has not changed.
 JSON_FORMAT_VERSION = 1
 FILE_NAMES = {
     "livekit": "livekit_turn_handling.py",
@@ -39,6 +41,8 @@ class Exported(NamedTuple):
     previous: dict[str, Any] | None
     #: Empty unless it changes its wait by what the agent asked.
     prompt_rules: dict[str, list[str]]
+    #: The wait of a turn when its policy cannot run, if it has one.
+    fallback_wait: float | None = None
 
 
 def read_export(source: str | Path) -> Exported:
@@ -55,11 +59,19 @@ def read_export(source: str | Path) -> Exported:
         found = (
             _json_values(path, content) if path.suffix.lower() == ".json" else _python_values(path, content)
         )
-        runtime, options = to_options(found["SETTING"])
-        by_value = {value: to_options(own)[1] for value, own in found.get("BY_VALUE", {}).items()}
+        setting = found["SETTING"]
+        runtime, options = to_options(setting)
+        by_state = {
+            state: {**setting, "policy": own} for state, own in setting.get("policy_by_state", {}).items()
+        }
+        by_value = {
+            value: to_options(own)[1] for value, own in (by_state or found.get("BY_VALUE", {})).items()
+        }
         previous = to_options(found["PREVIOUS"])[1] if "PREVIOUS" in found else None
         evidence, detector = dict(found.get("EVIDENCE", {})), dict(found.get("DETECTOR", {}))
         prompt_rules = dict(found.get("PROMPTS", {}))
+        if by_state and not setting.get("needs_switch"):
+            prompt_rules = prompt_rules or PROMPT_RULES
     except (SyntaxError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise TurnlabError(
             f"{path} is not a setting as turnlab exports it ({type(error).__name__}: {error}). Give the "
@@ -68,7 +80,10 @@ def read_export(source: str | Path) -> Exported:
         ) from error
     left_out = _left_out_of_format_1(runtime, options, content, evidence)
     by_value = {value: left_out | own for value, own in by_value.items()}
-    return Exported(path, runtime, left_out | options, by_value, evidence, detector, previous, prompt_rules)
+    options, fallback_wait = left_out | options, setting.get("fallback_wait")
+    return Exported(
+        path, runtime, options, by_value, evidence, detector, previous, prompt_rules, fallback_wait
+    )
 
 
 def _find(path: Path) -> Path:
@@ -96,7 +111,7 @@ def _vapi_file(path: Path, document: Any) -> Exported | None:
         return None
     evidence = {}
     if "format_version" in document:
-        files.require_version(document["format_version"], JSON_FORMAT_VERSION, path)
+        files.require_version(document["format_version"], vapi.FORMAT_VERSION, path)
         evidence = dict(document["evidence"])
     return Exported(path, "vapi", found[0], {}, evidence, {}, found[1], {})
 
@@ -113,14 +128,24 @@ def _python_values(path: Path, content: str) -> dict[str, Any]:
         files.require_version(int(stated[1]), FORMAT_VERSION, path)
         if int(stated[1]) >= _PREVIOUS_WAS_RUN:
             names += ("PREVIOUS",)
-    found = {}
+    found, in_use = {}, "SETTING"
     for statement in ast.parse(content).body:
         target = statement.targets[0] if isinstance(statement, ast.Assign) else None
         if isinstance(statement, ast.Assign) and isinstance(target, ast.Name) and target.id in names:
             found[target.id] = ast.literal_eval(statement.value)
+        elif isinstance(statement, ast.Assign) and isinstance(target, ast.Name) and target.id == "IN_USE":
+            in_use = ast.unparse(statement.value)
         elif isinstance(target, ast.Subscript) and ast.unparse(target).startswith("SETTING["):
             raise ValueError(f"line {statement.lineno} changes SETTING")
-    return found
+    if in_use == "SETTING":
+        return found
+    if in_use != "PREVIOUS":
+        raise TurnlabError(
+            f"{path} has IN_USE = {in_use}, so it does not say what your agent runs. Give those options."
+        )
+    # It was rolled back, so its evidence is of another setting, and so may its detector be.
+    detector = found.get("DETECTOR", {}) if "policy" in found["PREVIOUS"] else {}
+    return {"SETTING": found["PREVIOUS"], "DETECTOR": detector}
 
 
 def _left_out_of_format_1(

@@ -3,82 +3,36 @@
 import dataclasses
 import importlib.metadata
 import json
-from collections.abc import Callable, Mapping
+import textwrap
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from turnlab._base import files
+from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
+from turnlab._base.findings import export as findings
 from turnlab._base.wording import amount, counted
 from turnlab.core.states import PROMPT
-from turnlab.corpus.prompt_rules import PROMPT_RULES
 from turnlab.detectors.protocol import Detector
 from turnlab.detectors.registry import resolve
 from turnlab.detectors.scoring import TRANSCRIPT_LAG
 from turnlab.formats.vapi import PLANS
+from turnlab.live.policies import LONGEST_WAIT
+from turnlab.live.prompts import PROMPT_RULES
 from turnlab.runtimes.advice import Advice
-from turnlab.runtimes.export import assembly, vapi, versions
-from turnlab.runtimes.export.detector import STOCK_SHA256, describe, files_of, scorer_of
-from turnlab.runtimes.export.detector import CannotExport as CannotExport
-from turnlab.runtimes.export.instructions import instructions, usage
-from turnlab.runtimes.export.reading import FILE_NAMES, FORMAT_VERSION, JSON_FORMAT_VERSION, read_export
-from turnlab.runtimes.export.values import Scope, states_end_of_turn, to_values
+from turnlab.runtimes.export import instructions, python_file, vapi, versions
+from turnlab.runtimes.export.detector import STOCK_SHA256, CannotExport, describe, files_of
+from turnlab.runtimes.export.folder import Export
+from turnlab.runtimes.export.reading import FILE_NAMES, JSON_FORMAT_VERSION, read_export
+from turnlab.runtimes.export.values import Scope, asks_detector, longest_wait, states_end_of_turn, to_values
 from turnlab.runtimes.settings.base import Setting, require_setting
-from turnlab.runtimes.settings.livekit import LiveKit
-from turnlab.runtimes.settings.neutral import OpenAI
-from turnlab.runtimes.settings.pipecat import Pipecat
 from turnlab.runtimes.settings.registry import setting_of
 from turnlab.runtimes.settings.vapi import Vapi
 
 _STATUS = {True: "EVIDENCE states its guarantee.", False: "NO GUARANTEE: see EVIDENCE."}
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Export:
-    """``text`` is a Python module, or for OpenAI and Vapi a JSON document. ``name`` is a file name for it.
-
-    ``usage`` is the Python to paste into the agent, or Vapi's command. ``instructions`` say more.
-    ``weights`` gives the content of each of the model's files that belong beside it.
-    ``log_file`` is the name and text of the file that ``log=`` needs, if this one has no log of its own.
-    """
-
-    name: str
-    text: str
-    evidence: dict[str, Any] = field(default_factory=dict)
-    instructions: tuple[str, ...] = ()
-    weights: Mapping[str, Callable[[], bytes]] = field(default_factory=dict)
-    usage: str = ""
-    log_file: tuple[str, str] | None = None
-
-    def __repr__(self) -> str:
-        return self.text
-
-    def save(self, path: str | Path) -> Path:
-        """Write it to a new file, or under its ``name`` into a folder. Its other files go beside it.
-
-        Returns:
-            The path of the file.
-
-        Raises:
-            TurnlabError: A file of that name has other content, or the weights cannot be found.
-        """
-        path = Path(path).expanduser()
-        path = path / self.name if path.is_dir() else path
-        contents = {path.with_name(name): read() for name, read in self.weights.items()}
-        if self.log_file:
-            contents[path.with_name(self.log_file[0])] = self.log_file[1].encode()
-        contents[path] = self.text.encode()
-        for target, content in contents.items():
-            if target.exists() and target.read_bytes() != content:
-                place = "file" if target == path else "folder"
-                raise TurnlabError(f"{target} exists, and may be the setting in use. Name a new {place}.")
-        for target, content in contents.items():
-            with files.atomic(target, private=False) as scratch:
-                scratch.write_bytes(content)
-        return path
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,8 +47,9 @@ class _Choice:
     described: dict[str, Any] = field(default_factory=dict)
     folder: Path | None = None
     previous: Setting | None = None
-    #: The rules that gave the prompts, if the settings are by prompt.
-    prompt_rules: Mapping[str, list[str]] = field(default_factory=dict)
+    #: The patterns with which a live agent finds the prompts, if it can.
+    prompt_rules: Mapping[str, list[str]] | None = None
+    fallback_wait: float | None = None
 
     @property
     def scope(self) -> Scope:
@@ -111,87 +66,153 @@ def export(
     previous: Setting | None = None,
     detector: Any = None,
     barge_in: Advice | Setting | str | Path | None = None,
+    fallback_wait: float | None = None,
 ) -> Export:
     """Write a recommendation, or a bare setting, for LiveKit, Pipecat, OpenAI or Vapi.
 
     Args:
         chosen: An advice, a setting, or the path of an earlier export.
         previous: The setting that the user runs now, to roll back to. An earlier export knows its own.
-            Without one, rollback is to remove the file.
+            Without one, a rollback leaves the agent's own options as they are.
         detector: The turn model, in any form that ``turnlab.score`` takes. An advice knows its own, unless
             it was measured on a table of scores. For a bare setting the default is Smart Turn.
         barge_in: A second choice in any form of ``chosen``, from which the barge-in options are taken.
+        fallback_wait: The seconds that a turn waits when the export's policy cannot run. The default is the
+            longest wait of ``previous``, or without that, of the policy itself.
 
     Returns:
-        The file's ``name`` and ``text``, and ``save`` to write it.
+        The file's ``name`` and ``text``, and ``save`` to write it with the files that it needs.
 
     Raises:
         CannotExport: The file would not do what was measured.
         TurnlabError: The settings are of no runtime, or of different ones.
 
+    >>> from turnlab.runtimes import OpenAI
     >>> json.loads(export(OpenAI(type="semantic_vad")).text)["setting"]["session"]["audio"]["input"]
     {'turn_detection': {'type': 'semantic_vad', 'eagerness': 'auto'}}
     """
     choice = _choice_of(chosen)
-    if not can_export(choice.setting):
+    if not choice.setting.exportable:
         raise TurnlabError(
             f"{choice.setting!r} belongs to no runtime. Only LiveKit, Pipecat, OpenAI and Vapi are exported."
         )
     if barge_in is not None:
         choice = _combined(choice, _choice_of(barge_in))
-    setting, evidence, runtime = choice.setting, choice.evidence, type(choice.setting).__name__.lower()
-    previous, scope = previous or choice.previous, choice.scope
-    if previous is not None and type(previous) is not type(setting):
+    setting = choice.setting
+    previous = previous or choice.previous
+    if previous is not None and previous.runtime != setting.runtime:
         raise TurnlabError(f"previous must be a {type(setting).__name__} setting too, not {previous!r}.")
-    if isinstance(setting, Vapi):
-        return _for_vapi(choice, previous)
-    values: dict[str, Any] = {"SETTING": to_values(setting, scope)}
-    values["BY_VALUE"] = {value: to_values(own, scope) for value, own in choice.by_value.items()}
-    by = evidence.get("by") if choice.by_value else None
-    if by == PROMPT and not all(map(_can_follow_prompts, choice.by_value.values())):
-        raise CannotExport(
-            f"{setting!r} cannot change its wait during a call, so it cannot follow the agent's questions. "
-            "Leave out vary, or set by to null."
-        )
+    if fallback_wait is not None and not (
+        checks.is_number(fallback_wait) and 0 < fallback_wait <= LONGEST_WAIT
+    ):
+        raise TurnlabError(f"fallback_wait must be seconds up to {LONGEST_WAIT:g}, not {fallback_wait!r}.")
+    choice = dataclasses.replace(
+        choice, previous=previous, fallback_wait=fallback_wait or choice.fallback_wait
+    )
+    if setting.runtime == "vapi":
+        return _for_vapi(choice)
+    if setting.runtime == "openai":
+        return _for_openai(choice)
+    return _for_python(choice, detector)
+
+
+def _for_python(choice: _Choice, named_detector: Any) -> Export:
+    setting, previous, runtime = choice.setting, choice.previous, choice.setting.runtime
+    settings = [setting, *choice.by_value.values()]
+    _require_switchable(choice)
+    described, model = _detector_for(choice, named_detector, settings if choice.scope.end_of_turn else [])
+    # Today's own setting leaves the agent's VAD alone, as a rollback does.
+    scope = choice.scope._replace(detector=bool(described), vad=setting != previous or choice.scope.barge_in)
+    exported = to_values(setting, scope, choice.by_value)
+    values: dict[str, Any] = {"SETTING": exported, "EVIDENCE": choice.evidence, "DETECTOR": described}
+
+    added: dict[str, Any] = {}
+    notes = []
+    if choice.by_value:
+        added["by"] = choice.evidence["by"]
+        if added["by"] != PROMPT or not choice.prompt_rules:
+            added["needs_switch"] = True
+        elif choice.prompt_rules != PROMPT_RULES:
+            values["PROMPTS"] = dict(choice.prompt_rules)
+    if "policy" in exported:
+        todays = choice.fallback_wait or (previous and longest_wait(previous))
+        added["fallback_wait"] = todays or max(map(longest_wait, settings))
+        if not todays:
+            notes.append(findings.fallback_is_not_todays(added["fallback_wait"]))
+    policies = {name: exported.pop(name) for name in ("policy_by_state", "policy") if name in exported}
+    values["SETTING"] = policies | added | exported
     if previous is not None:
         values["PREVIOUS"] = to_values(previous, scope._replace(barge_in=False, vad=False))
-    values["EVIDENCE"] = evidence
-    if isinstance(setting, OpenAI):
-        document = {"format": "turnlab export", "format_version": JSON_FORMAT_VERSION}
-        document |= {name.lower(): value for name, value in values.items() if value}
-        return Export(FILE_NAMES[runtime], json.dumps(document, indent=2) + "\n", evidence)
-
-    settings = [setting, *choice.by_value.values()]
-    described, model = _detector_for(choice, detector, settings if scope.end_of_turn else [], previous)
-    if previous is not None:
+        if "policy" in values["PREVIOUS"]:
+            values["PREVIOUS"]["fallback_wait"] = longest_wait(previous)
         settings.append(previous)
-    values["PROMPTS"] = dict(choice.prompt_rules or PROMPT_RULES) if by == PROMPT else {}
-    values |= {"DETECTOR": described, "RUNTIME": versions.requirements(settings)}
-    scorer, log_file = scorer_of(described), None
-    if "WITH_CALL" not in assembly.parts_of(values, scorer):
-        log_file = f"{assembly.log_module_name(runtime)}.py", assembly.log_module(runtime)
-    lines = instructions(
-        setting, described, scope, has_previous=previous is not None, by=by, log_file=log_file and log_file[0]
+    values["RUNTIME"] = versions.requirements(settings)
+
+    usage, cautions = instructions.usage(runtime, values), instructions.cautions(runtime, values)
+    said = [*instructions.instructions(runtime, values), *map(str, notes)]
+    title = f"Turn handling for {setting.version}. {_STATUS[bool(choice.evidence['guaranteed'])]}"
+    paragraphs = [
+        title,
+        instructions.placing(values),
+        textwrap.indent(usage, "    "),
+        " ".join(map(str, cautions)),
+        *said,
+    ]
+    pasted = instructions.own_options(setting, values)
+    return Export(
+        name=FILE_NAMES[runtime],
+        text=python_file.text_of(runtime, paragraphs, values),
+        evidence=choice.evidence,
+        usage=usage,
+        set_up=instructions.set_up(values),
+        cautions=tuple(cautions),
+        instructions=tuple(said),
+        own_options=pasted,
+        own_options_cautions=tuple(instructions.cautions(runtime, values, pasted=True)) if pasted else (),
+        needs_package=python_file.needs_package(values),
+        weights=files_of(described, model, choice.folder),
     )
-    title = f"Turn handling for {setting.version}. {_STATUS[bool(evidence['guaranteed'])]}"
-    text = assembly.assemble(
-        format_version=FORMAT_VERSION,
-        docstring="\n\n".join([title, *lines]) + "\n",
-        values=values,
-        runtime=runtime,
-        scorer=scorer,
-    )
-    weights = files_of(described, model, choice.folder)
-    if "serve" in described:
-        lines.append(f"The sidecar's command: {described['serve']}")
-    sentences = tuple(" ".join(line.split()) for line in lines)
-    name = FILE_NAMES[runtime]
-    return Export(name, text, evidence, sentences, weights, usage(name, lines[0]), log_file)
 
 
-def _for_vapi(choice: _Choice, previous: Any) -> Export:
-    setting, evidence = choice.setting, choice.evidence
-    assert isinstance(setting, Vapi)
+def _require_switchable(choice: _Choice) -> None:
+    """Refuse settings by state whose differences the export could not apply during a call."""
+    for own in choice.by_value.values():
+        is_stock_pipecat = own.runtime == "pipecat" and not own.runs_policy
+        has_other_threshold = not asks_detector(own) and (
+            getattr(own, "unlikely_threshold", None) != getattr(choice.setting, "unlikely_threshold", None)
+        )
+        if is_stock_pipecat or has_other_threshold:
+            raise CannotExport(
+                f"The agent cannot change to {own!r} during a call, so it cannot follow "
+                f"{choice.evidence['by']}. Leave out vary, or set by to null."
+            )
+
+
+def _for_openai(choice: _Choice) -> Export:
+    if choice.by_value and choice.evidence["by"] == PROMPT:
+        raise CannotExport("A message to OpenAI cannot follow the agent's questions. Set by to null.")
+    document = {"format": "turnlab export", "format_version": JSON_FORMAT_VERSION}
+    document["setting"] = to_values(choice.setting, choice.scope)
+    said = ['Send its "setting" as a session.update event.']
+    if choice.by_value:
+        document["by_value"] = {value: to_values(own, choice.scope) for value, own in choice.by_value.items()}
+        said.append('Whenever the state changes, send its entry of "by_value".')
+    if choice.previous is not None:
+        document["previous"] = to_values(choice.previous, choice.scope)
+        said.append('To roll back, send its "previous".')
+    text = json.dumps(document | {"evidence": choice.evidence}, indent=2) + "\n"
+    return Export(
+        name=FILE_NAMES["openai"],
+        text=text,
+        evidence=choice.evidence,
+        instructions=tuple(said),
+        own_options=json.dumps(document["setting"]),
+    )
+
+
+def _for_vapi(choice: _Choice) -> Export:
+    setting, previous, evidence = choice.setting, choice.previous, choice.evidence
+    assert isinstance(setting, Vapi) and isinstance(previous, Vapi | None)
     if choice.by_value:
         raise CannotExport("An assistant has one plan, whose rules go by the agent's words. Set by to null.")
     start, stop = PLANS
@@ -200,19 +221,17 @@ def _for_vapi(choice: _Choice, previous: Any) -> Export:
         "measured" not in evidence and setting.changed().keys() & setting.barge_in_options
     ):
         plans.append(stop)
-    document = {"format": "turnlab export", "format_version": JSON_FORMAT_VERSION}
+    document = {"format": "turnlab export", "format_version": vapi.FORMAT_VERSION}
     document |= vapi.document_of(setting, previous, plans) | {"evidence": evidence}
-    said = tuple(vapi.instructions(setting, document))
-    return Export(vapi.FILE_NAME, json.dumps(document, indent=2) + "\n", evidence, said, usage=said[0])
-
-
-def can_export(setting: Setting) -> bool:
-    """Whether the setting belongs to a runtime."""
-    return isinstance(setting, LiveKit | Pipecat | OpenAI | Vapi)
-
-
-def _can_follow_prompts(setting: Setting) -> bool:
-    return setting.follows_prompts and (setting.runs_policy or not isinstance(setting, Pipecat))
+    first, *said = vapi.instructions(setting, document)
+    return Export(
+        name=vapi.FILE_NAME,
+        text=json.dumps(document, indent=2) + "\n",
+        evidence=evidence,
+        usage="" if setting.sent_in else first,
+        own_options=first if setting.sent_in else "",
+        instructions=tuple(said),
+    )
 
 
 def _choice_of(chosen: Advice | Setting | str | Path) -> _Choice:
@@ -235,6 +254,7 @@ def _choice_of(chosen: Advice | Setting | str | Path) -> _Choice:
         by_value={value: setting_of(found.runtime, options) for value, options in found.by_value.items()},
         described=found.detector,
         prompt_rules=found.prompt_rules,
+        fallback_wait=found.fallback_wait,
         folder=found.path.parent,
         previous=None if found.previous is None else setting_of(found.runtime, found.previous),
     )
@@ -269,17 +289,17 @@ def _combined(turns: _Choice, barge_in: _Choice) -> _Choice:
 
 
 def _detector_for(
-    choice: _Choice, named: Any, settings: list[Setting], previous: Setting | None
+    choice: _Choice, named: Any, settings: list[Setting]
 ) -> tuple[dict[str, Any], Detector | None]:
-    """The file's ``DETECTOR``, which is empty if no setting asks one through the file's own code."""
-    stock = [each for each in settings if isinstance(each, Pipecat) and each.has_model and not each.adapter]
-    adapted = [each for each in [*settings, previous] if getattr(each, "adapter", None)]
+    """The file's ``DETECTOR``, which is empty if no setting asks one through the export's own code."""
+    stock = [each for each in settings if each.runs_smart_turn]
+    adapted = [each for each in [*settings, choice.previous] if each is not None and asks_detector(each)]
     if not stock and not adapted:
         return {}, None
     try:
         described, model = _measured_detector(choice, named)
     except CannotExport:
-        if stock or any(each and each.runs_policy for each in adapted):
+        if stock or any(each.runs_policy for each in adapted):
             raise
         return {}, None  # LiveKit's own rule also takes a detector that the user builds.
     if stock and described.get("sha256") != STOCK_SHA256:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from turnlab.runtimes.export.live.version_check import release_numbers
+from turnlab.live.releases import release_numbers
 from turnlab.runtimes.settings.base import Setting
 from turnlab.runtimes.settings.livekit import LiveKit
 from turnlab.runtimes.settings.pipecat import Pipecat
@@ -17,12 +17,12 @@ LIVEKIT_STT_MODE = {"1.8": ["1.8.0", "1.8.10"], "1.9": ["1.9.0"]}
 
 def requirements(settings: Sequence[Setting]) -> dict[str, Any]:
     """The export's ``RUNTIME``, for a file with these settings. The first is the one in use."""
-    package, replayed = settings[0].version.split()
+    package = settings[0].version.split()[0]
     needs = [need for setting in settings for need in _needs(setting)]
     oldest, because = max(needs, key=lambda need: release_numbers(need[0]))
     tested, known = _tested(settings[0])
-    found = {"package": package, "replayed": replayed, "tested": tested, "known": known}
-    return {**found, "oldest": oldest, "because": because}
+    found = {"package": package, "tested": tested, "oldest": oldest, "because": because}
+    return found | {"known": known} if known else found
 
 
 def _tested(setting: Setting) -> tuple[list[str], str]:
@@ -45,18 +45,18 @@ def _tested(setting: Setting) -> tuple[list[str], str]:
 
 
 def _needs(setting: Setting) -> list[tuple[str, str]]:
-    """Each release below which it cannot work, with the reason."""
+    """Each release below which it cannot work, with what is wrong with an older one."""
     if isinstance(setting, LiveKit):
-        needs = [("1.5.0", "earlier releases have no turn_handling")]
-        if setting.vad == "builtin":
-            needs.append(("1.6.1", "earlier releases have no built-in VAD (measure with vad='plugin')"))
+        needs = [("1.5.0", "it has no turn_handling")]
+        if setting.vad == "builtin" and not setting.has_own_model:
+            needs.append(("1.6.1", "it has no built-in VAD (measure with vad='plugin')"))
         if setting.turn_detection == "audio":
-            needs.append(("1.6.1", "earlier releases take no turn detector that hears audio"))
+            needs.append(("1.6.1", "it takes no turn detector that hears audio"))
         return needs
     assert isinstance(setting, Pipecat)
-    needs = [("1.0.0", "earlier releases were not tried, and handle turns in other ways")]
+    needs = [("1.0.0", "it handles turns in other ways")]
     if not setting.wait_for_transcript:
-        needs.append(("1.4.0", "earlier releases ignore wait_for_transcript"))
+        needs.append(("1.4.0", "it ignores wait_for_transcript"))
     if setting.runs_policy:
-        needs.append(("1.6.0", "earlier releases do not tell a strategy that a turn is over"))
+        needs.append(("1.6.0", "it does not tell a strategy that a turn is over"))
     return needs

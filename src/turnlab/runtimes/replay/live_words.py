@@ -6,10 +6,10 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
+from turnlab.live.timing import TURN_GAP
+from turnlab.live.transcript import Transcript
 from turnlab.runtimes.engine.core import TIE, WINDOW, Input
 from turnlab.runtimes.engine.signals import Signals
-from turnlab.runtimes.export.live.timing import TURN_GAP
-from turnlab.runtimes.export.live.transcript import Transcript
 
 Step = tuple[float, Callable[[], None]]
 

@@ -1,4 +1,4 @@
-"""A detector behind ``turnlab serve``. docs/detectors.md gives the protocol."""
+"""A detector behind ``turnlab serve``. turnlab's docs/detectors.md gives the protocol."""
 
 import asyncio
 import base64
@@ -8,24 +8,24 @@ from typing import Any
 
 import aiohttp
 
-from turnlab.runtimes.export.live.errors import NoScore
-from turnlab.runtimes.export.live.values import DETECTOR
+from .call import NoScore
 
 SIDECAR_URL = "http://127.0.0.1:8765"
 #: Seconds after which a request is given up.
 SIDECAR_PATIENCE = 1.0
 
 
-class Scorer:
-    """The sidecar at ``sidecar``. A score counts only if it says that the measured detector gave it."""
+class SidecarScorer:
+    """Asks the sidecar at ``url``. A score counts only if it says that the measured detector gave it."""
 
-    def __init__(self, sidecar: str = SIDECAR_URL) -> None:
-        self._url = f"{sidecar.rstrip('/')}/query"
-        self._identity = {"name": DETECTOR["name"], "version": DETECTOR["version"]}
+    def __init__(self, detector: dict[str, Any], url: str | None = None) -> None:
+        self._url = f"{(url or SIDECAR_URL).rstrip('/')}/query"
+        self._reads_words = detector["reads_words"]
+        self._identity = {"name": detector["name"], "version": detector["version"]}
         self._session: aiohttp.ClientSession | None = None
 
     async def score(self, query: dict[str, Any]) -> float | None:
-        if DETECTOR["reads_words"] and not any(word["speaker"] == "caller" for word in query["words"]):
+        if self._reads_words and not any(word["speaker"] == "caller" for word in query["words"]):
             raise NoScore("no_words", "it reads words, and none of the caller's has arrived in this call")
         body = await asyncio.get_running_loop().run_in_executor(None, self._encode, query)
         try:

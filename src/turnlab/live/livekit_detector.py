@@ -7,14 +7,12 @@ a transcript, and does not learn of the commit.
 import asyncio
 import importlib
 import inspect
-import math
+import sys
 import time
 from typing import Any
 
-from turnlab.runtimes.export.live.call import Call, Pause
-from turnlab.runtimes.export.live.parts import WITH_CURVE, WITH_DETECTOR, WITH_STOCK_RULE
-from turnlab.runtimes.export.live.timing import WINDOW
-from turnlab.runtimes.export.live.values import DETECTOR
+from .call import Call, Pause
+from .timing import WINDOW
 
 #: LiveKit asks an audio detector after this many silent windows, and needs a VAD that waits as long.
 ASKED_AFTER = 8
@@ -28,35 +26,46 @@ class PolicyDetector:
     """An audio turn detector for LiveKit, and also its stream.
 
     It answers 1 when a score passes the threshold or its wait on the curve is over, and 0 if neither has
-    happened by ``max_delay``. So it always answers: LiveKit would take a failed or late model for the end
+    happened by the timeout. So it always answers: LiveKit would take a failed or late model for the end
     of the turn. Nor does it raise, which would end LiveKit's listening for the rest of the call.
+
+    Args:
+        call: The call, which asks the model.
+        vad: The options of the session's VAD.
+        waits: The session's ``SessionWaits``, which must learn when ``is_listening`` changes.
     """
 
     model, provider, is_fallback = "silence", "turnlab", False
     prediction_timeout = 120.0
 
-    def __init__(self, call: Call, setting: dict[str, Any]) -> None:
-        self.call, self._has_model = call, call.scorer is not None
-        if WITH_DETECTOR and self._has_model:
-            self.model = DETECTOR["name"]
-        self._start_windows = windows_in(setting["vad"]["min_speech_duration"])
+    def __init__(self, call: Call, vad: dict[str, Any], waits: Any) -> None:
+        self.call, self.waits = call, waits
+        if call.scorer:
+            self.model = call.detector["name"]
+        #: Whether LiveKit is feeding it audio. It is not while an ``Agent`` has its own turn detection.
+        self.is_listening = False
+        self._start_windows = windows_in(vad["min_speech_duration"])
         self._verdict: asyncio.Task[Any] | None = None
-        self.use(setting)
+        self._recognition: Any = None
 
-    def use(self, setting: dict[str, Any]) -> None:
-        model = setting.get("detector", {})
-        self._timeout = setting["turn_handling"]["endpointing"].get("max_delay", 0.0)
-        if WITH_CURVE:
-            self.call.curve = model.get("curve", [])
-        self.call.threshold = model.get("threshold", math.inf)
-        self._ask_once = "unlikely_threshold" in model
-        if WITH_STOCK_RULE and self._ask_once:  # By LiveKit's own rule, the threshold itself is enough.
-            self.call.threshold = math.nextafter(model["unlikely_threshold"], -math.inf)
+    def describe_options(self) -> dict[str, Any]:
+        """What LiveKit's session report shows of this detector."""
+        return {
+            "model": self.model,
+            "provider": self.provider,
+            "fallback_wait": self.call.policies.fallback_wait,
+        }
 
     def stream(self, **options: Any) -> "PolicyDetector":
+        # LiveKit tells a detector nothing about its session, but the object that calls this knows it. If a
+        # release changes that, watch(session) still gives the session, and without it the waits stay long.
+        self._recognition = sys._getframe(1).f_locals.get("self")
         return self
 
     async def supports_language(self, language: Any) -> bool:
+        """LiveKit calls this just before it waits for the answer."""
+        with self.call.falling_back():
+            self._flush_recogniser()
         return True
 
     async def unlikely_threshold(self, language: Any) -> float:
@@ -70,12 +79,15 @@ class PolicyDetector:
 
     def push_audio(self, frame: Any) -> None:
         with self.call.falling_back():
+            if not self.is_listening:
+                self.is_listening = True
+                self.waits.attach(getattr(self._recognition, "_session", None))
             self.call.hear(bytes(frame.data), frame.sample_rate, frame.num_channels)
 
     def predict(self, chat_ctx: Any = None) -> "asyncio.Future[Any]":
         pause = self.call.unscored_pause(ASKED_AFTER)
         with self.call.falling_back():
-            pause = self.call.pause_started(ASKED_AFTER, ask_once=self._ask_once)
+            pause = self.call.pause_started(ASKED_AFTER)
         self._verdict = asyncio.create_task(self._judge(pause))
         return self._verdict
 
@@ -96,7 +108,20 @@ class PolicyDetector:
     async def aclose(self) -> None:
         self._drop_verdict()
         with self.call.falling_back():
+            self.is_listening = False
+            self.waits.attach(None)
             await self.call.aclose()
+
+    def _flush_recogniser(self) -> None:
+        """Ask a ``manual_flush`` recogniser for its transcript now.
+
+        LiveKit would ask only after this detector has answered, which is when the wait is already over.
+        """
+        pipeline = getattr(self._recognition, "_stt_pipeline", None)
+        if self.call.scorer and getattr(pipeline, "manual_flush", False):
+            self._recognition._stt_flush_requested = (
+                self._recognition._stt_flush_requested or pipeline.flush()
+            )
 
     def _drop_verdict(self) -> None:
         if self._verdict:
@@ -104,7 +129,7 @@ class PolicyDetector:
         self._verdict = None
 
     async def _judge(self, pause: Pause) -> Any:
-        return prediction(not self._has_model or await pause.is_finished_within(self._timeout))
+        return prediction(not self.call.scorer or await self.call.is_finished(pause))
 
 
 def prediction(finished: bool) -> Any:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import math
 import random
 from collections.abc import Iterator
@@ -10,17 +11,25 @@ from typing import Any
 
 import numpy as np
 
-from turnlab.runtimes.export.live.decision_log import DecisionLog
-from turnlab.runtimes.export.live.errors import NoScore, logger
-from turnlab.runtimes.export.live.parts import WITH_CURVE, WITH_DETECTOR, WITH_STATES, WITH_WORDS
-from turnlab.runtimes.export.live.timing import TURN_GAP, WINDOW
-from turnlab.runtimes.export.live.transcript import Transcript
-from turnlab.runtimes.export.live.values import DETECTOR
+from .decision_log import DecisionLog
+from .policies import LONGEST_WAIT, Policies
+from .timing import TURN_GAP, WINDOW
+from .transcript import Transcript
+
+logger = logging.getLogger("turnlab.export")
 
 #: A caller who is silent for this many seconds has finished, so this wait cuts no hold short.
 LONG_WAIT = 5.0
 #: Seconds of audio kept beyond the detector's context.
 SPARE_AUDIO = 6.0
+
+
+class NoScore(Exception):
+    """The detector gave no usable answer. ``cause`` is the word for it in the decision log."""
+
+    def __init__(self, cause: str, problem: str) -> None:
+        super().__init__(problem)
+        self.cause = cause
 
 
 class Pause:
@@ -34,27 +43,24 @@ class Pause:
         self.tasks: list[asyncio.Task[None]] = []
         self.answer: dict[str, Any] = {"score": None}
         self.finished = asyncio.Event()
-        if WITH_CURVE:
-            #: The shortest wait that a curve has given its scores.
-            self.wait = math.inf
-        if WITH_DETECTOR:
-            self.failures: set[str] = set()
+        #: Set once the detector has answered, unless it has failed since. A pause that it is not asked about
+        #: counts as answered.
+        self.answered = asyncio.Event()
+        self.answered.set()
+        #: The shortest wait that a curve has given its scores.
+        self.wait = math.inf
+        self.failures: set[str] = set()
 
-    async def is_finished_within(self, timeout: float) -> bool:
-        """Wait for the scores to finish it, until ``timeout`` seconds into the pause at most."""
-        if not self.finished.is_set():
-            try:
-                await asyncio.wait_for(self.finished.wait(), self.left_of(timeout))
-            except asyncio.TimeoutError:  # noqa: UP041 (before Python 3.11 it is a class of its own)
-                return False
-        return True
+    async def until(self, event: asyncio.Event, seconds: float) -> None:
+        """Wait for the event, but only until the pause is that many seconds long."""
+        if not event.is_set():
+            with contextlib.suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(event.wait(), self.left_of(seconds))
 
-    if WITH_CURVE:
-
-        async def finish_after(self, wait: float) -> None:
-            await asyncio.sleep(self.left_of(wait))
-            self.asks.clear()
-            self.finished.set()
+    async def finish_after(self, wait: float) -> None:
+        await asyncio.sleep(self.left_of(wait))
+        self.asks.clear()
+        self.finished.set()
 
     def left_of(self, wait: float) -> float:
         return max(self.began + wait - asyncio.get_running_loop().time(), 0.0)
@@ -67,7 +73,9 @@ class Call:
 
     Args:
         header: What the log says about the runtime, the detector and the measured setting.
-        scorer: The detector, or None if none is asked.
+        policies: The setting's policies.
+        detector: The export's ``DETECTOR``, which says what the scorer hears and when it is asked.
+        scorer: Runs that detector. It is None if no detector is asked.
         log: A folder for the decision log. Without it nothing is written.
         call: The name of the call's recording, without its extension. The log needs it.
         long_wait_share: The share of calls, drawn at random, in which every turn gets ``long_wait``.
@@ -78,6 +86,8 @@ class Call:
     def __init__(
         self,
         header: dict[str, Any],
+        policies: Policies,
+        detector: dict[str, Any],
         scorer: Any = None,
         *,
         log: str | Path | None = None,
@@ -90,13 +100,12 @@ class Call:
             raise ValueError("The log needs call=, the name of this call's recording without its extension.")
         if not 0 <= long_wait_share <= 1:
             raise ValueError(f"long_wait_share is from 0 to 1 (0.05 means 5%), not {long_wait_share!r}.")
-        if not 0 < long_wait <= 60:
-            raise ValueError(f"long_wait is seconds, up to 60, not {long_wait!r}.")
+        if not 0 < long_wait <= LONGEST_WAIT:
+            raise ValueError(f"long_wait is seconds, up to {LONGEST_WAIT:g}, not {long_wait!r}.")
         if long_wait_share and log is None:
             raise ValueError("long_wait_share needs log=, which marks the calls that got the long wait.")
-        self.scorer = scorer
-        if WITH_WORDS:
-            self.language, self.transcript = language, Transcript()
+        self.policies, self.detector, self.scorer = policies, detector, scorer
+        self.language, self.transcript = language, Transcript()
         self.log = None if log is None else DecisionLog(log, str(call))
         #: The wait of every turn, if this call was drawn for the long one.
         self.long_wait = long_wait if random.SystemRandom().random() < long_wait_share else None
@@ -106,14 +115,6 @@ class Call:
         if self.long_wait:
             self._header |= {"long_wait": True, "long_wait_s": long_wait}
 
-        #: A score above the threshold finishes a pause.
-        self.threshold = math.inf
-        if WITH_CURVE:
-            #: On a curve, each score has its own wait.
-            self.curve: list[list[float]] = []
-        if WITH_STATES:
-            #: The value that chose the waits.
-            self.state: str | None = None
         self.now = 0.0
         self.pause: Pause | None = None
         self._audio, self._rate = bytearray(), 0
@@ -129,7 +130,8 @@ class Call:
         except Exception:
             if not self._failed:
                 logger.exception(
-                    "The export failed. In the rest of this call, each turn waits for the timeout."
+                    "The export failed. In the rest of this call, each turn waits at least %g s.",
+                    self.policies.fallback_wait,
                 )
             self._failed = True
             self._leave_pause()
@@ -143,9 +145,9 @@ class Call:
         self._frame_seconds = len(pcm) // (2 * channels) / rate
         self._frame_arrived = asyncio.get_running_loop().time()
         self.now += self._frame_seconds
-        if WITH_DETECTOR and self.scorer:
+        if self.scorer:
             self._audio += np.frombuffer(pcm, np.int16)[::channels].tobytes()
-            del self._audio[: -2 * round((DETECTOR["context"] + SPARE_AUDIO) * rate)]
+            del self._audio[: -2 * round((self.detector["context"] + SPARE_AUDIO) * rate)]
             self._ask_if_due()
 
     def speech_started(self, windows_ago: int) -> None:
@@ -155,21 +157,21 @@ class Call:
         if new_turn:
             self._turn_start = onset
         self._speech_end = math.inf
-        if WITH_WORDS:
-            self.transcript.started("caller", onset, new_turn=new_turn)
-            self.transcript.stopped("agent", self.now)  # How much longer it goes on depends on the barge-in.
+        self.transcript.started("caller", onset, new_turn=new_turn)
+        self.transcript.stopped("agent", self.now)  # How much longer it goes on depends on the barge-in.
 
-    def pause_started(self, windows_ago: int, *, ask_once: bool = False) -> Pause:
+    def pause_started(self, windows_ago: int) -> Pause:
         """The detector is asked now, or at each of its score points, unless the caller goes on."""
         self._leave_pause()
         self.pause = pause = self.unscored_pause(windows_ago)
         self._speech_end = pause.start
-        if WITH_WORDS:
-            self.transcript.stopped("caller", pause.start)
-        if WITH_DETECTOR and self.scorer and not self._failed:
-            points = [windows_ago] if ask_once else DETECTOR["score_windows"]
+        self.transcript.stopped("caller", pause.start)
+        self.policies.report_missing_state()
+        if self.scorer and not self._failed:
+            points = [windows_ago] if self.policies.current.ask_once else self.detector["score_windows"]
             windows = sorted({max(point, windows_ago) for point in points})
             pause.asks = [pause.start + window * WINDOW for window in windows]
+            pause.answered.clear()
             self._ask_if_due()
         return pause
 
@@ -177,21 +179,42 @@ class Call:
         """A pause that only its timeout ends."""
         return Pause(self._windows_ago(windows_ago), asyncio.get_running_loop().time() - windows_ago * WINDOW)
 
+    async def is_finished(self, pause: Pause) -> bool:
+        """Wait until the scores finish the pause, and say whether they did so before the timeout.
+
+        A timeout was measured with a working detector. Without its answer, the pause gets the fallback wait.
+        """
+        policy = self.policies.current
+        await pause.until(pause.finished, self.long_wait or policy.timeout)
+        if pause.finished.is_set():
+            return True
+        if self._failed:
+            await asyncio.sleep(pause.left_of(self.policies.fallback_wait))
+        elif policy.delay < policy.timeout:
+            await pause.until(pause.answered, self.policies.fallback_wait)
+            if not pause.answered.is_set() and not pause.failures:
+                logger.warning(
+                    "%s did not answer in time, so this turn had its longest wait.", self.detector["name"]
+                )
+        return False
+
     def scored(self, pause: Pause, score: float | None, time: float, seconds: float) -> None:
         """Take the answer for the audio up to ``time``. None is an abstention."""
         if pause.finished.is_set():
             return
         pause.answer = {"score": score, "score_time": round(time, 5), "inference_s": round(seconds, 5)}
+        pause.answered.set()
+        policy = self.policies.current
         if self.long_wait:
             self._record("wait", "long_wait", pause)
-        elif WITH_CURVE and score is not None and self.curve:
-            wait = float(np.interp(score, *np.transpose(self.curve)))
-            if wait < min(pause.wait, self.curve[0][1]):
+        elif score is not None and policy.curve:
+            wait = float(np.interp(score, *np.transpose(policy.curve)))
+            if wait < min(pause.wait, policy.timeout):
                 pause.wait = wait
                 pause.tasks.append(asyncio.create_task(pause.finish_after(wait)))
             pause.answer["wait_s"] = round(min(pause.wait, wait), 5)
             self._record("wait", "score", pause)
-        elif score is not None and score > self.threshold:
+        elif score is not None and score > policy.threshold:
             pause.asks.clear()
             pause.finished.set()
         else:
@@ -209,7 +232,7 @@ class Call:
 
     async def aclose(self) -> None:
         self._leave_pause()
-        if WITH_DETECTOR and self.scorer:
+        if self.scorer:
             await self.scorer.aclose()
 
     def _windows_ago(self, count: int) -> float:
@@ -228,11 +251,11 @@ class Call:
 
     def _query(self, pause: Pause, time: float) -> dict[str, Any]:
         """What the detector may know at ``time``, cut as it was when it was measured."""
-        start = max((pause.start if DETECTOR["streaming"] else time) - DETECTOR["context"], 0.0)
-        if DETECTOR["lead_in"] is not None:
-            start = max(start, self._turn_start - DETECTOR["lead_in"])
+        start = max((pause.start if self.detector["streaming"] else time) - self.detector["context"], 0.0)
+        if self.detector["lead_in"] is not None:
+            start = max(start, self._turn_start - self.detector["lead_in"])
         last = len(self._audio) // 2 - round((self.now - time) * self._rate)
-        count = min(round((time - start) * self._rate), last) if DETECTOR["hears_audio"] else 0
+        count = min(round((time - start) * self._rate), last) if self.detector["hears_audio"] else 0
         query = {
             "start": round(time - count / self._rate, 6),
             "time": round(time, 5),
@@ -241,7 +264,7 @@ class Call:
             "sample_rate": self._rate,
             "caller": np.frombuffer(self._audio[2 * (last - count) : 2 * last], np.int16),
         }
-        if WITH_WORDS:
+        if "serve" in self.detector:
             query |= {"language": self.language, "words": self.transcript.words(self.now)}
         return query
 
@@ -250,12 +273,16 @@ class Call:
         asked = loop.time()
         try:
             score = await self.scorer.score(query)
-        except Exception as error:  # Whatever went wrong, the turn waits for its timeout.
+        except Exception as error:  # Whatever went wrong, the turn gets the fallback wait.
+            pause.answered.clear()
             cause = error.cause if isinstance(error, NoScore) else "error"
             if cause not in pause.failures:
                 pause.failures.add(cause)
                 logger.warning(
-                    "%s gave no score, so the turn may wait for its timeout: %s", DETECTOR["name"], error
+                    "%s gave no score, so this turn may wait %g s: %s",
+                    self.detector["name"],
+                    max(self.policies.current.timeout, self.policies.fallback_wait),
+                    error,
                 )
                 self._record("wait", cause, pause)
         else:
@@ -268,6 +295,6 @@ class Call:
         known: dict[str, Any] = (
             {"score": None} if pause is None else {**pause.answer, "speech_end": round(pause.start, 5)}
         )
-        if WITH_STATES and ("by" in self._header or self.state is not None):
-            known["state"] = self.state
+        if self.policies.by_state:
+            known["state"] = self.policies.state
         self.log.write("decision", time=round(self.now + since_frame, 5), action=action, cause=cause, **known)

@@ -1,69 +1,76 @@
-"""An export's own two turn strategies for Pipecat."""
+"""An export's stop strategy for Pipecat, and the observer that tells it what happens in the call."""
 
 import asyncio
-import math
-from collections.abc import Callable
 from typing import Any
 
 from pipecat.frames import frames
-from pipecat.turns import user_start, user_stop
+from pipecat.turns import user_stop
 
-from turnlab.runtimes.export.live.call import Call, Pause
-from turnlab.runtimes.export.live.parts import WITH_CURVE, WITH_PROMPTS, WITH_SWITCH, WITH_WORDS
-from turnlab.runtimes.export.live.states import prompt_after, setting_for
-from turnlab.runtimes.export.live.timing import WINDOW
+from .call import Call, Pause
+from .prompts import LivePrompt
+from .timing import WINDOW
 
 
-class CallObserver(user_start.BaseUserTurnStartStrategy):
-    """Tells ``Call`` what happens. As a start strategy it sees every frame, but it starts nothing."""
+class CallObserver:
+    """Tells a ``Call`` of the frames that a stop strategy sees.
 
-    def __init__(self, call: Call, context: Any) -> None:
-        super().__init__()
-        self._call, self._context = call, context
-        if WITH_WORDS:
-            self._replies = 0
-        if WITH_PROMPTS:
-            #: It is told, as each pause begins, what the agent has asked.
-            self.on_prompt: Callable[[str], None] | None = None
+    It is no strategy itself, since Pipecat may wait until every strategy of a list has decided.
+    """
 
-    async def process_frame(self, frame: frames.Frame) -> None:
-        with self._call.falling_back():  # An exception would hide the frame from the other strategies.
-            self._observe(frame)
+    def __init__(self, call: Call, context: Any, prompt: LivePrompt) -> None:
+        self._call, self._context, self._prompt = call, context, prompt
+        self._replies = 0
+
+    def attach(self, strategy: Any) -> None:
+        """Look at each frame before ``strategy`` does, and learn from it when a turn or the call ends."""
+        call = self._call
+        process, stopped, cleanup = (
+            strategy.process_frame,
+            strategy.handle_user_turn_stopped,
+            strategy.cleanup,
+        )
+
+        async def observe_and_process(frame: frames.Frame) -> Any:
+            with call.falling_back():  # An exception would hide the frame from the strategies.
+                self._observe(frame)
+            return await process(frame)
+
+        async def log_and_stop() -> None:
+            with call.falling_back():
+                call.committed()
+            await stopped()
+
+        async def close_and_clean_up() -> None:
+            with call.falling_back():
+                await call.aclose()
+            await cleanup()
+
+        strategy.process_frame, strategy.handle_user_turn_stopped = observe_and_process, log_and_stop
+        strategy.cleanup = close_and_clean_up
 
     def _observe(self, frame: frames.Frame) -> None:
         call = self._call
         if isinstance(frame, frames.InputAudioRawFrame):
             call.hear(frame.audio, frame.sample_rate, frame.num_channels)
         elif isinstance(frame, frames.VADUserStartedSpeakingFrame):
+            self._prompt.caller_started(frame.start_secs)
             call.speech_started(windows_in(frame.start_secs))
         elif isinstance(frame, frames.VADUserStoppedSpeakingFrame):
-            if WITH_WORDS:
-                self._read_replies()
-            if WITH_PROMPTS and self.on_prompt:
-                self.on_prompt(prompt_after(self._messages()))
+            self._prompt.caller_stopped()
+            self._read_replies()
+            if call.policies.follows_prompts:
+                call.policies.state = self._prompt.after(self._messages())
             call.pause_started(windows_in(frame.stop_secs))
-        if WITH_WORDS:
-            self._observe_words(frame)
-
-    def _observe_words(self, frame: frames.Frame) -> None:
-        call = self._call
-        if isinstance(frame, frames.TranscriptionFrame | frames.InterimTranscriptionFrame):
-            call.transcript.said(
-                "caller", frame.text, call.now, final=isinstance(frame, frames.TranscriptionFrame)
-            )
+        elif isinstance(frame, frames.TranscriptionFrame | frames.InterimTranscriptionFrame):
+            is_final = isinstance(frame, frames.TranscriptionFrame)
+            call.transcript.said("caller", frame.text, call.now, final=is_final)
         elif isinstance(frame, frames.BotStartedSpeakingFrame):
+            self._prompt.agent_started()
             call.transcript.started("agent", call.now, new_turn=False)
         elif isinstance(frame, frames.BotStoppedSpeakingFrame):
+            self._prompt.agent_stopped()
             call.transcript.stopped("agent", call.now)
             self._read_replies()
-
-    async def handle_user_turn_stopped(self) -> None:
-        with self._call.falling_back():
-            self._call.committed()
-
-    async def cleanup(self) -> None:
-        with self._call.falling_back():
-            await self._call.aclose()
 
     def _messages(self) -> list[tuple[Any, str]]:
         """Each message's role and text."""
@@ -89,29 +96,14 @@ class PolicyStopStrategy(user_stop.BaseUserTurnStopStrategy):
     the detector works.
     """
 
-    def __init__(self, call: Call, policy: dict[str, Any], wait_for_transcript: bool) -> None:
+    def __init__(self, call: Call, wait_for_transcript: bool) -> None:
         super().__init__()
-        self._call = call
-        self._use(policy)
+        self.call = call
         self.wait_for_transcript = wait_for_transcript
         self._stt_latency = 0.0
         self._speaking = self._has_text = False
         self._in_pause = self._waited = self._stt_waited = self._finalized = False
         self._task: asyncio.Task[None] | None = None
-
-    if WITH_SWITCH:
-
-        def switch(self, value: str) -> None:
-            """Take the waits that were chosen for this value."""
-            if value != self._call.state and not self._call.long_wait:
-                self._use(setting_for(value)["policy"])
-            self._call.state = value
-
-    def _use(self, policy: dict[str, Any]) -> None:
-        self._delay, self._timeout = policy["delay"], policy["timeout"]
-        self._call.threshold = math.inf if policy.get("threshold") is None else policy["threshold"]
-        if WITH_CURVE:
-            self._call.curve = policy.get("curve", [])
 
     async def process_frame(self, frame: frames.Frame) -> None:
         if isinstance(frame, frames.STTMetadataFrame):
@@ -121,7 +113,7 @@ class PolicyStopStrategy(user_stop.BaseUserTurnStopStrategy):
             self._leave_pause()
         elif isinstance(frame, frames.VADUserStoppedSpeakingFrame):
             self._speaking = False
-            pause = self._call.pause or self._call.unscored_pause(windows_in(frame.stop_secs))
+            pause = self.call.pause or self.call.unscored_pause(windows_in(frame.stop_secs))
             self._enter_pause(pause, self._stt_latency)
         elif isinstance(frame, frames.InterimTranscriptionFrame):
             self._finalized = False
@@ -130,7 +122,7 @@ class PolicyStopStrategy(user_stop.BaseUserTurnStopStrategy):
             if frame.text.strip():
                 self._has_text = True
                 if not self._speaking and not self._in_pause:  # The VAD missed these words: no score.
-                    self._enter_pause(self._call.unscored_pause(0), 0.0)
+                    self._enter_pause(self.call.unscored_pause(0), 0.0)
                 await self._end_turn_if_ready()
         elif type(frame).__name__ == "TranscriptionFinalizedFrame":  # Only newer releases have it.
             self._finalized = True
@@ -156,8 +148,8 @@ class PolicyStopStrategy(user_stop.BaseUserTurnStopStrategy):
         self._in_pause = self._waited = self._stt_waited = self._finalized = False
 
     async def _wait_out(self, pause: Pause, stt_latency: float) -> None:
-        if await pause.is_finished_within(self._timeout):
-            await asyncio.sleep(pause.left_of(self._delay))
+        if await self.call.is_finished(pause):
+            await asyncio.sleep(pause.left_of(self.call.policies.current.delay))
         self._waited = True
         if not await self._end_turn_if_ready():
             await asyncio.sleep(pause.left_of(stt_latency))
@@ -168,7 +160,8 @@ class PolicyStopStrategy(user_stop.BaseUserTurnStopStrategy):
         transcribed = self._has_text and (self._finalized or self._stt_waited)
         if not self._waited or (self.wait_for_transcript and not transcribed):
             return False
-        await self.handle_user_turn_stopped()
+        self._has_text = False
+        self._leave_pause()
         if hasattr(self, "report_user_turn_stopped"):
             await self.report_user_turn_stopped()
         else:  # Its name before 1.15.

@@ -1,11 +1,12 @@
-"""The log that ``turnlab run production`` reads. docs/deploying.md gives its format."""
+"""The log that ``turnlab run production`` reads. turnlab's docs/export.md gives its format."""
 
 import json
+import logging
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from turnlab.runtimes.export.live.errors import logger
+logger = logging.getLogger("turnlab.export")
 
 
 class DecisionLog:
