@@ -304,7 +304,7 @@ class Selection:
                 yield remarks.replaces_own_model(str(row.name))
             if row["expected_cost"] < today["cost"] and self._least_saving(today, row, seed) <= 0:
                 yield remarks.gain_uncertain()
-        if row["expected_turn_rate"] - row["turn_rate"] >= 0.005:
+        if row["expected_turn_rate"] - row["turn_rate"] >= 0.01:
             errors = self.goal.budget.errors
             yield remarks.chosen_on_these_calls(errors, row["expected_turn_rate"], row["turn_rate"])
 

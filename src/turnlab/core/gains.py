@@ -1,7 +1,7 @@
 """The one judge of whether a part helps: a detector, a curve, or a wait for each dialogue state.
 
-Each fold of callers is served by the policy that the other folds suggest, and its cost is counted at the
-user's own prices. A part helps if that held-out cost is lower with it than without it.
+Each fold of callers is served by the policies that are cheapest for the other folds, at the user's own
+prices. A part helps if that held-out cost is lower with it than without it.
 """
 
 import functools
@@ -16,8 +16,10 @@ from turnlab.core.pricing import CURVE, THRESHOLD
 
 #: With fewer callers than this, nothing is fitted to them.
 FEWEST_CALLERS = 10
-#: The cost is averaged over the policies for these multiples of the price, so that no single hold decides.
-_NEARBY_PRICES = np.geomspace(0.5, 2, 5)
+#: A family is tried at these multiples of the user's price, since its model of pauses may fit badly.
+_NEARBY_PRICES = np.geomspace(1 / 3, 6, 16)
+#: The held-out cost is averaged over this many of the cheapest policies, so that no single hold decides.
+_CHEAPEST = 5
 #: Any part must save this share of the cost, leaving out the time that no setting changes.
 _WORTH_A_PART = 0.005
 
@@ -51,7 +53,7 @@ class Gain:
 
 
 def held_out_cost(families: Families, max_wait: float, family: Family) -> np.ndarray:
-    """Each caller's summed cost, under the policies of ``family`` that were proposed without them.
+    """Each caller's summed cost, under the policies of ``family`` that were chosen without them.
 
     The time that the agent takes to start speaking is left out, since no setting changes it.
     """
@@ -61,10 +63,11 @@ def held_out_cost(families: Families, max_wait: float, family: Family) -> np.nda
         proposed = families.cheapest(family, ~own, costs.cutoff * _NEARBY_PRICES, max_wait, costs).candidates
         if not proposed:
             return np.zeros(len(callers))
-        counts = counter.measure(proposed, own)
-        hidden = counter.hidden_penalty(proposed).mean() / callers.timed.sum()
-        cost[own] = (counts.reply + counts.penalty).mean(axis=1)
-        cost[own] += (hidden - (costs.speaking or 0.0)) * callers.timed[own]
+        counts = counter.measure(proposed, callers.everyone)
+        each_end = counter.hidden_penalty(proposed) / callers.timed.sum() - (costs.speaking or 0.0)
+        by_policy = counts.reply + counts.penalty + np.outer(callers.timed, each_end)
+        cheapest = np.argsort(by_policy[~own].sum(axis=0), kind="stable")[:_CHEAPEST]
+        cost[own] = by_policy[own][:, cheapest].mean(axis=1)
     return cost
 
 
