@@ -136,7 +136,7 @@ def test_with_nothing_on_one_axis_the_setting_stays(notebook, demo, monkeypatch)
     monkeypatch.setattr(tl, "load", lambda *_, **__: few)
     for name in ("frontier", "barge_in"):
         ran = notebook(name, **SMALL, runtime="livekit", today={"min_words": 1})
-        assert ran.facts["answer"].startswith("Too few calls") and "barge_in" not in ran.commands()
+        assert set(ran.table("menu").evidence) == {"too few calls"} and "barge_in" not in ran.commands()
         assert setting_of("livekit", ran.file("today")) == LiveKit(turn_detection="unlogged", min_words=1)
 
 

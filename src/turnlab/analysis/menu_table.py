@@ -242,15 +242,12 @@ class Selection:
             observed_until=np.nan if callers.bot is None else callers.bot.observed_until,
         )
         findings = tuple(self._findings(table, rows, refusal, seed))
-        if is_enough:
-            paragraphs = menu_text.today_in_words(table, today), menu_text.advice(table, today)
-        else:
-            counts = int(callers.cases.sum()), int(callers.timed.sum())
-            paragraphs = menu_text.too_few(table, *counts, needed), menu_text.counts_only(table, today)
+        advice = menu_text.advice(table, today) if is_enough else menu_text.too_few(table, callers, needed)
+        paragraphs = menu_text.today_in_words(table, today), advice
         table.attrs = {
             "option": option,
             "paragraphs": paragraphs,
-            "sentence": " ".join(filter(None, paragraphs)),
+            "sentence": " ".join(paragraphs),
             "findings": _as_records(findings),
             "cautions": tuple(map(str, at_level(findings, "caution"))),
             "notes": tuple(map(str, at_level(findings, "note"))),

@@ -9,6 +9,7 @@ import pandas as pd
 from turnlab._base.findings import Finding
 from turnlab._base.wording import counted
 from turnlab.analysis.today import Today
+from turnlab.core.candidates import Callers
 from turnlab.core.guarantee import Budget
 from turnlab.core.policies import ByState, Curve
 
@@ -171,6 +172,8 @@ def _barge_in_effect(when: str, row: pd.Series) -> str:
         f"{when}, your agent takes {row['stop_time_mean']:.1f} s on average to stop when a caller interrupts "
         f"it, and it misses {row['missed']:,} of {counted(row['interruptions'], 'interruption')}."
     )
+    if not row["interruptions"]:
+        said = "No caller interrupts your agent in these calls."
     turns = counted(row["agent_turns"], "turn")
     if not row["false_interruptions"]:
         return f"{said} No sound stops it by mistake in its {turns}."
@@ -187,29 +190,28 @@ def _barge_in_change(today: pd.Series, row: pd.Series) -> str:
     )
 
 
-def too_few(table: pd.DataFrame, cases: int, timed: int, needed: int | None) -> str:
-    """Why nothing is recommended, and how many callers it would take."""
+def too_few(table: pd.DataFrame, callers: Callers, needed: int | None) -> str:
+    """Why nothing is recommended, and what it would take. ``needed`` is the number of such callers."""
     row = table.iloc[0]
     units = ("agent turn", "real interruption") if is_barge_in(row) else ("mid-turn pause", "finished turn")
     aim = "judge this setting" if row["fixed"] else "recommend a setting"
     said = (
-        f"Too few calls to {aim}: {counted(row['callers'], 'caller')}, with {counted(cases, units[0])} and "
-        f"{counted(timed, units[1])}."
+        f"Too few calls to {aim}: {counted(row['calls'], 'call')} from {counted(len(callers), 'caller')}, "
+        f"with {counted(callers.cases.sum(), units[0])} and {counted(callers.timed.sum(), units[1])}."
     )
     if needed is None:
         return f"{said} It takes calls that have both."
-    return f"{said} It takes at least {counted(needed - row['callers'], 'more caller')} like these."
-
-
-def counts_only(table: pd.DataFrame, today: Today | None) -> str:
-    """What the chosen row did on too few calls."""
-    seen = _seen(table[table["chosen"]].iloc[0])
-    return seen if "today" in table.index else f"{seen} {today_in_words(table, today)}"
+    said += f" It takes at least {counted(needed - len(callers), 'more caller')} like these."
+    if row["calls"] > len(callers) and row["calls"] >= needed:
+        said += (
+            " If these calls are in fact from different people or test personas, count each as a caller by "
+            "setting load_options to {caller_column: call_id}."
+        )
+    return said
 
 
 def _seen(row: pd.Series) -> str:
     """A row's counts, with no rate that the calls cannot bear."""
-    which = "it" if row["fixed"] else "today's setting" if row.name == "today" else f'"{row.name}"'
     if is_barge_in(row):
         counts = (
             f"stopped by mistake in {row['false_interruptions']:,} of {counted(row['agent_turns'], 'turn')}"
@@ -218,4 +220,4 @@ def _seen(row: pd.Series) -> str:
         cut, cases, unit = cut_off(row)
         wait = row["latency_mean"]
         counts = f"decided too early in {cut:,} of {counted(cases, unit)}, and waited {wait:.1f} s on average"
-    return f"On these calls, {which} ({row['setting']}) {counts}."
+    return f"On these calls, it {counts}."

@@ -118,7 +118,7 @@ def _all_rows(table: pd.DataFrame) -> pd.DataFrame:
                 "option": ", ".join(
                     f"{each} ★" if table.loc[each, "recommended"] else each for each in options
                 ),
-                "what it is for": "; ".join(_purpose(each, row) for each in options),
+                "what it is for": _purpose(options[0], row),
                 "setting": row["setting"],
                 **_figures(row, brief=True),
             }

@@ -23,8 +23,8 @@ from turnlab.core.families import Families
 from turnlab.core.pause_model import PauseModel, fit
 from turnlab.core.pricing import PRICES
 from turnlab.core.states import FEWEST_CALLERS, FEWEST_PAUSES, PROMPT, States, enough
-from turnlab.corpus.prompt_rules import PROMPT_RULES
 from turnlab.formats.vapi import PLACES
+from turnlab.live.prompts import PROMPT_RULES
 from turnlab.runtimes.replay.calls import PreparedCalls
 from turnlab.runtimes.settings import vapi_rules
 from turnlab.runtimes.settings.vapi import LONGEST_TIMEOUT, RULES, TIMEOUTS, Vapi, is_transcribed, texts_of
