@@ -101,3 +101,47 @@ def test_a_table_of_ambiguous_pauses_says_why_they_are():
     pauses = pd.DataFrame({"pause_id": [1, 2], "group": 1, "duration": 1.0, "label": "ambiguous"})
     with pytest.raises(tl.TurnlabError, match=r"ambiguous because: out of step \(2\)"):
         tl.sweep(pauses.assign(reason="out of step"))
+
+
+def test_the_grid_is_the_given_values_with_each_delay_up_to_its_timeout(pair):
+    table = tl.sweep(*pair, thresholds=[0.5, 0.3, 0.5], delays=(2, 0.4), timeouts=np.array([1.0, 3.0])).table
+    waits = [[0.4, 1], [0.4, 3], [2, 3]]
+    assert table[KEYS].to_numpy().tolist() == [[level, *each] for level in (0.3, 0.5) for each in waits]
+
+
+def test_without_scores_each_delay_and_timeout_is_a_plain_timeout(pair):
+    table = tl.sweep(pair[0], delays=0.4, timeouts=[1, 3]).table
+    assert table.delay.tolist() == table.timeout.tolist() == [0.4, 1, 3] and table.threshold.isna().all()
+    with pytest.raises(tl.TurnlabError, match="thresholds"):
+        tl.sweep(pair[0], thresholds=[0.5])
+
+
+@pytest.mark.parametrize(
+    ("values", "cited"),
+    [
+        ({"timeouts": [1, 2000]}, "timeouts is 2000"),
+        ({"delays": []}, "delays"),
+        ({"delays": "0.2, 0.4"}, "delays"),
+        ({"thresholds": [0.5, np.nan]}, "thresholds"),
+        ({"delays": [2], "timeouts": [1]}, "every timeout"),
+        ({"delays": np.linspace(0.2, 5, 5000)}, "20,000,000"),
+    ],
+)
+def test_a_bad_grid_is_refused(pair, values, cited):
+    with pytest.raises(tl.TurnlabError, match=cited):
+        tl.sweep(*pair, **values)
+
+
+@pytest.mark.parametrize(("label", "absent"), [("hold", "end"), ("end", "hold")])
+def test_a_sweep_needs_holds_and_ends(pair, label, absent):
+    with pytest.raises(tl.TurnlabError, match=f"'{absent}'"):
+        tl.sweep(pair[0].assign(label=label))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_only_the_order_of_the_scores_matters(seed):
+    pauses, scores = random_case(seed)
+    logits = scores.assign(score=40 * scores.score - 25)
+    assert points(tl.sweep(pauses, logits).frontier()) == pytest.approx(
+        points(tl.sweep(pauses, scores).frontier())
+    )

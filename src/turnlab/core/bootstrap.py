@@ -102,6 +102,8 @@ def rate_interval(
     v of the rate p. The effective sample size is ``p (1 - p) / v``, and at most the real one. The interval is
     Wilson's on that size, with Student's t in place of z. Where p is 0 or 1 there is no variance to measure,
     so each group counts as one trial and the bound is Clopper and Pearson's.
+
+    Where events are rare and come from few callers, it covers the truth a little less often than it says.
     """
     groups, trials = np.count_nonzero(count), count.sum()
     rate, tail = events.sum() / trials, (1 - confidence) / 2

@@ -57,7 +57,8 @@ def evaluate(pauses: pd.DataFrame, scores: pd.DataFrame | None, policy: AnyPolic
 
     ``policy`` is a ``Policy``, a ``Curve``, a ``ByState`` of those, or a function ``(score, pause)`` that
     returns the seconds to wait. The function is asked whenever the pause's best score rises, and with minus
-    infinity if it has none. ``pause`` is its row, without what only hindsight knows, such as the label.
+    infinity if it has none, so in a scored pause it answers no sooner than the first score comes. ``pause``
+    is the pause's row, without what only hindsight knows, such as the label.
 
     Adds ``score`` (the best in time), ``fire`` (seconds into the pause at which it would answer),
     ``cause`` (model or timeout), ``latency`` (ends only) and ``verdict``: cutoff or waited for a hold;

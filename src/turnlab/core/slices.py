@@ -21,7 +21,7 @@ from turnlab.core.metrics import check_outcomes
 #: Ids, and what the policy or the pause's own length decides: "long pauses are cut off" is no finding.
 _NOT_FEATURES = {
     *("pause_id", "call_id", "group", "turn_id", "label", "duration", "earliest", "latest", "reason"),
-    *("min_hold", "cutoff_heard", "reply_time"),
+    *("min_hold", "cutoff_heard", "reply_time", "mid_speech"),
     *("certainty", "score", "fire", "cause", "verdict", "latency", "length", "bot_start", "prompt_source"),
 }
 #: With fewer cases than this, one event would change a slice's rank.
