@@ -1,6 +1,7 @@
 """From outcomes to conclusions: comparisons, error analysis and planning."""
 
 from turnlab.analysis.contrast import Contrast, contrast
+from turnlab.analysis.frontiers import stored_frontiers, sweep_findings
 from turnlab.analysis.menu_table import Selection, chosen, menu, select
 from turnlab.analysis.model_verdict import model_verdicts
 from turnlab.analysis.reopened import Reopened, reopen
@@ -9,7 +10,7 @@ from turnlab.analysis.today import baseline
 from turnlab.core.choice import Choice
 from turnlab.core.comparison import compare
 from turnlab.core.diagnostics import calibration, discrimination
-from turnlab.core.failures import mechanisms, worst_cases
+from turnlab.core.failures import error_findings, mechanisms, worst_cases
 from turnlab.core.frontier import pick_point
 from turnlab.core.planning import plan
 from turnlab.core.policies import ByState
@@ -30,6 +31,7 @@ __all__ = [
     "compare",
     "contrast",
     "discrimination",
+    "error_findings",
     "find_slices",
     "length_bands",
     "mechanisms",
@@ -43,7 +45,9 @@ __all__ = [
     "slice_findings",
     "slice_values",
     "stack",
+    "stored_frontiers",
     "summarize_slices",
+    "sweep_findings",
     "wait_curve",
     "worst_cases",
 ]

@@ -16,8 +16,10 @@ from turnlab.core.sweep import Sweep
 from turnlab.formats.run_folder import MANIFEST, open_run
 
 _FEWEST_CALLERS = 10
-_RUN_COLUMNS = ["run", "corpus", "synthetic", "partial", "condition"]
-_POINT_COLUMNS = ["threshold", "delay", "timeout", "cutoffs", "holds", "cutoff_rate", "ends", "latency_mean"]
+_COLUMNS = [
+    *("calls", "detector", "threshold", "delay", "timeout"),
+    *("cutoffs", "holds", "cutoff_rate", "ends", "latency_mean"),
+]
 
 
 def sweep_findings(
@@ -65,13 +67,13 @@ def stored_frontiers(runs: str | Path | Iterable[str | Path]) -> pd.DataFrame:
         runs: A run's folder, a folder of runs such as a batch's, or a list of those.
 
     Returns:
-        The rows of each ``frontier.parquet``, after the ``run``, its ``corpus`` and its line ``condition``,
-        and whether its calls are ``synthetic`` or ``partial``.
+        The rows of each ``frontier.parquet``, after the ``run`` (its folder) and its ``calls`` (the corpus's
+        name, with any simulated line). A frontier that several runs have in common is there once.
 
     Raises:
         TurnlabError: If a folder holds no run of ``sweep``, or one that has changed since it finished.
     """
-    tables = []
+    lines: list[tuple[str, pd.DataFrame]] = []
     for given in [runs] if isinstance(runs, str | Path) else runs:
         root = lab_paths.find(given)
         manifests = [*root.glob(MANIFEST), *sorted(root.glob(f"*/{MANIFEST}"))]
@@ -80,13 +82,12 @@ def stored_frontiers(runs: str | Path | Iterable[str | Path]) -> pd.DataFrame:
             raise TurnlabError(f"There is no run of sweep in {given}. Give its folder, or that of its batch.")
         for run in map(open_run, stored):
             corpus = run.manifest["corpus"]
-            facts = {
-                "run": run.folder.name,
-                "corpus": corpus["name"],
-                "synthetic": corpus["synthetic"],
-                "partial": run.manifest["partial"],
-                "condition": str(run.manifest["parameters"].get("condition") or "as recorded"),
-            }
-            tables.append(run.table("frontier").assign(**facts))
-    columns = [*_RUN_COLUMNS, "detector", *_POINT_COLUMNS]
-    return pd.concat(tables, ignore_index=True)[columns] if tables else pd.DataFrame(columns=columns)
+            marks = {"synthetic": corpus["synthetic"], "partial": run.manifest["partial"]}
+            calls = corpus["name"] + "".join(f" ({mark})" for mark, applies in marks.items() if applies)
+            for _, line in run.table("frontier").groupby("detector", sort=False):
+                line = line.assign(calls=calls)[_COLUMNS].reset_index(drop=True)
+                if not any(line.equals(other) for _, other in lines):
+                    lines.append((run.folder.name, line))
+    if not lines:
+        return pd.DataFrame(columns=["run", *_COLUMNS])
+    return pd.concat([line.assign(run=name) for name, line in lines], ignore_index=True)[["run", *_COLUMNS]]

@@ -8,6 +8,7 @@ import pandas as pd
 
 from turnlab._base import lab_paths
 from turnlab._base.errors import TurnlabError
+from turnlab._base.findings import Finding, at_level
 from turnlab.core.policies import Policy
 from turnlab.corpus.corpus import Corpus, label_hash
 from turnlab.corpus.loading import load
@@ -33,6 +34,11 @@ class Reopened:
     detector: str | None
     #: None for silence alone, and where the run did not store them.
     scores: pd.DataFrame | None
+
+    @property
+    def blockers(self) -> list[Finding]:
+        """The reasons why the run's result cannot be trusted, which hold for any closer look at it too."""
+        return at_level((Finding(**stored) for stored in self.run.manifest.get("findings", [])), "blocker")
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -64,7 +70,7 @@ def reopen(folder: str | Path, *, corpus: str | Path | None = None) -> Reopened:
     if "outcomes" not in run.tables or "corpus" not in manifest["parameters"]:
         raise TurnlabError(
             f"{folder} is a run of {manifest['notebook']}, which has no outcomes of one setting. Give a run "
-            "of frontier or production."
+            "of frontier, sweep or production."
         )
     given = manifest["parameters"]
     source = str(corpus or _nearby(given["corpus"], run.folder))

@@ -16,7 +16,11 @@ from turnlab.core.metrics import check_outcomes
 from turnlab.core.policies import EPSILON, Policy
 from turnlab.core.slices import ENOUGH_CASES
 
-_REMEDIES = {"model": "a higher threshold or a longer delay", "timeout": "a longer timeout"}
+_REMEDIES = {
+    "model": "a higher threshold or a longer delay",
+    "delay": "a longer delay",
+    "timeout": "a longer timeout",
+}
 
 
 def mechanisms(outcomes: pd.DataFrame, policy: object = None) -> pd.DataFrame:

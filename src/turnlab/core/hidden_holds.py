@@ -30,7 +30,6 @@ from turnlab.core.truncation import Unseen, unseen_lengths
 
 #: A bot that never starts sooner than this has heard every hold out.
 HEARD_OUT = LONGEST_HOLD - 0.1
-_FEWEST_REPLIES = 5
 #: A hidden hold has no recorded length, so a slice by one of these columns has only the holds that were seen.
 _LENGTH_COLUMNS = {"length", "duration"}
 #: Added to weights that might all be zero, so that there is always a proportion to share by.
@@ -74,13 +73,6 @@ class RecordedBot:
         """Longer holds were mostly not heard out. A bot that told holds from ends heard more of them."""
         return max(self.unseen.horizon, self.usual_start)
 
-    @property
-    def steady(self) -> bool:
-        """Whether it started at about the same time in every pause, as a plain timeout does."""
-        first, third = np.quantile(self._replies, [0.25, 0.75])
-        alike = len(self._replies) >= _FEWEST_REPLIES and third - first <= self.usual_start / 2
-        return bool(alike and self.observed_until <= 1.25 * self.usual_start + 0.05)
-
     @functools.cached_property
     def unseen(self) -> Unseen:
         """The hidden holds' lengths, extrapolated from the holds that were heard out."""
@@ -101,10 +93,6 @@ class RecordedBot:
         """
         typical = np.median(self._duration[self._hold]) if self._hold.any() else 0.0
         return np.flatnonzero(self._end | (self._hold & (self._duration >= typical)))
-
-    @property
-    def telling(self) -> np.ndarray:
-        return self.proxies
 
     def cutoffs(self, fire: np.ndarray) -> np.ndarray:
         """How many hidden holds are cut off, shaped (fits, settings).

@@ -16,11 +16,9 @@ from matplotlib.typing import ColorType
 
 #: For baselines, and for what is too uncertain to stress. It shows on a light theme and on a dark one.
 GREY = "#8c8c8c"
-PALETTE = [f"C{position}" for position in range(10)]
 #: Each row of a menu has its own marker, in every figure.
 MARKERS = {
     "today": "o",
-    "default": "o",
     "simplest": "p",
     "faster": "<",
     "balanced": "*",

@@ -54,9 +54,10 @@ def frontier(
     marked = [] if points is None else points.dropna(subset="latency_mean").to_dict("records")
     if menu is not None:
         marked = _options(menu) + marked
-        observed_until = menu.attrs["observed_until"]
-        if menu.attrs["metric"] == "cutoff_rate" and menu.attrs["budget_given"]:
-            budget = menu.attrs["budget"]
+        first = menu.iloc[0]
+        observed_until = None if pd.isna(first["observed_until"]) else first["observed_until"]
+        if first["budget_metric"] == "cutoff_rate" and first["budget_given"]:
+            budget = first["budget"]
     legend_rows = (len(curves) + len(marked) + 3) // 2
     ax = style.axis(ax, title, height=3.2 + 0.18 * legend_rows)
     before, colours = ax.dataLim.frozen(), style.colours(palette)
@@ -129,7 +130,7 @@ def _options(menu: pd.DataFrame) -> list[dict[str, Any]]:
             "cutoffs": row["holds_cut"],
             "holds": row["holds"],
         }
-        if row.get("hidden_count", 0) > 0 and menu.attrs["metric"] != "cutoff_turn_rate":
+        if row.get("hidden_count", 0) > 0 and row["budget_metric"] != "cutoff_turn_rate":
             point["extrapolated"] = row["cutoff_rate"]
         points.setdefault((row["detector"], row["policy"]), point)
     return list(points.values())
@@ -188,7 +189,7 @@ def heat_map(
     heading += f", timeout {first['timeout']:g} s"
     ax = style.axis(ax, f"{heading}: {title}" if title else heading, height=1.3 + 0.33 * len(cells))
     cmap = cmap or LinearSegmentedColormap.from_list(value, ["white", darkest])
-    mesh = ax.pcolormesh(cells, cmap=cmap, ec=style.paper(), lw=1)
+    mesh = ax.pcolormesh(cells, cmap=cmap, vmin=0, ec=style.paper(), lw=1)
     brightness = mesh.to_rgba(cells.to_numpy())[..., :3] @ [0.3, 0.59, 0.11]
     for (row, column), note in np.ndenumerate(notes.to_numpy()):
         colour = "white" if brightness[row, column] < 0.5 else "black"

@@ -34,6 +34,7 @@ def cases(
     *,
     private: bool = False,
     slice_by: Sequence[str] = (),
+    title: str = "",
     fold: str = "",
 ) -> None:
     """Show a sentence, a timeline and a player for each case. A beep marks where the agent would act.
@@ -43,6 +44,7 @@ def cases(
         outcomes: A few rows of outcomes, or of a replay's ``barge_in.overlaps``.
         private: Whether to leave out the audio and the words.
         slice_by: Columns whose values each pause's caption states. Absent ones are skipped.
+        title: A line in bold above the cases.
         fold: A title under which the cases are folded away until it is clicked. With no case it is left out.
     """
     records = outcomes.to_dict("records")
@@ -53,12 +55,14 @@ def cases(
             (case_html(corpus, case, private=private, slice_by=slice_by), sentence(case, slice_by))
             for case in records
         ]
+    if title:
+        output.show(f"<b>{html.escape(title)}</b>", title)
     if not shown and not fold:
         output.say("There are none.")
     elif shown and fold:
         clips = "".join(content for content, _ in shown)
-        title = f"<summary>{html.escape(fold)}</summary>"
-        output.show(f'<details class="turnlab-slice">{title}{clips}</details>', fold)
+        summary = f"<summary>{html.escape(fold)}</summary>"
+        output.show(f'<details class="turnlab-slice">{summary}{clips}</details>', fold)
     else:
         for content, plain in shown:
             output.show(content, plain)
@@ -121,7 +125,7 @@ def excerpt(
             f'<div class="turnlab-track" style="{place}" data-start="{start:.3f}" '
             f'data-end="{ax.get_xlim()[1]:.3f}"><div class="turnlab-playhead"><span></span></div></div>'
         )
-    return f'<div class="turnlab-clip"><div class="turnlab-timeline">{picture}</div>{sound}</div>'
+    return f'<div class="turnlab-clip">{sound}<div class="turnlab-timeline">{picture}</div></div>'
 
 
 def sentence(case: Mapping[Any, Any], slice_by: Sequence[str] = ()) -> str:
@@ -131,10 +135,9 @@ def sentence(case: Mapping[Any, Any], slice_by: Sequence[str] = ()) -> str:
             f"{case['pause_id']} is labelled {case['label']} ({case['duration']:.2f} s of silence).{reason}"
         )
     state = f"paused for {case['duration']:.2f} s and went on" if case["label"] == "hold" else "had finished"
-    text = f"{case['pause_id']}: the caller {state}. {_decision(case)}"
-    if slices := [f"{column}: {case[column]}" for column in slice_by if pd.notna(case.get(column))]:
-        text += f" ({'; '.join(slices)})"
-    return text
+    text = f"The caller {state}. {_decision(case)}"
+    slices = [f"{column}: {case[column]}" for column in slice_by if pd.notna(case.get(column))]
+    return f"{text} ({'; '.join([str(case['pause_id']), *slices])})"
 
 
 def _decision(case: Mapping[Any, Any]) -> str:
@@ -158,7 +161,7 @@ def _decision(case: Mapping[Any, Any]) -> str:
             f"The agent would decide to answer {when} (cause: {str(case['cause']).replace('_', ' ')}{score})."
         )
     if case["label"] == "end" and pd.notna(case.get("reply_time")) and case["reply_time"] >= 0:
-        text += f" Its first sound comes after {case['reply_time']:.2f} s."
+        text += f" Its first sound {'came' if logged else 'would come'} after {case['reply_time']:.2f} s."
     return text
 
 
