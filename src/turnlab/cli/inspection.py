@@ -10,6 +10,7 @@ import pandas as pd
 from turnlab import formats
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
+from turnlab._base.findings.corpus import how_to_list_files
 from turnlab._base.wording import counted, listed
 from turnlab.corpus import prompts, sources, tables
 from turnlab.corpus.corpus import Corpus
@@ -82,7 +83,7 @@ def _folder(
     elif table is None:
         raise failure
     else:
-        yield f"As they lie, these files cannot be loaded. {failure}"
+        yield str(failure).replace(how_to_list_files(shlex.quote(str(path))), "").replace("  ", " ")
     if table is not None:
         files.write(table)
         yield _how_to_edit(table)

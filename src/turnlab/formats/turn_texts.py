@@ -12,6 +12,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from turnlab._base.wording import counted
+from turnlab.formats.callers import AGENT_NAMES, CALLER_NAMES
 from turnlab.formats.header import Columns
 from turnlab.formats.named_tables import SEGMENT_COLUMNS, START_TITLES
 from turnlab.formats.source import PathLike, Source, as_text
@@ -35,8 +36,8 @@ _LINES = tuple(
 _UNTIMED_LINE = re.compile(rf"(?:\[{_NAME}\]:?|{_NAME.replace('speaker', 'name')}\s*[:：])\s+(?P<text>.*)")
 #: Where these stand in the place of a speaker, the file is a program's console log.
 _LOG_LEVELS = frozenset(["trace", "debug", "info", "success", "warn", "warning", "error", "critical"])
-#: Markdown's bold, and a terminal's colours.
-_STYLING = re.compile(r"\*\*|\x1b\[[\d;]*m")
+#: Markdown's bold and bullets, an icon before a line, and a terminal's colours.
+_STYLING = re.compile(r"^\s*(?:[-*>•]|[^\w\x00-\x7f])+\s+|\*\*|\x1b\[[\d;]*m")
 #: Such as [inaudible] or [confidence: 0.9].
 _REMARK = re.compile(r"\[[^\[\]]*\]")
 _TABLE = Columns(
@@ -108,7 +109,8 @@ def _plain(source: Source) -> list[Line]:
     untimed = {row: line for row, text in rows if row not in timed and (line := _untimed_line(text))}
     # A title or a remark has the form of a line, but only a speaker comes again and again.
     turns = Counter(line.speaker.casefold() for line in untimed.values())
-    untimed = {row: line for row, line in untimed.items() if turns[line.speaker.casefold()] > 1}
+    speakers = {name for name, count in turns.items() if count > 1} | CALLER_NAMES | AGENT_NAMES
+    untimed = {row: line for row, line in untimed.items() if line.speaker.casefold() in speakers}
     opening = timed if 2 * len(timed) >= len(untimed) else untimed
     if 2 * sum(line.speaker.casefold() in _LOG_LEVELS for line in opening.values()) > len(opening):
         raise source.error("it is a program's console log, and not a transcript.")

@@ -178,7 +178,7 @@ def _remembered(calls: pd.DataFrame) -> dict[LogFile, bool]:
             f"These calls were loaded with logs that are no longer there: {listed(gone, most=3)}. Put them "
             'back, set logs to where they are now, or set logs to "none" to go on without them.'
         )
-    root = Path(os.path.commonpath([path.parent for path in owners] or ["."]))
+    root = Path(os.path.commonpath([path.parent for path in owners] or [Path()]))
     files = {unplaced_log(path, root): own for path, own in owners.items()}
     return {file._replace(call=own[0]) if len(own) == 1 else file: True for file, own in files.items()}
 

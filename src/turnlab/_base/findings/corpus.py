@@ -32,10 +32,11 @@ def spare_files(files: Sequence[str]) -> str:
 
 @finding("note")
 def unused_files(files_by_reason: Mapping[str, Sequence[str]]) -> str:
-    sentences = [
-        f"{listed(files, most=3)} {'was' if len(files) == 1 else 'were'} not used: {reason.rstrip('.')}."
-        for reason, files in list(files_by_reason.items())[:_MOST_REASONS]
-    ]
+    sentences = []
+    for reason, (first, *others) in list(files_by_reason.items())[:_MOST_REASONS]:
+        sentences.append(f"{first} was not used: {reason.rstrip('.')}.")
+        if others:
+            sentences.append(f"The same goes for {listed(others, most=2)}.")
     if more := sum(map(len, list(files_by_reason.values())[_MOST_REASONS:])):
         sentences.append(f"For other reasons, {counted(more, 'more file')} went unused.")
     return " ".join([*sentences, how_to_list_files()])

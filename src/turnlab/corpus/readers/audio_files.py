@@ -76,7 +76,7 @@ def _one_file(path: Path, name: str) -> Call:
         call = from_header(path, name)
     except TurnlabError as error:
         return Call(name, folder=path.parent, uses={path: Use(UNUSED, "it cannot be read")}, error=error)
-    call.uses[path] = Use(RECORDING, "it has two channels" if len(call.audio) == 2 else "it is a mono mix")
+    call.uses[path] = Use(RECORDING, "it has two channels" if len(call.audio) == 2 else "it has one channel")
     return call
 
 
@@ -209,9 +209,12 @@ def _repeats(spare: Call, spare_name: str, call: Call, name: str) -> bool:
     (folder, _, file), (spare_folder, _, spare_file) = name.rpartition("/"), spare_name.rpartition("/")
     same_name = words_of(spare_name) == words_of(name)
     in_its_folder = (
-        folder == spare_folder and not words_of(file) and not names.has_number(words_of(spare_file))
+        len(call.audio) == 2
+        and folder == spare_folder
+        and not words_of(file)
+        and not names.has_number(words_of(spare_file))
     )
-    if is_worse and (same_name or (in_its_folder and len(spare.audio) < 2 <= len(call.audio))):
+    if is_worse and (same_name or (in_its_folder and len(spare.audio) < 2)):
         return True
     return (is_worse or same_name or in_its_folder) and _same_length(spare, call)
 

@@ -65,7 +65,9 @@ class Call:
     listed_id: str | None = None
     #: ``TRANSCRIPT`` and ``LOG``, as far as the calls table says which files those are.
     settled: set[str] = field(default_factory=set)
-    #: Why its audio cannot be read.
+    #: Whether its speech and its texts were read.
+    was_read: bool = False
+    #: Why it cannot be loaded.
     error: TurnlabError | None = None
 
     def measure(self) -> None:

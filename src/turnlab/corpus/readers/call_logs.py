@@ -164,12 +164,12 @@ def read_logs_of(files: Survey, calls: Sequence[Call], wanted: Collection[str]) 
             for path in files.others.keys() & paths:
                 files.others[path] = Use(UNUSED, "it is a log, and names none of the recordings")
             continue
-        call = by_name[name]
+        own = by_name[name]
         found[name].append(session)
         session.text_path = surveyed.get(session.text_file)
         for path in paths if session.times_turns else []:
-            reason = call.texts[path].reason if path in call.texts else "its records name the call"
-            call.uses[path] = Use(TRANSCRIPT_AND_LOG if path in files.shared_labels else LOG, reason)
+            reason = own.texts[path].reason if path in own.texts else "its records name the call"
+            own.uses[path] = Use(TRANSCRIPT_AND_LOG if path in files.shared_labels else LOG, reason)
     return found
 
 

@@ -18,6 +18,7 @@ from turnlab.corpus.readers.label_files import Span
 from turnlab.corpus.readers.speakers import OTHER_PARTY, role_of
 from turnlab.corpus.tables import SPEAKERS
 from turnlab.formats.turn_texts import Line
+from turnlab.formats.vapi import UNSPOKEN
 
 LETTERS_A_SECOND = 16.0
 #: What may be added to a speaker's times to put them on the recording's clock.
@@ -51,21 +52,21 @@ def lay_over(lines: Sequence[Line], segments: Sequence[Span]) -> Placing:
     """Give each of the two main speakers the channel that their lines fit, whatever they are called."""
     speech = {who: sorted(span for span in segments if span.speaker == who) for who in SPEAKERS}
     as_written = [line._replace(speaker=line.speaker.casefold()) for line in lines]
+    if len({line.speaker for line in as_written}) > 2:
+        as_written = [line for line in as_written if line.speaker not in UNSPOKEN] or as_written
     # "Agent" and "Agent (Ann)" are one speaker, while "Agent" and "Bot" may be the two parties.
     by_role = [line._replace(speaker=role_of(line.speaker) or line.speaker) for line in as_written]
     both_named = {line.speaker for line in by_role} >= set(SPEAKERS)
     tried = [
         _on_channels(named, order, speech)
-        for named in ([by_role] if both_named or by_role == as_written else [by_role, as_written])
+        for named in ([by_role] if both_named else [by_role, as_written])
         for order in (SPEAKERS, SPEAKERS[::-1])
     ]
-    return min(tried, key=lambda fit: fit[0])[1]
+    return min(tried, key=lambda placing: placing.misfit)
 
 
-def _on_channels(
-    lines: Sequence[Line], order: Sequence[str], speech: dict[str, list[Span]]
-) -> tuple[float, Placing]:
-    """The cost and the placing, with the two speakers who speak most often as the parties in ``order``."""
+def _on_channels(lines: Sequence[Line], order: Sequence[str], speech: dict[str, list[Span]]) -> Placing:
+    """The lines on the sound, with the two speakers who speak most often as the parties in ``order``."""
     ranked = [name for name, _ in Counter(line.speaker for line in lines).most_common()]
     party_of = dict(zip(sorted(ranked[:2], key=lambda name: name != "caller"), order, strict=False))
     spoken = [line._replace(speaker=party_of[line.speaker]) for line in lines if line.speaker in party_of]
@@ -88,11 +89,13 @@ def _on_channels(
         cost = sum(costs.values())
     # A log may hold the words of one party alone, and then says nothing of the other's channel.
     absent = sum(costs[party] for party in SPEAKERS if party not in party_of.values())
-    misfit = (cost - absent) / (sum(unexplained.values()) - absent)
+    others = [line for line in lines if line.speaker not in party_of]
+    # Lines of third parties, such as a tool's, are not spoken. Those of a party under another name are.
+    unplaced = sum(_cost_unplaced(line) for line in others if role_of(line.speaker))
+    misfit = (cost - absent + unplaced) / (sum(unexplained.values()) - absent + unplaced)
 
     if lost := spans.count(None):
         notes.append(f"Dropped {lost:,} of {counted(len(spans), 'line')}, where that channel is silent.")
-    others = [line for line in lines if line.speaker not in party_of]
     if others:
         rows = counted(len(others), "line")
         notes.append(
@@ -100,7 +103,7 @@ def _on_channels(
         )
     turned = all(role_of(name) != party for name, party in party_of.items()) and any(map(role_of, party_of))
     utterances = [span for span in spans if span is not None]
-    return cost + sum(map(_cost_unplaced, others)), Placing(utterances, turned, misfit, notes)
+    return Placing(utterances, turned, misfit, notes)
 
 
 def _with_times_filled(lines: Sequence[Line]) -> list[Line]:

@@ -4,6 +4,7 @@ Names are compared by their words. Letter case, separators, leading zeros and th
 do not count, so ``recordings/call-01.wav`` and ``transcripts/Transcript_1.txt`` have the same name.
 """
 
+import functools
 import os
 import re
 import unicodedata
@@ -39,6 +40,7 @@ def name_of(path: Path, folder: Path) -> str:
     return unicodedata.normalize("NFC", Path(os.path.relpath(path, folder)).with_suffix("").as_posix())
 
 
+@functools.lru_cache(maxsize=4096)
 def words_of(name: str) -> Words:
     """The words of a name that tell one call from another.
 

@@ -39,6 +39,7 @@ from turnlab.corpus.readers.calls_table import OFFSETS, by_unpadded_id, ids_of_l
 from turnlab.corpus.readers.label_files import (
     LabelFile,
     as_table,
+    is_label_file,
     put_aside,
     read_shared_file,
     read_texts,
@@ -55,6 +56,7 @@ from turnlab.formats.callers import fold, without_zeros
 from turnlab.formats.logs.records import Session
 
 _NO_SEGMENTS = as_table([])
+_COPY = "its call is a copy of another, and is left out"
 _NEEDS_TWO_CHANNELS = "its lines lack exact starts and ends, so it can be used only beside two channels"
 
 
@@ -130,7 +132,7 @@ def read(
     for job, (uses, result) in zip(
         jobs, parallel.ordered_map(work, jobs, title="Finding speech"), strict=True
     ):
-        job.call.uses = uses
+        job.call.uses, job.call.was_read = uses, True
         if isinstance(result, TurnlabError):
             job.call.error = result
             unreadable.add(result)
@@ -142,6 +144,8 @@ def read(
         sides.refuse_all_swapped([heard.audio for heard in results], source)
     problems = check.find_problems([heard.audio for heard in results])
     copies = check.copies_among(problems)
+    for call in (call for call in calls if call.name in copies):
+        call.uses = {path: use._replace(reason=_COPY) for path, use in call.uses.items()}
     found = [heard.speech for heard in results if heard.audio.call_id not in copies]
     if not found:
         raise TurnlabError(_nothing_in(source, files))
@@ -219,6 +223,10 @@ def _read_call(job: _Job, source: Path, time_unit: str | None, transcribe: str |
     texts = read_texts(call, time_unit, job.logs)
     labels = [_on_call_clock(file, job) for file in job.labels + texts.labels]
     if len(call.audio) < 2 and not labels:
+        for path in [path for path, use in call.uses.items() if use.role == RECORDING]:
+            call.uses[path] = Use(
+                RECORDING, "it is mono, and cannot be used without a second track or labels"
+            )
         for file in texts.rough:
             put_aside(call, file.path, Use(UNUSED, _NEEDS_TWO_CHANNELS))
         raise TurnlabError(_cannot_tell_speakers(call, [file.path for file in texts.rough], source))
@@ -351,7 +359,9 @@ def _refuse_unpaired_tracks(
     calls: list[Call], shared: Mapping[str, list[LabelFile]], files: Survey, source: Path
 ) -> None:
     """Stop if all the recordings are mono, and look like tracks that have their own words for the parties."""
-    if any(len(call.audio) != 1 or call.texts or call.name in shared for call in calls):
+    if any(len(call.audio) != 1 or call.name in shared for call in calls):
+        return
+    if any(is_label_file(path) for call in calls for path in call.texts):
         return
     if parties := names.likely_parties([next(iter(call.uses)) for call in calls], files.root):
         raise TurnlabError(
@@ -376,7 +386,7 @@ def _cannot_tell_speakers(call: Call, rough: list[Path], source: Path) -> str:
     else:
         problem = (
             f"{paths[0]} is mono and has no partner or labels, and one channel cannot tell who speaks."
-            f"{reasons} If it is one party's track, it needs the other's. "
+            f"{reasons} If it is one party's track, set caller to the caller's word in such names. "
             f"{findings.how_to_list_files(shlex.quote(str(source)))}"
         )
     return (

@@ -5,7 +5,7 @@ shows only when its call is read, which then completes ``Call.uses``.
 """
 
 import os
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -118,6 +118,12 @@ class Survey:
             uses = _uses(call)
             if (call.error and not call.audio) or VOICEMAIL in uses.values():
                 continue
+            if call.error or not call.was_read:
+                # Its texts could not be judged. They stay in the row, to be tried once it is corrected.
+                for file in call.texts.keys() - {file for file, use in uses.items() if use.role != UNUSED}:
+                    uses[file] = Use(
+                        TRANSCRIPT_AND_LOG if file.suffix.lower() in LOG_SUFFIXES else TRANSCRIPT, ""
+                    )
             row = {"call_id": call.name}
             for column, roles in _ROLES.items():
                 own = (os.path.relpath(file, path.parent) for file, use in uses.items() if use.role in roles)
@@ -228,6 +234,7 @@ def _add_listed_texts(found: Survey, listings: list[calls_table.Listing]) -> Non
         if row.call is None:
             row.call = Call(row.call_id, folder=row.table.parent)
             found.calls.append(row.call)
+    rows_with = Counter(path for row in listings for path in row.texts)
     for row in listings:
         if row.call is None:
             continue
@@ -236,14 +243,16 @@ def _add_listed_texts(found: Survey, listings: list[calls_table.Listing]) -> Non
         for path, roles in row.texts.items():
             party = parties[path][1] if path in parties else None
             row.call.texts[path] = Text(f"{row.table.name} lists it", party, listed_as=roles)
-            if _is_shared_labels(path):
+            if _is_shared_labels(path) or (
+                rows_with[path] > 1 and roles == (TRANSCRIPT,) and is_label_file(path)
+            ):
                 found.shared_labels[path] = row.call.name
                 del row.call.texts[path]
 
 
 def _parties(paths: list[Path], root: Path) -> dict[Path, tuple[str, str]]:
     """For the files that come as one for each party: their name without the party, and the party."""
-    found = {}
+    found: dict[Path, tuple[str, str]] = {}
     for suffix in {path.suffix.lower() for path in paths} - {".log"}:
         for pair in pair_up([path for path in paths if path.suffix.lower() == suffix], root, None)[0]:
             found |= {pair.caller: (pair.name, "caller"), pair.agent: (pair.name, "agent")}

@@ -32,6 +32,7 @@ _OPTIONS = {
 _PARTIES = {"user": "caller", "assistant": "agent"}
 #: What LiveKit's answering machine detection calls a line on which no person answered.
 _MACHINES = ("machine-vm", "machine-unavailable")
+_PHONE_IDENTITY = re.compile(r"(?:[^\d+]*\+|sip[_:-]|)(\d{7,15})(?:[_@].*)?")
 #: From this release on, the Python SDK dates a speech event back to the edge of the speech.
 BACKDATES_SINCE = (1, 5)
 #: Speech events that are stamped this many seconds after the messages' own times were not dated back.
@@ -89,8 +90,8 @@ def _text(session: Session) -> None:
     if not session.lines:
         for span in (record for record in session.records if record.data.get("name") == "user_turn"):
             said = mapping(span.data.get("attributes"))
-            text = said.get("lk.user_transcript") or said.get("lk.pii.user_transcript")
-            session.say(span, "caller", _roughly(span.data.get("start_time")), text)
+            heard = said.get("lk.user_transcript") or said.get("lk.pii.user_transcript")
+            session.say(span, "caller", _roughly(span.data.get("start_time")), heard)
 
 
 def _roughly(time: Any) -> float:
@@ -116,9 +117,10 @@ def _course_of_call(session: Session, record: Record) -> None:
             session.voicemail |= event.data.get("category") in _MACHINES
     attributes = mapping(record.data.get("attributes"))
     session.voicemail |= attributes.get("lk.amd.category") in _MACHINES
-    # A web participant's identity is often made up anew for each call, so only a phone's counts.
-    if attributes.get("lk.participant_kind") == "PARTICIPANT_KIND_SIP":
-        session.caller_id = session.caller_id or pseudonym(attributes.get("lk.participant_identity"))
+    # An identity may be made up for each call, or be a constant in the agent's code. Only a number counts.
+    number = _PHONE_IDENTITY.fullmatch(str(attributes.get("lk.participant_identity")))
+    if number and attributes.get("lk.participant_kind") == "PARTICIPANT_KIND_SIP":
+        session.caller_id = session.caller_id or pseudonym(number[1])
 
 
 class _Decision(NamedTuple):
