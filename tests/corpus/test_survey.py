@@ -51,6 +51,7 @@ def assert_whole(corpus, *timelines):
         ("out/wavs/{}", "out/whisper/{}"),
         ("audio/0{}_booking", "text/transcript-0{}"),
         ("call-{}", "call-{}-final"),
+        ("recordings/2026_call_{}_CA8f3", "transcripts/2026_call_{}_booking"),
         ("run-{}/CA8f3", "run-{}/dialog"),
         ("run-{}/audio/recording", "run-{}/transcripts/transcript"),
         ("audio/run-{}-audio/RM_x_audio", "run-{}"),

@@ -57,3 +57,61 @@ def agent_left_early(calls: Sequence[str], pauses: int) -> str:
         f"ends: {listed(calls)}. What follows is not your agent's doing, so it is in no rate "
         f"({counted(pauses, 'pause')})."
     )
+
+
+@finding("note")
+def caller_side(calls_by_side: Mapping[str, int]) -> str:
+    where = listed(f"{side} in {counted(calls, 'call')}" for side, calls in calls_by_side.items())
+    return f"The caller is {where}; if that is wrong, set caller."
+
+
+@finding("note")
+def times_from_transcripts() -> str:
+    return (
+        "Some calls are timed by their transcripts, because no audio could time them. A transcript often "
+        "hides a pause or stretches it."
+    )
+
+
+@finding("note")
+def mono_mix() -> str:
+    return (
+        "Some recordings are a mono mix of both parties. Detectors hear such a call with the agent muted "
+        "wherever it speaks alone. Two voices at once cannot be told apart, so a mix cannot show barge-in."
+    )
+
+
+@finding("note")
+def text_without_word_times() -> str:
+    return (
+        "Some transcripts do not time each word. Their text was spread over the speech that it covers, so a "
+        "word may be on the wrong side of a pause."
+    )
+
+
+@finding("note")
+def table_gave_only_text() -> str:
+    return (
+        "Tables with text were read as transcripts, so the times of speech come from the sound. To use a "
+        "table's own times instead, remove its text column."
+    )
+
+
+@finding("note")
+def transcribed_by_model(model: str) -> str:
+    return f"Words and their times are from {model}, and may be wrong."
+
+
+@finding("note")
+def offsets_applied() -> str:
+    return "The tracks were moved by the offsets in the calls table."
+
+
+@finding("note")
+def offsets_of_a_mix() -> str:
+    return "The offsets in the calls table were not applied to mono mixes, whose parties share one track."
+
+
+@finding("note")
+def labels_without_recording(calls: Sequence[str]) -> str:
+    return f"The labels of these calls were not used, because they have no recording: {listed(calls)}."

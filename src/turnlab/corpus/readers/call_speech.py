@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from turnlab._base.errors import TurnlabError
+from turnlab._base.findings import corpus as findings
 from turnlab._base.wording import counted
 from turnlab.audio import mix, transcription
 from turnlab.audio.reader import MUTED
@@ -37,15 +38,6 @@ from turnlab.corpus.readers.speakers import OTHER_PARTY, Parties, second_is_bot,
 from turnlab.corpus.utterances import NOT_ENGLISH, reads_as_english
 from turnlab.formats.logs.records import Session
 
-_TRANSCRIPT_NOTE = "Times come from transcripts, which often hide or stretch pauses."
-_MIX_NOTE = (
-    "Some recordings are a mono mix. Detectors hear it with the agent muted, as far as it speaks alone. "
-    "Where both speak at once the times are the labels' own, so a mix cannot show barge-in."
-)
-_SPREAD_NOTE = "Text without word times was spread over the speech under it, so a word may be a segment off."
-_TABLE_NOTE = (
-    "The sound gave the times, and the tables only the text. To keep a table's times, leave out its text."
-)
 _NAMES_NOTE = (
     "Its names for the parties disagree with the channels, so the sound decided whose words are whose."
 )
@@ -118,13 +110,13 @@ def speech_of(
         ]
         notes.append(RULE_NOTE)
         if any(part.file.is_table for part in given):
-            notes.append(_TABLE_NOTE)
+            notes.append(str(findings.table_gave_only_text()))
     else:
         segments = _labelled_speech(timed or given)
         guessed = [span for part in timed or given for span in part.segments if span.estimated]
         doubts = [(span.start - _NEAR, span.end + _NEAR, "the transcript lacks a time") for span in guessed]
         if not timed:
-            notes.append(_TRANSCRIPT_NOTE)
+            notes.append(str(findings.times_from_transcripts()))
 
     words, untimed = _words(given, call, segments, file_notes, timed_by_audio=found is not None)
     wordless = [who for who in tables.SPEAKERS if not any(word.speaker == who for word in words)]
@@ -133,7 +125,7 @@ def speech_of(
             call, [span for span in segments if span.speaker in wordless], transcribe
         )
         untimed = [word for word in untimed if word.speaker not in wordless]
-        notes.append(f"Words and their times are from {transcribe}, and hold its mistakes.")
+        notes.append(str(findings.transcribed_by_model(transcribe)))
     if words or untimed or any(span.text for span in segments):
         for file in rough:
             put_aside(call, file.path, FULLER)
@@ -144,7 +136,7 @@ def speech_of(
     if (words or untimed) and not any(span.text for span in segments):
         segments = texts.with_text(segments, words + untimed)
         if untimed:
-            notes.append(_SPREAD_NOTE)
+            notes.append(str(findings.text_without_word_times()))
     if not any(span.speaker == "agent" for span in segments):
         doubts.append((0.0, math.inf, "the agent never speaks"))
 
@@ -155,7 +147,7 @@ def speech_of(
         row[tables.TRANSCRIBER] = "vapi"
     if len(call.audio) == 1 and (muting := mix.muting(call.audio[0], **_by_party(segments))):
         row[MUTED] = json.dumps(muting)
-        notes.append(_MIX_NOTE)
+        notes.append(str(findings.mono_mix()))
     sliced = [span for part in given for span in part.segments if span.slices is not None]
     language = _language([span for part in given for span in part.words or part.segments] + words, segments)
     return Speech(
@@ -285,7 +277,9 @@ def _rough_words(
         placing = line_placing.lay_over(file.texts.lines, [span for span in segments if span.start < end])
         said, utterances = [*file.texts.notes, *placing.notes], placing.utterances
         if placing.misfit > line_placing.WORST_MISFIT:
-            if not file.texts.logged and not (file.path in call.texts and call.texts[file.path].listed_as):
+            text = call.texts.get(file.path)
+            is_sure = text is None or text.listed_as or (file.texts.logged and not text.other_number)
+            if not is_sure:
                 put_aside(call, file.path, _MISFIT)
                 continue
             said.append("Its text fits the sound badly. Check that it is of this call.")

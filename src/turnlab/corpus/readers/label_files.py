@@ -200,13 +200,14 @@ def read_texts(call: Call, time_unit: str | None, sessions: Sequence[Session] = 
     """
     found, faults = CallTexts(), []
     logs = {path for path, use in call.uses.items() if use.role == LOG}
+    has_vapi = any(session.runtime == "vapi" for session in sessions)  # Its log has timed words too.
     logged = {session.text_path: _logged_lines(session) for session in sessions if session.text_path}
     found.rough += [
         RoughFile(path, texts) for path, texts in logged.items() if path not in call.texts and texts.lines
     ]
     # Those with the call's very name come first, since a loose match is not used beside them.
     for path, text in sorted(call.texts.items(), key=lambda item: not item[1].exact):
-        if path in logs and path not in logged and not any(s.runtime == "vapi" for s in sessions):
+        if path in logs and path not in logged and not (has_vapi and is_label_file(path)):
             continue
         try:
             file = (

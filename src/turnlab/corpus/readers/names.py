@@ -5,6 +5,7 @@ do not count, so ``recordings/call-01.wav`` and ``transcripts/Transcript_1.txt``
 """
 
 import functools
+import itertools
 import os
 import re
 import unicodedata
@@ -29,6 +30,8 @@ _KIND_WORDS = frozenset(
         *("log", "event", "report", "trace", "metric", "decision"),
     ]
 )
+#: No call has this many names, so a word that so many names have is not one call's.
+_MOST_NAMES = 20
 _SEPARATORS = re.compile(r"([-_. /]+)")
 
 Words = tuple[str, ...]
@@ -79,8 +82,9 @@ class WordIndex(Generic[Owner]):
         for word in {"", *words}:
             self._by_word[word].append((words, owner))
 
-    def containing(self, words: Words) -> list[Owner]:
-        return [owner for own, owner in self._by_word[self._rarest(words)] if _contains(own, words)]
+    def containing(self, words: Words, most: int | None = None) -> list[Owner]:
+        found = (owner for own, owner in self._by_word[self._rarest(words)] if _contains(own, words))
+        return list(itertools.islice(found, most))
 
     def contained_in(self, words: Words) -> list[Owner]:
         candidates = (entry for word in dict.fromkeys(["", *words]) for entry in self._by_rarest[word])
@@ -96,7 +100,7 @@ class Match(NamedTuple):
     call: str
     #: Set if the file is named after one party's track.
     party: str | None
-    #: The two names are the same. Otherwise one contains the other, or the file only shares the folder.
+    #: The two names are the same. Otherwise one contains the other, or they share a folder or a number.
     exact: bool
     #: The file's name has a number that the call's lacks, so it may be another call's.
     other_number: bool = False
@@ -161,9 +165,19 @@ class CallNames:
         neighbours = self._in_folder.get(words_of(name.rpartition("/")[0]), [])
         if not near and all(known.call == neighbours[0].call for known in neighbours):
             near = neighbours
+        near = near or self._sharing_a_number(words)
         return _once_each(
             Match(known.call, None, False, has_number(set(words) - set(known.words))) for known in near
         )
+
+    def _sharing_a_number(self, words: Words) -> list[_Name]:
+        """The calls that have one of these numbers or ids, which no other call has."""
+        holders = (self._index.containing((word,), most=_MOST_NAMES) for word in words if has_number([word]))
+        return [
+            own[0]
+            for own in holders
+            if own and len(own) < _MOST_NAMES and all(known.call == own[0].call for known in own)
+        ]
 
 
 def _once_each(matches: Iterable[Match]) -> list[Match]:

@@ -14,7 +14,7 @@ import pandas as pd
 from turnlab._base import parallel, privacy
 from turnlab._base.errors import TurnlabError
 from turnlab._base.findings import corpus as findings
-from turnlab._base.wording import counted, listed
+from turnlab._base.wording import listed
 from turnlab.core.guarantee import unclear_callers
 from turnlab.corpus import tables
 from turnlab.corpus.corpus import BOT_NOTE, Corpus
@@ -292,11 +292,11 @@ def _move_tracks(job: _Job) -> list[str]:
     if offsets is None or not audio:
         return []
     if len(audio) == 1:
-        return ["Offsets in the calls table cannot move the parties of a mono mix."] if any(offsets) else []
+        return [str(findings.offsets_of_a_mix())] if any(offsets) else []
     if audio[0].path == audio[1].path and channel_of(job.caller) == 1:
         offsets = offsets[::-1]
     audio[:] = [dataclasses.replace(track, offset=late) for track, late in zip(audio, offsets, strict=True)]
-    return ["The tracks were moved by the offsets in the calls table."] if any(offsets) else []
+    return [str(findings.offsets_applied())] if any(offsets) else []
 
 
 def _on_call_clock(labels: LabelFile, job: _Job) -> LabelFile:
@@ -351,7 +351,7 @@ def _calls_and_labels(
     if not calls:
         unreadable.check(0)
         raise TurnlabError(_nothing_in(source, files))
-    notes = [f"Labels were not used for want of a recording: {listed(strays)}."] if strays else []
+    notes = [str(findings.labels_without_recording(strays))] if strays else []
     return sorted(calls.values(), key=lambda call: call.name), shared, notes
 
 
@@ -436,8 +436,7 @@ def _with_language(pauses: pd.DataFrame, words: pd.DataFrame, calls: pd.DataFram
 
 def _notes(found: list[Speech], calls: pd.DataFrame, agent: str) -> list[str]:
     sides = Counter(speech.caller for speech in found)
-    where = listed(f"{side} in {counted(count, 'call')}" for side, count in sides.most_common())
-    notes = [f"The caller is {where}; if that is wrong, set caller."]
+    notes = [str(findings.caller_side(dict(sides.most_common())))]
     notes += dict.fromkeys(note for speech in found for note in speech.notes)
     notes += summarise(note for speech in found for note in speech.file_notes)
     if foreign := [language for language in calls["language"] if not is_english(language)]:
