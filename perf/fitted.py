@@ -29,12 +29,11 @@ def after_acknowledgement(corpus):
 
 
 def show_gain(title, pauses, scores, budget):
-    cutoffs, latency = fitting.gains(pauses, {"fitted": scores}, max_cutoff=budget).itertuples()
+    (gain,) = fitting.gains(pauses, {"fitted": scores}, max_cutoff=budget).itertuples()
     print(
-        f"{title}, {budget:.0%} budget: {latency.baseline:.3f} s to {latency.candidate:.3f} s on "
-        f"{latency.n:,} ends, {latency.difference / latency.baseline:+.1%} (paired interval "
-        f"{latency.low:+.3f} to {latency.high:+.3f} s); cutoffs {cutoffs.baseline_count:,} to "
-        f"{cutoffs.candidate_count:,} of {cutoffs.n:,} holds",
+        f"{title}, {budget:.0%} budget: {gain.baseline_latency_mean:.3f} s to {gain.latency_mean:.3f} s on "
+        f"{gain.ends:,} ends; cutoffs {gain.baseline_cutoffs:,} to {gain.cutoffs:,} of {gain.holds:,} holds. "
+        f"{gain.sentence}",
         flush=True,
     )
 

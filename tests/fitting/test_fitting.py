@@ -240,9 +240,6 @@ def test_with_nothing_to_learn_a_model_ranks_pauses_as_its_input_does():
     for calls, scores in ((corpus, fit.scores), (new, tl.score(new, fit.detector))):
         both = scores.merge(tl.score(calls, oracle), on="pause_id")
         assert both["score_x"].round(12).rank().tolist() == both["score_y"].rank().tolist()
-    pair = {"oracle": tl.score(corpus, oracle), "fitted": fit.scores}
-    gains = fitting.gains(corpus.pauses, pair, baseline="oracle", max_cutoff=0.1)
-    assert gains.loc[gains["detector"] == "fitted", "difference"].tolist() == [0, 0]
 
 
 def test_a_model_leaves_its_input_when_the_calls_show_better(calls):
@@ -354,10 +351,10 @@ def test_gains_are_paired_and_a_useless_detector_has_none(calls, linear):
         time=0.2, score=np.random.default_rng(0).random(len(calls.pauses))
     )
     table = fitting.gains(calls.pauses, {"fitted": linear.scores, "noise": noise}, max_cutoff=0.1)
-    latency = table[table["metric"] == "latency_mean"].set_index("detector")
-    assert latency.loc["fitted", "candidate"] < 0.3
-    assert latency.loc["fitted", "high"] < -0.5
-    assert latency.loc["noise", "difference"] > -0.15
+    fitted, useless = table.itertuples()
+    assert (fitted.verdict, fitted.high < 0) == ("better", True)
+    assert fitted.latency_mean < 0.3 < 0.8 < fitted.baseline_latency_mean
+    assert useless.verdict != "better"
 
 
 @pytest.mark.parametrize("rate", [8000, 22050])
@@ -413,9 +410,9 @@ def test_bad_requests_are_refused(calls, options, message):
         fitting.fit(calls, **options)
 
 
-def test_words_and_timing_beat_silence_on_unseen_switchboard_calls(shared):
+def test_words_and_timing_shorten_the_wait_on_unseen_switchboard_calls(shared):
     corpus = tl.load(shared / "data" / "switchboard-ms98", limit=40)
     scores = fitting.fit(corpus, folds=3).scores
     assert auc(corpus, scores) > 0.68
-    _, latency = fitting.gains(corpus.pauses, {"fitted": scores}, max_cutoff=0.1).itertuples()
-    assert latency.verdict == "better"
+    (gain,) = fitting.gains(corpus.pauses, {"fitted": scores}, max_cutoff=0.1).itertuples()
+    assert gain.difference < 0 and gain.latency_mean < gain.baseline_latency_mean

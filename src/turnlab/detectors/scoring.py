@@ -88,7 +88,7 @@ def score(
     scores = pd.DataFrame(rows, columns=["pause_id", "time", "score"])
     scores.attrs |= _fallback(model, given)
     if tuned:
-        scores.attrs |= {"facts": declared(model.facts), "caveat": model.facts.note}
+        scores.attrs |= {"facts": declared(model.facts)}
     return scores
 
 

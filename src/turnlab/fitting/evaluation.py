@@ -6,27 +6,14 @@ import numpy as np
 import pandas as pd
 
 from turnlab._base import checks
-from turnlab._base.errors import NotEnoughData, TurnlabError
-from turnlab.analysis.tables import stack
-from turnlab.core.folds import group_kfold, held_out, label_strata
-from turnlab.core.frontier import fastest, policy_of
-from turnlab.core.outcomes import evaluate
-from turnlab.core.paired import compare
-from turnlab.core.pauses import check_pauses, min_hold_of
-from turnlab.core.policies import EPSILON, Policy
+from turnlab._base.errors import TurnlabError
+from turnlab.analysis import model_verdicts
+from turnlab.core.pauses import min_hold_of
+from turnlab.core.policies import EPSILON
 from turnlab.core.sweep import sweep
 from turnlab.corpus.tables import OVERLAP_LABELS
 from turnlab.detectors.named_scores import SILENCE
 from turnlab.fitting.overlaps import HORIZON
-
-_FOLDS = 5
-
-
-def fastest_within(pauses: pd.DataFrame, scores: pd.DataFrame | None, max_cutoff: float) -> Policy:
-    """A threshold can use up a budget exactly. To be as fair to silence alone, its timeout moves by 10 ms."""
-    waits = np.arange(np.ceil(100 * min_hold_of(pauses) - 1e-6), 501) / 100
-    result = sweep(pauses, delays=waits, timeouts=waits) if scores is None else sweep(pauses, scores)
-    return policy_of(fastest(result.frontier(), max_cutoff))
 
 
 def gains(
@@ -38,54 +25,42 @@ def gains(
     confidence: float = 0.95,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """Each detector against ``baseline`` at one budget: ``compare``'s cutoffs and latency, by ``detector``.
-
-    A pause is judged under the fastest policy within budget on the other four fifths of the groups, so
-    that no detector gains from a lucky pick. The intervals are paired, and take those policies as given.
+    """Whether each detector beats ``baseline`` on held-out callers, and what both give at a cutoff budget.
 
     Args:
         pauses: A corpus's pauses.
         scores: Each detector's scores by its name. Silence alone is always added.
-        max_cutoff: The budget, as a share of the holds.
+        max_cutoff: The budget, as a share of the holds. The verdict does not depend on it.
         baseline: The name that the others are compared with.
         confidence: The level of the intervals and verdicts.
         seed: The seed of the folds and of the bootstrap.
 
     Returns:
-        Two rows of ``compare``'s table for each detector, with the detector as the candidate.
+        The table of ``analysis.model_verdicts``, with the held-out ``cutoffs`` and ``latency_mean`` that
+        ``Sweep.cross_validate`` finds at the budget. ``baseline_cutoffs`` and ``baseline_latency_mean`` are
+        the baseline's, and ``holds`` and ``ends`` are the denominators.
 
     Raises:
-        NotEnoughData: With fewer than five groups.
+        NotEnoughData: If under two callers have both holds and ends, or no policy is within the budget.
         TurnlabError: If there is no detector, or none is named ``baseline``.
     """
-    checks.require_share(max_cutoff, "max_cutoff")
-    checks.require_count(seed, "seed", least=0)
-    check_pauses(pauses)
-    scores = {SILENCE: None, **scores}
-    checks.require_choice(baseline, "baseline", scores)
-    if len(scores) < 2:
+    tables = {name: table for name, table in scores.items() if table is not None}
+    if not tables:
         raise TurnlabError("There is nothing to compare: scores has no detector.")
-    strict = pauses[pauses["label"] != "ambiguous"]
-    group = pd.factorize(strict["group"], sort=True)[0]
-    if (groups := len(np.unique(group))) < _FOLDS:
-        raise NotEnoughData(
-            f"Comparing takes {_FOLDS} groups or more, and there are {groups}.", groups, _FOLDS
-        )
-    strata = label_strata(group, (strict["label"] == "end").to_numpy(dtype=bool))
-    fold = group_kfold(group, _FOLDS, seed, strata=strata)
-
-    def outcomes_with(table: pd.DataFrame | None) -> pd.DataFrame:
-        return held_out(
-            fold,
-            pick=lambda rows: fastest_within(strict[rows], table, max_cutoff),
-            judge=lambda rows, policy: evaluate(strict[rows], table, policy),
-        )
-
-    outcomes = {name: outcomes_with(table) for name, table in scores.items()}
-    base = outcomes.pop(baseline)
-    paired = {name: compare(base, own, confidence=confidence, seed=seed) for name, own in outcomes.items()}
-    table = stack(paired, "detector")
-    return table[table["metric"].isin(["cutoff_rate", "latency_mean"])].reset_index(drop=True)
+    # A threshold can use up a budget exactly. To be as fair to silence alone, its timeout moves by 10 ms.
+    waits = np.arange(np.ceil(100 * min_hold_of(pauses) - 1e-6), 501) / 100
+    sweeps = {SILENCE: sweep(pauses, delays=waits, timeouts=waits)}
+    # The verdict's policies turn one score into a wait, so they get each pause's first.
+    first = {name: table.sort_values("time").drop_duplicates("pause_id") for name, table in tables.items()}
+    once = sweeps | {name: sweep(pauses, table) for name, table in first.items()}
+    verdicts = model_verdicts(once, baseline=baseline, confidence=confidence, seed=seed)
+    sweeps |= {name: sweep(pauses, table) for name, table in tables.items()}
+    held_out = {name: one.cross_validate(max_cutoff, seed=seed).iloc[-1] for name, one in sweeps.items()}
+    at_budget = pd.DataFrame(held_out).T[["cutoffs", "holds", "latency_mean", "ends"]].infer_objects()
+    return verdicts.join(at_budget, on="detector").assign(
+        baseline_cutoffs=at_budget["cutoffs"][baseline],
+        baseline_latency_mean=at_budget["latency_mean"][baseline],
+    )
 
 
 def flagged(overlaps: pd.DataFrame, scores: pd.DataFrame, *, threshold: float = 0.5) -> pd.DataFrame:

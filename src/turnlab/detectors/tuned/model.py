@@ -49,10 +49,6 @@ class TunedModel:
             note=" ".join(map(str, at_level(self.findings, "caution"))),
         )
 
-    @property
-    def caveat(self) -> str:
-        return self.facts.note
-
     def __repr__(self) -> str:
         learnt = ", ".join(f"{self.training[what]:,} {what}" for what in ("callers", "holds", "ends"))
         return f"<{self.facts.name}: a head on Whisper's encoder, from {learnt}>"
