@@ -49,11 +49,11 @@ def faster(source, _):
     """The row ``faster`` of a default run, against a timeout of 1 s."""
     corpus = tl.load(source)
     for runtime in (None, "livekit", "pipecat"):
-        menu = tuning.sweep(corpus, runtime, today=1.0).menu().set_index("option")
+        menu = tuning.sweep(corpus, runtime, today=1.0).menu()
         rows = menu.loc[["today", "faster"]]
         ratio = rows["latency_mean"].iloc[1] / rows["latency_mean"].iloc[0]
         print(f"{corpus.name} under {runtime or 'an ideal voice detector'}: {ratio:.2f} times the wait")
-        print(rows.filter(regex="^(detector|latency_mean|cut.*|holds|ends|turns)$").round(3).to_string())
+        print(rows[["detector", "latency_mean", "turns_cut", "turns", "cutoffs", "holds"]].round(3).to_string())
 
 
 def scale(source, _):
