@@ -53,7 +53,9 @@ def faster(source, _):
         rows = menu.loc[["today", "faster"]]
         ratio = rows["latency_mean"].iloc[1] / rows["latency_mean"].iloc[0]
         print(f"{corpus.name} under {runtime or 'an ideal voice detector'}: {ratio:.2f} times the wait")
-        print(rows[["detector", "latency_mean", "turns_cut", "turns", "cutoffs", "holds"]].round(3).to_string())
+        print(
+            rows[["detector", "latency_mean", "turns_cut", "turns", "cutoffs", "holds"]].round(3).to_string()
+        )
 
 
 def scale(source, _):
