@@ -25,9 +25,9 @@ from turnlab import analysis, detectors, tuning
 from turnlab.audio.reader import track_of
 from turnlab.core.folds import group_kfold
 from turnlab.detectors.inputs import Listener, Moment
-from turnlab.detectors.models.log_mel import log_mel
 from turnlab.detectors.trainer.folds import linked_calls
 from turnlab.detectors.tuned import encoder
+from turnlab.live.log_mel import log_mel
 from turnlab.runtimes import LiveKit, Pipecat
 
 PEOPLE = SHARED / "data" / "phone-sentences"

@@ -21,7 +21,8 @@ from turnlab.detectors.inputs import Moment
 from turnlab.detectors.models import smart_turn
 from turnlab.detectors.trainer import crossfit, head
 from turnlab.detectors.trainer.voices import voices
-from turnlab.detectors.tuned import encoder, hearing, training
+from turnlab.detectors.tuned import encoder, training
+from turnlab.live import hearing
 from turnlab.runtimes import LiveKit, Pipecat, Replayer, export
 from turnlab.runtimes.export.detector import CannotExport
 

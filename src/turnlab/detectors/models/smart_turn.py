@@ -7,9 +7,9 @@ from typing import Any
 from turnlab._base import checks, files
 from turnlab._base.errors import TurnlabError
 from turnlab.audio.vad import onnx_session, require_pinned
-from turnlab.detectors.models.log_mel import MODEL_RATE, log_mel
 from turnlab.detectors.models.weights import from_hub, in_folder, once, version_on
 from turnlab.detectors.protocol import Facts, Heard
+from turnlab.live.log_mel import MODEL_RATE, log_mel
 
 SHA256 = {
     "3.2": "2bb026316b14a660486a75b1733cd3fbab8c2fd0314dc9af7be49f8cca967e4f",

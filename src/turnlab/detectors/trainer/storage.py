@@ -17,7 +17,7 @@ from turnlab._base import files
 from turnlab._base.errors import TurnlabError
 from turnlab.detectors.trainer.crossfit import Weights
 from turnlab.detectors.trainer.fingerprints import WHOLE, FoldIndex, mark_of_hash
-from turnlab.detectors.tuned.hearing import stored_array
+from turnlab.live.hearing import stored_array
 
 MANIFEST = "detector.json"
 #: The ``kind`` of a model that is a head on the encoder and nothing else, and so can run in an export.

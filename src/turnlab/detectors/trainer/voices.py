@@ -18,7 +18,7 @@ from scipy.spatial import distance
 from turnlab._base import cache, parallel
 from turnlab.audio.reader import caller_alone
 from turnlab.corpus.corpus import Corpus
-from turnlab.detectors.models.log_mel import FRAME, HOP, MODEL_RATE, mel_filters
+from turnlab.live.log_mel import FRAME, HOP, MODEL_RATE, mel_filters
 
 #: Voiceprints that are closer than this, as a root mean square, belong to one voice.
 _SAME_VOICE = 0.3

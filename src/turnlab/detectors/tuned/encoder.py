@@ -16,7 +16,7 @@ from turnlab.detectors.inputs import Listener, Moment
 from turnlab.detectors.models.weights import from_hub, in_folder, once, version_on
 from turnlab.detectors.protocol import END_OF_TURN, Facts, Heard
 from turnlab.detectors.runner import CallRunner
-from turnlab.detectors.tuned.hearing import encode, heard_until
+from turnlab.live.hearing import encode, heard_until
 
 HUB_REPOSITORY = "openai/whisper-tiny"
 HUB_REVISION = "169d4a4341b33bc18d8881c4b69c2e104e1cc0af"

@@ -18,7 +18,7 @@ from turnlab.detectors.trainer import storage
 from turnlab.detectors.trainer.fingerprints import WHOLE, call_marks
 from turnlab.detectors.trainer.storage import MANIFEST as MANIFEST
 from turnlab.detectors.tuned.encoder import GRAPH_FILE, Encoder, encoding_of
-from turnlab.detectors.tuned.hearing import Head, chance_of_end
+from turnlab.live.hearing import Head, chance_of_end
 
 #: With fewer voices than this, a head learns those voices and not how people end a turn.
 FEWEST_VOICES = 10
