@@ -84,13 +84,17 @@ def change(today: pd.Series, row: pd.Series) -> str:
         isinstance(new[name], int | float) for name in changed
     ):
         return row["setting"]
-    steps = [f"{name} from {old[name]:.4g} to {new[name]:.4g}" for name in changed]
+    steps = [f"{name} from {old[name]:.4g} to {new[name]:.4g}{_unit(name)}" for name in changed]
     numbers = " and ".join(filter(None, [", ".join(steps[:-1]), steps[-1]]))
     return (
         f"change {numbers}"
         if row["detector"] == "silence" or is_barge_in(row)
         else f"keep your turn model, and change {numbers}"
     )
+
+
+def _unit(option: str) -> str:
+    return " s" if option.endswith(("delay", "timeout", "duration", "_secs", "_seconds")) else ""
 
 
 def _options(policy: Any) -> dict[str, Any]:
@@ -130,19 +134,23 @@ def _effect(when: str, row: pd.Series) -> str:
             "caller has finished. It decides too early, and so cuts the caller off, in "
             f"{cut:,} of {counted(cases, unit)}."
         )
-    reply, wait = round(row["reply_mean"], 1), round(row["latency_mean"], 1)
+    reply, wait, heard = round(row["reply_mean"], 1), round(row["latency_mean"], 1), int(row["turns_heard"])
+    talked_over = f"{heard:,} of {counted(cases, unit)}"
+    # The replay gives every reply the mean delay, and real delays vary.
+    recorded = row.get("turns_heard_recorded", heard)
+    if row.name == "today" and not row["fixed"] and recorded != heard:
+        talked_over += f" by estimate ({recorded:,} in the recordings)"
     return (
-        f"{when}, callers wait {reply:.1f} s for a reply: {wait:.1f} s while your agent decides that "
-        f"they have finished, and {reply - wait:.1f} s more until it speaks. It talks over them in "
-        f"{row['turns_heard']:,.0f} of {counted(cases, unit)}. In {cut - row['turns_heard']:,.0f} more it "
-        "decides too early, but the caller goes on before it speaks."
+        f"{when}, callers wait {reply:.1f} s for a reply: {wait:.1f} s while your agent decides that they "
+        f"have finished, and {reply - wait:.1f} s more until it speaks. It talks over them in {talked_over}. "
+        f"In {cut - heard:,} more it decides too early, but the caller goes on before it speaks."
     )
 
 
 def _change_for_callers(today: pd.Series, row: pd.Series) -> str:
     later = row["reply_mean"] - today["reply_mean"]
     timing = f"{abs(later):.{1 if abs(later) >= 0.15 else 2}f} s {'later' if later > 0 else 'sooner'}"
-    said = f"Replies then come {'as soon as today' if abs(later) < 0.005 else timing}"
+    said = f"Replies then come {'as quickly as today' if abs(later) < 0.005 else timing}"
     (cut, _, unit), before = cut_off(row), cut_off(today)[0]
     if math.isnan(row["reply_time"]):
         return f"{said}, and callers are cut off in {_versus(cut, before, unit)}."

@@ -183,6 +183,7 @@ def outcome_columns(
         "reply_time": np.nan if costs.speaking is None else costs.speaking,
     }
     if counter.callers.bot is not None:
+        columns["turns_heard_recorded"] = len(np.unique(counter.turn[counter.callers.bot.cut]))
         columns["change_high"] = counter.change_bound(candidate, confidence)
     return columns | {name: rate[name] for name in ("hidden_count", "hidden_n") if name in rate}
 

@@ -17,7 +17,7 @@ _AFTER_PROMPT = {
     "yes_no": "after a yes-or-no question",
     "dictation": "after asking for a number, a date or the like",
     "open": "after an open question",
-    "none": "where the agent's words are unknown",
+    "none": "where no question is known",
 }
 _NAMES = {
     "tuned": "a model tuned on your calls",

@@ -13,7 +13,7 @@ from turnlab.core.policies import states_of
 #: A state gets waits of its own only with this many holds and ends, from this many callers.
 FEWEST_PAUSES, FEWEST_CALLERS = 30, 8
 MOST_STATES = 100
-PROMPT = "prompt"
+PROMPT, NO_PROMPT = "prompt", "none"
 
 
 class States:
@@ -36,6 +36,10 @@ class States:
             [not enough(callers[judged & (self.number == n)]) for n in range(len(self.names))]
         )
 
+        if column == PROMPT and NO_PROMPT in self.names:
+            # Here it mostly means that a transcript is missing, which says nothing about a live call.
+            self.thin[self.names.index(NO_PROMPT)] = True
+
     @staticmethod
     def of(pauses: pd.DataFrame, by: str | None, cost: float | Mapping[str, float]) -> "States | None":
         """The states that a menu's ``by`` names. "auto" is what the agent just asked, if that is known."""
@@ -55,7 +59,8 @@ class States:
         return np.append(self.costs, self.costs.max()) / self.costs.mean()
 
     def thin_names(self) -> list[str]:
-        return [name for name, is_thin in zip(self.names, self.thin, strict=True) if is_thin]
+        thin = [name for name, is_thin in zip(self.names, self.thin, strict=True) if is_thin]
+        return [name for name in thin if (self.column, name) != (PROMPT, NO_PROMPT)]
 
 
 def enough(callers: np.ndarray) -> bool:

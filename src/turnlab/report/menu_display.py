@@ -48,7 +48,7 @@ def menu(
     output.show_table(_side_by_side(table), kind="comparison")
     if len(table) > 1:
         shown = _all_rows(table)
-        starred = [position for position, option in enumerate(shown["option"]) if "★" in option]
+        starred = [position for position, option in enumerate(shown["Option"]) if "★" in option]
         output.show_table(shown, kind="menu", chosen=starred[0] if starred else None)
     output.findings(findings_of(table))
     output.table(name, storable(table.reset_index()), show=False)
@@ -115,11 +115,11 @@ def _all_rows(table: pd.DataFrame) -> pd.DataFrame:
         row = table.loc[options[0]]
         shown.append(
             {
-                "option": ", ".join(
+                "Option": ", ".join(
                     f"{each} ★" if table.loc[each, "recommended"] else each for each in options
                 ),
-                "what it is for": _purpose(options[0], row),
-                "setting": row["setting"],
+                "What it is for": _purpose(options[0], row),
+                "Setting": row["setting"],
                 **_figures(row, brief=True),
             }
         )
@@ -153,7 +153,7 @@ def _figures(row: pd.Series, *, brief: bool = False) -> dict[str, str]:
     figures["Wait to decide, 90th percentile"] = f"{row['latency_p90']:.2f} s"
     figures[f"{units} cut off (decided too early)"] = _share(row, cut, cases)
     if knows_reply:
-        figures[f"{units} talked over"] = _share(row, int(row["turns_heard"]), cases)
+        figures[f"{units} talked over (estimated)"] = _share(row, int(row["turns_heard"]), cases)
     if row["budget_given"] and row["budget_metric"] == "cutoff_rate" and unit == "turn":
         figures["Mid-turn pauses cut off (your budget)"] = _share(row, row["holds_cut"], row["holds"])
     return figures
