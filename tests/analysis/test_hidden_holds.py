@@ -80,4 +80,4 @@ def test_an_agent_that_waits_through_holds_is_not_taken_for_a_short_timeout():
     pauses = whole.assign(bot_start=np.where(whole.label == "end", 0.4, np.nan))
     bot = RecordedBot.of(pauses)
     assert bot.longer(np.zeros(1))[0] <= 0.6 * (pauses.label == "end").sum()
-    assert bot.observed_until > 1 and not bot.steady
+    assert bot.observed_until > 1

@@ -7,6 +7,7 @@ from tests.support.population import EXCELLENT, GOOD, ORDINARY, USELESS, WEAK
 from tests.support.recorded_bot import record
 from turnlab import analysis
 from turnlab._base.findings import Finding
+from turnlab.analysis.rows import Goal, recommend
 from turnlab.analysis.today import ReplyTiming, Today
 
 TODAY = tl.Policy(None, 1.2, 1.2)
@@ -90,6 +91,15 @@ def test_the_smallest_change_is_recommended_unless_a_larger_one_saves_enough():
         assert analysis.chosen(menu).name == ("balanced" if saving >= 0.1 else "simplest")
         recommended.add(analysis.chosen(menu).name)
     assert recommended == {"simplest", "balanced"}
+
+
+@pytest.mark.parametrize(
+    ("simplest", "balanced", "recommended"),
+    [(1.98, 1.98, "today"), (1.9, 1.85, "simplest"), (1.9, 1.75, "balanced"), (1.97, 1.88, "balanced")],
+)
+def test_a_change_must_save_more_than_noise(simplest, balanced, recommended):
+    costs = {"today": 2.0, "simplest": simplest, "balanced": balanced}
+    assert recommend(pd.DataFrame({"expected_cost": costs, "allowed": True}), Goal.of()) == recommended
 
 
 def test_a_rule_of_your_own_can_pick_balanced(hundred):

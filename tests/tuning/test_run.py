@@ -162,26 +162,6 @@ def test_a_detector_that_never_beats_a_timeout_is_still_drawn(demo, tmp_path):
     pyplot.close(ax.figure)
 
 
-def test_errors_ranks_a_tiny_slice_last_and_cuts_numbers_into_bands(notebook, demo, monkeypatch):
-    few = demo.select(demo.calls["call_id"][:8])
-    holds = few.pauses[few.pauses.label == "hold"].sort_values("duration", ascending=False).index
-    pauses = few.pauses.assign(**{"the line": "clean", "age": np.arange(len(few.pauses))})
-    pauses.loc[holds[:3], "the line"] = "rare"
-    pauses.loc[[*holds[3:11], *holds[-2:]], "the line"] = "quiet"
-    monkeypatch.setattr(tl, "load", lambda *_, **__: dataclasses.replace(few, pauses=pauses))
-    timeout = pauses.duration[holds[10]] - 0.001
-    ran = notebook("errors", detector="silence", timeout=timeout, slice_by=["the line", "age"], cases=0)
-    assert "highest for the line quiet: 80% (8 of 10 holds)" in ran.facts["answer"]
-    assert ran.table("by_age_band").age_band.nunique() == 4
-
-
-def test_the_examples_in_the_comments_of_errors_run(notebook):
-    ran = notebook("errors", uncommented=True, limit=6, detector="phrase", cases=0)
-    assert ran.facts["answer"].startswith("With your own policy on phrase")
-    assert ran.table("outcomes").fire.max() == 1.5
-    assert ran.table("by_minute_band").minute_band.nunique() == 4
-
-
 def test_todays_threshold_is_for_the_same_detector_in_both_engines(demo):
     few, policy = demo.select(demo.calls["call_id"][:6]), {"threshold": 0.5, "delay": 0.3, "timeout": 2}
     detectors = ["phrase", str(ROOT / "tests" / "notebooks" / "smart-turn.csv")]

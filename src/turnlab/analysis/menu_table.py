@@ -252,12 +252,6 @@ class Selection:
             "cautions": tuple(map(str, at_level(findings, "caution"))),
             "notes": tuple(map(str, at_level(findings, "note"))),
             "gains": self.gains(seed).to_dict("records"),
-            # Until plots.frontier reads the columns.
-            "metric": self.goal.budget.metric,
-            "budget": self.goal.budget.limit,
-            "budget_given": self.goal.budget_given,
-            "confidence": self.goal.budget.confidence,
-            "observed_until": None if callers.bot is None else callers.bot.observed_until,
         }
         return table
 
@@ -318,7 +312,7 @@ class Selection:
         if self.goal.budget_given or option not in ("today", "simplest", "balanced"):
             return
         cost = rows["expected_cost"]
-        if "simplest" in cost and (saving := cost["simplest"] - cost["balanced"]) > TIE:
+        if "simplest" in cost and (saving := cost["simplest"] - cost["balanced"]) >= 0.005:
             yield remarks.size_of_change(saving, WORTH_A_LARGER_CHANGE)
         within = self.candidates[self.candidates["longest_wait"] <= self._step_wait + TIE]
         best = within.loc[within["expected_cost"].idxmin()]

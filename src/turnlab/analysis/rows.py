@@ -21,8 +21,8 @@ MAX_WAIT, LONGEST_STEP = 3.0, 0.3
 SAME_WAIT = 0.005
 #: The seconds a turn that ``balanced`` must save over ``simplest`` to be worth a larger change.
 WORTH_A_LARGER_CHANGE = 0.1
-#: The seconds a turn that any row must save over today to be recommended.
-WORTH_A_CHANGE = 0.01
+#: The seconds a turn that any row must save over today. A smaller saving is within the noise of most calls.
+WORTH_A_CHANGE = 0.05
 TIE = 1e-7
 
 
@@ -145,11 +145,10 @@ def recommend(rows: pd.DataFrame, goal: Goal) -> str:
     if cost.empty:
         return "today" if rows.loc["budget", "is_today"] else "budget"
     best = str(cost.idxmin())
-    if "simplest" in cost and cost["simplest"] - cost[best] < WORTH_A_LARGER_CHANGE:
-        best = "simplest"
-    if "today" in cost and cost["today"] - cost[best] < WORTH_A_CHANGE:
-        best = "today"
-    return best
+    smallest = "simplest" if "simplest" in cost else best
+    if "today" in cost and cost["today"] - cost[smallest] < WORTH_A_CHANGE:
+        smallest = "today"
+    return best if cost[smallest] - cost[best] >= WORTH_A_LARGER_CHANGE else smallest
 
 
 def _least(table: pd.DataFrame, *columns: str) -> Hashable | None:

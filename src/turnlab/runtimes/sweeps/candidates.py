@@ -47,8 +47,10 @@ class Replays:
     #: The plain timeouts, and the settings that are listed one by one.
     plain: Sequence[Candidate]
     listed: Sequence[Candidate]
-    #: Gives the setting that runs a policy. None if only listed settings may be proposed.
+    #: Gives the setting that runs a policy. None if no policy may be proposed.
     setting_for: Callable[[Any], Any] | None = None
+    #: Whether the user gave the listed settings, so that nothing else may be proposed.
+    only_listed: bool
     #: Vapi runs no policy. Its timeouts are proposed by rules of their own.
     vapi: VapiTimeouts | None = None
 
@@ -102,14 +104,16 @@ def search_settings(replays: Replays, families: Families, goal: Goal, todays: Ca
     lists = [
         (
             tuple(replays.listed),
-            states if replays.setting_for is None and states and not states.optional else None,
+            states if replays.only_listed and states and not states.optional else None,
         )
     ]
     lists.append((tuple(each for each in replays.listed if same_configuration(todays, each)), None))
 
     @functools.cache
     def paths(limit: float, costs: Costs) -> list[Path]:
-        proposers = [] if vapi is None or replays.listed else vapi.proposers(families, counter, limit, costs)
+        proposers = (
+            [] if vapi is None or replays.only_listed else vapi.proposers(families, counter, limit, costs)
+        )
         for listed, by in dict.fromkeys(lists):
             if within := [each for each in listed if longest_wait(each) <= limit + EPSILON]:
                 proposers.append(functools.partial(_propose_listed, within, families, counter, by, costs))
@@ -137,7 +141,7 @@ def search_settings(replays: Replays, families: Families, goal: Goal, todays: Ca
         return -earliest.max() * each, (HORIZON - earliest.min()) * each
 
     findings = thin_states(families, best) + (
-        vapi.findings() if vapi is not None and not replays.listed else []
+        vapi.findings() if vapi is not None and not replays.only_listed else []
     )
     if todays is not None and grids.has_own_model(today) and not today.has_model:
         findings.append(remarks.measured_without_own_model())

@@ -108,8 +108,7 @@ class EndpointSweep(SettingSweep):
         """The usual values of today's options, and their combinations unless policies can stand for them."""
         setting, scores = self.today.setting, self.scores.get(self.calls.detector or SILENCE)
         if self._vapi is not None:
-            tuned = self._vapi.timeouts if self._vapi.is_transcribed else []
-            return {name: each for name, each in setting.end_of_turn_grid().items() if name in tuned}, []
+            return self._vapi.grid()
         values = grids.own_numbers(
             setting, [] if scores is None else thresholds_of(self.calls.corpus.pauses, scores)
         )
@@ -181,6 +180,7 @@ class EndpointSweep(SettingSweep):
             plain=self._plain,
             listed=self._listed,
             setting_for=self._setting_for if self._is_search and self._vapi is None else None,
+            only_listed=not self._is_search,
             vapi=self._vapi,
         )
 

@@ -30,6 +30,7 @@ from turnlab.runtimes.settings import vapi_rules
 from turnlab.runtimes.settings.vapi import LONGEST_TIMEOUT, RULES, TIMEOUTS, Vapi, is_transcribed, texts_of
 
 _SECONDS = np.round(np.arange(0.1, 5.05, 0.1), 1)
+_USUAL_SECONDS = (0.3, 0.5, 0.8, 1.1, 1.5)
 #: A rule must save this many seconds of cost for each turn of the calls.
 _PRICE_OF_A_RULE = 0.02
 
@@ -51,6 +52,7 @@ class VapiTimeouts:
                 "production notebook shows what it did, and runtime none what a plain timeout would do."
             )
         today.plan(calls.batch)  # It refuses calls that lack a signal.
+        self._today = today
         #: The plain timeouts to try.
         self.waits = _SECONDS[(calls.corpus.min_hold <= _SECONDS) & (_SECONDS <= LONGEST_TIMEOUT)]
         texts, pauses = texts_of(calls.batch), calls.corpus.pauses
@@ -85,6 +87,17 @@ class VapiTimeouts:
     def plain(self, timeout: float) -> Vapi:
         """The setting whose timeouts are all the same, as far as they can be tuned."""
         return self.setting(dict.fromkeys(self.timeouts, timeout))
+
+    def grid(self) -> tuple[dict[str, Sequence[Any]], list[Candidate]]:
+        """Usual values of the timeouts that can be tuned apart, and their combinations with today's rules.
+
+        The price curve moves all timeouts together, and so misses the settings that change only one.
+        """
+        names = self.timeouts if self.is_transcribed else []
+        values: dict[str, Sequence[Any]] = {
+            name: sorted({*_USUAL_SECONDS, getattr(self._today, name)}) for name in names
+        }
+        return values, [Candidate(SILENCE, setting) for setting in self._today.grid(**values)]
 
     def longest_wait(self, setting: Vapi) -> float:
         return round(self.lag + setting.longest_timeout, 6)
