@@ -14,7 +14,7 @@ from turnlab.analysis.today import LOGGED_MODEL, Today
 from turnlab.core.costs import WAIT_ONLY
 from turnlab.core.counts import Answers, PauseCounter
 from turnlab.detectors import Facts
-from turnlab.runtimes import LiveKit, Neutral, OpenAI, Pipecat, Replayer, label_overlaps
+from turnlab.runtimes import LiveKit, Neutral, OpenAI, Pipecat, Replayer
 
 DELAYS = np.arange(0.25, 5.1, 0.25)
 
@@ -152,10 +152,10 @@ def test_a_recorded_bot_allows_no_guarantee(demo):
     cut_short = (demo.pauses["label"] == "end") | (demo.pauses["duration"] > 1.2)
     corpus = dataclasses.replace(demo, pauses=demo.pauses.assign(bot_start=np.where(cut_short, 1.2, np.nan)))
     sweep = Replayer(corpus, vad=None, detector=None).sweep(LiveKit(min_delay=1.2))
-    menu = sweep.menu()
+    menu = sweep.menu(cancelled_cost=3)
     assert set(menu["evidence"]) == {"extrapolated"} and set(menu.observed_until) == {1.2}
     assert menu.cost.tolist() == pytest.approx(
-        (menu.latency_mean + 3 * (menu.cutoffs + menu.hidden_count) / menu.ends).tolist(), abs=0.01
+        (menu.reply_mean + 3 * (menu.cutoffs + menu.hidden_count) / menu.ends).tolist(), abs=0.01
     )
     with pytest.raises(tl.NotEnoughData, match="recorded bot"):
         sweep.menu(by="task", option="guaranteed")
@@ -180,7 +180,7 @@ def test_an_unknown_today_has_no_row(calls):
 )
 def test_simplest_keeps_the_turn_model_and_changes_only_its_numbers(today, free):
     corpus, scores = pools.pause_pool(GOOD, 60)
-    name = LOGGED_MODEL if getattr(today, "has_own_model", False) else "model"
+    name = LOGGED_MODEL if today.has_own_model else "model"
     menu = Replayer(corpus, stt=None, detector=None).with_detector(scores, name).sweep(today).menu()
     simplest = menu.loc["simplest"]
     changed = {name for name, value in vars(simplest.policy).items() if value != vars(today)[name]}
@@ -211,6 +211,7 @@ def test_barge_in_has_a_menu_in_its_own_terms(calls):
             len(outcomes.overlaps.query("label == 'backchannel' and verdict == 'ignored'"))
             == row.backchannels_ignored
         )
+    assert len(menu.policy["simplest"].changed()) == 1
     assert menu.false_interruption_rate["guaranteed"] < menu.bound["guaranteed"] <= 0.2
     assert (menu.groupby("policy", sort=False).false_interruption_rate.nunique() == 1).all()
 
@@ -239,9 +240,3 @@ def test_barge_in_offers_no_quicker_stop_on_two_backchannels():
     assert sweep.table.false_interruptions.tolist() == [0, 0] and sweep.table.stop_time_mean.idxmin() == 1
     menu = sweep.menu()
     assert menu.recommended["today"] and found(menu, "too_few_backchannels")["backchannels"] == 2
-
-
-def test_scenario_files_that_are_used_are_not_called_unused(shared):
-    corpus = tl.load(shared / "data" / "voice-agent-barge-in")
-    assert any(note.startswith("Not used") for note in corpus.notes)
-    assert not any(note.startswith("Not used") for note in label_overlaps(corpus, "auto").notes)

@@ -145,7 +145,7 @@ def test_a_refused_export_is_shown_with_its_reason(notebook):
     ran = notebook(
         "frontier", **SMALL | {"detectors": scores}, runtime="pipecat", today={"threshold": 0.3}, fixed=True
     )
-    assert any("has no file" in text and "stored scores" in text for _, text in ran.shown)
+    assert "export_refused" in [each["code"] for each in ran.facts["findings"]]
     assert not list(ran.folder.rglob("*.py"))
 
 

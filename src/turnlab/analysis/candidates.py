@@ -40,8 +40,8 @@ class Search:
     plain: Sequence[Candidate] = ()
     longest_wait: Callable[[Candidate], float] = lambda _: 0.0
     wait_range: WaitRange | None = None
-    #: Whether some candidates are a larger change than new numbers for today's configuration.
-    has_simplest: bool = True
+    #: Whether a candidate may be ``simplest``. By default those that change only today's numbers may.
+    is_small_change: Callable[[Candidate], bool] | None = None
     gains: Sequence[Gain] = ()
     findings: Sequence[Finding] = ()
 
@@ -99,7 +99,8 @@ def _rows(search: Search, goal: Goal, path: Path, *, in_order: bool) -> pd.DataF
     turn_rate = expected(rates.turns, total.turns, callers.turns.sum(), per_turn=True)
     cost = (total.reply + total.penalty + rates.hidden_penalty) / ends
     price = (total.penalty + search.costs.cutoff) / (total.errors + 1)
-    alike = [search.has_simplest and same_configuration(search.today, each) for each in candidates]
+    is_small_change = search.is_small_change or functools.partial(same_configuration, search.today)
+    alike = [search.today is not None and is_small_change(each) for each in candidates]
     return pd.DataFrame(
         {
             "detector": [each.detector for each in candidates],

@@ -18,6 +18,7 @@ _PURPOSES = {
     "safer": "the fewest turns cut off with no longer a wait",
 }
 _BARGE_IN_PURPOSES = {
+    "simplest": "the best that changes one option",
     "faster": "the quickest with no more mistaken stops",
     "safer": "the fewest mistaken stops with no slower a stop",
 }

@@ -60,7 +60,7 @@ def size_of_change(saving: float, needed: float) -> str:
 @finding("note")
 def longer_step(wait: float, longest_step: float) -> str:
     return (
-        f"A setting with a mean wait of {wait:.1f} s looks better still. A recommendation is at most "
+        f"A slower setting (a mean of {wait:.1f} s) looks better still. A recommendation is at most "
         f"{longest_step:g} s slower than today, because callers adapt to an agent and recordings do not. "
         "To go further, take a step and measure again."
     )
@@ -153,8 +153,8 @@ def no_guaranteed_row(
     limit: float | None = None,
     wait: float | None = None,
 ) -> str:
-    said = f"These calls cannot promise the budget for new callers. {reason}"
-    return f"{said} They could promise {wider}, at a mean of {wait:.2f} s." if wider else said
+    said = f'The menu has no row "guaranteed". {reason}'
+    return f"{said} These calls could promise {wider}, at a mean of {wait:.2f} s." if wider else said
 
 
 @finding("note")

@@ -143,7 +143,7 @@ def search_settings(replays: Replays, families: Families, goal: Goal, todays: Ca
     findings = thin_states(families, best) + (
         vapi.findings() if vapi is not None and not replays.only_listed else []
     )
-    if todays is not None and grids.has_own_model(today) and not today.has_model:
+    if todays is not None and today.has_own_model and not today.has_model:
         findings.append(remarks.measured_without_own_model())
     return Search(
         callers=counter.callers,

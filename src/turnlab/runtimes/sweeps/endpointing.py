@@ -98,9 +98,9 @@ class EndpointSweep(SettingSweep):
             return (grids.model_setting(setting) if has_model else setting).with_policies(policy)
         if reads_scores(policy):
             return grids.model_setting(setting).with_policy(policy)
-        if grids.has_own_model(setting) and not setting.has_model:
+        if setting.has_own_model and not setting.has_model:
             # It is replayed as a plain timeout anyway, so nothing would justify taking the model away.
-            longest = max(setting.nominal_policy.timeout, vars(setting)["max_delay"], policy.timeout)
+            longest = max(vars(setting)["max_delay"], policy.timeout)
             return setting.grid(min_delay=policy.timeout, max_delay=longest)[0]
         return setting.with_policy(policy)
 

@@ -23,11 +23,7 @@ def own_numbers(today: Setting, thresholds: Sequence[float]) -> Grid:
     For an agent's own turn model, only the delays can be set. Without its scores, only one can be measured.
     """
     grid = today.end_of_turn_grid(thresholds)
-    if has_own_model(today):
+    if today.has_own_model:
         grid = {"min_delay": _MIN_DELAYS} | ({"max_delay": _MAX_DELAYS} if today.has_model else {})
     todays = {name: [value] if (value := getattr(today, name)) is not None else [] for name in grid}
     return {name: list(dict.fromkeys([*values, *todays[name]])) for name, values in grid.items()}
-
-
-def has_own_model(setting: Setting) -> bool:
-    return getattr(setting, "has_own_model", False)

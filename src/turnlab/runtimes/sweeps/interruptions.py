@@ -101,7 +101,8 @@ class BargeInSweep(SettingSweep):
 
         Returns:
             The rows of ``analysis.menu``, with ``false_interruptions`` in place of cutoffs and ``stop_time``
-            in place of latency. It adds the ``backchannels_ignored``, and the ``missed`` interruptions, which
+            in place of latency. ``simplest`` changes a single option.
+            It adds the ``backchannels_ignored``, and the ``missed`` interruptions, which
             no guarantee covers.
 
         Raises:
@@ -132,7 +133,7 @@ class BargeInSweep(SettingSweep):
                 errors=false, turns=false, heard=false, penalty=false_cost * false, wait=stop, reply=stop
             )
 
-        def propose(among: np.ndarray) -> Proposal:
+        def propose(offered: np.ndarray, among: np.ndarray) -> Proposal:
             # Many settings make the same few errors, or none, by luck. So each one's errors are smoothed with
             # those of its neighbours on the grid, and of two alike the slower to stop counts as the safer.
             own, wait = among @ errors, among @ waits / max(timed[among].sum(), 1)
@@ -142,16 +143,19 @@ class BargeInSweep(SettingSweep):
             steps = offered[front(rate[offered], (_PRICE_OF_A_CHANGE**self._changes * wait)[offered])]
             return Proposal([self.candidates[step] for step in steps], wait[steps])
 
-        path = cross_fit(propose, measure, callers)
+        one_change = offered[self._changes[offered] <= 1]
+        paths = [
+            cross_fit(functools.partial(propose, each), measure, callers) for each in (offered, one_change)
+        ]
         return Search(
             callers=callers,
             costs=Costs(false_cost),
             measure=measure,
             rates=lambda _, counts: seen_rates(callers, counts),
-            paths=lambda *_: [path],
+            paths=lambda *_: paths,
             describe=self._describe,
             today=self.todays,
-            has_simplest=False,
+            is_small_change=lambda candidate: self._changes[position[candidate]] <= 1,
             findings=findings,
         )
 
