@@ -111,13 +111,13 @@ def compare(corpus, setting, folder, *, detector="smart-turn", model_lag=0.0, **
     )
 
 
-def exported_as(chosen, detector):
+def exported_as(chosen, detector, **options):
     """The export of a setting, or of one for each state."""
     if not isinstance(chosen, ByState):
-        return export(chosen, detector=detector)
+        return export(chosen, detector=detector, **options)
     unmeasured = {"sentence": "", "bound": None, "summary": pd.DataFrame({"n": []}), "basis": ()}
     advice = Advice(setting=chosen.default, column=chosen.column, by_value=chosen.policies, **unmeasured)
-    return export(advice, detector=detector)
+    return export(advice, detector=detector, **options)
 
 
 def _prompts_at(corpus, call_id, times):

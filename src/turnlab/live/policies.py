@@ -41,6 +41,8 @@ def read_policy(values: dict[str, Any]) -> Policy:
                 "A curve takes no other key."
             )
         policy = Policy(waits[-1], waits[0], curve=tuple(zip(scores, waits, strict=True)))
+    elif "timeout" not in values:
+        raise ValueError(f"The policy {values} needs a timeout or a curve.")
     else:
         policy = Policy(values.get("delay", values["timeout"]), values["timeout"])
         if values.get("threshold") is not None:

@@ -63,8 +63,9 @@ def offer_files(sweep: SettingSweep | IdealSweep, menu: pd.DataFrame, *, seed: i
         if option not in offered:
             names = _rows_like(menu, option)
             offered.update(names)
-            # Today's setting is already in the agent, and a row that is not recommended should not lead.
-            is_first = bool(menu.loc[option, "recommended"]) and option != "today"
+            # Today's setting is already in the agent, unless it is a proposal that was measured alone.
+            is_recommended = bool(menu.loc[option, "recommended"]) and option != "today"
+            is_first = is_recommended or sweep.today.fixed
             _show(made, ", ".join(names), button, is_first)
     return paths
 

@@ -30,6 +30,8 @@ _COMMENTS = {
 }
 _KEY_COMMENTS = {
     "policy_by_state": "How long to wait after the caller stops, in each state.",
+    "by": "The name of the state.",
+    "needs_switch": "The export cannot find the state itself, so your agent must call switch.",
     "fallback_wait": "The shortest wait of a turn when the policy cannot run, as when the detector fails.",
     "vad": "The voice activity detector. No turn can end before it has heard its length of silence.",
     "keep_own_vad": "If you pass a voice activity detector of your own, that one is used.",
@@ -44,7 +46,7 @@ else:
 """
 _END_OF_VALUES = """\
 # -------------------------------------------------------------------------------------------------------
-# You can stop reading here. The rest is the same in every such export, and has none of its numbers.
+# The rest is code that applies the setting. It is the same in every such export.
 # ruff: noqa: E402, F811
 """
 _PLAIN_ENDINGS = {
@@ -116,6 +118,9 @@ def literal(value: object, indent: str = "", taken: int = 0) -> str:
             f"{inner}{key!r}: {literal(item, inner, len(repr(key)) + 2)}," for key, item in value.items()
         ]
         return "\n".join(["{", *lines, f"{indent}}}"])
+    if isinstance(value, list) and isinstance(value[0], list):  # A curve, with five points to a line.
+        rows = [", ".join(map(repr, value[first : first + 5])) for first in range(0, len(value), 5)]
+        return "\n".join(["[", *(f"{inner}{row}," for row in rows), f"{indent}]"])
     if isinstance(value, list):
         return "\n".join(["[", *(f"{inner}{literal(item, inner)}," for item in value), f"{indent}]"])
     if isinstance(value, str):
