@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -13,9 +13,6 @@ from turnlab._base.errors import TurnlabError
 from turnlab._base.findings import export as findings
 from turnlab.corpus.utterances import is_english
 from turnlab.live.prompts import PROMPT_RULES, prompt_of
-
-if TYPE_CHECKING:
-    from turnlab.corpus.corpus import Corpus
 
 PROMPTS = ("yes_no", "dictation", "open", "none")
 #: The column of ``pauses`` that says where a prompt came from: "words", "task", "given" or "none".
@@ -35,6 +32,17 @@ _PYTHON_ONLY = re.compile(r"\(\?(?![:=!]|<[=!])|\\[AZ]|[*+?}]\+|\{,")
 _FOUND_LIVE = 0.9
 
 Rules = dict[str, list[str]]
+
+
+class _Calls(Protocol):
+    """The part of a corpus that ``live_rules`` reads."""
+
+    @property
+    def pauses(self) -> pd.DataFrame: ...
+    @property
+    def turns(self) -> pd.DataFrame: ...
+    @property
+    def prompt_rules(self) -> Rules: ...
 
 
 def rules_from(given: Mapping[str, Any]) -> Rules:
@@ -70,7 +78,7 @@ def own_patterns(rules: Mapping[str, list[str]]) -> Rules:
     return {kind: patterns for kind, patterns in own.items() if patterns}
 
 
-def live_rules(corpus: "Corpus") -> Rules | None:
+def live_rules(corpus: _Calls) -> Rules | None:
     """The patterns with which a live agent would find the prompts of these calls, or None if it cannot.
 
     A live agent has only its own words to go by. So it cannot find prompts that came from a column of the

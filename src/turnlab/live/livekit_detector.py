@@ -118,7 +118,7 @@ class PolicyDetector:
         LiveKit would ask only after this detector has answered, which is when the wait is already over.
         """
         pipeline = getattr(self._recognition, "_stt_pipeline", None)
-        if self.call.scorer and getattr(pipeline, "manual_flush", False):
+        if self.call.scorer and pipeline is not None and getattr(pipeline, "manual_flush", False):
             self._recognition._stt_flush_requested = (
                 self._recognition._stt_flush_requested or pipeline.flush()
             )

@@ -131,7 +131,10 @@ def test_the_lines_to_paste_do_what_the_file_does(setting):
 
     def of_params(params):
         every = [*params.user_turn_strategies.start, *params.user_turn_strategies.stop]
-        numbers = [{k: v for k, v in vars(each).items() if isinstance(v, int | float)} for each in every]
+        numbers = [
+            {k: v for k, v in vars(each).items() if isinstance(v, int | float) and k != "_id"}
+            for each in every
+        ]
         model = getattr(every[-1], "_turn_analyzer", None)
         return (
             [*map(type, every)],

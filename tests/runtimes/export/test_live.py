@@ -50,11 +50,22 @@ class Sure:
         return 0.9
 
 
-def waits(setting, *, tail=2.0, scores=0.9, model_lag=0.0, signals=None, **options):
-    """Seconds from the end of one utterance to each commit of the real runtime. ``signals`` are further ones."""
+def waits(setting, *, tail=2.0, scores=0.9, model_lag=0.0, asked=None, **options):
+    """Seconds from the end of one utterance to each commit of the real runtime.
+
+    ``asked`` is what the agent says before it.
+    """
     speech = np.repeat([0.0, 1.0, 0.0], [16, 32, round(tail / 0.032)])
     said = [{"time": END + 0.1, "text": "Yes, please."}]
-    signals = Signals(speech=speech, transcripts=said, scores=scores, model_lag=model_lag, **signals or {})
+    signals = Signals(
+        speech=speech,
+        transcripts=said,
+        scores=scores,
+        model_lag=model_lag,
+        agent=[{"start": 0.05, "end": 0.3}] if asked else None,
+    )
+    if asked:
+        signals.agent["text"] = [asked]
     audio = scenarios.pcm(scenarios.tone(np.full(len(speech), 0.2)))
     return [round(time - END, 3) for _, time in scenarios.drive(setting, signals, audio, **options)]
 

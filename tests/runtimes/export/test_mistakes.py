@@ -42,9 +42,8 @@ def test_previous_with_the_pasted_watch_gives_todays_wait(policies):
         return session
 
     made = by_prompt(LiveKit(), policies, previous=TODAY)[1]
-    asked = {"agent": {"start": [0.05], "end": [0.3], "text": ["Is that right?"]}}
-    assert waits(CHOSEN, code=made, signals=asked) == [0.4]
-    assert waits(CHOSEN, code=made, signals=asked, build=rolled_back) == [0.8]
+    assert waits(CHOSEN, code=made, asked="Is that right?") == [0.4]
+    assert waits(CHOSEN, code=made, asked="Is that right?", build=rolled_back) == [0.8]
 
 
 def test_an_agent_with_its_own_turn_detection_gets_todays_wait(caplog):
@@ -78,8 +77,7 @@ def test_a_handoff_to_such_an_agent_and_back_changes_the_wait_each_time():
 
 
 def test_a_forgotten_watch_is_harmless_with_a_detector_and_is_reported_without_one(caplog):
-    asked = {"signals": {"agent": {"start": [0.05], "end": [0.3], "text": ["Is that right?"]}}}
-    asked |= {"build": without_watch, "tail": 4}
+    asked = {"asked": "Is that right?", "build": without_watch, "tail": 4}
     assert waits(CHOSEN, code=by_prompt(LiveKit(), CURVES, previous=TODAY)[1], **asked) == [0.4]
     assert not logged(caplog)
     assert waits(CHOSEN, code=by_prompt(LiveKit(), PLAIN, previous=TODAY)[1], **asked) == [0.8]

@@ -62,17 +62,21 @@ def test_pipecat_needs_the_context_to_know_the_question():
 
 
 @RUNTIMES
-@pytest.mark.parametrize(("goes_on_after", "wait"), [(0.3, 2), (1.6, 0.4)], ids=["cut off", "answered"])
-def test_a_reply_that_cut_the_caller_off_does_not_change_the_prompt(runtime, goes_on_after, wait):
-    # The caller dictates from 1.6 to 2.56 s. The agent replies at 4.8 s, and the caller speaks into that.
+@pytest.mark.parametrize(
+    ("reply_end", "goes_on_after", "wait"),
+    [(7.5, 0.3, 2), (5.3, 0.3, 2), (6.0, 1.6, 0.4)],
+    ids=["interrupted", "short", "answered"],
+)
+def test_a_reply_that_cut_the_caller_off_does_not_change_the_prompt(runtime, reply_end, goes_on_after, wait):
+    # The caller dictates from 1.6 to 2.56 s. The agent replies at 4.8 s, and the caller speaks twice more.
     silence = round((4.8 + goes_on_after - 2.56) / WINDOW)
-    speech = np.repeat([0.0, 1.0, 0.0, 1.0, 0.0], [50, 30, silence, 40, 80])
-    signals = Signals(speech=speech, agent={"start": [0.1, 4.8], "end": [1, 7.5]})
+    speech = np.repeat([0.0, 1.0] * 3 + [0.0], [50, 30, silence, 40, 80, 30, 80])
+    signals = Signals(speech=speech, agent={"start": [0.1, 4.8], "end": [1, reply_end]})
     signals.agent["text"] = QUESTIONS[:2]
     chosen, made = by_prompt(runtime, PLAIN)
     audio = scenarios.pcm(scenarios.tone(np.full(len(speech), 0.2)))
     *_, (kind, time) = scenarios.drive(chosen.default, signals, audio, code=made)
-    assert (kind, time - (120 + silence) * WINDOW) == ("commit", pytest.approx(wait, abs=WINDOW))
+    assert (kind, time - (230 + silence) * WINDOW) == ("commit", pytest.approx(wait, abs=WINDOW))
 
 
 @RUNTIMES
@@ -84,8 +88,7 @@ def test_each_number_is_in_the_file_once_and_an_edit_takes_effect_after_the_agen
     assert made.text.count("1.234") == made.text.count("0.567") == made.text.count("'vad': {") == 1
     path = made.save(tmp_path)
     path.write_text(made.text.replace("0.567", "0.9"))
-    asked = {"agent": {"start": [0.05], "end": [0.3], "text": ["Is that right?"]}}
-    assert waits(chosen.default, code=path, scores=1.0, signals=asked) == [0.9]
+    assert waits(chosen.default, code=path, scores=1.0, asked="Is that right?") == [0.9]
     assert setting_of(runtime.runtime, read_export(path).by_value["yes_no"]).curve.delay == 0.9
 
 
