@@ -106,14 +106,13 @@ def answer(text: object, *, continued: bool = False) -> None:
     """Show ``text`` as the notebook's conclusion.
 
     report.html opens with it, wherever in the notebook it is given, and ``turnlab run`` prints it. If
-    ``report.corpus`` found calls that were left out, the second sentence says how many and why.
+    ``report.corpus`` found calls that were left out, a last sentence says how many and why.
 
     Args:
         text: The conclusion.
         continued: Whether this is a further paragraph of an answer that was begun earlier.
     """
-    first, *rest = re.split(r"(?<=[.!?]) (?=[A-Z])", str(text), maxsplit=1)
-    paragraph = str(text) if continued else " ".join(filter(None, [first, _left_out["sentence"], *rest]))
+    paragraph = str(text) if continued else f"{text} {_left_out['sentence']}".rstrip()
     show_text(paragraph, "answer")
     earlier = _facts().get("answer") if continued else None
     store_facts(answer="\n".join(filter(None, [earlier, paragraph])))
