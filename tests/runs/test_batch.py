@@ -99,7 +99,7 @@ def test_a_matrix_is_every_combination_with_readable_names(tmp_path):
         ("matrix: {size: [1, big]}", "must be a number"),
         ("matrix: {size: [1, 1]}", "two runs would be named"),
         (f"matrix: {{size: {list(range(40))}, label: {list(range(40))}}}", "1,600 runs"),
-        ("then: [frontier]", "then: entry 1 must hold lines"),
+        ("then: [frontier]", "then: entry 1 .* not 'frontier'"),
         ("then: {name: x}", "then, entry 1: it needs a 'notebook'"),
     ],
     ids=lambda value: value[:30],

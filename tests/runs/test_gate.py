@@ -235,6 +235,16 @@ def test_a_duplicate_that_was_left_out_does_not_fail_the_gate(gate, demo, tmp_pa
     assert gate(tmp_path / "run", "max_unhealthy: 0") == (0, "")
 
 
+def test_a_blocker_fails_the_run_and_any_that_has_it_as_its_baseline(store, gate):
+    blocker = {"code": "replay_disagrees", "level": "blocker", "text": "Far apart.", "values": {}}
+    assert gate(store("blocked", findings=[blocker]), BUDGET)[0] == 1
+    assert gate(store("cautious", findings=[blocker | {"level": "caution"}]), BUDGET)[0] == 0
+    assert gate(store("earlier release", cautions="These figures cannot be trusted."), BUDGET)[0] == 1
+    for baseline, status in {"blocked": 1, "cautious": 0}.items():
+        rules = f"baseline: {baseline}\nno_regression: [{{metric: cutoff_rate}}]"
+        assert gate(store(f"after {baseline}"), rules)[0] == status
+
+
 def test_no_regression_is_paired_with_the_baseline(store, gate):
     store("old")
     rules = "baseline: old\nno_regression: [{metric: cutoff_rate}]"

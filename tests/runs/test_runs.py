@@ -53,7 +53,7 @@ def copy(finished, tmp_path):
 def test_the_report_opens_with_the_answer_and_keeps_text_as_text(finished):
     page = BeautifulSoup((finished / "report.html").read_text(encoding="utf-8"), "html.parser")
     text, manifest = page.get_text(), open_run(finished).manifest
-    assert text.index(manifest["answer"]) < text.index("One setting, taken apart")
+    assert text.index(manifest["answer"]) < text.index("Words used in this report")
     assert HOSTILE in text
     assert SECRET in text
     assert "import turnlab" not in text
@@ -118,7 +118,7 @@ def test_a_report_is_rendered_again(copy, finished):
 
 
 def test_formulas_stay_text_in_a_csv(finished, tmp_path):
-    files.write_csv(tmp_path / "x.csv", open_run(finished).table("by_task"))
+    files.write_csv(tmp_path / "x.csv", open_run(finished).table("slices")[["value", "metric"]])
     assert f"\n'{HOSTILE}," in (tmp_path / "x.csv").read_text(encoding="utf-8-sig")
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from turnlab._base import checks, files, privacy
 from turnlab._base.errors import TurnlabError
+from turnlab._base.findings import Finding
 from turnlab._base.run_files import FORMAT, LOCK, MANIFEST, NOTEBOOK, REPORT, read_manifest, seal
 
 __all__ = ["FORMAT", "LOCK", "MANIFEST", "NOTEBOOK", "REPORT", "Run", "open_run", "paired_outcomes", "seal"]
@@ -30,13 +31,25 @@ class Run:
         """The names of the stored tables."""
         return [name.removesuffix(".parquet") for name in self.manifest["files"] if name.endswith(".parquet")]
 
+    @property
+    def findings(self) -> list[Finding]:
+        """The blockers, cautions and notes that the run stored."""
+        found = [Finding(**stored) for stored in self.manifest.get("findings", [])]
+        # Before 0.4, a run stored its cautions as one text, and a failed check against the logs among them.
+        if text := self.manifest.get("cautions"):
+            found.append(Finding("cautions", "blocker" if "cannot be trusted" in text else "caution", text))
+        return found
+
     def table(self, name: str) -> pd.DataFrame:
         """Read one of ``tables``. Any other ``name`` raises ``TurnlabError``."""
         if name not in self.tables:
             raise TurnlabError(
                 f"{self.folder} has no table {name!r}. {checks.did_you_mean(name, self.tables)}"
             )
-        return privacy.anonymised_table(pd.read_parquet(self.folder / f"{name}.parquet"))
+        table = pd.read_parquet(self.folder / f"{name}.parquet")
+        if "min_hold" in table.attrs and "min_hold" not in table:  # Releases before 0.4 stored it so.
+            table["min_hold"] = table.attrs["min_hold"]
+        return privacy.anonymised_table(table)
 
     def problems(self, *, ignore: tuple[str, ...] = ()) -> list[str]:
         """Why this is not a whole, unchanged run, apart from the files in ``ignore``. Empty if it is."""

@@ -38,7 +38,7 @@ def _read_as(kinds: Collection[type]) -> BeforeValidator:
 
 Number = Annotated[float, Field(ge=0, strict=True), _read_as([float])]
 Count = Annotated[int, Field(ge=0, strict=True), _read_as([float])]
-_TYPES = {float: Annotated[float, PlainValidator(_number)], bool: pydantic.StrictBool}
+_TYPES: dict[type, Any] = {float: Annotated[float, PlainValidator(_number)], bool: pydantic.StrictBool}
 
 
 def one_of(kinds: Collection[type], *, optional: bool = True) -> Any:

@@ -227,8 +227,9 @@ def read_yaml(path: str | Path) -> dict[str, Any]:
 class _Loader(yaml.SafeLoader):
     """YAML's plain loader, which here leaves an unquoted value as text."""
 
+    def construct_text(self, node: yaml.ScalarNode) -> str:
+        return node.value if node.style else Plain(node.value)
+
 
 for _tag in ("str", "int", "float", "bool", "timestamp"):
-    _Loader.add_constructor(
-        f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value if node.style else Plain(node.value)
-    )
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_text)

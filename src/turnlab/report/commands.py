@@ -51,27 +51,23 @@ def code(name: str, text: str, *, caption: str = "", first: bool = False) -> Non
 def next_step(
     why: str,
     *words: object,
-    without_run: Mapping[str, Any] | None = None,
     carry: Mapping[str, Any] | None = None,
     **parameters: Any,
 ) -> None:
     """Show a ``turnlab`` command to go on with, quoted for a POSIX shell. report.html opens with it.
 
     A ``run`` command keeps the user's calls and choices: those of this notebook's parameters that the next
-    one has too.
+    one has too. In JupyterLab there is no run folder, so a command that needs one first runs this notebook
+    with its parameters as they are now.
 
     Args:
         why: What the command is for.
         *words: The command after ``turnlab``, such as "run", "errors". "{run}" stands for this run's folder,
             here and at the start of a parameter. A ``run`` command gets an ``--out`` beside that folder.
-        without_run: The parameters to use instead where there is no run folder to name, as in JupyterLab.
-            Without them, the command there first runs this notebook, with its parameters as they are now.
         carry: The parameters to carry in place of this notebook's, such as those of an earlier run.
         **parameters: Each becomes ``-p NAME VALUE``, in place of a carried one. None leaves it out.
     """
     folder = kernel.run_folder()
-    if folder is None and without_run is not None:
-        parameters = dict(without_run)
     if words[0] == "run":
         parameters = (
             carried(str(words[1]), CHOICES if parameters.get("run") else CALLS + CHOICES, carry) | parameters

@@ -6,6 +6,7 @@ from dataclasses import asdict
 
 import pandas as pd
 
+from turnlab._base.findings import at_level
 from turnlab._base.findings import runs as findings
 from turnlab._base.wording import counted
 from turnlab.analysis.contrast import SIDES, Contrast
@@ -20,7 +21,7 @@ from turnlab.corpus.tables import PAUSE_LABELS
 from turnlab.report import output
 from turnlab.report.privacy import require_anonymised
 
-#: Problems beyond these are folded away in the report.
+#: The terminal names at most this many unreadable recordings.
 _SHOWN = 10
 _OF_A_SETTING = {
     *("setting", "detector", "detector_version", "origin", "option"),
@@ -50,7 +51,9 @@ def corpus(data: Corpus | Contrast) -> None:
     """
     if isinstance(data, Corpus):
         _one_corpus(data)
-    elif data.corpus is not None:
+        return
+    output.findings(blocker for run in data.runs for blocker in at_level(run.findings, "blocker"))
+    if data.corpus is not None:
         _one_corpus(data.corpus)
     elif data.paired:
         _same_calls(data)
@@ -127,9 +130,9 @@ def _health(data: Corpus) -> None:
 
 def _alert(summary: str, rows: list[tuple[str, str]]) -> None:
     items = [f"<li><b>{html.escape(title)}</b> {html.escape(detail)}</li>" for title, detail in rows]
-    content = f"{html.escape(summary)}<ul>{''.join(items[:_SHOWN])}</ul>"
-    if rest := items[_SHOWN:]:
-        content += f"<details><summary>{len(rest):,} more</summary><ul>{''.join(rest)}</ul></details>"
+    content = (
+        f"{html.escape(summary)}<details><summary>Which ones</summary><ul>{''.join(items)}</ul></details>"
+    )
     output.show(content, "\n".join([summary, *map(" ".join, rows)]), "alert")
 
 

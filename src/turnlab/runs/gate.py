@@ -10,7 +10,7 @@ import pandas as pd
 
 from turnlab._base import value_checks
 from turnlab._base.errors import TurnlabError
-from turnlab._base.findings import Finding, Level
+from turnlab._base.findings import Finding, at_level
 from turnlab._base.wording import amount, counted
 from turnlab.analysis.contrast import contrast
 from turnlab.core import paired, unpaired
@@ -76,7 +76,7 @@ def gate(folder: Path, rules_file: Path) -> Verdict:
     if problems := run.problems():
         return Verdict(subject, [Check(False, problem) for problem in problems], [])
     checks = [*_blockers(run), *_coverage(run, rules), *_health(run, rules), *_violations(run, rules)]
-    notes = _stored_findings(run, "caution")
+    notes = [str(caution) for caution in at_level(run.findings, "caution")]
     if rules.limits or rules.no_regression:
         checks += _metrics(run, rules, rules_file.parent)
         if doubt := _doubt_about_callers(run, rules):
@@ -94,13 +94,9 @@ def gate(folder: Path, rules_file: Path) -> Verdict:
     return Verdict(subject, checks, notes)
 
 
-def _stored_findings(run: Run, level: Level) -> list[str]:
-    return [found["text"] for found in run.manifest.get("findings", []) if found["level"] == level]
-
-
-def _blockers(run: Run) -> list[Check]:
+def _blockers(run: Run, title: str = "blocker") -> list[Check]:
     """A run that says that its own figures cannot be trusted fails, whatever the rules are."""
-    return [Check(False, f"blocker: {text}") for text in _stored_findings(run, "blocker")]
+    return [Check(False, f"{title}: {blocker}") for blocker in at_level(run.findings, "blocker")]
 
 
 def _coverage(run: Run, rules: Rules) -> Iterator[Check]:
@@ -281,6 +277,7 @@ def _regression(run: Run, baseline: Path, rule: NoRegression, confidence: float)
     except TurnlabError as error:
         yield Check(False, f"baseline: {error}")
         return
+    yield from _blockers(open_run(baseline), "blocker in the baseline")
     every = [
         row | {"scope": scope} for scope, table in comparisons.items() for row in table.to_dict("records")
     ]

@@ -9,10 +9,12 @@ _ORIGINS = {
     "given": "the setting that the run was given",
     "recommended": "the run's own recommendation",
     "deployed": "the deployed agent, as its logs show it",
+    "swept": "the one point of the sweep that the notebook went on with",
 }
-#: For runs that did not record their origin, as none of the first release did.
+#: For runs that did not record their origin.
 _ORIGIN_BY_NOTEBOOK = {
     "errors": "given",
+    "sweep": "swept",
     "frontier": "recommended",
     "runtime": "recommended",
     "barge_in": "recommended",
