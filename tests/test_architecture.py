@@ -1,5 +1,8 @@
 import ast
+import functools
+import graphlib
 import importlib
+import importlib.util
 import inspect
 import re
 import subprocess
@@ -9,11 +12,16 @@ from pathlib import Path
 import nbformat
 
 import turnlab
+import turnlab.core
 from tests.support.paths import ROOT
 
 SOURCE = Path(turnlab.__file__).parent
 DOCS = ROOT / "docs"
-STUDIES = {"conversation", "fitting", "benchmarks"}
+LAYERS = ["Base", "Core", "Loaders", "Detectors", "Choosing", "Deploying", "Lab", "Studies"]
+MODULES = {
+    ".".join(path.relative_to(SOURCE.parent).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in SOURCE.rglob("*.py")
+}
 
 
 def table_rows(page, heading):
@@ -21,30 +29,64 @@ def table_rows(page, heading):
     return [line.split("|")[1:-1] for line in section.splitlines() if line.startswith("| `")]
 
 
-def imported_parts(path):
+@functools.cache
+def imports_of(module):
+    """Every module that it imports, also inside a function or only for type checkers."""
+    path, found = MODULES[module], set()
+    package = module if path.name == "__init__.py" else module.rpartition(".")[0]
     for node in ast.walk(ast.parse(path.read_bytes())):
-        if isinstance(node, ast.ImportFrom):
-            names = [f"{node.module}.{alias.name}" for alias in node.names]
-        else:
-            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-        yield from (name.split(".")[1] for name in names if name.startswith("turnlab."))
+        if isinstance(node, ast.Import):
+            found |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            source = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            names = [f"{source}.{alias.name}" for alias in node.names]
+            found |= {name if name in MODULES else source for name in names}
+    return found - {module}
 
 
-def test_imports_point_the_way_that_the_docs_say():
-    rows = table_rows("developing.md", "## The main job") + table_rows("developing.md", "## The studies")
-    layer = {name: number for number, row in enumerate(rows) for name in re.findall(r"`(\w+)`", row[0])}
-    for path in SOURCE.rglob("*.py"):
-        own = path.relative_to(SOURCE).parts[0].removesuffix(".py")
-        if own in layer:
-            assert not [part for part in imported_parts(path) if layer[part] > layer[own]], path
-        else:
-            assert own in ("__init__", "__main__")
+def package_imports():
+    """For each package of turnlab, the others that it imports."""
+    graph = {}
+    for module in MODULES.keys() - {"turnlab", "turnlab.__main__"}:
+        own = module.split(".")[1]
+        others = {name.split(".")[1] for name in imports_of(module) if name.startswith("turnlab.")}
+        graph.setdefault(own, set()).update(others - {own})
+    return graph
 
 
-def test_the_core_never_imports_a_study():
-    for path in SOURCE.rglob("*.py"):
-        if path.relative_to(SOURCE).parts[0] not in STUDIES:
-            assert not STUDIES & set(imported_parts(path)), path
+def test_a_package_imports_only_its_layer_and_those_above_and_never_a_study():
+    rows = table_rows("developing.md", "## The layers")
+    layer = {row[0].strip(" `"): LAYERS.index(row[1].strip()) for row in rows}
+    assert layer.keys() == package_imports().keys()
+    for package, others in package_imports().items():
+        last_allowed = min(layer[package], LAYERS.index("Lab"))
+        assert not [other for other in others if layer[other] > last_allowed], package
+
+
+def test_no_imports_go_in_a_circle():
+    for graph in (package_imports(), {module: imports_of(module) for module in MODULES}):
+        graphlib.TopologicalSorter(graph).prepare()
+
+
+def test_the_core_is_flat_and_imports_only_numeric_libraries():
+    core = [module for module in MODULES if module.startswith("turnlab.core.")]
+    libraries = {name.split(".")[0] for module in core for name in imports_of(module)}
+    assert libraries - sys.stdlib_module_names <= {"turnlab", "numpy", "pandas", "scipy", "sklearn"}
+    assert package_imports()["core"] == {"_base"}
+    assert {module.split(".", 2)[2] for module in core} == set(re.findall(r"``(\w+)``", turnlab.core.__doc__))
+
+
+def test_a_sweep_and_its_summary_load_nothing_but_the_core():
+    code = """
+import sys, pandas as pd, turnlab as tl
+pauses = pd.DataFrame({"pause_id": range(400), "duration": 0.5, "label": ["hold", "end"] * 200})
+pauses["group"] = pauses.pause_id // 2
+tl.summarize(tl.evaluate(pauses, None, tl.sweep(pauses).choose().policy))
+print(*sorted({name.split(".")[1] for name in sys.modules if name.startswith("turnlab.")}))
+tl.sweep(tl.load("demo").pauses)
+print(*{"torch", "onnxruntime", "matplotlib", "numba", "sklearn"} & set(sys.modules))
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["_base", "core"]
 
 
 def turnlab_names(notebook):
@@ -83,14 +125,6 @@ def test_the_notebooks_use_only_documented_names():
 
 def documented_modules():
     return re.findall(r"^## `([\w.]+)`", (DOCS / "api.md").read_text(encoding="utf-8"), re.MULTILINE)
-
-
-def test_a_sweep_loads_no_model_library():
-    code = (
-        "import sys, turnlab as tl; tl.sweep(tl.load('demo').pauses).choose().summary();"
-        "print({'torch', 'onnxruntime', 'matplotlib', 'numba'} & set(sys.modules))"
-    )
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
 
 
 def test_the_reference_lists_exactly_the_public_names():

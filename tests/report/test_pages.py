@@ -1,6 +1,7 @@
 """A user's way through the reports: shipped defaults on unlabelled recordings, then the command they show."""
 
 import contextlib
+import re
 import shlex
 import shutil
 
@@ -54,7 +55,7 @@ def test_the_defaults_run_the_real_vad_and_model(lab):
 def test_errors_shows_the_setting_and_the_calls_of_a_finished_run(lab):
     frontier, errors = (open_run(lab / "my runs" / name) for name in ("a", "a-errors"))
     row = frontier.table("menu").set_index("option").loc[frontier.manifest["results"]["option"]]
-    assert f"{row.detector} set to {row.policy}, {row.cutoffs} of {row.holds}" in errors.manifest["answer"]
+    assert [errors.manifest["results"][name] for name in ("cutoffs", "holds")] == [row.cutoffs, row.holds]
     for fact in ("setting", "corpus", "detectors"):
         assert errors.manifest[fact] == frontier.manifest[fact]
 
@@ -96,16 +97,19 @@ def test_the_first_screen_has_the_answer_the_menu_the_frontier_and_the_command(l
 def test_a_chosen_slice_plays_alone_with_a_playhead_on_the_calls_clock(lab):
     run = open_run(lab / "my runs" / "a-errors")
     with browser.file_page(run.folder / "report.html") as page:
-        first, chosen = page.locator(".turnlab-slice").first, page.locator(".turnlab-slice").nth(1)
+        assert page.locator("audio").first.bounding_box()["y"] < 600
+        slices = page.locator(".turnlab-slice", has_text="cutoff where")
+        assert slices.count() > 1
+        first, chosen = slices.first, slices.last
         first.locator("summary").click()
         first.locator(".turnlab-track").first.click(position={"x": 1, "y": 9})
         page.wait_for_function(PLAYING, arg=first.locator("audio").first.element_handle())
 
         chosen.locator("summary").click()
-        value = chosen.locator("summary").inner_text().removeprefix("Hear task ").partition(":")[0]
+        column, value = re.search(r"where (\w+) is (.+)", chosen.locator("summary").inner_text()).groups()
         caption = chosen.locator("p").first.inner_text()
-        case = run.table("outcomes").set_index("pause_id").loc[caption.partition(":")[0]]
-        assert (case.task, case.verdict) == (value, "cutoff") and f"task: {value}" in caption
+        case = run.table("outcomes").set_index("pause_id").loc[re.search(r"\((\S+/p\d+)\)", caption)[1]]
+        assert (case[column], case.verdict) == (value, "cutoff")
 
         chosen.locator(".turnlab-track").click(position={"x": 1, "y": 9})
         audio = chosen.locator("audio")
