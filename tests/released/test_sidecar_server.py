@@ -15,4 +15,7 @@ def test_a_recorded_exchange_gets_the_same_replies(release, kind):
     with sidecars.serving(sidecars.reference_server(), folder / f"{kind}.py") as (url, _):
         for step in exchange:
             reply = httpx.request(step["method"], url + step["path"], content=step["body"], timeout=60)
-            assert list(reading.losses(step["reply"], reply.raise_for_status().json(), step["path"])) == []
+            found = reply.raise_for_status().json()
+            if "source" in step["reply"]:  # It hashes the model's path, which moves with the checkout.
+                assert len(found.pop("source")) == len(step["reply"].pop("source"))
+            assert list(reading.losses(step["reply"], found, step["path"])) == []
