@@ -124,8 +124,9 @@ def test_a_folders_logs_add_the_bots_decisions(demo):
         paired=False,
     )
     judged = production.align(production.read_logs("demo"), halves[1]).outcomes
-    found = production.with_logs(sides).candidate.dropna(subset="verdict")
-    assert found["verdict"].tolist() == judged["verdict"].tolist()
+    sides = production.with_logs(sides)
+    assert sides.candidate["verdict"].dropna().tolist() == judged["verdict"].tolist()
+    assert "same_setting_logged" in [each.code for each in sides.findings]
 
 
 @pytest.fixture

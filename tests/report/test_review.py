@@ -29,7 +29,7 @@ def calls(demo):
 
 def answer_of(corpus):
     results = {"silence": tl.sweep(corpus.pauses)}
-    return analysis.menu(results, today=analysis.baseline(corpus.pauses)).attrs["sentence"]
+    return analysis.chosen(analysis.menu(results))["setting"]
 
 
 def press(page, keys):
@@ -158,7 +158,7 @@ def test_labels_are_corrected_in_jupyterlab(calls, tmp_path):
     assert [step["label"] for step in json.loads(path.read_text())["steps"]] == ["end"] * COUNT
     before, after = answer_of(calls), answer_of(review.read_corrections(calls, path))
     assert before != after
-    assert shown == f"Before the corrections: {before} After them: {after}"
+    assert re.findall('"(.*?)"', shown) == [before, after]
 
 
 def test_a_private_run_shows_both_answers_and_holds_no_sound(demo, tmp_path, monkeypatch):

@@ -88,9 +88,9 @@ class Contrast:
             return ""
         pauses = counted(len(self.baseline) + len(self.changes), "pause")
         before, after = map(_setting_of, self.runs)
-        setting = f"The setting was: {before}. It is now: {after}."
+        setting = f'The setting changed from "{before}" to "{after}".'
         if before == after:
-            setting = f"The setting stays the same: {after}."
+            setting = f'The setting is still "{after}".'
         return f"The review changed {len(self.changes):,} of {pauses}. {setting}"
 
     def compare(self, *, by: By = None, confidence: float = 0.95, seed: int = 0) -> pd.DataFrame:

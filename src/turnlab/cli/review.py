@@ -14,7 +14,6 @@ from turnlab.corpus.corpus import Corpus
 from turnlab.corpus.loading import load
 from turnlab.corpus.review.page import PAGE
 from turnlab.parameters import values
-from turnlab.production import logs_beside
 from turnlab.report.commands import command
 from turnlab.report.review import LOAD_FLAGS, load_flags
 
@@ -45,8 +44,7 @@ def import_corrections(arguments: argparse.Namespace) -> int:
     name, choices = files.safe_name(out.resolve().name), dict(arguments.parameter)
     sides = {
         "before": {"corpus": source, "load_options": _options(source, arguments), **choices},
-        # The logs stay beside the recordings.
-        "after": {"corpus": out, "logs": source if logs_beside(source) else None, **choices},
+        "after": {"corpus": out, **choices},
     }
     print("To see the answer before and after the corrections:")
     runs = []

@@ -269,9 +269,11 @@ def _plan(
     """The further calls that would show a change worth acting on, and the size of that change."""
     change, errors = _PLANNED_SECONDS, [old.error(before), new.error(after)]
     if before.is_rate:
+        if not before.total.any():  # There is nothing to reduce.
+            return {}
         change = float(np.clip(round(before.estimate() / 2, 2), *_PLANNED_RATES))
         # A side with few events or none is not as certain as its replicates are.
-        rate = max((before.total.sum() + after.total.sum()) / (before.n + after.n), change / 2)
+        rate = (before.total.sum() + after.total.sum()) / (before.n + after.n)
         floors = [math.sqrt(rate * (1 - rate) / metric.n) for metric in (before, after)]
         errors = np.maximum(errors, floors).tolist()
     more = more_calls(calls, errors, change, confidence)

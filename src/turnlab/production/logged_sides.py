@@ -25,6 +25,7 @@ def with_logs(sides: Contrast) -> Contrast:
     """
     tables = [sides.baseline, sides.candidate]
     descriptions, findings = list(sides.descriptions), list(sides.findings)
+    settings = []
     for number, (corpus, folder) in enumerate(zip(sides.sources, sides.folders, strict=True)):
         if not isinstance(corpus, Corpus):
             continue
@@ -49,6 +50,9 @@ def with_logs(sides: Contrast) -> Contrast:
             findings.append(comparing.logs_incomplete(SIDES[number], deployed.omissions))
         if uses := turns_by_setting(deployed.settings, deployed.commits):
             descriptions[number] += f" ({'mostly ' if len(uses) > 1 else ''}{uses[0].setting})"
+            settings.append(uses[0].setting)
+    if len(settings) == 2 and settings[0] == settings[1]:
+        findings.append(comparing.same_setting_logged(str(settings[0])))
     return dataclasses.replace(
         sides,
         baseline=tables[0],

@@ -14,6 +14,14 @@ def prediction_missed(metrics: list[str]) -> str:
 
 
 @finding("caution")
+def same_setting_logged(setting: str) -> str:
+    return (
+        f"The logs of both sides state the same setting ({setting}). If you meant to change it, the change "
+        "was not deployed when the candidate's calls were made."
+    )
+
+
+@finding("caution")
 def mix_changed(columns: list[str]) -> str:
     return (
         f"The two sides have a different mix of calls, by {' and '.join(columns)}. That alone can change the "

@@ -1,8 +1,9 @@
 """What a menu predicted for a setting, beside what the setting then did."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -93,18 +94,18 @@ def check_prediction(sides: Contrast, export: str | Path | None = None, *, seed:
         gap.abs() > chance + _SECONDS_OFF,
     )
     missed = table["metric"][table["far_apart"]].tolist()
-    verdict = "is far from" if missed else "is not clearly different from"
-    shown = table[table["metric"].isin([*Contrast.main_metrics(table), *missed])]
-    pairs = ". ".join(_in_words(row) for _, row in shown.iterrows())
-    findings = (prediction_missed(missed),) if missed and not sides.paired else ()
-    return PredictionCheck(table, f"The result {verdict} the prediction of {name}. {pairs}.", findings)
+    shown = table[table["metric"].isin([*Contrast.main_metrics(table), *missed])].to_dict("records")
+    expected = [f"{title_of(row['metric'])} {amount(row['metric'], row['predicted'])}" for row in shown]
+    summary = (
+        f"Predicted by {name}: {', '.join(expected)}. Observed: {', '.join(map(_observed, shown))}. "
+        f"That is {'far' if missed else 'not clearly different'} from the prediction."
+    )
+    return PredictionCheck(table, summary, (prediction_missed(missed),) if missed and not sides.paired else ())
 
 
-def _in_words(row: pd.Series) -> str:
-    metric = row["metric"]
+def _observed(row: Mapping[Any, Any]) -> str:
     counts = "" if pd.isna(row["count"]) else f" ({row['count']:,} of {row['n']:,})"
-    observed = f"{amount(metric, row['observed'])} observed{counts}"
-    return f"{title_of(metric).capitalize()}: {amount(metric, row['predicted'])} predicted, {observed}"
+    return amount(row["metric"], row["observed"]) + counts
 
 
 def _figures(source: str | Path) -> tuple[str, pd.DataFrame]:
