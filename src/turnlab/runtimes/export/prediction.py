@@ -100,7 +100,9 @@ def check_prediction(sides: Contrast, export: str | Path | None = None, *, seed:
         f"Predicted by {name}: {', '.join(expected)}. Observed: {', '.join(map(_observed, shown))}. "
         f"That is {'far' if missed else 'not clearly different'} from the prediction."
     )
-    return PredictionCheck(table, summary, (prediction_missed(missed),) if missed and not sides.paired else ())
+    return PredictionCheck(
+        table, summary, (prediction_missed(missed),) if missed and not sides.paired else ()
+    )
 
 
 def _observed(row: Mapping[Any, Any]) -> str:
