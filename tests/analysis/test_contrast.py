@@ -4,6 +4,7 @@ import pytest
 
 import turnlab as tl
 from tests.support.recorded_bot import impatient_bot
+from tests.support.vapi_calls import ASSISTANT, write_calls
 from tests.support.weeks import week
 from turnlab import analysis, production, runtimes
 from turnlab._base import files
@@ -112,21 +113,14 @@ def test_two_folders_are_judged_by_what_their_bots_did(tmp_path):
         analysis.contrast(tmp_path / "slow", tmp_path / "quick", agent="human")
 
 
-def test_a_folders_logs_add_the_bots_decisions(demo):
-    halves = demo.select(demo.calls["call_id"][:4]), demo.select(demo.calls["call_id"][4:8])
-    sides = analysis.Contrast(
-        baseline=halves[0].pauses,
-        candidate=halves[1].pauses,
-        descriptions=("old", "new"),
-        title="demo",
-        sources=halves,
-        folders=("demo", "demo"),
-        paired=False,
-    )
-    judged = production.align(production.read_logs("demo"), halves[1]).outcomes
-    sides = production.with_logs(sides)
-    assert sides.candidate["verdict"].dropna().tolist() == judged["verdict"].tolist()
-    assert "same_setting_logged" in [each.code for each in sides.findings]
+@pytest.mark.parametrize("later", [{}, {"transcriptionEndpointingPlan": {"onPunctuationSeconds": 0.5}}])
+def test_logs_add_the_decisions_and_one_setting_on_both_sides_is_a_caution(demo, tmp_path, later):
+    for call, plan in {"demo-002": {}, "demo-004": later}.items():
+        write_calls(demo.select([call]), tmp_path / call, assistant=ASSISTANT | {"startSpeakingPlan": plan})
+    sides = production.with_logs(analysis.contrast(tmp_path / "demo-002", tmp_path / "demo-004"))
+    assert ("same_setting_logged" in [each.code for each in sides.findings]) == (not later)
+    ends = sides.baseline.query("label == 'end'")
+    assert ends["latency"].tolist() == pytest.approx([0.4] * 3, abs=0.06)
 
 
 @pytest.fixture

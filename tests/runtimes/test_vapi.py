@@ -20,10 +20,12 @@ from tests.support.vapi_calls import (
 )
 from tests.tuning.test_platforms import SDKS
 from turnlab import tuning
+from turnlab.analysis.menu_table import findings_of
 from turnlab.cli import main
-from turnlab.corpus.prompt_rules import prompt_of
 from turnlab.corpus.prompts import agent_texts
+from turnlab.live.prompts import prompt_of
 from turnlab.production import read_logs
+from turnlab.runs import open_run
 from turnlab.runtimes import Replayer, Signals, Vapi, setting_of
 from turnlab.runtimes.settings.vapi import TIMEOUTS
 from turnlab.runtimes.settings.vapi_rules import Texts, patterns_for
@@ -43,7 +45,7 @@ def sweep(calls):
 
 @pytest.fixture(scope="module")
 def update(sweep):
-    return export_of(sweep, sweep.menu(), "balanced")
+    return export_of(sweep, sweep.menu(cancelled_cost=3), "balanced")
 
 
 @pytest.mark.parametrize(
@@ -69,13 +71,14 @@ def test_the_first_rule_that_matches_and_else_the_ending_gives_the_wait(caller, 
 
 
 def test_the_sweep_beats_the_defaults_and_leaves_alone_what_no_call_met(sweep):
-    menu = sweep.menu()
+    menu = sweep.menu(cancelled_cost=3)
     assert menu.policy["today"] == setting_of("vapi", TUNED)
     cost = menu.latency_mean + 3 * menu.cutoffs / menu.ends
     assert cost["balanced"] < cost["today"]
     # The demo's callers spell their numbers out.
     assert {setting.on_number_seconds for setting in sweep.settings} == {0.5}
-    assert any("Left as it is" in note and "onNumberSeconds" in note for note in menu.attrs["notes"])
+    (kept,) = [each for each in findings_of(menu) if each.code == "vapi_timeouts_kept"]
+    assert "onNumberSeconds" in kept.values["timeouts"]
     assert all(sweep.outcomes(menu.loc[row]).latency.max() <= 3.05 for row in ("faster", "balanced", "safer"))
 
 
@@ -116,7 +119,7 @@ def test_an_update_keeps_the_assistants_own_values_and_reads_back(sweep, update,
     for name, sent in {"startSpeakingPlan": plan, "customEndpointingRules": ours, **plan}.items():
         if isinstance(sent, dict):
             assert set(sent) - {"type"} <= set(SDKS["fields"][name].split())
-    chosen = sweep.menu().policy["balanced"]
+    chosen = sweep.menu(cancelled_cost=3).policy["balanced"]
     assert (
         setting_of("vapi", update.save(tmp_path)) == chosen == setting_of("vapi", TUNED | document["setting"])
     )
@@ -217,18 +220,19 @@ def test_a_calls_overrides_are_merged_deeply_with_its_assistant(demo, tmp_path):
 
 def test_seconds_as_today_keep_the_rest_of_the_logged_assistant(demo, tmp_path):
     write_calls(demo.select(["demo-002"]), tmp_path, assistant=TUNED)
-    sweep = tuning.sweep(tl.load(tmp_path), today=0.8, detectors=[], logs=read_logs(tmp_path), fixed=True)
+    sweep = tuning.sweep(tl.load(tmp_path), today=0.8, detectors=[], logs=read_logs(tmp_path))
     assert sweep.today.setting == setting_of("vapi", TUNED).with_policy(tl.Policy(None, 0.8, 0.8))
-    assert any("another setting" in str(each) for each in sweep.today.findings)
+    assert "logs_show_another_setting" in [each.code for each in sweep.today.findings]
 
 
 def test_a_folder_leads_to_an_update_in_one_command_and_nothing_secret_is_stored(demo, tmp_path):
+    # Every turn of these calls ends in punctuation, as their logged latencies say.
     folder = write_calls(
-        demo.select(["demo-002", "demo-004"]), tmp_path / "calls", audio="mono", assistant=TUNED
+        demo.select(["demo-002", "demo-005"]), tmp_path / "calls", audio="mono", assistant=TUNED
     )
     assert main(["run", "frontier", "-p", "corpus", str(folder), "--out", str(tmp_path / "run")]) == 0
     assert setting_of("vapi", tmp_path / "run") == setting_of("vapi", TUNED)
-    assert "s against 0.4" in (tmp_path / "run" / "report.html").read_text()
+    assert "replay_agrees" in [each["code"] for each in open_run(tmp_path / "run").manifest["findings"]]
     for path in (path for path in (tmp_path / "run").rglob("*") if path.is_file()):
         stored = pd.read_parquet(path).to_csv().encode() if path.suffix == ".parquet" else path.read_bytes()
         assert not [secret for secret in (KEY, NUMBER, ADDRESS) if secret.encode() in stored], path

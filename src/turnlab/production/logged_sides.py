@@ -14,7 +14,7 @@ _DECISIONS = ["fire", "cause", "verdict", "latency", "latest", "mid_speech"]
 
 
 def with_logs(sides: Contrast) -> Contrast:
-    """Judge each side that is a folder of calls by the logs that lie in it, if there are any.
+    """Judge each side that is a folder of calls by the logs that came with it, if there are any.
 
     Args:
         sides: What ``turnlab.analysis.contrast`` returns. A side that is a run or a setting stays as it is.
@@ -26,11 +26,11 @@ def with_logs(sides: Contrast) -> Contrast:
     tables = [sides.baseline, sides.candidate]
     descriptions, findings = list(sides.descriptions), list(sides.findings)
     settings = []
-    for number, (corpus, folder) in enumerate(zip(sides.sources, sides.folders, strict=True)):
+    for number, corpus in enumerate(sides.sources):
         if not isinstance(corpus, Corpus):
             continue
         try:
-            logs = read_logs(folder)
+            logs = read_logs(corpus)
         except TurnlabError:
             findings.append(comparing.side_has_no_logs(SIDES[number]))
             continue

@@ -132,13 +132,13 @@ def _figures(source: str | Path) -> tuple[str, pd.DataFrame]:
 
 def _of_menu(menu: pd.DataFrame, option: str) -> pd.DataFrame:
     options = list(dict.fromkeys(name for name in ("today", option) if name in menu.index))
-    columns = ["turn_rate", "turns", "cutoffs_heard", "latency_mean", "reply_mean", "reply_time"]
+    columns = ["turn_rate", "turns", "turns_heard", "latency_mean", "reply_mean", "reply_time"]
     rows = menu.loc[options].reindex(columns=columns).astype(float)
     # Without a reply_time, a menu's reply_mean is only the wait. Earlier releases stored no reply_mean.
     reply = rows["reply_mean"].fillna(rows["latency_mean"] + rows["reply_time"])
     figures = {
         "cutoff_turn_rate": rows["turn_rate"],
-        "heard_turn_rate": rows["cutoffs_heard"] / rows["turns"],
+        "heard_turn_rate": rows["turns_heard"] / rows["turns"],
         "latency_mean": rows["latency_mean"],
         "reply_mean": reply.where(rows["reply_time"].notna()),
     }

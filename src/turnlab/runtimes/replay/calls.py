@@ -28,8 +28,6 @@ from turnlab.runtimes.replay.pipecat_vad import PipecatSilero
 from turnlab.runtimes.replay.stt import STT, WORDS_A_SECOND
 from turnlab.runtimes.replay.turn_model import TurnModel
 from turnlab.runtimes.settings.base import EngineRun, Setting, play, require_setting
-from turnlab.runtimes.settings.pipecat import Pipecat
-from turnlab.runtimes.settings.vapi import Vapi
 
 Source: TypeAlias = str | Path | Detector | pd.DataFrame
 _USUAL_STT = STT()
@@ -98,7 +96,7 @@ class PreparedCalls:
         if vad == "auto" and not corpus.has_audio:
             vad = None
         elif vad == "auto":
-            vad = PipecatSilero() if isinstance(runtime, Pipecat) else "silero"
+            vad = PipecatSilero() if runtime is not None and runtime.resets_vad else "silero"
         self._vad = vad
         self.clock = clock = Clock(corpus)
         transcript_lag = stt.lag if stt else TRANSCRIPT_LAG
@@ -116,7 +114,7 @@ class PreparedCalls:
             stt=stt,
             interruption=scores,
             model_lag=given_lag,
-            with_texts=runtime is None or isinstance(runtime, Vapi),
+            with_texts=runtime is None or runtime.reads_texts,
         )
         #: Each call's signals, on the replay's clock.
         self.signals = dict(zip(corpus.calls["call_id"], calls, strict=True))
@@ -154,7 +152,7 @@ class PreparedCalls:
         ]
         if setting.approximate:
             said += setting.notes()
-        if isinstance(setting, Pipecat) and self._vad == "silero":
+        if setting.resets_vad and self._vad == "silero":
             said.append("Silero's state was never cleared as Pipecat clears it: give Replayer a runtime.")
         if self._vad is None:
             said.append("No VAD was run: the labelled sounds stand in for a perfect one.")

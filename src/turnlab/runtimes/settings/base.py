@@ -132,6 +132,10 @@ class Setting:
         """The runtime's name as ``setting_of`` takes it, such as "livekit"."""
         return type(self).__name__.lower()
 
+    def name_in_runtime(self, option: str) -> str:
+        """An option's name as the user types it in their agent."""
+        return option
+
     def replay(self, signals: Signals) -> pd.DataFrame:
         """Replay one call.
 

@@ -12,8 +12,8 @@ from pydantic import Field
 from turnlab._base.errors import TurnlabError
 from turnlab._base.wording import counted
 from turnlab.core.policies import Curve, Policy
-from turnlab.corpus.prompt_rules import PROMPT_RULES
 from turnlab.formats.vapi import PLACES
+from turnlab.live.prompts import PROMPT_RULES
 from turnlab.runtimes.engine.batch import CallBatch
 from turnlab.runtimes.settings import usual_values as usual
 from turnlab.runtimes.settings import vapi_rules
@@ -94,6 +94,11 @@ class Vapi(Setting):
     def __repr__(self) -> str:
         shown = {name: value for name, value in self.changed().items() if name not in _KEPT}
         return f"Vapi({', '.join(f'{name}={value!r}' for name, value in shown.items())})"
+
+    def name_in_runtime(self, option: str) -> str:
+        if option in PLACES:
+            return PLACES[option][-1]
+        return f"the timeoutSeconds of the rule for {option.removesuffix('_seconds')} prompts"
 
     def pattern(self, kind: str) -> str:
         return json.loads(self.patterns).get(kind) or _BUILT_IN_PATTERNS[kind]
