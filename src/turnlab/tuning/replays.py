@@ -140,7 +140,10 @@ class Replays:
         if not was_given:
             # An export's log states a whole policy, and no option by name.
             deciding = logged.setting.end_of_turn_grid() if logged.sources else {}
-            yield findings.today_from_logs(words, [name for name in deciding if name not in logged.sources])
+            defaults = [
+                logged.setting.name_in_runtime(name) for name in deciding if name not in logged.sources
+            ]
+            yield findings.today_from_logs(words, defaults)
         elif not today.fixed and not _is_same(today, logged):
             yield findings.logs_show_another_setting(words)
 
