@@ -239,7 +239,7 @@ def test_a_blocker_fails_the_run_and_any_that_has_it_as_its_baseline(store, gate
     blocker = {"code": "replay_disagrees", "level": "blocker", "text": "Far apart.", "values": {}}
     assert gate(store("blocked", findings=[blocker]), BUDGET)[0] == 1
     assert gate(store("cautious", findings=[blocker | {"level": "caution"}]), BUDGET)[0] == 0
-    assert gate(store("earlier release", cautions="These figures cannot be trusted."), BUDGET)[0] == 1
+    assert gate(store("earlier release", answer="These figures cannot be trusted."), BUDGET)[0] == 1
     for baseline, status in {"blocked": 1, "cautious": 0}.items():
         rules = f"baseline: {baseline}\nno_regression: [{{metric: cutoff_rate}}]"
         assert gate(store(f"after {baseline}"), rules)[0] == status

@@ -34,11 +34,12 @@ class Run:
     @property
     def findings(self) -> list[Finding]:
         """The blockers, cautions and notes that the run stored."""
-        found = [Finding(**stored) for stored in self.manifest.get("findings", [])]
-        # Before 0.4, a run stored its cautions as one text, and a failed check against the logs among them.
-        if text := self.manifest.get("cautions"):
-            found.append(Finding("cautions", "blocker" if "cannot be trusted" in text else "caution", text))
-        return found
+        if "findings" in self.manifest:
+            return [Finding(**stored) for stored in self.manifest["findings"]]
+        # Before 0.4, cautions were one text, and only the answer told of a failed check against the logs.
+        answer, cautions = self.manifest.get("answer", ""), self.manifest.get("cautions")
+        found = [Finding("answer", "blocker", answer)] if "cannot be trusted" in answer else []
+        return [*found, Finding("cautions", "caution", cautions)] if cautions else found
 
     def table(self, name: str) -> pd.DataFrame:
         """Read one of ``tables``. Any other ``name`` raises ``TurnlabError``."""
