@@ -1,7 +1,8 @@
-"""docs/deploying.md, run as it is written: calls, a menu row, a real pipeline, its log, and the gate."""
+"""docs/export.md, run as it is written: calls, a menu row, a real pipeline, its log, and the gate."""
 
 import re
 import shlex
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ from tests.support import replay_scenarios, replay_sound
 from turnlab.cli import main
 from turnlab.runtimes import Replayer, setting_of
 
-PAGE = (Path(__file__).parents[2] / "docs" / "deploying.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs" / "export.md").read_text(encoding="utf-8")
 
 
 def test_the_worked_example_ends_in_a_passed_gate(demo, tmp_path, monkeypatch, capsys):
@@ -27,6 +28,7 @@ def test_the_worked_example_ends_in_a_passed_gate(demo, tmp_path, monkeypatch, c
     # The agent serves other calls. The driver builds the pipeline from the file's user_params.
     exported = tmp_path / "runs" / "turns" / "export" / "balanced" / "pipecat_turn_handling.py"
     setting = setting_of("pipecat", exported)
+    zipfile.ZipFile("runs/turns/export/turnlab_live.zip").extractall(exported.parent)
     (audio := tmp_path / "audio").mkdir()
     replay_sound.as_played(demo.select(ids[12:16]), audio).save("served")
     served = tl.load("served")
