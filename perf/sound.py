@@ -16,8 +16,8 @@ from pathlib import Path
 import numpy as np
 
 import turnlab as tl
+from tests.support import replay_export, replay_sound
 from tests.support import replay_scenarios as scenarios
-from tests.support import replay_sound
 from tests.support.paths import SHARED
 from turnlab import detectors, fitting
 from turnlab.analysis import ByState
@@ -109,10 +109,12 @@ def delay(folder):
     audio = scenarios.pcm(track_of(call, "caller").read(0, 8.192, scenarios.RATE))
     setting = Pipecat().with_policy(tl.Policy(-1.0, 0.0, 5.0))
     with serving("perf.sound:Instant") as url:
-        for title, detector, location in (("Smart Turn", "smart-turn", ()), ("sidecar", Instant(), (url,))):
-            module = {}
-            exec(export(setting, detector=detector).text, module)
-            added, own, frames = asyncio.run(time_pauses(module, module["Scorer"](*location), audio, folder))
+        for title, detector in (("Smart Turn", "smart-turn"), ("sidecar", Instant())):
+            module = replay_export.imported(export(setting, detector=detector))
+            call = module._export.new_call(
+                module.SETTING, scored=True, header={}, sidecar=url, log=folder, call="timed"
+            )
+            added, own, frames = asyncio.run(time_pauses(call, audio))
             print(
                 f"{title}: adds {1000 * np.median(added):.1f} ms at the median and "
                 f"{1000 * np.quantile(added, 0.95):.1f} ms at p95 over {PAUSES} pauses, beyond the model's "
@@ -121,9 +123,9 @@ def delay(folder):
             )
 
 
-async def time_pauses(module, scorer, audio, folder):
+async def time_pauses(call, audio):
     own, added, frames = [0.0], [], []
-    if infer := getattr(scorer, "_infer", None):
+    if infer := getattr(call.scorer, "_infer", None):
 
         def timed(*arguments):
             began = time.perf_counter()
@@ -131,9 +133,7 @@ async def time_pauses(module, scorer, audio, folder):
             own.append(time.perf_counter() - began)
             return score
 
-        scorer._infer = timed
-    call = module["Call"]({}, scorer, log=folder, call="timed")
-    call.threshold = -1.0
+        call.scorer._infer = timed
     for _ in range(PAUSES + 1):
         call.speech_started(0)
         for window in audio.reshape(-1, scenarios.SAMPLES):
@@ -142,7 +142,7 @@ async def time_pauses(module, scorer, audio, folder):
             frames.append(time.perf_counter() - began)
         await asyncio.sleep(0.1)  # A live agent is mostly idle.
         began = time.perf_counter()
-        assert await call.pause_started(6).is_finished_within(5.0)
+        assert await call.is_finished(call.pause_started(6))
         call.committed()
         added.append(time.perf_counter() - began - own[-1])
     await call.aclose()
