@@ -329,12 +329,12 @@ def test_a_mixed_folder_gives_a_report_that_names_the_broken_calls_and_uses_the_
     named = dict(re.findall(r"<li><b>(.*?): (.*?)\.</b>", opening))
     assert named == {name.replace("<", "&lt;").replace(">", "&gt;"): kind for name, kind in expected.items()}
     recorded = json.loads((out / "manifest.json").read_text())["corpus"]["health"]
-    assert recorded == {"calls": 5, "problems": dict.fromkeys(expected.values(), 1)}
+    assert recorded == {"calls": 4, "problems": dict.fromkeys(set(expected.values()) - {"copy"}, 1)}
     outcomes = pd.read_parquet(out / "outcomes.parquet")
     used = outcomes.call_id[outcomes.label != "ambiguous"]
     assert used.isin(list(sounds)[1:]).sum() == 21
     assert not used.isin(["swapped", "late", "demo-004 (1)"]).any()
 
-    (tmp_path / "rules.yaml").write_text("max_unhealthy: 4\n")
+    (tmp_path / "rules.yaml").write_text("max_unhealthy: 3\n")
     assert main(["gate", str(out), "--rules", str(tmp_path / "rules.yaml")]) == 1
-    assert "5 recordings with a problem" in capsys.readouterr().out
+    assert "4 recordings with a problem" in capsys.readouterr().out

@@ -213,7 +213,7 @@ def test_each_subfolder_may_have_its_calls_table(sounds, tmp_path):
     ("name", "content"),
     [
         ("a.csv", "metric,value\nttfb,0.3\n"),
-        ("a.jsonl", '{"type": "TurnInfo", "event": "Update"}\n'),
+        ("a.jsonl", '{"type": "heartbeat"}\n'),
         ("a.json", '{"cost": 0.1}'),
         ("a.txt", "Called about an order."),
         ("a.srt", "Subtitles could not be made."),

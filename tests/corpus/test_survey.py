@@ -279,6 +279,11 @@ def test_folders_of_clips_are_one_corpus_with_the_folder_as_a_column(tmp_path):
     assert tl.load(tmp_path).pauses.folder.tolist() == ["english", "spanish"]
 
 
+def test_scenario_files_are_labels_for_barge_in(shared):
+    files = survey(shared / "data" / "voice-agent-barge-in").table()
+    assert set(files.role[files.file.str.startswith("scenarios/")]) == {"barge-in labels"}
+
+
 def test_a_track_with_its_silences_cut_out_is_in_no_rate(tmp_path):
     for number in range(3):
         sound, timeline = dialogue(number)

@@ -170,7 +170,8 @@ def test_speech_events_that_are_stamped_late_do_not_move_the_clock(
     fit = deployed.clocks.iloc[0]
     assert fit["edges"] == fit["edges_that_fit"] == (4 if named else 8)
     assert fit["sdk_version"] == version
-    assert [named in note for note in deployed.notes if "stamp" in note] == ([True] if named else [])
+    notes = production.read_logs(tmp_path).notes
+    assert [named in note for note in notes if "stamp" in note] == ([True] if named else [])
 
 
 def test_the_marks_of_long_waits_reach_the_next_run(sessions, tmp_path, monkeypatch):

@@ -24,13 +24,12 @@ from turnlab.corpus.utterances import (
     only_hums,
     sounds_like_backchannel,
 )
+from turnlab.live.timing import CUT_OFF
 
 #: Who plays the agent: an equal in a chat, a person serving the caller, or a machine.
 AGENTS = ("peer", "human", "bot")
 #: Two starts closer than this are simultaneous: neither party was reacting to the other.
 SIMULTANEOUS = 0.2
-#: A caller who takes the floor back this soon after a bot's start was cut off by it.
-CUT_OFF = 1.0
 #: A person who stops sooner than this after the caller came in was finishing anyway. A bot can be quicker,
 #: so there the caller must go on for this long after it stopped.
 REACTION = 0.3

@@ -12,8 +12,8 @@ from turnlab.corpus.health import problems
 from turnlab.corpus.health.call_audio import CallAudio, Channel
 from turnlab.corpus.health.channels import FAINT, FULL_VOICE
 from turnlab.corpus.health.problems import WHOLE_CALL, Problem
-from turnlab.corpus.labelling import CUT_OFF
 from turnlab.corpus.utterances import LONGEST_WORDLESS
+from turnlab.live.timing import CUT_OFF
 
 #: Lengths that differ by fewer seconds than this are the same. Codecs pad, and recorders flush unevenly.
 TOLERANCE = 0.5

@@ -157,6 +157,8 @@ def survey(source: Path, caller: str | None = None, given_table: Path | None = N
             continue
         if path.suffix.lower() in AUDIO_SUFFIXES:
             recordings.append(path)
+        elif _is_scenario(path):
+            found.others[path] = Use("barge-in labels", "it is a scenario file, which barge_in reads")
         elif path.suffix.lower() in _TEXT_SUFFIXES and not fold(path.stem).startswith(DOCUMENTS):
             texts.append(path)
         else:
@@ -312,6 +314,11 @@ def _add_labels_alone(found: Survey, paths: list[Path], source: Path, caller: st
     found.shared_labels |= {path: name_of(path, found.root) for path in single}
     for path in set(paths) - set(labels):
         found.others[path] = Use(UNUSED, "it has no start and end times, and there is no audio to give them")
+
+
+def _is_scenario(path: Path) -> bool:
+    """Whether it is one of hotato's files, each of which labels a caller's sound over the agent."""
+    return path.match("scenarios/*.json") and path.is_file() and b'"caller_onset_sec"' in path.read_bytes()
 
 
 def _is_shared_labels(path: Path) -> bool:
