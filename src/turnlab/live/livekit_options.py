@@ -75,6 +75,11 @@ def options_for(
 def watch_agents(session: Any) -> None:
     """Check each ``Agent`` before it starts, since its own options come before the session's."""
     setting, replace_service_turns = GIVEN.get()
+    if setting is None:
+        return
+    exported = [name for name in ("turn_detection", "vad") if name in setting]
+    if "policy" in setting or "endpointing" in setting["turn_handling"]:
+        exported += ["min_endpointing_delay", "max_endpointing_delay"]
 
     def checked(run: Any, agent: Any, *args: Any, **kwargs: Any) -> Any:
         model = agent.llm if utils.is_given(agent.llm) else session.llm
@@ -82,17 +87,15 @@ def watch_agents(session: Any) -> None:
             logger.warning(REALTIME)
             agent.turn_detection = "realtime_llm"
         else:
-            for name in ("turn_detection", "vad", "min_endpointing_delay", "max_endpointing_delay"):
-                is_exported = name in setting or name.endswith("delay")
-                if is_exported and utils.is_given(getattr(agent, name)):
+            for name in exported:
+                if utils.is_given(getattr(agent, name)):
                     logger.warning(
                         "%s has its own %s, which overrides the export.", type(agent).__name__, name
                     )
         return run(agent, *args, **kwargs)
 
-    if setting is not None:
-        session.start = functools.partial(checked, session.start)
-        session.update_agent = functools.partial(checked, session.update_agent)
+    session.start = functools.partial(checked, session.start)
+    session.update_agent = functools.partial(checked, session.update_agent)
 
 
 def finds_turns(model: Any) -> bool:

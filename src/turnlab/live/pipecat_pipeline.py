@@ -45,8 +45,10 @@ class Export(BaseExport):
         if params.user_turn_strategies is not own.get("user_turn_strategies"):  # Else a service finds turns.
             CallObserver(call, context, LivePrompt(self.prompts)).attach(params.user_turn_strategies.stop[0])
         # Pipecat's watchdog ends any turn, so it must not come before a wait that the setting asks for.
-        policy_wait = 0.0 if "user_turn_stop_timeout" in setting else call.policies.longest_wait
-        params.user_turn_stop_timeout = max(params.user_turn_stop_timeout, policy_wait, call.long_wait or 0.0)
+        waits = [params.user_turn_stop_timeout, call.long_wait or 0.0]
+        if "policy" in setting and "user_turn_stop_timeout" not in setting:
+            waits.append(call.policies.longest_wait)
+        params.user_turn_stop_timeout = max(waits)
         return params
 
     def switch(self, params: Any, state: str) -> None:

@@ -84,6 +84,8 @@ class CallObserver:
         return found
 
     def _read_replies(self) -> None:
+        if not self._call.detector.get("reads_words"):
+            return
         texts = [text for role, text in self._messages() if role == "assistant"]
         self._call.transcript.said("agent", " ".join(texts[self._replies :]), self._call.now)
         self._replies = len(texts)

@@ -131,35 +131,41 @@ def _zip_button(name: str, contents: dict[str, bytes], *, has_model: bool) -> st
 
 
 def _show(made: Export, title: str, button: str, is_first: bool) -> None:
-    is_python = made.name.endswith(".py")
-    more = downloads.paragraphs(made.instructions)
-    if is_python and not made.needs_package and any(PACKAGE in sentence for sentence in made.instructions):
-        more += _zip_button(PACKAGE, package_files(), has_model=False)
-
     if made.own_options:
-        shown = made.own_options
-        said = " ".join(map(str, made.own_options_cautions)) if is_python else made.instructions[0]
-        if is_python:
-            lead = "Instead of pasting, you can import this file. It also holds the evidence."
-            more = downloads.paragraphs([lead]) + button + _usage(made) + more
-        else:
-            more = button + downloads.paragraphs(made.instructions[1:])
-        content = downloads.side_by_side(
-            downloads.lines("Paste this into your agent:", shown),
-            downloads.paragraphs([said]) + downloads.folded(_MORE, more),
-        )
+        content = _lines_to_paste(made, button)
     else:
-        shown = made.usage
         set_up = downloads.lines("Run:", made.set_up) if made.set_up else ""
-        said = " ".join(map(str, made.cautions))
-        content = downloads.side_by_side(
-            button + set_up + downloads.paragraphs([said]) + downloads.folded(_MORE, more), _usage(made)
-        )
-    plain = f"<File {made.name}: {title}>\n{shown}".rstrip()
+        cautions = downloads.paragraphs([" ".join(map(str, made.cautions))])
+        more = downloads.folded(_MORE, _instructions(made))
+        content = downloads.side_by_side(button + set_up + cautions + more, _usage(made))
+    plain = f"<File {made.name}: {title}>\n{made.own_options or made.usage}"
     if is_first:
         output.show(content, plain, "file")
     else:
         output.show(downloads.folded(title, content), plain, "export")
+
+
+def _lines_to_paste(made: Export, button: str) -> str:
+    """The runtime's own options, with the file folded away as the other way to ship them."""
+    if made.name.endswith(".py"):
+        said = " ".join(map(str, made.own_options_cautions))
+        lead = "To roll back, undo the paste. Or import this file instead, which also holds the evidence."
+        more = downloads.paragraphs([lead]) + button + _usage(made) + _instructions(made)
+    else:
+        said, *others = made.instructions
+        more = button + downloads.paragraphs(others)
+    return downloads.side_by_side(
+        downloads.lines("Paste this into your agent:", made.own_options),
+        downloads.paragraphs([said]) + downloads.folded(_MORE, more),
+    )
+
+
+def _instructions(made: Export) -> str:
+    """With the package as a download of its own, where they tell the user to add it for the decision log."""
+    content = downloads.paragraphs(made.instructions)
+    if not made.needs_package and any(PACKAGE in sentence for sentence in made.instructions):
+        content += _zip_button(PACKAGE, package_files(), has_model=False)
+    return content
 
 
 def _usage(made: Export) -> str:

@@ -49,6 +49,23 @@ def test_files_of_the_first_format_come_back():
     assert export(RELEASED / "livekit.py").evidence == read_export(RELEASED / "livekit.py").evidence
 
 
+def test_a_third_format_file_with_prompts_comes_back_and_is_written_anew(tmp_path):
+    def values(wait):
+        handling = {"endpointing": {"mode": "fixed", "min_delay": wait}}
+        return {"vad_kind": "builtin", "vad": {}, "turn_detection": "vad", "turn_handling": handling}
+
+    names = {"SETTING": values(1), "BY_VALUE": {"yes_no": values(0.4)}, "EVIDENCE": {"by": "prompt"}}
+    names["PROMPTS"] = {"yes_no": ["^ist "]}
+    lines = ["# turnlab export, format 3", *(f"{name} = {value!r}" for name, value in names.items())]
+    (old := tmp_path / "old.py").write_text("\n".join(lines))
+    for found in (read_export(old), read_export(export(old).save(tmp_path / "new"))):
+        assert (LiveKit(**found.options), LiveKit(**found.by_value["yes_no"])) == (
+            LiveKit(min_delay=1),
+            LiveKit(min_delay=0.4),
+        )
+        assert found.prompt_rules == names["PROMPTS"]
+
+
 def test_a_first_format_file_with_a_model_of_unknown_kind_asks_which(tmp_path):
     text = (RELEASED / "livekit.py").read_text().replace("'turn_detection': 'vad',", "")
     path = tmp_path / "old.py"

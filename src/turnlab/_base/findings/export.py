@@ -50,9 +50,10 @@ def service_finds_turns(runtime: str, pasted: bool) -> str:
 
 
 @finding("caution")
-def agent_options_come_first(keeps_turn_model: bool) -> str:
-    options = "endpointing" if keeps_turn_model else "turn_detection, endpointing or vad"
-    return f"Remove any {options} that is set on an Agent, since it overrides the session's."
+def agent_options_come_first(options: list[str]) -> str:
+    return (
+        f"Options on an Agent override the session's, so remove these from your agents: {', '.join(options)}."
+    )
 
 
 @finding("caution")

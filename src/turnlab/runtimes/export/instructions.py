@@ -122,7 +122,7 @@ def cautions(runtime: str, values: Values, *, pasted: bool = False) -> list[Find
     if "vad" in setting and not setting.get("keep_own_vad"):
         replaced.append("vad=" if runtime == "livekit" else "vad_analyzer=")
     if "turn_detection" in setting:
-        replaced.append("turn_detection")
+        replaced.append("turn detection (by default, LiveKit's turn model)")
     if "mode" in setting.get("turn_handling", {}).get("interruption", {}):
         replaced.append("adaptive interruption")
     if "start" in setting:
@@ -136,10 +136,20 @@ def cautions(runtime: str, values: Values, *, pasted: bool = False) -> list[Find
     if replaced:
         found.append(findings.service_finds_turns(runtime, pasted))
     if runtime == "livekit":
-        found.append(findings.agent_options_come_first("vad" not in setting))
+        found.append(findings.agent_options_come_first(_session_options(setting)))
     if setting.get("needs_switch"):
         found.append(findings.export_needs_switch())
     return found
+
+
+def _session_options(setting: Values) -> list[str]:
+    """The options of a LiveKit session that the setting sets, and that an Agent can have too."""
+    names = [name for name in ("turn_detection", "vad") if name in setting]
+    if "policy" in setting or "endpointing" in setting["turn_handling"]:
+        names.append("endpointing")
+    if "interruption" in setting["turn_handling"]:
+        names.append("interruption")
+    return names
 
 
 def _livekit_lines(setting: Values, vad: dict[str, Any]) -> str:

@@ -193,13 +193,13 @@ def _for_openai(choice: _Choice) -> Export:
         raise CannotExport("A message to OpenAI cannot follow the agent's questions. Set by to null.")
     document = {"format": "turnlab export", "format_version": JSON_FORMAT_VERSION}
     document["setting"] = to_values(choice.setting, choice.scope)
-    said = ['Send its "setting" as a session.update event.']
+    said = ['Send it as a session.update event. In the file, it is "setting".']
     if choice.by_value:
         document["by_value"] = {value: to_values(own, choice.scope) for value, own in choice.by_value.items()}
-        said.append('Whenever the state changes, send its entry of "by_value".')
+        said.append('Whenever the state changes, send that entry of the file\'s "by_value".')
     if choice.previous is not None:
         document["previous"] = to_values(choice.previous, choice.scope)
-        said.append('To roll back, send its "previous".')
+        said.append('To roll back, send the file\'s "previous".')
     text = json.dumps(document | {"evidence": choice.evidence}, indent=2) + "\n"
     return Export(
         name=FILE_NAMES["openai"],
