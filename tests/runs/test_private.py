@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 import turnlab as tl
+from tests.production import calls as drawn
 from tests.support.small_notebooks import write_notebook
 from turnlab import report
 from turnlab._base import files, privacy, run_files
@@ -103,7 +104,7 @@ def test_it_keeps_the_shown_slices_and_says_what_it_withheld(private):
     assert set(outcomes["group"]) == {"caller-001", "caller-002", "caller-003"}
     assert {"account", "notes"} <= set(private.manifest["private"]["withheld_columns"])
     page = (private.folder / "report.html").read_text(encoding="utf-8")
-    assert "private run" in page and re.search(r"pause-\d+: the caller", page)
+    assert "private run" in page and re.search(r"\b(pause|call)-\d{3}", page)
 
 
 def test_it_has_the_results_of_a_plain_run_and_pairs_with_one(private, plain, calls, capsys):
@@ -218,6 +219,31 @@ def test_ids_that_are_words_or_short_change_no_result_and_are_hidden(tmp_path):
         pd.testing.assert_frame_equal(*without_ids, obj=name)
     assert leaks(plain.folder, ["qz"]) and leaks(private.folder, ["qzcut", "qz7", "qzx", "who 7"]) == set()
     assert private.table("outcomes")["call_id"].str.fullmatch(r"call-\d+").all()
+
+
+def test_logs_are_matched_by_the_real_ids_and_one_without_a_call_is_not_named(tmp_path):
+    drawn.make("qz1", "hold", "qz3").save(tmp_path / "calls")
+    for name in ("qz1", "hold", "qz3", "qz"):
+        session = drawn.report(drawn.user(0, 5, 0.6), drawn.user(10, 12.5, 0.7), job_id=name)
+        drawn.write(tmp_path / "logs" / f"{name}.json", session)
+    for private in ("true", "false"):
+        given = [
+            "-p",
+            "corpus",
+            tmp_path / "calls",
+            "-p",
+            "logs",
+            tmp_path / "logs",
+            "-p",
+            "private",
+            private,
+        ]
+        assert main(list(map(str, ["run", "production", *given, "--out", tmp_path / private]))) == 0
+    private, plain = open_run(tmp_path / "true"), open_run(tmp_path / "false")
+    pd.testing.assert_frame_equal(private.table("summary"), plain.table("summary"))
+    assert private.table("outcomes")["call_id"].nunique() == 3
+    assert "logs_without_call" in [each.code for each in private.findings]
+    assert leaks(plain.folder, ["qz"]) and leaks(private.folder, ["qz1", "qz3", " qz", '"qz']) == set()
 
 
 def test_aliases_sort_as_their_ids_do_in_whatever_batches_they_come():

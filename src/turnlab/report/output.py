@@ -60,7 +60,7 @@ def show_text(text: str, kind: str) -> None:
 
 def say(text: object) -> None:
     """Show ``text`` as a paragraph. It is never read as markup."""
-    show(html.escape(str(text)), str(text))
+    show_text(without_private_names(str(text)), "text")
 
 
 def warn(text: object, *, first: bool = False) -> None:
@@ -112,6 +112,7 @@ def answer(text: object, *, continued: bool = False) -> None:
         text: The conclusion.
         continued: Whether this is a further paragraph of an answer that was begun earlier.
     """
+    text = without_private_names(str(text))
     paragraph = str(text) if continued else f"{text} {_left_out['sentence']}".rstrip()
     show_text(paragraph, "answer")
     earlier = _facts().get("answer") if continued else None
@@ -213,11 +214,7 @@ def shown_width(drawn: Any) -> int:
 def png(drawn: Any) -> bytes:
     """The picture of a Matplotlib figure or of an axis's figure, which is then closed."""
     from matplotlib import pyplot
-    from matplotlib.text import Text
 
-    for text in drawn.figure.findobj(Text):
-        if "$" in text.get_text() and not text.get_parse_math():
-            text.set_wrap(False)  # To wrap it, Matplotlib would read it as a formula all the same.
     buffer = io.BytesIO()
     drawn.figure.savefig(buffer, format="png", dpi=_DRAWN_DPI, metadata={"Software": None})
     pyplot.close(drawn.figure)
