@@ -24,11 +24,6 @@ NEAR = 0.5
 _BREATH = 1.0
 _COLUMNS = ["call_id", "start", "label"]
 _CATEGORIES = {"should_yield": "interruption", "should_not_yield": "backchannel"}
-#: Loading takes files of such labels for strays, and its note is put right here.
-_UNUSED = "Not used, as they are not label files named after a recording:"
-_UNUSED_FOR_TURNS = (
-    "Not read for the turns, though those that label sounds over the agent are used for barge-in:"
-)
 
 
 def label_overlaps(corpus: Corpus, labels: str | Path | pd.DataFrame | None = "auto") -> Corpus:
@@ -100,7 +95,7 @@ def label_overlaps(corpus: Corpus, labels: str | Path | pd.DataFrame | None = "a
         calls=corpus.calls.assign(excerpt=True) if clips else corpus.calls,
         overlaps=pd.concat([kept, pd.DataFrame(added)]).sort_values(["call_id", "start"]),
         turns=turns,
-        notes=(*(each.replace(_UNUSED, _UNUSED_FOR_TURNS) for each in corpus.notes), note),
+        notes=(*corpus.notes, note),
     )
     return anonymised(labelled)
 
