@@ -10,7 +10,7 @@ from turnlab.corpus.corpus import Corpus
 from turnlab.detectors.models.smart_turn import pinned_weights
 from turnlab.detectors.tuned.encoder import Encoder, graph_file
 from turnlab.detectors.tuned.model import FEWEST_VOICES
-from turnlab.detectors.tuned.training import WORTH_TRYING, TrainingSet
+from turnlab.detectors.tuned.training import TrainingSet
 
 _MAYBE_ENGLISH = r"(en|eng|english)([-_ ].*)?|unknown"
 _FIND_WEIGHTS: dict[str, Callable[[None], object]] = {"smart-turn": pinned_weights, "tuned": graph_file}
@@ -29,9 +29,9 @@ def _suited(corpus: Corpus, train: bool) -> tuple[list[str], dict[str, Finding]]
     names, left_out = ["smart-turn"] if corpus.has_audio else [], {}
     if train and corpus.has_audio and "start" in corpus.pauses and not corpus.pauses.empty:
         examples = TrainingSet(corpus, Encoder())
-        if examples.has(*WORTH_TRYING) and examples.voices >= FEWEST_VOICES:
+        if examples.is_worth_trying:
             names.append("tuned")
-        elif examples.has(1, WORTH_TRYING[1]):
+        elif examples.has_enough_pauses and examples.voices < FEWEST_VOICES:
             left_out["tuned"] = say.too_few_voices("tuned", examples.voices, FEWEST_VOICES)
     # A later one is used only if it beats those before. This one is last, as it needs a sidecar when live.
     languages = corpus.calls["language"].astype(str)

@@ -38,7 +38,8 @@ def load(folder: str | Path, *, inputs: Source | Iterable[Source] = ()) -> Detec
         return resolve(folder)
     given = {detector.facts.name: detector for detector in detectors_of(inputs)}
     others = tuple(_input(folder, name, version, given) for name, version in stored.model["inputs"].items())
-    config = ModelConfig(**stored.model | {"features": tuple(stored.model["features"]), "inputs": others})
+    fields: dict[str, Any] = stored.model | {"features": tuple(stored.model["features"]), "inputs": others}
+    config = ModelConfig(**fields)
     models = {fold: Model(config, weights) for fold, weights in stored.weights.items()}
     return detector_for(config, models, stored.fold_index)
 

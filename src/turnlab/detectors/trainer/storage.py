@@ -74,10 +74,6 @@ def read(folder: Path) -> Stored:
         content = path.read_bytes()
     except OSError as error:
         raise TurnlabError(f"{folder} is not a saved model: {MANIFEST} cannot be read. {error}") from error
-    return parse(content, path)
-
-
-def parse(content: bytes, path: Path) -> Stored:
     try:
         manifest = json.loads(content)
         if manifest["format"] not in (_FORMAT, _OLD_TUNED_FORMAT):

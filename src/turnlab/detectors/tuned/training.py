@@ -24,11 +24,15 @@ from turnlab.detectors.trainer.folds import linked_calls
 from turnlab.detectors.trainer.storage import TUNED, Stored
 from turnlab.detectors.trainer.voices import voices
 from turnlab.detectors.tuned.encoder import Encoder, encoding_of
-from turnlab.detectors.tuned.model import TunedModel
+from turnlab.detectors.tuned.model import FEWEST_VOICES, TunedModel
 from turnlab.detectors.tuned.pauses import LabelledPauses
 
-#: The fewest callers, and holds and ends each: to train at all, and for "auto" to try it.
-_LEAST, WORTH_TRYING = (3, 10), (10, 20)
+#: The fewest callers, and holds and ends each, to train at all.
+_LEAST = (3, 10)
+#: The fewest holds and ends each for "auto" to try it.
+_WORTH_TRYING = 20
+#: "auto" also needs holds from so many voices, and ends too, so that no fold takes them all away.
+_SOURCES_OF_EACH = 5
 #: More folds leave each head more callers. With many pauses that gains little, and takes long.
 _MANY_PAUSES, _FOLDS, _FOLDS_OF_MANY = 1000, 10, 5
 _MOST_PAUSES = 5000
@@ -129,7 +133,7 @@ class TrainingSet:
         windows, examples = pauses.examples(pauses.as_labelled(), encoder)
         live_windows, live = pauses.examples(asked, encoder)
         keeps_ends = live["is_end"].sum() >= _SHARE_OF_ENDS * examples["is_end"].sum()
-        if keeps_ends and _has(self._counts(live), *_LEAST):
+        if keeps_ends and _is_enough(self._counts(live)):
             windows, examples = live_windows, live
         self._windows, self._examples = _sample(windows, examples)
         self.counts = self._counts(self._examples)
@@ -139,11 +143,18 @@ class TrainingSet:
         callers = examples["call_id"].map(self.caller_of).nunique()
         return {"callers": callers, "holds": len(examples) - ends, "ends": ends}
 
-    def has(self, callers: int, cases: int) -> bool:
-        return _has(self.counts, callers, cases)
+    @property
+    def has_enough_pauses(self) -> bool:
+        return min(self.counts["holds"], self.counts["ends"]) >= _WORTH_TRYING
+
+    @property
+    def is_worth_trying(self) -> bool:
+        """Whether "auto" includes the tuned detector."""
+        is_varied = self.has_enough_pauses and self.voices >= FEWEST_VOICES
+        return is_varied and self._can_split(self.unit_of, _SOURCES_OF_EACH)
 
     def require_enough(self, name: str) -> None:
-        if not self.has(*_LEAST):
+        if not _is_enough(self.counts):
             callers, cases = _LEAST
             found = ", ".join(counted(count, what.removesuffix("s")) for what, count in self.counts.items())
             raise NotEnoughData(
@@ -218,7 +229,8 @@ def _cached_heads(examples: crossfit.Examples, unit: np.ndarray, fold: np.ndarra
     return dict(zip(numbers, np.array(heads, np.float32), strict=True))
 
 
-def _has(counts: dict[str, int], callers: int, cases: int) -> bool:
+def _is_enough(counts: dict[str, int]) -> bool:
+    callers, cases = _LEAST
     return counts["callers"] >= callers and min(counts["holds"], counts["ends"]) >= cases
 
 
