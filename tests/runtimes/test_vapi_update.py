@@ -144,5 +144,6 @@ def test_calls_that_bring_their_own_setting_get_lines_and_no_command(demo, tmp_p
     update = update_of(today, today, on_punctuation_seconds=0.3)
     assert "curl" not in update.text
     plan = json.loads(update.own_options)["startSpeakingPlan"]
+    assert list(plan) == ["transcriptionEndpointingPlan"]
     assert plan["transcriptionEndpointingPlan"]["onPunctuationSeconds"] == 0.3
     assert setting_of("vapi", update.save(tmp_path)).sent_in == field

@@ -5,6 +5,7 @@ commands fetch the assistant, change only the values that turnlab tunes, and sen
 give their own setting, in an inline assistant or in overrides, get the values to paste and no command.
 """
 
+import copy
 import json
 import re
 from typing import Any
@@ -16,13 +17,13 @@ from turnlab.runtimes.settings.vapi import Vapi
 FILE_NAME = "vapi_assistant_update.json"
 #: Format 2 has ``sent_in``, and has no commands if that is set.
 FORMAT_VERSION = 2
-_START = vapi.PLANS[0]
+_START, _RULES = vapi.RULES_PLACE
 
 # The rest are jq programs, whose input is the assistant as it is now.
 _DEFINITIONS = (
     f"def places: {json.dumps(list(vapi.PLACES.values()))}; "
     f'def ours: .regex // "" | startswith("{vapi.RULE_MARK}"); '
-    f"def rules: .{'.'.join(vapi.RULES_PLACE)}; "
+    f"def rules: .{_START}.{_RULES}; "
     # The plans that $new names, as they are now, but with the tuned values and turnlab's rules of $new.
     "def with_values($new): . as $now | $new | with_entries(.value = ($now[.key] // {})) | "
     "reduce (places[] | select($new[.[0]])) as $place (.; ($new | getpath($place)) as $value | "
@@ -78,8 +79,11 @@ def document_of(setting: Vapi, previous: Vapi | None, plans: list[str]) -> dict[
 def instructions(setting: Vapi, document: dict[str, Any]) -> list[str]:
     """The command that applies the file, or the lines to paste, and then sentences that explain them."""
     if setting.sent_in is not None:
+        lines = copy.deepcopy(document["setting"])
+        if not any(vapi.part(document, part, _START).get(_RULES) for part in ("setting", "previous")):
+            vapi.part(lines, _START).pop(_RULES, None)  # Pasted, an empty list would erase any newer rules.
         said = [
-            json.dumps(document["setting"], indent=2),
+            json.dumps(lines, indent=2),
             f'Your calls give their turn-taking in "{setting.sent_in}", so updating a saved assistant would '
             f'not change them. Put these lines in "{setting.sent_in}", where your code creates a call.',
         ]
@@ -133,7 +137,7 @@ def _plans_of(setting: Vapi) -> dict[str, Any]:
         for step in path:
             inner = inner.setdefault(step, {})
         inner[key] = getattr(setting, name)
-    plans[_START]["customEndpointingRules"] = setting.rules()
+    plans[_START][_RULES] = setting.rules()
     return plans
 
 
