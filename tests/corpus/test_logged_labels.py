@@ -159,6 +159,14 @@ def test_a_sip_participant_names_the_caller_only_by_a_number(tmp_path, identity,
     assert tl.load(tmp_path).calls.group.nunique() == callers
 
 
+def test_another_calls_log_in_the_folder_is_not_taken_for_this_ones(tmp_path):
+    (tmp_path / "7.json").write_text(livekit_report(record(tmp_path / "7.flac", dialogue(1))))
+    (tmp_path / "8.json").write_text(livekit_report(dialogue(2)[1], job="AJ_8"))
+    corpus = tl.load(tmp_path)
+    assert corpus.calls.log_file.tolist() == [str(tmp_path / "7.json")]
+    assert any("8.json" in note and "a log" in note for note in corpus.notes)
+
+
 def test_calls_without_logs_have_none(tmp_path):
     record(tmp_path / "a.flac", dialogue(1))
     (tmp_path / "a.json").write_text('{"cost": 0.1}')

@@ -217,3 +217,27 @@ def test_the_placing_is_the_cheapest_of_all(seed):
     shifts = [*np.arange(-14, 7), *(speech[0].start - lines[0].time + np.arange(-5, 7))]
     cost, _ = line_placing.place(lines, speech, [])
     assert cost == pytest.approx(min(literal_cost(lines, speech, shift) for shift in shifts))
+
+
+def literal_cost_by_order(lines, speech):
+    if not lines:
+        return sum(0.5 * (span.end - span.start) for span in speech)
+    line, length = lines[0], line_placing.seconds_to_say(lines[0].text)
+    costs = [1 + 0.8 * length + literal_cost_by_order(lines[1:], speech)]
+    for first, last in itertools.combinations_with_replacement(range(len(speech)), 2):
+        if speech[first].speaker == speech[last].speaker == line.speaker:
+            run = speech[first : last + 1]
+            own = sum(span.end - span.start for span in run if span.speaker == line.speaker)
+            others = sum(span.end - span.start for span in run) - own
+            cost = literal_cost_by_order([], speech[:first]) + abs(own - length) / (1 + 0.1 * length) + others
+            costs.append(cost + literal_cost_by_order(lines[1:], speech[last + 1 :]))
+    return min(costs)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_placing_by_order_is_the_cheapest_of_all(seed):
+    random, parties = np.random.default_rng(seed), ["caller", "agent"]
+    edges = np.cumsum(random.uniform(0.3, 2, 12)).reshape(-1, 2)
+    speech = [Span(random.choice(parties), start, end) for start, end in edges]
+    lines = [Line(random.choice(parties), np.nan, "x" * random.integers(5, 50)) for _ in range(4)]
+    assert line_placing.by_order(lines, speech)[0] == pytest.approx(literal_cost_by_order(lines, speech))

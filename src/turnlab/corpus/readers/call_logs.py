@@ -156,13 +156,17 @@ def read_logs_of(files: Survey, calls: Sequence[Call], wanted: Collection[str]) 
         for call in calls_of_logs(list(kind), by_name, names, placed)
     ]
 
+    holders = {path: call for call in calls for path in call.texts}
     found = defaultdict(list)
     for session, name in zip(sessions, matched, strict=True):
         session.records = []
         paths = [surveyed[shown] for shown in sorted(session.files)]
         if name is None or (LOG in by_name[name].settled and not by_name[name].texts.keys() >= set(paths)):
-            for path in files.others.keys() & paths:
-                files.others[path] = Use(UNUSED, "it is a log, and names none of the recordings")
+            stray = Use(UNUSED, "it is a log, but of none of these recordings")
+            files.others |= dict.fromkeys(files.others.keys() & paths, stray)
+            for path in paths:
+                if path in holders and path not in holders[path].uses and session.times_turns:
+                    holders[path].uses[path] = stray
             continue
         own = by_name[name]
         found[name].append(session)

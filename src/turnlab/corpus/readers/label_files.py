@@ -32,6 +32,7 @@ from turnlab.formats import detect_format, turn_texts
 from turnlab.formats.callers import fold
 from turnlab.formats.groups import titled_columns
 from turnlab.formats.logs.records import Session
+from turnlab.formats.logs.sessions import LOG_SUFFIXES
 from turnlab.formats.segments import read_segments_and_words
 from turnlab.formats.source import MissingField, as_text
 from turnlab.formats.table import TABLE_SUFFIXES
@@ -207,6 +208,8 @@ def read_texts(call: Call, time_unit: str | None, sessions: Sequence[Session] = 
     ]
     # Those with the call's very name come first, since a loose match is not used beside them.
     for path, text in sorted(call.texts.items(), key=lambda item: not item[1].exact):
+        if path in call.uses and path not in logs:
+            continue  # It is the log of another call.
         if path in logs and path not in logged and not (has_vapi and is_label_file(path)):
             continue
         try:
@@ -216,7 +219,10 @@ def read_texts(call: Call, time_unit: str | None, sessions: Sequence[Session] = 
                 else _labels_or_lines(path, text.party, time_unit)
             )
         except TurnlabError as error:
-            is_unlisted = not text.listed_as and call.settled >= {TRANSCRIPT, LOG}
+            is_unlisted = (
+                not text.listed_as
+                and (LOG if path.suffix.lower() in LOG_SUFFIXES else TRANSCRIPT) in call.settled
+            )
             call.uses.setdefault(path, Use(UNUSED, _UNLISTED) if is_unlisted else unused(path, error))
             is_stray = (
                 isinstance(error, MissingField) or is_unlisted or not text.exact or not is_label_file(path)
@@ -237,6 +243,11 @@ def read_texts(call: Call, time_unit: str | None, sessions: Sequence[Session] = 
             found.rough.append(file)
     if faults:
         raise faults[0]
+    return _best_first(found, call)
+
+
+def _best_first(found: CallTexts, call: Call) -> CallTexts:
+    """With the roughly timed texts in order of preference, and only the fullest of the timed transcripts."""
 
     def rough_worth(file: RoughFile) -> tuple[bool, bool, bool, bool, int]:
         lines = file.texts.lines

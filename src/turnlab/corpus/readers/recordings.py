@@ -121,23 +121,7 @@ def read(
         for call, row in zip(calls, facts.to_dict("records"), strict=True)
         if call.name in wanted and call.name not in voicemail
     ]
-
-    def work(job: _Job) -> tuple[dict[Path, Use], _Heard | TurnlabError]:
-        try:
-            return job.call.uses, _read_call(job, source, time_unit, transcribe)
-        except TurnlabError as error:
-            return job.call.uses, error
-
-    results = []
-    for job, (uses, result) in zip(
-        jobs, parallel.ordered_map(work, jobs, title="Finding speech"), strict=True
-    ):
-        job.call.uses, job.call.was_read = uses, True
-        if isinstance(result, TurnlabError):
-            job.call.error = result
-            unreadable.add(result)
-        else:
-            results.append(result)
+    results = _hear(jobs, source, time_unit, transcribe, unreadable)
     unreadable.check(len(calls) - (len(jobs) - len(results)) if results else 0)
     privacy.withhold(files.table()["file"].tolist())
     if agent == "bot" and caller is None:
@@ -214,6 +198,28 @@ def list_calls(
         cells[-1] |= _logged_ids(logs.get(call.name, []))
     listing = pd.DataFrame({"call_id": [call.name for call in calls]})
     return with_facts(listing, facts, ids_of_labels(cells, caller_column), caller_column)[0]
+
+
+def _hear(
+    jobs: list[_Job], source: Path, time_unit: str | None, transcribe: str | None, unreadable: Unreadable
+) -> list[_Heard]:
+    """Read the calls in parallel. A worker has only a copy of its call, so it sends back ``uses``."""
+
+    def work(job: _Job) -> tuple[dict[Path, Use], _Heard | TurnlabError]:
+        try:
+            return job.call.uses, _read_call(job, source, time_unit, transcribe)
+        except TurnlabError as error:
+            return job.call.uses, error
+
+    heard, results = [], parallel.ordered_map(work, jobs, title="Finding speech")
+    for job, (uses, result) in zip(jobs, results, strict=True):
+        job.call.uses, job.call.was_read = uses, True
+        if isinstance(result, TurnlabError):
+            job.call.error = result
+            unreadable.add(result)
+        else:
+            heard.append(result)
+    return heard
 
 
 def _read_call(job: _Job, source: Path, time_unit: str | None, transcribe: str | None) -> _Heard:
