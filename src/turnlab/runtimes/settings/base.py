@@ -258,11 +258,6 @@ class Setting:
         """Whether the runtime's own rule asks Smart Turn, in whose place no other detector can stand."""
         return False
 
-    @property
-    def can_follow_prompts(self) -> bool:
-        """Whether an export of this very setting can change its wait by what the agent has just asked."""
-        return self.follows_prompts
-
     def end_of_turn_grid(self, thresholds: Sequence[float] = ()) -> Grid:
         """The usual values of the options that end a turn under this setting's rule.
 

@@ -177,11 +177,6 @@ class Pipecat(Setting):
     def runs_smart_turn(self) -> bool:
         return self.has_model and not self.runs_policy
 
-    @property
-    def can_follow_prompts(self) -> bool:
-        """Pipecat's own stop strategies cannot change their wait during a call."""
-        return self.runs_policy
-
     def end_of_turn_grid(self, thresholds: Sequence[float] = ()) -> Grid:
         if self.runs_smart_turn:
             return {"smart_turn_stop_secs": usual.TIMEOUTS}
