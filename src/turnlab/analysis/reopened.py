@@ -38,7 +38,7 @@ class Reopened:
     @property
     def blockers(self) -> list[Finding]:
         """The reasons why the run's result cannot be trusted, which hold for any closer look at it too."""
-        return at_level((Finding(**stored) for stored in self.run.manifest.get("findings", [])), "blocker")
+        return at_level(self.run.findings, "blocker")
 
     @property
     def parameters(self) -> dict[str, Any]:

@@ -148,7 +148,7 @@ def _band_names(numbers: pd.Series) -> dict[Any, str]:
         text = {edge: _number(edge, digits) for edge in edges}
         if len(set(text.values())) == len(edges):
             break
-    names = {}
+    names: dict[Any, str] = {}
     for members in bands:
         low, high = text[members[0]], text[members[-1]]
         names |= dict.fromkeys(members.tolist(), low if len(members) == 1 else f"{low} to {high}")

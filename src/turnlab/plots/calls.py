@@ -84,7 +84,10 @@ def timeline(
         if len(own := visible[visible["label"] == label]):
             spans = list(zip(own["start"], own["duration"].clip(lower=(end - start) / 200), strict=True))
             ax.broken_barh(spans, (1.58, 0.84), color=colour, alpha=0.55, linewidth=0, label=label)
-    for overlap in part.overlaps[part.overlaps["start"].between(start, end)].itertuples():
+    overlaps = part.overlaps[part.overlaps["start"].between(start, end)].sort_values("start")
+    # Sounds of one kind that are close together share a name, as two names would run into each other.
+    crowded = overlaps.groupby("label")["start"].diff() < 0.3 * (end - start)
+    for overlap in overlaps[~crowded].itertuples():
         # A name that would run off the right edge ends there instead.
         at, side = (end, "right") if end - overlap.start < 0.2 * (end - start) else (overlap.start, "left")
         ax.text(at, 2.45, str(overlap.label), fontsize=8, color=alarm, ha=side, va="bottom", clip_on=True)
