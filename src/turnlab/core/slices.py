@@ -143,16 +143,16 @@ def _band_names(numbers: pd.Series) -> dict[Any, str]:
         starts_band = (np.diff(quarter) > 0) | alone[1:] | alone[:-1]
         band = np.append(0, starts_band.cumsum())
     bands = [levels[band == number] for number in np.unique(band)]
-    edges = {edge for members in bands for edge in (members[0], members[-1])}
-    for digits in range(3, 18):  # As few as tell the edges apart.
-        text = {edge: _number(edge, digits) for edge in edges}
-        if len(set(text.values())) == len(edges):
+    for digits in range(3, 18):  # As few as tell the bands apart.
+        names = [_span(members[0], members[-1], digits) for members in bands]
+        if len(set(names)) == len(names):
             break
-    names: dict[Any, str] = {}
-    for members in bands:
-        low, high = text[members[0]], text[members[-1]]
-        names |= dict.fromkeys(members.tolist(), low if len(members) == 1 else f"{low} to {high}")
-    return names
+    return {level: name for members, name in zip(bands, names, strict=True) for level in members.tolist()}
+
+
+def _span(least: float, greatest: float, digits: int) -> str:
+    low, high = _number(least, digits), _number(greatest, digits)
+    return low if least == greatest else f"{low} to {high}"
 
 
 def _number(value: float, digits: int) -> str:
