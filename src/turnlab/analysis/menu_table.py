@@ -229,6 +229,7 @@ class Selection:
             option = recommend(rows, self.goal) if is_trusted and not self._today_only else rows.index[0]
         evidence = TOO_FEW if not is_enough else ESTIMATED if callers.bot is None else EXTRAPOLATED
         table = self._described(rows, seed).assign(
+            candidate=list(labels.values()),
             bound=np.where(rows.index == "guaranteed", bound, np.nan),
             evidence=np.where(rows.index == "guaranteed", GUARANTEED, evidence),
             recommended=(rows.index == option) & is_trusted,
@@ -238,6 +239,7 @@ class Selection:
             budget_metric=self.goal.budget.metric,
             budget=self.goal.budget.limit,
             budget_given=self.goal.budget_given,
+            keeps_budget=self.goal.is_kept_by(rows),
             confidence=self.goal.budget.confidence,
             observed_until=np.nan if callers.bot is None else callers.bot.observed_until,
         )

@@ -65,7 +65,10 @@ def advice(table: pd.DataFrame, today: Today | None) -> str:
     if row.name == "today":
         why = "No setting that was tried does better"
         if row["budget_given"]:
-            why += f" against your budget of {budget_of(row)}"
+            keeps = "is" if row["keeps_budget"] else "is not"
+            why = (
+                f"It {keeps} expected to keep your budget of {budget_of(row)}, and no other does much better"
+            )
         elif table.loc["balanced", "policy"] != row["policy"]:
             why = "No setting that was tried saves enough to be worth the change"
         return f"Keep today's setting: {row['setting']}. {why}."
@@ -121,6 +124,9 @@ def _claim(table: pd.DataFrame, row: pd.Series) -> str:
         said = _change_for_callers(table.loc["today"], row)
     if row["evidence"] == GUARANTEED:
         said += f" With {100 * row['confidence']:g}% confidence, it gives new callers {budget_of(row)}."
+    elif row["budget_given"]:
+        keeps = "is" if row["keeps_budget"] else "is not"
+        said += f" It {keeps} expected to keep your budget of {budget_of(row)}."
     return said
 
 
@@ -140,16 +146,18 @@ def _effect(when: str, row: pd.Series) -> str:
     recorded = row.get("turns_heard_recorded", heard)
     if row.name == "today" and not row["fixed"] and recorded != heard:
         talked_over += f" by estimate ({recorded:,} in the recordings)"
-    return (
+    said = (
         f"{when}, callers wait {reply:.1f} s for a reply: {wait:.1f} s while your agent decides that they "
-        f"have finished, and {reply - wait:.1f} s more until it speaks. It talks over them in {talked_over}. "
-        f"In {cut - heard:,} more it decides too early, but the caller goes on before it speaks."
+        f"have finished, and {reply - wait:.1f} s more until it speaks. It talks over them in {talked_over}."
     )
+    if cut > heard:
+        said += f" In {cut - heard:,} more it decides too early, but the caller goes on before it speaks."
+    return said
 
 
 def _change_for_callers(today: pd.Series, row: pd.Series) -> str:
     later = row["reply_mean"] - today["reply_mean"]
-    timing = f"{abs(later):.{1 if abs(later) >= 0.15 else 2}f} s {'later' if later > 0 else 'sooner'}"
+    timing = f"{round(abs(later), 2):g} s {'later' if later > 0 else 'sooner'}"
     said = f"Replies then come {'as quickly as today' if abs(later) < 0.005 else timing}"
     (cut, _, unit), before = cut_off(row), cut_off(today)[0]
     if math.isnan(row["reply_time"]):

@@ -104,6 +104,8 @@ def show_next_steps(sweep: SettingSweep | IdealSweep, menu: pd.DataFrame, files:
             "Choose when the agent stops talking too, in the same file.", "run", "barge_in", today=file
         )
     report.next_step("Hear where this setting goes wrong.", "run", "errors", run="{run}")
+    if row["detector"] == "tuned":
+        report.next_step("See whether more callers would improve the tuned model.", "run", "learning")
 
 
 def _in_full(policy: Setting | ByState) -> str:

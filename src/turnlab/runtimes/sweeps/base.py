@@ -29,6 +29,7 @@ from turnlab.runtimes.sweeps.scores import queries_of
 
 #: A sweep keeps a verdict for each setting and case.
 MOST_VERDICTS = 100_000_000
+_SEE_THE_REPORT = "The report has the notes on the calls and the logs."
 
 
 class SettingSweep(ABC):
@@ -144,14 +145,15 @@ class SettingSweep(ABC):
         measured = f"Measured on {corpus.title}: {counted(len(corpus.calls), 'call')}."
         findings = menu_text.of_today(menu.loc[[option]], self.today)
         findings += [each for each in findings_of(menu) if each.values.get("option") == option]
-        notes = map(str, [*at_level(findings, "caution"), *at_level(findings, "note")])
+        # Notes can name the calls' files, and an export gets committed. So they stay in the report.
+        cautions = map(str, at_level(findings, "caution"))
         claim = f'The "{option}" setting: {row["setting"]}. {menu_text.claim(menu, option)}'
         return Advice(
             setting=setting,
             sentence=" ".join([claim, *map(str, self.today.blockers)]),
             bound=None if math.isnan(row["bound"]) else row["bound"],
             summary=self._summary(row, row["confidence"], seed),
-            basis=(measured, *corpus.notes, *calls.assumptions(setting), *notes),
+            basis=(measured, *calls.assumptions(setting), *cautions, _SEE_THE_REPORT),
             column=by_state.column if by_state else None,
             by_value=by_state.policies if by_state else {},
             option=option,
