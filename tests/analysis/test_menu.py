@@ -133,6 +133,13 @@ def test_with_preemptive_generation_a_short_wait_costs_nothing(hundred):
         assert cost == pytest.approx(1.4 + (3 * row.cutoffs_heard + cancelled_cost * cancelled) / 100)
 
 
+def test_no_allowed_candidate_is_both_slower_and_heard_more_often(hundred):
+    today = Today(tl.Policy(0.5, 0.2, 3), reply=ReplyTiming(speaking=0.6))
+    table = analysis.select(sweeps(EXCELLENT, 400)[2], today=today).candidates
+    worse = (table.reply_mean > table.reply_mean[0] + 0.005) & (table.turns_heard > table.turns_heard[0])
+    assert (worse & (table.reply_mean < table.reply_mean[0] + 0.3)).any() and not table.allowed[worse].any()
+
+
 def test_a_longer_step_is_left_for_the_next_measurement(hundred):
     menu = analysis.menu(hundred[2], today=0.3)
     assert 0.5 < menu.latency_mean["balanced"] <= 0.605 + 1e-6

@@ -182,6 +182,12 @@ def test_of_two_detectors_the_better_on_held_out_callers_is_used():
         assert analysis.menu(results, today=0.8).detector["balanced"] == best
 
 
+def test_two_detectors_that_the_judge_cannot_tell_apart_both_propose():
+    pauses, scores = draw(100)
+    selection = analysis.select({name: tl.sweep(pauses, scores) for name in ("one", "other")}, today=0.8)
+    assert set(selection.candidates.detector) == {"silence", "one", "other"}
+
+
 def test_a_detector_that_a_later_one_replaces_is_not_called_used():
     pauses, scores = draw(200)
     noise = np.random.default_rng(1).uniform(size=len(scores))

@@ -24,7 +24,7 @@ def noise(seed):
 
     def measure(candidates, callers):
         own, waits = errors[callers][:, candidates] * 1.0, np.outer(CALLERS.timed[callers], wait[candidates])
-        return Counts(own, own, own, 3 * own, waits, waits)
+        return Counts(own, own, own, own, 3 * own, waits, waits)
 
     return propose, measure
 
@@ -53,7 +53,7 @@ def test_each_callers_counts_equal_those_of_a_literal_loop(costs):
     candidates = families.propose(Family("model", "curve"), np.inf, WAIT_ONLY, callers).candidates[::15]
     counts = families.counter.measure(candidates, callers)
     for column, candidate in enumerate(candidates):
-        expected, cut_turns = {name: np.zeros(12) for name in Counts._fields}, set()
+        expected, cut_turns, heard_turns = {name: np.zeros(12) for name in Counts._fields}, set(), set()
         for pause in tl.evaluate(pauses, scores, candidate.policy).itertuples():
             reply = max(pause.fire, costs.preparing) + (costs.speaking or 0)
             if pause.label == "end":
@@ -67,6 +67,9 @@ def test_each_callers_counts_equal_those_of_a_literal_loop(costs):
                     costs.cutoff if pause.duration > reply else costs.cancelled
                 )
                 cut_turns.add(pause.turn_id)
+                if pause.duration > reply and pause.turn_id not in heard_turns:
+                    expected["turns_heard"][pause.group] += 1
+                    heard_turns.add(pause.turn_id)
         for name, values in expected.items():
             np.testing.assert_allclose(getattr(counts, name)[:, column], values[callers], err_msg=name)
 

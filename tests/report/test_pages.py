@@ -33,7 +33,7 @@ def lab(demo, tmp_path_factory):
         shutil.copy(call.caller_audio, lab / CALLS / f"{call.call_id}.opus")
     calls[["call_id"]].assign(task=["billing", "sales"] * 3).to_csv(lab / CALLS / "calls.csv", index=False)
     with contextlib.chdir(lab):
-        given = ["-p", "corpus", CALLS, "-p", "limit", "5", "-p", "agent", "human"]
+        given = ["-p", "corpus", CALLS, "-p", "limit", "5", "-p", "agent", "human", "-p", "today", "0.5"]
         assert main(["run", "frontier", *given, "-p", "max_cutoff", "0.5", "--out", "my runs/a"]) == 0
         assert main(commands_in(lab / "my runs" / "a")[-1]) == 0
     return lab
@@ -79,12 +79,14 @@ def test_a_run_is_reopened_from_anywhere_but_not_on_other_labels(lab):
 
 
 @browser.needs_chromium
-def test_the_first_screen_has_the_answer_the_menu_the_frontier_and_the_command(lab):
-    with browser.file_page(lab / "my runs" / "a" / "report.html", width=1100, height=1000) as page:
-        for part in ("[data-kind=menu] table", ".lead img", ".turnlab-command pre"):
-            box = page.locator(part).first.bounding_box()
-            assert box["y"] + box["height"] <= 1000, part
-        assert not page.get_by_text("eot-bench").is_visible()
+def test_the_first_screen_has_today_the_change_and_their_table_in_that_order(lab):
+    with browser.file_page(lab / "my runs" / "a" / "report.html", width=1100, height=800) as page:
+        today, change = page.locator("[data-kind=answer]").all()
+        parts = [today, page.locator("audio").first, change, page.locator("[data-kind=comparison] table")]
+        below = [page.locator(part).first for part in ("[data-kind=menu] table", ".lead img")]
+        boxes = [part.bounding_box() for part in parts + below]
+        assert [box["y"] for box in boxes] == sorted(box["y"] for box in boxes)
+        assert boxes[3]["y"] + boxes[3]["height"] <= 800
 
         page.set_viewport_size({"width": 390, "height": 800})
         page.evaluate("document.querySelectorAll('details').forEach(fold => fold.open = true)")

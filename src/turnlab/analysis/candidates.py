@@ -71,8 +71,13 @@ def tabulate(search: Search, goal: Goal, *, today_only: bool = False) -> pd.Data
     within = table["longest_wait"] <= step_wait + TIE
     if not within.any() and not today_only:
         raise TurnlabError(f"Every setting that was tried can wait longer than max_wait, {step_wait:g} s.")
-    slowest = table["reply_mean"][0] + goal.longest_step + SAME_WAIT if search.today else np.inf
-    near = within & ~(table["reply_mean"] > slowest)
+    near = within
+    if search.today is not None:
+        today = table.iloc[0]
+        later = table["reply_mean"] - today["reply_mean"] - SAME_WAIT
+        # Fewer cancelled replies do not make up for being worse in both things that callers hear.
+        sounds_worse = (later > 0) & (table["turns_heard"] > today["turns_heard"])
+        near = within & (later <= goal.longest_step) & ~sounds_worse
     return table.assign(allowed=near if near.any() else within | today_only)
 
 
@@ -114,6 +119,7 @@ def _rows(search: Search, goal: Goal, path: Path, *, in_order: bool) -> pd.DataF
             "cutoffs_heard": np.nan if search.costs.speaking is None else total.heard,
             "holds": callers.cases.sum(),
             "turns_cut": total.turns.astype(int),
+            "turns_heard": np.nan if search.costs.speaking is None else total.turns_heard,
             "turns": callers.turns.sum(),
             "turn_rate": rates.turns,
             "cost": cost,

@@ -37,7 +37,7 @@ _WIDER_BUDGETS = (0.02, 0.03, 0.05, 0.06, 0.07, 0.08, 0.1, 0.12, 0.15, 0.2, 0.25
 _WORTH_A_STEP = 0.05
 #: The columns of the table of candidates that every menu repeats, and those that only a menu of waits does.
 _SHARED_COLUMNS = ["same_configuration", "cost", "expected_cost", "expected_rate"]
-_WAIT_COLUMNS = ["reply_mean", "longest_wait", "cutoffs_heard"]
+_WAIT_COLUMNS = ["reply_mean", "longest_wait", "cutoffs_heard", "turns_heard"]
 
 
 def select(
@@ -137,8 +137,9 @@ class Selection:
     Attributes:
         candidates: A row for each setting that was considered, with its ``detector`` and ``policy``.
             ``cost`` is the seconds that a turn costs these callers, and the ``expected_`` columns are the
-            cross-validated figures for new ones. A candidate is ``allowed`` if it keeps ``max_wait`` and is
-            at most 0.3 s slower than today. docs/choosing.md describes every column.
+            cross-validated figures for new ones. A candidate is ``allowed`` if it keeps ``max_wait``, is at
+            most 0.3 s slower than today, and is not both slower and heard to cut in more often.
+            docs/choosing.md describes the columns.
     """
 
     def __init__(self, search: Search, goal: Goal, today: Today | None) -> None:
@@ -318,7 +319,10 @@ class Selection:
             yield remarks.size_of_change(saving, WORTH_A_LARGER_CHANGE)
         within = self.candidates[self.candidates["longest_wait"] <= self._step_wait + TIE]
         best = within.loc[within["expected_cost"].idxmin()]
-        if not best["allowed"] and best["expected_cost"] < cost["balanced"] - _WORTH_A_STEP:
+        is_past_the_step = (
+            "today" in cost and best["reply_mean"] > rows.loc["today", "reply_mean"] + self.goal.longest_step
+        )
+        if is_past_the_step and best["expected_cost"] < cost["balanced"] - _WORTH_A_STEP:
             yield remarks.longer_step(best["latency_mean"], self.goal.longest_step)
 
     @property

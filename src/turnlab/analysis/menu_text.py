@@ -63,14 +63,14 @@ def advice(table: pd.DataFrame, today: Today | None) -> str:
     if row["fixed"]:
         return f"The setting measured: {row['setting']}."
     if row.name == "today":
-        why = "No setting that was tried does better"
+        why = "No small step does better"
         if row["budget_given"]:
             keeps = "is" if row["keeps_budget"] else "is not"
             why = (
                 f"It {keeps} expected to keep your budget of {budget_of(row)}, and no other does much better"
             )
         elif table.loc["balanced", "policy"] != row["policy"]:
-            why = "No setting that was tried saves enough to be worth the change"
+            why = "No small step saves enough to be worth the change"
         return f"Keep today's setting: {row['setting']}. {why}."
     if "today" not in table.index:
         return f'The best setting for these calls is "{row.name}": {row["setting"]}. {_claim(table, row)}'
@@ -87,7 +87,8 @@ def change(today: pd.Series, row: pd.Series) -> str:
         isinstance(new[name], int | float) for name in changed
     ):
         return row["setting"]
-    steps = [f"{name} from {old[name]:.4g} to {new[name]:.4g}{_unit(name)}" for name in changed]
+    spelt = getattr(row["policy"], "name_in_runtime", str)
+    steps = [f"{spelt(name)} from {old[name]:.4g} to {new[name]:.4g}{_unit(name)}" for name in changed]
     numbers = " and ".join(filter(None, [", ".join(steps[:-1]), steps[-1]]))
     return (
         f"change {numbers}"

@@ -114,5 +114,5 @@ def _reason(gain: Gain, verdict: str, difference: float) -> str:
             else "it probably saves time, though that is not certain"
         )
     if gain.helps:
-        return f"{gain.beaten_by} saves more"
+        return f"{gain.beaten_by} saves clearly more"
     return "its saving is too small or too uncertain" if difference < 0 else "it saves nothing"

@@ -19,7 +19,7 @@ from turnlab.analysis.today import Today, baseline, detector_for, with_reply_tim
 from turnlab.core.candidates import SILENCE, Candidate
 from turnlab.core.counts import PauseCounter
 from turnlab.core.families import Families, Family, longest_wait
-from turnlab.core.gains import best_family
+from turnlab.core.gains import best_families
 from turnlab.core.metrics import turn_numbers
 from turnlab.core.outcomes import outcomes_of
 from turnlab.core.policies import ByState, Curve, policies_in, reads_scores
@@ -79,14 +79,14 @@ def search_policies(families: Families, goal: Goal, today: Today | None, shapes:
     for shape in shapes:
         checks.require_choice(shape, "shape", (CURVE, THRESHOLD))
     todays = Candidate.of(today.detector, today.policy) if today is not None and today.known else None
-    best, gains = best_family(families, shapes, goal.step_wait(longest_wait(todays) if todays else 0.0))
-    wanted = dict.fromkeys([best, own_family(todays, families) or best])
+    best, gains = best_families(families, shapes, goal.step_wait(longest_wait(todays) if todays else 0.0))
+    wanted = dict.fromkeys([*best, own_family(todays, families) or best[0]])
     counter = families.counter
 
     def describe(candidate: Candidate, confidence: float, seed: int) -> dict[str, Any]:
-        columns = outcome_columns(
-            counter, candidate, families.outcomes(candidate), confidence, seed, per_turn=goal.per_turn
-        )
+        outcomes = families.outcomes(candidate)
+        summary = summarize(outcomes, confidence=confidence, seed=seed)
+        columns = outcome_columns(counter, candidate, outcomes, summary, goal)
         return words_for(candidate, families, lambda policy: policy) | columns
 
     return Search(
@@ -103,7 +103,7 @@ def search_policies(families: Families, goal: Goal, today: Today | None, shapes:
         longest_wait=longest_wait,
         wait_range=families.wait_range,
         gains=gains,
-        findings=thin_states(families, best),
+        findings=thin_states(families, best[0]),
     )
 
 
@@ -141,25 +141,14 @@ def words_for(candidate: Candidate, families: Families, nominal: Callable[[Any],
 
 
 def outcome_columns(
-    counter: PauseCounter,
-    candidate: Candidate,
-    outcomes: pd.DataFrame,
-    confidence: float,
-    seed: int,
-    *,
-    per_turn: bool,
+    counter: PauseCounter, candidate: Candidate, outcomes: pd.DataFrame, summary: pd.DataFrame, goal: Goal
 ) -> dict[str, Any]:
-    """A row's figures, as ``summarize`` gives them in every other report."""
-    metrics = summarize(outcomes, confidence=confidence, seed=seed).set_index("metric")
+    """A row's figures, from the ``summary`` of its outcomes that every other report gives too."""
+    metrics = summary.set_index("metric")
     holds, turns, wait = (metrics.loc[name] for name in ("cutoff_rate", "cutoff_turn_rate", "latency_mean"))
-    rate, costs = turns if per_turn else holds, counter.costs
+    rate, costs = turns if goal.per_turn else holds, counter.costs
     judged = outcomes[counter.judged]
     call, is_cut = judged["call_id" if "call_id" in judged else "group"], judged["verdict"] == "cutoff"
-    turns_heard = np.nan
-    if costs.speaking is not None:
-        turns_heard = len(
-            np.unique(counter.turn[costs.with_replies(outcomes)["cutoff_heard"].to_numpy(dtype=bool)])
-        )
     columns = {
         "cutoffs": _count(rate),
         "holds": int(holds["n"]),
@@ -168,7 +157,6 @@ def outcome_columns(
         "cutoff_high": rate["high"],
         "holds_cut": _count(holds),
         "turns_cut": _count(turns),
-        "turns_heard": turns_heard,
         "turns": int(turns["n"]),
         "turn_rate": turns["estimate"],
         "calls_cut": call[is_cut].nunique(),
@@ -184,7 +172,7 @@ def outcome_columns(
     }
     if counter.callers.bot is not None:
         columns["turns_heard_recorded"] = len(np.unique(counter.turn[counter.callers.bot.cut]))
-        columns["change_high"] = counter.change_bound(candidate, confidence)
+        columns["change_high"] = counter.change_bound(candidate, goal.budget.confidence)
     return columns | {name: rate[name] for name in ("hidden_count", "hidden_n") if name in rate}
 
 

@@ -23,6 +23,8 @@ SAME_WAIT = 0.005
 WORTH_A_LARGER_CHANGE = 0.1
 #: The seconds a turn that any row must save over today. A smaller saving is within the noise of most calls.
 WORTH_A_CHANGE = 0.05
+#: With fewer turns cut off today, one lucky turn is a large share. ``faster`` must then spare two of them.
+_FEW_CUTOFFS = 10
 TIE = 1e-7
 
 
@@ -115,9 +117,13 @@ def pick_rows(candidates: pd.DataFrame, goal: Goal) -> dict[str, Hashable]:
         today = todays.iloc[0]
         no_more_cut = allowed[allowed["turns_cut"] <= today["turns_cut"]]
         no_worse = no_more_cut[no_more_cut["expected_turn_rate"] <= today["turn_rate"] + TIE]
-        quicker = no_worse["is_today"] | (no_worse["latency_mean"] < today["latency_mean"] - SAME_WAIT)
+        quicker = no_worse["latency_mean"] < today["latency_mean"] - SAME_WAIT
+        if today["turns_cut"] < _FEW_CUTOFFS:
+            quicker &= no_worse["turns_cut"] <= today["turns_cut"] - 2
         no_slower = no_more_cut[no_more_cut["latency_mean"] <= today["latency_mean"] + SAME_WAIT]
-        rows["faster"] = _least(no_worse[quicker], "latency_mean", "expected_turn_rate")
+        rows["faster"] = _least(
+            no_worse[quicker | no_worse["is_today"]], "latency_mean", "expected_turn_rate"
+        )
         rows["safer"] = _least(no_slower, "expected_turn_rate", "latency_mean")
 
     # The quickest candidate within a budget on errors, or the reverse. Failing that, the nearest.

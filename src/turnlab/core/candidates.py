@@ -60,9 +60,10 @@ class Counts(NamedTuple):
     """
 
     errors: np.ndarray
-    #: The turns with an error, and the errors that the caller hears.
+    #: The turns with an error, the errors that the caller hears, and the turns with one of those.
     turns: np.ndarray
     heard: np.ndarray
+    turns_heard: np.ndarray
     #: In seconds, summed: the price of the errors, the waits, and the times until the reply.
     penalty: np.ndarray
     wait: np.ndarray

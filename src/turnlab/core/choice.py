@@ -7,7 +7,7 @@ import pandas as pd
 
 from turnlab.core.candidates import fixed_path, guaranteed
 from turnlab.core.families import Families
-from turnlab.core.gains import best_family
+from turnlab.core.gains import best_families
 from turnlab.core.grid import Grid
 from turnlab.core.guarantee import Budget
 from turnlab.core.metrics import turn_numbers
@@ -59,7 +59,7 @@ def choose(scored: ScoredPauses, grid: Grid, budget: Budget) -> Choice:
     if budget.per == "turn":
         turn_numbers(scored.pauses)  # It refuses pauses without turns.
     families = Families({"detector": (scored, grid)})
-    family, _ = best_family(families, [THRESHOLD], np.inf)
+    (family,), _ = best_families(families, [THRESHOLD], np.inf)
     callers = families.counter.callers
     plain = fixed_path(families.plain_timeouts, families.counter.measure, callers)
     best, bound = guaranteed(families.path(family, np.inf), plain, callers, budget, families.wait_range)

@@ -134,6 +134,7 @@ class PauseCounter:
             counts.errors[:, part] = sum_holds @ cutoffs
             counts.turns[:, part] = sum_turns @ (sum_by_turn @ cut[in_turn] > 0)
             counts.heard[:, part] = sum_holds @ heard
+            counts.turns_heard[:, part] = sum_turns @ (sum_by_turn[:, hold[in_turn]] @ heard > 0)
             counts.penalty[:, part] = (sum_holds * price) @ heard
             counts.penalty[:, part] += (sum_holds * cancelled_price) @ (cutoffs & ~heard)
             counts.wait[:, part] = sum_ends @ wait

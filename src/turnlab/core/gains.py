@@ -35,7 +35,7 @@ class Gain:
     ends: np.ndarray = field(repr=False)
     #: A part that adds an input, which the agent must then compute, has to save one standard error.
     adds_input: bool = True
-    #: A detector that helps is still not used if another one saves more.
+    #: A detector that helps is still not used if another one saves clearly more.
     beaten_by: str | None = None
 
     @property
@@ -71,10 +71,13 @@ def held_out_cost(families: Families, max_wait: float, family: Family) -> np.nda
     return cost
 
 
-def best_family(families: Families, shapes: Sequence[str], max_wait: float) -> tuple[Family, list[Gain]]:
+def best_families(
+    families: Families, shapes: Sequence[str], max_wait: float
+) -> tuple[list[Family], list[Gain]]:
     """Start from a plain timeout. Try each detector, then the curve, then the states, and keep what helps.
 
-    ``shapes`` are those that a policy with a detector may have.
+    ``shapes`` are those that a policy with a detector may have. The best family comes first. It is followed
+    by the same with each other detector that helps, unless the best is clearly better.
     """
     cost = functools.cache(functools.partial(held_out_cost, families, max_wait))
     states, ends = families.states, families.counter.callers.timed
@@ -83,12 +86,15 @@ def best_family(families: Families, shapes: Sequence[str], max_wait: float) -> t
     with_detector = {name: best._replace(detector=name, shape=shape) for name in families.detectors if shapes}
 
     if with_detector and not families.plain_timeouts:  # The grid has none to compare with.
-        return min(with_detector.values(), key=lambda family: cost(family).sum()), []
+        return [min(with_detector.values(), key=lambda family: cost(family).sum())], []
     gains = [Gain(name, "silence alone", cost(own), cost(best), ends) for name, own in with_detector.items()]
     if helping := [gain for gain in gains if gain.helps]:
-        winner = min(helping, key=lambda gain: gain.with_it.sum()).part
-        gains = [gain if gain.part == winner else replace(gain, beaten_by=winner) for gain in gains]
-        best = with_detector[winner]
+        winner = min(helping, key=lambda gain: gain.with_it.sum())
+        best = with_detector[winner.part]
+        for position, gain in enumerate(gains):
+            if replace(winner, without_it=gain.with_it).helps:
+                gains[position] = replace(gain, beaten_by=winner.part)
+    close_behind = [gain.part for gain in gains if gain.used and gain.part != best.detector]
     if best.detector != SILENCE and {CURVE, THRESHOLD} <= set(shapes):
         simpler = best._replace(shape=THRESHOLD)
         gains.append(Gain("a curve", "one threshold", cost(best), cost(simpler), ends, adds_input=False))
@@ -97,4 +103,4 @@ def best_family(families: Families, shapes: Sequence[str], max_wait: float) -> t
         by_state = best._replace(by_state=True)
         gains.append(Gain("the agent's question", "ignoring it", cost(by_state), cost(best), ends))
         best = by_state if gains[-1].used else best
-    return best, gains
+    return [best, *(best._replace(detector=name) for name in close_behind)], gains

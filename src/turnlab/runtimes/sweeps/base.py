@@ -46,6 +46,7 @@ class SettingSweep(ABC):
         self.calls, self.today = replayers[0], today
         self.replayers = {calls.detector or SILENCE: calls for calls in replayers}
         self._replays = functools.lru_cache(maxsize=8)(self._replay)
+        self._summaries = functools.lru_cache(maxsize=16)(self._summary)
 
     def _set_candidates(
         self, values: Mapping[str, Any], cases: int, candidates: Sequence[Candidate] | None = None
@@ -152,7 +153,7 @@ class SettingSweep(ABC):
             setting=setting,
             sentence=" ".join([claim, *map(str, self.today.blockers)]),
             bound=None if math.isnan(row["bound"]) else row["bound"],
-            summary=self._summary(row, row["confidence"], seed),
+            summary=self._summaries(Candidate(row["detector"], policy), row["confidence"], seed),
             basis=(measured, *calls.assumptions(setting), *cautions, _SEE_THE_REPORT),
             column=by_state.column if by_state else None,
             by_value=by_state.policies if by_state else {},
@@ -162,7 +163,7 @@ class SettingSweep(ABC):
         )
 
     @abstractmethod
-    def _summary(self, row: pd.Series, confidence: float, seed: int) -> pd.DataFrame: ...
+    def _summary(self, candidate: Candidate, confidence: float, seed: int) -> pd.DataFrame: ...
 
     @abstractmethod
     def _unchanged(self) -> np.ndarray:

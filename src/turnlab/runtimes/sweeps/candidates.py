@@ -20,7 +20,7 @@ from turnlab.core.candidates import SILENCE, Candidate, Path, Proposal, cross_fi
 from turnlab.core.costs import Costs
 from turnlab.core.counts import Answers, PauseCounter
 from turnlab.core.families import Families, Family
-from turnlab.core.gains import Gain, best_family
+from turnlab.core.gains import Gain, best_families
 from turnlab.core.hidden_holds import answer_times
 from turnlab.core.outcomes import HORIZON
 from turnlab.core.pause_model import PauseModel, fit
@@ -44,6 +44,8 @@ class Replays:
     #: A single setting's answers in every pause, and any setting's table of outcomes.
     answers: Callable[[Candidate], Answers]
     outcomes: Callable[[Candidate], pd.DataFrame]
+    #: The summary of those outcomes, given the confidence and the seed of its intervals.
+    summary: Callable[[Candidate, float, int], pd.DataFrame]
     #: The plain timeouts, and the settings that are listed one by one.
     plain: Sequence[Candidate]
     listed: Sequence[Candidate]
@@ -82,14 +84,14 @@ def search_settings(replays: Replays, families: Families, goal: Goal, todays: Ca
         fire = replays.answers(candidate).fire[counter.end]
         return float(fire[fire < HORIZON].max(initial=0))
 
-    best, wanted = Family(), []
+    best, wanted = [Family()], []
     gains: list[Gain] = []
     if replays.setting_for is not None and counter.hold.any():
-        best, gains = best_family(
+        best, gains = best_families(
             families, today.policy_shapes, goal.step_wait(longest_wait(todays) if todays else 0.0)
         )
         own = None if replays.listed else own_family(_nominal(todays), families)
-        wanted = list(dict.fromkeys([best, own or best]))
+        wanted = list(dict.fromkeys([*best, own or best[0]]))
 
     def replayed(family: Family, limit: float, costs: Costs) -> Path:
         """A price curve as the runtime runs it. Cross-validating it in closed form spares replays."""
@@ -132,15 +134,15 @@ def search_settings(replays: Replays, families: Families, goal: Goal, todays: Ca
             words["setting"] = setting.in_words(
                 words["setting"], grids.model_setting(today) if adds_model else today
             )
-        outcomes = replays.outcomes(candidate)
-        return words | outcome_columns(counter, candidate, outcomes, confidence, seed, per_turn=goal.per_turn)
+        outcomes, summary = replays.outcomes(candidate), replays.summary(candidate, confidence, seed)
+        return words | outcome_columns(counter, candidate, outcomes, summary, goal)
 
     def wait_range(candidates: Sequence[Candidate]) -> tuple[np.ndarray, np.ndarray]:
         """Any setting can miss an end, which is charged the horizon."""
         earliest, each = counter.earliest[counter.end], np.ones(len(candidates))
         return -earliest.max() * each, (HORIZON - earliest.min()) * each
 
-    findings = thin_states(families, best) + (
+    findings = thin_states(families, best[0]) + (
         vapi.findings() if vapi is not None and not replays.only_listed else []
     )
     if todays is not None and today.has_own_model and not today.has_model:

@@ -66,6 +66,7 @@ class EndpointSweep(SettingSweep):
         if self._is_search:
             values, self._listed = self._own_rule()
             self._plain = [Candidate(SILENCE, self._setting_for(plain_timeout(wait))) for wait in self._waits]
+            self._plain += self._vapi.single_changes() if self._vapi else []
             self._set_candidates(
                 values, len(judge.pauses), [*self._plain, *self._listed, *self._frontier_candidates()]
             )
@@ -177,6 +178,7 @@ class EndpointSweep(SettingSweep):
             today=self.today,
             answers=self._measure,
             outcomes=self._outcomes,
+            summary=self._summaries,
             plain=self._plain,
             listed=self._listed,
             setting_for=self._setting_for if self._is_search and self._vapi is None else None,
@@ -244,8 +246,8 @@ class EndpointSweep(SettingSweep):
                     table.attrs["facts"] = declared(calls.model.detector.facts)
         return found
 
-    def _summary(self, row: pd.Series, confidence: float, seed: int) -> pd.DataFrame:
-        return summarize(self.outcomes(row), confidence=confidence, seed=seed)
+    def _summary(self, candidate: Candidate, confidence: float, seed: int) -> pd.DataFrame:
+        return summarize(self._outcomes(candidate), confidence=confidence, seed=seed)
 
     def _unchanged(self) -> np.ndarray:
         measured = [self._measure(candidate) for candidate in self.candidates]

@@ -130,7 +130,13 @@ class BargeInSweep(SettingSweep):
             cells = np.ix_(among, np.array([position[each] for each in candidates], dtype=int))
             false, stop = errors[cells], waits[cells]
             return Counts(
-                errors=false, turns=false, heard=false, penalty=false_cost * false, wait=stop, reply=stop
+                errors=false,
+                turns=false,
+                heard=false,
+                turns_heard=false,
+                penalty=false_cost * false,
+                wait=stop,
+                reply=stop,
             )
 
         def propose(offered: np.ndarray, among: np.ndarray) -> Proposal:
@@ -184,7 +190,7 @@ class BargeInSweep(SettingSweep):
 
     def _describe(self, candidate: Candidate, confidence: float, seed: int) -> dict[str, Any]:
         outcomes = self._replays(candidate).barge_in
-        metrics = outcomes.summary(confidence=confidence, seed=seed).set_index("metric")
+        metrics = self._summaries(candidate, confidence, seed).set_index("metric")
         false, stop = metrics.loc["false_interruption_rate"], metrics.loc["stop_time_mean"]
         verdicts = outcomes.overlaps["verdict"]
         backchannels = verdicts[outcomes.overlaps["label"] == "backchannel"]
@@ -249,8 +255,8 @@ class BargeInSweep(SettingSweep):
             (1 / np.bincount(rows)[rows], (rows, columns)), shape=(len(places), len(places))
         )
 
-    def _summary(self, row: pd.Series, confidence: float, seed: int) -> pd.DataFrame:
-        return self.replay(row).barge_in.summary(confidence=confidence, seed=seed)
+    def _summary(self, candidate: Candidate, confidence: float, seed: int) -> pd.DataFrame:
+        return self._replays(candidate).barge_in.summary(confidence=confidence, seed=seed)
 
     def _unchanged(self) -> np.ndarray:
         stop = np.nan_to_num(self._stop, nan=-1)

@@ -91,13 +91,18 @@ class VapiTimeouts:
     def grid(self) -> tuple[dict[str, Sequence[Any]], list[Candidate]]:
         """Usual values of the timeouts that can be tuned apart, and their combinations with today's rules.
 
-        The price curve moves all timeouts together, and so misses the settings that change only one.
+        The price curve moves all timeouts together, and so misses many of these.
         """
         names = self.timeouts if self.is_transcribed else []
         values: dict[str, Sequence[Any]] = {
             name: sorted({*_USUAL_SECONDS, getattr(self._today, name)}) for name in names
         }
         return values, [Candidate(SILENCE, setting) for setting in self._today.grid(**values)]
+
+    def single_changes(self) -> list[Candidate]:
+        """Today's setting with one timeout changed, for each timeout that can be tuned apart."""
+        names = self.timeouts if self.is_transcribed else []
+        return [Candidate(SILENCE, each) for name in names for each in self._today.grid(**{name: self.waits})]
 
     def longest_wait(self, setting: Vapi) -> float:
         return round(self.lag + setting.longest_timeout, 6)
