@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import turnlab as tl
+from perf.intervals import coverage
 from turnlab.core import bootstrap
 from turnlab.core.bootstrap import Resampling
 
@@ -80,13 +81,7 @@ def test_one_group_gives_no_interval():
 @pytest.mark.parametrize(("groups", "rate"), [(10, 0.2), (30, 0.05), (100, 0.02)])
 def test_a_rates_interval_covers_the_truth_though_callers_differ(groups, rate):
     """Over 5,000 samples these cases are covered 96%, 93% and 93% of the time. 400 vary by three points."""
-    rng, draws, covered = np.random.default_rng(0), Resampling(resamples=400).draws(groups), []
-    for _ in range(400):
-        holds = 1 + rng.poisson(8, groups)
-        cutoffs = rng.binomial(holds, rng.beta(5 * rate, 5 * (1 - rate), groups))
-        low, high = bootstrap.rate_interval(cutoffs, holds, draws, 0.95)
-        covered.append(low <= rate <= high)
-    assert 0.90 <= np.mean(covered) <= 0.99
+    assert 0.90 <= coverage(groups, rate, 400) / 400 <= 0.99
 
 
 @pytest.mark.parametrize("groups", [8, 40])
