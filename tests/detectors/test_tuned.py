@@ -217,10 +217,11 @@ def test_few_voices_are_not_tuned_to_unless_asked_and_then_with_a_caution(encode
 
 def test_the_default_run_does_not_try_a_model_whose_holds_are_all_one_callers(encoded, tmp_path):
     corpus = clips(tmp_path / "clips", 48)
-    calls = corpus.calls.assign(group=corpus.calls["call_id"].clip(lower="caller-024"))
-    pauses = corpus.pauses.assign(group=corpus.pauses["call_id"].clip(lower="caller-024"))
-    pauses = pauses[(pauses["label"] == "end") | (pauses["group"] == "caller-024")]
-    assert defaults.suited(dataclasses.replace(corpus, calls=calls, pauses=pauses)) == ["smart-turn"]
+    tables = {name: getattr(corpus, name) for name in ("calls", "turns", "pauses")}
+    tables = {name: one.assign(group=one["call_id"].clip(lower="caller-024")) for name, one in tables.items()}
+    assert defaults.suited(dataclasses.replace(corpus, **tables)) == ["smart-turn", "tuned"]
+    tables["pauses"] = tables["pauses"].query("label == 'end' or group == 'caller-024'")
+    assert defaults.suited(dataclasses.replace(corpus, **tables)) == ["smart-turn"]
 
 
 def test_a_voice_stays_within_one_fold(encoded, tmp_path):

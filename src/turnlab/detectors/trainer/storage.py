@@ -1,7 +1,7 @@
 """A trained model on disk: one JSON file, with no sound, words or names. Opening it runs no code.
 
 ``model`` says what the model is made of, ``training`` what it learnt from, and ``arrays`` holds the weights
-of each fold and the fingerprints of the training calls. ``seal`` is a hash of the model and its arrays.
+of each fold and the fingerprints of the training calls. ``seal`` is a hash of those three.
 """
 
 import base64
@@ -45,7 +45,7 @@ class Stored:
         model: dict[str, Any], training: dict[str, Any], weights: Mapping[int, Weights], fold_index: FoldIndex
     ) -> "Stored":
         arrays = {name: _packed(array) for name, array in named_arrays(weights, fold_index).items()}
-        seal = files.hash_values(model, arrays)
+        seal = files.hash_values(model, training, arrays)
         manifest = {"format": _FORMAT, "format_version": _VERSION, "model": model, "training": training}
         content = json.dumps(manifest | {"seal": seal, "arrays": arrays}, indent=1).encode()
         return Stored(model, training, weights, fold_index, seal, content)
@@ -104,7 +104,7 @@ def _fitted(manifest: dict[str, Any], folder: Path, content: bytes) -> Stored:
             raise ValueError("The arrays are not those that were saved.")
         arrays = safetensors.numpy.load((folder / _OLD_ARRAYS).read_bytes())
     else:
-        seal = files.hash_values(manifest["model"], manifest["arrays"])
+        seal = files.hash_values(manifest["model"], manifest["training"], manifest["arrays"])
         arrays = {name: stored_array(packed) for name, packed in manifest["arrays"].items()}
     fold_index = FoldIndex(arrays.pop("marks"), arrays.pop("folds"))
     weights: dict[int, Weights] = {}
