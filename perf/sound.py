@@ -70,13 +70,15 @@ def show(title, corpus, setting, folder, **options):
     own = folder / f"{title} {version}"
     found = replay_sound.compare(corpus, setting, own, model_lag=MODEL_LAG, **options)
     verdicts = found.verdicts[found.verdicts["label"].isin(["hold", "end"])]
+    judged = verdicts.dropna(subset="live")  # An end whose wait the log cannot tell is left out.
     holds, causes = verdicts[verdicts["label"] == "hold"], found.logs.commits["cause"].value_counts()
     cutoffs = (holds == "cutoff").sum()
     print(
         f"{title}, {version}, {len(corpus.calls)} calls, {corpus.calls['duration'].sum():.0f} s: "
         f"{found.within_a_window} of {found.live_commits} live commits within a window of one of "
         f"{found.replayed_commits} replayed ({causes.to_dict()}). Through production, "
-        f"{(verdicts['live'] == verdicts['replayed']).sum()} of {len(verdicts)} verdicts are the replay's. "
+        f"{(judged['live'] == judged['replayed']).sum()} of {len(judged)} verdicts are the replay's, and "
+        f"{len(verdicts) - len(judged)} pauses have none. "
         f"Against the report's replay, {(holds['live'] == holds['reported']).sum()} of {len(holds)} holds "
         f"agree; cutoffs {cutoffs['live']} live, {cutoffs['reported']} there.",
         flush=True,
