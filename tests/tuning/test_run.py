@@ -138,6 +138,8 @@ def test_with_nothing_on_one_axis_the_setting_stays(notebook, demo, monkeypatch)
         ran = notebook(name, **SMALL, runtime="livekit", today={"min_words": 1})
         assert set(ran.table("menu").evidence) == {"too few calls"} and "barge_in" not in ran.commands()
         assert setting_of("livekit", ran.file("today")) == LiveKit(turn_detection="unlogged", min_words=1)
+        unknown = notebook(name, **SMALL, runtime="livekit").table("menu")
+        assert "today" not in set(unknown.option) and not unknown.recommended.any()
 
 
 def test_a_refused_export_is_shown_with_its_reason(notebook):

@@ -165,6 +165,10 @@ class Selection:
             NotEnoughData: If these calls can guarantee none.
         """
         search, limit = self.search, self.goal.budget_wait
+        if _callers_needed(search.callers) is None:
+            raise NotEnoughData(
+                "A guarantee takes calls with both errors and waits to count.", len(search.callers)
+            )
         within = [each for each in search.rivals.candidates if search.longest_wait(each) <= limit + TIE]
         rivals = search.rivals
         if len(within) < len(rivals.candidates):

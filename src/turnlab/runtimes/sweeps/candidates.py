@@ -5,7 +5,7 @@ Only their order comes from the model of pauses, which works in closed form.
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from turnlab.analysis.candidates import Search, same_configuration
 from turnlab.analysis.policies import outcome_columns, own_family, thin_states, words_for
 from turnlab.analysis.rows import Goal
 from turnlab.analysis.today import Today
-from turnlab.core.candidates import SILENCE, Candidate, Path, Proposal, cross_fit, front
+from turnlab.core.candidates import SILENCE, Candidate, Path, Proposal, Propose, cross_fit, front
 from turnlab.core.costs import Costs
 from turnlab.core.counts import Answers, PauseCounter
 from turnlab.core.families import Families, Family
@@ -27,6 +27,7 @@ from turnlab.core.pause_model import PauseModel, fit
 from turnlab.core.policies import EPSILON, ByState, policies_in
 from turnlab.core.pricing import PRICES, by_state
 from turnlab.core.states import States
+from turnlab.runtimes.settings.base import Setting
 from turnlab.runtimes.sweeps import grids
 from turnlab.runtimes.sweeps.vapi import VapiTimeouts
 
@@ -60,93 +61,46 @@ class Replays:
         shape, found = (len(candidates), len(rows)), [self.answers(each) for each in candidates]
         cut = np.array([each.cut[rows] for each in found], dtype=bool).reshape(shape)
         fire = np.array([each.fire[rows] for each in found], dtype=float).reshape(shape)
-        return Answers(
-            cut.T, fire.T.round(5)
-        )  # The judge rounds to five places, which single precision keeps.
+        # The judge rounds times to five places, and single precision keeps those.
+        return Answers(cut.T, fire.T.round(5))
 
 
 def search_settings(replays: Replays, families: Families, goal: Goal, todays: Candidate | None) -> Search:
     """The search among ``replays``. ``families`` are the same pauses in closed form."""
-    today, vapi, states = replays.today.setting, replays.vapi, families.states
-    ideal = families.counter
-    counter = PauseCounter(ideal.pauses, ideal.earliest, replays.engine, families.costs, states)
+    today, ideal = replays.today.setting, families.counter
+    counter = PauseCounter(ideal.pauses, ideal.earliest, replays.engine, families.costs, families.states)
+    longest_wait = functools.partial(_longest_wait, replays, counter)
 
-    def longest_wait(candidate: Candidate) -> float:
-        """A setting's timeout. Where its waits vary, the longest after which it answered an end."""
-        if isinstance(candidate.policy, ByState):
-            return max(
-                longest_wait(Candidate.of(candidate.detector, each)) for each in policies_in(candidate.policy)
-            )
-        if vapi is not None:
-            return vapi.longest_wait(candidate.policy)
-        if (policy := candidate.policy.nominal_policy) is not None:
-            return policy.timeout
-        fire = replays.answers(candidate).fire[counter.end]
-        return float(fire[fire < HORIZON].max(initial=0))
-
-    best, wanted = [Family()], []
+    wanted: list[Family] = []
     gains: list[Gain] = []
+    findings = [] if replays.vapi is None or replays.only_listed else replays.vapi.findings()
     if replays.setting_for is not None and counter.hold.any():
-        best, gains = best_families(
-            families, today.policy_shapes, goal.step_wait(longest_wait(todays) if todays else 0.0)
-        )
+        max_wait = goal.step_wait(longest_wait(todays) if todays else 0.0)
+        wanted, gains = best_families(families, today.policy_shapes, max_wait)
+        findings += thin_states(families, wanted[0])
         own = None if replays.listed else own_family(_nominal(todays), families)
-        wanted = list(dict.fromkeys([*best, own or best[0]]))
-
-    def replayed(family: Family, limit: float, costs: Costs) -> Path:
-        """A price curve as the runtime runs it. Cross-validating it in closed form spares replays."""
-        assert replays.setting_for is not None
-        path = families.path(family, limit, costs)
-        settings = [Candidate(detector, replays.setting_for(policy)) for detector, policy in path.candidates]
-        return Path(
-            settings, counter.measure(settings, counter.callers.everyone), path.extra_errors, path.extra_turns
-        )
-
-    # Listed settings go by state only where nothing else can. ``simplest`` needs its own path among them.
-    lists = [
-        (
-            tuple(replays.listed),
-            states if replays.only_listed and states and not states.optional else None,
-        )
-    ]
-    lists.append((tuple(each for each in replays.listed if same_configuration(todays, each)), None))
+        if own is not None and own not in wanted:
+            wanted.append(own)
+    if todays is not None and today.has_own_model and not today.has_model:
+        findings.append(remarks.measured_without_own_model())
 
     @functools.cache
-    def paths(limit: float, costs: Costs) -> list[Path]:
-        proposers = (
-            [] if vapi is None or replays.only_listed else vapi.proposers(families, counter, limit, costs)
-        )
-        for listed, by in dict.fromkeys(lists):
-            if within := [each for each in listed if longest_wait(each) <= limit + EPSILON]:
-                proposers.append(functools.partial(_propose_listed, within, families, counter, by, costs))
-        found = [replayed(family, limit, costs) for family in wanted]
-        return found + [
-            cross_fit(propose, counter.measure, counter.callers)
-            for propose in proposers
-            if counter.hold.any()
-        ]
+    def paths(max_wait: float, costs: Costs) -> list[Path]:
+        curves = [_replayed(families.path(family, max_wait, costs), replays, counter) for family in wanted]
+        proposers = _proposers(replays, families, counter, todays, max_wait, costs)
+        return curves + [cross_fit(propose, counter.measure, counter.callers) for propose in proposers]
 
     def describe(candidate: Candidate, confidence: float, seed: int) -> dict[str, Any]:
-        words, setting = words_for(candidate, families, lambda each: each.nominal_policy), candidate.policy
-        if not isinstance(setting, ByState):
-            # The earlier VAD that a model needs goes without saying.
-            adds_model = setting.has_model and today.policy_shapes and not today.has_model
-            words["setting"] = setting.in_words(
-                words["setting"], grids.model_setting(today) if adds_model else today
-            )
         outcomes, summary = replays.outcomes(candidate), replays.summary(candidate, confidence, seed)
-        return words | outcome_columns(counter, candidate, outcomes, summary, goal)
+        return _words(candidate, today, families) | outcome_columns(
+            counter, candidate, outcomes, summary, goal
+        )
 
     def wait_range(candidates: Sequence[Candidate]) -> tuple[np.ndarray, np.ndarray]:
         """Any setting can miss an end, which is charged the horizon."""
         earliest, each = counter.earliest[counter.end], np.ones(len(candidates))
         return -earliest.max() * each, (HORIZON - earliest.min()) * each
 
-    findings = thin_states(families, best[0]) + (
-        vapi.findings() if vapi is not None and not replays.only_listed else []
-    )
-    if todays is not None and today.has_own_model and not today.has_model:
-        findings.append(remarks.measured_without_own_model())
     return Search(
         callers=counter.callers,
         costs=families.costs,
@@ -161,6 +115,63 @@ def search_settings(replays: Replays, families: Families, goal: Goal, todays: Ca
         gains=gains,
         findings=findings,
     )
+
+
+def _longest_wait(replays: Replays, counter: PauseCounter, candidate: Candidate) -> float:
+    """A setting's timeout. Where its waits vary, the longest after which it answered an end."""
+    detector, setting = candidate
+    if isinstance(setting, ByState):
+        return max(
+            _longest_wait(replays, counter, Candidate.of(detector, each)) for each in policies_in(setting)
+        )
+    if replays.vapi is not None:
+        return replays.vapi.longest_wait(setting)
+    if (policy := setting.nominal_policy) is not None:
+        return policy.timeout
+    fire = replays.answers(candidate).fire[counter.end]
+    return float(fire[fire < HORIZON].max(initial=0))
+
+
+def _words(candidate: Candidate, today: Setting, families: Families) -> dict[str, Any]:
+    words, setting = words_for(candidate, families, lambda each: each.nominal_policy), candidate.policy
+    if isinstance(setting, ByState):
+        return words
+    if setting.has_model and today.policy_shapes and not today.has_model:
+        today = grids.model_setting(today)  # The earlier VAD that a model needs goes without saying.
+    return words | {"setting": setting.in_words(words["setting"], today)}
+
+
+def _replayed(path: Path, replays: Replays, counter: PauseCounter) -> Path:
+    """A path of policies as the runtime runs it. Keeping its cross-validation spares replays."""
+    assert replays.setting_for is not None
+    settings = [Candidate(detector, replays.setting_for(policy)) for detector, policy in path.candidates]
+    return replace(path, candidates=settings, seen=counter.measure(settings, counter.callers.everyone))
+
+
+def _proposers(
+    replays: Replays,
+    families: Families,
+    counter: PauseCounter,
+    todays: Candidate | None,
+    max_wait: float,
+    costs: Costs,
+) -> list[Propose]:
+    """The paths that no policy can stand for: Vapi's timeouts, and the listed settings."""
+    if not counter.hold.any():
+        return []
+    vapi, states = replays.vapi, families.states
+    proposers = (
+        [] if vapi is None or replays.only_listed else vapi.proposers(families, counter, max_wait, costs)
+    )
+    if not replays.only_listed or (states is not None and states.optional):
+        states = None  # Listed settings go by state only where nothing else can.
+    listed = [each for each in replays.listed if _longest_wait(replays, counter, each) <= max_wait + EPSILON]
+    if listed:
+        proposers.append(functools.partial(_propose_listed, listed, families, counter, states, costs))
+    simple = [each for each in listed if same_configuration(todays, each)]
+    if simple and (states is not None or len(simple) < len(listed)):  # ``simplest`` needs a path of its own.
+        proposers.append(functools.partial(_propose_listed, simple, families, counter, None, costs))
+    return proposers
 
 
 def _nominal(today: Candidate | None) -> Candidate | None:
