@@ -16,6 +16,7 @@ from tests.support import replay_sound
 from tests.support.tuned import random_model
 from turnlab import Policy, fitting, tuning
 from turnlab._base import files
+from turnlab.analysis.menu_table import findings_of
 from turnlab.detectors import available, cautions, defaults, learning_curve, resolve, score_all, tune
 from turnlab.detectors.inputs import Moment
 from turnlab.detectors.models import smart_turn
@@ -264,7 +265,9 @@ def test_a_run_goes_on_without_default_weights_and_stops_without_named_ones(enco
     few_settings = {"vad": None, "vary": {"user_speech_timeout": [0.5]}}
     for runtime in (None, "pipecat"):
         sweep = tuning.sweep(corpus, runtime, **few_settings if runtime else {})
-        missing = [one.values["detector"] for one in sweep.today.findings if one.code == "weights_missing"]
+        missing = [
+            one.values["left_out"] for one in findings_of(sweep.menu()) if one.code == "weights_missing"
+        ]
         assert list(sweep.scores) == ["silence"] and missing == ["smart-turn", "tuned"]
     with pytest.warns(UserWarning, match="was not tried"):
         assert list(score_all(corpus)) == ["silence"]

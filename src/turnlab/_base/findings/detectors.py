@@ -1,21 +1,25 @@
-"""Findings about detectors and their training. Each has the ``detector`` among its values."""
+"""Findings about detectors and their training.
+
+A menu shows a finding with a ``detector`` among its values only if a row runs that detector. So those about
+a model that was never tried name it as ``left_out``.
+"""
 
 from turnlab._base.findings import finding
 from turnlab._base.wording import counted
 
 
 @finding("note")
-def weights_missing(detector: str, reason: str) -> str:
-    return f"The detector {detector} was not tried, and might have done better. {reason}"
+def weights_missing(left_out: str, reason: str) -> str:
+    return f"The detector {left_out} was not tried, and might have done better. {reason}"
 
 
 @finding("note")
-def too_few_voices(detector: str, voices: int, needed: int) -> str:
+def too_few_voices(left_out: str, voices: int, needed: int) -> str:
     return (
         f"No model was tuned to your calls, because the callers sound like only {counted(voices, 'voice')} "
         f"and it takes {needed}. A model that learns from a few voices, such as simulated callers, looks "
         "good on them and does badly on other people. Add calls from more people, or try it anyway by "
-        f"naming {detector} in detectors."
+        f"naming {left_out} in detectors."
     )
 
 
