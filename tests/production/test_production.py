@@ -209,7 +209,7 @@ def test_a_default_model_without_weights_is_named(notebook, monkeypatch, name):
     monkeypatch.setattr(defaults, "suited", lambda corpus, train: ["smart-turn"])
     stored = notebook(name, limit=3, detectors="auto").facts["findings"]
     assert "smart-turn" in [
-        each["values"]["detector"] for each in stored if each["code"] == "weights_missing"
+        each["values"]["left_out"] for each in stored if each["code"] == "weights_missing"
     ]
 
 
