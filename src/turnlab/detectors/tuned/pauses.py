@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from turnlab._base import cache
 from turnlab.audio.reader import caller_alone, open_audio, track_of
 from turnlab.corpus.corpus import Corpus
 from turnlab.detectors.inputs import Moment
@@ -64,12 +65,24 @@ class LabelledPauses:
     def _levels(self, pauses: list[Any]) -> np.ndarray:
         """The level in dB of each frame in the first ``TAIL`` seconds, shaped (pauses, frames)."""
         tracks = {asked.call["call_id"]: caller_alone(asked.call) for asked in self._calls}
-        silence = np.zeros((min(len(pauses), _MEASURED), round(TAIL * _RATE)))
-        for row, number in zip(silence, np.linspace(0, len(pauses) - 1, len(silence)), strict=True):
-            pause = pauses[round(number)]
-            if track := tracks[pause.call_id]:
-                row[:] = np.resize(track.read(pause.start, pause.start + TAIL, _RATE), len(row))
-        return 10 * np.log10(silence.reshape(len(silence), -1, _FRAME).var(axis=2) + 1e-12)
+        numbers = np.linspace(0, len(pauses) - 1, min(len(pauses), _MEASURED))
+        measured = [(tracks[pauses[round(n)].call_id], pauses[round(n)].start) for n in numbers]
+        path = cache.entry(
+            "envelopes",
+            "pause levels",
+            TAIL,
+            _RATE,
+            _FRAME,
+            [(track and track.identity(), start) for track, start in measured],
+        )
+        if (levels := cache.read(path)) is None:
+            silence = np.zeros((len(measured), round(TAIL * _RATE)))
+            for row, (track, start) in zip(silence, measured, strict=True):
+                if track:
+                    row[:] = np.resize(track.read(start, start + TAIL, _RATE), len(row))
+            levels = (10 * np.log10(silence.reshape(len(silence), -1, _FRAME).var(axis=2) + 1e-12)).tolist()
+            cache.write(path, levels)
+        return np.array(levels)
 
     def as_labelled(self) -> list[Questions]:
         """A query ``TAIL`` seconds into each pause that lasts that long."""

@@ -1,5 +1,6 @@
 """Many calls' signals on one clock, in the form that the engines read."""
 
+import copy
 import functools
 import math
 import re
@@ -91,6 +92,16 @@ class CallBatch:
             part["time"] += origin
             part["since"] += origin
         self._fixed = _join(parts)
+        self._start_caches()
+
+    def with_scorer(self, scorer: Scorer, model_lag: Callable[[], float]) -> "CallBatch":
+        """The same calls with another turn model. Their other signals are shared."""
+        other = copy.copy(self)
+        other.scorer, other._model_lag = scorer, model_lag
+        other._start_caches()
+        return other
+
+    def _start_caches(self) -> None:
         # Settings that differ only in their waits share one pass over the windows, and its scores.
         self.inputs = functools.lru_cache(maxsize=4)(self._inputs)
         self.answers = functools.lru_cache(maxsize=4)(self._answers)

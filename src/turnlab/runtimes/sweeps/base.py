@@ -78,6 +78,10 @@ class SettingSweep(ABC):
         """Today's setting as a candidate, if it is known."""
         return candidate_of(self.calls, self.today.policy) if self.today.known else None
 
+    @functools.cached_property
+    def _live_rules(self) -> dict[str, list[str]] | None:
+        return live_rules(self.calls.corpus)
+
     def frontier(self) -> pd.DataFrame:
         """The rows that no other beats on both axes. The index is the position in ``settings``."""
         return self._undominated(self.table)
@@ -159,7 +163,7 @@ class SettingSweep(ABC):
             by_value=by_state.policies if by_state else {},
             option=option,
             model=calls.model,
-            prompt_rules=live_rules(corpus),
+            prompt_rules=self._live_rules,
         )
 
     @abstractmethod

@@ -25,7 +25,6 @@ from turnlab.core.pricing import PRICES
 from turnlab.core.scored_pauses import join_scores
 from turnlab.core.states import States
 from turnlab.core.summary import summarize
-from turnlab.corpus.prompts import live_rules
 from turnlab.detectors.registry import declared
 from turnlab.runtimes.replay.calls import PreparedCalls
 from turnlab.runtimes.settings.base import EngineRun, play
@@ -197,7 +196,7 @@ class EndpointSweep(SettingSweep):
             by = None
         states = States.of(self.calls.corpus.pauses, by, goal.cutoff_cost)
         today = self.today
-        if states is not None and states.optional and live_rules(self.calls.corpus) is None:
+        if states is not None and states.optional and self._live_rules is None:
             states, today = None, today.with_findings(prompts_not_found_live())
         families = self._families(goal.costs(today, states), states)
         return Selection(search_settings(self.replays(), families, goal, self.todays), goal, today)

@@ -12,7 +12,6 @@ from turnlab.analysis.today import Today
 from turnlab.core.outcomes import outcomes_by_state
 from turnlab.core.policies import ByState
 from turnlab.detectors.scoring import TRANSCRIPT_LAG
-from turnlab.runtimes.engine.batch import CallBatch
 from turnlab.runtimes.replay.calls import PreparedCalls, Source
 from turnlab.runtimes.replay.turn_model import TurnModel
 from turnlab.runtimes.settings.base import Setting, require_setting
@@ -33,9 +32,7 @@ class Replayer(PreparedCalls):
             self.corpus, self.clock, detector, self.stt.lag if self.stt else TRANSCRIPT_LAG
         )
         other.detector = other.model.name = name or other.model.name
-        other.batch = CallBatch(
-            self.batch.calls, other.model, recorded=self.clock.recorded, model_lag=lambda: other.model_lag
-        )
+        other.batch = self.batch.with_scorer(other.model, lambda: other.model_lag)
         return other
 
     def outcomes(self, policy: Setting | ByState) -> pd.DataFrame:
