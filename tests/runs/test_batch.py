@@ -1,5 +1,6 @@
 """``turnlab batch``, on a notebook that squares a number."""
 
+import re
 import zipfile
 
 import pandas as pd
@@ -43,7 +44,7 @@ then: {notebook: square.ipynb, name: last, parameters: {from_run: "{out}/square,
 
     (out / "square,size=3" / "report.html").unlink()
     answers = run_batch(write_batch(tmp_path, text.replace("=no", "other")), out, jobs=1)["answer"]
-    assert "other parameters" in answers[0] and "report.html is missing" in answers[1]
+    assert "other parameters" in answers[0] and re.search(r"report\.html .*missing", answers[1])
     assert open_run(out / "square,size=2").manifest == first
 
 
@@ -70,10 +71,10 @@ pathlib.Path(os.environ["TURNLAB_RUN_FOLDER"], "facts.json").write_text(json.dum
     first, _ = resumed("old")
     assert resumed("old")[0] == first
     second, printed = resumed("new")
-    assert second["answer"] == "new" and "Run again, as the content of corpus had changed" in printed
+    assert second["answer"] == "new" and re.search("again.* corpus .*changed", printed)
     assert b'"old"' in zipfile.ZipFile(out / "superseded" / "echo-1.zip").read("manifest.json")
     write_notebook(tmp_path / "echo.ipynb", "corpus = 'demo'\nseed = 0", code)
-    assert "as the notebook had changed" in resumed("new")[1]
+    assert re.search("again.* notebook .*changed", resumed("new")[1])
 
 
 def test_a_matrix_is_every_combination_with_readable_names(tmp_path):
@@ -93,14 +94,14 @@ def test_a_matrix_is_every_combination_with_readable_names(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("matrix: {sise: [1]}", "Did you mean 'size'"),
-        ("matrx: {size: [1]}", "Did you mean 'matrix'"),
-        ("matrix: {size: 3}", "must be a list"),
-        ("matrix: {size: [1, big]}", "must be a number"),
-        ("matrix: {size: [1, 1]}", "two runs would be named"),
+        ("matrix: {sise: [1]}", "'sise'.*'size'"),
+        ("matrx: {size: [1]}", "'matrx'.*'matrix'"),
+        ("matrix: {size: 3}", "size.* list.*3"),
+        ("matrix: {size: [1, big]}", "size .*number.*'big'"),
+        ("matrix: {size: [1, 1]}", "size=1'.*'name'"),
         (f"matrix: {{size: {list(range(40))}, label: {list(range(40))}}}", "1,600 runs"),
         ("then: [frontier]", "then: entry 1 .* not 'frontier'"),
-        ("then: {name: x}", "then, entry 1: it needs a 'notebook'"),
+        ("then: {name: x}", "then, entry 1: .*'notebook'"),
     ],
     ids=lambda value: value[:30],
 )
@@ -111,7 +112,7 @@ def test_a_mistake_in_the_file_starts_nothing(tmp_path, text, message):
 
 
 def test_a_folder_with_other_files_is_left_alone(tmp_path):
-    with pytest.raises(TurnlabError, match="not an empty folder"):
+    with pytest.raises(TurnlabError, match=f"{tmp_path.name} .*empty"):
         run_batch(write_batch(tmp_path, ""), tmp_path)
 
 
@@ -139,4 +140,4 @@ then:
         "baseline: out/errors,timeout=2.0\nno_regression: [{metric: cutoff_rate}]"
     )
     verdict = gate(tmp_path / "out" / "errors,timeout=0.3", tmp_path / "rules.yaml")
-    assert verdict.checks[-1].reason.endswith("; worse") and "0.3 s" in verdict.subject.setting
+    assert verdict.checks[-1].values["verdict"] == "worse" and "0.3 s" in verdict.subject.setting

@@ -19,6 +19,7 @@ from turnlab._base import files, privacy, run_files
 from turnlab._base.findings import Finding
 from turnlab.cli import main
 from turnlab.runs import open_run
+from turnlab.runs.gate import gate
 from turnlab.runs.private import without_paths
 from turnlab.runtimes import label_overlaps
 
@@ -113,11 +114,12 @@ def test_it_has_the_results_of_a_plain_run_and_pairs_with_one(private, plain, ca
     (rules := calls.parent / "rules.yaml").write_text(
         "baseline: plain\nno_regression: [{metric: latency_mean}]"
     )
-    main(["gate", str(private.folder), "--rules", str(rules)])
-    assert "pass  latency_mean against the baseline: +0.00 s" in capsys.readouterr().out
+    (compared,) = [check for check in gate(private.folder, rules).checks if check.code == "no_regression"]
+    assert compared.passed and compared.values["metric"] == "latency_mean"
+    assert compared.values["difference"] == 0
     rules.write_text("limits: [{metric: cutoff_rate, max: 1, by: notes}]")
     assert main(["gate", str(private.folder), "--rules", str(rules)]) == 2
-    assert "this private run withheld that column" in capsys.readouterr().err
+    assert "withheld" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

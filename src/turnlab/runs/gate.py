@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import pandas as pd
 from turnlab._base import value_checks
 from turnlab._base.errors import TurnlabError
 from turnlab._base.findings import Finding, at_level
+from turnlab._base.findings import runs as findings
 from turnlab._base.wording import amount, counted
 from turnlab.analysis.contrast import contrast
 from turnlab.core import paired, unpaired
@@ -30,8 +31,12 @@ LIVE_COVERAGE = 0.98
 
 @dataclass(frozen=True)
 class Check:
+    """One test that the gate made. As with a ``Finding``, programs read its ``code`` and ``values``."""
+
+    code: str
     passed: bool
     reason: str
+    values: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,7 @@ class Verdict:
 
     subject: Subject
     checks: list[Check]
-    notes: list[str]
+    notes: list[Finding]
 
     @property
     def passed(self) -> bool:
@@ -74,29 +79,34 @@ def gate(folder: Path, rules_file: Path) -> Verdict:
     run = open_run(folder, check=False)
     subject = subject_of(run.manifest)
     if problems := run.problems():
-        return Verdict(subject, [Check(False, problem) for problem in problems], [])
+        return Verdict(
+            subject, [Check("invalid_run", False, problem, {"problem": problem}) for problem in problems], []
+        )
     checks = [*_blockers(run), *_coverage(run, rules), *_health(run, rules), *_violations(run, rules)]
-    notes = [str(caution) for caution in at_level(run.findings, "caution")]
+    notes = at_level(run.findings, "caution")
     if rules.limits or rules.no_regression:
         checks += _metrics(run, rules, rules_file.parent)
         if doubt := _doubt_about_callers(run, rules):
             # An upper bound speaks of new callers. A comparison on the same calls can do without their names.
             if doubt.code == "callers_unclear" or any(limit.use == "high" for limit in rules.limits):
-                checks.append(Check(False, f"callers: {doubt}"))
+                checks.append(Check(doubt.code, False, f"callers: {doubt}", doubt.values))
             else:
-                notes.append(str(doubt))
+                notes.append(doubt)
         if left_out := _long_wait_calls(run):
-            notes.append(f"the metrics leave out {counted(left_out, 'call')} served with the long wait")
+            notes.append(findings.long_wait_left_out(left_out))
     if rules.baseline and "outcomes" in run.tables:
         notes += _changed_mix(run, rules_file.parent / rules.baseline)
     if "health" not in run.manifest.get("corpus", {}) and rules.max_unhealthy is None:
-        notes.append("the run did not check its recordings' health")
+        notes.append(findings.health_not_checked())
     return Verdict(subject, checks, notes)
 
 
 def _blockers(run: Run, title: str = "blocker") -> list[Check]:
     """A run that says that its own figures cannot be trusted fails, whatever the rules are."""
-    return [Check(False, f"{title}: {blocker}") for blocker in at_level(run.findings, "blocker")]
+    return [
+        Check("blocker", False, f"{title}: {blocker}", {"blocker": blocker.code})
+        for blocker in at_level(run.findings, "blocker")
+    ]
 
 
 def _coverage(run: Run, rules: Rules) -> Iterator[Check]:
@@ -105,11 +115,21 @@ def _coverage(run: Run, rules: Rules) -> Iterator[Check]:
         found = f"a random sample of {sample['callers']:,} of {counted(sample['of_callers'], 'caller')}"
         share = 1 if rules.min_coverage is None else rules.min_coverage
         enough = sample["callers"] >= share * sample["of_callers"] - 1e-9
-        yield Check(enough, f"coverage: {found}; {100 * share:g}% must be measured (see min_coverage)")
+        yield Check(
+            "sample_coverage",
+            enough,
+            f"coverage: {found}; {100 * share:g}% must be measured (see min_coverage)",
+            {**sample, "least": share},
+        )
     elif run.manifest["partial"]:
-        yield Check(False, "coverage: the run is partial")
-    if corpus.get("excluded"):
-        yield Check(False, f"coverage: {counted(corpus['excluded'], 'unreadable recording')} left out")
+        yield Check("partial_run", False, "coverage: the run is partial")
+    if excluded := corpus.get("excluded"):
+        yield Check(
+            "unreadable_calls",
+            False,
+            f"coverage: {counted(excluded, 'unreadable recording')} left out",
+            {"calls": excluded},
+        )
     if "outcomes" in run.tables:
         least = rules.min_coverage
         if least is None:
@@ -119,14 +139,19 @@ def _coverage(run: Run, rules: Rules) -> Iterator[Check]:
         for label in ("hold", "end"):
             seen, due = int((labels == label).sum()), corpus.get("pauses", {}).get(label, 0)
             enough = due > 0 and seen >= least * due - 1e-9
-            yield Check(enough, f"coverage: {seen:,} of {counted(due, label)} have an outcome{needed}")
+            yield Check(
+                "coverage",
+                enough,
+                f"coverage: {seen:,} of {counted(due, label)} have an outcome{needed}",
+                {"label": label, "seen": seen, "due": due, "least": least},
+            )
 
 
 def _health(run: Run, rules: Rules) -> Iterator[Check]:
     corpus = run.manifest.get("corpus", {})
     if "health" not in corpus:
         if rules.max_unhealthy is not None:
-            yield Check(False, "health: the run did not check its recordings")
+            yield Check("health_unknown", False, "health: the run did not check its recordings")
         return
     unhealthy, problems = corpus["health"]["calls"], corpus["health"]["problems"]
     if rules.max_unhealthy is None:
@@ -140,21 +165,32 @@ def _health(run: Run, rules: Rules) -> Iterator[Check]:
     found = f"{counted(unhealthy, 'recording')} with a problem"
     if problems:
         found += f" ({', '.join(f'{problem}: {count:,}' for problem, count in problems.items())})"
-    yield Check(unhealthy <= allowed, f"health: {found}; the limit is {limit}")
+    yield Check(
+        "health",
+        unhealthy <= allowed,
+        f"health: {found}; the limit is {limit}",
+        {"unhealthy": unhealthy, "allowed": allowed, "problems": problems},
+    )
 
 
 def _violations(run: Run, rules: Rules) -> Iterator[Check]:
     if "violations" in run.tables:
         count, allowed = len(run.table("violations")), rules.max_violations or 0
-        yield Check(count <= allowed, f"{counted(count, 'invariant violation')}, of {allowed} allowed")
+        yield Check(
+            "violations",
+            count <= allowed,
+            f"{counted(count, 'invariant violation')}, of {allowed} allowed",
+            {"count": count, "allowed": allowed},
+        )
         if rules.max_violations is not None and _only_simulated(run):
             yield Check(
+                "only_simulated",
                 False,
                 "only turnlab's reference agent was checked for violations. To check yours, give the run "
                 "logs, conversation_log or controller",
             )
     elif rules.max_violations is not None:
-        yield Check(False, "the run did not check invariants")
+        yield Check("violations_unknown", False, "the run did not check invariants")
 
 
 def _only_simulated(run: Run) -> bool:
@@ -165,11 +201,15 @@ def _only_simulated(run: Run) -> bool:
 
 def _metrics(run: Run, rules: Rules, rules_folder: Path) -> Iterator[Check]:
     if "outcomes" not in run.tables or (outcomes := run.table("outcomes")).empty:
-        yield Check(False, "the run has no outcomes to check")
+        yield Check("no_outcomes", False, "the run has no outcomes to check")
         return
     outcomes = outcomes[~_long_wait(run, outcomes)]
     if outcomes.empty:
-        yield Check(False, "every call was served with the long wait, and none with the deployed setting")
+        yield Check(
+            "only_long_wait",
+            False,
+            "every call was served with the long wait, and none with the deployed setting",
+        )
         return
     for limit in rules.limits:
         _require_slices(run, limit)
@@ -223,10 +263,15 @@ def _limit(outcomes: pd.DataFrame, rule: Limit, confidence: float, seed: int) ->
     value_checks.require_choice(metric, "metric", list(summary["metric"].unique()))
     rows = summary[summary["metric"] == metric]
     if metric == "timeout_rate" and (outcomes["cause"] == "logged").any():
-        yield Check(False, f"{metric} is unavailable: the logs do not say why the agent answered")
+        yield Check(
+            "cause_not_logged",
+            False,
+            f"{metric} is unavailable: the logs do not say why the agent answered",
+            {"metric": metric},
+        )
         return
     if not rows["n"].any():
-        yield Check(False, f"{metric} is unavailable in this run")
+        yield Check("metric_unavailable", False, f"{metric} is unavailable in this run", {"metric": metric})
     # A slice with no cases of the kind, such as a task without holds, has nothing to get wrong.
     for row in rows[rows["n"] > 0].to_dict("records"):
         basis = counts_in_words(row)
@@ -235,9 +280,11 @@ def _limit(outcomes: pd.DataFrame, rule: Limit, confidence: float, seed: int) ->
                 "; no interval" if pd.isna(row["high"]) else f"; upper bound {amount(metric, row['high'])}"
             )
         yield Check(
+            "limit",
             row[rule.use] <= rule.max + 1e-9,
             f"{_named(row, rule.by)} is {amount(metric, row['estimate'])} ({basis}); "
             f"the limit is {amount(metric, rule.max)}",
+            {**row, "max": rule.max, "use": rule.use},
         )
 
 
@@ -275,7 +322,7 @@ def _regression(run: Run, baseline: Path, rule: NoRegression, confidence: float)
     try:
         comparisons = _comparisons(baseline, run, rule.by, confidence)
     except TurnlabError as error:
-        yield Check(False, f"baseline: {error}")
+        yield Check("baseline_unusable", False, f"baseline: {error}")
         return
     yield from _blockers(open_run(baseline), "blocker in the baseline")
     every = [
@@ -284,7 +331,9 @@ def _regression(run: Run, baseline: Path, rule: NoRegression, confidence: float)
     rows = [row for row in every if row["metric"] == metric]
     if not rows:
         hint = value_checks.did_you_mean(metric, list(dict.fromkeys(row["metric"] for row in every)))
-        yield Check(False, f"{metric} cannot be compared. {hint}")
+        yield Check(
+            "metric_not_comparable", False, f"{metric} cannot be compared. {hint}", {"metric": metric}
+        )
     for row in rows:
         if rule.margin is not None:
             passed, conclusion = row["high"] <= rule.margin, f"the margin is {amount(metric, rule.margin)}"
@@ -298,13 +347,15 @@ def _regression(run: Run, baseline: Path, rule: NoRegression, confidence: float)
             interval = "no interval"
         cases = f"{row['candidate_n']:,} against {row['baseline_n']:,}" if row["scope"] else f"{row['n']:,}"
         yield Check(
+            "no_regression",
             passed,
             f"{_named(row, rule.by)} against the baseline{row['scope']}: "
             f"{amount(metric, row['difference'], '+')} ({interval}, n = {cases}); {conclusion}",
+            row,
         )
 
 
-def _changed_mix(run: Run, baseline: Path) -> list[str]:
+def _changed_mix(run: Run, baseline: Path) -> list[Finding]:
     """A note on the kinds of turn whose share differs from the baseline's."""
     try:
         sides = contrast(open_run(baseline).folder, run.folder)
@@ -317,7 +368,6 @@ def _changed_mix(run: Run, baseline: Path) -> list[str]:
     ]
     changed = sides.mix([] if sides.paired else known, seed=_seed(run)).query("changed")
     return [
-        f"the mix changed: {row.column} {row.value} is {row.candidate_share:.0%} of the turns, and was "
-        f"{row.baseline_share:.0%}"
-        for row in changed.itertuples()
+        findings.mix_changed(row["column"], row["value"], row["candidate_share"], row["baseline_share"])
+        for row in changed.to_dict("records")
     ]

@@ -1,6 +1,7 @@
 """Findings about how a run was made: which calls it used, how its detectors ran, and a benchmark's gaps."""
 
 from turnlab._base.findings import finding
+from turnlab._base.wording import counted
 
 
 @finding("note")
@@ -35,3 +36,18 @@ def partial_benchmark() -> str:
 def model_not_scored(model: str, subsets: tuple[str, ...], reason: str) -> str:
     where = f" on {' or '.join(subsets)}" if subsets else ""
     return f"Not scored{where}: {reason}"
+
+
+@finding("note")
+def long_wait_left_out(calls: int) -> str:
+    return f"the metrics leave out {counted(calls, 'call')} served with the long wait"
+
+
+@finding("note")
+def health_not_checked() -> str:
+    return "the run did not check its recordings' health"
+
+
+@finding("note")
+def mix_changed(column: str, value: object, share: float, baseline_share: float) -> str:
+    return f"the mix changed: {column} {value} is {share:.0%} of the turns, and was {baseline_share:.0%}"
