@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import turnlab as tl
-from turnlab.conversation import Latencies, check, heard, import_log, simulate
+from turnlab.conversation import Latencies, check, heard, import_findings, import_log, simulate
 from turnlab.conversation.audibility import summarize_heard, work
 from turnlab.conversation.production_logs import stage_latencies
 from turnlab.conversation.simulation import decisions_of, sweep
@@ -94,7 +94,7 @@ def test_a_slow_player_is_a_violation(replayer):
 
 
 def test_the_log_of_another_replay_is_refused(replayer):
-    with pytest.raises(tl.TurnlabError, match="lacks commits of this replay"):
+    with pytest.raises(tl.TurnlabError, match=r"commits .*simulate"):
         heard(replayer.replay(SETTING), simulate(replayer.replay(Neutral(delay=0.7))))
 
 
@@ -188,9 +188,24 @@ def test_a_livekit_report_is_checked_from_the_confirmed_barge_in(tmp_path, silen
         "chat_history": {"items": [said(0, 1), said(5, 7)]},
     }
     assert violations(tmp_path / "a.json", [report]) == expected
+    (assumed,) = import_findings(read_logs(tmp_path / "a.json"))
+    assert (assumed.code, assumed.values) == ("barge_in_time_assumed", {"calls": 1})
+
+
+def test_calls_that_cannot_be_checked_are_counted(tmp_path):
+    for name, last in {"a": "bot_speech_started", "b": "user_turn_started"}.items():
+        kinds = ["user_turn_started", "user_turn_stopped", last]
+        records = [{"kind": kind, "timestamp": 1.7e9 + time} for time, kind in enumerate(kinds)]
+        (tmp_path / f"{name}.jsonl").write_text("\n".join(map(json.dumps, records)))
+    logs = read_logs(tmp_path)
+    log = import_log(logs)
+    assert set(log["call_id"]) == {"a"} and not log.attrs
+    (left_out,) = import_findings(logs)
+    assert (left_out.code, left_out.values) == ("calls_without_agent_audio", {"calls": 1})
+    assert import_findings(read_logs(tmp_path / "a.jsonl")) == []
 
 
 def test_logs_without_the_agents_audio_cannot_pass(tmp_path):
     stopped = {"type": "input_audio_buffer.speech_stopped", "item_id": "i", "audio_end_ms": 900}
-    with pytest.raises(tl.NotEnoughData, match="nothing to check"):
+    with pytest.raises(tl.NotEnoughData, match=r"a\.jsonl.*audible"):
         violations(tmp_path / "a.jsonl", [stopped])

@@ -9,6 +9,7 @@ import pandas as pd
 
 from turnlab._base import privacy
 from turnlab._base.errors import NotEnoughData
+from turnlab._base.findings import Finding, studies
 from turnlab._base.wording import counted
 from turnlab.conversation.latencies import Latencies, latencies_from
 from turnlab.conversation.log import UNTIMED, tidy
@@ -32,45 +33,65 @@ _Row = tuple[float, str, str]
 
 
 def import_log(source: Any) -> pd.DataFrame:
-    """LiveKit reports or Pipecat observer events as a conversation log.
+    """Convert LiveKit session reports or Pipecat observer events into a log that ``check`` takes.
+
+    Calls whose logs do not say when the agent was audible are left out. ``import_findings`` counts them, and
+    says what had to be assumed.
 
     Args:
-        source: What ``turnlab.production.read_logs`` takes, or its result.
+        source: The path of the logs, or the result of ``turnlab.production.read_logs``.
 
     Returns:
-        The log. Times count from each call's first event, and its last is taken for the hang-up.
-        ``attrs["notes"]`` says what was assumed or left out.
+        A conversation log, with a row for each event. Times are seconds from each call's first event. The
+        call is assumed to end at its last event.
 
     Raises:
         NotEnoughData: If no call says when the agent was audible.
     """
     logs = source if isinstance(source, Logs) else read_logs(source)
     events, commits = dict(iter(logs.events.groupby("call_id"))), dict(iter(logs.commits.groupby("call_id")))
-    rows, notes, checked = [], [], 0
-    for call in logs.calls.to_dict("records"):
+    rows = []
+    for call in _audible_calls(logs).to_dict("records"):
         name = call["call_id"]
-        own = events.get(name, logs.events[:0])
-        if not (own["kind"] == "bot_speech_started").any():
-            continue
+        own = events[name]
         found: list[_Row] = []
         if call["runtime"] == "livekit" and name in commits:
             found += _livekit_turns(commits[name], own, call["min_interruption_duration"])
-            notes.append("In LiveKit the caller has the floor once speech has lasted min_duration.")
         found += [(time, *_KINDS[kind]) for time, kind in own[["time", "kind"]].to_numpy() if kind in _KINDS]
         found.sort(key=lambda row: row[0])
         found.append((found[-1][0], "hangup", "end of log"))
         rows += [(name, round(time - found[0][0], 6), kind, cause) for time, kind, cause in found]
-        checked += 1
     if not rows:
         raise NotEnoughData(
             f"{source}: no call says when the agent was audible, so there is nothing to check. It takes "
             "LiveKit session reports, the events of Pipecat's SpeakingObserver, or a conversation log."
         )
-    if skipped := len(logs.calls) - checked:
-        notes.append(f"Not checked: {counted(skipped, 'call')} with no time of the agent's audio.")
-    log = privacy.aliased(tidy(pd.DataFrame(rows, columns=["call_id", "time", "kind", "cause"]), str(source)))
-    log.attrs["notes"] = list(dict.fromkeys(notes))
-    return log
+    table = pd.DataFrame(rows, columns=["call_id", "time", "kind", "cause"])
+    return privacy.aliased(tidy(table, str(source)))
+
+
+def import_findings(logs: Logs) -> list[Finding]:
+    """Say what ``import_log`` has to assume about these logs, and how many calls it leaves out.
+
+    Args:
+        logs: The result of ``turnlab.production.read_logs``.
+
+    Returns:
+        The findings, which ``turnlab.report.findings`` shows. The list is empty if there is nothing to say.
+    """
+    audible, found = _audible_calls(logs), []
+    assumed = (audible["runtime"] == "livekit") & audible["call_id"].isin(logs.commits["call_id"])
+    if assumed.any():
+        found.append(studies.barge_in_time_assumed(int(assumed.sum())))
+    if left_out := len(logs.calls) - len(audible):
+        found.append(studies.calls_without_agent_audio(left_out))
+    return found
+
+
+def _audible_calls(logs: Logs) -> pd.DataFrame:
+    """The calls whose logs say when the agent began to speak."""
+    starts = logs.events[logs.events["kind"] == "bot_speech_started"]
+    return logs.calls[logs.calls["call_id"].isin(starts["call_id"])]
 
 
 def _livekit_turns(commits: pd.DataFrame, events: pd.DataFrame, min_duration: float) -> Iterator[_Row]:
@@ -89,15 +110,17 @@ def _livekit_turns(commits: pd.DataFrame, events: pd.DataFrame, min_duration: fl
 def stage_latencies(
     assumed: Mapping[str, float], logs: Logs | None = None
 ) -> tuple[list[Latencies], pd.DataFrame]:
-    """Latencies to simulate with, from assumptions and from a deployed agent's logs.
+    """Work out how long each stage of a reply takes, from your own figures and your agent's logs.
 
     Args:
-        assumed: Seconds by stage. A stage that is left out is taken from the logs if they have it.
+        assumed: Seconds for any of the stages of ``Latencies``, such as ``{"thinking": 0.8}``. A stage that
+            you leave out is read from the logs if they have it, and otherwise keeps its default.
         logs: The result of ``turnlab.production.read_logs``, or None.
 
     Returns:
-        A sample in which one reply's stages stay together, and a row for each stage that says where its
-        figures come from.
+        A list and a table. The list is for ``simulate`` to draw from. It has a ``Latencies`` for each logged
+        reply, or a single one if no reply was logged. The table has a row for each stage, with its median or
+        assumed ``seconds`` and the ``source`` of that figure.
 
     Raises:
         TurnlabError: If ``assumed`` has an unknown stage, or a value that is not seconds.
