@@ -1,7 +1,9 @@
-"""The public benchmarks, scored exactly and with intervals. docs/studies/benchmarks.md is the manual.
+"""Score turn detectors on four public benchmarks, with confidence intervals.
 
-Each has ``load``, ``predict``, ``score`` and ``run``, and reads and writes its prediction format.
-``suite`` gathers finished runs into one matrix.
+``eot_bench``, ``turnbench``, ``sid_bench`` and ``fastturn`` work alike. ``load`` reads the data, ``predict``
+runs a detector on it, and ``score`` computes the benchmark's own figures from predictions. ``run`` predicts
+and scores for several detectors at once, and returns ``Results``. ``suite`` puts finished runs side by side.
+The manual is docs/studies/benchmarks.md.
 """
 
 from turnlab.benchmarks import eot_bench, fastturn, sid_bench, suite, turnbench

@@ -21,10 +21,12 @@ _QUOTED = 3
 
 
 def overview(results: Results | Suite) -> None:
-    """Give a notebook's answer and caveats. Under ``turnlab run``, store the tables and official files.
+    """In a notebook, show a summary of benchmark results and the caveats that go with it.
+
+    Under ``turnlab run`` this also stores the tables and the benchmark's official files in the run folder.
 
     Args:
-        results: What a benchmark's ``run`` or ``suite.collect`` returns.
+        results: The result of a benchmark's ``run``, or of ``suite.collect``.
     """
     if isinstance(results, Suite):
         output.answer(results.summary())
@@ -38,7 +40,7 @@ def overview(results: Results | Suite) -> None:
 
 
 def show(table: pd.DataFrame) -> None:
-    """Show a whole table, however long, with model names as they were given.
+    """In a notebook, show every row of a table, and leave the models' names as you wrote them.
 
     Args:
         table: Any table, such as the result of ``Results.table``. It is not stored.
@@ -137,15 +139,19 @@ _BASELINES = ("silence", "majority")
 
 
 def forest_plot(rows: pd.DataFrame, *, title: str = "", ax: Axes | None = None) -> Axes:
-    """One headline figure for each subset and model, with its counts and interval. In sample is a ring.
+    """Draw one headline figure as a forest plot: a dot and a confidence interval for each model.
+
+    There is a line for each subset of the data, model and way of choosing the setting. The dot is hollow
+    where the setting was chosen on the cases that it is scored on ("in sample").
 
     Args:
-        rows: The rows of one ``figure``, from ``Results.headlines`` or a suite's ``cells``.
+        rows: The rows of ``Results.headlines``, or of a suite's ``cells``, that share one value of
+            ``figure``.
         title: The plot's title.
         ax: The axes to draw on. By default there is a new figure.
 
     Returns:
-        The axes.
+        The Matplotlib axes that were drawn on.
     """
     palette = style.colours()
     colour_of = {name: style.GREY if name in _BASELINES else next(palette) for name in rows["model"].unique()}

@@ -100,17 +100,25 @@ class Data:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Results:
-    """What a benchmark's ``run`` returns.
+    """The figures of every model on one benchmark, as the benchmark's ``run`` returns them.
 
-    ``measured`` says how a policy was chosen: on these very cases (in sample), on other groups of this
-    data (held out), or before this data was seen (frozen).
+    Start with ``table()``. ``differences()`` compares the models, and ``slices()`` breaks the figures down.
+
+    A setting, such as a threshold, looks better on the cases that it was chosen on. So every table has a
+    ``measured`` column that says how the setting was chosen. "in sample" means on the same cases that it is
+    scored on, as the official tools do. "held out" means on other conversations, by cross-validation.
+    "frozen" means before this data was seen. The ``subset`` column names the part of the benchmark, such as a
+    language or a split.
+
+    Attributes:
+        outcomes: A row for each case under each model and setting, with what the model did there.
+        tables: Tables that only this benchmark has, by name, such as its curves or confusion matrices.
     """
 
     rules: Rules
     data: Data
     entries: Sequence[Model]
     outcomes: pd.DataFrame
-    #: The benchmark's own tables, such as its curves or confusion matrices.
     tables: Mapping[str, pd.DataFrame]
     confidence: float
     resamples: int
@@ -135,17 +143,20 @@ class Results:
 
     @functools.cached_property
     def models(self) -> pd.DataFrame:
-        """Each model's declared facts and cost, and why it was blocked if it was."""
+        """A row for each model: its declared facts, its compute time, and why it was skipped, if it was."""
         table = pd.DataFrame(map(dataclasses.asdict, self.entries))
         return table.assign(real_time_factor=table["compute_seconds"] / table["audio_seconds"])
 
     def facts(self) -> pd.DataFrame:
-        """How each model that has results was run, and what that cost."""
+        """Return a row for each scored model, with how it was run and how much compute it took."""
         return self.models.loc[self.models["model"].isin(self.headlines["model"]), ["model", *FACTS]]
 
     @functools.cached_property
     def figures(self) -> pd.DataFrame:
-        """Every metric of every model, with its counts and a group-bootstrap interval."""
+        """Every metric of every model, with its counts and a confidence interval from ``low`` to ``high``.
+
+        The interval comes from a bootstrap that resamples whole groups of cases, such as conversations.
+        """
         table = self._summarize(self.outcomes, KEYS)
         for index, row in zip(table.index, table.to_dict("records"), strict=True):
             values = self.replicates.get(tuple(row[key] for key in [*KEYS, "metric"]))
@@ -155,7 +166,7 @@ class Results:
 
     @functools.cached_property
     def headlines(self) -> pd.DataFrame:
-        """The headline rows of ``figures``. One that no policy reaches is NaN."""
+        """The benchmark's main rows of ``figures``. A figure is NaN if no setting meets its budget."""
         tried = pd.concat([self.outcomes[KEYS].drop_duplicates(), pd.DataFrame(self.unreached, columns=KEYS)])
         table = pd.DataFrame(self.rules.headlines).merge(tried, on="setting")
         table = table.merge(self.figures, on=[*KEYS, "metric"], how="left")
@@ -176,15 +187,18 @@ class Results:
         by: Sequence[str] = ("subset", "figure", "model"),
         across: str = "measured",
     ) -> pd.DataFrame:
-        """Results as text, each with its counts and interval. By default, held out stands beside in sample.
+        """Format results for reading, with the counts and the confidence interval in each cell.
+
+        By default the table has the headline figures, with a column for each way of choosing the setting.
 
         Args:
-            rows: Rows of ``headlines``, ``figures``, ``slices`` or ``differences``. By default the headlines.
-            by: The columns that name a row of the table. ``figure`` is the metric's title.
-            across: The column whose values stand side by side.
+            rows: The rows to show, taken from ``headlines``, ``figures``, ``slices()`` or ``differences()``.
+                The default is ``headlines``.
+            by: The columns that identify a row of the table. ``figure`` is the metric's readable name.
+            across: The column whose values become the table's columns.
 
         Returns:
-            The ``by`` columns, and one for each value of ``across``.
+            A table of text, with the ``by`` columns and a column for each value of ``across``.
         """
         headlines = {(one.setting, one.metric): one for one in self.rules.headlines}
         described = []
@@ -198,13 +212,15 @@ class Results:
         return formatting.side_by_side(pd.DataFrame(described), list(by), across)
 
     def slices(self, by: By) -> pd.DataFrame:
-        """Every metric by slice, at policies that were not tuned to those cases.
+        """Compute every metric separately for each slice of the cases, such as each kind of sound.
+
+        Only held-out and frozen settings are included, because an in-sample one was tuned on these cases.
 
         Args:
-            by: A column of the outcomes, or several.
+            by: The column of ``outcomes`` whose values define the slices, or a list of columns.
 
         Returns:
-            Rows as in ``figures``, for each slice.
+            A table like ``figures``, with the ``by`` columns added.
 
         Raises:
             TurnlabError: If the outcomes have no such column.
@@ -213,13 +229,16 @@ class Results:
         return self._summarize(unseen, [*KEYS, *keys_of(by)])
 
     def differences(self, baseline: str | None = None) -> pd.DataFrame:
-        """Each model minus a baseline, on the same cases and resampled groups.
+        """Subtract a baseline model's headline figures from those of every other model.
+
+        The comparison is paired: both models are measured on the same cases and the same bootstrap resamples.
 
         Args:
-            baseline: A model's name. By default the first.
+            baseline: The name of the model to compare with. The default is the first model that was scored.
 
         Returns:
-            A row for each headline figure and model, with the columns and verdicts of ``analysis.compare``.
+            A row for each headline figure and model, with the ``difference``, its interval and a ``verdict``
+            such as "better", as in ``turnlab.analysis.compare``.
 
         Raises:
             TurnlabError: If no model has that name.
@@ -249,10 +268,10 @@ class Results:
         return pd.DataFrame(self.rules.headlines).merge(table, on=["setting", "metric"])
 
     def save(self, folder: str | Path) -> None:
-        """Write the official files, and benchmark.json, which the suite report reads.
+        """Write the benchmark's official files, and the benchmark.json that ``suite.collect`` reads.
 
         Args:
-            folder: Where to write them.
+            folder: The folder to write into.
 
         Raises:
             TurnlabError: If the folder holds results already. They are never overwritten.

@@ -53,19 +53,25 @@ _CELLS = [*COLUMN, "model", "status", "reason", "text", *_FIGURE, *FACTS, "confi
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Suite:
-    """``cells`` has a row for each figure, and one with its ``reason`` for each that is blocked or unrun."""
+    """The results of several benchmark runs side by side, as ``collect`` returns them.
+
+    Attributes:
+        cells: A row for each figure of each model, with the ``status`` "scored". Where a model has no figure,
+            a row gives the ``reason``, and the status is "blocked" if the model cannot be scored there or
+            "unrun" if it has not been.
+        ineligible: The runs that were left out, each with its reason.
+        inputs: The runs that were used, each with the SHA-256 hash of its results file.
+    """
 
     cells: pd.DataFrame
-    #: The runs that were left out, each with its reason.
     ineligible: pd.DataFrame
-    #: The SHA-256 of every results file that was used.
     inputs: pd.DataFrame
 
     def __repr__(self) -> str:
         return f"<Suite: {len(self.inputs)} runs, {self.cells['model'].nunique()} models>"
 
     def summary(self) -> str:
-        """How much of the matrix is filled, in words."""
+        """Say in a few sentences how many models were scored on how many benchmarks, and what is missing."""
         scored = self.cells[self.cells["status"] == SCORED]
         statuses = self.coverage().drop(columns="model").to_numpy().ravel().tolist()
         models = counted(scored["model"].nunique(), "model")
@@ -83,7 +89,7 @@ class Suite:
         return text
 
     def coverage(self) -> pd.DataFrame:
-        """A row for each model and a column for each benchmark: scored, blocked or unrun."""
+        """Return a table of models against benchmarks, whose cells say "scored", "blocked" or "unrun"."""
         rank = self.cells["status"].map([SCORED, UNRUN, BLOCKED].index)
         best = self.cells.assign(text=self.cells["status"]).loc[
             rank.groupby([self.cells["benchmark"], self.cells["model"]], sort=False).idxmin()
@@ -91,9 +97,12 @@ class Suite:
         return formatting.side_by_side(best, ["model"], "benchmark")
 
     def matrix(self, *, lead: bool = True) -> pd.DataFrame:
-        """The lead figures as text, or with ``lead`` off all of them, with a column for each model.
+        """Return the figures as a table of text, with a column for each model.
 
-        A dash stands where a model's figure was measured another way, and is in the row beside it.
+        A dash means that the model's setting was chosen in another way, so its figure is in a nearby row.
+
+        Args:
+            lead: True gives only each benchmark's main figures, and False all of its headline figures.
         """
         shown = self.cells[self.cells["lead"].ne(False)] if lead else self.cells
         keys = [*COLUMN, "figure", "measured"]
@@ -101,19 +110,19 @@ class Suite:
         return pd.concat([table.iloc[:, : len(keys)], table.iloc[:, len(keys) :].replace("", "–")], axis=1)
 
     def facts(self) -> pd.DataFrame:
-        """How each model was run on each benchmark, and what that cost."""
+        """Return how each model was run on each benchmark, and how much compute it took."""
         scored = self.cells[self.cells["status"] == SCORED]
         return scored[["model", "benchmark", *FACTS]].drop_duplicates().sort_values("model", kind="stable")
 
     def gaps(self) -> pd.DataFrame:
-        """Why each empty cell is empty."""
+        """Return the reason for each pair of a model and a benchmark that lacks figures."""
         empty = self.cells[self.cells["status"] != SCORED].groupby(
             ["model", "benchmark", "status", "reason"], sort=False
         )
         return empty["subset"].agg(lambda subsets: ", ".join(dict.fromkeys(subsets))).reset_index()
 
     def lead_figures(self) -> Iterator[tuple[str, str, pd.DataFrame]]:
-        """A file name, a title and the rows of ``cells`` for each lead figure on each data set."""
+        """Yield a file name, a title and the rows to plot, for each main figure on each data set."""
         lead = self.cells[(self.cells["status"] == SCORED) & self.cells["lead"].eq(True)]
         for (benchmark, data, figure), rows in lead.groupby(["benchmark", "data", "figure"], sort=False):
             name = re.sub(r"\W+", "-", f"{benchmark} {data} {figure}").strip("-")
@@ -141,13 +150,16 @@ class Suite:
 
 
 def collect(folders: PathLike | Iterable[PathLike]) -> Suite:
-    """Gather finished benchmark runs. Of a model's runs on the same cases the latest wins.
+    """Find finished benchmark runs, and put their figures side by side.
+
+    If a model was run more than once on the same cases, its latest run is used. A run that is partial,
+    unfinished or altered is left out.
 
     Args:
-        folders: A folder or several, which are searched at any depth.
+        folders: One folder or several. Their subfolders are searched too.
 
     Returns:
-        Their figures, and the runs that were left out with the reasons.
+        A ``Suite`` with the runs' figures, and the reason for each run that was left out.
 
     Raises:
         TurnlabError: If a folder does not exist, or there is no run.

@@ -19,18 +19,25 @@ _TIE = 1e-3
 
 
 def heard(replay: Replay, log: pd.DataFrame) -> pd.DataFrame:
-    """The replay's outcomes with what was audible in its simulated ``log``. Verdicts stay as they were.
+    """Add to a replay's outcomes what the caller would have heard, according to a simulation.
+
+    A cutoff is a decision to answer during a hold, which is a pause within the caller's turn. If the caller
+    goes on before the reply is audible, the reply is cancelled and the cutoff is "absorbed". Its ``verdict``
+    is still "cutoff".
 
     Args:
         replay: The result of ``turnlab.runtimes.replay``.
-        log: What ``simulate`` made from it.
+        log: The result of ``simulate`` for that replay.
 
     Returns:
-        The outcomes. An end gets ``audible_delay``, which is the horizon if it is ``unanswered``. A hold that
-        was cut off gets ``reply`` (heard or absorbed), ``talk_over`` if it was heard, and ``recovered``.
+        The replay's ``outcomes``, with more columns. At the end of a turn, ``audible_delay`` is the wait in
+        seconds until the agent is heard. A turn without an audible answer within 10 s is ``unanswered``, and
+        counts as a wait of 10 s. At a cutoff, ``reply`` is "heard" or "absorbed", ``talk_over`` is how many
+        seconds a heard reply overlaps the caller's speech, and ``recovered`` says whether the end of that
+        turn still got an answer.
 
     Raises:
-        TurnlabError: If the log is of another replay.
+        TurnlabError: If the log was simulated from another replay.
     """
     outcomes, log = replay.outcomes.reset_index(drop=True), tidy(log)
     clock = replay.calls.clock

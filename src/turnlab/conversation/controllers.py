@@ -17,9 +17,13 @@ _REQUIRED = ("on_speech_start", "on_commit", "on_hangup")
 
 
 class Controller(Protocol):
-    """Made anew for each call, from ``Fakes``. Handlers may be plain or async, and each runs as its own task.
+    """The methods that your agent's control code needs, so that turnlab can test it for race conditions.
 
-    ``on_speech_end``, for an endpoint that may yet be withdrawn, is optional.
+    For each simulated call, turnlab creates a controller as ``YourController(fakes)``, with a ``Fakes``. It
+    calls ``on_speech_start`` when the caller starts to speak, ``on_commit`` when the turn is judged to be
+    over, and ``on_hangup`` when the call ends. An optional ``on_speech_end`` is called when the caller falls
+    silent, and may still go on. Each method can be plain or async, and each call runs as its own asyncio
+    task.
     """
 
     def on_speech_start(self) -> Awaitable[None] | None: ...
@@ -28,29 +32,36 @@ class Controller(Protocol):
 
 
 class Fakes:
-    """A recogniser, a model, a synthesiser, a player and a store, each as slow as the schedule says.
+    """Stand-ins for your speech recogniser, language model, speech synthesiser, audio player and database.
 
-    Texts are strings with a mark such as ``#3``. Join or trim them at will, but leave the marks in.
+    A ``Controller`` uses these in place of the real services. Each takes as long as the test's ``Schedule``
+    says, on a virtual clock, so no real time is spent waiting.
+
+    Transcripts and replies contain a marker such as ``#3``, by which turnlab knows which utterance they
+    belong to. You can join or shorten the texts, but keep the markers.
     """
 
     def __init__(self, harness: Harness) -> None:
         self._harness = harness
 
     async def transcribe(self) -> str:
-        """The final transcript of all that the caller has said since the agent's last audio began."""
+        """Return the final transcript of all that the caller has said since the agent last began to speak."""
         harness = self._harness
         return await self._wait(harness.transcribe, min(harness.player.answered + 1, harness.generation))
 
     async def think(self, prompt: str) -> str:
-        """The reply to the newest transcript in ``prompt``."""
+        """Return the language model's reply to the newest transcript in ``prompt``."""
         return await self._wait(self._harness.think, str(prompt))
 
     async def synthesize(self, text: str) -> Audio:
-        """The audio of ``text``, for ``play``."""
+        """Turn ``text`` into audio that ``play`` takes."""
         return await self._wait(self._harness.synthesize, str(text))
 
     def play(self, audio: Audio) -> "asyncio.Future[str]":
-        """Queue audio. Await the result for the words that were heard. Cancelling that does not stop it."""
+        """Queue audio for playback, and return a future that gives the words that the caller heard.
+
+        Cancelling the future does not stop the audio. Call ``stop`` for that.
+        """
         if not isinstance(audio, Audio):
             raise TurnlabError(f"play takes the result of `await synthesize(...)`, not {audio!r}.")
         heard, settle = _future()
@@ -62,15 +73,15 @@ class Fakes:
         self._harness.player.stop()
 
     def write(self, text: str) -> None:
-        """A side effect, such as a booking, made because of this transcript or reply."""
+        """Record an action that cannot be undone, such as a booking. ``text`` is the transcript or reply."""
         self._harness.write(str(text))
 
     def no_reply(self) -> None:
-        """The committed turn is left unanswered on purpose."""
+        """Declare that the agent leaves this turn unanswered on purpose, so that it is no violation."""
         self._harness.note("no_reply", self._harness.generation)
 
     def note(self, text: str) -> None:
-        """A line of your own in the timelines."""
+        """Add a line of your own to the timeline that is printed when a test fails."""
         self._harness.note("note", None, str(text))
 
     async def _wait(self, start: Callable[..., Job], argument: object) -> Any:

@@ -47,18 +47,26 @@ class Checked(NamedTuple):
 def check(
     log: pd.DataFrame, *, stop_within: float = STOP_WITHIN, reply_within: float = REPLY_WITHIN
 ) -> Checked:
-    """Every violation in a conversation log, and how much there was to check.
+    """Check a log of an agent's events against five rules, or invariants, that must hold in every call.
+
+    ``stale_reply`` is broken when a reply starts although the caller has since spoken again or hung up.
+    ``plays_while_listening`` is broken when audio is queued or starts during the caller's turn, and
+    ``slow_stop`` when the agent takes too long to fall silent. ``speculative_write`` is broken when the agent
+    acts on a turn that is not over yet, and ``unfinished_turn`` when a finished turn gets no answer in time.
 
     Args:
-        log: A table with ``time`` and ``kind``, and optionally ``call_id``, ``generation`` and ``cause``.
-        stop_within: Seconds in which the agent must fall silent once the caller has the floor.
-        reply_within: Seconds in which a committed turn must get an audible answer.
+        log: A row for each event, with its ``time`` in seconds and its ``kind``. It may also have
+            ``call_id``, ``generation`` and ``cause``. docs/studies/cancellation.md lists the kinds.
+        stop_within: How many seconds the agent may stay audible after the caller starts a turn or hangs up.
+        reply_within: How many seconds the agent has to answer aloud after it commits a turn.
 
     Returns:
-        The ``violations``, each with a timeline, and the ``coverage`` of each invariant.
+        Two tables. ``violations`` has a row for each time that a rule was broken, with a timeline.
+        ``coverage`` counts the cases and the violations of each rule. Its ``violations`` is missing, and not
+        0, for a rule that the log gave no case to check.
 
     Raises:
-        TurnlabError: If the log is empty, or has an unknown kind or a time that is no number.
+        TurnlabError: If the log is empty, has an unknown kind, or has a time that is not a number.
 
     >>> kinds = ["audio_start", "listen", "audio_stop", "hangup"]
     >>> check(pd.DataFrame({"time": [0, 1, 1.9, 3], "kind": kinds})).violations.detail[0]

@@ -18,21 +18,24 @@ _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 class Latencies(NamedTuple):
-    """Seconds. The defaults are round assumptions, not measurements."""
+    """How long each stage of a reply takes, in seconds. The defaults are assumptions, not measurements.
 
-    #: Until the final transcript.
+    Attributes:
+        transcription: The wait for the final transcript.
+        thinking: The time from the transcript until the language model has given enough text to speak.
+        synthesis: The time from that text to its first audio.
+        playback: The time from handing audio to the player until the caller hears it.
+        reply: How long the spoken reply lasts.
+        stop: The time from telling the player to stop until it is silent.
+        cancel: How long after a request is cancelled its result can still arrive.
+    """
+
     transcription: Seconds = 0.3
-    #: From the transcript to enough text to speak.
     thinking: Seconds = 0.5
-    #: From that text to its first audio.
     synthesis: Seconds = 0.2
-    #: From handing audio to the player to its first frame.
     playback: Seconds = 0.1
-    #: How long the reply lasts.
     reply: Seconds = 2.0
-    #: From telling the player to stop to silence.
     stop: Seconds = 0.05
-    #: From cancelling a request until no result can arrive any more.
     cancel: Seconds = 0.1
 
 

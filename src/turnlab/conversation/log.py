@@ -36,14 +36,16 @@ def table_of(events: Iterable[Event]) -> pd.DataFrame:
 
 
 def spans(log: pd.DataFrame) -> pd.DataFrame:
-    """When the caller had the floor, when each stage worked, and when the agent was audible.
+    """Turn one call's events into time intervals, for drawing a timeline.
 
     Args:
         log: One call's events, as ``simulate`` or ``run`` gives them.
 
     Returns:
-        A row for each span: its ``lane``, ``start``, ``end`` and ``generation``. The lane is caller,
-        transcription, thinking, synthesis or agent. A span that is open when the log stops ends there.
+        A row for each interval, with its ``lane``, ``start``, ``end`` and ``generation``. The lane is
+        "caller" while the caller speaks, "agent" while the agent is audible, or the stage that is at work:
+        "transcription", "thinking" or "synthesis". An interval that never ends in the log is closed at the
+        log's last event.
 
     >>> spans(table_of([(1, "listen", 1, ""), (2, "commit", 1, ""), (2, "request", 1, "thinking"),
     ...                 (2.5, "ready", 1, "thinking")]))
@@ -72,13 +74,14 @@ def spans(log: pd.DataFrame) -> pd.DataFrame:
 
 
 def read_log(path: str | Path) -> pd.DataFrame:
-    """Read a conversation log from CSV, TSV, xlsx, JSONL or Parquet.
+    """Read a table of an agent's events for ``check``, from a CSV, TSV, xlsx, JSONL or Parquet file.
 
     Args:
-        path: A table with ``time`` and ``kind``. It may have ``call_id``, ``generation`` and ``cause``.
+        path: The file. It needs the columns ``time`` and ``kind``, and may have ``call_id``, ``generation``
+            and ``cause``. docs/studies/cancellation.md lists the kinds.
 
     Returns:
-        The log with all five columns, in order of call and time.
+        The log with all five columns, sorted by call and time.
 
     Raises:
         TurnlabError: If it is empty, has an unknown kind, or its times look like milliseconds.

@@ -29,17 +29,22 @@ class Draft:
 
 
 class Machine:
-    """One call's agent. ``phase`` is written by ``_enter`` alone.
+    """A reference agent that cancels its replies correctly, written as a state machine.
 
-    The phases are idle, listening, candidate (an endpoint that may yet be withdrawn), transcribing,
-    thinking (until the first frame), speaking, clarifying and ended. After ``idle_after`` seconds of
-    silence it gives a reminder, and after ``reminders`` of those it hangs up.
+    ``simulate`` uses it to estimate what callers hear. You can also pass the class to ``explore`` or ``run``,
+    which create one instance for each call.
+
+    ``phase`` is the current state: idle, listening, candidate (the caller is silent but may go on),
+    transcribing, thinking (until the reply is audible), speaking, clarifying (it has asked the caller to
+    repeat) or ended. Only ``_enter`` changes it.
 
     Args:
-        harness: The fake stages and the player, which ``explore``, ``run`` and ``simulate`` supply.
-        speculation: The last stage that may run before the commit: "off", "thinking" or "synthesis".
-        idle_after: Seconds of silence before a reminder, or None for no reminders.
-        reminders: How many it gives.
+        harness: The simulated services and audio player. ``explore``, ``run`` and ``simulate`` supply it.
+        speculation: How far the agent may work on a reply before it commits the turn. With "off" it only
+            transcribes, with "thinking" it also asks the language model, and with "synthesis" it also
+            synthesises the speech.
+        idle_after: After this many seconds of silence the agent prompts the caller. None turns that off.
+        reminders: How many such prompts it gives before it hangs up.
     """
 
     def __init__(
@@ -84,7 +89,7 @@ class Machine:
         getattr(self, handler)()
 
     def on_speech_start(self) -> None:
-        """A new turn, a resumption or a barge-in. The floor is claimed before anything is cancelled."""
+        """The caller has started to speak. Switch to listening first, and then cancel any reply."""
         if self.phase == "ended":
             return
         self._enter("listening")
@@ -94,7 +99,7 @@ class Machine:
             self._turn = self.generation
 
     def on_speech_end(self) -> None:
-        """The caller has fallen silent, and may yet go on. Work starts, but nothing may be heard."""
+        """The caller has fallen silent, but may go on. Start work on a reply, and do not play it yet."""
         if self.phase == "listening":
             self._enter("candidate")
             self.draft = Draft(self.generation)
@@ -109,7 +114,7 @@ class Machine:
             self._advance(draft)
 
     def on_dropped(self) -> None:
-        """The sound was no turn. An answer that it put off is still due."""
+        """The caller's sound turned out not to be a turn. If it interrupted a pending reply, answer now."""
         if self._owed:
             self.on_commit()
         elif self.phase in ("listening", "candidate"):

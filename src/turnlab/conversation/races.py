@@ -67,20 +67,27 @@ def explore(
     stop_within: float = STOP_WITHIN,
     reply_within: float = REPLY_WITHIN,
 ) -> Exploration:
-    """Run the agent on that many schedules: the enumerated ones, then random ones.
+    """Search an agent for race conditions, by running it on many simulated calls with different timings.
+
+    Each simulated call is a ``Schedule``. In the first ones, the caller interrupts or hangs up just before,
+    at and just after the end of each stage of a reply. The rest are random. Every call is checked against the
+    rules that ``check`` lists. Finding no race does not prove that there is none.
 
     Args:
-        agent: ``Machine`` or a subclass, whatever makes a controller from ``Fakes``, or "file.py:Class".
-        schedules: How many to run.
-        seed: The seed of the random ones.
-        stop_within: Seconds in which the agent must fall silent once the caller has the floor.
-        reply_within: Seconds in which a committed turn must get an audible answer.
+        agent: The agent to test: your controller's class, a function that makes a controller from ``Fakes``,
+            a string such as "file.py:Class", or ``Machine`` or a subclass of it.
+        schedules: How many calls to simulate.
+        seed: The random seed of the random calls.
+        stop_within: How many seconds the agent may stay audible after the caller starts a turn or hangs up.
+        reply_within: How many seconds the agent has to answer aloud after it commits a turn.
 
     Returns:
-        A race for each invariant that broke, on the plainest schedule that was found to break it.
+        An object whose ``races`` has an entry for each rule that was broken. Each entry has the name of the
+        ``invariant``, the simplest ``schedule`` that was found to break it, and a ``timeline`` of the events.
 
     Raises:
-        TurnlabError: If the agent is no controller, spins, or behaves differently when it is run again.
+        TurnlabError: If the agent lacks a controller's methods, loops without ever waiting, or behaves
+            differently when the same call is run again.
 
     >>> explore(Machine, schedules=100)
     No violation in 100 schedules.
@@ -91,15 +98,18 @@ def explore(
 
 
 def assert_no_races(agent: Agent, schedule: Schedule | None = None, **options: Any) -> None:
-    """For pytest: fail with each race's schedule and timeline.
+    """Fail a test if the agent has a race condition. The message gives each race's schedule and timeline.
 
     Args:
-        agent: As for ``explore``.
-        schedule: The only one to run, such as that of an earlier failure. None explores many.
-        **options: Those of ``explore``.
+        agent: The agent to test: your controller's class, a function that makes a controller from ``Fakes``,
+            a string such as "file.py:Class", or ``Machine`` or a subclass of it.
+        schedule: Run only this simulated call, such as the one from an earlier failure. By default many are
+            tried, as in ``explore``.
+        **options: Keyword arguments of ``explore``. With a ``schedule``, only ``stop_within`` and
+            ``reply_within`` can be given.
 
     Raises:
-        AssertionError: If an invariant broke, or the agent let an exception escape.
+        AssertionError: If the agent broke one of the rules that ``check`` lists, or let an exception escape.
     """
     __tracebackhide__ = True
     if schedule is None:
@@ -115,17 +125,19 @@ def assert_no_races(agent: Agent, schedule: Schedule | None = None, **options: A
 
 
 def run(agent: Agent, schedule: Schedule) -> pd.DataFrame:
-    """The conversation log of the agent on one schedule.
+    """Run an agent on one simulated call, and return the log of what happened.
 
     Args:
-        agent: As for ``explore``.
+        agent: The agent to test: your controller's class, a function that makes a controller from ``Fakes``,
+            a string such as "file.py:Class", or ``Machine`` or a subclass of it.
         schedule: When the caller speaks, and how long each stage takes.
 
     Returns:
-        A table of ``time``, ``kind``, ``generation`` and ``cause``.
+        A conversation log, with a row for each event: its ``time``, ``kind``, ``generation`` and ``cause``.
+        ``check`` and ``spans`` take it.
 
     Raises:
-        TurnlabError: If the agent is no controller, or the schedule is not valid.
+        TurnlabError: If the agent lacks a controller's methods, or the schedule is not valid.
     """
     schedules.validate(schedule)
     return table_of(_outside_event_loop(_Trials(agent).run, schedule)[0])

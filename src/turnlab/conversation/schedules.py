@@ -30,14 +30,21 @@ def _changed(value: NamedTuple) -> str:
 
 
 class Utterance(NamedTuple):
-    """One stretch of the caller's speech, in seconds."""
+    """One stretch of the caller's speech in a ``Schedule``. All times are in seconds.
 
-    #: The silence before it. By default the agent has long finished.
+    Attributes:
+        after: The silence before the utterance. The default is long enough for the agent to finish a reply.
+        length: How long the caller speaks.
+        endpoint: The time from the end of the speech until the turn is committed, that is, judged to be over.
+            There is no commit if the next utterance starts first.
+        sound: "words" for normal speech, "unclear" for speech with an empty transcript, or "noise" for a
+            sound that is dropped and never committed.
+        latencies: How long each stage takes for the reply to this utterance.
+    """
+
     after: Seconds = 5.0
     length: Seconds = 0.5
-    #: From its end to the commit, which does not come if the next utterance starts first.
     endpoint: Seconds = 0.3
-    #: The recogniser finds no words in one that is "unclear", and "noise" is dropped, not committed.
     sound: Sound = "words"
     latencies: Latencies = Latencies()
 
@@ -46,7 +53,13 @@ class Utterance(NamedTuple):
 
 
 class Schedule(NamedTuple):
-    """A call. The caller hangs up ``hangup`` seconds after speaking, or else once an answer is overdue."""
+    """The script of one simulated call: when the caller speaks, and how long the agent's stages take.
+
+    Attributes:
+        utterances: What the caller says, in order.
+        hangup: How many seconds after the last utterance the caller hangs up. With None, the caller stays
+            until an answer would be overdue.
+    """
 
     utterances: tuple[Utterance, ...]
     hangup: float | None = None

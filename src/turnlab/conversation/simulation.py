@@ -27,18 +27,24 @@ Timings = Latencies | Mapping[str, float] | Sequence[Latencies] | None
 def simulate(
     replay: Replay, *, latencies: Timings = None, speculation: str = "thinking", seed: int = 0
 ) -> pd.DataFrame:
-    """The conversation log of the reference machine on every call, on the replay's clock.
+    """Simulate how an agent prepares, plays and cancels its replies after each decision of a replay.
 
-    Transcripts arrive when the replay's did, so ``transcription`` counts only in a replay without an STT.
+    The agent is the reference ``Machine``. Transcripts arrive when they did in the replay, so the
+    ``transcription`` latency is used only if the replay had no speech-to-text.
 
     Args:
         replay: The result of ``turnlab.runtimes.replay``.
-        latencies: Seconds by stage, or a list of ``Latencies`` to draw from for each reply.
-        speculation: The last stage that may run before the commit: "off", "thinking" or "synthesis".
-        seed: The seed of those draws.
+        latencies: How long each stage takes. Give seconds by stage, such as ``{"thinking": 0.8}``, or a list
+            of ``Latencies`` from which one is drawn at random for each reply.
+        speculation: How far the agent may work on a reply before it commits the turn. With "off" it only
+            transcribes, with "thinking" it also asks the language model, and with "synthesis" it also
+            synthesises the speech.
+        seed: The random seed of those draws.
 
     Returns:
-        A table of ``call_id``, ``time``, ``kind``, ``generation`` and ``cause``.
+        A conversation log, with a row for each event: its ``call_id``, ``time``, ``kind``, ``generation`` and
+        ``cause``. Times match the ``replay_time`` of the replay's events. ``heard`` and ``check`` take this
+        log.
 
     Raises:
         TurnlabError: If a stage is unknown, or its latency is not seconds.
@@ -170,19 +176,26 @@ def sweep(
     confidence: float = 0.95,
     seed: int = 0,
 ) -> Sweep:
-    """Simulate a setting and its neighbours at each level of speculation.
+    """Simulate what callers hear under a setting and under variations of it.
+
+    Each setting is simulated at all three levels of speculation, which is work on a reply that starts before
+    the turn is judged to be over.
 
     Args:
-        replayer: The calls.
-        setting: The runtime's setting.
-        vary: Options and their values for the neighbours. By default it varies the main wait.
-        latencies: A sample to draw from for each reply, as from ``stage_latencies``.
-        speculation: The level whose log and outcomes are kept.
-        confidence: The level of the intervals.
-        seed: The seed of the draws and of the bootstrap.
+        replayer: A ``turnlab.runtimes.Replayer`` of your calls.
+        setting: The runtime's setting, such as ``LiveKit(min_delay=0.7)``.
+        vary: The options to vary and the values to try, such as ``{"min_delay": [0.3, 0.6]}``. By default the
+            setting's main delay is varied.
+        latencies: A list of ``Latencies``, as from ``stage_latencies``. One is drawn at random for each
+            reply.
+        speculation: The level that your agent uses: "off", "thinking" or "synthesis". See ``simulate``.
+        confidence: The confidence level of the intervals, such as 0.95.
+        seed: The random seed of the latencies and of the bootstrap.
 
     Returns:
-        The setting's own log, outcomes and summary, what speculation gains, and every neighbour's summary.
+        Five tables. ``log``, ``outcomes`` and ``summary`` are for ``setting`` at your level of speculation.
+        ``speculation`` gives the time that each level saves and the requests that it wastes. ``curves`` has
+        the summary of every setting at every level.
 
     Raises:
         TurnlabError: If ``vary`` names an unknown option, or makes more than 50 settings.

@@ -25,16 +25,18 @@ _PATHS = ("corpus", "logs", "today", "detectors", "run")
 
 
 def code(name: str, text: str, *, caption: str = "", first: bool = False) -> None:
-    """Show a file's text with buttons to copy and download it, and under ``turnlab run`` store the file.
+    """In a notebook, show a file's text with Copy and Download buttons.
+
+    Under ``turnlab run`` the file is also stored in the run folder.
 
     Args:
         name: The file's name, such as "turn_taking.py".
-        text: Its content.
-        caption: What to do with it: where it goes, and how it is imported. Each line is a paragraph.
-        first: Whether report.html shows it right under its first screen, as it should an export.
+        text: The file's content.
+        caption: Text to show above the file, such as where to put it. Each line becomes a paragraph.
+        first: Pass True to move it near the top of the run's report.html, as suits an exported setting.
 
     Raises:
-        TurnlabError: If ``name`` cannot name a file.
+        TurnlabError: If ``name`` is not a valid file name.
     """
     if path := output.stored_path(name, ""):
         path.write_text(text, encoding="utf-8")
@@ -54,18 +56,21 @@ def next_step(
     carry: Mapping[str, Any] | None = None,
     **parameters: Any,
 ) -> None:
-    """Show a ``turnlab`` command to go on with, quoted for a POSIX shell. report.html opens with it.
+    """In a notebook, suggest the next ``turnlab`` command, ready to copy into a POSIX shell.
 
-    A ``run`` command keeps the user's calls and choices: those of this notebook's parameters that the next
-    one has too. In JupyterLab there is no run folder, so a command that needs one first runs this notebook
-    with its parameters as they are now.
+    The run's report.html shows it near the top. If the command runs another notebook, it passes on the
+    parameters that the two notebooks share, such as the folder of calls. JupyterLab writes no run folder, so
+    there a command that needs one is preceded by a command that runs this notebook with its current
+    parameters.
 
     Args:
-        why: What the command is for.
-        *words: The command after ``turnlab``, such as "run", "errors". "{run}" stands for this run's folder,
-            here and at the start of a parameter. A ``run`` command gets an ``--out`` beside that folder.
-        carry: The parameters to carry in place of this notebook's, such as those of an earlier run.
-        **parameters: Each becomes ``-p NAME VALUE``, in place of a carried one. None leaves it out.
+        why: A sentence that says what the command is for.
+        *words: The words of the command after ``turnlab``, such as "run", "errors". "{run}" stands for this
+            run's folder, here and at the start of a parameter's value. A ``run`` command gets an ``--out``
+            folder beside that one.
+        carry: The parameters to pass on in place of this notebook's, such as those of an earlier run.
+        **parameters: Each is added as ``-p NAME VALUE``, and replaces a value that would have been passed on.
+            A value of None leaves that parameter out.
     """
     folder = kernel.run_folder()
     if words[0] == "run":

@@ -59,26 +59,28 @@ def show_text(text: str, kind: str) -> None:
 
 
 def say(text: object) -> None:
-    """Show ``text`` as a paragraph. It is never read as markup."""
+    """In a notebook, show ``text`` as a paragraph. It is shown as it is, and not read as Markdown or HTML."""
     show_text(without_private_names(str(text)), "text")
 
 
 def warn(text: object, *, first: bool = False) -> None:
-    """Show ``text`` in a box, as a caveat that the reader must not miss.
+    """In a notebook, show ``text`` in a highlighted box, as a warning that the reader must not miss.
 
     Args:
-        text: The caveat.
-        first: Whether report.html shows it right under the answer.
+        text: The warning.
+        first: Pass True to move it to the top of the run's report.html, just under the answer.
     """
     show_text(without_private_names(str(text)), "alert" if first else "warning")
 
 
 def findings(found: Iterable[Finding]) -> None:
-    """Show what the reader should know about a result, and under ``turnlab run`` store it in the manifest.
+    """In a notebook, show the remarks on a result. Under ``turnlab run``, also store them in the manifest.
 
-    report.html shows blockers and cautions right under the answer, and ``turnlab run`` prints them. Notes
-    stay where the notebook shows them. ``turnlab gate`` fails a run that stored a blocker. A run shows each
-    finding once, however often it is passed here.
+    Each finding has one of three levels. A blocker means that the result cannot be trusted, and makes
+    ``turnlab gate`` fail. A caution should be read before anything is shipped. A note explains the result.
+
+    The run's report.html shows blockers and cautions just under the answer, and ``turnlab run`` prints them.
+    Notes stay where the notebook shows them. A run shows each finding once, however often it is passed here.
 
     Args:
         found: The findings of a result, such as ``run.findings``.
@@ -125,22 +127,28 @@ def set_left_out(sentence: str) -> None:
 
 
 def record(**results: object) -> None:
-    """Store headline values in the manifest's ``results``, and so in a batch's summary. Nothing is shown.
+    """Store a notebook's main results by name, as in ``record(cutoff_rate=0.04)``. Nothing is shown.
 
-    The gate prints ``setting``, ``detector`` and ``origin`` as what it checked. The origin is "given",
-    "recommended" or "deployed". Outside ``turnlab run`` this does nothing.
+    The values go under ``results`` in the run's manifest, and into the summary of a batch. Outside ``turnlab
+    run`` this does nothing.
+
+    Args:
+        **results: The values to store. ``turnlab gate`` prints three of them to say what it checked:
+            ``setting``, ``detector``, and the setting's ``origin``, which is "given", "recommended" or
+            "deployed".
     """
     store_facts(results={**_facts().get("results", {}), **results})
 
 
 def table(name: str, frame: pd.DataFrame, *, show: bool = True, first: bool = False) -> None:
-    """Show a table's first rows, and under ``turnlab run`` store it whole.
+    """In a notebook, show the first rows of a table. Under ``turnlab run``, also store the whole table.
 
     Args:
-        name: The stored file is ``name``.parquet, with what cannot name a file replaced.
-        frame: The table. Transcript columns are left out, and in a private run all but the safe ones.
-        show: False only stores it.
-        first: Whether report.html shows it right under the answer.
+        name: The table is stored as ``name``.parquet. Characters that a file name cannot have are replaced.
+        frame: The table. Columns of transcript text are always left out. A private run keeps only the columns
+            that are known not to identify a caller.
+        show: Pass False to store the table without showing it.
+        first: Pass True to move it to the top of the run's report.html, just under the answer.
     """
     frame = shareable_table(frame.drop(columns=list(TEXT_COLUMNS), errors="ignore"))
     if path := stored_path(files.safe_name(name), ".parquet"):
@@ -192,7 +200,7 @@ def _cell_html(title: str, text: str) -> str:
 
 
 def figure(name: str, drawn: Any) -> None:
-    """Show a figure, and under ``turnlab run`` store it.
+    """In a notebook, show a Matplotlib figure. Under ``turnlab run``, also store it as a PNG file.
 
     Args:
         name: The stored file is figures/``name``.png.

@@ -44,10 +44,14 @@ _CAVEATS = {
 
 
 def corpus(data: Corpus | Contrast) -> None:
-    """Describe the calls with their broken recordings and caveats, and record them in the run's manifest.
+    """In a notebook, describe the calls that are analysed, with any faulty recordings and other caveats.
+
+    Under ``turnlab run`` these facts are also stored in the run's manifest, where ``turnlab gate`` reads
+    them.
 
     Args:
-        data: The corpus on which the notebook's results are measured, or the two sides of a comparison.
+        data: The calls, as ``turnlab.load`` returns them, or the two sides of a comparison, as
+            ``turnlab.analysis.contrast`` returns them.
     """
     if isinstance(data, Corpus):
         _one_corpus(data)
@@ -137,11 +141,13 @@ def _alert(summary: str, rows: list[tuple[str, str]]) -> None:
 
 
 def detectors(scores: Mapping[str, pd.DataFrame | None]) -> None:
-    """Show the facts that the detectors declare, with their caveats, and record them in the manifest.
+    """In a notebook, show what each detector declares about itself, and any caveats on its scores.
+
+    Under ``turnlab run`` these facts are also stored in the run's manifest.
 
     Args:
-        scores: Each detector's scores by its name, as ``turnlab.detectors.score_all`` gives them.
-            Silence alone (None) has no facts and is left out.
+        scores: Each detector's scores by its name, as ``turnlab.detectors.score_all`` returns them. An entry
+            of None stands for a plain silence timeout, and is skipped.
     """
     rows = [
         {**frame.attrs.get("facts", {}), "name": name} for name, frame in scores.items() if frame is not None
@@ -162,14 +168,17 @@ def setting(
     guaranteed: bool,
     source: Reopened | None = None,
 ) -> None:
-    """Record the setting behind the run's outcomes, and their headline values. Nothing is shown.
+    """Store in the run's manifest which setting was evaluated, with its cutoff rate and mean latency.
+
+    Nothing is shown. ``turnlab gate`` reads this record to say what it checked.
 
     Args:
         detector: The name of the detector whose scores the policy reads.
-        policy: The policy that was evaluated.
-        summary: ``turnlab.summarize`` of its outcomes, without slices.
-        guaranteed: Whether the policy was vouched for on new callers.
-        source: The finished run that the outcomes come from, whose record of the setting is then kept.
+        policy: The rule for when to answer that was evaluated, such as a ``Policy`` or a ``Curve``.
+        summary: The result of ``turnlab.summarize`` for that policy's outcomes, without ``by``.
+        guaranteed: Whether the policy comes with a statistical guarantee on its cutoff rate for new callers.
+        source: The earlier run that the outcomes come from, if there is one. Its record of the setting is
+            then stored in place of ``detector`` and ``policy``.
     """
     numbers = asdict(policy) if isinstance(policy, Policy) else {}
     chosen = {"detector": detector, **numbers, "guaranteed": guaranteed}

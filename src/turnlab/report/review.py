@@ -22,21 +22,24 @@ LOAD_FLAGS = ("caller", "agent", "time_unit")
 def reviewer(
     corpus: Corpus, answers: str | Path = "", *, count: int = 120, seed: int = 0, private: bool = False
 ) -> Path | None:
-    """Show the reviewer in JupyterLab, or under ``turnlab run`` store it as review.html.
+    """Show a player in which you listen to pauses and say whether the caller had finished.
 
-    In a notebook with a ``corpus`` parameter, also show the command that saves the corrected labels.
+    In JupyterLab it appears in the notebook. Under ``turnlab run`` it is stored as review.html, which opens
+    in any browser. If the notebook has a ``corpus`` parameter, the command that saves the corrected labels is
+    shown too.
 
     Args:
         corpus: The labelled calls.
-        answers: An answers file to go on with, or an exported folder. In JupyterLab the default is a file
-            under reviews/, which is written at the first answer.
-        count: How many pauses a new review has. A third of them are a random sample.
-        seed: Seeds that sample.
-        private: True leaves the reviewer out, since it holds the callers' voices.
+        answers: The answers file of a review that was already begun, or a folder from ``export_labels``. In
+            JupyterLab the default is a file under reviews/, which is created when you give the first answer.
+        count: How many pauses a new review has. A third of them are a random sample, from which the error
+            rate of all labels is estimated.
+        seed: The random seed of that sample.
+        private: Pass True to leave the player out, because it contains the callers' voices.
 
     Returns:
-        Where the answers are, for ``read_corrections``. In JupyterLab that file may not exist yet. None if
-        there can be no answers.
+        The path of the answers, to pass to ``read_corrections``. In JupyterLab that file may not exist yet.
+        The result is None if no path was given and no review was opened in JupyterLab.
 
     Raises:
         TurnlabError: If the answers file is missing or damaged, or is about other labels.

@@ -15,13 +15,13 @@ from turnlab.report.formatting import further_calls
 
 
 def headline(table: pd.DataFrame) -> str:
-    """The cutoffs and the latency of a result, in words and with their counts.
+    """Put a result's cutoff rate and latency into words, with the counts behind them.
 
     Args:
-        table: What ``summarize`` or ``compare`` returns.
+        table: The result of ``turnlab.summarize`` or of ``turnlab.analysis.compare``.
 
     Returns:
-        A clause for a summary, and whole sentences for a comparison.
+        For a summary, a clause to put into a sentence of your own. For a comparison, whole sentences.
     """
     return _comparison(table) if "verdict" in table else _summary(table)
 
@@ -79,7 +79,11 @@ def _side(row: pd.Series, side: str) -> str:
 
 @contextmanager
 def if_enough_data() -> Iterator[None]:
-    """Show a ``NotEnoughData`` refusal as a paragraph, and let the notebook go on."""
+    """Let a notebook go on when there are too few calls for one of its steps.
+
+    Use it as ``with report.if_enough_data():``. If the block raises ``NotEnoughData``, the rest of the block
+    is skipped and the error's message is shown as a paragraph.
+    """
     try:
         yield
     except NotEnoughData as refusal:

@@ -1,4 +1,4 @@
-"""Running notebooks into run folders, and reading those back."""
+"""Open the folders that ``turnlab run`` writes, to read their tables and results. See docs/runs.md."""
 
 from typing import TYPE_CHECKING
 

@@ -37,18 +37,20 @@ _STAND_IN_CALLS, _STAND_IN_SILENCE = 48, 1.5
 def load(
     source: PathLike, *, languages: str | Sequence[str] | None = None, limit: int | None = None
 ) -> Corpus:
-    """Load eot-bench as a corpus.
+    """Load the eot-bench data as a turnlab corpus.
 
-    Holds outside 0.2 to 5 s, which the benchmark does not score, are labelled ambiguous; ``span_label`` keeps
-    the official label.
+    The benchmark scores a hold, which is a pause within a turn, only if it lasts from 0.2 to 5 s. Other holds
+    get the ``label`` "ambiguous", so that turnlab leaves them out too. The column ``span_label`` keeps the
+    benchmark's own label.
 
     Args:
-        source: "hub" for the pinned release, "demo" for a synthetic stand-in, or the path of a local copy.
-        languages: A language code or several. By default all.
-        limit: The most turns to keep of each language.
+        source: "hub" to download a fixed release from Hugging Face, the path of your own copy, or "demo" for
+            synthetic data in the benchmark's format.
+        languages: One language code, such as "en", or several. By default every language is loaded.
+        limit: Load at most this many turns of each language.
 
     Returns:
-        A corpus with a call for each turn, and a pause for each of its silences.
+        A corpus in which each user turn is one call, and each silence of that turn is one pause.
 
     Raises:
         TurnlabError: If the data is missing, cannot be fetched, or breaks the official schema.

@@ -62,28 +62,34 @@ def run(
     seed: int = 0,
     jobs: int | None = None,
 ) -> Results:
-    """Score silence alone, detectors and stored runs, each language apart.
+    """Score detectors and saved predictions on eot-bench, separately for each language.
+
+    A plain silence timeout, named "silence", is always scored too, as the baseline.
 
     Args:
-        corpus: What ``load`` returns. Stored runs need none.
-        detectors: A detector or several, in any form that ``turnlab.score`` takes, or "auto".
-        output: An upstream output tree, all of whose runs are scored.
-        predictions: Files or frames by model name. They are scored in trace mode.
-        score_point_s: When a queried detector is asked, unless it states its own point. With None it is asked
-            at every grid point. Streaming detectors are scored in trace mode.
-        allow: What to let pass as the official scorer does: one name, several, or "official" for all.
-        folds: How many folds the held-out figures use.
-        confidence: The level of the intervals.
-        resamples: How many bootstrap replicates to draw.
-        seed: The seed of all random draws.
-        jobs: How many calls a thread-safe detector scores at a time.
+        corpus: The benchmark's data, as ``load`` returns it. It can be None if you score only saved
+            predictions.
+        detectors: One detector or several, each in any form that ``turnlab.score`` takes. "auto" stands for
+            the default detectors.
+        output: The output folder of eot-bench's own tools. Every run in it is scored.
+        predictions: Saved predictions by model name, each a file or a DataFrame. The score at every time step
+            counts, which the benchmark calls trace mode.
+        score_point_s: How many seconds into each silence a detector is asked for its score, unless it
+            declares a ``score_point`` of its own. With None it is asked at every time step. A streaming
+            detector is always scored at every step.
+        allow: The kinds of doubtful input to accept, as described under ``score``.
+        folds: The number of cross-validation folds for the held-out figures.
+        confidence: The confidence level of the intervals, such as 0.95.
+        resamples: The number of bootstrap resamples that the intervals are computed from.
+        seed: The random seed. The same seed gives the same intervals.
+        jobs: How many recordings to score in parallel. It applies only to a detector that is thread-safe.
 
     Returns:
-        Every model's figures with their intervals, and the official files to save.
+        The ``Results``, with every model's figures and their confidence intervals.
 
     Raises:
-        TurnlabError: If there is nothing to score, two models share a name, or predictions do not cover the
-            spans.
+        TurnlabError: If there is nothing to score, two models share a name, or predictions leave out
+            silences.
     """
     board = Scoreboard(RULES, Resampling(confidence, resamples, seed))
     checks.require_count(folds, "folds", least=2)

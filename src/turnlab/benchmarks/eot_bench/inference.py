@@ -30,23 +30,27 @@ def predict(
     transcript_lag: float = TRANSCRIPT_LAG,
     jobs: int | None = None,
 ) -> pd.DataFrame:
-    """A detector's predictions in eot-bench's official form.
+    """Run a detector on every silence, and return its scores in eot-bench's prediction format.
+
+    A queried detector, such as Smart Turn, is asked for a score at given moments. A streaming detector hears
+    the whole turn and gives scores as it goes. Its score is reset to 0 at the start of each silence.
 
     Args:
-        corpus: The benchmark's data, from ``load``.
-        detector: Any form that ``turnlab.detectors.resolve`` takes. A streaming one hears the whole turn,
-            and its score restarts at 0 in every span.
-        score_point_s: If given, a queried detector is asked only this far into each silence, and its other
-            rows are NaN.
-        inference_interval: The step of the grid, in seconds.
-        transcript_lag: A word reaches the detector this many seconds after it ends.
-        jobs: Clips run at a time, if the detector is thread-safe.
+        corpus: The benchmark's data, as ``load`` returns it.
+        detector: The detector, in any form that ``turnlab.score`` takes, such as a name or your own object.
+        score_point_s: Ask a queried detector only once, this many seconds into each silence, and leave its
+            other rows NaN. By default it is asked at every step.
+        inference_interval: The time between two scores within a silence, in seconds.
+        transcript_lag: How many seconds after a word ends the detector gets to see it.
+        jobs: How many recordings to score in parallel. It applies only to a detector that is thread-safe.
 
     Returns:
-        A row for each point of each span's grid, with the score in ``p_eot``. An abstention is 0.
+        A row for each time step of each silence. ``p_eot`` is the end-of-turn score, and is 0 where the
+        detector declined to give one.
 
     Raises:
-        TurnlabError: If the detector does not score the end of a turn, or the score point is off the grid.
+        TurnlabError: If the detector gives no end-of-turn score, or ``score_point_s`` is not one of the
+            steps.
     """
     if not all(map(checks.is_number, (inference_interval, transcript_lag))) or inference_interval < 0.001:
         raise TurnlabError(

@@ -35,14 +35,18 @@ POINTS = {
 
 
 def operating_points(tradeoff: pd.DataFrame) -> pd.DataFrame:
-    """The leaderboard's four points.
+    """Pick the four settings that the eot-bench leaderboard reports.
+
+    Two have the lowest cutoff rate within a mean latency of 0.3 s and of 0.6 s. The other two have the lowest
+    mean latency within a cutoff rate of 5% and of 10%.
 
     Args:
-        tradeoff: ``score``'s trade-off table, or that of ``vad_baseline``.
+        tradeoff: A table with a row for each setting: ``score(...).tradeoff``, or the result of
+            ``vad_baseline``.
 
     Returns:
-        A row for each point, in which ``value`` is the published figure. A point that no policy reaches is
-        NaN.
+        A row for each ``point``, with its setting. ``value`` is the figure that the leaderboard shows, and is
+        NaN if no setting stays within the limit.
 
     Raises:
         TurnlabError: If the table lacks a column.
@@ -67,16 +71,21 @@ def vad_baseline(
     max_hold_span_duration: float = MAX_HOLD,
     longest_timeout: float = 3.5,
 ) -> pd.DataFrame:
-    """Silence alone on the leaderboard's 10 ms grid.
+    """Score the leaderboard's baseline, which answers after a fixed length of silence and uses no model.
+
+    Timeouts are tried in steps of 10 ms, as on the leaderboard.
 
     Args:
-        spans: A span set, or a corpus's pauses.
-        min_hold_span_duration: Holds shorter than this, in seconds, are not scored.
-        max_hold_span_duration: Nor are holds longer than this.
-        longest_timeout: The grid reaches at least this far, in seconds.
+        spans: A table of silences with a ``label`` and a ``duration``, such as the ``pauses`` of a corpus.
+        min_hold_span_duration: Holds (pauses within a turn) that are shorter than this many seconds are not
+            scored. It is also the shortest timeout.
+        max_hold_span_duration: Holds that are longer than this many seconds are not scored.
+        longest_timeout: Timeouts go up to this many seconds, or to ``max_hold_span_duration`` if that is
+            more.
 
     Returns:
-        A trade-off table with a row for each timeout.
+        A row for each ``timeout``, with its ``cutoff_rate`` and ``mean_latency``. ``operating_points`` takes
+        this table.
 
     Raises:
         TurnlabError: If there is no hold within the limits.

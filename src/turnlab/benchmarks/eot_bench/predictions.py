@@ -37,13 +37,13 @@ class Submission:
 
 
 def read_predictions(path: PathLike) -> pd.DataFrame:
-    """Read and check predictions.
+    """Read eot-bench predictions from a file, and check their format.
 
     Args:
-        path: A Parquet file, or an upstream run folder.
+        path: A Parquet file of predictions, or a run folder that eot-bench's own tools wrote.
 
     Returns:
-        The rows, in the official columns.
+        A table like that of ``predict``, with a row for each time step of each silence.
 
     Raises:
         TurnlabError: If the file is missing or breaks the official format.
@@ -52,11 +52,11 @@ def read_predictions(path: PathLike) -> pd.DataFrame:
 
 
 def write_predictions(predictions: pd.DataFrame, path: PathLike) -> None:
-    """Check predictions and write them as the official Parquet file.
+    """Check predictions, and write them as a Parquet file in eot-bench's format.
 
     Args:
-        predictions: What ``predict`` returns.
-        path: The file.
+        predictions: A table like that of ``predict``.
+        path: The file to write.
 
     Raises:
         TurnlabError: If a row breaks the official format. Nothing is written then.

@@ -49,25 +49,32 @@ def score(
     max_hold_span_duration: float = spans.MAX_HOLD,
     allow: Allow = (),
 ) -> Score:
-    """Score predictions as eot-bench does.
+    """Compute eot-bench's official figures for one model's predictions.
+
+    Every combination of a threshold, a delay and a timeout is tried.
 
     Args:
-        predictions: A file, a frame, or an upstream run folder.
-        score_point_s: The one time into each silence at which the score counts. Without it a file or frame is
-            scored in trace mode, and a run folder follows its manifest.
-        thresholds: The thresholds to sweep, in place of the official ones.
-        action_delays: Likewise the delays, in seconds.
-        timeouts: Likewise the timeouts.
-        min_hold_span_duration: Holds shorter than this, in seconds, are not scored.
-        max_hold_span_duration: Nor are holds longer than this.
-        allow: What to let pass as upstream does: "borrowed_scores", "missing_spans", "unknown_labels", or
-            "official" for all three.
+        predictions: A Parquet file, a DataFrame, or a run folder that eot-bench's own tools wrote.
+        score_point_s: Use only the score at this many seconds into each silence. By default the score at
+            every time step counts ("trace mode"), unless a run folder's manifest names a score point.
+        thresholds: The score thresholds to try, in place of the official ones.
+        action_delays: The least delays before answering to try, in seconds, in place of the official ones.
+        timeouts: The timeouts to try, in seconds, in place of the official ones.
+        min_hold_span_duration: Holds (pauses within a turn) that are shorter than this many seconds are not
+            scored.
+        max_hold_span_duration: Holds that are longer than this many seconds are not scored.
+        allow: The official scorer accepts some doubtful input that turnlab refuses unless you name it here.
+            "borrowed_scores" uses a later score where the one at the score point is NaN. "missing_spans"
+            accepts predictions that leave out silences or stop early. "unknown_labels" accepts labels other
+            than hold and eot. "official" accepts all three.
 
     Returns:
-        The contents of the official tradeoff.parquet and summary.json.
+        ``tradeoff``, a table with the cutoff rate and mean latency of each setting, and ``summary``, a dict.
+        They are the contents of the official tradeoff.parquet and summary.json.
 
     Raises:
-        TurnlabError: If the predictions break the format, or need a leniency that is not allowed.
+        TurnlabError: If the predictions break the format, or are doubtful in a way that ``allow`` does not
+            name.
     """
     lenient, limits = allowed(allow, spans.LENIENCIES), (min_hold_span_duration, max_hold_span_duration)
     if not all(map(checks.is_number, limits)) or not 0 <= limits[0] <= limits[1]:

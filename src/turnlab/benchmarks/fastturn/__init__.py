@@ -1,4 +1,9 @@
-"""The FastTurn test set: each clip is one of four turn states. It has no official scorer."""
+"""The FastTurn test set: classify each clip of speech as one of four turn states.
+
+A clip is a "complete" turn, an "incomplete" one, a "backchannel" such as "uh-huh", or a request to "wait".
+Models are scored in three suites: "eot" has the first two states, "real" the first three, and "full" all
+four. The test set has no official scorer or prediction format, so the format here is turnlab's own.
+"""
 
 from turnlab.benchmarks.fastturn.data import load
 from turnlab.benchmarks.fastturn.evaluation import predict, run

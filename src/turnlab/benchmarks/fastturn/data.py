@@ -33,17 +33,17 @@ _STAND_IN_CALLS = 24
 
 
 def load(source: PathLike, *, transcripts: bool = False, limit: int | None = None) -> Corpus:
-    """Load FastTurn's test set as a corpus.
+    """Load the FastTurn test set as a turnlab corpus.
 
     Args:
-        source: "hub" for the pinned release, "demo" for a synthetic stand-in, or its archive or unpacked
-            folder.
-        transcripts: Whether to load the transcripts, without their tags. They give the label away, so results
-            on them are ranked apart.
-        limit: The most clips to keep of each state.
+        source: "hub" to download a fixed release from Hugging Face, the path of its archive or unpacked
+            folder, or "demo" for synthetic data in the benchmark's format.
+        transcripts: Whether detectors get the transcripts. Tags in angle brackets are removed, but the text
+            can still reveal the label, so results with transcripts are reported separately.
+        limit: Load at most this many clips of each state.
 
     Returns:
-        A corpus with a call for each clip.
+        A corpus in which each clip is one call. The ``state`` column of its ``calls`` has the label.
 
     Raises:
         TurnlabError: If the data is missing, cannot be fetched, or breaks the official schema.

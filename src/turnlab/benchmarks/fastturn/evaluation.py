@@ -40,20 +40,21 @@ _LENGTHS = {"0 to 1 s": 1.0, "1 to 3 s": 3.0, "3 s and over": math.inf}
 def predict(
     corpus: Corpus, detector: Source, *, threshold: float = 0.5, jobs: int | None = None
 ) -> pd.DataFrame:
-    """A state for each clip, from the detector's answer at the clip's end.
+    """Run a detector on every clip, and predict the clip's state from the score at its end.
 
-    It is complete if the end-of-turn score is above ``threshold``, and otherwise incomplete. A streaming
-    detector that also has ``backchannel`` or ``wait`` signals says its likeliest state instead, with
-    incomplete as whatever probability is left.
+    The state is "complete" if the end-of-turn score is above ``threshold``, and otherwise "incomplete". If a
+    streaming detector also gives ``backchannel`` or ``wait`` scores, the most probable state is taken
+    instead. The probability of "incomplete" is then what the other states leave over.
 
     Args:
-        corpus: What ``load`` returns.
-        detector: A detector, in any form that ``turnlab.score`` takes.
-        threshold: A score above this is a complete turn.
-        jobs: How many calls a thread-safe detector scores at a time.
+        corpus: The benchmark's data, as ``load`` returns it.
+        detector: The detector, in any form that ``turnlab.score`` takes, such as a name or your own object.
+        threshold: An end-of-turn score above this counts as a complete turn.
+        jobs: How many recordings to score in parallel. It applies only to a detector that is thread-safe.
 
     Returns:
-        A row for each clip, for ``score`` or ``write_predictions``.
+        A row for each clip, with its ``key`` and predicted ``state``. ``score`` and ``write_predictions``
+        take this table.
 
     Raises:
         TurnlabError: If the detector cannot score these clips.
@@ -73,24 +74,28 @@ def run(
     seed: int = 0,
     jobs: int | None = None,
 ) -> Results:
-    """Score the majority class, ``detectors`` at declared ``thresholds``, and stored ``predictions``.
+    """Score detectors and saved predictions on the FastTurn test set.
 
-    A detector is scored in the suites all of whose states it can say, and a file in those whose every state
-    it has clips of.
+    The baseline, named "majority", always answers "complete" or always "incomplete", whichever is more
+    common. A detector is scored in a suite only if it can predict every state of that suite. Saved
+    predictions are scored in a suite only if they include clips of each of its states.
 
     Args:
-        corpus: What ``load`` returns.
-        detectors: A detector or several, in any form that ``turnlab.score`` takes, or "auto".
-        thresholds: One number, or one for each detector's name.
-        predictions: Files or frames by model name.
-        suites: Any of eot, real and full.
-        confidence: The level of the intervals.
-        resamples: How many bootstrap replicates to draw.
-        seed: The seed of all random draws.
-        jobs: How many calls a thread-safe detector scores at a time.
+        corpus: The benchmark's data, as ``load`` returns it.
+        detectors: One detector or several, each in any form that ``turnlab.score`` takes. "auto" stands for
+            the default detectors.
+        thresholds: The end-of-turn score above which a clip counts as complete. Give one number for every
+            detector, or a mapping from each detector's name to its threshold.
+        predictions: Saved predictions by model name, each a file or a DataFrame.
+        suites: One or more of "eot" (complete and incomplete clips), "real" (with backchannels too) and
+            "full" (with requests to wait too).
+        confidence: The confidence level of the intervals, such as 0.95.
+        resamples: The number of bootstrap resamples that the intervals are computed from.
+        seed: The random seed. The same seed gives the same intervals.
+        jobs: How many recordings to score in parallel. It applies only to a detector that is thread-safe.
 
     Returns:
-        Every model's figures with their intervals, and the official files to save.
+        The ``Results``, with every model's figures and their confidence intervals.
 
     Raises:
         TurnlabError: If a suite is unknown, or a file breaks the format or leaves clips out.

@@ -13,29 +13,32 @@ SUITES = {"eot": STATES[:2], "real": STATES[:3], "full": STATES}
 
 
 def read_predictions(path: PathLike) -> pd.DataFrame:
-    """Read and check lines of ``key``, ``state`` (null to abstain) and, optionally, ``probs``.
+    """Read FastTurn predictions from a JSON Lines file, and check their format.
+
+    Each line has a clip's ``key`` and its predicted ``state``, which is null if the model gave no answer. It
+    may also have ``probs``, the probability of each state.
 
     Args:
-        path: The file.
+        path: The file to read.
 
     Returns:
-        A row for each line.
+        A table with those columns, and a row for each clip.
 
     Raises:
-        TurnlabError: If the file is missing or breaks the official format.
+        TurnlabError: If the file is missing or does not have this format.
     """
     return open_predictions(path)[0]
 
 
 def write_predictions(predictions: pd.DataFrame, path: PathLike) -> None:
-    """Check predictions and write them as JSON Lines.
+    """Check predictions, and write them as the JSON Lines file that ``read_predictions`` reads.
 
     Args:
-        predictions: What ``predict`` returns.
-        path: The file.
+        predictions: A table like that of ``predict``.
+        path: The file to write.
 
     Raises:
-        TurnlabError: If a row breaks the official format. Nothing is written then.
+        TurnlabError: If a row does not fit the format. Nothing is written then.
     """
     table = open_predictions(predictions)[0].astype(object)
     reading.write_lines(path, table.where(table.notna(), None).to_dict("records"))

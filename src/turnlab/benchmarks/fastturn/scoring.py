@@ -27,21 +27,24 @@ class Score(NamedTuple):
 
 
 def score(predictions: Lines, annotations: PathLike | Corpus, *, suite: str = "eot") -> Score:
-    """Score predictions in one suite.
+    """Compute accuracy, F1 and the confusion matrix for one model's predictions, in one suite.
 
-    A state outside the suite counts as an abstention. By the convention of the published reruns, a zero
-    denominator gives 0.
+    Predicting a state that the suite does not have counts as giving no answer, which is a miss. A ratio whose
+    denominator is zero is reported as 0, as in the published figures that this scorer follows.
 
     Args:
-        predictions: A JSON Lines file, or a frame.
-        annotations: data.jsonl, or a corpus from ``load``.
-        suite: "eot", "real" or "full".
+        predictions: A JSON Lines file, or a table like that of ``predict``.
+        annotations: The reference labels, as a corpus from ``load`` or as the path of the release's
+            data.jsonl.
+        suite: "eot" (complete and incomplete clips), "real" (with backchannels too) or "full" (with requests
+            to wait too).
 
     Returns:
-        The summary, a row for each class, and the confusion matrix.
+        ``summary``, a dict of overall figures such as ``macro_f1``; ``classes``, a table with a row for each
+        state; and ``confusion``, the counts of clips with the true states as rows.
 
     Raises:
-        TurnlabError: If a clip of the suite has no line, or a line has no clip.
+        TurnlabError: If a clip of the suite has no prediction, or a prediction is for an unknown clip.
     """
     checks.require_choice(suite, "suite", SUITES)
     clips = (

@@ -53,17 +53,19 @@ def load(
     recording: str | None = None,
     limit: int | None = None,
 ) -> Corpus:
-    """Load SID-Bench as a corpus, without its transcripts.
+    """Load the SID-Bench data as a turnlab corpus. The transcripts are not loaded.
 
     Args:
-        source: "hub" for the pinned release, "demo" for a synthetic stand-in, or the path of a local copy.
-        splits: Any of en, zh and noise. By default those that are there.
-        recording: A regular expression for the start of a file's name that names its recording, which then is
-            the unit of resampling.
-        limit: The most clips to keep of each category of each split.
+        source: "hub" to download a fixed release from Hugging Face, the path of your own copy, or "demo" for
+            synthetic data in the benchmark's format.
+        splits: One or more of "en", "zh" and "noise". By default every split that is present is loaded.
+        recording: A regular expression that matches the start of a clip's file name, where that part names
+            the recording that the clip was cut from. Confidence intervals then resample whole recordings.
+            Without it each clip counts as independent, so the intervals may be too narrow.
+        limit: Load at most this many clips of each category in each split.
 
     Returns:
-        A corpus with a call for each clip.
+        A corpus in which each clip is one call.
 
     Raises:
         TurnlabError: If the data is missing, cannot be fetched, or breaks the official schema.

@@ -39,21 +39,24 @@ RULES = Rules.of(
 
 
 def predict(corpus: Corpus, detector: Source, *, threshold: float, jobs: int | None = None) -> pd.DataFrame:
-    """Official predictions: the end of the first whole frame whose interruption score is above ``threshold``.
+    """Run a detector on every clip, and return when it would stop the agent, in SID-Bench's format.
 
-    ``"silence"`` is Silero with a timer, which reaches 0.5 after half a second of unbroken speech.
+    The agent stops at the end of the first complete frame whose interruption score is above ``threshold``.
+    The detector "silence" is the Silero voice activity detector with a timer. Its score reaches 0.5 after
+    half a second of unbroken speech.
 
     Args:
-        corpus: What ``load`` returns.
-        detector: A detector, in any form that ``turnlab.score`` takes.
-        threshold: A score above this is an interruption.
-        jobs: How many calls a thread-safe detector scores at a time.
+        corpus: The benchmark's data, as ``load`` returns it.
+        detector: The detector, in any form that ``turnlab.score`` takes, such as a name or your own object.
+        threshold: A score above this counts as an interruption.
+        jobs: How many recordings to score in parallel. It applies only to a detector that is thread-safe.
 
     Returns:
-        A row for each clip, for ``score`` or ``write_predictions``.
+        A row for each clip, which ``score`` and ``write_predictions`` take. ``break_time`` is the time of the
+        stop in seconds. If there is no stop, it is -1 and ``total_nonbreak`` is True.
 
     Raises:
-        TurnlabError: If the detector gives nothing from which an interruption can be told.
+        TurnlabError: If the detector gives no score for interruptions while the user is speaking.
     """
     runner = Runner(corpus, detector, jobs=jobs)
     _require_suited(runner)
@@ -72,24 +75,26 @@ def run(
     seed: int = 0,
     jobs: int | None = None,
 ) -> Results:
-    """Score silence alone, detectors and stored predictions, each split apart.
+    """Score detectors and saved predictions on SID-Bench, separately for each split.
 
-    The benchmark is a test set, so nothing is swept.
+    If the data has audio, a voice activity detector with a timer, named "silence", is scored too, as the
+    baseline. The whole benchmark is a test set, so you give the thresholds and none is tuned on it.
 
     Args:
-        corpus: What ``load`` returns.
-        detectors: A detector or several, in any form that ``turnlab.score`` takes, or "auto".
-        thresholds: One number, one for each name, or the folder of a TurnBench run, whose interruption
-            thresholds are then used.
-        predictions: Files or frames by model name.
-        allow: What to let pass as the official scorer does: one name, several, or "official" for all.
-        confidence: The level of the intervals.
-        resamples: How many bootstrap replicates to draw.
-        seed: The seed of all random draws.
-        jobs: How many calls a thread-safe detector scores at a time.
+        corpus: The benchmark's data, as ``load`` returns it.
+        detectors: One detector or several, each in any form that ``turnlab.score`` takes. "auto" stands for
+            the default detectors.
+        thresholds: One threshold for every detector, a mapping from each detector's name to its threshold, or
+            the folder of a TurnBench run, whose interruption thresholds are then used.
+        predictions: Saved predictions by model name, each a file or a DataFrame.
+        allow: The kinds of doubtful input to accept, as described under ``score``.
+        confidence: The confidence level of the intervals, such as 0.95.
+        resamples: The number of bootstrap resamples that the intervals are computed from.
+        seed: The random seed. The same seed gives the same intervals.
+        jobs: How many recordings to score in parallel. It applies only to a detector that is thread-safe.
 
     Returns:
-        Every model's figures with their intervals, and the official files to save.
+        The ``Results``, with every model's figures and their confidence intervals.
 
     Raises:
         TurnlabError: If there is nothing to score, or predictions do not cover the clips.

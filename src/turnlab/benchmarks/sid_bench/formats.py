@@ -21,14 +21,15 @@ Annotations = PathLike | Sequence[PathLike]
 
 
 def read_predictions(path: PathLike, *, allow: Allow = ()) -> pd.DataFrame:
-    """Read and check a predictions file.
+    """Read SID-Bench predictions from a JSON Lines file, and check their format.
 
     Args:
-        path: The file.
-        allow: What to let pass as the official scorer does: one name, several, or "official" for all.
+        path: The file to read.
+        allow: The kinds of doubtful input to accept, as described under ``score``.
 
     Returns:
-        A row for each line.
+        A row for each clip, with its file name ``audio``, the ``break_time`` in seconds at which the agent
+        stops, and ``total_nonbreak``, which is True if it never stops.
 
     Raises:
         TurnlabError: If the file is missing or breaks the official format.
@@ -37,12 +38,12 @@ def read_predictions(path: PathLike, *, allow: Allow = ()) -> pd.DataFrame:
 
 
 def write_predictions(predictions: pd.DataFrame, path: PathLike, *, allow: Allow = ()) -> None:
-    """Check predictions and write them as the official JSON Lines file.
+    """Check predictions, and write them as a JSON Lines file in SID-Bench's format.
 
     Args:
-        predictions: What ``predict`` returns.
-        path: The file.
-        allow: What to let pass as the official scorer does: one name, several, or "official" for all.
+        predictions: A table like that of ``predict``.
+        path: The file to write.
+        allow: The kinds of doubtful input to accept, as described under ``score``.
 
     Raises:
         TurnlabError: If a row breaks the official format. Nothing is written then.

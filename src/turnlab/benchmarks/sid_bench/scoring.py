@@ -16,20 +16,29 @@ _IMPLAUSIBLY_LATE = 30.0
 
 
 def score(predictions: Lines, annotations: formats.Annotations, *, allow: Allow = ()) -> dict[str, Any]:
-    """Score predictions as SID-Bench's notebook does.
+    """Compute SID-Bench's official figures for one model's predictions, as its authors' notebook does.
+
+    A stop within 50 ms of the marked time is on time. The false interruption rate (FIR) is the share of all
+    clips in which the agent stops too early, or stops when it should not. The interruption response latency
+    (IRL) is the mean delay of the late stops, in seconds. The average penalty time (APT) is the mean penalty
+    of a clip, in seconds. A false stop costs the clip's whole length, a late stop costs its delay, and a
+    missed interruption costs the rest of the clip.
 
     Args:
-        predictions: A JSON Lines file, or a frame.
-        annotations: A corpus from ``load``, or the path of the annotation files.
-        allow: What to let pass as upstream does: "inconsistent_flags", "missing_clips", "repeated_clips", or
-            "official" for all three.
+        predictions: A JSON Lines file, or a table like that of ``predict``.
+        annotations: The reference labels, as a corpus from ``load`` or as the path of the annotation files.
+        allow: The official scorer accepts some doubtful input that turnlab refuses unless you name it here.
+            "inconsistent_flags" accepts a ``total_nonbreak`` that contradicts its ``break_time``.
+            "missing_clips" accepts predictions that leave clips out. "repeated_clips" accepts a clip that is
+            listed twice. "official" accepts all three.
 
     Returns:
-        ``FIR``, ``IRL`` and ``APT``, then counts and diagnostics. IRL is NaN where no detection is late.
+        A dict with ``FIR``, ``IRL`` and ``APT``, the counts behind them, and further figures of turnlab's
+        own. IRL is NaN if no stop is late.
 
     Raises:
-        TurnlabError: If the predictions break the format, or do not cover each annotation file that they name
-            a clip of.
+        TurnlabError: If the predictions break the format, or have only some of the clips of an annotation
+            file.
     """
     lenient = allowed(allow, formats.LENIENCIES)
     table, name = formats.open_predictions(predictions, lenient)

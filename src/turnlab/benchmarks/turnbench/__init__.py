@@ -1,4 +1,10 @@
-"""TurnBench (Sesame): when a speaker gives up the floor, and when one takes it, in whole conversations."""
+"""Sesame's TurnBench: find the ends of turns and the interruptions in whole two-person conversations.
+
+There are two tasks. "eot" asks for the times at which a speaker ends a turn, and "int" for the times at which
+a speaker interrupts. A submission lists those events for each speaker. It is judged by its recall (the share
+of real events that it finds) and its false-positive rate (the share of marked non-events, such as pauses
+within a turn or backchannels, in which it reports one).
+"""
 
 from turnlab.benchmarks.turnbench.data import load
 from turnlab.benchmarks.turnbench.evaluation import run

@@ -41,18 +41,21 @@ _STAND_IN_CALLS = {"dev": slice(0, 20), "test": slice(20, 26)}
 def load(
     source: PathLike, *, split: str = "dev", durations: annotations.Durations = None, limit: int | None = None
 ) -> Corpus:
-    """Load TurnBench as a corpus. Its release on the hub is gated.
+    """Load the TurnBench data as a turnlab corpus.
+
+    To download it, first accept its terms on Hugging Face and run ``hf auth login``.
 
     Args:
-        source: "hub" for the pinned release, "demo" for a synthetic stand-in, or the path of a local copy.
-        split: "dev" or "test".
-        durations: Upstream's durations file, or a mapping of seconds. Shards without audio need it, and serve
-            to score stored predictions.
-        limit: The most conversations to keep.
+        source: "hub" to download a fixed release from Hugging Face, the path of your own copy, or "demo" for
+            synthetic data in the benchmark's format.
+        split: "dev", on which thresholds are chosen, or "test".
+        durations: The length of each conversation in seconds, as a mapping or as the benchmark's durations
+            file. It is needed only for data files without audio, which are enough to score saved predictions.
+        limit: Load at most this many conversations.
 
     Returns:
-        A corpus with a call for each side of a conversation. The end-of-turn gold becomes its pauses, and the
-        interruption gold its overlaps.
+        A corpus with two calls for each conversation, one with each speaker as the caller. Its ``pauses``
+        come from the end-of-turn labels, and its ``overlaps`` from the interruption labels.
 
     Raises:
         TurnlabError: If the data is missing, cannot be fetched, or breaks the official schema.

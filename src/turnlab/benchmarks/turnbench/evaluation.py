@@ -74,25 +74,29 @@ def run(
     seed: int = 0,
     jobs: int | None = None,
 ) -> Results:
-    """Score silence alone, the energy baseline, detectors and stored files.
+    """Score detectors and saved predictions on TurnBench.
 
-    Each threshold is chosen on the dev split, and then frozen.
+    If the data has audio, two baselines are scored too: a silence timeout, and the benchmark's energy
+    baseline. Each model's thresholds are chosen on the dev split, and are used unchanged on the test split.
 
     Args:
-        corpus: The dev split, from ``load``.
-        detectors: A detector or several, in any form that ``turnlab.score`` takes, or "auto".
-        test: The test split. The detectors' submissions for it are written too, and scored if it has labels.
-        probabilities: One or two probability files for each model name.
-        predictions: A submission for each model name.
-        budget: The highest false-positive rate that a threshold may have.
-        folds: How many folds the held-out figures use.
-        confidence: The level of the intervals.
-        resamples: How many bootstrap replicates to draw.
-        seed: The seed of all random draws.
-        jobs: How many calls a thread-safe detector scores at a time.
+        corpus: The dev split, as ``load`` returns it.
+        detectors: One detector or several, each in any form that ``turnlab.score`` takes. "auto" stands for
+            the default detectors.
+        test: The test split. Each detector's submission for it is made too, and is scored if the split has
+            labels.
+        probabilities: Saved per-frame probabilities by model name: one file, or one for each of the two
+            tasks.
+        predictions: Saved submissions by model name.
+        budget: The highest false-positive rate to accept when a threshold is chosen.
+        folds: The number of cross-validation folds for the held-out figures.
+        confidence: The confidence level of the intervals, such as 0.95.
+        resamples: The number of bootstrap resamples that the intervals are computed from.
+        seed: The random seed. The same seed gives the same intervals.
+        jobs: How many recordings to score in parallel. It applies only to a detector that is thread-safe.
 
     Returns:
-        Every model's figures with their intervals, and the official files to save.
+        The ``Results``, with every model's figures and their confidence intervals.
 
     Raises:
         TurnlabError: If the splits are the wrong way round, or a stored file breaks the official format.

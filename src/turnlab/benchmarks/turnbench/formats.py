@@ -25,7 +25,14 @@ Predictions: TypeAlias = PathLike | pd.DataFrame
 
 @dataclass(frozen=True, eq=False)
 class Probabilities:
-    """One task's score for every frame. ``traces`` is keyed by conversation id and speaker (1 or 2)."""
+    """A model's probability at every audio frame, for one TurnBench task.
+
+    Attributes:
+        task: "eot" for the end of a turn, or "int" for an interruption.
+        frame_rate_hz: The number of frames in a second.
+        traces: An array of probabilities from 0 to 1 for each pair of a conversation id and a speaker (1 or
+            2).
+    """
 
     task: str
     frame_rate_hz: float
@@ -48,14 +55,15 @@ class Probabilities:
 
 
 def read_predictions(path: PathLike) -> pd.DataFrame:
-    """Read and check a submission.
+    """Read a TurnBench submission, the JSON file of a model's predicted events, and check its format.
 
     Args:
-        path: The file.
+        path: The file to read.
 
     Returns:
-        Rows of ``conversation_id``, ``speaker``, ``task`` (eot or int) and ``time``.
-        ``attrs["conversations"]`` lists every conversation in it, those with no event included.
+        A row for each event, with its ``conversation_id``, ``speaker``, ``task`` ("eot" or "int") and
+        ``time`` in seconds. ``attrs["conversations"]`` lists every conversation in the file, including those
+        with no event.
 
     Raises:
         TurnlabError: If the file is missing or breaks the official format.
@@ -69,11 +77,11 @@ def read_predictions(path: PathLike) -> pd.DataFrame:
 
 
 def write_predictions(predictions: pd.DataFrame, path: PathLike) -> None:
-    """Check predictions and write them as the official submission.
+    """Check predicted events, and write them as a JSON submission in TurnBench's format.
 
     Args:
-        predictions: Rows as ``read_predictions`` returns them.
-        path: The file.
+        predictions: A table of events, as ``predict`` or ``read_predictions`` returns it.
+        path: The file to write.
 
     Raises:
         TurnlabError: If a row breaks the official format. Nothing is written then.
@@ -91,13 +99,13 @@ def write_predictions(predictions: pd.DataFrame, path: PathLike) -> None:
 
 
 def read_probabilities(path: PathLike) -> Probabilities:
-    """Read and check a probs-eot.json or probs-int.json.
+    """Read a TurnBench file of per-frame probabilities, and check its format.
 
     Args:
-        path: The file.
+        path: A probs-eot.json or a probs-int.json.
 
     Returns:
-        Its task, its frame rate, and a trace for each conversation and speaker.
+        The file's task, its frame rate, and the probabilities of each speaker in each conversation.
 
     Raises:
         TurnlabError: If the file is missing or breaks the official format.
@@ -112,11 +120,11 @@ def read_probabilities(path: PathLike) -> Probabilities:
 
 
 def write_probabilities(probabilities: Probabilities, path: PathLike) -> None:
-    """Write the official probability file.
+    """Write per-frame probabilities as a JSON file in TurnBench's format.
 
     Args:
-        probabilities: One task's traces, as ``read_probabilities`` returns them.
-        path: The file.
+        probabilities: The probabilities for one task.
+        path: The file to write, such as probs-eot.json.
     """
     entries = [
         _entry(name, [{"prob": probabilities.traces[name, speaker].tolist()} for speaker in SPEAKERS])

@@ -26,20 +26,22 @@ _WINDOW, _LOUD = 0.02, 0.01
 
 
 def probabilities(corpus: Corpus, detector: Source, *, jobs: int | None = None) -> dict[str, Probabilities]:
-    """A detector's ``eot`` and ``int`` traces on a corpus from ``load``.
+    """Run a detector on every conversation, and return its probability at each frame.
+
+    A streaming detector, which scores the audio as it goes, keeps its own frame rate. A detector that is
+    asked once in a pause is run by the rule that TurnBench published for Smart Turn. "silence" is the Silero
+    voice activity detector with a timer, so each of its thresholds amounts to a timeout.
 
     Args:
-        corpus: The benchmark's data.
-        detector: Any form that ``turnlab.detectors.resolve`` takes. A streaming one keeps its own frame
-            rate, and a queried one follows Smart Turn's published rule. ``"silence"`` is Silero with a
-            timer, so that a threshold is a timeout.
-        jobs: Channels run at a time, if the detector is thread-safe.
+        corpus: The benchmark's data, as ``load`` returns it.
+        detector: The detector, in any form that ``turnlab.score`` takes, such as a name or your own object.
+        jobs: How many recordings to score in parallel. It applies only to a detector that is thread-safe.
 
     Returns:
-        The traces of each task, by its name.
+        The ``Probabilities`` for each task, under the keys "eot" (end of turn) and "int" (interruption).
 
     Raises:
-        TurnlabError: If the detector gives no trace of speech, end of turn or interruption.
+        TurnlabError: If the detector scores neither speech, nor ends of turns, nor interruptions.
     """
     return probabilities_with(Runner(corpus, detector, jobs=jobs))
 
@@ -47,32 +49,35 @@ def probabilities(corpus: Corpus, detector: Source, *, jobs: int | None = None) 
 def predict(
     corpus: Corpus, detector: Source, thresholds: Mapping[str, float], *, jobs: int | None = None
 ) -> pd.DataFrame:
-    """A detector's submission: the events at which its traces cross frozen thresholds.
+    """Run a detector, and report an event wherever its probability rises above a threshold.
 
     Args:
-        corpus: The benchmark's data, from ``load``.
-        detector: As in ``probabilities``.
-        thresholds: One for each task, such as ``{"eot": 0.7, "int": 0.4}``.
-        jobs: Channels run at a time, if the detector is thread-safe.
+        corpus: The benchmark's data, as ``load`` returns it.
+        detector: The detector, in any form that ``turnlab.score`` takes, such as a name or your own object.
+        thresholds: The threshold for each task, such as ``{"eot": 0.7, "int": 0.4}``.
+        jobs: How many recordings to score in parallel. It applies only to a detector that is thread-safe.
 
     Returns:
-        The table of events that ``score`` takes.
+        A table with a row for each event, which ``score`` and ``write_predictions`` take.
 
     Raises:
-        TurnlabError: If a task has no threshold, or the detector gives no trace.
+        TurnlabError: If a task has no threshold, or the detector gives no score that can be used.
     """
     frozen = {task: threshold_for(task, thresholds) for task in TASKS}
     return events_at(probabilities(corpus, detector, jobs=jobs), frozen, data.durations_of(corpus))
 
 
 def rms_baseline(corpus: Corpus) -> pd.DataFrame:
-    """The official ``rms_vad`` submission: an event at each change between loud and quiet 20 ms windows.
+    """Predict events as TurnBench's ``rms_vad`` baseline does, from the audio's energy alone.
+
+    Each 20 ms window is either loud or quiet. A change to quiet is an end of turn, and a change to loud is an
+    interruption.
 
     Args:
-        corpus: What ``load`` returns.
+        corpus: The benchmark's data, as ``load`` returns it.
 
     Returns:
-        Rows as ``read_predictions`` returns them.
+        A table with a row for each event, which ``score`` and ``write_predictions`` take.
 
     Raises:
         TurnlabError: If a call has no audio.

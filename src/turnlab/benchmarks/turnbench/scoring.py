@@ -33,13 +33,15 @@ Annotations = PathLike | Corpus
 
 
 def gold(annotations: Annotations) -> pd.DataFrame:
-    """The consensus gold of both tasks.
+    """Return the reference labels of both tasks, which TurnBench derives from its annotators' consensus.
 
     Args:
-        annotations: A corpus from ``load``, or the path of the annotation files.
+        annotations: The reference labels, as a corpus from ``load`` or as the path of the annotation files.
 
     Returns:
-        A row for each positive, negative and exclusion.
+        A row for each case, with its ``conversation_id``, ``speaker``, ``task``, ``start`` and ``end``.
+        ``gold`` is "positive" for an event that a model must find, "negative" for a stretch in which it must
+        report none, and "excluded" for a stretch that is ignored.
 
     Raises:
         TurnlabError: If the annotations are missing or break the official schema.
@@ -52,16 +54,17 @@ def gold(annotations: Annotations) -> pd.DataFrame:
 def score(
     predictions: Predictions, annotations: Annotations, durations: shards.Durations = None
 ) -> pd.DataFrame:
-    """Score a submission as TurnBench does.
+    """Compute TurnBench's official figures for one model's predicted events.
 
     Args:
-        predictions: A submission's file, or its rows.
-        annotations: A corpus from ``load``, or the path of the annotation files.
-        durations: Upstream's durations file, or a mapping of seconds. By default the audio's headers are
-            read.
+        predictions: A submission file, or a table of events as ``predict`` returns it.
+        annotations: The reference labels, as a corpus from ``load`` or as the path of the annotation files.
+        durations: The length of each conversation in seconds, as a mapping or as the benchmark's durations
+            file. By default the lengths are read from the audio.
 
     Returns:
-        Rows ``eot`` and ``int``, with the counts, the rates, and latencies in ms.
+        A row for each task, "eot" and "int". It has the counts ``tp``, ``fn``, ``fp`` and ``tn``, the
+        ``recall``, the false-positive rate ``fp_rate``, and percentiles of the latency in milliseconds.
 
     Raises:
         TurnlabError: If the submission breaks the format or does not cover the conversations.
@@ -75,16 +78,17 @@ def score(
 def sweep(
     probabilities: PathLike | Probabilities, annotations: Annotations, durations: shards.Durations = None
 ) -> pd.DataFrame:
-    """Score every candidate threshold of a probability file.
+    """Score per-frame probabilities at each threshold that TurnBench tries.
 
     Args:
-        probabilities: The file, or what ``read_probabilities`` returns.
-        annotations: A corpus from ``load``, or the path of the annotation files.
-        durations: Upstream's durations file, or a mapping of seconds. By default the audio's headers are
-            read.
+        probabilities: A probability file, or the result of ``read_probabilities``.
+        annotations: The reference labels, as a corpus from ``load`` or as the path of the annotation files.
+        durations: The length of each conversation in seconds, as a mapping or as the benchmark's durations
+            file. By default the lengths are read from the audio.
 
     Returns:
-        The official row for each threshold.
+        A row for each threshold ``theta``, with its ``recall`` and its false-positive rate ``fp_rate``.
+        ``operating_point`` picks one of them.
 
     Raises:
         TurnlabError: If the file breaks the format or does not cover the conversations.
@@ -95,17 +99,18 @@ def sweep(
 
 
 def operating_point(rows: pd.DataFrame, *, budget: float = BUDGET) -> pd.Series | None:
-    """The threshold with the highest recall within the false-positive budget.
+    """Pick the threshold with the highest recall among those with an acceptable false-positive rate.
 
     Args:
-        rows: What ``sweep`` returns.
-        budget: The highest false-positive rate, from 0 to 1.
+        rows: The result of ``sweep``.
+        budget: The highest false-positive rate to accept, from 0 to 1.
 
     Returns:
-        Its row, or None if no threshold keeps the budget.
+        That threshold's row, or None if every threshold has too many false positives. A tie goes to the
+        lowest threshold.
 
     Raises:
-        TurnlabError: If the budget is not a share, or the rows lack a column.
+        TurnlabError: If the budget is not from 0 to 1, or the rows lack a column.
     """
     checks.require_columns(rows, "The sweep's rows", ["theta", "recall", "fp_rate"])
     if not checks.is_number(budget) or not 0 <= budget <= 1:

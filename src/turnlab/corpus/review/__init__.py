@@ -1,4 +1,9 @@
-"""Having labels checked by ear, and comparing label sets. See docs/labels.md."""
+"""Have someone check turnlab's labels by listening, and compare two sets of labels.
+
+Each pause in the caller's speech is labelled as a hold (the caller goes on) or an end (the turn is over). An
+overlap is a sound that the caller makes while the agent speaks, and its label says what kind of sound it is.
+The manual is docs/reviewing.md.
+"""
 
 from turnlab.corpus.review.corrections import read_corrections
 from turnlab.corpus.review.export import export_labels

@@ -39,27 +39,31 @@ class _Returned:
 def read_corrections(
     corpus: Corpus, folder: str | Path, *, version: str | None = None, source: str = "human"
 ) -> Corpus:
-    """Apply a reviewer's corrections. Pauses and overlaps keep their ids.
+    """Apply a reviewer's corrections to a corpus, and return the corrected copy.
 
-    In a label file, a label reads "hold #12". One that lost its number is found by its start, and a start
-    that moved by over 2 s is refused. A "?" leaves a label unreviewed. If the folder also holds answers from
-    its page, label files without any edit do not count. Two different corrections of one label are refused.
-    A browser saves again under a name such as "answers (1).json". Such a later save is used, if it is there.
+    Corrections come from an answers file, which the review page saves, or from edited label files. If the
+    browser saved the answers again under a name such as "answers (1).json", the later file is used. If a
+    folder has an answers file, its label files count only where they were edited.
+
+    In a label file, each label has a number, as in "hold #12". A label whose number was deleted is matched by
+    its start time. A start that was moved by more than 2 s is refused. A "?" leaves the label unreviewed.
 
     Args:
         corpus: The corpus that was reviewed, or a corrected version of it. It is not changed.
-        folder: An answers file from the page or from JupyterLab, or the folder that ``export_labels``
-            wrote, with answers files or corrected label files in it.
-        version: The name of the new annotation version. By default its number goes up by one.
-        source: Who reviewed, "human" or "model". It becomes the ``label_source`` of the labels they wrote.
+        folder: An answers file from the review page or from JupyterLab, or the folder that ``export_labels``
+            wrote, with answers files or edited label files in it.
+        version: A name for the corrected set of labels, which is stored as its annotation version. By default
+            the version's number goes up by one.
+        source: Who did the review, "human" or "model". It is stored as the ``label_source`` of their labels.
 
     Returns:
-        The new version, in which the labels that came back are marked ``reviewed``. Its last note counts
-        the changes, and gives the labels' error rate from the review's random sample.
+        The corrected corpus. Pauses and overlaps keep their ids, and those that the reviewer answered are
+        marked ``reviewed``. The last of its ``notes`` counts the changes, and estimates the error rate of the
+        labels from the review's random sample.
 
     Raises:
-        TurnlabError: If the review is of other labels, holds no answer, or has a label that cannot be read
-            or was corrected in two ways.
+        TurnlabError: If the review was made for other labels or holds no answer, or if a label cannot be read
+            or was corrected in two different ways.
     """
     checks.require_choice(source, "source", _REVIEWERS)
     corpus = with_real_ids(corpus)

@@ -40,23 +40,28 @@ def export_labels(
     sample: int | None = None,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """Write a folder for a reviewer, with the labels that can change the answer first.
+    """Write a folder with which someone can check the labels by listening, without Python.
 
-    Nothing about any policy, score or rule is written. ``read_corrections`` reads the result back.
+    The folder has a web page, review.html, and label files for Audacity or Praat. The labels come in the
+    order of ``by_priority``. No detector's score or agent's setting is included, so these cannot bias the
+    reviewer. ``read_corrections`` reads the corrections back.
 
     Args:
         corpus: The labelled calls.
         folder: A new or empty folder.
-        format: That of the label files, "audacity" or "textgrid".
-        count: How many labels. By default all of them, with the first 300 pauses in the page.
-        hide_labels: Write "?" for each label in the label files. The page never shows a label.
-        audio: False leaves out the recordings and review.html.
-        sample: How many of the labels are drawn at random, to measure the error rate. By default a third,
-            up to 100.
-        seed: Seeds that draw, and the order among labels that matter alike.
+        format: The format of the label files: "audacity", or "textgrid" for Praat.
+        count: How many labels to export. By default the label files have all of them, and the page has the
+            first 300 pauses.
+        hide_labels: Write "?" in place of each label in the label files, for a blind review. The page never
+            shows the labels.
+        audio: Pass False to leave out the recordings and review.html.
+        sample: How many of the exported labels are a random sample, from which the error rate of all labels
+            is estimated. The default is a third of them, and at most 100.
+        seed: The random seed of that sample, and of the order among labels of equal priority.
 
     Returns:
-        The queue: each label's ``kind``, ``id``, ``number``, ``file``, times, and the word ``shown``.
+        A row for each exported label, with its ``kind``, ``id`` and times, the ``file`` that it is in, its
+        ``number`` there, and the word that the reviewer is ``shown``.
 
     Raises:
         TurnlabError: If the folder is not empty or cannot be written, or the labels have no start times.

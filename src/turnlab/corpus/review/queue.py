@@ -69,17 +69,20 @@ def make_queue(
 
 
 def by_priority(corpus: Corpus, seed: int = 0) -> pd.DataFrame:
-    """The labels of pauses and overlaps, those that can change the answer most at the top.
+    """List the labels of pauses and overlaps in the order in which they are most worth checking.
 
-    Three lists take turns: the holds from the longest down, the ends after which the caller came back
-    soonest, and the least certain labels. Labels that were reviewed before come last.
+    Three kinds of label come first, in rotation. One is long holds (pauses within a turn), longest first,
+    because they decide how long the agent must wait. Another is ends of turns after which the caller soon
+    spoke again, because they may really be holds. The third is the labels that turnlab is least certain of.
+    Labels that someone has already reviewed come last.
 
     Args:
         corpus: The labelled calls.
-        seed: Seeds the order of equals.
+        seed: The random seed that orders labels of equal priority.
 
     Returns:
-        Each label's ``kind``, ``id``, ``label``, ``reason`` and ``certainty``, and ``why`` it matters.
+        A row for each label, with its ``kind`` (pause or overlap), ``id``, ``label``, the ``reason`` for that
+        label and its ``certainty``. ``why`` says why it is worth checking.
     """
     labels = labels_of(corpus)
     is_pause, length = labels["kind"] == "pause", labels["end"] - labels["start"]

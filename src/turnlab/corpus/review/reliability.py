@@ -19,7 +19,13 @@ SAME_MOMENT = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Agreement:
-    """``table`` has a row for pauses and one for overlaps, and ``pairs`` one for each label compared."""
+    """How well two sets of labels for the same calls agree, as ``agreement`` returns it.
+
+    Attributes:
+        table: A row for pauses and one for overlaps, with the counts, the ``agreement_rate``, and Cohen's
+            ``kappa`` with its confidence interval.
+        pairs: A row for each pause or overlap that was compared, with its ``first`` and its ``second`` label.
+    """
 
     table: pd.DataFrame
     pairs: pd.DataFrame
@@ -46,22 +52,26 @@ class Agreement:
 
 
 def agreement(first: Corpus, second: Corpus, *, confidence: float = 0.95, seed: int = 0) -> Agreement:
-    """Raw agreement and Cohen's kappa, with a group-bootstrap interval for kappa.
+    """Measure how well two sets of labels for the same calls agree.
 
-    Labels are paired by id, and the rest by their start. Of a reviewed corpus only the labels that its
-    reviewer returned count, since the others agree with their source by construction.
+    It gives the share of labels that agree, and Cohen's kappa, which corrects that share for agreement by
+    chance. Kappa's confidence interval comes from a bootstrap over whole callers.
+
+    Labels are matched by their id, or else by their start time. In a corpus that was reviewed, only the
+    labels that the reviewer answered are compared. The others are copies of the original, and would inflate
+    the agreement.
 
     Args:
         first: A labelled corpus.
         second: The same calls with other labels.
-        confidence: The level of kappa's interval.
-        seed: The seed of the bootstrap.
+        confidence: The confidence level of kappa's interval, such as 0.95.
+        seed: The random seed of the bootstrap.
 
     Returns:
-        The counts and kappa for pauses and for overlaps, and every pair of labels.
+        An ``Agreement``, with the figures for pauses and for overlaps, and every pair of labels.
 
     Raises:
-        TurnlabError: If no label was judged in both.
+        TurnlabError: If the two sets have no label in common to compare.
     """
     checks.require_share(confidence, "confidence")
     checks.require_count(seed, "seed", least=0)
@@ -82,17 +92,19 @@ def agreement(first: Corpus, second: Corpus, *, confidence: float = 0.95, seed: 
 
 
 def reconcile(first: Corpus, second: Corpus, *, version: str | None = None) -> Corpus:
-    """``first`` as a new annotation version, in which each label that the two dispute is ``ambiguous``.
+    """Merge two sets of labels for the same calls, and mark those that they disagree on as "ambiguous".
 
-    A label that only the second's reviewer returned is taken from there. Ids and times are the first's.
+    Ambiguous labels are left out of the metrics. A label that was reviewed only in ``second`` is taken from
+    there. All ids and times come from ``first``.
 
     Args:
         first: A labelled corpus.
         second: The same calls with other labels.
-        version: The name of the new annotation version. By default one is made up from the first's.
+        version: A name for the merged set of labels, which is stored as its annotation version. By default it
+            is derived from the version of ``first``.
 
     Returns:
-        A new corpus. Neither of the two is changed.
+        A new corpus with the merged labels. ``first`` and ``second`` are not changed.
 
     Raises:
         TurnlabError: If the two have no label in common.

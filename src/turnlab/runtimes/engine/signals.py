@@ -29,33 +29,44 @@ class CheckedTable(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Signals:
-    """One call's cached signals. Times are seconds from its start, and None means "there is none".
+    """The inputs that a runtime's turn-taking rules get during one call, for replaying data of your own.
 
-    Tables are DataFrames or lists of dicts. An empty
-    ``transcripts`` table is an STT that said nothing, which is not the same as having no STT.
+    Pass it to a setting's ``replay`` method. Times are in seconds from the start of the call, and a table is
+    a DataFrame or a list of dicts. Leave a signal as None if the agent does not have it. An empty
+    ``transcripts`` table is different: it means that speech-to-text was running and recognised nothing.
+
+    Attributes:
+        speech: The voice activity detector's probability of speech, for each 32 ms window.
+        loudness: For each window, the loudness of the last 0.4 s in LUFS. Without it, Pipecat's
+            ``min_volume`` has no effect.
+        transcripts: A table of each transcript's ``text`` and its ``time`` of arrival. Set ``final`` to False
+            for an interim transcript, which replaces the interim one before it.
+        texts: A table with a row for each pause: its ``time``, the platform's transcript of the turn so far
+            as ``caller``, and the agent's last message as ``agent``. Vapi's rules read it.
+        stt_turns: A table of the speech-to-text provider's own events, with their ``time`` of arrival and
+            their ``kind``, "start" or "end".
+        scores: A turn detector's end-of-turn scores. Give one number for the whole call, or a table of
+            ``time`` and ``value``, whose latest row is used whenever the detector is asked.
+        model_lag: How many seconds the turn detector takes to answer.
+        interruption: A table of interruption scores, with each ``value`` and the ``time`` at which it was
+            ready.
+        agent: A table of when the agent speaks, with a ``start``, an ``end`` and optionally
+            ``interruptible``.
+        releases: The times at which a push-to-talk button was released.
+        excerpt: Whether these signals start in the middle of a call, so that an echo canceller has already
+            warmed up.
     """
 
-    #: The VAD's probability for each 32 ms window.
     speech: Any = None
-    #: For each window, the loudness of the last 0.4 s in LUFS. Without it Pipecat's gate is open.
     loudness: Any = None
-    #: Transcripts as they arrived. An interim one replaces the interim one before it.
     transcripts: Any = None
-    #: For each pause, a platform's own transcript of the caller's turn so far, and the agent's last message.
     texts: Any = None
-    #: The provider's own "start" and "end" of speech, as they arrived.
     stt_turns: Any = None
-    #: End-of-turn scores: one number, or a table whose latest row answers each query.
     scores: Any = None
-    #: Seconds from a query to its answer.
     model_lag: float = 0.0
-    #: Interruption scores, as they became available.
     interruption: Any = None
-    #: When the agent speaks.
     agent: Any = None
-    #: When a push-to-talk button was released.
     releases: Any = None
-    #: The call began before these signals do, so an echo canceller has warmed up.
     excerpt: bool = False
 
     def __post_init__(self) -> None:

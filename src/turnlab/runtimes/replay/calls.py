@@ -177,7 +177,12 @@ class PreparedCalls:
 
 
 class Replay:
-    """What one setting does with every call. Each table's ``attrs["runtime"]`` names the rules' version."""
+    """What an agent with one setting would have done in each of your calls, as ``replay`` returns it.
+
+    ``outcomes`` has a row for each pause, ``barge_in`` covers the sounds made while the agent spoke, and
+    ``events`` has every decision. In each table, ``attrs["runtime"]`` names the runtime and the version whose
+    rules were replayed.
+    """
 
     def __init__(self, replayer: PreparedCalls, setting: Setting, played: EngineRun) -> None:
         self.setting, self.calls, self._played = setting, replayer, played
@@ -187,10 +192,12 @@ class Replay:
 
     @functools.cached_property
     def events(self) -> pd.DataFrame:
-        """Raw decisions: ``call_id``, ``time``, ``kind``, ``cause``, ``generation``, ``replay_time``.
+        """A row for each event of the runtime, such as a commit: its decision that the turn is over.
 
-        ``time`` is on the recording's clock, where a slow commit may lie after the reply that follows it.
-        ``replay_time`` includes the waits at ends, and never goes back within a call.
+        The columns are ``call_id``, ``time``, ``kind``, ``cause``, ``generation`` and ``replay_time``.
+        ``time`` is in seconds of the recording, so a slow commit can come later than the start of the
+        recorded reply. ``replay_time`` also counts the waits that the replay adds at the ends of turns, and
+        never decreases within a call.
         """
         batch, log = self.calls.batch, self._played.log
         calls, events = batch.call_of(log["time"]), batch.events(log)
@@ -201,11 +208,16 @@ class Replay:
 
     @functools.cached_property
     def outcomes(self) -> pd.DataFrame:
-        """The pauses with their verdicts, as from ``turnlab.evaluate``."""
+        """A row for each pause, with whether and when the agent answered, as from ``turnlab.evaluate``."""
         return self._stamped(self.calls.endpoints.outcomes(self._played))
 
     @functools.cached_property
     def barge_in(self) -> BargeIn:
+        """What stopped the agent while it spoke.
+
+        Its ``overlaps`` has a row for each sound during the agent's speech. Its ``turns`` has a row for each
+        turn of the agent that could be interrupted, with a count of the false interruptions.
+        """
         judge = self.calls.overlaps
         halts = judge.halts(self._played.log)
         return BargeIn(
@@ -213,15 +225,18 @@ class Replay:
         )
 
     def assumptions(self) -> str:
-        """Whose rules this replay follows, and what it takes for granted."""
+        """Say in a few sentences which runtime's rules were replayed, and what had to be assumed."""
         rules = f"Replayed under the rules of {self.setting.version}."
         return " ".join([rules, *self.calls.assumptions(self.setting)])
 
     def waits(self) -> pd.DataFrame:
-        """Where the wait goes: the ends by what their commit waited for, and the option behind that.
+        """Break down the ends of turns by what the agent was waiting for before it answered.
 
-        ``waited_for`` is the ``cause`` in words. ``latency_in_vad`` is the part before the VAD even began
-        to count silence.
+        Returns:
+            A row for each ``cause``. ``waited_for`` is the cause in words, and ``option`` is the option that
+            controls it. ``ends`` counts the turns, and ``latency_mean`` is their mean wait in seconds.
+            ``latency_in_vad`` is the part of it that passed before the voice activity detector began to count
+            silence.
         """
         ends = self.outcomes[self.outcomes["label"] == "end"].reindex(
             columns=["cause", "latency", "vad_silence"]
@@ -237,7 +252,12 @@ class Replay:
         return table.sort_values("ends", ascending=False, kind="stable", ignore_index=True)
 
     def defects(self) -> pd.DataFrame:
-        """What only a whole-call replay can show. One that this setting's mode cannot have is left out."""
+        """Count the faults that show only when whole calls are replayed, such as a turn that is never ended.
+
+        Returns:
+            A row for each ``defect`` that this setting can have, with its ``count`` out of ``n`` and its
+            ``rate``.
+        """
         table = self.outcomes
         end, commits = table["label"] == "end", int((self.events["kind"] == "commit").sum())
         found = [
@@ -258,17 +278,21 @@ class Replay:
 
 
 def replay(corpus: Corpus, setting: Setting, **options: Any) -> Replay:
-    """Replay every call under one setting.
+    """Work out what an agent with this setting would have done in each of your recorded calls.
+
+    Each call is run from start to end through turnlab's model of the runtime's turn-taking rules.
 
     Args:
-        corpus: Whole calls, from ``turnlab.load``.
-        setting: A runtime's rules and options, such as ``LiveKit(min_delay=0.8)``.
-        **options: Those of ``Replayer``. To try several settings, make one of those and keep it.
+        corpus: The calls, as ``turnlab.load`` returns them. They must be whole calls, and not separate clips.
+        setting: The runtime and its options, such as ``LiveKit(min_delay=0.8)``.
+        **options: Keyword arguments of ``Replayer``, such as ``detector``. To try several settings, create
+            one ``Replayer`` and reuse it, which prepares the calls only once.
 
     Returns:
-        The replay, with its ``events``, ``outcomes`` and ``barge_in``.
+        A ``Replay``, with its ``outcomes``, ``barge_in`` and ``events``.
 
     Raises:
-        TurnlabError: The corpus has no whole calls, or the setting needs a signal that is missing.
+        TurnlabError: If the corpus has no whole calls, or the setting needs a signal that is missing, such as
+            transcripts or a detector's scores.
     """
     return PreparedCalls(corpus, **{"runtime": setting, **options}).replay(setting)

@@ -27,18 +27,24 @@ _CATEGORIES = {"should_yield": "interruption", "should_not_yield": "backchannel"
 
 
 def label_overlaps(corpus: Corpus, labels: str | Path | pd.DataFrame | None = "auto") -> Corpus:
-    """The corpus with these labels in place of its own for overlaps.
+    """Replace turnlab's labels for overlaps, the caller's sounds during the agent's speech, with your own.
 
-    Any other overlap becomes ambiguous, and the agent is taken to have had more to say at each label.
+    An overlap that you do not label becomes "ambiguous", and is not scored. At each of your labels the agent
+    is assumed to have had more to say, even if it stopped in the recording. That lets a replay test settings
+    that would have kept it talking.
 
     Args:
         corpus: The calls.
-        labels: A table or its file, with ``call_id``, ``start`` and ``label``, or a folder of hotato
-            scenario files. "auto" takes a ``scenarios`` folder beside the folder of the recordings, if it
-            has such files. With None the corpus is returned as it is.
+        labels: A table or a table's file, with the columns ``call_id``, ``start`` (in seconds) and ``label``.
+            It can also be a folder of scenario files in hotato's format. "auto" looks for such files in a
+            folder named ``scenarios`` beside the folder of the recordings. With None, or if "auto" finds
+            nothing, the corpus is returned unchanged.
+
+    Returns:
+        A copy of the corpus with those labels.
 
     Raises:
-        TurnlabError: A label is unknown, lies outside its call, or is given twice.
+        TurnlabError: If a label is unknown, lies outside its call, or is given twice.
     """
     if isinstance(labels, str) and labels == "auto":
         labels = _scenarios_beside(corpus)

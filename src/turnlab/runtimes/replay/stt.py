@@ -23,12 +23,18 @@ _Lag = Annotated[
 
 @validated
 class STT:
-    """How transcripts are assumed to arrive. Every word is recognised.
+    """How a replay assumes that speech-to-text (STT) results arrive. Times are in seconds.
 
-    Each word extends an interim transcript ``lag`` seconds after it ends, and a phrase's last word
-    makes it final. ``finalized`` says whether the provider marks that as its last word on the matter.
-    Its own end of turn comes after ``turn_lag`` of silence, with ``timestamps`` or without. With
-    ``hears_others`` it also transcribes labelled echo and background speech.
+    Every word is assumed to be recognised. Each word extends an interim transcript, and the last word of a
+    phrase makes the transcript final.
+
+    Attributes:
+        lag: The time from the end of a word until it is in a transcript.
+        finalized: Whether the provider also marks a final transcript as the last one for that speech, so that
+            the runtime need not wait for more.
+        turn_lag: How much silence the provider needs before it reports an end of turn of its own.
+        timestamps: Whether the provider also says when the speech ended.
+        hears_others: Whether sounds that are labelled as echo or background speech are transcribed too.
     """
 
     lag: _Lag = TRANSCRIPT_LAG

@@ -28,11 +28,29 @@ _LONGEST_WAITS = {"low": 8.0, "medium": 4.0, "auto": 4.0, "high": 2.0}
 
 @validated
 class Neutral(Setting):
-    """A policy with no vendor's quirks. Every wait counts from the end of speech.
+    """A turn-taking setting that follows simple rules of turnlab's own, and no vendor's.
 
-    ``mode`` is "vad", "stt", "manual" or "auto", which takes the first of those that the signals allow.
-    With a ``threshold``, a turn whose score is not above it waits for ``timeout``. ``interruption`` is
-    "vad", "adaptive" (a detector's score must also exceed ``interruption_threshold``) or "off".
+    Use it if your agent runs on none of the supported runtimes. Times are in seconds, and the waits before an
+    answer count from the end of the caller's speech.
+
+    Attributes:
+        mode: What tells the agent that speech has ended: "vad" for a voice activity detector (VAD), "stt" for
+            the speech-to-text provider, or "manual" for a push-to-talk button. "auto" takes the first of
+            these for which the call has a signal.
+        activation_threshold: The VAD's probability from which audio counts as speech.
+        min_speech_duration: How much speech the VAD needs before it reports a start.
+        min_silence_duration: How much silence the VAD needs before it reports an end.
+        prefix_padding_duration: How much audio from before the VAD's start is kept.
+        delay: The wait before the agent answers.
+        short_delay: A longer wait, used after an utterance that is shorter than ``short_utterance``.
+        threshold: If it is set, a turn detector is asked. The agent answers after ``delay`` if the score is
+            above the threshold, and otherwise after ``timeout``.
+        wait_for_transcript: Whether the agent also waits for the transcript before it answers.
+        interruption: What stops the agent while it speaks. With "vad", speech that lasts ``min_duration`` and
+            has ``min_words`` words does. With "adaptive", an interruption detector's score must also be above
+            ``interruption_threshold``. With "off", nothing does.
+        resume_false_interruption: Whether the agent goes on speaking, after ``false_interruption_timeout``,
+            if the sound that stopped it turns out not to be a turn.
     """
 
     version: ClassVar[str] = "turnlab neutral policy 1"
@@ -67,7 +85,6 @@ class Neutral(Setting):
     prefix_padding_duration: Seconds = 0.3
 
     delay: Seconds = 0.5
-    #: The delay after an utterance shorter than ``short_utterance``.
     short_delay: Seconds | None = None
     short_utterance: Seconds = 0.7
     threshold: Score | None = None
@@ -164,9 +181,19 @@ class Neutral(Setting):
 
 @validated
 class OpenAI(Setting):
-    """An approximation of the Realtime API's turn detection, whose rules are not published.
+    """A turn detection setting of the OpenAI Realtime API, under the API's own option names.
 
-    ``type`` is "server_vad" or "semantic_vad". ``policy`` is the neutral policy that stands in for it.
+    OpenAI does not publish its rules, so a replay of this setting is an approximation. ``policy`` is the
+    ``Neutral`` setting that is replayed in its place.
+
+    Attributes:
+        type: "server_vad" answers after a fixed silence. "semantic_vad" asks OpenAI's model whether the
+            caller has finished, and in a replay your own detector stands in for that model.
+        threshold: For "server_vad", the probability from which audio counts as speech.
+        prefix_padding_ms: For "server_vad", how much audio from before the start of speech is kept.
+        silence_duration_ms: For "server_vad", the silence after which the agent answers.
+        eagerness: For "semantic_vad", "low", "medium", "high" or "auto". It sets the longest wait.
+        interrupt_response: Whether the caller's speech stops the agent.
     """
 
     version: ClassVar[str] = "OpenAI Realtime as of openai 3.76.1 (an approximation)"

@@ -45,15 +45,29 @@ RELEASES = {"1.15": "1.15.0", "1.19": "1.19.0"}
 
 @validated
 class Pipecat(Setting):
-    """A Pipecat setting, under Pipecat's own names and with its defaults.
+    """A Pipecat agent's turn-taking setting, with Pipecat's own option names and defaults.
 
-    ``strategy`` is "smart_turn" or "timeout". ``stop_secs`` is the VAD's, and ``smart_turn_stop_secs``
-    that of ``SmartTurnParams``. ``min_words`` above 0 replaces the default start strategies.
+    Times are in seconds. ``confidence``, ``start_secs``, ``stop_secs`` and ``min_volume`` are the options of
+    Pipecat's voice activity detector (VAD). Pipecat's waits start only after the VAD has heard ``stop_secs``
+    of silence.
 
-    ``threshold``, ``delay``, ``timeout`` and ``curve`` are turnlab's additions. Any of them replaces
-    Pipecat's stop strategy with the export's own, which runs a policy with any detector, or a ``timeout``
-    with none. Its waits count from the end of speech, and can change during a call.
-    ``release`` is "1.15" or "1.19", whose stock Smart Turn strategies differ.
+    ``threshold``, ``delay``, ``timeout`` and ``curve`` are not Pipecat's options but turnlab's, with the
+    meanings that they have in ``Policy`` and ``Curve``. If you set any of them, a stop strategy that turnlab
+    exports replaces Pipecat's own. It works with any turn detector, or with a ``timeout`` alone. Its waits
+    count from the end of the caller's speech, and can be changed during a call.
+
+    Attributes:
+        strategy: How a turn ends. "smart_turn" asks a turn model, and "timeout" waits for a fixed time.
+        user_speech_timeout: The wait of the "timeout" strategy.
+        smart_turn_stop_secs: The longest wait of the "smart_turn" strategy. It is the ``stop_secs`` of
+            Pipecat's ``SmartTurnParams``.
+        ttfs_p99_latency: The time to a final transcript that the speech-to-text service declares, at the 99th
+            percentile.
+        user_turn_stop_timeout: The time after which Pipecat ends a turn that no strategy has ended.
+        min_words: If it is above 0, the caller must say this many words to interrupt the agent. That rule
+            replaces Pipecat's default start strategies.
+        release: The Pipecat release whose rules are replayed, "1.15" or "1.19". Their built-in Smart Turn
+            strategies differ.
 
     >>> from turnlab.runtimes import Signals
     >>> events = Pipecat(strategy="timeout").replay(Signals(speech=[1.0] * 32 + [0.0] * 200))
@@ -102,7 +116,6 @@ class Pipecat(Setting):
     timeout: Seconds | None = None
     curve: OptionalCurve = None
     wait_for_transcript: Switch = True
-    #: The latency that the STT service declares.
     ttfs_p99_latency: Seconds = 1.0
     user_turn_stop_timeout: Seconds = 5.0
 

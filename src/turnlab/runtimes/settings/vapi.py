@@ -42,10 +42,22 @@ _Rule = Annotated[Seconds, Field(le=15), expecting("seconds from 0 to 15", milli
 
 @validated
 class Vapi(Setting):
-    """An approximation of Vapi's turn-taking. Each timeout counts from the arrival of the transcript.
+    """A Vapi assistant's turn-taking setting. A replay of it is an approximation.
 
-    ``dictation_seconds``, ``open_seconds`` and ``yes_no_seconds`` each add a rule for that kind of prompt.
-    The last six options come from an assistant's JSON, which ``setting_of`` reads.
+    Vapi chooses a wait by how the caller's transcript ends, and counts it from when that transcript arrives.
+    Times are in seconds. The fields from ``own_rules`` on are not for you to set: ``setting_of`` reads them
+    from an assistant's JSON.
+
+    Attributes:
+        on_punctuation_seconds: The wait after a transcript that ends in punctuation.
+        on_no_punctuation_seconds: The wait after a transcript that ends without punctuation.
+        on_number_seconds: The wait after a transcript that ends in a number.
+        dictation_seconds: If it is set, the wait after the agent has asked for a number, a date or the like.
+            It adds a custom endpointing rule, as the next two do.
+        open_seconds: If it is set, the wait after the agent has asked an open question.
+        yes_no_seconds: If it is set, the wait after the agent has asked a yes-or-no question.
+        num_words: How many words the caller must say to interrupt the agent.
+        voice_seconds: How long the caller must speak to interrupt the agent, if ``num_words`` is 0.
     """
 
     version: ClassVar[str] = "Vapi as of vapi_server_sdk 3.0.0 (an approximation)"
