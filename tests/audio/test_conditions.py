@@ -66,7 +66,7 @@ def test_the_seed_alone_decides_and_a_saved_corpus_outlives_the_cache(tmp_path, 
 
 
 @pytest.mark.parametrize(
-    ("condition", "message"), [("telefone", "Did you mean 'telephone'"), ("telephone:5", "from 0 to 0.5")]
+    ("condition", "message"), [("telefone", "'telefone'.*'telephone'"), ("telephone:5", "from 0 to 0.5")]
 )
 def test_a_wrong_condition_is_explained(condition, message):
     with pytest.raises(tl.TurnlabError, match=message):

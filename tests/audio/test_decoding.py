@@ -133,7 +133,7 @@ def test_a_deleted_cache_is_filled_again(sound, tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", ["flac.mka", "no length.wav"])
 def test_a_length_past_the_limit_is_refused_though_no_header_says_so(sound, tmp_path, monkeypatch, name):
     monkeypatch.setattr(decoding, "LONGEST_CALL", 5)
-    with pytest.raises(tl.TurnlabError, match="past the limit"):
+    with pytest.raises(tl.TurnlabError, match=rf"{name} .*limit .*\d+ hours"):
         recording.measure(WRITERS[name](tmp_path / name, sound[::-1]))
 
 

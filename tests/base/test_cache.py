@@ -1,5 +1,8 @@
 """The cache: damaged, full, and beside other users."""
 
+import errno
+import os
+
 import numpy as np
 import pytest
 import soundfile
@@ -54,7 +57,10 @@ def test_a_full_disk_while_decoding_names_the_cache_and_stores_no_part(root, tra
     size = (copy := recording.seekable(track.path)).stat().st_size
     copy.unlink()
     for room in (10, size // 2, size - 1):
-        with pytest.raises(TurnlabError, match=r"^The cache .*File too large.*TURNLAB_CACHE"), room_for(room):
+        with (
+            pytest.raises(TurnlabError, match=rf"cache .*{os.strerror(errno.EFBIG)}.*TURNLAB_CACHE"),
+            room_for(room),
+        ):
             recording.measure(track.path)
         assert [path.suffix for path in copy.parent.iterdir()] == [".json"]
     assert recording.measure(track.path).seconds == 2
@@ -62,7 +68,7 @@ def test_a_full_disk_while_decoding_names_the_cache_and_stores_no_part(root, tra
 
 def test_a_cache_that_cannot_be_made_names_the_variable(root):
     root.touch()
-    with pytest.raises(TurnlabError, match=r"^The cache in .* cannot be written .* set TURNLAB_CACHE"):
+    with pytest.raises(TurnlabError, match=f"cache .*{root.name}.*TURNLAB_CACHE"):
         cache.entry("speech", 1)
 
 

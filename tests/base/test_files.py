@@ -1,5 +1,6 @@
 """Users' text, and what turnlab writes: on a full disk, and beside other users."""
 
+import errno
 import ntpath
 import os
 
@@ -55,7 +56,7 @@ def test_a_full_disk_is_named_and_leaves_nothing_in_the_way(calls, tmp_path, wha
     largest = max(path.stat().st_size for path in (tmp_path / "whole").rglob("*") if path.is_file())
     for room in (100, largest - 1):
         with (
-            pytest.raises(TurnlabError, match=r"/out(/[^.]\S*)? cannot be written .File too large"),
+            pytest.raises(TurnlabError, match=rf"/out(/[^.]\S*)? .*{os.strerror(errno.EFBIG)}"),
             room_for(room),
         ):
             WRITERS[what](calls, tmp_path / "out")

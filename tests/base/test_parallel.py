@@ -55,7 +55,7 @@ def test_the_first_items_error_stops_the_rest_and_no_work_is_left_running():
     with pytest.raises(ValueError, match="0"):
         ordered_map(work, range(1000), jobs=2)
     assert sorted(begun) == sorted(ended) and len(begun) < 500
-    with pytest.raises(tl.TurnlabError, match="jobs must be"):
+    with pytest.raises(tl.TurnlabError, match=r"^jobs .* 0\b"):
         ordered_map(abs, [1], jobs=0)
 
 
@@ -81,9 +81,9 @@ def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         monkeypatch.setenv(parallel.SCHEDULER_VARIABLE, f"tcp://127.0.0.1:{held.getsockname()[1]}")
-        with pytest.raises(tl.TurnlabError, match=r"No Dask scheduler answers at tcp://127\.0\.0\.1"):
+        with pytest.raises(tl.TurnlabError, match=r"scheduler .*tcp://127\.0\.0\.1.*TURNLAB_SCHEDULER"):
             ordered_map(abs, [1])
-        with pytest.raises(tl.TurnlabError, match="cannot be sent to a cluster"):
+        with pytest.raises(tl.TurnlabError, match=r"cluster.*lock.*load\(\)"):
             ordered_map(threading.Lock().acquire, [1])
         assert ordered_map(abs, [-1], local=True) == [1]
 
@@ -128,7 +128,7 @@ def test_scores_and_traces_from_the_cluster_equal_the_local_ones(cluster, demo, 
     for here, there in zip(local, results(), strict=True):
         pd.testing.assert_frame_equal(here, there, check_exact=True)
     assert len(list(cluster.cache.rglob("answers/*.json"))) == 3
-    with pytest.raises(tl.TurnlabError, match="A score is a finite number"):
+    with pytest.raises(tl.TurnlabError, match=r"returned 'high'.*number"):
         tl.score(calls, lambda heard: "high")
 
 

@@ -136,16 +136,16 @@ def test_eot_bench_restarts_a_streaming_score_in_every_span(eot_copy):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda rows: rows.drop(columns="audio"), "missing column audio"),
+        (lambda rows: rows.drop(columns="audio"), "missing column.* audio"),
         (lambda rows: rows.assign(id="same"), "duplicate id"),
-        (lambda rows: rows.assign(language=None), "language is empty"),
+        (lambda rows: rows.assign(language=None), "language .*empty"),
         (
             lambda rows: rows.assign(silence_spans=[[{"start": 2.0, "end": 1.0}]] * 3),
-            "a silence is malformed",
+            "malformed.*silence_spans",
         ),
         (
             lambda rows: rows.assign(audio=[{"bytes": b"no sound"}] * 3),
-            "audio of row 1 is missing or damaged",
+            "audio .*row 1 .*damaged",
         ),
     ],
 )
@@ -159,7 +159,7 @@ def test_bad_eot_bench_shards(eot_copy, change, message):
 def test_a_git_lfs_pointer_is_named(tmp_path):
     (tmp_path / "dev-0.parquet").write_text("version 1\noid sha256:0\nsize 162406142\n")
     for benchmark in (eot_bench, turnbench):
-        with pytest.raises(TurnlabError, match="Git LFS pointer"):
+        with pytest.raises(TurnlabError, match="Git LFS"):
             benchmark.load(tmp_path)
 
 
@@ -257,7 +257,7 @@ def test_turnbench_freezes_dev_thresholds_for_test(turnbench_copy, tmp_path):
     assert turnbench.score(written / "predictions-dev.json", dev).loc["eot", ["tp", "fp"]].tolist() == [4, 0]
     with pytest.raises(TurnlabError, match="no labels"):
         turnbench.score(submitted, test)
-    with pytest.raises(TurnlabError, match="chosen on the dev split"):
+    with pytest.raises(TurnlabError, match=r"dev split.*test split"):
         turnbench.run(test)
 
 
@@ -333,10 +333,10 @@ def test_sid_bench_loads(sid_copy):
     assert corpus.overlaps["label"].tolist() == ["interruption", "interruption", "backchannel", "noise"]
     assert "stop" not in corpus.calls.to_csv() + corpus.segments.to_csv() + corpus.words.to_csv()
     assert "too narrow" in sid_bench.load(sid_copy).notes[-1]
-    with pytest.raises(TurnlabError, match=r"zh_test_lines\.jsonl: there is no such file"):
+    with pytest.raises(TurnlabError, match=r"zh_test_lines\.jsonl: .*such file"):
         sid_bench.load(sid_copy, splits="zh")
     (sid_copy / "test_wavs" / "en" / "sw2_a.wav").unlink()
-    with pytest.raises(TurnlabError, match=r"sw2_a\.wav cannot be read as audio"):
+    with pytest.raises(TurnlabError, match=r"sw2_a\.wav .*as audio"):
         sid_bench.load(sid_copy)
 
 
@@ -347,7 +347,7 @@ def test_sid_bench_runs_frozen_policies(sid_copy, tmp_path):
     results = sid_bench.run(
         corpus, [Loudness(), Spy()], thresholds={"silence": 0.5, "loudness": 0.5}, resamples=50
     )
-    assert "no interruption score" in results.models.set_index("model").loc["spy", "blocked"]
+    assert "interruption score" in results.models.set_index("model").loc["spy", "blocked"]
     results.save(tmp_path / "run")
     official = sid_bench.score(
         tmp_path / "run/output/loudness/en.jsonl", sid_copy / "test_wavs/en_test_lines.jsonl"
@@ -357,7 +357,7 @@ def test_sid_bench_runs_frozen_policies(sid_copy, tmp_path):
         [official[key] for key in ("FIR", "IRL", "APT")]
     )
     assert official["APT"] == pytest.approx((0.1 + 2.1 + 2.1) / 3)  # By the annotated length, not the file's.
-    with pytest.raises(TurnlabError, match="choose the threshold on other data"):
+    with pytest.raises(TurnlabError, match=r"threshold.*\[0\.3, 0\.5\]"):
         sid_bench.run(corpus, thresholds=[0.3, 0.5])
 
 
@@ -365,7 +365,7 @@ def test_sid_bench_takes_turnbenchs_thresholds(sid_copy, turnbench_copy, tmp_pat
     dev = turnbench.run(turnbench.load(turnbench_copy), resamples=50)
     dev.save(tmp_path / "dev")
     chosen = dev.tables["thresholds"].query("task == 'int'").set_index("model")["threshold"]
-    with pytest.raises(TurnlabError, match="No threshold is frozen for 'rms'"):
+    with pytest.raises(TurnlabError, match=r"threshold .*frozen .*'rms'"):
         sid_bench.run(sid_bench.load(sid_copy), "rms", thresholds=tmp_path / "dev")
     results = sid_bench.run(sid_bench.load(sid_copy), thresholds=tmp_path / "dev", resamples=50)
     assert results.tables["thresholds"]["threshold"].tolist() == [chosen["silence"]]
@@ -442,11 +442,11 @@ def test_fastturn_keeps_suites_apart(fastturn_copy, tmp_path):
 def test_fastturn_stays_inside_its_folder(fastturn_copy, tmp_path):
     index = tmp_path / "fasttrun-testset" / "data.jsonl"
     index.write_text(json.dumps({"key": "a", "wav": "../a.wav", "txt": "", "state": "wait", "lang": "zh"}))
-    with pytest.raises(TurnlabError, match="wav points outside the data set"):
+    with pytest.raises(TurnlabError, match=r"wav .*outside"):
         fastturn.load(index.parent)
     archive = next(fastturn_copy.iterdir())
     archive.write_bytes(archive.read_bytes()[:300])
-    with pytest.raises(TurnlabError, match="cannot be unpacked"):
+    with pytest.raises(TurnlabError, match=f"{archive.name} .*unpacked"):
         fastturn.load(archive)
 
 
@@ -505,7 +505,7 @@ def test_gated_offline_and_absent_data(benchmark, monkeypatch, tmp_path):
         monkeypatch.setattr(huggingface_hub, "snapshot_download", refuse)
         with pytest.raises(TurnlabError, match=message):
             benchmark.load("hub")
-    with pytest.raises(TurnlabError, match="There is no copy"):
+    with pytest.raises(TurnlabError, match=r"absent.*'hub'.*'demo'"):
         benchmark.load(tmp_path / "absent")
     with pytest.raises(TurnlabError, match=str(tmp_path)):
         benchmark.load(tmp_path)
@@ -513,5 +513,5 @@ def test_gated_offline_and_absent_data(benchmark, monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("benchmark", BENCHMARKS)
 def test_another_corpus_is_refused(benchmark, demo):
-    with pytest.raises(TurnlabError, match=f"Not a corpus from {benchmark.__name__.split('.')[-1]}.load"):
+    with pytest.raises(TurnlabError, match=f"corpus .*{benchmark.__name__.split('.')[-1]}.load"):
         benchmark.run(demo)

@@ -232,7 +232,7 @@ def test_which_runs_count(save, tmp_path):
     assert found.matrix().query("benchmark == 'TurnBench'")[["a", "b"]].to_numpy().tolist() == [
         ["unrun", "unrun"]
     ]
-    with pytest.raises(TurnlabError, match="no benchmark run"):
+    with pytest.raises(TurnlabError, match=r"benchmark run .*params"):
         suite.collect(ROOT / "params")
 
 

@@ -98,7 +98,7 @@ def test_turnbench_needs_durations(conversation):
     silent = frame_of({("7", 1, "eot"): []})
     with pytest.raises(TurnlabError, match="Give durations"):
         turnbench.score(silent, conversation)
-    with pytest.raises(TurnlabError, match="'7' needs a length"):
+    with pytest.raises(TurnlabError, match=r"'7' .*length"):
         turnbench.score(silent, conversation, {"8": 30})
     (conversation.parent / "durations-dev.json").write_text('{"durations": {"7": 30}}')
     assert turnbench.score(silent, conversation).loc["eot", "fn"] == 3
@@ -110,11 +110,11 @@ def test_turnbench_needs_durations(conversation):
         ({"task": "EOT"}, "Unknown task"),
         ({"frame_rate_hz": 0}, "frame_rate_hz"),
         ({"frame_rate_hz": 2}, "has 30 frames, and 30 s at 2 Hz is 60"),
-        ({"model": "mine"}, "exactly the keys"),
+        ({"model": "mine"}, "keys .*model"),
         ({"probs": []}, "missing conversation 7"),
-        ([1.5] * 30, "Frame 0 of conversation '7', speaker 1, is 1.5"),
+        ([1.5] * 30, "Frame 0 .*'7'.*speaker 1.*1.5"),
         ([float("nan")] * 30, "is nan"),
-        (["0.5"] * 30, "a list of numbers"),
+        (["0.5"] * 30, "prob.*numbers"),
     ],
 )
 def test_bad_probability_files(conversation, tmp_path, change, message):
@@ -195,7 +195,7 @@ def test_sid_bench_leniencies_are_named(tmp_path):
     for message, table in refused.items():
         with pytest.raises(TurnlabError, match=message):
             sid_bench.score(table, annotations, allow="official")
-    with pytest.raises(TurnlabError, match="Did you mean 'missing_clips'"):
+    with pytest.raises(TurnlabError, match=r"'missing_clip'.*'missing_clips'"):
         sid_bench.score(path, annotations, allow="missing_clip")
 
 
@@ -232,7 +232,7 @@ def test_fastturn_keeps_abstentions(tmp_path):
     assert (real.summary["n"], real.summary["abstention_rate"]) == (14, 3 / 14)
     assert real.classes.loc["backchannel", ["precision", "f1", "miss_rate"]].tolist() == [0, 0, 1]
     assert fastturn.score(predictions[:12], annotations).summary == summary
-    with pytest.warns(UserWarning, match="1 of 14 lines name no state, and abstain: 'invalid'"):
+    with pytest.warns(UserWarning, match="1 of 14 .*abstain.*'invalid'"):
         assert fastturn.score(predictions.replace("wait", "invalid"), annotations).summary == summary
     refused = {
         "clips of the real suite have no prediction": predictions[:12],

@@ -96,12 +96,12 @@ def test_a_log_reads_as_people_save_it(tmp_path):
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        (log("0 listen, 1 comit"), "unknown kind: row 1"),
-        (log("0 listen 1.5"), "not a whole number"),
-        (log("soon listen"), "time is not a finite number"),
+        (log("0 listen, 1 comit"), "kind: row 1.*comit"),
+        (log("0 listen 1.5"), r"whole number.*1\.5"),
+        (log("soon listen"), "time .*number.*soon"),
         (log("0 listen")[:0], "no events"),
         (log("0 listen").assign(format_version=2), "newer format"),
-        (log("0 listen").drop(columns="kind"), "missing column kind"),
+        (log("0 listen").drop(columns="kind"), "missing column.* kind"),
     ],
 )
 def test_bad_logs_are_refused(table, message):

@@ -131,5 +131,5 @@ def test_an_utterance_that_resumes_before_the_endpoint_is_not_committed():
 
 
 def test_bad_options_are_named():
-    with pytest.raises(TurnlabError, match="Did you mean 'thinking'"):
+    with pytest.raises(TurnlabError, match=r"'thinkin'.*'thinking'"):
         play([], speculation="thinkin")

@@ -146,7 +146,8 @@ def test_it_works_inside_a_running_event_loop():
     async def as_in_jupyter():
         return explore(Careful, schedules=3)
 
-    assert repr(asyncio.run(as_in_jupyter())) == "No violation in 3 schedules."
+    explored = asyncio.run(as_in_jupyter())
+    assert (explored.schedules, explored.races) == (3, ())
 
 
 def test_a_spinning_controller_is_stopped(monkeypatch):
@@ -156,7 +157,7 @@ def test_a_spinning_controller_is_stopped(monkeypatch):
                 await asyncio.sleep(0)
 
     monkeypatch.setattr(conversation.controllers, "MOST_PASSES", 1000)
-    with pytest.raises(TurnlabError, match=r"still busy at 5\.800 s"):
+    with pytest.raises(TurnlabError, match=r"5\.800 s.*sleep\(0\)"):
         run(Spins, ONE)
 
 
@@ -164,11 +165,11 @@ def test_a_spinning_controller_is_stopped(monkeypatch):
     ("call", "message"),
     [
         (lambda: explore(lambda fakes: object()), "lacks on_speech_start, on_commit, on_hangup"),
-        (lambda: explore(Careful(None)), "Give the controller's class"),
-        (lambda: explore(Machine, schedules=0), "schedules must be"),
-        (lambda: explore(Machine, stop_within=0.01), "stop_within is seconds, from 0.15"),
-        (lambda: run(Machine, Schedule(())), "one or more Utterance"),
-        (lambda: run(Machine, Schedule([Utterance(after=500)])), "after is seconds"),
+        (lambda: explore(Careful(None)), "file.py:Class.*Careful"),
+        (lambda: explore(Machine, schedules=0), r"^schedules .* 0\b"),
+        (lambda: explore(Machine, stop_within=0.01), "stop_within .*0.15.*0.01"),
+        (lambda: run(Machine, Schedule(())), "schedule .*Utterance"),
+        (lambda: run(Machine, Schedule([Utterance(after=500)])), "after .*seconds.*500"),
     ],
 )
 def test_bad_input_is_named(call, message):

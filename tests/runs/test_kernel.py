@@ -64,7 +64,7 @@ def test_a_killed_kernel_gives_one_sentence_and_a_failed_run(start):
     process, descendants = start("run", "waits.ipynb")
     next(one for one in descendants if "ipykernel_launcher" in one.cmdline()).kill()
     (sentence,) = process.communicate()[1].splitlines()
-    assert process.returncode == 2 and sentence.startswith("turnlab: The kernel died")
+    assert process.returncode == 2 and sentence.startswith("turnlab: ") and "kernel died" in sentence
     assert open_run("out", check=False).manifest["status"] == "failed"
     assert survivors(descendants) == []
 

@@ -119,7 +119,7 @@ def test_it_has_the_results_of_a_plain_run_and_pairs_with_one(private, plain, ca
     assert compared.values["difference"] == 0
     rules.write_text("limits: [{metric: cutoff_rate, max: 1, by: notes}]")
     assert main(["gate", str(private.folder), "--rules", str(rules)]) == 2
-    assert "withheld" in capsys.readouterr().err
+    assert re.search("'notes'.*withheld", capsys.readouterr().err)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import nbformat
@@ -78,11 +79,14 @@ def test_a_finished_run_is_never_overwritten(calls, finished, capsys):
 
 @pytest.mark.parametrize(
     ("given", "message"),
-    [(["max_cutof", "0.1"], "Did you mean 'max_cutoff'"), (["max_cutoff", "5%"], "must be a number")],
+    [
+        (["max_cutof", "0.1"], "'max_cutof'.*'max_cutoff'"),
+        (["max_cutoff", "5%"], "max_cutoff .*number.*'5%'"),
+    ],
 )
 def test_a_bad_parameter_fails_before_the_run(tmp_path, capsys, given, message):
     assert command("run", "frontier", "-p", *given, "--out", tmp_path / "out") == 2
-    assert message in capsys.readouterr().err
+    assert re.search(message, capsys.readouterr().err)
     assert not (tmp_path / "out").exists()
 
 
@@ -130,7 +134,7 @@ def test_stored_scores_keep_their_detectors_caveat(demo, tmp_path):
 
 
 def test_a_side_of_compare_that_is_a_number_is_refused():
-    with pytest.raises(tl.TurnlabError, match=r"A side is a folder or a setting .* not 7"):
+    with pytest.raises(tl.TurnlabError, match=r"side .*folder.* 7\.$"):
         contrast(7, "007")
 
 

@@ -83,21 +83,21 @@ def test_a_value_is_read_by_its_parameters_kind(read, name):
     ("name", "typed", "message"),
     [
         ("max_cutoff", "5%", "not '5%'. For 5%, write 0.05"),
-        ("max_cutoff", "no", "must be a number"),
-        ("max_cutoff", "1e999", "must be a number"),
+        ("max_cutoff", "no", "max_cutoff .*number.*'no'"),
+        ("max_cutoff", "1e999", "max_cutoff .*number.*1e999"),
         ("limit", "1,500", "write 1500 or 1.500"),
-        ("fixed", "maybe", "must be true or false"),
-        ("options", "fast", "must be a mapping"),
-        ("waits", "[0.5, soon]", "waits must be a number, not 'soon'"),
-        ("waits", "[0,5, 1]", "0,5 could be one number or two"),
-        ("waits", "[0,5]", r"0,5 could be one number or two\. Write 0\.5 or 0, 5"),
-        ("waits", "[0,1, 2,3]", "0,1 could be"),
-        ("waits", "[0,5,0,8]", "0,5 could be"),
-        ("waits", "[0,5; 1,0]", "0,5 could be"),
-        ("waits", "1,2", "1,2 could be"),
-        ("waits", "0,5, 1,0", "0,5 could be"),
-        ("options", "{delay: 0,5, lag: 0,5}", "0,5 could be"),
-        ("options", "{delay: [-1,5]}", "-1,5 could be"),
+        ("fixed", "maybe", "fixed .*true.*false.*'maybe'"),
+        ("options", "fast", "options .*mapping.*'fast'"),
+        ("waits", "[0.5, soon]", "waits .*number.*'soon'"),
+        ("waits", "[0,5, 1]", r"0,5 .*0\.5.*0, 5"),
+        ("waits", "[0,5]", r"0,5 .*0\.5.*0, 5"),
+        ("waits", "[0,1, 2,3]", r"0,1 .*0\.1.*0, 1"),
+        ("waits", "[0,5,0,8]", r"0,5 .*0\.5.*0, 5"),
+        ("waits", "[0,5; 1,0]", r"0,5 .*0\.5.*0, 5"),
+        ("waits", "1,2", r"1,2 .*1\.2.*1, 2"),
+        ("waits", "0,5, 1,0", r"0,5 .*0\.5.*0, 5"),
+        ("options", "{delay: 0,5, lag: 0,5}", r"0,5 .*0\.5.*0, 5"),
+        ("options", "{delay: [-1,5]}", r"-1,5 .*-1\.5.*-1, 5"),
     ],
 )
 def test_a_value_of_another_kind_or_of_two_meanings_is_refused(read, name, typed, message):
@@ -122,5 +122,5 @@ def test_spaces_pasted_from_a_web_page_are_spaces(tmp_path):
 
 def test_a_name_given_twice_is_refused(tmp_path):
     (tmp_path / "p.yaml").write_text("seed: 1\nseed: 2")
-    with pytest.raises(TurnlabError, match="'seed' is given twice"):
+    with pytest.raises(TurnlabError, match=r"'seed' .*twice"):
         values.read_yaml(tmp_path / "p.yaml")

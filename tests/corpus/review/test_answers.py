@@ -80,8 +80,8 @@ def test_the_error_rate_counts_the_sample_alone(demo, tmp_path):
     labels |= {row.id: other[row.label] for row in sampled[:4].itertuples()}
     labels |= {sampled["id"].iloc[4]: "ambiguous", sampled["id"].iloc[5]: None}
     note = review.read_corrections(demo, write_answers(tmp_path / "a.json", demo, labels, queue)).notes[-1]
-    assert "4 of 28 labels were wrong: an error rate of 14.3%" in note
-    assert "1 answered as unsure and 1 not answered" in note
+    assert re.search(r"\b4 of 28 .*14\.3%", note)
+    assert re.search(r"\b1 \D*unsure\D* 1 not answered", note)
     low, high = map(float, re.search(r"interval ([\d.]+)% to ([\d.]+)%", note).groups())
     assert 3 < low < 5.8  # Wilson's interval for 28 independent labels is 5.7% to 31.5%.
     assert 31.4 < high < 42
@@ -99,8 +99,8 @@ def test_a_continued_review_is_imported_onto_the_corrected_corpus(demo, tmp_path
     for table in ("pauses", "turns"):
         pd.testing.assert_frame_equal(getattr(corpus, table), getattr(at_once, table), check_dtype=False)
     rates = [found.notes[-1].partition("In a random sample of version 1")[2] for found in (corpus, at_once)]
-    assert rates[0] == rates[1] and re.search("[1-9] of 6 labels were wrong", rates[0])
-    with pytest.raises(tl.TurnlabError, match="has other labels"):
+    assert rates[0] == rates[1] and re.search("[1-9] of 6 .*wrong", rates[0])
+    with pytest.raises(tl.TurnlabError, match="other labels"):
         review.read_corrections(dataclasses.replace(corpus, earlier_labels=[]), path)
 
 
@@ -137,7 +137,7 @@ def test_a_hold_that_nobody_ends_does_not_stop_the_import(with_bot, tmp_path):
         with_bot, write_answers(tmp_path / "a.json", with_bot, {"a/p0025000": "hold"})
     )
     assert new.pauses["label"].iloc[-1] == "ambiguous"
-    assert "1 hold after which the caller never spoke" in new.notes[-1]
+    assert re.search("ambiguous: 1 hold", new.notes[-1])
 
 
 def test_a_call_that_was_heard_whole_is_no_longer_a_rules(with_bot, tmp_path):
@@ -161,17 +161,17 @@ def test_beside_an_answers_file_unedited_label_files_confirm_nothing(demo, tmp_p
     assert cli.main(["review", "import", "demo", "check", "--out", "v2", *options]) == 0
     pauses = tl.load("v2").pauses
     assert pauses["pause_id"][pauses["reviewed"]].tolist() == content["pauses"][:1]
-    assert "unedited label file" in capsys.readouterr().out
+    assert "unedited" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
         ({"format_version": 2}, "format version 2"),
-        ({"steps": []}, "no answered label"),
+        ({"steps": []}, "no answered"),
         ({"steps": [{"pause": "a/p0002000", "label": "noise"}]}, r"damaged \(steps.0.label"),
-        ({"steps": [{"pause": "b/p1", "label": "end"}]}, "'b/p1' is answered, and is not among the pauses"),
-        ({"pauses": ["a/p0002000"]}, "has other labels"),
+        ({"steps": [{"pause": "b/p1", "label": "end"}]}, "'b/p1' .*pauses"),
+        ({"pauses": ["a/p0002000"]}, "other labels"),
     ],
 )
 def test_a_bad_answers_file_is_named(with_bot, tmp_path, change, message):

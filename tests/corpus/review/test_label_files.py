@@ -108,7 +108,7 @@ def test_hidden_labels_are_nowhere_in_the_folder(corpus, tmp_path):
     assert queue["start"].is_monotonic_increasing
     for name in ("1-a.txt", "queue.csv", "review.json"):
         assert not re.search("hold|ambiguous|backchannel", (tmp_path / name).read_text())
-    with pytest.raises(tl.TurnlabError, match="no answered label"):
+    with pytest.raises(tl.TurnlabError, match="no answered"):
         review.read_corrections(corpus, tmp_path)
     answer(tmp_path, queue, {2: "hold"})
     pauses = review.read_corrections(corpus, tmp_path, source="model").pauses
@@ -135,7 +135,7 @@ def test_a_new_end_splits_the_turn(corpus, tmp_path, format):
     assert new.overlaps[["overlap_id", "label"]].to_numpy().tolist() == [["a/o0007000", "noise"]]
     assert caller_turns(new) == [[0, 2], [3, 5], [10, 12], [16, 17.5]]
     assert set(corpus.turns["turn_id"]) < set(new.turns["turn_id"])
-    assert "5 of 5 exported labels, with 2 changed and 0 moved" in new.notes[-1]
+    assert re.search(r"\b5 of 5 \D* 2 changed\D* 0 moved", new.notes[-1])
     assert corpus.pauses["label"][0] == "hold"
 
 
@@ -188,12 +188,12 @@ def test_a_file_saved_under_audacitys_own_name_outweighs_the_original(corpus, tm
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("2\t3\thodl #1", "'hodl #1' at 2 s is of a pause. Did you mean 'hold'"),
-        ("2\t3\tnoise #1", "is of a pause"),
-        ("2\t3\tend #99", "not one of this call's"),
-        ("8\t9\tend", "cannot add labels"),
+        ("2\t3\thodl #1", "'hodl #1' at 2 s .*pause.*'hold'"),
+        ("2\t3\tnoise #1", "'noise #1' .*pause.*hold"),
+        ("2\t3\tend #99", "'end #99' .*queue.csv"),
+        ("8\t9\tend", "'end' at 8 s .*#12"),
         ("9\t10\tend #1", "written at 2 s"),
-        ("17.5\t20\thold #5", "never speaks again"),
+        ("17.5\t20\thold #5", "hold.*speaks again"),
     ],
 )
 def test_a_bad_correction_is_named(corpus, tmp_path, line, message):
@@ -205,11 +205,11 @@ def test_a_bad_correction_is_named(corpus, tmp_path, line, message):
 
 def test_the_folder_is_of_one_corpus_and_one_format(corpus, tmp_path):
     new = dataclasses.replace(reviewed(corpus, tmp_path, {2: "end"}), earlier_labels=[])
-    with pytest.raises(tl.TurnlabError, match="has other labels"):
+    with pytest.raises(tl.TurnlabError, match="other labels"):
         review.read_corrections(new, tmp_path)
     with pytest.raises(tl.TurnlabError, match="never overwritten"):
         review.export_labels(corpus, tmp_path)
-    with pytest.raises(tl.TurnlabError, match="name other than '1'"):
+    with pytest.raises(tl.TurnlabError, match=r"annotation version .*'1'"):
         review.read_corrections(corpus, tmp_path, version="1")
     manifest = tmp_path / "review.json"
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 3}))
@@ -240,7 +240,7 @@ def test_labels_with_other_ids_are_paired_by_time(corpus):
     assert review.agreement(corpus, make("a", "b", shift=0.06)).table.loc[
         0, ["compared", "agreed", "only_first", "only_second"]
     ].tolist() == [4, 4, 0, 4]
-    with pytest.raises(tl.TurnlabError, match="no label in common"):
+    with pytest.raises(tl.TurnlabError, match="in common"):
         review.agreement(corpus, make("a", shift=0.3))
 
 
@@ -279,6 +279,4 @@ def test_files_that_nobody_may_have_opened_do_not_hide_the_error_rate(tmp_path):
     (path,) = tmp_path.glob("*-a.txt")
     path.write_text(path.read_text().replace("hold", "end"))
     note = review.read_corrections(corpus, tmp_path).notes[-1]
-    assert re.search(
-        "2 label files came back unedited.*If so: .*1 of 9 labels.*If not: .*1 of 3 labels", note
-    )
+    assert re.search("2 label files .*unedited.*If so: .*1 of 9 labels.*If not: .*1 of 3 labels", note)

@@ -1,5 +1,7 @@
 """The exported TextGrids and recordings, opened, corrected and saved by Praat itself."""
 
+import re
+
 import parselmouth
 import pytest
 from parselmouth.praat import call
@@ -37,5 +39,5 @@ def test_praat_reads_every_label_and_its_corrections_come_back(demo, tmp_path, s
 
     new = review.read_corrections(calls, tmp_path)
     assert new.pauses["pause_id"][new.pauses["label"] != calls.pauses["label"]].tolist() == [wrong["id"]]
-    assert "18 of 18 exported labels, with 1 changed and 0 moved" in new.notes[-1]
-    assert "The labels were shown" in new.notes[-1]
+    assert re.search(r"\b18 of 18 \D* 1 changed\D* 0 moved", new.notes[-1])
+    assert "were shown" in new.notes[-1]
