@@ -64,7 +64,10 @@ def _show_caveats(results: Results) -> None:
     output.findings(found)
     groups = results.outcomes.groupby("subset", sort=False)["group"].nunique()
     counts = formatting.joined([f"{count:,} in {subset}" for subset, count in groups.items()])
-    output.say(f"The {results.confidence:.0%} intervals resample whole groups of cases: {counts}.")
+    output.say(
+        f"The {results.confidence:.0%} confidence intervals resample whole groups of related cases, such as "
+        f"conversations. The number of groups is {counts}."
+    )
 
 
 def _store(results: Results) -> None:
@@ -118,7 +121,7 @@ def _answer(results: Results) -> Iterator[str]:
             yield f"{lead}, {model} has {said}."
             yield from _verdict(changes[(changes["subset"] == subset) & (changes["model"] == model)])
     if rows["subset"].nunique() > _QUOTED or rows["model"].nunique() > _QUOTED:
-        yield "The tables have the rest."
+        yield "The tables below have the other results."
 
 
 def _verdict(paired: pd.DataFrame) -> Iterator[str]:
