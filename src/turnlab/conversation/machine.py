@@ -258,6 +258,7 @@ class PreviousAnswer(Machine):
             super()._on_text(self.draft, text)
 
 
+#: Three variants of ``Machine``, each with a deliberate race condition, to show what ``explore`` finds.
 FAULTS = {
     "late synthesis": LateSynthesis,
     "overwritten phase": OverwrittenPhase,

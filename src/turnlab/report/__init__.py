@@ -1,19 +1,18 @@
-"""What a notebook shows its reader.
+"""Functions that show results in a notebook, and store them when it runs under ``turnlab run``.
 
-Under ``turnlab run`` it is also stored in the run folder. Text is always shown as text, never as markup.
+Any text that you pass is shown as it is, and is never read as Markdown or HTML.
 
-In a notebook of your own, cell tags lay out report.html:
+``turnlab run`` turns the notebook into a page, report.html. The output of ``answer``, ``menu``, ``next_step``
+and ``code(..., first=True)``, and the blockers and cautions of ``findings``, go to the top of that page
+wherever they are called. In a notebook of your own, three cell tags also control the layout. ``first-screen``
+moves a cell's figure or text to the top, beside the next command. ``folded``, on a cell that starts with "##
+", collapses that section unless it has a warning. ``not-in-report`` leaves the cell out.
 
-- ``first-screen``: the cell's figure or text stands at the top, beside the next command.
-- ``folded``: on a cell that starts with "## ", the section is folded. One with a warning starts open.
-- ``not-in-report``: the cell is left out.
+``record`` tells ``turnlab gate`` what was measured. A private run anonymises only the calls that come from
+``turnlab.load``. If a parameter accepts more types than its default shows, annotate it, as in ``wait: float |
+str = "auto"``.
 
-``answer``, ``menu``, ``next_step``, ``code(..., first=True)`` and the blockers and cautions of ``findings``
-go to the top wherever they are called.
-``record`` tells the gate what was measured. A private run covers the calls of ``turnlab.load``.
-A parameter whose default does not show its kinds takes an annotation, as in ``wait: float | str = "auto"``.
-
-The names are imported on first use, so that rendering a page loads neither pandas nor Matplotlib.
+The names here are imported on first use, so that rendering a page loads neither pandas nor Matplotlib.
 """
 
 from typing import TYPE_CHECKING, Any

@@ -49,19 +49,23 @@ def explore(
     menu: pd.DataFrame | None = None,
     private: bool = False,
 ) -> None:
-    """Show sliders for a threshold, a delay and a timeout. A dot on the frontier, counts and clips follow.
+    """In JupyterLab, show sliders for a threshold, a delay and a timeout, and the effect of each choice.
 
-    The view is always of the policy that the sliders show. Without scores there is only the timeout. In a
-    report, and in a notebook that is opened again, the opening view is shown without sliders.
+    As you move a slider, a dot moves on the plot of latency against cutoffs, and the counts and audio clips
+    are updated. Without scores there is only a slider for the timeout. A stored report, or a notebook that is
+    reopened, shows the starting view without the sliders.
 
     Args:
         corpus: The calls.
-        scores: A detector's scores, or None for silence alone. Of several by name, as ``score_all`` gives
-            them, the sliders use the one that ``menu`` recommends, or else the last.
-        policy: Where the sliders open. Three sliders cannot show a curve or a policy for each state, so that
-            is marked on the figure, and they open at the fastest point with no more cutoffs.
-        menu: The result of ``analysis.menu``. Its rows are marked, and the sliders open near the chosen one.
-        private: Whether to leave out the audio and the words.
+        scores: A detector's scores, or None for a plain silence timeout. It can also be several detectors'
+            scores by name, as ``score_all`` returns them. The sliders then use the detector that ``menu``
+            recommends, or else the last one.
+        policy: The policy at which the sliders start. They cannot represent a ``Curve`` or a ``ByState``, so
+            such a policy is marked on the plot, and the sliders start at the fastest setting that has no more
+            cutoffs than it does.
+        menu: The result of ``turnlab.analysis.menu``. Its rows are marked on the plot, and the sliders start
+            near the chosen one.
+        private: Pass True to leave out the audio and the words.
     """
     explorer = Explorer(corpus, scores, policy, menu, private)
     output.show(explorer.still(), explorer.sentence)

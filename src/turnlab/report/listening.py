@@ -37,15 +37,21 @@ def cases(
     title: str = "",
     fold: str = "",
 ) -> None:
-    """Show a sentence, a timeline and a player for each case. A beep marks where the agent would act.
+    """In a notebook, let the reader listen to some pauses or overlaps, such as the worst cutoffs.
+
+    Each case gets a sentence, a timeline and an audio player. A beep marks the moment at which the agent
+    would act.
 
     Args:
-        corpus: The calls that the cases are of.
-        outcomes: A few rows of outcomes, or of a replay's ``barge_in.overlaps``.
-        private: Whether to leave out the audio and the words.
-        slice_by: Columns whose values each pause's caption states. Absent ones are skipped.
-        title: A line in bold above the cases.
-        fold: A title under which the cases are folded away until it is clicked. With no case it is left out.
+        corpus: The calls that the cases come from.
+        outcomes: The cases to show: a few rows of the result of ``turnlab.evaluate``, or of a replay's
+            ``outcomes`` or ``barge_in.overlaps``.
+        private: Pass True to leave out the audio and the words.
+        slice_by: The names of columns whose values are added to each pause's caption. A column that is
+            missing is skipped.
+        title: A heading to show above the cases.
+        fold: If it is given, the cases are collapsed under this heading until the reader clicks it. If there
+            are no cases, that heading is not shown.
     """
     records = outcomes.to_dict("records")
     if "overlap_id" in outcomes:

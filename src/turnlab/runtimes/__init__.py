@@ -1,4 +1,8 @@
-"""Whole calls replayed under a runtime's own rules, barge-in included. See docs/deploying.md."""
+"""Replay whole calls under the turn-taking rules of a runtime, such as LiveKit or Pipecat.
+
+A replay covers both when the agent answers and when the caller interrupts it (barge-in). The manual is
+docs/deploying.md.
+"""
 
 from turnlab.runtimes.advice import Advice
 from turnlab.runtimes.engine.signals import Signals

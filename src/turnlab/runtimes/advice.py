@@ -12,19 +12,21 @@ from turnlab.runtimes.settings.base import Setting
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Advice:
-    """One row of a sweep's menu, with all that an export needs to know.
+    """A recommended setting with the evidence for it. ``export`` turns it into a file for your runtime.
 
     Attributes:
-        setting: The setting to use. Beside ``by_value``, it serves any other value.
-        sentence: What it does for callers, and on what evidence.
-        bound: The upper confidence bound with which it passed its test, or None if it has no guarantee.
-        summary: Its metrics on all of the calls that it was chosen on.
-        basis: What it was measured on, what the replay assumed, and what qualifies the sentence.
-        column: The column for whose values settings were chosen, if any.
-        by_value: Those settings.
-        option: The menu's name for the row, such as "budget".
-        model: The turn model that the replay asked.
-        prompt_rules: The patterns with which a live agent finds the prompts, or None if it cannot find them.
+        setting: The setting to use. If ``by_value`` has settings too, this one is for every other case.
+        sentence: What the setting does for callers, and the evidence for that, in words.
+        bound: The upper confidence bound on its error rate, or None if it has no statistical guarantee.
+        summary: Its metrics, measured on all of the calls that it was chosen on.
+        basis: Sentences that say what it was measured on, what the replay assumed, and any caveats.
+        column: The column, such as the kind of prompt, for whose values separate settings were chosen. It is
+            None if there is only one setting.
+        by_value: The setting for each value of ``column``.
+        option: The name of this recommendation's row in the menu, such as "budget".
+        model: The turn detector that the replay used, if any.
+        prompt_rules: The text patterns by which a live agent can tell which kind of prompt it has just
+            spoken, or None if it cannot tell.
     """
 
     setting: Setting
@@ -40,7 +42,7 @@ class Advice:
 
     @property
     def guaranteed(self) -> bool:
-        """Whether it keeps its budget on new callers with the stated confidence."""
+        """Whether its error rate stays within the budget on new callers, at the stated confidence level."""
         return self.bound is not None
 
     def __str__(self) -> str:

@@ -59,7 +59,7 @@ class Plan(NamedTuple):
 
 @validated
 class Setting:
-    """A runtime's rules with a value for each of its options."""
+    """A runtime's turn-taking rules, with a value for each option. It is the base class of every runtime."""
 
     #: The release whose rules these are. Results and exports record it.
     version: ClassVar[str]
@@ -137,17 +137,19 @@ class Setting:
         return option
 
     def replay(self, signals: Signals) -> pd.DataFrame:
-        """Replay one call.
+        """Work out what an agent with this setting would do in one call, from signals that you supply.
 
         Args:
-            signals: All that the runtime gets to know about the call.
+            signals: The inputs that the runtime gets during the call, such as speech probabilities and
+                transcripts.
 
         Returns:
-            The call's events in order: ``time``, ``kind``, ``cause`` and ``generation``. The generation
-            counts commits. An event about the agent's speech has the generation in which that speech began.
+            A row for each event in order, with its ``time``, ``kind``, ``cause`` and ``generation``. The
+            generation counts the commits so far, that is, the decisions that a turn is over. An event about
+            the agent's speech has the generation in which that speech began.
 
         Raises:
-            TurnlabError: The setting needs a signal that is missing.
+            TurnlabError: If the setting needs a signal that is missing.
         """
         if not isinstance(signals, Signals):
             raise TurnlabError(f"replay takes Signals(speech=...), not {type(signals).__name__}.")
@@ -157,7 +159,10 @@ class Setting:
         return events
 
     def grid(self, **options: Any) -> list[Self]:
-        """This setting with every combination of the listed values, less those that contradict each other.
+        """Return a copy of this setting for every combination of the given values.
+
+        A combination whose values contradict each other is skipped, such as a longest delay below the
+        shortest.
 
         Args:
             **options: A value or a list of values for each option to vary.
@@ -166,7 +171,7 @@ class Setting:
             The distinct settings, with the last option varying fastest.
 
         Raises:
-            TurnlabError: An option or a value is not valid, or there are no settings or too many.
+            TurnlabError: If an option or a value is not valid, or the result has no settings or too many.
 
         >>> from turnlab.runtimes import LiveKit
         >>> LiveKit(mode="dynamic").grid(min_delay=[0.4, 0.8], max_delay=[0.6])
@@ -196,13 +201,14 @@ class Setting:
         return type(self)(**{name: value for name, value in self.changed().items() if name in _KINDS})
 
     def with_policy(self, policy: Policy | Curve) -> Self:
-        """This setting with the end-of-turn options that run ``policy``. Barge-in stays as it is.
+        """Return a copy of this setting that ends turns as ``policy`` does. Barge-in options are unchanged.
 
-        The VAD's silence is shortened where it would hold the policy up. No runtime answers before its
-        VAD has reported silence: ``nominal_policy`` gives the waits that result.
+        No runtime answers before its voice activity detector (VAD) has reported silence, so the VAD's silence
+        is shortened where it would delay the policy. The result's ``nominal_policy`` gives the waits that it
+        really has.
 
         Raises:
-            TurnlabError: The runtime cannot run such a policy.
+            TurnlabError: If the runtime cannot run such a policy.
 
         >>> from turnlab.runtimes import LiveKit, Pipecat
         >>> Pipecat().with_policy(Policy(0.79, 0.6, 1.8))
