@@ -170,11 +170,11 @@ def test_an_unknown_today_has_no_row(calls):
 @pytest.mark.parametrize(
     ("today", "free"),
     [
-        (LiveKit(turn_detection="logged", min_delay=0.3, max_delay=2.5), {"min_delay", "max_delay"}),
-        (LiveKit(turn_detection="unlogged", min_delay=0.3, max_delay=2.5), {"min_delay"}),
-        (LiveKit(turn_detection="audio"), {"min_delay", "max_delay", "unlikely_threshold"}),
-        (LiveKit(threshold=0.5), {"min_delay", "max_delay", "threshold"}),
-        (Pipecat(wait_for_transcript=False), {"smart_turn_stop_secs"}),
+        (LiveKit(turn_detection="logged", min_delay=0.3, max_delay=2.5), ["min_delay", "max_delay"]),
+        (LiveKit(turn_detection="unlogged", min_delay=0.3, max_delay=2.5), ["min_delay"]),
+        (LiveKit(turn_detection="audio"), ["min_delay", "max_delay", "unlikely_threshold"]),
+        (LiveKit(threshold=0.5), ["min_delay", "max_delay", "threshold"]),
+        (Pipecat(wait_for_transcript=False), ["smart_turn_stop_secs"]),
     ],
     ids=repr,
 )
@@ -184,7 +184,7 @@ def test_simplest_keeps_the_turn_model_and_changes_only_its_numbers(today, free)
     menu = Replayer(corpus, stt=None, detector=None).with_detector(scores, name).sweep(today).menu()
     simplest = menu.loc["simplest"]
     changed = {name for name, value in vars(simplest.policy).items() if value != vars(today)[name]}
-    assert changed and changed <= free
+    assert changed and changed <= set(free)
     assert simplest.detector == menu.detector["today"] and simplest.cost < menu.cost["today"]
     assert (found(menu, "measured_without_own_model") is not None) == (not today.has_model)
 
