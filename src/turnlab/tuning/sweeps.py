@@ -119,8 +119,10 @@ def sweep_barge_in(
     runtime = runtime_of(runtime, today, None if logs is None else running(logs)) or "livekit"
     lineup = Lineup(corpus, detectors, train=False)
     replays = Replays(lineup, runtime, logs, signals)
-    # The check against the logs is of when the agent answers, and says nothing of when it stops.
+    # The check against the logs and the turn model concern when the agent answers, and not when it stops.
     current = replays.resolve_today(today, fixed=fixed, check=False)
+    relevant = tuple(each for each in current.findings if each.code != "model_not_logged")
+    current = dataclasses.replace(current, findings=relevant)
     calls = replays.running(current)
     return calls.sweep_barge_in(current.with_findings(*lineup.findings(_models_of(calls))), **vary or {})
 
