@@ -65,7 +65,11 @@ def pipecat(timeline):
     return json.dumps(events)
 
 
-@pytest.mark.parametrize("log", [livekit, vapi, retell, elevenlabs, pipecat])
+def retell_taken_over(timeline):
+    return retell(timeline, "call_take_over")
+
+
+@pytest.mark.parametrize("log", [livekit, vapi, retell, retell_taken_over, elevenlabs, pipecat])
 def test_nothing_counts_after_the_agent_left(tmp_path, log):
     bots = [question(0, 0.5), *(line for n in range(3) for line in (answer(n, 0.7), question(n + 1, 1.4)))]
     persons = [line for n in range(3, 7) for line in (answer(n, 0.7), answer(n + 2, 0.4), question(n, 0.3))]
@@ -77,6 +81,24 @@ def test_nothing_counts_after_the_agent_left(tmp_path, log):
     assert str(findings.agent_left_early(["a"], 8)) in corpus.notes
 
 
+@pytest.mark.parametrize(
+    ("result", "goes_on"),
+    [
+        ({"is_error": True}, True),
+        ({"is_error": False, "result": {"result_type": "transfer_to_number_error", "status": "error"}}, True),
+        ({"is_error": False, "result": {"status": "success"}}, False),
+    ],
+)
+def test_the_agent_goes_on_after_a_transfer_that_failed(tmp_path, result, goes_on):
+    lines = [question(0, 0.5), *(line for n in range(4) for line in (answer(n, 0.7), question(n + 1, 1.4)))]
+    conversation = json.loads(elevenlabs(record(tmp_path / "a.flac", perform(*lines)), "end_call"))
+    request = {"request_id": "r1", "tool_name": "transfer_to_number"}
+    conversation["transcript"][2]["tool_calls"] = [request]
+    conversation["transcript"][4]["tool_results"] = [request | result]
+    (tmp_path / "a.json").write_text(json.dumps(conversation))
+    assert counts(tl.load(tmp_path)) == ({"end": 4} if goes_on else {"end": 1, "ambiguous": 3})
+
+
 def livekit_machine(timeline, category):
     return livekit_report(timeline, {"type": "amd_prediction", "category": category})
 
@@ -86,6 +108,7 @@ def livekit_machine(timeline, category):
     [
         (vapi, "voicemail"),
         (retell, "voicemail_reached"),
+        (retell, "ivr_reached"),
         (elevenlabs, "voicemail_detection"),
         (livekit_machine, "machine-vm"),
     ],
