@@ -31,7 +31,7 @@ def test_each_end_of_turn_is_a_commit_and_each_confidence_a_probability(corpus, 
     assert logs.predictions["probability"].tolist() == [m["end_of_turn_confidence"] for m in MESSAGES]
     deployed = production.align(logs, corpus)
     assert deployed.outcomes["verdict"].tolist() == ["waited", "answered", "answered", "ambiguous"]
-    assert "taken to begin with the recording" in str(production.read_logs(tmp_path).notes[0])
+    assert production.read_logs(tmp_path).findings[0].code == "flux_times_count_audio"
     best = (
         tl.sweep(deployed.pauses, deployed.scores)
         .frontier()

@@ -101,7 +101,7 @@ def test_a_setting_that_changes_is_reported_with_its_turns(corpus, tmp_path, cap
     logs = production.read_logs(write(tmp_path / "a.jsonl", *openai_events(400, 400, 1500)))
     both = "answer after 0.4 s of silence (2 turns); answer after 1.5 s of silence (1 turn)"
     assert str(logs.settings["a"]) == both
-    assert both in logs.notes[0]
+    assert logs.findings[0].values == {"calls": ["a"], "first_setting": both}
     assert logs.commits["endpointing_delay"].tolist() == [0.4, 0.4, 1.5]
     with pytest.raises(tl.TurnlabError, match="changes during 'a'"):
         logs.policy()

@@ -170,8 +170,8 @@ def test_speech_events_that_are_stamped_late_do_not_move_the_clock(
     fit = deployed.clocks.iloc[0]
     assert fit["edges"] == fit["edges_that_fit"] == (4 if named else 8)
     assert fit["sdk_version"] == version
-    notes = production.read_logs(tmp_path).notes
-    assert [named in note for note in notes if "stamp" in note] == ([True] if named else [])
+    late = [each for each in production.read_logs(tmp_path).findings if each.code == "livekit_stamps_late"]
+    assert [each.values["sdk"] for each in late] == ([named] if named else [])
 
 
 def test_the_marks_of_long_waits_reach_the_next_run(sessions, tmp_path, monkeypatch):
@@ -190,4 +190,4 @@ def test_speech_timestamp_is_the_edge_of_speech(tmp_path, unit):
     record = report(user(0, 5, 0.5), events=events, sdk_version="1.9.0")
     logs = production.read_logs(write(tmp_path / "a.json", record))
     assert (logs.edges["time"] - T0).round(3).tolist() == [time for span in CALLER for time in span]
-    assert not logs.notes
+    assert not logs.findings

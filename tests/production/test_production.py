@@ -47,7 +47,7 @@ def test_breakdowns_alone_miss_the_cutoff_and_say_so(tmp_path):
     lines = [line for line in (RECORDED / "pipecat.jsonl").read_text().splitlines() if "ttfb" in line]
     logs = production.read_logs(write(tmp_path / "a.jsonl", *lines))
     assert logs.commits["response_delay"].tolist() == pytest.approx([1.35] * 2, abs=0.05)
-    assert "undercounted" in logs.notes[0]
+    assert logs.findings[0].code == "only_latency_breakdowns"
 
 
 def test_openais_padding_and_silence_are_taken_off(corpus, tmp_path):
@@ -60,7 +60,8 @@ def test_openais_padding_and_silence_are_taken_off(corpus, tmp_path):
     deployed = deploy(corpus, tmp_path, settings, *speech, clock=0)
     assert deployed.commits.loc[0, ["speech_start", "speech_end", "commit"]].tolist() == [3, 5, 5.7]
     assert deployed.settings["a"].policy == tl.Policy(None, 0.7, 0.7)
-    assert "500 ms" in " ".join(map(str, production.read_logs(write(tmp_path / "a.jsonl", *speech)).notes))
+    assumed = production.read_logs(write(tmp_path / "a.jsonl", *speech)).findings
+    assert {"option": "silence_duration_ms", "milliseconds": 500} in [each.values for each in assumed]
     detection["type"] = "semantic_vad"
     assert deploy(corpus, tmp_path, settings, *speech, clock=0).commits["speech_end"].isna().all()
 
@@ -101,7 +102,9 @@ def test_lines_as_loggers_write_them(tmp_path):
     logs = production.read_logs(write(tmp_path / "a.log", "Starting {bot}", "", *prefixed, '{"kind": "us'))
     pd.testing.assert_frame_equal(logs.commits, clean.commits)
     assert logs.impossible["row"].tolist() == ["line 21"]
-    assert logs.notes == ("a.log: skipped 1 line with no JSON object.",)
+    assert [(each.code, each.values) for each in logs.findings] == [
+        ("lines_without_json", {"file": "a.log", "lines": 1})
+    ]
     quoted = [{key: str(value) for key, value in event.items()} for event in events(5.5)]
     (tmp_path / "a.json").write_text(json.dumps(quoted, indent=2), encoding="utf-16")
     pd.testing.assert_frame_equal(production.read_logs(tmp_path / "a.json").commits, clean.commits)

@@ -90,7 +90,7 @@ def test_the_number_tells_callers_apart_and_is_kept_nowhere(demo, save, tmp_path
     first, again, other = corpus.calls.group
     assert first == again != other
     kept = [str(value) if not hasattr(value, "to_csv") else value.to_csv() for value in vars(corpus).values()]
-    kept += [logs.calls.to_csv(), logs.commits.to_csv(), repr(logs.settings), *logs.notes]
+    kept += [logs.calls.to_csv(), logs.commits.to_csv(), repr(logs.settings), repr(logs.findings)]
     assert not any(secret in text for text in kept for secret in (KEY, NUMBER, ADDRESS))
 
 

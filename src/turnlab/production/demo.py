@@ -10,10 +10,6 @@ from turnlab.corpus.loading import load
 from turnlab.corpus.private import with_real_ids
 from turnlab.formats.logs.records import Record
 
-NOTE = (
-    "These logs are synthetic: no agent ran. They describe one that waits for 0.5 s of silence and a "
-    "transcript, and three impossible values are planted in them."
-)
 _FIRST_CALL = 1_767_225_600.0
 _WAIT = 0.5
 #: Changes to the last message of some callers.

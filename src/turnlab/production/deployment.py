@@ -163,7 +163,7 @@ def align(logs: Logs, corpus: Corpus, *, clock: Start = "logged") -> Deployment:
             f"No log could be aligned with its recording. For {first['call_id']!r}, {first['status']}. "
             "Check that they are of the same call, and that caller names the side that the agent listened "
             "to. A log with few times of speech needs clock: a table of call_id and recording_start, or 0 if "
-            f"logs and recordings start together. {' '.join(logs.notes[:3])}".strip()
+            f"logs and recordings start together. {' '.join(map(str, logs.findings[:3]))}".strip()
         )
     predictions = alignment.moved("predictions")
     commits, outcomes, left_out, scores = _judge_calls(corpus, alignment, predictions)

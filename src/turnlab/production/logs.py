@@ -12,6 +12,8 @@ import pandas as pd
 
 from turnlab._base import privacy
 from turnlab._base.errors import TurnlabError
+from turnlab._base.findings import Finding
+from turnlab._base.findings import log_readers as findings
 from turnlab._base.wording import counted, listed
 from turnlab.audio.decoding import AUDIO_SUFFIXES
 from turnlab.core.policies import ByState, Curve, Policy
@@ -51,7 +53,7 @@ class Logs:
     ``commits`` has a row for each time it ended the caller's turn, with the stage latencies in seconds.
     What was not logged is NaN. So is an impossible value, which is also a row of ``impossible``.
     ``settings`` has the setting of each call whose log shows one, and a commit's ``setting`` is the one
-    that served it, in words.
+    that served it, in words. ``findings`` says what was skipped or assumed.
     """
 
     calls: pd.DataFrame
@@ -59,12 +61,12 @@ class Logs:
     edges: pd.DataFrame
     predictions: pd.DataFrame
     impossible: pd.DataFrame
-    notes: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
     synthetic: bool = False
     events: pd.DataFrame = field(default_factory=lambda: _table([], "events", "kind"))
     decisions: pd.DataFrame = field(default_factory=lambda: _table([], "decisions", "action", "cause"))
     settings: Mapping[str, LoggedSetting] = field(default_factory=dict)
-    #: Every file that was looked at, as the notes name it.
+    #: Every file that was looked at, as the findings name it.
     files: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
@@ -72,6 +74,11 @@ class Logs:
         content = ", ".join(counted(len(table), noun) for noun, table in counts.items())
         mark = " (synthetic)" if self.synthetic else ""
         return f"<Logs of {counted(len(self.calls), 'call')}{mark}: {content}>"
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The sentences of ``findings``."""
+        return tuple(map(str, self.findings))
 
     def policy(self) -> Policy | Curve | ByState | None:
         """The policy that the agent ran, for ``analysis.menu(today=...)``.
@@ -101,7 +108,7 @@ def read_logs(source: Corpus | PathLike | Sequence[PathLike]) -> Logs:
 
     A record belongs to the call that its ``call_id`` or ``job_id`` names, or else to the one that its
     file or its folder is named after. The logs may lie among the recordings and other files: those that
-    are no logs are named in ``notes``. A table of ``call_id``, ``time`` and ``probability`` is read if it
+    are no logs are named in ``findings``. A table of ``call_id``, ``time`` and ``probability`` is read if it
     is named itself.
 
     Args:
@@ -117,7 +124,7 @@ def read_logs(source: Corpus | PathLike | Sequence[PathLike]) -> Logs:
     if source == "demo":
         reports = {record.file: record for record in demo.records()}
         made_up = {LogFile(Path("demo", name), name, Path(name).stem): [one] for name, one in reports.items()}
-        return _tabulate(made_up, Session("", notes=[demo.NOTE]), source, synthetic=True)
+        return _tabulate(made_up, Session("", findings=[findings.synthetic_logs()]), source, synthetic=True)
     if isinstance(source, Corpus):
         return _read(_remembered(privacy.unaliased(source.calls)), source.name)
     paths: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
@@ -217,7 +224,8 @@ def _read(files: Mapping[LogFile, bool], source: object) -> Logs:
             if required:
                 raise
             records[file] = []
-            leftovers.notes.append(str(error).replace(str(file.path), file.shown).rstrip(".") + ".")
+            reason = str(error).replace(str(file.path), file.shown)
+            leftovers.findings.append(findings.unreadable_log(file.shown, reason))
     return _tabulate(records, leftovers, source)
 
 
@@ -238,23 +246,16 @@ def _tabulate(
             f"{source}: found no LiveKit report, Pipecat observer event, OpenAI Realtime speech event, "
             "Deepgram Flux message, Vapi call, decision of an export or end-of-turn probability in JSON. If "
             "the logs lie elsewhere, set logs to their folder. docs/deploying.md shows how to log them."
-            + "".join(f" {note}" for note in leftovers.notes[:3])
+            + "".join(f" {note}" for note in leftovers.findings[:3])
             + "".join(f" {row['file']}, {row['row']}: {row['problem']}." for row in damaged)
         )
-    if rescaled := livekit.pool(used):
-        leftovers.notes.append(rescaled)
+    leftovers.findings += livekit.pool(used)
     names = [file.shown for file in files]
     if unused := sorted(set(names).difference(*(session.files for session in used))):
-        leftovers.notes.append(
-            f"Not used as logs, as nothing in them times a turn: {counted(len(unused), 'file')} "
-            f"({listed(unused, most=3)})."
-        )
+        leftovers.findings.append(findings.files_without_turns(unused))
     settings = {session.name: session.setting for session in used if session.setting is not None}
     if changing := [name for name, setting in settings.items() if setting.parts]:
-        leftovers.notes.append(
-            f"The setting changes during {counted(len(changing), 'call')}. In {changing[0]}: "
-            f"{settings[changing[0]]}."
-        )
+        leftovers.findings.append(findings.setting_changes_in_calls(changing, str(settings[changing[0]])))
 
     commits = _table(used, "commits", *validation.STAGES, "cause", "score", "setting")
     steady = {name: str(setting) for name, setting in settings.items() if not setting.parts}
@@ -274,7 +275,7 @@ def _tabulate(
         settings=settings,
         files=tuple(names),
         impossible=pd.DataFrame(_rows([*used, leftovers], "impossible"), columns=_IMPOSSIBLE),
-        notes=tuple(dict.fromkeys(note for session in (leftovers, *used) for note in session.notes)),
+        findings=tuple(dict.fromkeys(each for session in (leftovers, *used) for each in session.findings)),
         synthetic=synthetic,
     )
 

@@ -30,9 +30,7 @@ def describe(deployed: Deployment, logs: Logs, *, private: bool = False) -> None
     deployed.require_agreement()
     output.answer(_answer(deployed, logs.synthetic))
     _state_setting(deployed)
-    output.findings(deployed.findings)
-    if logs.notes:
-        output.warn("\n".join(map(str, logs.notes)))
+    output.findings([*deployed.findings, *logs.findings])
     if "long_wait" in deployed.outcomes:
         _mark_long_waits(deployed, private)
 

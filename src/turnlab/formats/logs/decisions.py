@@ -7,6 +7,7 @@ from typing import Any
 import pydantic
 
 from turnlab._base.errors import TurnlabError
+from turnlab._base.findings import log_readers as findings
 from turnlab.core.policies import ByState, Curve, Policy
 from turnlab.formats.logs import validation
 from turnlab.formats.logs.records import Record, Session
@@ -80,9 +81,7 @@ def read(session: Session) -> None:
     session.sdk_version, session.long_wait = headers[0].runtime_version, headers[0].long_wait
     session.setting = _setting(headers[0], call)
     if len(headers) > 1:
-        session.notes.append(
-            f"{call} begins {len(headers)} times. If those were different calls, give each a name of its own."
-        )
+        session.findings.append(findings.call_begins_again(call, len(headers)))
     for line in lines:
         if _is_decision(line):
             _decision(session, line)

@@ -4,6 +4,7 @@ from math import isnan
 from typing import Any
 
 from turnlab._base import checks
+from turnlab._base.findings import log_readers as findings
 from turnlab.formats.logs import validation
 from turnlab.formats.logs.records import NAN, Record, Session, items, mapping, unquoted
 from turnlab.formats.logs.setting import LoggedSetting, of_call
@@ -11,10 +12,6 @@ from turnlab.formats.logs.setting import LoggedSetting, of_call
 RUNTIME = "deepgram-flux"
 _EVENTS = ("StartOfTurn", "Update", "EagerEndOfTurn", "TurnResumed", "EndOfTurn")
 _THRESHOLDS = ("eot_threshold", "eot_timeout_ms")
-_NOTE = (
-    "Flux's times count the audio that was sent, so they leave out the network and the server's delay. "
-    "Unless clock or the times of its words say otherwise, that audio is taken to begin with the recording."
-)
 
 
 def message_in(record: Record) -> Record | None:
@@ -32,13 +29,10 @@ def read(session: Session) -> None:
     if not turn_infos:
         return
     session.runtime, session.recording_start = RUNTIME, 0.0
-    session.notes.append(_NOTE)
+    session.findings.append(findings.flux_times_count_audio())
     if len({str(message.data["request_id"]) for message in turn_infos if "request_id" in message.data}) > 1:
         session.recording_start = NAN
-        session.notes.append(
-            f"{session.name} holds several Flux connections, each with a clock of its own. Give each "
-            "connection a call_id and a recording."
-        )
+        session.findings.append(findings.several_flux_connections(session.name))
 
     timed = [(validation.audio_time(session, message, "audio_window_end"), message) for message in turn_infos]
     served, last = _settings(messages)

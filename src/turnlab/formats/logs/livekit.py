@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from turnlab._base import checks
-from turnlab._base.wording import listed
+from turnlab._base.findings import Finding
+from turnlab._base.findings import log_readers as findings
 from turnlab.core.policies import Policy
 from turnlab.formats.callers import pseudonym
 from turnlab.formats.logs import livekit_download, livekit_node, validation
@@ -37,10 +38,6 @@ _PHONE_IDENTITY = re.compile(r"(?:[^\d+]*\+|sip[_:-]|)(\d{7,15})(?:[_@].*)?")
 BACKDATES_SINCE = (1, 5)
 #: Speech events that are stamped this many seconds after the messages' own times were not dated back.
 _LATE = 0.1
-_LATE_NOTE = (
-    "Reports of {sdk} stamp speech events when the VAD notices them, which is late. The times of speech "
-    "were taken from the messages instead."
-)
 
 
 def is_report(record: Record) -> bool:
@@ -197,7 +194,7 @@ def _setting(stated: dict[str, Any]) -> LoggedSetting | None:
     return LoggedSetting(policy, detector, options=words, values=tuple(sorted(stated.items())))
 
 
-def pool(sessions: list[Session]) -> str:
+def pool(sessions: list[Session]) -> list[Finding]:
     """Give the calls that a turn model served one threshold, and the delays that their own logs leave out.
 
     LiveKit has a threshold for each of its models and languages, so one agent's logs can show several. The
@@ -212,7 +209,7 @@ def pool(sessions: list[Session]) -> str:
         row for session in own for row in session.rows.get("predictions", []) if 0 < row["threshold"] < 1
     ]
     if not answers:
-        return ""
+        return []
     thresholds = Counter(row["threshold"] for row in answers)
     usual = thresholds.most_common(1)[0][0]
     for row in answers:
@@ -231,13 +228,7 @@ def pool(sessions: list[Session]) -> str:
     for session in own:
         if session.name in with_model:
             session.setting = _setting(shared | with_model[session.name] | {"unlikely_threshold": usual})
-    if len(thresholds) == 1:
-        return ""
-    return (
-        f"The turn model's probabilities come with {len(thresholds)} thresholds "
-        f"({listed(f'{value:g}' for value in thresholds)}), as LiveKit has one for each model and language. "
-        f"They were rescaled to the threshold {usual:g}, which changes none of the model's decisions."
-    )
+    return [findings.probabilities_rescaled(list(thresholds), usual)] if len(thresholds) > 1 else []
 
 
 def _report(session: Session, report: Record) -> None:
@@ -310,7 +301,7 @@ def _speech_edges(
         late_sdk = f"livekit-agents {session.sdk_version or 'with no stated version'}"
     else:
         return in_events
-    session.notes.append(_LATE_NOTE.format(sdk=late_sdk))
+    session.findings.append(findings.livekit_stamps_late(late_sdk))
     # The start of speech is noticed within 0.1 s, so without messages it is still worth having.
     return in_messages if len(ends) else {"start": in_events["start"]}
 

@@ -4,6 +4,7 @@ from math import isnan
 from typing import Any
 
 from turnlab._base import checks
+from turnlab._base.findings import log_readers as findings
 from turnlab.core.policies import Policy
 from turnlab.formats.logs import validation
 from turnlab.formats.logs.records import NAN, Record, Session, mapping, unquoted
@@ -96,19 +97,19 @@ def _logged_setting(detection: dict[str, Any]) -> LoggedSetting | None:
 
 def _option(session: Session, detection: dict[str, Any], key: str) -> float:
     if not checks.is_number(detection.get(key)):
-        session.notes.append(f"No session event gives {key}, so OpenAI's {_DEFAULTS[key]} ms was assumed.")
+        session.findings.append(findings.openai_default_assumed(key, _DEFAULTS[key]))
         return _DEFAULTS[key] / 1000
     return float(detection[key]) / 1000
 
 
 def _stopped(session: Session, record: Record, detection: dict[str, Any], start: float) -> dict[str, Any]:
     """``audio_end_ms`` includes the silence that was waited for, so it is the commit."""
-    session.notes.append("OpenAI's times count audio, so they leave out the network and the server's delay.")
+    session.findings.append(findings.openai_times_count_audio())
     commit, end = _seconds(session, record, "audio_end_ms"), NAN
     if not validation.in_order(session, record, start, commit):
         commit = NAN
     if detection.get("type") == "semantic_vad":
-        session.notes.append("Under semantic_vad, audio_end_ms is taken as the commit. That is unconfirmed.")
+        session.findings.append(findings.semantic_vad_commit_assumed())
     else:
         end = commit - _option(session, detection, "silence_duration_ms")
     validation.add_edge(session, "end", end)

@@ -3,6 +3,7 @@
 import re
 from math import isnan
 
+from turnlab._base.findings import log_readers as findings
 from turnlab.formats.logs import validation
 from turnlab.formats.logs.records import NAN, Record, Session, items
 
@@ -71,10 +72,7 @@ def _breakdown(session: Session, record: Record, commits: list[dict[str, float]]
         return
     if commits is None:
         session.runtime = "pipecat"
-        session.notes.append(
-            "Latency breakdowns exist only for turns that were answered aloud, so cutoffs are undercounted. "
-            "Log the SpeakingObserver's events too."
-        )
+        session.findings.append(findings.only_latency_breakdowns())
         wait = validation.logged_delay(session, record, "user_turn_secs")
         commit = validation.add_commit(session, stop, stop + wait, speech_end=stop)
         validation.add_edge(session, "end", stop)

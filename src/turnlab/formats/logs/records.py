@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from turnlab._base import checks
-from turnlab._base.wording import counted
+from turnlab._base.findings import Finding
+from turnlab._base.findings import log_readers as findings
 from turnlab.formats.logs.setting import LoggedSetting
 from turnlab.formats.source import Source, as_text
 from turnlab.formats.turn_texts import Line
@@ -59,7 +60,7 @@ class Session:
     #: Whether the agent prepares its reply during the wait, where a LiveKit report says.
     preemptive: bool | None = None
     rows: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
     #: The files in which a reader looked up a number, and so knew a record.
     files: set[str] = field(default_factory=set)
     #: What was said, and the file that has it: as messages show it, and as the survey of a folder reached it.
@@ -174,4 +175,4 @@ def read_records(path: Path, shown: str, leftovers: Session) -> Iterator[Record]
                 else:
                     skipped += 1
     if skipped:
-        leftovers.notes.append(f"{shown}: skipped {counted(skipped, 'line')} with no JSON object.")
+        leftovers.findings.append(findings.lines_without_json(shown, skipped))

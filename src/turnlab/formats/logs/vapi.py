@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from turnlab._base.findings import log_readers as findings
 from turnlab.formats import vapi
 from turnlab.formats.logs import validation
 from turnlab.formats.logs.records import NAN, TRANSFERRED, Record, Session, items, mapping
@@ -34,11 +35,7 @@ def read(session: Session) -> None:
     session.runtime, session.recording_start = RUNTIME, 0.0
     session.files.add(record.file)
     session.setting = _setting(session, call)
-    session.notes.append(
-        "Vapi lists the latencies of its replies without their times, so they were matched with the replies "
-        "in order, and any left over were not used. It does not log a reply that was cancelled because the "
-        "caller went on, so its logs show only the cutoffs that callers heard."
-    )
+    session.findings.append(findings.vapi_latencies_matched_in_order())
     turns = _turns(session, record, call["messages"])
     session.aliases += filter(None, [str(call.get("id") or "")])
     ended_as = str(call.get("endedReason"))
@@ -112,10 +109,7 @@ def _in_order(seen: list[float], logged: list[float]) -> dict[int, int]:
 
 def _setting(session: Session, call: dict[str, Any]) -> LoggedSetting | None:
     if vapi.sent_in(call) == "assistantOverrides":
-        session.notes.append(
-            "These calls set their turn-taking in assistantOverrides. Put a new setting there, because an "
-            "update of the saved assistant would be overridden."
-        )
+        session.findings.append(findings.vapi_setting_in_overrides())
     options = vapi.options_of_call(call)
     if options is None:
         return None
