@@ -16,7 +16,13 @@ __all__ = ["FORMAT", "LOCK", "MANIFEST", "NOTEBOOK", "REPORT", "Run", "open_run"
 
 @dataclass(frozen=True)
 class Run:
-    """A run ``folder`` and its ``manifest``, as ``open_run`` gives them."""
+    """The stored results of one ``turnlab run``, as ``open_run`` returns them.
+
+    Attributes:
+        folder: The run's folder.
+        manifest: The contents of its manifest.json, such as the parameters, the answer and a hash of each
+            file.
+    """
 
     folder: Path
     manifest: dict[str, Any]
@@ -42,7 +48,7 @@ class Run:
         return [*found, Finding("cautions", "caution", cautions)] if cautions else found
 
     def table(self, name: str) -> pd.DataFrame:
-        """Read one of ``tables``. Any other ``name`` raises ``TurnlabError``."""
+        """Read the stored table of this name. A name that is not in ``tables`` raises ``TurnlabError``."""
         if name not in self.tables:
             raise TurnlabError(
                 f"{self.folder} has no table {name!r}. {checks.did_you_mean(name, self.tables)}"
@@ -53,7 +59,14 @@ class Run:
         return privacy.anonymised_table(table)
 
     def problems(self, *, ignore: tuple[str, ...] = ()) -> list[str]:
-        """Why this is not a whole, unchanged run, apart from the files in ``ignore``. Empty if it is."""
+        """List what is wrong with the run: that it did not finish, or that a file is missing or has changed.
+
+        Args:
+            ignore: The names of files that need not be checked.
+
+        Returns:
+            A message for each problem. The list is empty if the run is complete and unchanged.
+        """
         if not self.complete:
             return [f"the run is not complete (its status is {self.manifest.get('status')!r})"]
         found = []
@@ -67,14 +80,14 @@ class Run:
 
 
 def open_run(folder: str | Path, *, check: bool = True) -> Run:
-    """Open the folder that ``turnlab run`` wrote.
+    """Open a folder that ``turnlab run`` wrote, and check that the run is complete and unchanged.
 
     Args:
         folder: The run folder.
-        check: False also opens a run that is unfinished, or whose files have changed.
+        check: Pass False to open a run even if it did not finish or its files have changed.
 
     Returns:
-        The run, with its ``manifest`` and its ``tables``.
+        The ``Run``. Its ``tables`` lists the stored tables, and ``table(name)`` reads one.
 
     Raises:
         TurnlabError: If the folder holds no run, one of a newer format, or one that fails the check.
