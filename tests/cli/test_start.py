@@ -45,7 +45,7 @@ print(load.__name__, hasattr(tl, "lod"), hasattr(tl, "a.b"))"""
     assert all(callable(getattr(turnlab, name)) for name in turnlab.__all__)
 
 
-@pytest.mark.parametrize("first", ["audio.reader", "corpus.corpus", "detectors", "formats", "stats.summary"])
+@pytest.mark.parametrize("first", ["audio.reader", "corpus.corpus", "detectors", "formats", "core.summary"])
 def test_any_part_can_be_the_first_import(first, monkeypatch):
     """A circle of imports shows only when it is entered at the wrong place."""
     others = {name: module for name, module in sys.modules.items() if name.partition(".")[0] != "turnlab"}

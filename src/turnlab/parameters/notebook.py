@@ -3,14 +3,14 @@
 import ast
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from turnlab._base import files, value_checks
 from turnlab._base.errors import TurnlabError
-from turnlab.parameters import schema, values
+from turnlab.parameters import values
 
 _KINDS = {"bool": bool, "int": float, "float": float, "str": str, "list": list, "dict": dict}
 #: Parameter and batch files of earlier releases have the names on the left.
@@ -20,10 +20,22 @@ _ALSO_LOAD_OPTIONS = ("caller", "agent", "condition", "limit")
 
 @dataclass(frozen=True)
 class Parameter:
-    """One assignment in the cell tagged "parameters", with the pydantic type that reads a value for it."""
+    """One assignment in the cell tagged "parameters", with the kinds of value that it takes."""
 
     default: Any
-    annotation: Any
+    #: The kinds of the value, or of its items if it is a list. With none, any kind is taken.
+    kinds: Collection[type]
+    is_list: bool = False
+
+    def read(self, name: str, value: object) -> Any:
+        """``value`` as one of the kinds, or a ``TurnlabError`` that says what the parameter takes."""
+        from turnlab.parameters import schema  # pydantic is slow to import, and a mistyped name needs none.
+
+        if self.is_list:
+            annotation = schema.list_of(self.kinds)
+        else:
+            annotation = schema.one_of(self.kinds, optional=self.default is None or float in self.kinds)
+        return schema.validated_parameter(name, annotation, value)
 
 
 @dataclass(frozen=True)
@@ -64,10 +76,7 @@ class Notebook:
         """
         given = self.renamed(given)
         require_keys(given, self.parameters, f"The parameters of {self.name}")
-        return {
-            str(name): schema.validated_parameter(name, self.parameters[name].annotation, value)
-            for name, value in given.items()
-        }
+        return {str(name): self.parameters[name].read(name, value) for name, value in given.items()}
 
     def renamed(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """``given``, which may be from a file of an earlier release, under this notebook's names."""
@@ -141,9 +150,9 @@ def _parameter(name: str, value: ast.expr, annotation: str) -> Parameter:
     elif own is not None and own not in kinds:
         kinds = (own,)
     if kinds != (list,):
-        return Parameter(default, schema.one_of(kinds, optional=default is None or float in kinds))
+        return Parameter(default, kinds)
     of_items = {kind for item in default or [] if (kind := _kind_of(item))}
-    return Parameter(default, schema.list_of(of_items or values.USUAL_KINDS.get(name, ())))
+    return Parameter(default, of_items or values.USUAL_KINDS.get(name, ()), is_list=True)
 
 
 def _kind_of(value: object) -> type | None:
