@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from turnlab._base.findings import runs as findings
 from turnlab._base.run_files import FOLDER_VARIABLE
-from turnlab.benchmarks.results import IN_SAMPLE, Results
+from turnlab.benchmarks.results import HELD_OUT, IN_SAMPLE, Results
 from turnlab.benchmarks.suite import Suite
 from turnlab.core.paired import CLEAR, TOO_FEW, UNCLEAR
 from turnlab.plots import style
@@ -18,6 +18,18 @@ from turnlab.report import formatting, output
 
 #: The most subsets, and the most models in each, that the answer spells out.
 _QUOTED = 3
+#: The answer stands above the definitions, so it spells out the short names that the tables use.
+_IN_WORDS = {
+    "latency at 5%": "mean latency with a cutoff budget of 5%",
+    "latency at 5%: its cutoffs": "cutoff rate",
+    "incomplete taken as complete": "share of incomplete clips predicted to be complete",
+    "APT": "average penalty time",
+    "FIR": "false interruption rate",
+    "EOT recall": "end-of-turn recall",
+    "EOT false positives": "end-of-turn false-positive rate",
+    "INT recall": "interruption recall",
+    "INT false positives": "interruption false-positive rate",
+}
 
 
 def overview(results: Results | Suite) -> None:
@@ -97,12 +109,16 @@ def _out_of_sample(rows: pd.DataFrame) -> pd.DataFrame:
     return in_sample_last.drop_duplicates(["subset", "model", "figure"]).sort_index()
 
 
+def _in_words(figure: str) -> str:
+    return _IN_WORDS.get(figure, figure)
+
+
 def _answer(results: Results) -> Iterator[str]:
     rows, changes = _out_of_sample(results.headlines), _out_of_sample(results.differences())
     contested = rows[rows.groupby("subset")["model"].transform("nunique") > 1]
     rows = contested if len(contested) else rows
     own_baselines = {entry.model for entry in results.entries if entry.only_here}
-    yield f"Measured: {results.title}."
+    yield f"These are the results of {results.title}."
     for subset in rows["subset"].unique()[:_QUOTED]:
         own = rows[rows["subset"] == subset]
         baseline, *others = own["model"].unique()
@@ -111,14 +127,17 @@ def _answer(results: Results) -> Iterator[str]:
         official = first[(first["measured"] == IN_SAMPLE) & first["model"].isin(quoted)].to_dict("records")
         if official:
             said = formatting.joined([f"{formatting.brief(row)} for {row['model']}" for row in official])
-            yield f"On {subset}, the official in-sample {official[0]['figure']} is {said}."
+            yield (
+                f"On the {subset} subset, scored in sample as the official tools do, the "
+                f"{_in_words(official[0]['figure'])} is {said}."
+            )
         for model in quoted:
             figures = own[own["model"] == model].to_dict("records")
             said = formatting.joined(
-                [f"{row['figure'].split(': its ')[-1]} of {formatting.brief(row)}" for row in figures]
+                [f"the {_in_words(row['figure'])} is {formatting.brief(row)}" for row in figures]
             )
-            lead = figures[0]["measured"].capitalize() if official else f"On {subset}"
-            yield f"{lead}, {model} has {said}."
+            where = "held-out conversations" if figures[0]["measured"] == HELD_OUT else f"the {subset} subset"
+            yield f"For {model} on {where}, {said}."
             yield from _verdict(changes[(changes["subset"] == subset) & (changes["model"] == model)])
     if rows["subset"].nunique() > _QUOTED or rows["model"].nunique() > _QUOTED:
         yield "The tables below have the other results."
@@ -127,15 +146,16 @@ def _answer(results: Results) -> Iterator[str]:
 def _verdict(paired: pd.DataFrame) -> Iterator[str]:
     for against, rows in paired.groupby("against"):
         figures = {
-            verdict: formatting.joined(list(own)) for verdict, own in rows.groupby("verdict")["figure"]
+            verdict: formatting.joined([f"the {_in_words(name)}" for name in own])
+            for verdict, own in rows.groupby("verdict")["figure"]
         }
         clear = [f"{verdict} in {figures[verdict]}" for verdict in CLEAR if verdict in figures]
         if clear:
-            yield f"Against {against} it is {', and '.join(clear)}."
+            yield f"Compared with {against}, it is {', and '.join(clear)}."
         elif UNCLEAR in figures:
-            yield f"Against {against} there is {UNCLEAR} in {figures[UNCLEAR]}."
+            yield f"Compared with {against}, there is {UNCLEAR} in {figures[UNCLEAR]}."
         if TOO_FEW in figures:
-            yield f"Against {against} there are {TOO_FEW} {figures[TOO_FEW]}."
+            yield f"There are {TOO_FEW} whether it differs from {against} in {figures[TOO_FEW]}."
 
 
 _BASELINES = ("silence", "majority")
