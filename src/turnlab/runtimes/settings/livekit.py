@@ -239,7 +239,7 @@ class LiveKit(Setting):
         audio = options.get("turn_detection") == "audio" or options.get("threshold") is not None
         shortest, longest = (0.3, 2.5) if audio else (0.5, 3.0)
         if options.get("turn_detection") in _OWN_MODEL:
-            given = options.get("min_delay")
+            given: Any = options.get("min_delay")
             shortest, longest = 0.3, max(2.5, given) if checks.is_number(given) else 2.5
         if curve := as_curve(options.get("curve")):
             shortest, longest = curve.delay, curve.timeout
