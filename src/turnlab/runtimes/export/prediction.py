@@ -43,17 +43,19 @@ class PredictionCheck(NamedTuple):
 
 
 def predicted(source: str | Path) -> pd.Series:
-    """The figures that a setting was chosen on, in words, by metric.
+    """Look up what turnlab predicted for a setting when it recommended or exported it.
 
     Args:
-        source: An exported file, or a ``frontier`` run for its recommended row. A file that still lies in
-            its run also gives the figures of today's setting.
+        source: The path of an exported file, or the folder of a ``frontier`` run, which stands for its
+            recommended setting. If the file is still in its run folder, the figures of the setting that you
+            ran at the time are given too.
 
     Returns:
-        Text such as "24.0% → 14.1%". The name of the series says which row or file it is of.
+        A Series of text by metric, such as "24.0% → 14.1%" for the old setting and the new one. The name of
+        the Series says which setting or file it describes.
 
     Raises:
-        TurnlabError: If it is neither, or the file was exported without a measurement.
+        TurnlabError: If ``source`` is neither of these, or the file was exported without measured figures.
     """
     name, figures = _figures(source)
     texts = {
@@ -63,16 +65,23 @@ def predicted(source: str | Path) -> pd.Series:
 
 
 def check_prediction(sides: Contrast, export: str | Path | None = None, *, seed: int = 0) -> PredictionCheck:
-    """Set what was predicted for the candidate's setting beside what the candidate's calls show.
+    """Compare what turnlab predicted for a new setting with what the calls under that setting show.
 
-    A rate can only be far *above* its prediction. The prediction includes an estimate of the holds that the
-    recorded bot hid by speaking, and the observation does not, so a lower rate is no surprise.
+    A rate is flagged only if it is far above its prediction. The prediction includes an estimate of the
+    pauses that the old agent hid by answering in them, and the observed rate does not, so a lower rate is
+    expected.
 
     Args:
-        sides: What ``turnlab.analysis.contrast`` returns.
-        export: What was shipped, as for ``predicted``. By default it is the baseline's recommended row, if
-            the baseline is a ``frontier`` run on other calls. Otherwise there is no prediction.
-        seed: The seed of the bootstrap.
+        sides: The old calls (the baseline) and the new ones (the candidate), as ``turnlab.analysis.contrast``
+            returns them.
+        export: The exported file or the ``frontier`` run that you shipped. If the baseline is a ``frontier``
+            run on other calls, the default is its recommended setting. Otherwise there is no default, and
+            nothing is checked.
+        seed: The random seed of the bootstrap.
+
+    Returns:
+        A ``table`` of the predicted and the observed value of each metric, a ``summary`` in words, and
+        ``findings``, which has a caution if a deployed agent is far from the prediction.
     """
     if not export and not sides.paired and (sides.folders[0] / "menu.parquet").is_file():
         export = sides.folders[0]
