@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from turnlab.live.backchannels import ACKNOWLEDGEMENTS, CONTINUERS
+
 #: Times closer than this are equal, so that a gap written as 0.2 s is not lost to rounding.
 TIE = 1e-6
 #: The longest backchannel, judged by length alone and judged by its words.
@@ -16,17 +18,6 @@ LONGEST_OPENING = 1.0
 #: Seconds from the caller's last word to a bot's reply. Few bots are quicker.
 QUICK_REPLY = 0.7
 
-#: Sounds that only ever say "go on".
-CONTINUERS = frozenset(
-    "uh-huh uhhuh uh-hum um-hum mm-hm mm-hmm mmhm mmhmm mhm mhmm mm mmm hm hmm hm-hmm "  # noqa: SIM905
-    "huh aha ah-ha".split()
-)
-#: Words that acknowledge, but can also be a whole answer.
-ACKNOWLEDGEMENTS = frozenset(
-    "yeah yep yup yes aye right okay ok okey sure alright oh ah ooh wow really true exactly "  # noqa: SIM905
-    "good great fine cool nice gosh excellent perfect lovely brilliant gotcha understood "
-    "definitely absolutely indeed".split()
-)
 _SET_PHRASES = re.compile(
     r"\b(o\.k|all right|i see|i know|got (?:it|you)|that's (?:right|true|good|great|fine|okay)"
     r"|of course|fair enough)\b"

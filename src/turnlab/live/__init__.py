@@ -8,7 +8,7 @@ import importlib
 from pathlib import Path
 from typing import Any
 
-from .releases import check_release
+from .checks import check_numbers, check_release
 
 
 def start(
@@ -33,6 +33,7 @@ def start(
         ValueError: A number of the setting is not valid.
     """
     installed = check_release(runtime)  # First, since an old release would fail the import below.
+    check_numbers(in_use or {})
     module = {"livekit-agents": ".livekit_session", "pipecat-ai": ".pipecat_pipeline"}[runtime["package"]]
     return importlib.import_module(module, __name__).Export(
         in_use, installed, detector or {}, prompts, folder

@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from .checks import LONGEST_WAIT
 from .decision_log import DecisionLog
-from .policies import LONGEST_WAIT, Policies
+from .policies import Policies
 from .timing import TURN_GAP, WINDOW
 from .transcript import Transcript
 

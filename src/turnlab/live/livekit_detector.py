@@ -11,6 +11,8 @@ import sys
 import time
 from typing import Any
 
+from livekit.agents import stt
+
 from .call import Call, Pause
 from .timing import WINDOW
 
@@ -157,6 +159,18 @@ def interface_change() -> str | None:
         if callable(theirs) and not can_stand_for(getattr(PolicyDetector, name), theirs):
             return f"it calls {name} in another way"
     return None
+
+
+def misses_flush() -> bool:
+    """Whether this release has ``manual_flush``, without the private names that flushing needs."""
+    if not hasattr(stt.STTCapabilities, "manual_flush"):
+        return False
+    try:
+        module = importlib.import_module("livekit.agents.voice.audio_recognition")
+        names = {*module.AudioRecognition.__init__.__code__.co_names, *dir(module._STTPipeline)}
+    except (ImportError, AttributeError):
+        return True
+    return not names >= {"_stt_pipeline", "_stt_flush_requested", "manual_flush", "flush"}
 
 
 def can_stand_for(ours: Any, theirs: Any) -> bool:

@@ -4,11 +4,12 @@ import asyncio
 import contextlib
 import contextvars
 import logging
+import warnings
 from typing import Any
 
 from .base import IN_USE, BaseExport
 from .call import Call
-from .livekit_detector import ASKED_AFTER, PolicyDetector, interface_change, windows_in
+from .livekit_detector import ASKED_AFTER, PolicyDetector, interface_change, misses_flush, windows_in
 from .livekit_options import CALL_KEYWORDS, GIVEN, options_for, watch_agents
 from .policies import Policies, read_policy
 from .prompts import LivePrompt
@@ -31,6 +32,14 @@ class Export(BaseExport):
             raise ImportError(
                 f"This export cannot work on livekit-agents {self.installed}, whose interface for turn "
                 f"detectors has changed: {change}. Install a release that RUNTIME lists as tested."
+            )
+        if self.uses_detector and misses_flush():
+            warnings.warn(
+                f"On livekit-agents {self.installed}, this export cannot flush a recogniser that has "
+                "manual_flush. If yours has, its delay is added to every wait. Install a release that "
+                "RUNTIME lists as tested.",
+                RuntimeWarning,
+                stacklevel=2,
             )
 
     def session_options(self, setting: Any = IN_USE, **own: Any) -> dict[str, Any]:
@@ -157,6 +166,7 @@ class SessionWaits:
     def _on_caller_state(self, event: Any) -> None:
         if event.old_state == "speaking":
             self._prompt.caller_stopped()
+        self._follow_prompt()
         if event.new_state != "speaking":
             return
         self._prompt.caller_started()
@@ -180,6 +190,8 @@ class SessionWaits:
 
     def _on_transcript(self, event: Any) -> None:
         self._call.transcript.said("caller", event.transcript, self._call.now, final=event.is_final)
+        self._prompt.caller_said(event.transcript)
+        self._follow_prompt()
 
     def _on_message(self, event: Any) -> None:
         role, text = getattr(event.item, "role", None), getattr(event.item, "text_content", None) or ""
@@ -187,8 +199,12 @@ class SessionWaits:
         if role == "assistant":
             self._prompt.agent_stopped()  # A reply becomes a message when it has been played or interrupted.
             self._call.transcript.said("agent", text, self._call.now)
-            if self._call.policies.follows_prompts:
-                self.switch(self._prompt.after(self._messages))
+            self._prompt.read(self._messages)
+            self._follow_prompt()
+
+    def _follow_prompt(self) -> None:
+        if self._call.policies.follows_prompts:
+            self.switch(self._prompt.current)
 
 
 def _waits_of(session: Any) -> Any:

@@ -59,10 +59,12 @@ class CallObserver:
             self._prompt.caller_stopped()
             self._read_replies()
             if call.policies.follows_prompts:
-                call.policies.state = self._prompt.after(self._messages())
+                self._prompt.read(self._messages())
+                call.policies.state = self._prompt.current
             call.pause_started(windows_in(frame.stop_secs))
         elif isinstance(frame, frames.TranscriptionFrame | frames.InterimTranscriptionFrame):
             is_final = isinstance(frame, frames.TranscriptionFrame)
+            self._prompt.caller_said(frame.text)
             call.transcript.said("caller", frame.text, call.now, final=is_final)
         elif isinstance(frame, frames.BotStartedSpeakingFrame):
             self._prompt.agent_started()

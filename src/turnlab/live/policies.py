@@ -4,9 +4,10 @@ import logging
 import math
 from typing import Any, NamedTuple
 
+from .checks import LONGEST_WAIT
+
 logger = logging.getLogger("turnlab.export")
 
-LONGEST_WAIT = 60.0
 _KEYS = {"curve", "threshold", "unlikely_threshold", "delay", "timeout"}
 
 

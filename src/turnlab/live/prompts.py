@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from .backchannels import ACKNOWLEDGEMENTS, CONTINUERS
 from .timing import CUT_OFF
 
 #: Where a clause begins. The words serve transcripts that have no punctuation.
@@ -82,44 +83,79 @@ class LivePrompt:
     """The prompt during a live call, by the rule of the labels.
 
     A reply that cut the caller off is no prompt, since the caller is still answering the question before it.
-    That is a reply in whose first second the caller spoke again, and which stopped while they went on.
+    That is a reply in whose first second the caller went on in words of their own, and which stopped while
+    they did. A noise, a backchannel and the reply's own echo have no such words.
     """
 
     def __init__(self, rules: Mapping[str, Sequence[str]] | None = None) -> None:
         self._rules = PROMPT_RULES if rules is None else rules
-        self._prompt = "none"
+        #: The text of the latest reply, once it is known, and the prompt before it.
+        self._reply, self._earlier = "", "none"
         #: When the agent began to speak, while it is speaking.
         self._reply_start: float | None = None
         #: When the caller last stopped. It is infinite while they speak.
         self._speech_end = -math.inf
-        self._went_on = self._cut_off = False
+        #: When the sound in the reply's first second ended. It is None without one, and infinite during it.
+        self._sound_end: float | None = None
+        self._sound_words: set[str] = set()
+        self._stopped_for_sound = self._has_transcripts = False
+
+    @property
+    def current(self) -> str:
+        if not self._reply or (self._stopped_for_sound and self._sound_was_caller()):
+            return self._earlier
+        return prompt_of(self._reply, self._rules)
 
     def caller_started(self, seconds_ago: float = 0.0) -> None:
-        has_spoken = self._speech_end > -math.inf
-        if has_spoken and self._reply_start is not None:
-            self._went_on |= time.monotonic() - seconds_ago - self._reply_start <= CUT_OFF
+        has_spoken, onset = self._speech_end > -math.inf, time.monotonic() - seconds_ago
+        if has_spoken and self._reply_start is not None and onset - self._reply_start <= CUT_OFF:
+            self._sound_end = math.inf
         self._speech_end = math.inf
 
     def caller_stopped(self) -> None:
         self._speech_end = time.monotonic()
+        if self._sound_end == math.inf:
+            self._sound_end = self._speech_end
+
+    def caller_said(self, text: str) -> None:
+        """Take a transcript, interim or final."""
+        self._has_transcripts = True
+        if self._awaits_words():
+            self._sound_words |= _words(text)
 
     def agent_started(self) -> None:
+        self._reply, self._earlier = "", self.current
         self._reply_start = time.monotonic()
-        self._went_on, self._cut_off = self._speech_end == math.inf, False
+        self._sound_end = math.inf if self._speech_end == math.inf else None
+        self._sound_words, self._stopped_for_sound = set(), False
 
     def agent_stopped(self) -> None:
-        if self._reply_start is not None:
-            self._cut_off = self._went_on and time.monotonic() - self._speech_end <= CUT_OFF
+        if self._reply_start is not None and self._sound_end is not None:
+            self._stopped_for_sound = time.monotonic() - self._speech_end <= CUT_OFF
         self._reply_start = None
 
-    def after(self, messages: Iterable[tuple[Any, str]]) -> str:
-        """The prompt, given the role and the text of each of the call's messages so far."""
+    def read(self, messages: Iterable[tuple[Any, str]]) -> None:
+        """Find the latest reply in the role and the text of each of the call's messages so far."""
         turn: list[str] = []
         for role, text in reversed(list(messages)):
             if role == "user" and turn:
                 break
             if role == "assistant" and text.strip():
                 turn.insert(0, text)
-        if turn and not self._cut_off:
-            self._prompt = prompt_of(" ".join(turn), self._rules)
-        return self._prompt
+        self._reply = " ".join(turn)
+
+    def _awaits_words(self) -> bool:
+        """A sound's transcript comes while it lasts, or in the second after it."""
+        return self._sound_end is not None and time.monotonic() <= self._sound_end + CUT_OFF
+
+    def _sound_was_caller(self) -> bool:
+        if not self._sound_words:
+            # It counts as the caller's until a recogniser has had its time, and found no words.
+            return self._awaits_words() or not self._has_transcripts
+        said = self._sound_words - CONTINUERS - ACKNOWLEDGEMENTS
+        echoed = said & _words(self._reply)
+        return len(said - echoed) > len(echoed)
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w[\w'-]*", text.lower().replace("’", "'")))

@@ -106,6 +106,26 @@ def test_an_edit_that_makes_no_sense_fails_the_import(edit, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("setting", "name", "edit"),
+    [
+        (LiveKit(min_delay=0.9), "min_delay", "900"),
+        (LiveKit(min_delay=0.9), "min_delay", "'0,9'"),
+        (LiveKit(turn_detection="logged", min_delay=0.9, max_delay=1.5), "min_delay", "2"),
+        (LiveKit(activation_threshold=0.9), "activation_threshold", "9"),
+        (Pipecat(strategy="timeout", user_speech_timeout=0.9), "user_speech_timeout", "-0.9"),
+        (Pipecat(start_secs=0.9).with_policy(Policy(0.5, 1, 2)), "start_secs", "900"),
+    ],
+    ids=str,
+)
+def test_so_does_such_an_edit_of_the_runtimes_own_options(setting, name, edit, tmp_path):
+    path = export(setting, detector="phrase").save(tmp_path)
+    replay_export.imported(path)
+    path.write_text(path.read_text().replace(f"'{name}': 0.9", f"'{name}': {edit}"))
+    with pytest.raises(ValueError, match=name):
+        replay_export.imported(path)
+
+
+@pytest.mark.parametrize(
     "setting",
     [
         LiveKit(min_delay=0.9),

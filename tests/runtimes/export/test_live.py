@@ -20,8 +20,8 @@ from turnlab.detectors import Facts
 from turnlab.detectors.models import smart_turn
 from turnlab.live import sidecar
 from turnlab.live.call import Call
+from turnlab.live.checks import check_release
 from turnlab.live.policies import Policies
-from turnlab.live.releases import check_release
 from turnlab.live.transcript import Transcript
 from turnlab.runtimes import LiveKit, Pipecat, Signals, export
 from turnlab.runtimes.export import versions

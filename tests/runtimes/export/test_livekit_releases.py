@@ -65,6 +65,15 @@ def test_a_policy_refuses_to_load_on_a_changed_interface(monkeypatch, change):
         module_of(export(LiveKit().with_policy(POLICY)))
 
 
+def test_a_release_on_which_a_recogniser_cannot_be_flushed_warns_at_import(monkeypatch, recwarn):
+    made = export(LiveKit().with_policy(POLICY))
+    module_of(made)
+    assert not [each for each in recwarn if each.category is RuntimeWarning]
+    monkeypatch.delattr("livekit.agents.voice.audio_recognition._STTPipeline.manual_flush")
+    with pytest.warns(RuntimeWarning, match="manual_flush"):
+        module_of(made)
+
+
 def test_a_plain_timeout_needs_nothing_private_and_goes_on_without_its_log(monkeypatch, tmp_path, caplog):
     monkeypatch.delattr(turn, "_StreamingTurnDetectorStream")
     assert waits(LiveKit(min_delay=0.9), log=tmp_path, call="c", long_wait_share=1) == [0.9]

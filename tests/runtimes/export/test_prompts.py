@@ -80,6 +80,27 @@ def test_a_reply_that_cut_the_caller_off_does_not_change_the_prompt(runtime, rep
 
 
 @RUNTIMES
+@pytest.mark.parametrize(
+    ("words", "wait"),
+    [("is that bright", 0.4), (None, 0.4), ("Mm-hm, okay.", 0.4), ("and that ends in seven", 2)],
+    ids=["echo", "noise", "backchannel", "caller"],
+)
+def test_only_the_callers_own_words_show_that_a_reply_cut_them_off(runtime, words, wait):
+    # agent    0.1-1              4.8-6
+    # caller         1.6-2.56       5.12-6.08 (the sound)   7.36-8.32
+    speech = np.repeat([0.0, 1.0] * 3 + [0.0], [50, 30, 80, 30, 40, 30, 80])
+    said = [{"time": 2.66, "text": "One two three."}, {"time": 8.42, "text": "That will do."}]
+    if words:
+        said.insert(1, {"time": 6.4, "text": words})
+    signals = Signals(speech=speech, agent={"start": [0.1, 4.8], "end": [1, 6]}, transcripts=said)
+    signals.agent["text"] = QUESTIONS[:2]
+    chosen, made = by_prompt(runtime, PLAIN)
+    audio = scenarios.pcm(scenarios.tone(np.full(len(speech), 0.2)))
+    decisions = scenarios.drive(chosen.default, signals, audio, code=made)
+    assert decisions[-1] == ("commit", pytest.approx(8.32 + wait, abs=WINDOW))
+
+
+@RUNTIMES
 def test_each_number_is_in_the_file_once_and_an_edit_takes_effect_after_the_agent_has_spoken(
     runtime, tmp_path
 ):

@@ -178,8 +178,8 @@ def _copied_code(runtime: str) -> str:
     folder = importlib.resources.files(live)
     parts = [
         _END_OF_VALUES,
-        folder.joinpath("releases.py").read_text("utf-8"),
-        "check_release(RUNTIME)",
+        folder.joinpath("checks.py").read_text("utf-8"),
+        "check_release(RUNTIME)\ncheck_numbers(IN_USE or {})",
         folder.joinpath(f"{runtime}_options.py").read_text("utf-8"),
         _PLAIN_ENDINGS[runtime],
         _LOGGING,

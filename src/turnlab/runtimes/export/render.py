@@ -20,7 +20,7 @@ from turnlab.detectors.protocol import Detector
 from turnlab.detectors.registry import resolve
 from turnlab.detectors.scoring import TRANSCRIPT_LAG
 from turnlab.formats.vapi import PLANS
-from turnlab.live.policies import LONGEST_WAIT
+from turnlab.live.checks import LONGEST_WAIT
 from turnlab.live.prompts import PROMPT_RULES
 from turnlab.runtimes.advice import Advice
 from turnlab.runtimes.export import instructions, python_file, vapi, versions

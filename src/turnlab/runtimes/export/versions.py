@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from turnlab.live.releases import release_numbers
+from turnlab.live.checks import release_numbers
 from turnlab.runtimes.settings.base import Setting
 from turnlab.runtimes.settings.livekit import LiveKit
 from turnlab.runtimes.settings.pipecat import Pipecat
