@@ -61,6 +61,7 @@ def test_a_plain_file_needs_the_package_only_for_the_log(runtime, tmp_path):
     path = made.save(tmp_path / "alone")
     assert waits(runtime, code=path, call="c", language="en") == [0.9]
     module = replay_export.imported(path)
+    module.load_model()  # An agent that had an export with a model goes on calling it.
     with pytest.raises(ImportError, match="turnlab_live"):
         getattr(module, "session_options", getattr(module, "user_params", None))(log=tmp_path, call="c")
     assert waits(runtime, code=made.save(tmp_path / "logging", log=True), log=tmp_path, call="c") == [0.9]

@@ -8,6 +8,7 @@ import pytest
 
 from tests.support import replay_export
 from turnlab import TurnlabError
+from turnlab.core.summary import HIDDEN_COLUMNS
 from turnlab.runtimes import LiveKit, Neutral, OpenAI, Pipecat, Replayer, export
 
 HOSTILE = 'date"""\'\n}; raise SystemExit  # {{ 1 }} \\'
@@ -157,3 +158,12 @@ def test_refusals(tmp_path):
     with pytest.raises(TurnlabError, match=path.name):
         export(LiveKit(min_delay=1)).save(path)
     assert path.read_text() == export(LiveKit()).text
+
+
+def test_a_rate_that_includes_hidden_holds_gives_their_number(advice):
+    rate = advice.summary[advice.summary["metric"] == "cutoff_rate"]
+    hidden = rate.assign(**dict(zip(HIDDEN_COLUMNS, [1.5, 4.5], strict=True)))
+    assert (
+        "1.5 of 4.5"
+        in export(dataclasses.replace(advice, summary=hidden)).evidence["measured"]["cutoff_rate"]
+    )

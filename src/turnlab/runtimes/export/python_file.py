@@ -26,7 +26,7 @@ _COMMENTS = {
     "EVIDENCE": "What was measured. No code reads it.",
     "PROMPTS": "The patterns that sort the agent's last question into a kind.",
     "DETECTOR": "The model that was measured, and how it is asked. Do not edit it.",
-    "RUNTIME": "The releases that the export works on. Do not edit it.",
+    "RUNTIME": "The releases that were tested, and why none before the oldest can work. Do not edit it.",
 }
 _KEY_COMMENTS = {
     "policy_by_state": "How long to wait after the caller stops, in each state.",
@@ -46,7 +46,7 @@ else:
 """
 _END_OF_VALUES = """\
 # -------------------------------------------------------------------------------------------------------
-# The rest is code that applies the setting. It is the same in every such export.
+# The rest is tested code that applies the setting, the same in every such export.
 # ruff: noqa: E402, F811
 """
 _PLAIN_ENDINGS = {
@@ -72,7 +72,11 @@ def user_params(setting: Any = IN_USE, **own: Any) -> Any:
     return params_for(setting, **{name: value for name, value in own.items() if name not in CALL_KEYWORDS})
 ''',
 }
-_LOGGING = '''\
+_SHARED_ENDING = '''\
+def load_model() -> None:
+    """This export has no model to load."""
+
+
 def logging_export(setting: Any) -> Any:
     """Only the decision log needs the package. Without it, log= raises ModuleNotFoundError."""
     package = importlib.import_module(f"{__package__}.turnlab_live" if __package__ else "turnlab_live")
@@ -86,12 +90,14 @@ def needs_package(values: Mapping[str, Any]) -> bool:
 
 def text_of(runtime: str, paragraphs: Sequence[str], values: Mapping[str, Any]) -> str:
     """The whole file. ``paragraphs`` must be turnlab's own words: users' text belongs in ``values``."""
+    if not needs_package(values):
+        paragraphs = [*paragraphs, "To review this file, read it down to the line of dashes."]
     wrapped = [each if each.startswith(" ") else textwrap.fill(each, _WIDTH) for each in paragraphs]
     docstring = "\n\n".join(wrapped)
     head = f'# turnlab export, format {FORMAT_VERSION}\n"""{docstring}\n"""'
     settings = [_assignment(name, values[name]) for name in ("SETTING", "PREVIOUS") if name in values]
     back = "PREVIOUS" if "PREVIOUS" in values else "None, which leaves your own options as they are"
-    in_use = f"# To roll back, change SETTING to {back}.\nIN_USE = SETTING"
+    in_use = f"# To roll back, set this to {back}.\nIN_USE = SETTING"
     rest = [name for name in ("EVIDENCE", "PROMPTS", "DETECTOR", "RUNTIME") if values.get(name)]
     body = [*settings, in_use, *(_assignment(name, values[name]) for name in rest)]
     if needs_package(values):
@@ -150,6 +156,10 @@ def _comments_on(key: str, setting: Mapping[str, Any]) -> list[str]:
     comments = [_KEY_COMMENTS[key]] if key in _KEY_COMMENTS else []
     if key == "policy" and "policy_by_state" in setting:
         return ["The same for any state that is not listed above."]
+    if key == "stop" and "user_speech_timeout" in setting["stop"]:
+        comments.append("The wait is the sum of user_speech_timeout and the stop_secs below.")
+    if key == "assumed" and setting["assumed"].get("turn_detection") in ("logged", "unlogged"):
+        comments.append("This turn_detection stands for the turn model that your agent already runs.")
     if key == "policy":
         comments.append("How long to wait after the caller stops.")
     if key in ("policy", "policy_by_state"):
@@ -182,6 +192,6 @@ def _copied_code(runtime: str) -> str:
         "check_release(RUNTIME)\ncheck_numbers(IN_USE or {})",
         folder.joinpath(f"{runtime}_options.py").read_text("utf-8"),
         _PLAIN_ENDINGS[runtime],
-        _LOGGING,
+        _SHARED_ENDING,
     ]
     return "\n\n\n".join(part.strip() for part in parts) + "\n"

@@ -16,6 +16,7 @@ from turnlab._base.errors import TurnlabError
 from turnlab._base.findings import export as findings
 from turnlab._base.wording import amount, counted
 from turnlab.core.states import PROMPT
+from turnlab.core.summary import hidden_in_words
 from turnlab.detectors.protocol import Detector
 from turnlab.detectors.registry import resolve
 from turnlab.detectors.scoring import TRANSCRIPT_LAG
@@ -371,4 +372,7 @@ def _evidence(setting: Setting, advice: Advice | None) -> dict[str, Any]:
 
 def _measured(row: dict[Any, Any]) -> str:
     count = "" if pd.isna(row["count"]) else f"{row['count']:,} of "
-    return f"{amount(row['metric'], row['estimate'])} ({count}{counted(row['n'], row['per'])})"
+    basis = f"{count}{counted(row['n'], row['per'])}"
+    if hidden := hidden_in_words(row):
+        basis += f", plus about {hidden} that the recorded agent hid by speaking"
+    return f"{amount(row['metric'], row['estimate'])} ({basis})"
