@@ -9,6 +9,7 @@ import turnlab as tl
 from tests.corpus.test_calls_table import SEGMENTS, segments
 from tests.support.recorders import sound_of, write
 from turnlab import analysis
+from turnlab._base.findings import corpus as findings
 from turnlab.core.guarantee import unclear_callers
 
 CALLS = [f"call-{number:02}" for number in range(90)]
@@ -148,7 +149,7 @@ def test_an_id_that_lost_its_zeros_finds_its_call(tmp_path):
     corpus = tl.load(tmp_path)
     tasks = dict(zip(corpus.calls.call_id, corpus.calls.task, strict=True))
     assert tasks == {"0412": "order", "13": "refund", "0007": "unknown", "07": "unknown"}
-    assert any("not found: 7" in note for note in corpus.notes)
+    assert str(findings.rows_without_call("calls.csv", ["7"])) in corpus.notes
 
 
 def test_so_does_one_in_a_table_of_segments(demo, tmp_path):

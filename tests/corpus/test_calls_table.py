@@ -5,6 +5,9 @@ import pytest
 
 import turnlab as tl
 from tests.support.recorders import RATE, sound_of, write
+from turnlab._base.findings import callers
+from turnlab._base.findings import corpus as findings
+from turnlab.formats.header import plain_name
 
 CALLS = ["a", "b", "c", "d"]
 SEGMENTS = pd.DataFrame({"speaker": ["caller", "caller", "agent"], "start": [0, 2, 4], "end": [1, 3, 6]})
@@ -43,7 +46,9 @@ def sizes(corpus):
 def test_the_usual_id_columns_in_any_letter_case(load, title):
     found = load(**{title: ["c7", "C7", "c7", "c9"]})
     assert found.calls.group.tolist() == ["c7", "c7", "c7", "c9"]
-    assert any(note.startswith("Callers are told apart by the column") for note in found.notes)
+    # A table of segments has a speaker column of its own.
+    names = [plain_name(title), "speaker_id"] if title == "Speaker" else [plain_name(title)]
+    assert any(str(callers.callers_told_apart(repr(name))) in found.notes for name in names)
 
 
 def test_a_phone_number_is_one_however_it_is_written(load):
@@ -58,15 +63,23 @@ def test_a_call_with_no_id_goes_by_its_phone_or_stands_alone(load):
 @pytest.mark.parametrize(
     ("group", "expected", "said"),
     [
-        (["red", "blue", "red", "blue"], [2, 1, 1], "would split one caller"),
-        (["control", "control", "control", "treatment"], [2, 1, 1], "experiment's arms"),
-        (["house 1", "House 1", "house 1", "house 2"], [3, 1], "keeps each 'speaker_id' together"),
+        (["red", "blue", "red", "blue"], [2, 1, 1], callers.group_is_a_slice("'speaker_id'", True)),
+        (
+            ["control", "control", "control", "treatment"],
+            [2, 1, 1],
+            callers.group_is_a_slice("'speaker_id'", False),
+        ),
+        (
+            ["house 1", "House 1", "house 1", "house 2"],
+            [3, 1],
+            callers.group_keeps_callers_together("'speaker_id'"),
+        ),
     ],
 )
 def test_a_group_column_never_splits_one_speaker(load, group, expected, said):
     found = load(speaker_id=["ann", "ANN", "bo", "cy"], group=group)
     assert sizes(found) == expected
-    assert any(said in note for note in found.notes)
+    assert str(said) in found.notes
     if expected == [2, 1, 1]:
         assert found.calls.call_id.map(found.pauses.groupby("call_id").call_group.first()).tolist() == group
 
@@ -159,7 +172,7 @@ def test_an_offset_that_is_unclear_is_refused_or_noted(late_agent):
     with pytest.raises(tl.TurnlabError, match=r"milliseconds.*agent_offset_ms"):
         tl.load(late_agent)
     (late_agent / "calls.csv").write_text("call_id,offset\na,1.5\n")
-    assert any("offset moved no track" in note for note in tl.load(late_agent).notes)
+    assert str(findings.offsets_unused("calls.csv", ["offset"])) in tl.load(late_agent).notes
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import pytest
 import turnlab as tl
 from tests.support.recorders import RATE, sound_of, write
 from turnlab import runtimes
+from turnlab._base.findings import corpus as findings
 
 #   a   ====  ====    ==        hold, end; then a second turn that ends with the clip
 #   b   ===  =======            a hold, after which the caller goes on
@@ -154,7 +155,7 @@ def test_a_calls_table_beside_the_clips_names_their_callers(load, tmp_path):
 def test_holds_under_min_hold_are_dropped_and_counted(load):
     found = load(table(), min_hold=0.45)
     assert found.pauses.label.tolist() == ["hold", "end", "end"]
-    assert "Dropped as shorter than min_hold (0.45 s): 1 of 2 holds." in found.notes
+    assert str(findings.short_holds_dropped(short=1, holds=2, min_hold=0.45)) in found.notes
 
 
 def test_a_lost_clip_is_listed_or_stops_the_load(load):
@@ -186,7 +187,7 @@ def test_bad_tables_name_the_row(load, text, message):
 def test_a_table_whose_audio_stayed_behind_is_still_a_table_of_pauses(load):
     found = load("pause_id,group,file,start,duration,label\np,g,gone.wav,1,0.1,hold\n")
     assert not found.has_audio
-    assert any("Shorter than min_hold (0.2 s): 1 of 1 hold." in note for note in found.notes)
+    assert str(findings.short_holds_ambiguous(short=1, holds=1, min_hold=0.2)) in found.notes
     with pytest.raises(tl.TurnlabError, match="audio"):
         tl.score(found, "smart-turn")
 

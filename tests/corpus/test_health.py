@@ -9,6 +9,7 @@ import soundfile
 import turnlab as tl
 from tests.support import breakage
 from tests.support.recorders import RATE, cut, encode, piped_mp3, sound_of, write
+from turnlab._base.findings import corpus as findings
 from turnlab.cli import main
 from turnlab.corpus.health import problems
 
@@ -92,7 +93,8 @@ def test_zeros_inside_words_are_no_holds(sounds, tmp_path):
 def test_a_brief_dropout_in_a_long_call_is_noted_and_no_hold(shared):
     corpus = tl.load(shared / "data" / "support-calls", agent="human")
     assert (corpus.pauses.reason == "time inserted").sum() == 2
-    assert any("Brief holes" in note for note in corpus.notes)
+    holed = corpus.pauses.call_id[corpus.pauses.reason == "time inserted"].unique()
+    assert str(findings.brief_holes(holed)) in corpus.notes
 
 
 def test_a_recorder_that_trims_silence_is_found(sounds, tmp_path):

@@ -8,6 +8,7 @@ import pytest
 
 import turnlab as tl
 from tests.support.recorders import RATE, declare, encode, piped_mp3, sound_of, write
+from turnlab._base.findings import corpus as findings
 
 LATE = round(1.5 * RATE)
 
@@ -69,7 +70,8 @@ def test_mixes_beside_their_tracks(intact, sounds, tmp_path):
             write(tmp_path / f"{name}_20260101_12000{number}.wav", track)
     corpus = tl.load(tmp_path)
     assert_intact(corpus, intact)
-    assert any("Set aside" in note and "merged_20260101_120003.wav" in note for note in corpus.notes)
+    mixes = [f"merged_20260101_12000{number}.wav" for number in range(len(sounds))]
+    assert str(findings.spare_files(mixes)) in corpus.notes
 
 
 @pytest.mark.parametrize(
@@ -101,7 +103,8 @@ def test_a_spare_recording_is_set_aside(intact, sound, tmp_path, own, spare, cha
         write(tmp_path / spare, sound if channels == 2 else sound[:, 0])
     corpus = tl.load(tmp_path)
     assert_intact(corpus, intact, 1)
-    assert any(note.startswith("Set aside") for note in corpus.notes)
+    set_aside = "7_caller.wav" if spare == "7_caller.aiff" else spare  # Of two equal copies, the later name.
+    assert str(findings.spare_files([set_aside])) in corpus.notes
 
 
 def test_a_transcript_named_after_the_mix_goes_with_the_tracks(demo, sound, tmp_path):

@@ -9,6 +9,7 @@ import pytest
 import soundfile
 
 import turnlab as tl
+from turnlab._base.findings import corpus as findings
 from turnlab.audio import transcription
 from turnlab.corpus import prompts
 from turnlab.corpus.review.revision import revise
@@ -124,7 +125,8 @@ def test_a_users_own_column_is_never_lost(load):
     kinds = load(columns={"prompt": "open"}, prompt_rules={"yes_no": "help"}).pauses
     assert set(kinds["prompt"]) == {"open"} and set(kinds["prompt_source"]) == {"given"}
     versions = load(columns={"prompt": "v2"})
-    assert set(versions.pauses["own_prompt"]) == {"v2"} and "own_prompt" in versions.notes[-1]
+    assert set(versions.pauses["own_prompt"]) == {"v2"}
+    assert versions.notes[-1] == str(findings.column_renamed("prompt"))
     assert versions.pauses["prompt"][1] == "dictation"
 
 

@@ -9,6 +9,7 @@ import soundfile
 import turnlab as tl
 from perf import recovery
 from tests.support.recorders import RATE, sound_of, write
+from turnlab._base.findings import corpus as findings
 from turnlab.audio import decoding
 from turnlab.audio.reader import track_of
 from turnlab.cli import main
@@ -52,8 +53,10 @@ def test_every_format_gives_the_same_pauses(call, sound, tmp_path, name, rate, s
     found = tl.load(tmp_path)
     assert_same_pauses(found, call)
     assert found.calls.label_source[0] == "rule"
-    notes = " ".join(found.notes)
-    assert all(words in notes for words in ("channel 0 (left)", "favour that VAD", "taken to be a bot"))
+    side = findings.caller_side({"channel 0 (left)": 1})
+    assert set(map(str, [side, findings.labels_favour_silero(), findings.agent_is_a_bot()])) <= set(
+        found.notes
+    )
 
 
 @pytest.mark.parametrize(
@@ -80,7 +83,7 @@ def test_the_callers_channel_is_an_option_or_a_column(demo, call, sound, tmp_pat
     write(tmp_path / "a.wav", sound[:, ::-1])
     found = tl.load(tmp_path, caller=1)
     assert_same_pauses(found, call)
-    assert "channel 1 (right)" in found.notes[0]
+    assert found.notes[0] == str(findings.caller_side({"channel 1 (right)": 1}))
     write(tmp_path / "b.wav", sound_of(demo.calls.iloc[3]))
     write(tmp_path / "c.wav", sound_of(demo.calls.iloc[6]))
     rows = (
@@ -95,8 +98,8 @@ def test_the_callers_channel_is_an_option_or_a_column(demo, call, sound, tmp_pat
     ]
     assert set(found.pauses.task) == {"=1+1", "order", "unknown"}
     assert found.notes[-2:] == (
-        "Calls.CSV names calls that were not found: z.",
-        "Calls.CSV has no row for c.",
+        str(findings.rows_without_call("Calls.CSV", ["z"])),
+        str(findings.calls_without_row(["Calls.CSV"], ["c"])),
     )
 
 

@@ -6,6 +6,7 @@ import pytest
 
 import turnlab as tl
 from tests.support import recorders
+from turnlab._base.findings import corpus as findings
 from turnlab.cli import main
 from turnlab.corpus.sampling import Precision
 from turnlab.runs import open_run
@@ -40,7 +41,8 @@ def test_a_sample_has_whole_callers_and_grows_from_a_smaller_one(archive):
     assert (
         callers(small) == callers(tl.load(archive, sample=50)) != callers(tl.load(archive, sample=50, seed=1))
     )
-    assert small.title.endswith("(sample)") and "50 of 600 callers" in small.notes[0]
+    assert small.title.endswith("(sample)")
+    assert small.notes[0] == str(findings.random_sample(0, 50, of_callers=600, calls=100, of_calls=1200))
 
 
 def test_the_size_does_not_look_at_how_long_the_holds_are(archive, tmp_path):
@@ -63,7 +65,8 @@ def test_the_size_gives_the_precision_that_was_asked_for():
 
 def test_a_sample_of_everybody_is_no_sample(archive):
     corpus = tl.load(archive, sample=1000)
-    assert corpus.sample is None and not corpus.partial and "All 600 callers" in corpus.notes[0]
+    assert corpus.sample is None and not corpus.partial
+    assert corpus.notes[0] == str(findings.sample_takes_everybody(callers=600, wanted=1000))
 
 
 def test_only_the_sampled_recordings_are_read(demo, tmp_path):

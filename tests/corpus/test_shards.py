@@ -9,6 +9,7 @@ import pytest
 import turnlab as tl
 from tests.support import recorders
 from turnlab import analysis
+from turnlab._base.findings import corpus as findings
 from turnlab.runs import inputs
 
 
@@ -38,7 +39,7 @@ def test_the_menu_does_not_depend_on_how_the_calls_were_cut(demo, archive):
     whole = demo.select(demo.calls["call_id"][:45])
     joined = tl.load(archive)
     assert joined.synthetic and not joined.partial
-    assert "Joined from 3 shards" in joined.notes[0]
+    assert joined.notes[0] == str(findings.shards_joined(3, recurring=0))
     pd.testing.assert_frame_equal(menu_of(joined), menu_of(whole))
 
 
@@ -61,7 +62,7 @@ def test_a_caller_in_two_shards_is_one_caller_and_clashing_ids_are_kept_apart(tm
     joined = tl.load(tmp_path / "*.csv")
     assert joined.calls["call_id"].tolist() == ["june.csv/1", "june.csv/2", "may.csv/1"]
     assert joined.calls["group"].nunique() == 2 and joined.pauses["pause_id"].is_unique
-    assert "1 of them are in several shards" in joined.notes[0]
+    assert joined.notes[0] == str(findings.shards_joined(2, recurring=1))
 
 
 def test_a_table_of_pauses_without_ids_is_asked_for_those(tmp_path):

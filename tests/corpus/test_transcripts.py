@@ -255,7 +255,7 @@ def test_the_users_columns_of_a_table_of_segments_are_slices(tmp_path):
     assert found.pauses.task.tolist() == ["date", "date", "yes_no"]
     assert found.pauses.segment_label.tolist() == ["x", "x", "y"]
     assert "contact" not in found.pauses
-    assert noted(found, "slices of the pauses: task, segment_label")
+    assert str(findings.segment_columns_sliced(["task", "segment_label"])) in found.notes
 
 
 def stretched(said):

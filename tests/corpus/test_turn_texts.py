@@ -10,6 +10,7 @@ import pytest
 
 import turnlab as tl
 from tests.support.recorders import sound_of, write
+from turnlab._base.findings import corpus as findings
 from turnlab.corpus.readers import line_placing
 from turnlab.corpus.readers.label_files import Span
 from turnlab.formats.turn_texts import Line
@@ -166,7 +167,8 @@ def test_a_downloads_traces_give_the_callers_text(tmp_path, sound, turns):
     corpus = tl.load(tmp_path)
     found = [text.strip() for text in turn_texts(corpus) if text.strip()]
     assert found == [text for who, _, text in turns if who == "caller"]
-    assert not any("Not used" in note for note in corpus.notes)
+    [unused] = [note for note in corpus.notes if findings.how_to_list_files() in note]
+    assert "room_logs.json" in unused and "room_traces.json" not in unused  # The former has no records.
 
 
 def test_a_log_shows_that_the_caller_is_on_the_right(tmp_path, sound, turns):

@@ -6,6 +6,7 @@ from typing import Any
 
 from turnlab._base import files, parallel
 from turnlab._base.errors import TurnlabError
+from turnlab._base.findings import corpus as findings
 from turnlab.audio import conditions
 from turnlab.audio.reader import Track, track_of
 from turnlab.corpus.corpus import Corpus, open_corpus
@@ -32,7 +33,7 @@ def under(corpus: Corpus, effects: Mapping[str, float], seed: int) -> Corpus:
         for table in ("calls", "pauses", "overlaps")
     }
     changed["calls"] = changed["calls"].assign(caller_audio=paths, caller_channel=0, caller_offset=0.0)
-    note = f"The caller's audio is under a simulated line ({name}, seed {seed}); the labels are unchanged."
+    note = str(findings.simulated_line(name, seed))
     return dataclasses.replace(
         corpus, **changed, name=f"{corpus.name}, simulated {'+'.join(effects)}", notes=(*corpus.notes, note)
     )

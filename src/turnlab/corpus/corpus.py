@@ -10,19 +10,16 @@ import pandas as pd
 
 from turnlab._base import checks, files, privacy
 from turnlab._base.errors import TurnlabError
+from turnlab._base.findings import corpus as findings
 from turnlab._base.wording import counted, listed
 from turnlab.audio.reader import MUTED, track_of
 from turnlab.core.guarantee import NOT_NAMED, UNCLEAR_CALLER
 from turnlab.corpus import prompts, storage, tables
 from turnlab.corpus.recorded_bot import BOT_START, with_bot_starts
 
+#: How two notes begin in corpora of earlier formats, which have no column for what they say.
 _TAKEN_FOR_A_BOT = "The recorded agent is taken to be a bot"
 _CALLERS_NOT_NAMED = "Each call counts as a new caller"
-#: Among the notes of calls that were labelled as a bot's.
-BOT_NOTE = (
-    f"{_TAKEN_FOR_A_BOT}: a caller who went on just after it started was cut off, and that pause is a hold. "
-    'If it was a person, set agent to "human".'
-)
 #: Columns of ``calls`` that describe the recording and make no sense as a slice of its pauses.
 _NOT_SLICES = {
     "call_id",
@@ -115,8 +112,7 @@ class Corpus:
         for column in prompts.own_columns(self.pauses):
             for name in ("calls", "pauses", "overlaps"):
                 object.__setattr__(self, name, getattr(self, name).rename(columns={column: f"own_{column}"}))
-            note = f"Your column {column} is now own_{column}, as that name is for the agent's question."
-            object.__setattr__(self, "notes", (*self.notes, note))
+            object.__setattr__(self, "notes", (*self.notes, str(findings.column_renamed(column))))
         if self.pauses.reindex(columns=["prompt", prompts.SOURCE]).isna().any(axis=None) or self.pauses.empty:
             found = prompts.with_prompts(
                 self.pauses, self.turns, self.segments, self.words, self.prompt_rules

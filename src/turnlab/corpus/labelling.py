@@ -43,11 +43,6 @@ NO_REPLY = 1.5
 RESUMPTION_SLACK = 1.0
 #: The reason of an end after which the caller asks whether anyone is there.
 UNANSWERED = "never answered"
-#: Among a corpus's notes when the rule labelled speech that was found in the audio.
-RULE_NOTE = (
-    "Speech was found by Silero VAD and loudness, so the labels favour that VAD over others. "
-    "Look them over with the corpus notebook."
-)
 
 _EXTRA = {
     "segments": ("text", "role"),

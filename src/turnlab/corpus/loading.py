@@ -11,6 +11,7 @@ import pandas as pd
 
 from turnlab._base import checks, lab_paths
 from turnlab._base.errors import TurnlabError
+from turnlab._base.findings import corpus as findings
 from turnlab.audio import conditions
 from turnlab.core.guarantee import UNCLEAR_CALLER, unclear_callers
 from turnlab.corpus import conditions as lines
@@ -130,13 +131,13 @@ def load(
     parts = {name: _Shard(path, format or detect(path), given) for name, path in located.paths.items()}
     notes = list(located.notes)
     if not calls_table and (unread := located.calls_table_above()):
-        notes.append(f"{unread.name}, beside the shards, was not read. To use it, give it as calls_table.")
+        notes.append(findings.calls_table_not_read(unread.name))
     title = located.top.name or "corpus"
     corpus = _first_calls(parts, title, limit) if size is None else _sample(parts, title, size, seed)
     if rules is not None:
         corpus = with_new_prompts(corpus, rules)
     if notes:
-        corpus = dataclasses.replace(corpus, notes=(*corpus.notes, *notes))
+        corpus = dataclasses.replace(corpus, notes=(*corpus.notes, *map(str, notes)))
     return anonymised(lines.under(corpus, effects, seed) if effects else corpus)
 
 

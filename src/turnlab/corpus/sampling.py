@@ -16,6 +16,7 @@ import numpy as np
 
 from turnlab._base import checks, files
 from turnlab._base.errors import TurnlabError
+from turnlab._base.findings import corpus as findings
 from turnlab._base.wording import counted
 from turnlab.corpus.corpus import Corpus
 from turnlab.formats.callers import fold
@@ -97,23 +98,19 @@ def draw(
             )
         count = size.callers(holds)
         facts |= dataclasses.asdict(size) | {"holds_per_caller": round(float(holds.mean()), 2)}
-        reason = (
-            f" That size was fixed in advance to measure {size} ({100 * size.confidence:g}% confidence). It "
-            f"assumes {holds.mean():.1f} holds a caller, as in a pilot of {counted(len(pilot), 'caller')}, "
-            f"and a correlation of {size.correlation:g} within a caller."
-        )
+        sizing = [
+            findings.sample_sized(str(size), size.confidence, holds.mean(), len(pilot), size.correlation)
+        ]
     else:
-        count, reason = size, ""
+        count, sizing = size, []
     chosen = set(order[:count])
     corpus = read(chosen)
     if count >= len(order):
-        note = f"All {counted(len(order), 'caller')} were loaded, as the sample would take {count:,}.{reason}"
+        note = " ".join(map(str, [findings.sample_takes_everybody(len(order), count), *sizing]))
         return dataclasses.replace(corpus, notes=(note, *corpus.notes))
     calls = sum(caller in chosen for caller in callers)
-    note = (
-        f"A random sample (seed {seed}): {count:,} of {counted(len(order), 'caller')}, with all their calls "
-        f"({calls:,} of {len(callers):,}).{reason}"
-    )
+    drawn = findings.random_sample(seed, count, len(order), calls, len(callers))
+    note = " ".join(map(str, [drawn, *sizing]))
     facts |= {"callers": count, "of_callers": len(order), "calls": calls, "of_calls": len(callers)}
     # A sample of the first calls of an archive stands for those calls alone.
     facts["of_partial"] = corpus.partial

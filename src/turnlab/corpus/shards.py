@@ -10,6 +10,8 @@ import pandas as pd
 
 from turnlab._base import parallel
 from turnlab._base.errors import TurnlabError
+from turnlab._base.findings import Finding
+from turnlab._base.findings import corpus as findings
 from turnlab._base.wording import counted, listed
 from turnlab.corpus import storage, tables
 from turnlab.corpus.corpus import Corpus, with_new_prompts
@@ -60,7 +62,7 @@ def join(shards: Mapping[str, Corpus], name: str) -> Corpus:
         min_hold=corpora[0].min_hold,
         synthetic=any(corpus.synthetic for corpus in corpora),
         partial=any(corpus.partial for corpus in corpora),
-        notes=(*_own_notes(shards, joined["calls"], shard_of, clash), *_merged_notes(shards)),
+        notes=(*map(str, _own_notes(shards, joined["calls"], shard_of, clash)), *_merged_notes(shards)),
         excluded=tuple(
             f"{shard}: {reason}" for shard, corpus in shards.items() for reason in corpus.excluded
         ),
@@ -68,7 +70,7 @@ def join(shards: Mapping[str, Corpus], name: str) -> Corpus:
     )
     if all(corpus.prompt_rules == whole.prompt_rules for corpus in corpora):
         return whole
-    note = f"The shards differ in their prompt_rules. Those of {next(iter(shards))} are used for all."
+    note = str(findings.prompt_rules_differ(next(iter(shards))))
     return with_new_prompts(dataclasses.replace(whole, notes=(*whole.notes, note)))
 
 
@@ -220,15 +222,11 @@ def _without_copies(joined: Tables, found: list[Problem]) -> Tables:
 
 def _own_notes(
     shards: Mapping[str, Corpus], calls: pd.DataFrame, shard_of: Mapping[str, str], clash: bool
-) -> list[str]:
+) -> list[Finding]:
     recurring = int((calls["call_id"].map(shard_of).groupby(calls["group"]).nunique() > 1).sum())
-    if recurring:
-        callers = f"Callers with one id count as one, and {recurring:,} of them are in several shards."
-    else:
-        callers = "No caller's id is in two shards; if callers recur, name them alike in the calls tables."
-    notes = [f"Joined from {counted(len(shards), 'shard')}. {callers}"]
+    notes = [findings.shards_joined(len(shards), recurring)]
     if clash:
-        notes.append("Some ids are in several shards, so every id now begins with the name of its shard.")
+        notes.append(findings.ids_begin_with_shard())
     traits = {
         "are synthetic": lambda corpus: corpus.synthetic,
         "have audio": lambda corpus: corpus.has_audio,
@@ -238,7 +236,7 @@ def _own_notes(
     for trait, has in traits.items():
         some = [shard for shard, corpus in shards.items() if has(corpus)]
         if 0 < len(some) < len(shards):
-            notes.append(f"Only {len(some):,} of the {len(shards):,} shards {trait}: {listed(some)}.")
+            notes.append(findings.only_some_shards(trait, some, len(shards)))
     return notes
 
 

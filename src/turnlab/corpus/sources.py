@@ -8,7 +8,8 @@ from pathlib import Path
 from turnlab import formats
 from turnlab._base import files, lab_paths
 from turnlab._base.errors import TurnlabError
-from turnlab._base.wording import listed
+from turnlab._base.findings import Finding
+from turnlab._base.findings import corpus as findings
 from turnlab.audio.decoding import AUDIO_SUFFIXES
 from turnlab.corpus import storage
 from turnlab.corpus.readers import pause_table
@@ -29,7 +30,7 @@ class Located:
     paths: dict[str, Path]
     #: The folder that holds them all.
     top: Path
-    notes: list[str] = field(default_factory=list)
+    notes: list[Finding] = field(default_factory=list)
 
     def calls_table_above(self) -> Path | None:
         """A calls table beside the shards, which no shard would read."""
@@ -45,13 +46,13 @@ def locate(source: Source) -> Located:
     entries = list(source) if isinstance(source, list | tuple) else [source]
     if not entries:
         raise TurnlabError("The list of corpora is empty. Give the path of a folder or file, or 'demo'.")
-    notes: list[str] = []
+    notes: list[Finding] = []
     found: dict[Path, Path] = {}
     for entry in entries:
         for match in _matches(entry, notes):
             for path in _saved_inside(match, notes) or _clip_sets_inside(match) or [match]:
                 if found.setdefault(path.resolve(), path) is not path:
-                    notes.append("A shard that was named twice is read once.")
+                    notes.append(findings.shard_named_twice())
     for real, path in found.items():
         if outer := next((parent for parent in real.parents if parent in found), None):
             raise TurnlabError(f"{path} lies inside {found[outer]}, and both are named. Name one of them.")
@@ -67,7 +68,7 @@ def audio_files(path: Path) -> int:
     return sum(file.suffix.lower() in AUDIO_SUFFIXES for file in walk(path))
 
 
-def _matches(entry: object, notes: list[str]) -> list[Path]:
+def _matches(entry: object, notes: list[Finding]) -> list[Path]:
     if entry == "demo":
         return [files.lab_folder() / "data" / "demo"]
     text = str(entry)
@@ -82,7 +83,7 @@ def _matches(entry: object, notes: list[str]) -> list[Path]:
     matches = [path.parent if path.name == storage.MANIFEST else path for path in matches]
     folders = [path for path in matches if path.is_dir()]
     if folders and (others := [path.name for path in matches if not path.is_dir()]):
-        notes.append(f"The shards are the folders that match, and not these files: {listed(others)}.")
+        notes.append(findings.files_are_no_shards(others))
     return folders or matches
 
 
@@ -109,7 +110,7 @@ def _clip_sets_inside(folder: Path) -> list[Path]:
     return []
 
 
-def _saved_inside(folder: Path, notes: list[str]) -> list[Path]:
+def _saved_inside(folder: Path, notes: list[Finding]) -> list[Path]:
     """The saved corpora in a folder, unless it has recordings or labels of its own to be read."""
     if not folder.is_dir() or (folder / storage.MANIFEST).exists():
         return []
@@ -122,9 +123,6 @@ def _saved_inside(folder: Path, notes: list[str]) -> list[Path]:
         is_inside = file.relative_to(folder).parts[0] in names
         if is_content and not is_inside and not fold(file.stem).startswith(DOCUMENTS):
             if len(saved) > 1:
-                notes.append(
-                    f"The folder holds {len(saved):,} saved corpora beside other files, and those files were "
-                    "read. To join the saved corpora, add /*/corpus.json to its path."
-                )
+                notes.append(findings.saved_corpora_not_joined(len(saved)))
             return []
     return saved

@@ -11,6 +11,8 @@ import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
+from turnlab._base.findings import Finding
+from turnlab._base.findings import callers as findings
 from turnlab.core.guarantee import NOT_NAMED, UNCLEAR_CALLER, unclear_callers
 from turnlab.formats.callers import AGENT_NAMES, CALLER_NAMES, PHONE, fold, one_spelling, without_zeros
 from turnlab.formats.header import plain_name
@@ -48,7 +50,7 @@ _ARM = re.compile(
 )
 
 
-def with_groups(table: pd.DataFrame, caller_column: str | None = None) -> tuple[pd.DataFrame, list[str]]:
+def with_groups(table: pd.DataFrame, caller_column: str | None = None) -> tuple[pd.DataFrame, list[Finding]]:
     """The table with a ``group`` column in place of those that name the caller, and notes on which they were.
 
     ``group`` is missing in the rows that name nobody. A ``group`` of the table's own that does not stand
@@ -71,32 +73,27 @@ def with_groups(table: pd.DataFrame, caller_column: str | None = None) -> tuple[
     return table, notes
 
 
-def _by_rule(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+def _by_rule(table: pd.DataFrame) -> tuple[pd.DataFrame, list[Finding]]:
     table = _with_far_end(table)
     ids = {column: _ids(table[column]) for column in _naming_columns(table)}
     person, used = _person(ids, table.index)
-    notes = [f"Callers are told apart by the column {used}."] if used else []
+    notes = [findings.callers_told_apart(used)] if used else []
 
     if "group" in table:
         given = _ids(table["group"])
         if not used or _are_sides(person, given):
-            return table.assign(group=given), ["Callers are told apart by the column 'group'."]
+            return table.assign(group=given), [findings.callers_told_apart(repr("group"))]
         splits = (given.groupby(person).nunique() > 1).any()
         if not splits and not _are_arms(given):
             group = given.fillna(person.map(given.groupby(person).first())).fillna(person)
-            note = (
-                f"Callers are told apart by the column 'group', which keeps each {used} together. "
-                "If it is something else, such as an experiment's arm, rename it."
-            )
-            return table.assign(group=group), [note]
-        reason = "would split one caller" if splits else "looks like an experiment's arms"
-        notes[0] += f" 'group' {reason}, so it is the slice call_group."
+            return table.assign(group=group), [findings.group_keeps_callers_together(used)]
+        notes = [findings.group_is_a_slice(used, bool(splits))]
 
     unclear = _disagreeing(ids) if used else _repeated_ids(table)
     table = _regrouped(table, list(ids), person)
     if unclear:
         table[UNCLEAR_CALLER] = " or ".join(map(repr, unclear))
-        notes.append(str(unclear_callers(table)))
+        notes += filter(None, [unclear_callers(table)])
     return table, notes
 
 
@@ -134,14 +131,14 @@ def _is_contact(text: str) -> bool:
     return bool(is_phone or re.fullmatch(r"[^@\s]+@[^@\s]+", text))
 
 
-def _by_column(table: pd.DataFrame, caller_column: str) -> tuple[pd.DataFrame, list[str]]:
+def _by_column(table: pd.DataFrame, caller_column: str) -> tuple[pd.DataFrame, list[Finding]]:
     columns = {_bare(column): column for column in table}
     if _bare(caller_column) not in columns:
         known = checks.did_you_mean(plain_name(caller_column), table.columns) if columns else ""
         raise TurnlabError(f"caller_column is {caller_column!r}, and no table of these calls has it. {known}")
     column = columns[_bare(caller_column)]
     table = _regrouped(table, [column, *titled_columns(table)], _ids(table[column]))
-    return table, [f"Callers are told apart by the column {column!r}."]
+    return table, [findings.callers_told_apart(repr(column))]
 
 
 def _regrouped(table: pd.DataFrame, naming: list[str], group: pd.Series) -> pd.DataFrame:

@@ -87,7 +87,7 @@ def read_pauses(path: PathLike, *, caller_column: str | None = None) -> pd.DataF
             "missing column group. Name each pause's caller in group, or give its column as caller_column."
         )
     checks.require_filled(table, "group", source.name, "pause_id")
-    table.attrs["notes"] = source.notes + notes
+    table.attrs["notes"] = [*source.notes, *map(str, notes)]
     return table
 
 

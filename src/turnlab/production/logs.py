@@ -75,11 +75,6 @@ class Logs:
         mark = " (synthetic)" if self.synthetic else ""
         return f"<Logs of {counted(len(self.calls), 'call')}{mark}: {content}>"
 
-    @property
-    def notes(self) -> tuple[str, ...]:
-        """The sentences of ``findings``."""
-        return tuple(map(str, self.findings))
-
     def policy(self) -> Policy | Curve | ByState | None:
         """The policy that the agent ran, for ``analysis.menu(today=...)``.
 

@@ -12,8 +12,9 @@ import pytest
 
 import turnlab as tl
 from turnlab import analysis, cli
+from turnlab._base.findings import corpus as findings
 from turnlab.corpus import review
-from turnlab.corpus.labelling import RULE_NOTE, label_calls
+from turnlab.corpus.labelling import label_calls
 from turnlab.corpus.recorded_bot import with_bot_starts
 from turnlab.corpus.review.answers import Answers
 from turnlab.corpus.review.page import clips_of
@@ -35,7 +36,7 @@ def with_bot():
     speech = pd.DataFrame(SPEECH, columns=["speaker", "start", "end"]).assign(call_id="a")
     tables = label_calls(calls, speech, agent="bot")
     tables["pauses"] = with_bot_starts(tables["pauses"], tables["segments"])
-    return tl.Corpus(calls=calls, **tables, notes=(RULE_NOTE,))
+    return tl.Corpus(calls=calls, **tables, notes=(str(findings.labels_favour_silero()),))
 
 
 def write_answers(path, corpus, labels, queue=None):
@@ -119,7 +120,7 @@ def test_a_hidden_hold_lasts_until_the_callers_try_and_keeps_the_bots_start(with
     )
     assert new.pauses.loc[1, ["label", "duration", "bot_start"]].tolist() == ["hold", 2.2, 1]
     assert new.pauses["label_source"].tolist() == ["rule", "human", "rule", "rule", "rule"]
-    assert RULE_NOTE not in new.notes
+    assert str(findings.labels_favour_silero()) not in new.notes
     assert analysis.menu({"silence": tl.sweep(new.pauses)}, today=1.0).loc["today", "cutoffs"] == 2
     assert by_priority(new)["id"].iloc[-1] == "a/p0007000"
 

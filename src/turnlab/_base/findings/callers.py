@@ -28,3 +28,32 @@ def callers_unclear(columns: str) -> str:
         "guaranteed, and the intervals may be too narrow. Set caller_column to the column that names the "
         f"caller. If nobody called twice, {_HOW_TO_SAY}."
     )
+
+
+@finding("note")
+def callers_told_apart(columns: str) -> str:
+    return f"Callers are told apart by the column {columns}."
+
+
+@finding("note")
+def group_keeps_callers_together(columns: str) -> str:
+    return (
+        f"Callers are told apart by the column 'group', which keeps each {columns} together. If it is "
+        "something else, such as an experiment's arm, rename it."
+    )
+
+
+@finding("note")
+def group_is_a_slice(columns: str, splits_a_caller: bool) -> str:
+    reason = "would split one caller" if splits_a_caller else "looks like an experiment's arms"
+    return f"{callers_told_apart(columns)} 'group' {reason}, so it is the slice call_group."
+
+
+@finding("note")
+def clips_grouped_by_call() -> str:
+    return "Clips with one call_id count as one caller; if callers recur, add a speaker column."
+
+
+@finding("note")
+def each_clip_a_caller() -> str:
+    return "Each clip counts as a new caller; if callers recur, name them in a speaker column."

@@ -8,7 +8,8 @@ from typing import Any
 import pandas as pd
 
 from turnlab._base import parallel
-from turnlab._base.wording import listed
+from turnlab._base.findings import Finding
+from turnlab._base.findings import corpus as findings
 from turnlab.corpus import tables
 from turnlab.corpus.corpus import Corpus
 from turnlab.corpus.health import channels, copies, problems, recorder, sides, timing
@@ -91,10 +92,10 @@ def health_table(found: Iterable[Problem]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=list(tables.HEALTH_COLUMNS), dtype=str)
 
 
-def slight_notes(found: Iterable[Problem]) -> list[str]:
+def slight_notes(found: Iterable[Problem]) -> list[Finding]:
     """A note for the problems that are too slight for the table."""
     calls = [problem.call_id for problem in found if problem.slight]
-    return [f"Brief holes in the sound are ambiguous, and not holds, in {listed(calls)}."] if calls else []
+    return [findings.brief_holes(calls)] if calls else []
 
 
 def copies_among(found: Iterable[Problem]) -> set[str]:

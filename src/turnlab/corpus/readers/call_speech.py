@@ -13,13 +13,13 @@ import numpy as np
 import pandas as pd
 
 from turnlab._base.errors import TurnlabError
+from turnlab._base.findings import Finding
 from turnlab._base.findings import corpus as findings
 from turnlab._base.wording import counted
 from turnlab.audio import mix, transcription
 from turnlab.audio.reader import MUTED
 from turnlab.audio.segmentation import MonoMix, Spans, find_speech
 from turnlab.corpus import tables
-from turnlab.corpus.labelling import RULE_NOTE
 from turnlab.corpus.readers import line_placing, texts
 from turnlab.corpus.readers.call import LOG, TRANSCRIPT_AND_LOG, UNUSED, Call, Use, channel_of
 from turnlab.corpus.readers.call_logs import timeline_of
@@ -57,7 +57,7 @@ class Speech:
     words: list[Span]
     #: Stretches in which no pause can be trusted, each with the reason.
     doubts: list[tuple[float, float, str]]
-    notes: list[str]
+    notes: list[Finding]
     #: Whether the segments were found in the two channels, and not given by label files.
     timed_by_audio: bool
     file_notes: list[Note]
@@ -108,15 +108,15 @@ def speech_of(
             (start - _NEAR, end, "speech that the transcript lacks")
             for start, end in found.get("unknown", [])
         ]
-        notes.append(RULE_NOTE)
+        notes.append(findings.labels_favour_silero())
         if any(part.file.is_table for part in given):
-            notes.append(str(findings.table_gave_only_text()))
+            notes.append(findings.table_gave_only_text())
     else:
         segments = _labelled_speech(timed or given)
         guessed = [span for part in timed or given for span in part.segments if span.estimated]
         doubts = [(span.start - _NEAR, span.end + _NEAR, "the transcript lacks a time") for span in guessed]
         if not timed:
-            notes.append(str(findings.times_from_transcripts()))
+            notes.append(findings.times_from_transcripts())
 
     words, untimed = _words(given, call, segments, file_notes, timed_by_audio=found is not None)
     wordless = [who for who in tables.SPEAKERS if not any(word.speaker == who for word in words)]
@@ -125,7 +125,7 @@ def speech_of(
             call, [span for span in segments if span.speaker in wordless], transcribe
         )
         untimed = [word for word in untimed if word.speaker not in wordless]
-        notes.append(str(findings.transcribed_by_model(transcribe)))
+        notes.append(findings.transcribed_by_model(transcribe))
     if words or untimed or any(span.text for span in segments):
         for file in rough:
             put_aside(call, file.path, FULLER)
@@ -136,7 +136,7 @@ def speech_of(
     if (words or untimed) and not any(span.text for span in segments):
         segments = texts.with_text(segments, words + untimed)
         if untimed:
-            notes.append(str(findings.text_without_word_times()))
+            notes.append(findings.text_without_word_times())
     if not any(span.speaker == "agent" for span in segments):
         doubts.append((0.0, math.inf, "the agent never speaks"))
 
@@ -147,7 +147,7 @@ def speech_of(
         row[tables.TRANSCRIBER] = "vapi"
     if len(call.audio) == 1 and (muting := mix.muting(call.audio[0], **_by_party(segments))):
         row[MUTED] = json.dumps(muting)
-        notes.append(str(findings.mono_mix()))
+        notes.append(findings.mono_mix())
     sliced = [span for part in given for span in part.segments if span.slices is not None]
     language = _language([span for part in given for span in part.words or part.segments] + words, segments)
     return Speech(

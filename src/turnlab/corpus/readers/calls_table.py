@@ -12,6 +12,8 @@ import pandas as pd
 from turnlab import formats
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
+from turnlab._base.findings import Finding
+from turnlab._base.findings import corpus as findings
 from turnlab._base.wording import listed
 from turnlab.corpus import tables
 from turnlab.corpus.readers.call import LOG, TRANSCRIPT, Call
@@ -124,7 +126,7 @@ def listed_files(path: Path, surveyed: Sequence[Path]) -> list[Listing]:
 
 def read_facts(
     paths: Sequence[Path], calls: Sequence[Call], given: Path | None = None
-) -> tuple[pd.DataFrame, list[str]]:
+) -> tuple[pd.DataFrame, list[Finding]]:
     """What the calls tables say, in a row for each call by its name; and notes on what did not match.
 
     Of several ``paths``, each speaks of the calls below its own folder if there are any, and the later wins
@@ -148,16 +150,12 @@ def read_facts(
                 f"{path}: none of its calls ({listed(table['call_id'])}) is among the recordings "
                 f"({listed(names)}). A call_id is a recording's name, without its ending and its party."
             )
-        notes += [f"{title}: {note}" for note in table.attrs["notes"]]
+        notes += [findings.about_files([title], note) for note in table.attrs["notes"]]
         if matched.isna().any():
-            notes.append(
-                f"{title} names calls that were not found: {listed(table['call_id'][matched.isna()])}."
-            )
+            notes.append(findings.rows_without_call(title, table["call_id"][matched.isna()].tolist()))
         table = _with_track_offsets(table, matched, scope, path)
         if unused := [column for column in table if "offset" in column and column not in OFFSETS]:
-            notes.append(
-                f"{title}: {listed(unused)} moved no track. That takes caller_offset or agent_offset."
-            )
+            notes.append(findings.offsets_unused(title, unused))
         own = (
             table.drop(columns=["call_id", "file", *FILE_COLUMNS], errors="ignore")
             .astype(object)
@@ -167,8 +165,7 @@ def read_facts(
         facts = _overlaid(facts, own.reindex(names))
         described.update(matched.dropna())
     if scopes and (absent := [name for name in names if name not in described]):
-        subject = f"{titles[0]} has" if len(scopes) == 1 else "The calls tables have"
-        notes.append(f"{subject} no row for {listed(absent)}.")
+        notes.append(findings.calls_without_row(titles, absent))
 
     if "caller" in facts and "caller_id" not in facts and _names_people(facts["caller"]):
         facts = facts.rename(columns={"caller": "caller_id"})
@@ -180,7 +177,7 @@ def read_facts(
 
 def with_facts(
     calls: pd.DataFrame, facts: pd.DataFrame, ids: pd.DataFrame, caller_column: str | None
-) -> tuple[pd.DataFrame, list[str]]:
+) -> tuple[pd.DataFrame, list[Finding]]:
     """``calls`` with their slices and ``group``, and notes on who was taken for one caller.
 
     ``facts`` is from ``read_facts``. ``ids`` has a row for each of ``calls`` with what its labels say.

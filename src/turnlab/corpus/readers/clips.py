@@ -17,7 +17,9 @@ import pandas as pd
 
 from turnlab._base import checks, parallel
 from turnlab._base.errors import TurnlabError
-from turnlab._base.wording import counted
+from turnlab._base.findings import Finding
+from turnlab._base.findings import corpus as findings
+from turnlab._base.findings.callers import clips_grouped_by_call, each_clip_a_caller
 from turnlab.audio.decoding import AUDIO_SUFFIXES
 from turnlab.audio.reader import Track
 from turnlab.corpus import tables
@@ -74,9 +76,7 @@ def read(
     names = [name for name in clips if only is None or name in only][:limit]
     calls, excluded = _open({name: clips[name] for name in names}, table, path, on_error)
     if any(len(call.audio) == 2 for call in calls):
-        notes.append(
-            f"Of the clips in stereo, only channel {channel_of(caller) or 0} was read; caller sets it."
-        )
+        notes.append(findings.one_channel_of_clips(channel_of(caller) or 0))
     for call in calls:
         call.audio = [call.audio[-1] if channel_of(caller) == 1 else call.audio[0]]
 
@@ -87,14 +87,12 @@ def read(
     heard_out = table[table["label"] != "hold"].groupby("call_id")["start"].max() + _SHORTEST_TAIL
     needed = call_table["call_id"].map(heard_out).astype(float).round(6)
     if cut := int((needed > call_table["duration"]).sum()):
-        notes.append(
-            f"Silence is taken to follow where the audio stops with the turn, in {counted(cut, 'clip')}."
-        )
+        notes.append(findings.silence_after_clips(cut))
         call_table["duration"] = call_table["duration"].clip(lower=needed)
     short = pause_table.short_holds(table, min_hold)
     if short.any():
-        holds = counted(int((table["label"] == "hold").sum()), "hold")
-        notes.append(f"Dropped as shorter than min_hold ({min_hold:g} s): {short.sum():,} of {holds}.")
+        holds = int((table["label"] == "hold").sum())
+        notes.append(findings.short_holds_dropped(int(short.sum()), holds, min_hold))
     kept = table[~short].drop(columns=["file", "clip", *of_calls])
     corpus = Corpus(
         calls=call_table,
@@ -102,12 +100,7 @@ def read(
         name=source.resolve().name,
         min_hold=min_hold,
         partial=len(names) < len(clips),
-        notes=(
-            f"These are clips of the caller alone, with labels imported as given from {path.name}. "
-            "No agent is in them, and the caller is taken to speak wherever no pause is listed.",
-            *said,
-            *notes,
-        ),
+        notes=tuple(map(str, [findings.only_clips(path.name), *said, *notes])),
         excluded=tuple(excluded),
     )
     return with_health(corpus, clips=True)
@@ -129,12 +122,12 @@ def list_calls(
     return _calls(calls, table, path, calls_table, caller_column)[0]
 
 
-def _read_table(path: Path, time_unit: str | None) -> tuple[pd.DataFrame, list[str]]:
+def _read_table(path: Path, time_unit: str | None) -> tuple[pd.DataFrame, list[Finding]]:
     """The pauses, each with its ``clip`` and ``call_id``, and the reader's notes."""
     table = read_clips(path, time_unit)
     if table.empty:
         raise TurnlabError(f"{path} has a header and no pauses.")
-    notes = [f"{path.name}: {note}" for note in table.attrs["notes"]]
+    notes = [findings.about_files([path.name], note) for note in table.attrs["notes"]]
     table.attrs = {}
     table["clip"] = table["file"].map(_locate(table["file"], path.parent))
     return _with_call_ids(table, path.parent), notes
@@ -227,7 +220,7 @@ def _fitted(table: pd.DataFrame, lengths: dict[str, float], path: Path) -> pd.Da
 
 def _calls(
     calls: list[Call], table: pd.DataFrame, path: Path, given: Path | None, caller_column: str | None
-) -> tuple[pd.DataFrame, list[str], list[str]]:
+) -> tuple[pd.DataFrame, list[str], list[Finding]]:
     """The calls table, the columns of ``table`` that moved into it, and notes."""
     rows = [{"call_id": call.name, "duration": call.duration, **audio_columns(call)} for call in calls]
     call_table = pd.DataFrame(rows).assign(label_source="imported")
@@ -255,9 +248,9 @@ def _calls(
     if is_unnamed and "source_call" in call_table:
         known = call_table["source_call"] != "unknown"
         call_table["group"] = call_table["source_call"].where(known, call_table["call_id"])
-        notes += ["Clips with one call_id count as one caller; if callers recur, add a speaker column."]
+        notes += [clips_grouped_by_call()]
     elif not notes and len(calls) > 1:
-        notes = ["Each clip counts as a new caller; if callers recur, name them in a speaker column."]
+        notes = [each_clip_a_caller()]
     return call_table, steady, notes + unmatched
 
 

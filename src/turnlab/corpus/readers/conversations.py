@@ -10,6 +10,7 @@ import pandas as pd
 
 from turnlab._base import checks, files
 from turnlab._base.errors import TurnlabError
+from turnlab._base.findings import corpus as findings
 from turnlab.corpus.corpus import Corpus
 from turnlab.corpus.labelling import label_calls
 
@@ -49,9 +50,9 @@ class Layout:
             calls.append({"call_id": call_id, "group": group, "duration": duration, "caller": side})
         call_table = pd.DataFrame(calls).assign(label_source="rule", language="en")
         word_table = pd.DataFrame(rows, columns=["call_id", "speaker", "start", "end", "text"])
-        notes = [self.credit, "These are two people talking as equals, not calls to an agent."]
+        notes = [self.credit, findings.two_people()]
         if caller is None:
-            notes.append("Each conversation counts as two calls of one group: either party plays the caller.")
+            notes.append(findings.both_parties_as_callers())
         return Corpus(
             calls=call_table,
             words=word_table,
@@ -59,7 +60,7 @@ class Layout:
             name=self.name,
             min_hold=min_hold,
             partial=len(calls) < len(sides),
-            notes=tuple(notes),
+            notes=tuple(map(str, notes)),
         )
 
     def _files(self, folder: Path) -> dict[tuple[str, str], dict[str, Path]]:

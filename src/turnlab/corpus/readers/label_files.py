@@ -16,6 +16,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from turnlab._base.errors import TurnlabError
+from turnlab._base.findings import Finding
+from turnlab._base.findings import corpus as findings
 from turnlab._base.wording import listed
 from turnlab.corpus.readers.call import (
     LABELS,
@@ -336,27 +338,22 @@ def put_aside(call: Call, path: Path, use: Use) -> None:
         call.uses[path] = call.uses[path]._replace(role=LOG) if is_log else use
 
 
-def summarise(notes: Iterable[Note]) -> list[str]:
-    """One sentence for each kind of note, however many files have it.
+def summarise(notes: Iterable[Note]) -> list[Finding]:
+    """One finding for each kind of note, however many files have it.
 
-    >>> summarise([("a.srt", "Cut 1 cue."), ("b.srt", "Cut 3 cues."), ("b.srt", "Read as cp1251.")])
-    ['a.srt: Cut 1 cue. Likewise in b.srt.', 'b.srt: Read as cp1251.']
+    >>> notes = [("a.srt", "Cut 1 cue."), ("b.srt", "Cut 3 cues."), ("b.srt", "Read as cp1251.")]
+    >>> [each.values["files"] for each in summarise(notes)]
+    [['a.srt', 'b.srt'], ['b.srt']]
     """
     kinds: dict[str, tuple[str, dict[str, None]]] = {}
     for name, sentence in dict.fromkeys(notes):
         kind = re.sub(r"[\d,.]+|s\b|'[^']*'", "", sentence)[:70]
         kind = sentence if sentence.startswith("Read column") else kind
         kinds.setdefault(kind, (sentence, {}))[1][name] = None
-    sentences = []
-    for sentence, (first, *others) in kinds.values():
-        likewise = f" Likewise in {listed(others, most=3)}." if others else ""
-        sentences.append(f"{first}: {sentence}{likewise}")
-    if len(sentences) > _MOST_NOTES:
-        more = len(sentences) - _MOST_NOTES
-        sentences[_MOST_NOTES:] = [
-            f"The label files have {more} more notes; turnlab inspect FILE shows them."
-        ]
-    return sentences
+    found = [findings.about_files(list(names), sentence) for sentence, names in kinds.values()]
+    if len(found) > _MOST_NOTES:
+        found[_MOST_NOTES:] = [findings.more_about_files(len(found) - _MOST_NOTES)]
+    return found
 
 
 def as_table(spans: Sequence[Span]) -> pd.DataFrame:

@@ -8,7 +8,8 @@ import pandas as pd
 from turnlab import formats
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
-from turnlab._base.wording import counted, listed
+from turnlab._base.findings import corpus as findings
+from turnlab._base.wording import listed
 from turnlab.audio.decoding import AUDIO_SUFFIXES
 from turnlab.audio.recording import read_header
 from turnlab.corpus.corpus import Corpus
@@ -85,14 +86,11 @@ def read(source: Path, *, min_hold: float, caller_column: str | None = None) -> 
     """The pauses of a table, or of a folder's table, with no audio."""
     path = find(source) or source
     pauses = formats.read_pauses(path, caller_column=caller_column)
-    notes = ["This is a table of pauses, with no audio or words.", *pauses.attrs.get("notes", [])]
+    notes = [findings.only_pauses(), *pauses.attrs.get("notes", [])]
     if (short := short_holds(pauses, min_hold)).any():
         # No wait can cut them off, so as holds they would only lower every rate.
-        holds = counted(int((pauses["label"] == "hold").sum()), "hold")
-        notes.append(
-            f"Shorter than min_hold ({min_hold:g} s): {short.sum():,} of {holds}. They are marked ambiguous, "
-            "and are in no cutoff rate."
-        )
+        holds = int((pauses["label"] == "hold").sum())
+        notes.append(findings.short_holds_ambiguous(int(short.sum()), holds, min_hold))
         pauses.loc[short, "label"] = "ambiguous"
     if "call_id" not in pauses:
         pauses["call_id"] = pauses["group"]
@@ -107,5 +105,5 @@ def read(source: Path, *, min_hold: float, caller_column: str | None = None) -> 
         pauses=pauses,
         name=source.resolve().name,
         min_hold=min_hold,
-        notes=tuple(notes),
+        notes=tuple(map(str, notes)),
     )

@@ -13,11 +13,12 @@ import pandas as pd
 
 from turnlab._base import parallel, privacy
 from turnlab._base.errors import TurnlabError
+from turnlab._base.findings import Finding
 from turnlab._base.findings import corpus as findings
 from turnlab._base.wording import listed
 from turnlab.core.guarantee import unclear_callers
 from turnlab.corpus import tables
-from turnlab.corpus.corpus import BOT_NOTE, Corpus
+from turnlab.corpus.corpus import Corpus
 from turnlab.corpus.health import call_audio, check, sides
 from turnlab.corpus.labelling import label_calls
 from turnlab.corpus.readers import names
@@ -149,6 +150,17 @@ def read(
     labels["pauses"], of_slices = with_slices(labels["pauses"], found, call_table, naming=ids.columns)
     if agent == "bot":
         labels["pauses"] = with_bot_starts(labels["pauses"], labels["segments"])
+    remarks = [
+        *_notes(found, call_table, agent),
+        *check.slight_notes(problems),
+        *([findings.voicemail_left_out(voicemail)] if voicemail else []),
+        *of_logs,
+        *of_callers,
+        *of_slices,
+        *notes,
+        *files.findings(),
+        *unmatched,
+    ]
     return Corpus(
         calls=call_table,
         words=words,
@@ -158,17 +170,7 @@ def read(
         name=source.resolve().name,
         min_hold=min_hold,
         partial=len(wanted) < len(calls),
-        notes=(
-            *_notes(found, call_table, agent),
-            *check.slight_notes(problems),
-            *([str(findings.voicemail_left_out(voicemail))] if voicemail else []),
-            *of_logs,
-            *of_callers,
-            *of_slices,
-            *notes,
-            *map(str, files.findings()),
-            *unmatched,
-        ),
+        notes=tuple(map(str, remarks)),
         excluded=tuple(unreadable.reasons),
     )
 
@@ -273,7 +275,9 @@ def _voicemail(calls: list[Call], wanted: Collection[str], logs: Mapping[str, li
     return [call.name for call in taken]
 
 
-def _after_the_agent_left(labels: dict[str, pd.DataFrame], timelines: Mapping[str, Timeline]) -> list[str]:
+def _after_the_agent_left(
+    labels: dict[str, pd.DataFrame], timelines: Mapping[str, Timeline]
+) -> list[Finding]:
     """Make ambiguous the pauses and overlaps after a transfer or the end of a log. Returns a note on them."""
     pauses, overlaps = labels["pauses"], labels["overlaps"]
     ends = {name: timeline.end for name, timeline in timelines.items() if math.isfinite(timeline.end)}
@@ -284,7 +288,7 @@ def _after_the_agent_left(labels: dict[str, pd.DataFrame], timelines: Mapping[st
     lost = pauses["call_id"][late & (pauses["label"] != "ambiguous")]
     pauses.loc[late, ["label", "certainty"]] = ["ambiguous", 0.0]
     pauses.loc[late, "reason"] = [timelines[name].reason for name in pauses["call_id"][late]]
-    return [str(findings.agent_left_early(lost.unique().tolist(), len(lost)))] if len(lost) else []
+    return [findings.agent_left_early(lost.unique().tolist(), len(lost))] if len(lost) else []
 
 
 def _stated_offsets(row: Mapping[Any, Any]) -> list[float] | None:
@@ -292,17 +296,17 @@ def _stated_offsets(row: Mapping[Any, Any]) -> list[float] | None:
     return None if all(map(math.isnan, values)) else [0.0 if math.isnan(one) else one for one in values]
 
 
-def _move_tracks(job: _Job) -> list[str]:
+def _move_tracks(job: _Job) -> list[Finding]:
     """Give the call's tracks the offsets of the calls table, in place of their files' own. Returns notes."""
     audio, offsets = job.call.audio, job.offsets
     if offsets is None or not audio:
         return []
     if len(audio) == 1:
-        return [str(findings.offsets_of_a_mix())] if any(offsets) else []
+        return [findings.offsets_of_a_mix()] if any(offsets) else []
     if audio[0].path == audio[1].path and channel_of(job.caller) == 1:
         offsets = offsets[::-1]
     audio[:] = [dataclasses.replace(track, offset=late) for track, late in zip(audio, offsets, strict=True)]
-    return [str(findings.offsets_applied())] if any(offsets) else []
+    return [findings.offsets_applied()] if any(offsets) else []
 
 
 def _on_call_clock(labels: LabelFile, job: _Job) -> LabelFile:
@@ -321,7 +325,7 @@ def _nothing_in(source: Path, files: Survey) -> str:
 
 def _calls_and_labels(
     files: Survey, source: Path, time_unit: str | None, unreadable: Unreadable
-) -> tuple[list[Call], dict[str, list[LabelFile]], list[str]]:
+) -> tuple[list[Call], dict[str, list[LabelFile]], list[Finding]]:
     """The calls that can be opened, each one's part of the label files that hold many, and notes.
 
     Without audio, those files say which calls there are.
@@ -357,7 +361,7 @@ def _calls_and_labels(
     if not calls:
         unreadable.check(0)
         raise TurnlabError(_nothing_in(source, files))
-    notes = [str(findings.labels_without_recording(strays))] if strays else []
+    notes = [findings.labels_without_recording(strays)] if strays else []
     return sorted(calls.values(), key=lambda call: call.name), shared, notes
 
 
@@ -440,15 +444,15 @@ def _with_language(pauses: pd.DataFrame, words: pd.DataFrame, calls: pd.DataFram
     return pauses.assign(language=last["language"].fillna(pauses["call_id"].map(of_call)))
 
 
-def _notes(found: list[Speech], calls: pd.DataFrame, agent: str) -> list[str]:
+def _notes(found: list[Speech], calls: pd.DataFrame, agent: str) -> list[Finding]:
     sides = Counter(speech.caller for speech in found)
-    notes = [str(findings.caller_side(dict(sides.most_common())))]
+    notes = [findings.caller_side(dict(sides.most_common()))]
     notes += dict.fromkeys(note for speech in found for note in speech.notes)
     notes += summarise(note for speech in found for note in speech.file_notes)
     if foreign := [language for language in calls["language"] if not is_english(language)]:
-        notes.append(str(findings.english_rules_not_applied(len(foreign), sorted(set(foreign)))))
+        notes.append(findings.english_rules_not_applied(len(foreign), sorted(set(foreign))))
     if agent == "bot":
-        notes.append(BOT_NOTE)
+        notes.append(findings.agent_is_a_bot())
     if len(calls) > 1 and (unclear := unclear_callers(calls)) and unclear.code == "callers_unnamed":
-        notes.append(str(unclear))
+        notes.append(unclear)
     return notes

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
-from turnlab._base.wording import listed
+from turnlab._base.findings import Finding
+from turnlab._base.findings import corpus as findings
 from turnlab.corpus.readers.call_speech import Speech
 from turnlab.corpus.readers.calls_table import RESERVED
 from turnlab.formats.callers import one_spelling
@@ -16,7 +17,7 @@ MOST_VALUES = 50
 
 def with_slices(
     pauses: pd.DataFrame, found: Sequence[Speech], calls: pd.DataFrame, naming: Iterable[str]
-) -> tuple[pd.DataFrame, list[str]]:
+) -> tuple[pd.DataFrame, list[Finding]]:
     """The pauses with those columns, but for the ones ``naming`` the caller; and notes.
 
     A pause takes the cell of the caller's last row before it, or the agent's if the caller's is empty.
@@ -56,9 +57,7 @@ def with_slices(
         slices[name] = one_spelling(cells[column]).fillna(of_call)
     notes = []
     if slices:
-        notes.append(f"These columns of the segments are slices of the pauses: {listed(slices)}.")
+        notes.append(findings.segment_columns_sliced(list(slices)))
     if unused := own.drop(kept).tolist():
-        notes.append(
-            f"These columns of the segments hold ids or measurements, and are no slices: {listed(unused)}."
-        )
+        notes.append(findings.segment_columns_unused(unused))
     return pauses.assign(**slices), notes

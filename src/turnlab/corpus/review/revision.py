@@ -10,13 +10,11 @@ import pandas as pd
 
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
+from turnlab._base.findings import corpus as findings
 from turnlab.corpus.corpus import Corpus, with_new_prompts
-from turnlab.corpus.labelling import LONGEST_HOLD, RULE_NOTE, make_id
+from turnlab.corpus.labelling import LONGEST_HOLD, make_id
 from turnlab.corpus.recorded_bot import BOT_START
 from turnlab.corpus.review.labels import REVIEW, next_speech, replaced
-
-#: What is still true of ``RULE_NOTE`` after a review.
-_TIMES_NOTE = "Speech was found by Silero VAD and loudness, so the pauses' times favour that VAD over others."
 
 
 def next_version(version: str) -> str:
@@ -59,7 +57,8 @@ def revise(
         revised["pauses"], revised["turns"] = _with_turns(corpus, revised["pauses"])
     revised["calls"] = _with_sources(corpus.calls, revised["pauses"], revised["overlaps"])
 
-    notes = [_TIMES_NOTE if old == RULE_NOTE else old for old in corpus.notes]
+    unreviewed, still_true = str(findings.labels_favour_silero()), str(findings.times_favour_silero())
+    notes = [still_true if old == unreviewed else old for old in corpus.notes]
     notes.append(f"Annotation version {version}: {note}{_overlong_holds(corpus.pauses, revised['pauses'])}")
     new_corpus = dataclasses.replace(corpus, **revised, annotation_version=version, notes=tuple(notes))
     return dataclasses.replace(
