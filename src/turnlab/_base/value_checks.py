@@ -1,8 +1,9 @@
 """Checks on single values. They are apart from ``checks`` because the command needs them without pandas."""
 
 import difflib
+import inspect
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from numbers import Integral, Real
 from typing import Any
 
@@ -33,3 +34,11 @@ def require_count(value: Any, name: str, least: int = 1) -> None:
 def require_choice(value: object, name: str, known: Collection[str]) -> None:
     if not isinstance(value, str) or value not in known:
         raise TurnlabError(f"Unknown {name} {value!r}. {did_you_mean(value, known)}")
+
+
+def require_options_of(function: Callable[..., Any], given: Iterable[str]) -> None:
+    """Refuse a keyword that ``function`` does not take, for a caller that may never pass it on."""
+    parameters = inspect.signature(function).parameters.values()
+    known = [parameter.name for parameter in parameters if parameter.default is not parameter.empty]
+    for name in given:
+        require_choice(name, "option", known)

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from turnlab._base import checks, lab_paths
+from turnlab._base import checks, lab_paths, value_checks
 from turnlab._base.errors import TurnlabError
 from turnlab._base.findings import Finding, comparing
 from turnlab._base.wording import counted, listed
@@ -207,6 +207,7 @@ def contrast(
             of their calls and not all. Also if runs on the same calls have other annotation versions,
             unless ``relabelled`` is set.
     """
+    value_checks.require_options_of(load, options)
     for side in (baseline, candidate):
         if not isinstance(side, str | Path | Mapping):
             raise TurnlabError(f"A side is a folder or a setting such as {{timeout: 1.0}}, not {side!r}.")

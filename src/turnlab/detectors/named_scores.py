@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from turnlab._base import files, lab_paths, privacy
+from turnlab._base import files, lab_paths, privacy, value_checks
 from turnlab._base.errors import TurnlabError
 from turnlab._base.findings import Finding
 from turnlab.corpus.corpus import Corpus
@@ -66,6 +66,7 @@ def score_all(
     >>> list(score_all(tl.load("demo", limit=1), ["phrase"]))
     ['silence', 'phrase']
     """
+    value_checks.require_options_of(score, options)
     detectors, missing = available(corpus, detectors)
     for reason in missing.values():
         warnings.warn(str(reason), stacklevel=2)
