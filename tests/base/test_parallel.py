@@ -38,10 +38,6 @@ def test_threads_work_side_by_side_and_results_keep_their_order():
     assert ordered_map(work, []) == []
 
 
-def test_processes_are_other_processes():
-    assert os.getpid() not in ordered_map(lambda _: os.getpid(), range(2), jobs=2, processes=True)
-
-
 def test_the_first_items_error_stops_the_rest_and_no_work_is_left_running():
     begun, ended = [], []
 

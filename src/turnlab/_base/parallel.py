@@ -35,15 +35,14 @@ def ordered_map(
     title: str = "",
     unit: str = "call",
     jobs: int | None = None,
-    processes: bool = False,
     local: bool = False,
 ) -> list[Result]:
     """``[function(item) for item in items]``, in parallel. The first error stops it and is raised.
 
     Locally ``jobs`` threads do the work (one a core by default), which suits decoders and models, as
-    they release the interpreter's lock; ``processes`` suits plain Python. If TURNLAB_SCHEDULER is set
-    and ``local`` is not, that cluster does it: ``function`` must then pickle, name files by paths that
-    the workers see, and be safe to run twice. A map inside a map runs in its caller's thread.
+    they release the interpreter's lock. If TURNLAB_SCHEDULER is set and ``local`` is not, that cluster
+    does it: ``function`` must then pickle, name files by paths that the workers see, and be safe to run
+    twice. A map inside a map runs in its caller's thread.
 
     >>> ordered_map(abs, [-3, 1, -2], local=True)
     [3, 1, 2]
@@ -54,7 +53,7 @@ def ordered_map(
     if getattr(_here, "busy", False) or not listed:
         return [function(item) for item in listed]
     with contextlib.ExitStack() as connection:
-        backend: Any = "loky" if processes else "threading"
+        backend: Any = "threading"
         if not local and (address := scheduler()):
             function = functools.partial(_call_own_copy, _pickled(function))
             backend = _Cluster(connection.enter_context(_connected(address)))

@@ -260,10 +260,11 @@ class Replay:
         """
         table = self.outcomes
         end, commits = table["label"] == "end", int((self.events["kind"] == "commit").sum())
+        stray = self.calls.endpoints.verdicts(self._played).stray
         found = [
             ("never committed", (table["cause"] == "never committed").sum(), end.sum(), "end"),
             ("commit in mid-speech", (table["mid_speech"] > 0).sum(), len(table), "utterance"),
-            ("commit outside the caller's turns", table.attrs["stray_commits"], commits, "commit"),
+            ("commit outside the caller's turns", stray, commits, "commit"),
         ]
         if "heard" in table:
             found.append(("missed by the VAD", (~table["heard"]).sum(), len(table), "utterance"))

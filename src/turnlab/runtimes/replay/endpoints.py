@@ -60,7 +60,6 @@ class Endpoints:
                 lost = np.where(np.isfinite(onset), onset - played.plan.padding - self._onset, np.nan)
                 table["clipped"] = np.round(np.where(lost <= CLIPPED, 0.0, lost), 5)
             table["vad_silence"] = self._silence_began(played, found)
-        table.attrs["stray_commits"] = found.stray
         return table
 
     def _hearing_of(self, vad: Vad) -> np.ndarray:

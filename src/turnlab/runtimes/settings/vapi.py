@@ -1,10 +1,9 @@
 """Vapi's speaking plans, as the neutral policy with a wait for each pause."""
 
-import dataclasses
 import functools
 import json
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -139,10 +138,6 @@ class Vapi(Setting):
     @property
     def reads_endings(self) -> bool:
         return len({getattr(self, name) for name in TIMEOUTS}) > 1
-
-    def with_assistant_of(self, other: "Vapi") -> Self:
-        """These waits on the assistant that ``other`` was read from."""
-        return dataclasses.replace(self, **{name: getattr(other, name) for name in _KEPT})
 
     def end_of_turn_grid(self, thresholds: Sequence[float] = ()) -> Grid:
         return dict.fromkeys(TIMEOUTS, (0.1, 0.5, 1.0, 1.5, 2.0, LONGEST_TIMEOUT))
