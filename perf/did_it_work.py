@@ -9,6 +9,7 @@ import pandas as pd
 
 from tests.support.weeks import week
 from turnlab.core import paired, unpaired
+from turnlab.core.bootstrap import Resampling
 
 TURNS = 6
 #: The calls a side, then the timeout and the reply time before and after.
@@ -26,7 +27,7 @@ PLANS = [(5, 0.3, 0.44), (20, 0.3, 0.44), (5, 0.8, 1.18), (20, 0.8, 1.18), (20, 
 
 def draw(rng, calls, before, after):
     old, new = (week(rng, calls, *setting, turns=TURNS) for setting in (before, after))
-    verdicts = unpaired.compare(old, new).set_index("metric").verdict
+    verdicts = unpaired.compare(old, new, Resampling()).set_index("metric").verdict
     found = {
         "true before": old.was_cut.sum() / (calls * TURNS),
         "true after": new.was_cut.sum() / (calls * TURNS),
@@ -36,10 +37,10 @@ def draw(rng, calls, before, after):
         "fewer heard": verdicts["heard_turn_rate"] == paired.BETTER,
     }
     if before == after:
-        by_prompt = unpaired.compare(old, new, by="prompt").verdict
+        by_prompt = unpaired.compare(old, new, Resampling(), by="prompt").verdict
         found["any, with prompts"] = found["any claim"] or by_prompt.isin(paired.CLEAR).any()
     elif before[0] == after[0]:
-        raw = unpaired.compare(old, new, horizon=math.inf).set_index("metric").verdict
+        raw = unpaired.compare(old, new, Resampling(), horizon=math.inf).set_index("metric").verdict
         found["more, on all holds"] = raw["cutoff_turn_rate"] == paired.WORSE
     return found
 
@@ -57,14 +58,14 @@ def draw_plan(rng, calls, before, after):
         return [week(rng, count, wait, 2.6 - wait, turns=TURNS, name=name) for wait in (before, after)]
 
     first = sides(calls, "first")
-    row = unpaired.compare(*first).iloc[0]
+    row = unpaired.compare(*first, Resampling()).iloc[0]
     if row.verdict in paired.CLEAR:
         return {}
     both = first
     if row.more_calls:
         later = [side.assign(turn_id=-1 - side.turn_id) for side in sides(int(row.more_calls), "later")]
         both = [pd.concat(parts) for parts in zip(first, later, strict=True)]
-    found = unpaired.compare(*both).verdict[0] == paired.BETTER
+    found = unpaired.compare(*both, Resampling()).verdict[0] == paired.BETTER
     return {"more calls": row.more_calls, "for change": row.for_change, "then found": found}
 
 

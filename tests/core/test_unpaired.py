@@ -7,6 +7,7 @@ import pytest
 from tests.support.weeks import week
 from turnlab import analysis, report
 from turnlab.core import unpaired
+from turnlab.core.bootstrap import Resampling
 
 
 def weeks(before, after, calls=100, seed=0, **later):
@@ -41,7 +42,7 @@ def test_a_bot_that_was_already_talking_gave_no_instant_reply_and_two_callers_ge
 
 def test_a_slower_reply_is_not_taken_for_more_cutoffs():
     old, new = weeks((0.8, 0.4), (0.8, 1.4), calls=500)
-    assert unpaired.compare(old, new, horizon=math.inf)["verdict"][0] == "worse"
+    assert unpaired.compare(old, new, Resampling(), horizon=math.inf)["verdict"][0] == "worse"
     verdicts = analysis.compare(old, new).set_index("metric")["verdict"]
     assert verdicts[["cutoff_turn_rate", "reply_mean"]].tolist() == ["no clear difference", "worse"]
 

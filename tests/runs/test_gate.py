@@ -8,11 +8,11 @@ import pytest
 import turnlab as tl
 from tests.support.recorded_bot import impatient_bot
 from turnlab._base import files
+from turnlab._base.findings.core import counts_in_words
 from turnlab.analysis import contrast
 from turnlab.cli import main
 from turnlab.core.guarantee import NOT_NAMED
 from turnlab.core.paired import TOO_FEW, WORSE
-from turnlab.core.summary import counts_in_words
 from turnlab.formats import run_folder
 from turnlab.runs.gate import gate as verdict_of
 

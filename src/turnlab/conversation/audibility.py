@@ -9,9 +9,9 @@ import pandas as pd
 from turnlab._base.errors import TurnlabError
 from turnlab.conversation.log import tidy
 from turnlab.core.bootstrap import Resampling
+from turnlab.core.comparison import compare
 from turnlab.core.metrics import Metric, metrics_of, turn_numbers
 from turnlab.core.outcomes import HORIZON
-from turnlab.core.paired import compare
 from turnlab.core.summary import estimates, summarize
 from turnlab.runtimes import Replay
 

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from turnlab.core import unpaired
+from turnlab.core.bootstrap import Resampling
 from turnlab.core.paired import compare as compare_paired
 from turnlab.core.slices import By
 
@@ -43,4 +44,4 @@ def compare(
         has_ids = "pause_id" in baseline and "pause_id" in candidate
         paired = not has_ids or bool(baseline["pause_id"].isin(candidate["pause_id"]).any())
     method = compare_paired if paired else unpaired.compare
-    return method(baseline, candidate, by=by, confidence=confidence, resamples=resamples, seed=seed)
+    return method(baseline, candidate, Resampling(confidence, resamples, seed), by=by)

@@ -28,16 +28,9 @@ SIDES_HIDDEN = [f"{side}_{column}" for side in ("baseline", "candidate") for col
 
 
 def compare(
-    baseline: pd.DataFrame,
-    candidate: pd.DataFrame,
-    *,
-    by: By = None,
-    confidence: float = 0.95,
-    resamples: int = 2000,
-    seed: int = 0,
+    baseline: pd.DataFrame, candidate: pd.DataFrame, resampling: Resampling, *, by: By = None
 ) -> pd.DataFrame:
     """The table of ``analysis.compare`` for the same pauses, resampling the same groups on both sides."""
-    resampling = Resampling(confidence, resamples, seed)
     baseline, candidate = _aligned(baseline, candidate)
     parts = list(slices(baseline, by, reserved=COLUMNS))
     positions = [part.index.to_numpy() for _, part in parts]

@@ -1,13 +1,12 @@
 """``summarize``: every metric of an outcomes table, with its counts and an interval."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from turnlab._base.errors import TurnlabError
-from turnlab._base.wording import counted
+from turnlab._base.findings.core import hidden_in_words  # noqa: F401
 from turnlab.core.bootstrap import Resampling
 from turnlab.core.hidden_holds import metrics_with_hidden
 from turnlab.core.metrics import Metrics, Percentiles, check_outcomes
@@ -86,29 +85,6 @@ def summarize_slices(
     if not tables:
         return pd.DataFrame(columns=["column", "value", *COLUMNS])
     return pd.concat(tables, ignore_index=True)
-
-
-def counts_in_words(row: Mapping[Any, Any] | pd.Series) -> str:
-    """What a row of a summary rests on. The figures add up to its estimate.
-
-    >>> counts_in_words({"count": 3, "n": 40, "per": "hold"})
-    '3 of 40 holds'
-    >>> counts_in_words({"count": 3, "n": 40, "per": "hold", "hidden_count": 7.0, "hidden_n": 10.0})
-    '3 of 40 holds seen, plus an estimated 7 of 10 that the recorded bot hid'
-    """
-    cases = counted(row["n"], row["per"])
-    if pd.isna(row["count"]):
-        return cases
-    seen, hidden = f"{row['count']:,} of {cases}", hidden_in_words(row)
-    return f"{seen} seen, plus an estimated {hidden} that the recorded bot hid" if hidden else seen
-
-
-def hidden_in_words(row: Mapping[Any, Any] | pd.Series, prefix: str = "") -> str:
-    """What hidden holds add to a row, such as "7 of 10", or nothing. A comparison's side is a ``prefix``."""
-    cutoffs, cases = (row.get(prefix + column, 0) for column in HIDDEN_COLUMNS)
-    if pd.isna(cutoffs) or not cutoffs:
-        return ""
-    return f"{cutoffs:,g} of {cases:,g}" if cases else f"{cutoffs:,g}"
 
 
 def resampling_unit(table: pd.DataFrame) -> str:

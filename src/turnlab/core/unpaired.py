@@ -39,11 +39,9 @@ _SHIFT, _PLAIN_SHIFT = 0.1, 0.5
 def compare(
     baseline: pd.DataFrame,
     candidate: pd.DataFrame,
+    resampling: Resampling,
     *,
     by: By = None,
-    confidence: float = 0.95,
-    resamples: int = 2000,
-    seed: int = 0,
     joint: bool = True,
     horizon: float | None = None,
 ) -> pd.DataFrame:
@@ -52,7 +50,6 @@ def compare(
     A side needs a ``verdict`` for the decisions' metrics, and a ``bot_start`` for the recordings'. With
     ``joint``, the confidence holds for all the verdicts together. ``horizon`` overrides ``common_horizon``.
     """
-    resampling = Resampling(confidence, resamples, seed)
     sides = {"baseline": baseline, "candidate": candidate}
     for name, side in sides.items():
         checks.require_columns(side, name, ["group", "label", "duration", *keys_of(by)])
@@ -68,6 +65,7 @@ def compare(
     horizon = common_horizon(baseline, candidate) if horizon is None else horizon
     both = pd.concat([side.assign(_side=name) for name, side in sides.items()], ignore_index=True)
     parts = list(slices(both, by, reserved=[*paired.COLUMNS, *EXTRA_COLUMNS]))
+    confidence = resampling.confidence
     if joint:  # Bonferroni's rule, over the cutoffs and the wait, as decided and as heard.
         tests = 2 * (decided + recorded)
         if keys_of(by):  # Slices are read on top of the totals, so together they get half the risk.

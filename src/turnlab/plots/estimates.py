@@ -8,9 +8,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.typing import ColorType
 
+from turnlab._base.findings.core import hidden_in_words
 from turnlab._base.wording import counted, title_of
 from turnlab.core.slices import ENOUGH_CASES
-from turnlab.core.summary import hidden_in_words
 from turnlab.plots import style
 
 MOST_ROWS = 48

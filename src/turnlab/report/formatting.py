@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from turnlab._base.findings.core import counts_in_words, hidden_in_words
 from turnlab._base.wording import amount, counted, title_of
 from turnlab.core import paired, summary, unpaired
 
@@ -152,7 +153,7 @@ def basis(row: Row, count: str = "count") -> str:
     if row.get("unit") == "/h":
         return f"{row[count]:,.0f} in {row['n']:.3g} h"
     seen = f"{row[count]:,.0f}/{cases:,.0f}"
-    hidden = summary.hidden_in_words(row, count.removesuffix("count"))
+    hidden = hidden_in_words(row, count.removesuffix("count"))
     return f"{seen} seen, plus about {hidden} hidden" if hidden else seen
 
 
@@ -221,7 +222,7 @@ def _summary_row(row: Row) -> dict[str, str]:
         "metric": _metric_title(row["metric"]),
         "estimate": number(row, "estimate") if row["n"] else "unavailable",
         "interval": interval(row) if row["n"] else "",
-        "based on": summary.counts_in_words(row),
+        "based on": counts_in_words(row),
         "from": counted(row["groups"], "call" if row["resampled"] == "call" else "caller"),
     }
 

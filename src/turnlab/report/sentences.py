@@ -6,10 +6,10 @@ from contextlib import contextmanager
 import pandas as pd
 
 from turnlab._base.errors import NotEnoughData
+from turnlab._base.findings.core import counts_in_words, hidden_in_words
 from turnlab._base.wording import amount, counted, title_of
 from turnlab.analysis.contrast import LABELS_DIFFER, Contrast
 from turnlab.core.paired import verdict_in_words
-from turnlab.core.summary import counts_in_words, hidden_in_words
 from turnlab.report import output
 from turnlab.report.formatting import further_calls
 

@@ -12,11 +12,13 @@ from turnlab._base import value_checks
 from turnlab._base.errors import TurnlabError
 from turnlab._base.findings import Finding, at_level
 from turnlab._base.findings import runs as findings
+from turnlab._base.findings.core import counts_in_words
 from turnlab._base.wording import amount, counted
 from turnlab.analysis.contrast import contrast
 from turnlab.core import paired, unpaired
+from turnlab.core.bootstrap import Resampling
 from turnlab.core.guarantee import unclear_callers
-from turnlab.core.summary import counts_in_words, summarize
+from turnlab.core.summary import summarize
 from turnlab.formats.run_folder import Run, open_run, paired_outcomes
 from turnlab.runs.rules import Limit, NoRegression, Rules, read_rules
 from turnlab.runs.subject import Subject, subject_of
@@ -293,16 +295,15 @@ def _comparisons(baseline: Path, run: Run, by: list[str], confidence: float) -> 
     sides = contrast(open_run(baseline).folder, run.folder)
     old, new = paired_outcomes(*sides.runs)
     long = _long_wait(sides.runs[0], old), _long_wait(run, new)
-    chosen: dict[str, Any] = {"by": by, "confidence": confidence, "seed": _seed(run)}
+    resampling = Resampling(confidence, seed=_seed(run))
     if sides.paired:
         left_out = pd.concat([old["pause_id"][long[0]], new["pause_id"][long[1]]])
-        return {
-            "": paired.compare(*(side[~side["pause_id"].isin(left_out)] for side in (old, new)), **chosen)
-        }
+        old, new = (side[~side["pause_id"].isin(left_out)] for side in (old, new))
+        return {"": paired.compare(old, new, resampling, by=by)}
     old, new = old[~long[0]], new[~long[1]]
     horizon = unpaired.common_horizon(old, new)
     # Each rule stands alone. Widening the intervals for all of them together would let more through.
-    common = unpaired.compare(old, new, joint=False, **chosen)
+    common = unpaired.compare(old, new, resampling, by=by, joint=False)
     if math.isinf(horizon):
         return {" on other calls": common}
     is_cutoff = common["metric"].str.startswith("cutoff")
@@ -310,7 +311,7 @@ def _comparisons(baseline: Path, run: Run, by: list[str], confidence: float) -> 
     found[f" on other calls, in the holds up to {horizon:.1f} s that both bots could see"] = common[is_cutoff]
     if unpaired.seen_until(new) < unpaired.seen_until(old):
         # The quicker bot hid more, which flatters it. If it is worse even so, it is worse.
-        raw = unpaired.compare(old, new, joint=False, horizon=math.inf, **chosen)
+        raw = unpaired.compare(old, new, resampling, by=by, joint=False, horizon=math.inf)
         found[" on other calls, in all the holds that were seen"] = raw[
             raw["metric"].str.startswith("cutoff")
         ]

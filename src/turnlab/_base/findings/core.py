@@ -1,7 +1,35 @@
-"""Remarks about sweeps, slices and a setting's errors."""
+"""Remarks about sweeps, slices and a setting's errors, and the counts of a summary in words."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
 
 from turnlab._base.findings import finding
 from turnlab._base.wording import counted, listed
+
+
+def counts_in_words(row: Mapping[Any, Any] | pd.Series) -> str:
+    """What a row of a summary rests on. The figures add up to its estimate.
+
+    >>> counts_in_words({"count": 3, "n": 40, "per": "hold"})
+    '3 of 40 holds'
+    >>> counts_in_words({"count": 3, "n": 40, "per": "hold", "hidden_count": 7.0, "hidden_n": 10.0})
+    '3 of 40 holds seen, plus an estimated 7 of 10 that the recorded bot hid'
+    """
+    cases = counted(row["n"], row["per"])
+    if pd.isna(row["count"]):
+        return cases
+    seen, hidden = f"{row['count']:,} of {cases}", hidden_in_words(row)
+    return f"{seen} seen, plus an estimated {hidden} that the recorded bot hid" if hidden else seen
+
+
+def hidden_in_words(row: Mapping[Any, Any] | pd.Series, prefix: str = "") -> str:
+    """What hidden holds add to a row, such as "7 of 10", or nothing. A comparison's side is a ``prefix``."""
+    cutoffs, cases = row.get(f"{prefix}hidden_count", 0), row.get(f"{prefix}hidden_n", 0)
+    if pd.isna(cutoffs) or not cutoffs:
+        return ""
+    return f"{cutoffs:,g} of {cases:,g}" if cases else f"{cutoffs:,g}"
 
 
 @finding("note")

@@ -22,9 +22,9 @@ from turnlab.benchmarks.models import Detectors, Model, Runner
 from turnlab.benchmarks.reading import Allow, allowed
 from turnlab.benchmarks.results import HELD_OUT, IN_SAMPLE, Data, Headline, Results, Rules, Scoreboard
 from turnlab.core.bootstrap import Resampling
+from turnlab.core.comparison import compare
 from turnlab.core.grid import make_grid
 from turnlab.core.outcomes import outcomes_of
-from turnlab.core.paired import compare
 from turnlab.core.policies import Policy
 from turnlab.core.scored_pauses import join_scores
 from turnlab.core.summary import summarize
@@ -192,8 +192,7 @@ def _add_model(
     frontier = tradeoff[tradeoff["is_pareto"]].sort_values("mean_latency")
     board.tables["frontier"].append(frontier.assign(**keys))
     board.tables["points"].append(points.assign(**keys))
-    resamples, seed = board.resampling.resamples, board.resampling.seed
-    for (name, how, column), values in selector.replicates(resamples, seed).items():
+    for (name, how, column), values in selector.replicates(board.resampling).items():
         board.replicates[model, language, name, how, _METRICS[column][0]] = values
     missed = points.loc[points["value"].isna(), "point"]
     board.unreached += [(model, language, point, IN_SAMPLE) for point in missed]
@@ -201,7 +200,7 @@ def _add_model(
         policy = Policy(point.threshold, point.action_delay, point.timeout)
         measured = {
             IN_SAMPLE: outcomes_of(selector.scored_pauses, policy),
-            HELD_OUT: selector.held_out(point.point, folds, seed),
+            HELD_OUT: selector.held_out(point.point, folds, board.resampling.seed),
         }
         for how, outcomes in measured.items():
             if outcomes is not None:

@@ -137,15 +137,15 @@ class PolicySelector:
             "mean_latency": bootstrap.divide(weights @ self.latency, (weights @ self.terms.ends)[:, None]),
         }
 
-    def replicates(self, resamples: int, seed: int) -> dict[tuple[str, str, str], np.ndarray]:
+    def replicates(self, resampling: bootstrap.Resampling) -> dict[tuple[str, str, str], np.ndarray]:
         """Each point's figures in every replicate, by its name, how it is measured, and the column.
 
         In sample, a figure is infinite where its budget is out of reach. Held out, the policy that one
         replicate picks is measured on the next.
         """
-        draws = bootstrap.Resampling(resamples=resamples, seed=seed).draws(len(self.terms.holds))
+        draws = resampling.draws(len(self.terms.holds))
         found: dict[tuple[str, str, str], list[np.ndarray]] = defaultdict(list)
-        for weights in np.array_split(draws, -(-resamples // _AT_ONCE)):
+        for weights in np.array_split(draws, -(-len(draws) // _AT_ONCE)):
             measured = self._measured(weights)
             for name, (target, limited, budget) in POINTS.items():
                 best = best_within_budget(measured[target], measured[limited], budget + EPSILON)
