@@ -46,6 +46,13 @@ def test_each_row_of_the_menu_is_its_own_replay(sweep, choices):
         assert row["cost"] == pytest.approx(row["latency_mean"] + 3 * row["holds_cut"] / row["ends"])
 
 
+def test_advice_names_neither_the_calls_nor_their_files(demo):
+    few = dataclasses.replace(demo.select(demo.calls["call_id"][:3]), name="5550100", notes=("5550199.wav",))
+    sweep = Replayer(few, vad=None, detector=None).sweep(LiveKit(), min_delay=[0.8])
+    basis = " ".join(sweep.advice(sweep.menu()).basis)
+    assert "55501" not in basis and "synthetic" in basis
+
+
 def test_no_row_is_beaten_by_a_plain_timeout(sweep):
     for row in sweep.menu()[1:].itertuples():
         quicker = sweep.table[sweep.table["latency_mean"] < row.latency_mean - 1e-6]

@@ -147,7 +147,8 @@ class SettingSweep(ABC):
         calls, policy = self._calls_of(row["detector"]), row["policy"]
         by_state = policy if isinstance(policy, ByState) else None
         setting = default_of(policy)
-        measured = f"Measured on {corpus.title}: {counted(len(corpus.calls), 'call')}."
+        marks = corpus.title.removeprefix(corpus.name)  # The name may be that of a caller's recording.
+        measured = f"Measured on {counted(len(corpus.calls), 'call')}{marks}."
         findings = menu_text.of_today(menu.loc[[option]], self.today)
         findings += [each for each in findings_of(menu) if each.values.get("option") == option]
         # Notes can name the calls' files, and an export gets committed. So they stay in the report.
