@@ -7,8 +7,7 @@ import pandas as pd
 from turnlab.core.policies import ByState, Curve, Policy
 from turnlab.formats.logs import decisions
 from turnlab.formats.logs.setting import LoggedSetting, turns_by_setting
-from turnlab.production.call_matching import RANKS
-from turnlab.production.logs import Logs
+from turnlab.production.logs import RANKS, Logs
 
 #: A commit this close to LiveKit's ``max_delay`` waited for it.
 _AT_THE_LIMIT = 0.1

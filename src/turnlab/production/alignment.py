@@ -1,20 +1,22 @@
-"""A corpus's logs, moved to the clocks of their recordings."""
+"""A corpus's logs, matched with its calls and moved to the clocks of their recordings."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from turnlab._base import checks, privacy
 from turnlab._base.errors import TurnlabError
+from turnlab.corpus import tables
 from turnlab.corpus.clock import LEAST_EDGES, TOLERANCE, Clock, follow
 from turnlab.corpus.corpus import Corpus
+from turnlab.corpus.readers.call_logs import calls_of_logs, names_of_calls
 from turnlab.formats import read_table
 from turnlab.formats.logs.records import LATEST_SECOND, NAN, seconds_of
-from turnlab.production.call_matching import match_logs
-from turnlab.production.logs import TIMES, Logs
+from turnlab.production.logs import RANKS, TIMES, Logs, remembered_logs
 
 #: The ways to say when each recording begins on its log's clock.
 Start = str | float | Path | Mapping[str, float]
@@ -40,7 +42,7 @@ class Alignment:
     """The logs of a corpus's calls, each with its clock. The arguments are those of ``align``.
 
     ``table`` has a row for each call, about its best log. Its ``status`` says why the call cannot be used,
-    unless it is aligned. ``matched`` is from ``match_logs``.
+    unless it is aligned. ``matched`` is from ``_match_logs``.
     """
 
     def __init__(self, logs: Logs, corpus: Corpus, clock: Start = "logged") -> None:
@@ -50,7 +52,7 @@ class Alignment:
                 **self._given,
                 **{privacy.call_alias(call): start for call, start in self._given.items()},
             }
-        self.matched = match_logs(logs, corpus)
+        self.matched = _match_logs(logs, corpus)
         self._clocks: dict[str, Clock] = {}
         agent = logs.events.assign(speaker="agent", edge=logs.events["kind"].map(_AGENT_EDGES)).dropna()
         edges = pd.concat([logs.edges.assign(speaker="caller"), agent.drop(columns="kind")])
@@ -187,3 +189,54 @@ def _given_starts(clock: Start) -> Mapping[str, float] | None:
             table, starts > LATEST_SECOND, str(clock), "times look like milliseconds", columns, fix
         )
     return dict(zip(table["call_id"], starts, strict=True))
+
+
+class _Log(NamedTuple):
+    name: str
+    aliases: tuple[str, ...]
+    own_files: list[Path]
+
+
+def _match_logs(logs: Logs, corpus: Corpus) -> dict[str, list[Any]]:
+    """Each call's rows of ``logs.calls``, the best kind of log first.
+
+    Raises:
+        TurnlabError: If no log is of any call, or two of a kind are of the same call.
+    """
+    timed = logs.calls[logs.calls["runtime"] != ""]
+    if timed.empty:
+        raise TurnlabError("The logs hold probabilities, but no record of when the agent ended a turn.")
+    privacy.withhold([*logs.files, *logs.calls["call_id"], *logs.calls["aliases"].explode().dropna()])
+    calls = privacy.unaliased(corpus.calls)
+    audio = calls.reindex(columns=[f"{party}_audio" for party in tables.SPEAKERS]).to_numpy(dtype=object)
+    recordings = {
+        call: [Path(path) for path in paths if isinstance(path, str)]
+        for call, paths in zip(calls["call_id"], audio, strict=True)
+    }
+    names = names_of_calls(recordings)
+    placed = {path: owners[0] for path, owners in remembered_logs(calls).items() if len(owners) == 1}
+
+    found: dict[str, list[Any]] = defaultdict(list)
+    for _, kind in timed.groupby([RANKS.get(runtime, 0) for runtime in timed["runtime"]]):
+        rows: list[Any] = list(kind.itertuples())
+        known = [_Log(row.call_id, row.aliases, list(map(Path, row.own_files))) for row in rows]
+        first: dict[str, Any] = {}
+        for row, call in zip(rows, calls_of_logs(known, recordings, names, placed), strict=True):
+            if call is None:
+                continue
+            if first.setdefault(call, row) is not row:
+                both = f"{first[call].call_id!r} and {row.call_id!r}"
+                raise TurnlabError(f"The logs {both} are both of the call {call!r}. Remove one.")
+            found[privacy.call_alias(call)].append(row)
+    if not found and logs.synthetic:
+        raise TurnlabError(
+            f"The demo logs are not of the calls in {corpus.name}. Set logs to your agent's own."
+        )
+    if not found:
+        raise TurnlabError(
+            f"No log is of a call in {corpus.name}. The first log is of {timed['call_id'].iloc[0]!r}, and "
+            f"the first call is {corpus.calls['call_id'].iloc[0]!r}. Name each log file after its recording, "
+            "give each record a call_id, or list each call's log_file in a calls table. `turnlab inspect "
+            "FOLDER --table calls.csv` writes one."
+        )
+    return dict(found)

@@ -22,7 +22,7 @@ from turnlab.corpus.corpus import Corpus, open_corpus
 from turnlab.corpus.readers.call_logs import surveyed_logs, unplaced_log
 from turnlab.corpus.readers.survey import survey, walk
 from turnlab.corpus.tables import LOG_FILE
-from turnlab.formats.logs import livekit, validation
+from turnlab.formats.logs import decisions, deepgram, livekit, validation
 from turnlab.formats.logs.records import Record, Session
 from turnlab.formats.logs.sessions import LOG_SUFFIXES, LogFile, read_sessions, records_in
 from turnlab.formats.logs.setting import LoggedSetting
@@ -38,6 +38,8 @@ TIMES = {
     "events": ["time"],
     "decisions": ["time"],
 }
+#: Of several kinds of log of one call, the one that knows best when the agent decided has the lowest rank.
+RANKS = {decisions.RUNTIME: -1, deepgram.RUNTIME: 1}
 _TEXT_COLUMNS = ["call_id", "edge", "kind", "action", "cause", "setting"]
 _IMPOSSIBLE = ["call_id", "file", "row", "problem", "value"]
 
