@@ -23,7 +23,7 @@ def test_the_wheel_runs_the_main_job_and_makes_a_lab(tmp_path):
         "-c", "from turnlab._base import files; print(files.lab_folder())"
     )
     python("-m", "turnlab", "run", "frontier", "-p", "detectors", "silence", "--out", "run")
-    assert "Measured on 128 calls" in open_run(tmp_path / "run").manifest["answer"]
+    assert open_run(tmp_path / "run").manifest["corpus"]["calls"] == 128
     python("-m", "turnlab", "init", "lab")
     python("-m", "papermill", "lab/notebooks/corpus.ipynb", "out.ipynb", "-f", "lab/params/corpus.yaml")
     assert "Of 415 pauses" in (tmp_path / "out.ipynb").read_text(encoding="utf-8")
