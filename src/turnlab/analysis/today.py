@@ -32,10 +32,12 @@ class ReplyTiming:
 
     Attributes:
         preparing: The work that overlaps the wait. It is 0 without preemptive generation.
-        speaking: The time from there to the agent's first sound.
+        speaking: The mean time from there to the agent's first sound.
         measured: The mean time to the agent's first sound in the recordings.
         replies: The number of replies in that mean.
         source: Where ``preparing`` and ``speaking`` come from: "logs" or "recordings".
+        speaking_median: The median of that time. It decides which cutoffs are heard, since a few slow
+            replies raise the mean and would hide most of them.
     """
 
     preparing: float = 0.0
@@ -43,6 +45,7 @@ class ReplyTiming:
     measured: float | None = None
     replies: int = 0
     source: str = ""
+    speaking_median: float | None = None
 
 
 @dataclass(frozen=True)
@@ -193,7 +196,14 @@ def with_reply_timing(today: Today, outcomes: pd.DataFrame) -> Today:
     reply, wait = float(replies.mean()), float(outcomes["fire"][replies.index].mean())
     if reply < wait - _EDGE_ERROR:
         return today.with_findings(replied_before_todays_wait(reply, wait))
-    return replace(today, reply=ReplyTiming(0.0, max(reply - wait, 0.0), reply, len(replies), "recordings"))
+    return replace(today, reply=reply_timing(replies, outcomes["fire"][replies.index], 0.0, "recordings"))
+
+
+def reply_timing(replies: pd.Series, waits: pd.Series, preparing: float, source: str) -> ReplyTiming:
+    """The timing of an agent that replied after ``replies`` seconds, having decided after ``waits``."""
+    speaking = replies - waits.clip(lower=preparing)
+    mean, median = max(float(speaking.mean()), 0.0), max(float(speaking.median()), 0.0)
+    return ReplyTiming(preparing, mean, float(replies.mean()), len(replies), source, median)
 
 
 def detector_for(named: str | None, scored: Sequence[str]) -> str:

@@ -10,7 +10,7 @@ import pandas as pd
 from turnlab._base.errors import TurnlabError
 from turnlab._base.findings import Finding
 from turnlab._base.findings import today as findings
-from turnlab.analysis.today import ReplyTiming, Today, reply_times
+from turnlab.analysis.today import ReplyTiming, Today, reply_times, reply_timing
 from turnlab.corpus.corpus import Corpus
 from turnlab.production import Logs, Running, align
 
@@ -163,8 +163,7 @@ class LoggedAgent:
         stages = (ends["transcription_delay"].fillna(0) + ends["generation_delay"]).dropna()
         if self.running.preemptive and len(stages):
             preparing = float(stages.median())
-        speaking = float((ends["reply"] - ends["latency"].clip(lower=preparing)).mean())
-        return ReplyTiming(preparing, max(speaking, 0.0), float(ends["reply"].mean()), len(ends), "logs")
+        return reply_timing(ends["reply"], ends["latency"], preparing, "logs")
 
     @property
     def _has_waits(self) -> bool:
