@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from turnlab._base.errors import TurnlabError
-from turnlab._base.findings.core import hidden_in_words  # noqa: F401
 from turnlab.core.bootstrap import Resampling
 from turnlab.core.hidden_holds import metrics_with_hidden
 from turnlab.core.metrics import Metrics, Percentiles, check_outcomes

@@ -240,6 +240,14 @@ def simulated_line(line: str, seed: int) -> str:
 
 
 @finding("note")
+def overlap_labels_added(sounds: int, source: str, more_to_say: float) -> str:
+    return (
+        f"For barge-in, {counted(sounds, 'sound')} over the agent took their labels from {source}, and any "
+        f"others count as ambiguous. The agent is taken to have had {more_to_say:g} s more to say at each."
+    )
+
+
+@finding("note")
 def random_sample(seed: int, callers: int, of_callers: int, calls: int, of_calls: int) -> str:
     return (
         f"A random sample (seed {seed}): {callers:,} of {counted(of_callers, 'caller')}, with all their "

@@ -14,9 +14,9 @@ import pandas as pd
 from turnlab._base import checks
 from turnlab._base.errors import TurnlabError
 from turnlab._base.findings import export as findings
+from turnlab._base.findings.core import hidden_in_words
 from turnlab._base.wording import amount, counted
 from turnlab.core.states import PROMPT
-from turnlab.core.summary import hidden_in_words
 from turnlab.detectors.protocol import Detector
 from turnlab.detectors.registry import resolve
 from turnlab.detectors.scoring import TRANSCRIPT_LAG

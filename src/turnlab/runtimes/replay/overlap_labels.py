@@ -9,7 +9,7 @@ import pandas as pd
 
 from turnlab._base import checks, privacy
 from turnlab._base.errors import TurnlabError
-from turnlab._base.wording import counted
+from turnlab._base.findings.corpus import overlap_labels_added
 from turnlab.corpus import tables
 from turnlab.corpus.corpus import Corpus
 from turnlab.corpus.labelling import make_id
@@ -92,16 +92,12 @@ def label_overlaps(corpus: Corpus, labels: str | Path | pd.DataFrame | None = "a
             turns.loc[turn, "end"] = max(turns.loc[turn, "end"], goes_on)
 
     kept = overlaps[list(tables.COLUMNS["overlaps"])]
-    note = (
-        f"For barge-in, {counted(len(added), 'sound')} over the agent took their labels from {name}, and any "
-        f"others count as ambiguous. The agent is taken to have had {STOP_HORIZON:g} s more to say at each."
-    )
     labelled = dataclasses.replace(
         corpus,
         calls=corpus.calls.assign(excerpt=True) if clips else corpus.calls,
         overlaps=pd.concat([kept, pd.DataFrame(added)]).sort_values(["call_id", "start"]),
         turns=turns,
-        notes=(*corpus.notes, note),
+        notes=(*corpus.notes, str(overlap_labels_added(len(added), name, STOP_HORIZON))),
     )
     return anonymised(labelled)
 
