@@ -127,7 +127,7 @@ def slice_values(table: pd.DataFrame, column: str) -> pd.Series:
         names = _band_names(values.dropna())
     else:
         names = {value: str(value) for value in values.astype("category").cat.categories}
-    named = values.astype(object).map(names).fillna(_MISSING)
+    named = values.astype(object).map(names).astype(object).fillna(_MISSING)
     categories = list(dict.fromkeys([*names.values(), _MISSING]))
     return named.astype(pd.CategoricalDtype(categories, ordered=True)).cat.remove_unused_categories()
 

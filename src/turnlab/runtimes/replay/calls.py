@@ -92,6 +92,8 @@ class PreparedCalls:
             )
         if isinstance(detector, str) and detector == "auto":
             detector = "smart-turn" if corpus.has_audio else None
+        if runtime is not None:
+            require_setting(runtime)
         self.corpus, self.stt = corpus, stt
         if vad == "auto" and not corpus.has_audio:
             vad = None
