@@ -133,6 +133,14 @@ def test_with_preemptive_generation_a_short_wait_costs_nothing(hundred):
         assert cost == pytest.approx(1.4 + (3 * row.cutoffs_heard + cancelled_cost * cancelled) / 100)
 
 
+def test_slow_replies_lengthen_the_mean_reply_but_hide_no_heard_cutoff(hundred):
+    today = Today(tl.Policy(None, 0.5, 0.5), reply=ReplyTiming(speaking=1.5, speaking_median=0.5))
+    row = analysis.menu({"silence": hundred[2]["silence"]}, today=today).loc["today"]
+    holds = hundred[0].query("label == 'hold'").duration
+    assert row.reply_mean == pytest.approx(2.0)
+    assert row.cutoffs_heard == (holds > 1.0).sum() > (holds > 2.0).sum()
+
+
 def test_no_allowed_candidate_is_both_slower_and_heard_more_often(hundred):
     today = Today(tl.Policy(0.5, 0.2, 3), reply=ReplyTiming(speaking=0.6))
     table = analysis.select(sweeps(EXCELLENT, 400)[2], today=today).candidates

@@ -143,7 +143,7 @@ def _effect(when: str, row: pd.Series) -> str:
         )
     reply, wait, heard = round(row["reply_mean"], 1), round(row["latency_mean"], 1), int(row["turns_heard"])
     talked_over = f"{heard:,} of {counted(cases, unit)}"
-    # The replay gives every reply the mean delay, and real delays vary.
+    # The replay gives every reply the same delay, and real delays vary.
     recorded = row.get("turns_heard_recorded", heard)
     if row.name == "today" and not row["fixed"] and recorded != heard:
         talked_over += f" by estimate ({recorded:,} in the recordings)"

@@ -94,7 +94,11 @@ def reply_costs(today: Today | None) -> Costs:
     """The usual prices, with the timing of today's replies if that is known."""
     if today is None or today.reply.speaking is None or math.isnan(today.reply.speaking):
         return WAIT_ONLY
-    return Costs(preparing=today.reply.preparing, speaking=today.reply.speaking)
+    return Costs(
+        preparing=today.reply.preparing,
+        speaking=today.reply.speaking,
+        speaking_median=today.reply.speaking_median,
+    )
 
 
 def require_seconds(value: float, name: str) -> None:
