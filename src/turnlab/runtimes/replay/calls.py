@@ -164,7 +164,9 @@ class PreparedCalls:
                 "These calls have no word times, so words are spread evenly over the speech, "
                 f"{WORDS_A_SECOND:g} a second where there is no text."
             )
-        if setting.has_model:
+        if setting.has_model and setting.has_own_model:
+            said.append("Your turn model's answers, and when they came, are taken from the logs.")
+        elif setting.has_model:
             answers = f"in {self.model_lag:g} s" if self.model_lag else "at once"
             if self._measures_lag and self.model and self.model_lag:
                 source = "as timed on this machine" if self.model.is_timed else "a fixed assumption"
