@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import nbformat
 import numpy as np
 import pandas as pd
 import papermill
@@ -79,6 +80,17 @@ def test_sweep_runs_under_plain_papermill_with_log_axes_and_dollars_in_a_name(de
     )
     outputs = [output for cell in done.cells for output in cell.get("outputs", [])]
     assert sum("image/png" in output.get("data", {}) for output in outputs) == 4
+
+
+def test_sweep_draws_every_frontier_when_only_some_have_a_colour(tmp_path):
+    mine = nbformat.read(ROOT / "notebooks" / "sweep.ipynb", 4)
+    at = next(n for n, cell in enumerate(mine.cells) if cell.source.startswith("colours = {}"))
+    drawing = mine.cells[at].source.replace("colours = {}", 'colours = {"phrase": "crimson"}')
+    mine.cells[at].source = drawing + "\nprint([(line.get_label(), line.get_color()) for line in ax.lines])"
+    del mine.cells[at + 1 :]
+    nbformat.write(mine, tmp_path / "mine.ipynb")
+    done = papermill.execute_notebook(tmp_path / "mine.ipynb", None, SMALL | LISTS, progress_bar=False)
+    assert "[('silence', 'C0'), ('phrase', 'crimson')," in done.cells[-1].outputs[-1]["text"]
 
 
 def test_a_batch_overlays_each_distinct_frontier_once(tmp_path):
