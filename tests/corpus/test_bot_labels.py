@@ -41,7 +41,17 @@ def test_a_hum_sooner_than_the_bot_can_answer_leaves_the_turn_with_the_caller():
     assert first_pause(("c", 0, 2), ("a", 2.4, 2.8, "Which day?"), *rest) == ("end", 0.4)
 
 
-@pytest.mark.parametrize(("said", "label"), [("Uh-huh.", "hold"), ("Uh huh", "hold"), ("Okay.", "end")])
+@pytest.mark.parametrize(
+    ("said", "label"),
+    [
+        *(
+            (said, "hold")
+            for said in ("Uh-huh.", "Uh huh", "Uh\u2011huh", "Mm-hm. (softly)", '<break time="1s"/>Mhm')
+        ),
+        ("Okay.", "end"),
+        ("(a long answer)", "end"),
+    ],
+)
 def test_a_bots_hum_is_no_reply_however_late(said, label):
     labels = labelled(("c", 0, 2), ("a", 3.4, 3.7, said), ("c", 4.2, 6), ("a", 7, 9), *LATER, agent="bot")
     first = with_bot_starts(labels["pauses"], labels["segments"]).iloc[0]

@@ -121,8 +121,16 @@ def test_voicemail_is_left_out_and_is_no_unreadable_call(tmp_path, log, mark):
     assert str(findings.voicemail_left_out(["machine"])) in corpus.notes
 
 
-@pytest.mark.parametrize("key", ["payload", "event", "data"])
-def test_wrapped_events_give_both_the_waits_and_the_text(tmp_path, key):
+@pytest.mark.parametrize(
+    "lines",
+    [
+        lambda events: [{"from": "openai", "payload": one} for one in events],
+        lambda events: [{"type": one["type"], "data": {"body": one}} for one in events],
+        lambda events: [{"raw": json.dumps(one)} for one in events],
+        lambda events: [{"scenario": "refill", "events": events}],
+    ],
+)
+def test_wrapped_events_give_both_the_waits_and_the_text(tmp_path, lines):
     timeline = record(
         tmp_path / "recording.flac",
         perform(
@@ -138,13 +146,32 @@ def test_wrapped_events_give_both_the_waits_and_the_text(tmp_path, key):
             item | {"type": "input_audio_buffer.speech_stopped", "audio_end_ms": 1000 * end + 500},
             item | {"type": "conversation.item.input_audio_transcription.completed", "transcript": text},
         ]
-    (tmp_path / "events.jsonl").write_text(
-        "\n".join(json.dumps({"from": "openai", key: one}) for one in events)
-    )
+    (tmp_path / "events.jsonl").write_text("\n".join(map(json.dumps, lines(events))))
     corpus = tl.load(tmp_path)
     assert corpus.segments.query("speaker == 'caller'").text.tolist() == [line[3] for line in timeline[1::2]]
     outcomes = production.align(production.logs_beside(corpus), corpus).outcomes
     assert outcomes.latency.tolist() == pytest.approx([0.5] * 3, abs=0.06)
+
+
+@pytest.mark.parametrize("log", [livekit, vapi, elevenlabs])
+def test_a_whole_calls_log_may_be_wrapped(tmp_path, log):
+    timeline = record(tmp_path / "a.flac", dialogue(1))
+    (tmp_path / "a.json").write_text(json.dumps({"headers": {}, "body": json.loads(log(timeline[:4]))}))
+    assert counts(tl.load(tmp_path)) == {"hold": 1, "end": 1, "ambiguous": 4}
+
+
+@pytest.mark.parametrize(("log", "key"), [(vapi, "id"), (elevenlabs, "conversation_id")])
+def test_a_list_of_calls_gives_each_its_own_words(tmp_path, log, key):
+    timelines = {
+        f"019a-7c3{n}": record(tmp_path / f"019a-7c3{n}-1767-stereo.flac", dialogue(n)) for n in (1, 2)
+    }
+    calls = [json.loads(log(timeline, "ended")) | {key: name} for name, timeline in timelines.items()]
+    (tmp_path / "export.json").write_text(json.dumps(calls))
+    corpus = tl.load(tmp_path)
+    for name, timeline in timelines.items():
+        said = corpus.segments.text[corpus.segments.call_id.str.startswith(name)]
+        assert " ".join(said).split() == " ".join(line[3] for line in timeline).split()
+    assert not any("export.json" in note for note in corpus.notes)
 
 
 def test_a_corpus_keeps_its_logs_however_they_were_found(tmp_path):

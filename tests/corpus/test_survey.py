@@ -56,6 +56,7 @@ def assert_whole(corpus, *timelines):
         ("run-{}/audio/recording", "run-{}/transcripts/transcript"),
         ("audio/run-{}-audio/RM_x_audio", "run-{}"),
         ("day-{}/1", "transcripts/day-{}/1"),
+        ("callRecording{}", "docs/CallTranscript{}"),
     ],
 )
 def test_a_text_finds_the_recording_that_it_is_named_after(recording, text):
@@ -100,6 +101,61 @@ def test_other_recordings_in_a_calls_folder_are_spare(tmp_path, spares):
     assert corpus.health.empty
 
 
+def test_clips_in_a_subfolder_of_a_calls_folder_are_spare(tmp_path):
+    sound, timeline = dialogue(1)
+    write(tmp_path / "run-1/recording.flac", sound)
+    put(tmp_path / "run-1/transcript.txt", stamped(timeline))
+    for name, side in {"1_user": 0, "1_bot": 1, "2_user": 0}.items():
+        write(tmp_path / f"run-1/turns/{name}.flac", sound[:80_000, side])
+    corpus, files = loaded(tmp_path)
+    assert_whole(corpus, timeline)
+    assert (files.role == "spare").sum() == 3
+
+
+def test_of_two_formats_in_two_folders_the_lossless_one_is_read(tmp_path):
+    for name in ("a/mp3/call-1.mp3", "a/wav/call-1.wav"):
+        write(tmp_path / name, dialogue(1)[0])
+    assert survey(tmp_path).table().role.tolist() == ["spare", "recording"]
+
+
+@pytest.mark.parametrize("cue", ["{who}: {text}", "[{who}]: {text}"])
+def test_a_subtitle_that_begins_with_a_name_is_that_speakers(tmp_path, cue):
+    timeline = record(tmp_path / "call.flac", dialogue(1))
+    names = {"caller": "Ann Lee", "agent": "Front Desk"}
+    cues = [
+        f"00:{start:06.3f} --> 00:{end:06.3f}\n" + cue.format(who=names[who], text=text)
+        for who, start, end, text in timeline
+    ]
+    put(tmp_path / "call.vtt", "\n\n".join(["WEBVTT", *cues]))
+    assert_whole(tl.load(tmp_path), timeline)
+
+
+def test_a_speakers_name_may_have_a_row_of_its_own(tmp_path):
+    timeline = record(tmp_path / "call.flac", dialogue(1))
+    put(tmp_path / "call.txt", "\n".join(f"{who}:\n{text}\n" for who, _, _, text in timeline))
+    assert_whole(tl.load(tmp_path), timeline)
+
+
+def test_notes_on_a_call_are_no_transcript(tmp_path):
+    record(tmp_path / "1/recording.flac", dialogue(1))
+    put(
+        tmp_path / "1/analysis.md",
+        "Bug: it went on without the date of birth.\nSeverity: rather high, we think\n" * 4,
+    )
+    corpus, files = loaded(tmp_path)
+    assert set(corpus.segments.text) == {""}
+    assert files.role["1/analysis.md"] == "not used"
+
+
+def test_one_table_of_many_calls_lines_does_not_stop_the_load(tmp_path):
+    rows = [(n, who, text) for n in (1, 2) for who, _, _, text in record(tmp_path / f"{n}.flac", dialogue(n))]
+    pd.DataFrame(rows, columns=["call_id", "speaker", "text"]).to_csv(
+        tmp_path / "transcripts.csv", index=False
+    )
+    corpus, files = loaded(tmp_path)
+    assert (len(corpus.calls), corpus.excluded, files.role["transcripts.csv"]) == (2, (), "not used")
+
+
 def console_log(timeline, form):
     return "\n".join(
         form.format(at=f"2026-03-01 10:00:{at:06.3f}", who=who)
@@ -113,11 +169,15 @@ def console_log(timeline, form):
     [
         "{at} | DEBUG    | bot.transport:on_frame:120 - {who} is speaking",
         "{at} [INFO] {who} is speaking",
+        "{at} INFO bot.main: {who} is speaking",
         "{at} - pipeline - received a frame of audio from the {who}",
         "{at} {who}: received a frame of audio with 320 samples",
     ],
 )
-def test_a_console_log_is_no_transcript(tmp_path, form):
+@pytest.mark.parametrize("listed", [False, True])
+def test_a_console_log_is_no_transcript(tmp_path, form, listed):
+    if listed:
+        put(tmp_path / "calls.csv", "call_id,audio_file,log_file\ncall,call.flac,call.log")
     put(tmp_path / "call.log", console_log(record(tmp_path / "call.flac", dialogue(1)), form))
     corpus, files = loaded(tmp_path)
     assert set(corpus.segments.text) == {""}

@@ -184,7 +184,10 @@ def _corpus(corpus: Corpus) -> list[str]:
         lines.append(
             f"{name.capitalize()}: {', '.join(f'{n:,} {label}' for label, n in counts.items()) or 'none'}"
         )
-    lines.append(f"Words: {len(corpus.words):,}")
+    said = corpus.segments.reindex(columns=["call_id", "text"]).dropna()
+    with_text = {*said["call_id"][said["text"] != ""], *corpus.words["call_id"]}
+    words = counted(len(corpus.words), "timed word")
+    lines.append(f"Text: in {len(with_text):,} of {counted(len(calls), 'call')}, with {words}")
     shown = calls.filter(
         ["call_id", "group", "duration", "sample_rate", "codec", "caller_audio", "caller_channel"]
     )

@@ -207,12 +207,13 @@ def only_hums(utterance: Utterance) -> bool:
 
 
 def is_hum(text: str) -> bool:
-    """Whether there are words, and all of them are like "mm-hm".
+    """Whether there are words, and all of them are like "mm-hm". What stands in brackets is not said.
 
     >>> is_hum("Uh-huh."), is_hum("Uh huh"), is_hum("Mm, yes."), is_hum("")
     (True, True, False, False)
     """
-    words = tokens(re.sub(r"(?i)\b(uh|um|ah) (huh|hum|ha)\b", r"\1-\2", text))
+    said = re.sub(r"<[^<>]*>|\[[^\[\]]*\]|\([^()]*\)", " ", text)
+    words = tokens(re.sub(r"(?i)\b(uh|um|ah)\W+(huh|hum|ha)\b", r"\1-\2", said))
     return bool(words) and all(word in CONTINUERS for word in words)
 
 

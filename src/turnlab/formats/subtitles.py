@@ -3,6 +3,7 @@
 import html
 import re
 
+from turnlab.formats.callers import AGENT_NAMES, CALLER_NAMES
 from turnlab.formats.labels import Entry, Labels, entry
 from turnlab.formats.source import Source
 from turnlab.formats.times import clock_seconds
@@ -10,6 +11,8 @@ from turnlab.formats.times import clock_seconds
 #: Any line that is meant to give a cue's times, well formed or not.
 _TIMING = re.compile(r"\s*-?\d+:\d\S*\s*[-–—>→][-–—> ]*(?:\d+:\d.*)?|.*\d:\d.*-->.*|.*-->\s*-?\d+:\d.*")
 _VOICE = re.compile(r"<v(?:\.[^\s>]+)?\s+([^>]*)>")
+#: How Zoom, WhisperX and people name a cue's speaker: "Ann: Hello" or "[SPEAKER_00]: Hello".
+_NAMED = re.compile(r"(?:- *)?(?:\[([^\W\d][\w .'()-]{0,39})\]:?|([^\W\d][\w .'()-]{0,39}):)\s+(.*)")
 _SRT_STYLE = re.compile(r"(?i)</?(?:[biu]|font[^>]*)>|\{\\[^}]*\}")
 
 
@@ -70,7 +73,25 @@ def _labels(source: Source, cues: list[tuple[float, float, str]], rows: list[int
             f"only {len(cues)} of its {len(rows)} cues can be read. "
             "Give each cue a line of times, then its text, then an empty line."
         )
-    return Labels([one for cue, row in zip(cues, rows, strict=True) for one in _segments(*cue, row)])
+    segments = [one for cue, row in zip(cues, rows, strict=True) for one in _segments(*cue, row)]
+    if not any(segment["speaker"] for segment in segments):
+        _name_speakers(segments)
+    return Labels(segments)
+
+
+def _name_speakers(segments: list[Entry]) -> None:
+    """If most cues begin with a name, it is their speaker's, and that of the cues up to the next name."""
+    found = [_NAMED.fullmatch(segment["text"]) for segment in segments]
+    names = [(match[1] or match[2]).casefold() for match in found if match]
+    # A sentence may have a colon too, but only a speaker comes again.
+    are_speakers = len(set(names)) < len(names) or set(names) <= CALLER_NAMES | AGENT_NAMES
+    if 2 * len(names) <= len(segments) or not are_speakers:
+        return
+    speaker = ""
+    for segment, match in zip(segments, found, strict=True):
+        if match:
+            speaker, segment["text"] = (match[1] or match[2]).strip(), match[3]
+        segment["speaker"] = speaker
 
 
 def _segments(start: float, end: float, text: str, row: int) -> list[Entry]:

@@ -33,13 +33,15 @@ _LINES = tuple(
         rf"{_NAME}\s+(?={_CLOCK}){_TIME}(?::\s+|\s*$)(?P<text>.*)",
     )
 )
-_UNTIMED_LINE = re.compile(rf"(?:\[{_NAME}\]:?|{_NAME.replace('speaker', 'name')}\s*[:：])\s+(?P<text>.*)")
+_UNTIMED_LINE = re.compile(
+    rf"(?:\[{_NAME}\]:?|{_NAME.replace('speaker', 'name')}\s*[:：])(?:\s+|$)(?P<text>.*)"
+)
 #: Where these stand in the place of a speaker, the file is a program's console log.
 _LOG_LEVELS = frozenset(["trace", "debug", "info", "success", "warn", "warning", "error", "critical"])
 #: Markdown's bold and bullets, an icon before a line, and a terminal's colours.
 _STYLING = re.compile(r"^\s*(?:[-*>•]|[^\w\x00-\x7f])+\s+|\*\*|\x1b\[[\d;]*m")
-#: Such as [inaudible] or [confidence: 0.9].
-_REMARK = re.compile(r"\[[^\[\]]*\]")
+#: Such as [inaudible], [confidence: 0.9] or a speech synthesiser's <break time="1s"/>.
+_REMARK = re.compile(r"\[[^\[\]]*\]|</?[a-zA-Z][^<>]*>")
 _TABLE = Columns(
     layouts=[["start", "speaker", "text"], ["speaker", "text"]],
     numeric=["start"],
@@ -112,7 +114,10 @@ def _plain(source: Source) -> list[Line]:
     speakers = {name for name, count in turns.items() if count > 1} | CALLER_NAMES | AGENT_NAMES
     untimed = {row: line for row, line in untimed.items() if line.speaker.casefold() in speakers}
     opening = timed if 2 * len(timed) >= len(untimed) else untimed
-    if 2 * sum(line.speaker.casefold() in _LOG_LEVELS for line in opening.values()) > len(opening):
+    logged = [
+        line for line in opening.values() if not _LOG_LEVELS.isdisjoint(line.speaker.casefold().split())
+    ]
+    if 2 * len(logged) > len(opening):
         raise source.error("it is a program's console log, and not a transcript.")
 
     lines: list[Line] = []

@@ -45,7 +45,7 @@ def recorded_calls(paths: list[Path], root: Path, caller: str | None, listed: li
     for pair in _track_pairs(opened, root, caller):
         reason = "the two tracks' names differ only in the word for the party"
         calls.append(_two_tracks(pair, opened.pop(pair.caller), opened.pop(pair.agent), reason))
-    calls = _without_spares([*listed, *calls, *opened.values()], root)
+    calls = _without_spares(_without_clips([*listed, *calls, *opened.values()], root), root)
     _name_sessions(calls)
     _shorten_names(calls)
     return sorted(calls, key=lambda call: call.name)
@@ -90,21 +90,30 @@ def pair_files(paths: list[Path], root: Path, caller: str | None) -> tuple[list[
 
 
 def _same_length(one: Call, other: Call) -> bool:
+    return abs(_longer_by(one, other)) <= _SAME_LENGTH
+
+
+def _longer_by(one: Call, other: Call) -> float:
+    """In seconds, or NaN if either cannot be read."""
     if one.error or other.error:
-        return False
+        return np.nan
     try:
         one.measure()
         other.measure()
     except TurnlabError:  # It is raised again when the call is read.
-        return False
-    return abs(one.duration - other.duration) <= _SAME_LENGTH
+        return np.nan
+    return one.duration - other.duration
+
+
+def _is_lossless(call: Call) -> bool:
+    return str(call.codec).startswith(_LOSSLESS)
 
 
 def _keep_one_format(opened: dict[Path, Call]) -> None:
     """Of call.wav and call.mp3, keep the one with more channels, and else the lossless one."""
 
     def quality(path: Path) -> tuple[int, bool]:
-        return len(opened[path].audio), str(opened[path].codec).startswith(_LOSSLESS)
+        return len(opened[path].audio), _is_lossless(opened[path])
 
     best: dict[str, Call] = {}
     for path in sorted(opened, key=quality, reverse=True):
@@ -182,12 +191,30 @@ def audio_name(call: Call, root: Path) -> str:
     return names.shared_name([name_of(path, root) for path in paths])
 
 
+def _without_clips(calls: list[Call], root: Path) -> list[Call]:
+    """The calls, less the shorter mono files in a subfolder of one call's folder, such as 7/turns/."""
+    homes = {}
+    for call in calls:
+        folder, _, file = audio_name(call, root).rpartition("/")
+        if len(call.audio) == 2 and words_of(folder.rpartition("/")[2]) and not words_of(file):
+            homes[call.folder] = call
+    kept = []
+    for call in calls:
+        whole = next((homes[folder] for folder in call.folder.parents if folder in homes), None)
+        is_stereo = _rank(call) == 2
+        if whole and not is_stereo and not call.listed_id and _longer_by(whole, call) > _SAME_LENGTH:
+            _set_aside(call, whole)
+        else:
+            kept.append(call)
+    return kept
+
+
 def _without_spares(calls: list[Call], root: Path) -> list[Call]:
     """The calls, less the recordings that only hold one of them again. Those become its spares."""
     name = {id(call): audio_name(call, root) for call in calls}
 
-    def preference(call: Call) -> tuple[bool, int, int]:
-        return call.listed_id is None, -_rank(call), len(words_of(name[id(call)]))
+    def preference(call: Call) -> tuple[bool, int, int, bool]:
+        return call.listed_id is None, -_rank(call), len(words_of(name[id(call)])), not _is_lossless(call)
 
     index: names.WordIndex[Call] = names.WordIndex()
     kept = []

@@ -15,7 +15,7 @@ import pandas as pd
 from turnlab._base.errors import TurnlabError
 from turnlab.corpus import clock, tables
 from turnlab.corpus.readers.audio_files import SESSION_REPORT
-from turnlab.corpus.readers.call import LOG, TRANSCRIPT_AND_LOG, UNUSED, Call, Use
+from turnlab.corpus.readers.call import LOG, TRANSCRIPT, TRANSCRIPT_AND_LOG, UNUSED, Call, Use
 from turnlab.corpus.readers.label_files import Span, unused
 from turnlab.corpus.readers.names import CallNames, name_of, words_of
 from turnlab.corpus.readers.survey import Survey
@@ -109,6 +109,7 @@ def calls_of_logs(
         lambda log: [name for name in stated(log) if name in calls],
         lambda log: named([*paths(log), *filter(words_of, stated(log))], exact=True),
         lambda log: named(paths(log), exact=False),
+        lambda log: [call for name in stated(log) for call in names.holding(name)],
     ]
     found: list[str | None] = [None] * len(logs)
     for way in ways:
@@ -171,6 +172,8 @@ def read_logs_of(files: Survey, calls: Sequence[Call], wanted: Collection[str]) 
         own = by_name[name]
         found[name].append(session)
         session.text_path = surveyed.get(session.text_file)
+        if not session.times_turns and session.text_path in files.others:
+            files.others[session.text_path] = Use(TRANSCRIPT, "its records name the calls")
         for path in paths if session.times_turns else []:
             reason = own.texts[path].reason if path in own.texts else "its records name the call"
             own.uses[path] = Use(TRANSCRIPT_AND_LOG if path in files.shared_labels else LOG, reason)

@@ -21,7 +21,7 @@ from turnlab.audio.reader import MUTED
 from turnlab.audio.segmentation import MonoMix, Spans, find_speech
 from turnlab.corpus import tables
 from turnlab.corpus.readers import line_placing, texts
-from turnlab.corpus.readers.call import LOG, TRANSCRIPT_AND_LOG, UNUSED, Call, Use, channel_of
+from turnlab.corpus.readers.call import LOG, TRANSCRIPT, TRANSCRIPT_AND_LOG, UNUSED, Call, Use, channel_of
 from turnlab.corpus.readers.call_logs import timeline_of
 from turnlab.corpus.readers.label_files import (
     FULLER,
@@ -278,7 +278,11 @@ def _rough_words(
         said, utterances = [*file.texts.notes, *placing.notes], placing.utterances
         if placing.misfit > line_placing.WORST_MISFIT:
             text = call.texts.get(file.path)
-            is_sure = text is None or text.listed_as or (file.texts.logged and not text.other_number)
+            is_sure = (
+                text is None
+                or TRANSCRIPT in text.listed_as
+                or (file.texts.logged and (text.listed_as or not text.other_number))
+            )
             if not is_sure:
                 put_aside(call, file.path, _MISFIT)
                 continue

@@ -148,7 +148,9 @@ def read_facts(
         if matched.isna().all() and (len(paths) <= 1 or path == given):
             raise TurnlabError(
                 f"{path}: none of its calls ({listed(table['call_id'])}) is among the recordings "
-                f"({listed(names)}). A call_id is a recording's name, without its ending and its party."
+                f"({listed(names)}). A call_id is a recording's name, without its ending and its party. "
+                "To list each call's files, title the columns audio_file (or caller_file and agent_file), "
+                "transcript_file and log_file."
             )
         notes += [findings.about_files([title], note) for note in table.attrs["notes"]]
         if matched.isna().any():

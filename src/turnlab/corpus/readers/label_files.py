@@ -31,7 +31,7 @@ from turnlab.corpus.readers.call import (
     Use,
 )
 from turnlab.formats import detect_format, turn_texts
-from turnlab.formats.callers import fold
+from turnlab.formats.callers import AGENT_NAMES, CALLER_NAMES, fold
 from turnlab.formats.groups import titled_columns
 from turnlab.formats.logs.records import Session
 from turnlab.formats.logs.sessions import LOG_SUFFIXES
@@ -203,7 +203,7 @@ def read_texts(call: Call, time_unit: str | None, sessions: Sequence[Session] = 
     """
     found, faults = CallTexts(), []
     logs = {path for path, use in call.uses.items() if use.role == LOG}
-    has_vapi = any(session.runtime == "vapi" for session in sessions)  # Its log has timed words too.
+    has_vapi = any(session.runtime == "vapi" for session in sessions)
     logged = {session.text_path: _logged_lines(session) for session in sessions if session.text_path}
     found.rough += [
         RoughFile(path, texts) for path, texts in logged.items() if path not in call.texts and texts.lines
@@ -212,12 +212,15 @@ def read_texts(call: Call, time_unit: str | None, sessions: Sequence[Session] = 
     for path, text in sorted(call.texts.items(), key=lambda item: not item[1].exact):
         if path in call.uses and path not in logs:
             continue  # It is the log of another call.
-        if path in logs and path not in logged and not (has_vapi and is_label_file(path)):
+        # Vapi's JSON of one call has timed words, and a logger's own JSON may have turns beside its events.
+        is_json = path.suffix.lower() == ".json"
+        has_words = has_vapi and is_json and is_label_file(path)
+        if path in logs and path not in logged and not has_words and (not is_json or is_label_file(path)):
             continue
         try:
             file = (
                 RoughFile(path, logged[path])
-                if path in logged
+                if path in logged and not has_words
                 else _labels_or_lines(path, text.party, time_unit)
             )
         except TurnlabError as error:
@@ -235,7 +238,7 @@ def read_texts(call: Call, time_unit: str | None, sessions: Sequence[Session] = 
         role = TRANSCRIPT if isinstance(file, RoughFile) else _role(file, call)
         if path in logs:
             role = LOG if isinstance(file, RoughFile) else TRANSCRIPT_AND_LOG
-        elif reason := _why_not(call, text, role):
+        elif reason := _why_not(call, text, role, file):
             call.uses[path] = Use(UNUSED, reason)
             continue
         call.uses[path] = Use(role, text.reason)
@@ -292,6 +295,9 @@ def _labels_or_lines(path: Path, party: str | None, time_unit: str | None) -> La
             refusal = error
             if not isinstance(error, MissingField) and path.suffix.lower() != ".json":
                 raise
+            if path.suffix.lower() in (".jsonl", ".ndjson"):
+                lacking = unused(path, error).reason
+                refusal = MissingField(f"{path}: it is no log that turnlab knows. As a table: {lacking}.")
     if (texts := turn_texts.read(path, time_unit)) is None:
         raise refusal
     return RoughFile(path, texts)
@@ -309,7 +315,7 @@ def _role(file: LabelFile, call: Call) -> str:
     return TRANSCRIPT if (file.beside_audio() if call.audio else file).is_transcript else LABELS
 
 
-def _why_not(call: Call, text: Text, role: str) -> str | None:
+def _why_not(call: Call, text: Text, role: str, file: LabelFile | RoughFile) -> str | None:
     """Why a file that was read is not used for the call after all."""
     if text.listed_as:
         return None
@@ -317,6 +323,8 @@ def _why_not(call: Call, text: Text, role: str) -> str | None:
         return _UNLISTED
     if role == LABELS and not text.exact:
         return "labels are used only if they have the recording's very name"
+    if isinstance(file, RoughFile) and not text.exact and not _has_times_or_parties(file.texts.lines):
+        return "it has no times, no speaker such as agent or user, and not the recording's very name"
     rivals = [
         path
         for path, use in call.uses.items()
@@ -325,6 +333,12 @@ def _why_not(call: Call, text: Text, role: str) -> str | None:
     if text.other_number and rivals:
         return "its name has another number than the recording's, which has a transcript of its own"
     return None
+
+
+def _has_times_or_parties(lines: list[turn_texts.Line]) -> bool:
+    """Without either, notes with lines such as "Severity: high" would pass for a transcript."""
+    words = {word for line in lines for word in re.findall(r"[^\W\d_]+", fold(line.speaker))}
+    return any(not math.isnan(line.time) for line in lines) or bool(words & (CALLER_NAMES | AGENT_NAMES))
 
 
 def unused(path: Path, error: TurnlabError) -> Use:

@@ -22,7 +22,7 @@ from turnlab.formats.callers import AGENT_NAMES, CALLER_NAMES, fold, without_zer
 _MIX_WORDS = frozenset(
     ["mix", "mixed", "mixdown", "merged", "combined", "composite", "both", "full", "mono", "stereo"]
 )
-#: Words that say what kind of file it is, and not which call. Their plurals count too.
+#: Words that say what kind of file it is, and not which call. They may be plural or run together.
 _KIND_WORDS = frozenset(
     [
         *("audio", "recording", "call", "conversation", "session", *_MIX_WORDS),
@@ -30,8 +30,11 @@ _KIND_WORDS = frozenset(
         *("log", "event", "report", "trace", "metric", "decision"),
     ]
 )
+_KIND = re.compile(f"(?:(?:{'|'.join(sorted(_KIND_WORDS))})s?)+")
 #: No call has this many names, so a word that so many names have is not one call's.
 _MOST_NAMES = 20
+#: A shorter id may turn up in another call's name by chance.
+_SHORTEST_ID = 8
 _SEPARATORS = re.compile(r"([-_. /]+)")
 
 Words = tuple[str, ...]
@@ -53,7 +56,7 @@ def words_of(name: str) -> Words:
     words = []
     for word in _SEPARATORS.split(fold(name))[::2]:
         letters, number = re.fullmatch(r"(.*?)(\d*)", word, re.DOTALL).groups()  # type: ignore[union-attr]
-        if letters.removesuffix("s") in _KIND_WORDS:
+        if _KIND.fullmatch(letters):
             word = number
         if word and f".{word}" not in AUDIO_SUFFIXES:
             words.append(without_zeros(word))
@@ -169,6 +172,14 @@ class CallNames:
         return _once_each(
             Match(known.call, None, False, has_number(set(words) - set(known.words))) for known in near
         )
+
+    def holding(self, call_id: str) -> list[str]:
+        """The one call that has a platform's id within its name, if there is just one."""
+        words = words_of(call_id)
+        if len("".join(words)) < _SHORTEST_ID or not has_number(words):
+            return []
+        calls = {known.call for known in self._index.containing(words, most=_MOST_NAMES)}
+        return list(calls) if len(calls) == 1 else []
 
     def _sharing_a_number(self, words: Words) -> list[_Name]:
         """The calls that have one of these numbers or ids, which no other call has."""

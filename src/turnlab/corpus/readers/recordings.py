@@ -53,11 +53,14 @@ from turnlab.corpus.readers.survey import Survey, survey
 from turnlab.corpus.readers.unreadable import Unreadable
 from turnlab.corpus.recorded_bot import with_bot_starts
 from turnlab.corpus.utterances import is_english
+from turnlab.formats import turn_texts
 from turnlab.formats.callers import fold, without_zeros
 from turnlab.formats.logs.records import Session
+from turnlab.formats.source import MissingField
 
 _NO_SEGMENTS = as_table([])
 _COPY = "its call is a copy of another, and is left out"
+_ONE_FILE_EACH = "it lacks starts or ends, so each call's rows need a file named after its recording"
 _NEEDS_TWO_CHANNELS = "its lines lack exact starts and ends, so it can be used only beside two channels"
 
 
@@ -235,6 +238,11 @@ def _read_call(job: _Job, source: Path, time_unit: str | None, transcribe: str |
             call.uses[path] = Use(
                 RECORDING, "it is mono, and cannot be used without a second track or labels"
             )
+        if call.audio and any(log.runtime == "vapi" and log.lines for log in job.logs):
+            raise TurnlabError(
+                f"{call.audio[0].path} is a mono mix, which needs Vapi's timed words. Save its call object "
+                "by itself, in a .json file with the recording's name."
+            )
         for file in texts.rough:
             put_aside(call, file.path, Use(UNUSED, _NEEDS_TWO_CHANNELS))
         raise TurnlabError(_cannot_tell_speakers(call, [file.path for file in texts.rough], source))
@@ -344,6 +352,9 @@ def _calls_and_labels(
                 path, time_unit, next(iter(calls)) if recorded and len(calls) == 1 else only
             )
         except TurnlabError as error:
+            if recorded and isinstance(error, MissingField) and _is_lines_of_text(path, time_unit):
+                files.others[path] = Use(UNUSED, _ONE_FILE_EACH)
+                continue
             files.others[path] = unused(path, error)
             unreadable.add_shared(error)
             continue
@@ -363,6 +374,12 @@ def _calls_and_labels(
         raise TurnlabError(_nothing_in(source, files))
     notes = [findings.labels_without_recording(strays)] if strays else []
     return sorted(calls.values(), key=lambda call: call.name), shared, notes
+
+
+def _is_lines_of_text(path: Path, time_unit: str | None) -> bool:
+    with contextlib.suppress(TurnlabError):
+        return fold(path.stem) == "transcripts" and turn_texts.read(path, time_unit) is not None
+    return False
 
 
 def _refuse_unpaired_tracks(

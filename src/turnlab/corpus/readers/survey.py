@@ -58,6 +58,8 @@ _ROLES = {
     "transcript_file": (TRANSCRIPT, LABELS, TRANSCRIPT_AND_LOG),
     "log_file": (LOG, TRANSCRIPT_AND_LOG),
 }
+#: What an unread text may be. A listed transcript need not fit the sound, so a console log is never one.
+_ROLE_BY_SUFFIX = dict.fromkeys(LOG_SUFFIXES, TRANSCRIPT_AND_LOG) | {".log": LOG}
 _OTHER_KIND = Use(UNUSED, "it is not audio, a transcript, a table or a log")
 _NOT_READ = "its call was not read"
 
@@ -121,9 +123,7 @@ class Survey:
             if call.error or not call.was_read:
                 # Its texts could not be judged. They stay in the row, to be tried once it is corrected.
                 for file in call.texts.keys() - {file for file, use in uses.items() if use.role != UNUSED}:
-                    uses[file] = Use(
-                        TRANSCRIPT_AND_LOG if file.suffix.lower() in LOG_SUFFIXES else TRANSCRIPT, ""
-                    )
+                    uses[file] = Use(_ROLE_BY_SUFFIX.get(file.suffix.lower(), TRANSCRIPT), "")
             row = {"call_id": call.name}
             for column, roles in _ROLES.items():
                 own = (os.path.relpath(file, path.parent) for file, use in uses.items() if use.role in roles)

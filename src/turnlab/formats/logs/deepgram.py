@@ -14,17 +14,13 @@ _EVENTS = ("StartOfTurn", "Update", "EagerEndOfTurn", "TurnResumed", "EndOfTurn"
 _THRESHOLDS = ("eot_threshold", "eot_timeout_ms")
 
 
-def message_in(record: Record) -> Record | None:
-    """The Flux message that a line is, or holds under a key of the logger's own."""
-    for data in (record.data, *record.data.values()):
-        if mapping(data).get("type") in ("TurnInfo", "ConfigureSuccess"):
-            return record.inner(record.row, data)
-    return None
+def is_message(record: Record) -> bool:
+    return record.data.get("type") in ("TurnInfo", "ConfigureSuccess")
 
 
 def read(session: Session) -> None:
     """Take each ``EndOfTurn`` as a commit, and the confidences within turns as probabilities."""
-    messages = [message for record in session.records if (message := message_in(record))]
+    messages = list(filter(is_message, session.records))
     turn_infos = [message for message in messages if message.data["type"] == "TurnInfo"]
     if not turn_infos:
         return

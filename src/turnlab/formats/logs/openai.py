@@ -20,12 +20,8 @@ _OPTIONS = {
 }
 
 
-def unwrapped(record: Record) -> Record:
-    """The event that a line is, or holds under a key of the logger's own. The line's other fields stay."""
-    for value in record.data.values():
-        if str(mapping(value).get("type")).startswith(_EVENTS):
-            return record._replace(data=record.data | value)
-    return record
+def is_event(record: Record) -> bool:
+    return str(record.data.get("type")).startswith(_EVENTS)
 
 
 def is_noise(record: Record) -> bool:

@@ -1,5 +1,7 @@
 """ElevenLabs' conversations and Retell's calls. Neither logs when it ended a turn."""
 
+from typing import Any
+
 from turnlab._base import checks
 from turnlab.formats.callers import pseudonym
 from turnlab.formats.logs.records import TRANSFERRED, Record, Session, items, mapping, unquoted
@@ -12,16 +14,22 @@ _RETELL_MACHINES = ("voicemail_reached", "ivr_reached")
 _RETELL_TRANSFERS = ("call_transfer", "transfer_bridged", "call_take_over")
 
 
+def conversation_in(record: Record) -> dict[str, Any]:
+    """ElevenLabs' conversation, which a webhook wraps in ``data``. It is empty for any other record."""
+    conversation = mapping(record.data.get("data")) or record.data
+    return conversation if _timed_turns(conversation) else {}
+
+
+def _timed_turns(conversation: dict[str, Any]) -> list[dict[str, Any]]:
+    turns = map(mapping, items(conversation.get("transcript")))
+    return [turn for turn in turns if "time_in_call_secs" in turn]
+
+
 def read_elevenlabs(session: Session) -> None:
-    """Each turn has its text and the whole second in which it began. A webhook wraps all in ``data``."""
+    """Each turn has its text and the whole second in which it began."""
     for record in session.records:
-        conversation = mapping(record.data.get("data")) or record.data
-        turns = [
-            turn
-            for turn in map(mapping, items(conversation.get("transcript")))
-            if "time_in_call_secs" in turn
-        ]
-        if not turns:
+        conversation = conversation_in(record)
+        if not (turns := _timed_turns(conversation)):
             continue
         session.recording_start = 0.0
         session.aliases += filter(None, [str(conversation.get("conversation_id") or "")])

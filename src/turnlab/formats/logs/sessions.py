@@ -1,9 +1,11 @@
 """From log files to a ``Session`` for each call."""
 
+import contextlib
+import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from turnlab._base.errors import TurnlabError
 from turnlab.formats import vapi as vapi_json
@@ -18,12 +20,14 @@ from turnlab.formats.logs import (
     platforms,
     vapi,
 )
-from turnlab.formats.logs.records import Record, Session, read_records
+from turnlab.formats.logs.records import Record, Session, mapping, read_records
 from turnlab.formats.source import as_text
 from turnlab.formats.table import read_table
 
 LOG_SUFFIXES = (".json", ".jsonl", ".ndjson", ".log")
 _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
+#: A logger may put an event or a whole call below this many keys of its own.
+_DEEPEST = 3
 _READERS = (
     *(livekit.read, pipecat.read, openai.read, deepgram.read, vapi.read, decisions.read),
     *(platforms.read_elevenlabs, platforms.read_retell),
@@ -50,10 +54,43 @@ def records_in(file: LogFile, leftovers: Session) -> Iterator[Record]:
             line = {"message": "eot prediction", "timestamp": time, "probability": probability}
             yield Record(file.shown, f"row {row}", {"call_id": call_id, **line})
         return
-    for whole in map(openai.unwrapped, read_records(file.path, file.shown, leftovers)):
-        if not openai.is_noise(whole):
-            for record in livekit_download.unpacked(whole):
-                yield record._replace(data=livekit_node.as_python(record.data))
+    for written in read_records(file.path, file.shown, leftovers):
+        for whole in _wrapped_in(written, _DEEPEST) or [written]:
+            if not openai.is_noise(whole):
+                for record in livekit_download.unpacked(whole):
+                    yield record._replace(data=livekit_node.as_python(record.data))
+
+
+def _wrapped_in(record: Record, depth: int) -> list[Record]:
+    """The events and whole calls below a logger's own keys, each with the fields that stand around it."""
+    found: list[Record] = []
+    if depth == 0 or _is_whole_call(record):
+        return found
+    for key, value in record.data.items():
+        is_list = isinstance(value, list)
+        for number, data in enumerate(map(_as_object, value if is_list else [value])):
+            if not data:
+                continue
+            inner = record.inner(f"{record.row}, {key}[{number}]" if is_list else record.row, data)
+            is_known = openai.is_event(inner) or deepgram.is_message(inner) or _is_whole_call(inner)
+            for each in _wrapped_in(inner, depth - 1) or ([inner] if is_known else []):
+                around = {name: field for name, field in record.data.items() if name != key}
+                found.append(each._replace(data=around | each.data))
+    return found
+
+
+def _is_whole_call(record: Record) -> bool:
+    return bool(
+        livekit.is_report(record) or vapi_json.call_in(record.data) or platforms.conversation_in(record)
+    )
+
+
+def _as_object(value: Any) -> dict[str, Any]:
+    """A logger may keep a message as the text that it came in."""
+    if isinstance(value, str) and value.startswith("{"):
+        with contextlib.suppress(ValueError, RecursionError):
+            return json.loads(value)
+    return mapping(value)
 
 
 def read_sessions(files: Mapping[LogFile, list[Record]], *, strict: bool = True) -> list[Session]:
@@ -126,10 +163,14 @@ def _calls_of_jobs(files: Mapping[LogFile, list[Record]]) -> dict[str, str]:
 
 def _job(record: Record) -> str:
     """What tells the calls in one file apart."""
-    return as_text(record.data.get("job_id") or (vapi_json.call_in(record.data) or {}).get("id"))
+    return as_text(
+        record.data.get("job_id")
+        or (vapi_json.call_in(record.data) or {}).get("id")
+        or platforms.conversation_in(record).get("conversation_id")
+    )
 
 
 def _audio_timed_kind(record: Record) -> str:
     if decisions.is_line(record):
         return decisions.RUNTIME
-    return deepgram.RUNTIME if deepgram.message_in(record) else ""
+    return deepgram.RUNTIME if deepgram.is_message(record) else ""

@@ -38,6 +38,7 @@ def read(session: Session) -> None:
     session.findings.append(findings.vapi_latencies_matched_in_order())
     turns = _turns(session, record, call["messages"])
     session.aliases += filter(None, [str(call.get("id") or "")])
+    session.caller_id = vapi.caller_of(call)
     ended_as = str(call.get("endedReason"))
     session.voicemail = ended_as == "voicemail"
     if ended_as == "assistant-forwarded-call":
@@ -72,6 +73,7 @@ def _turns(session: Session, record: Record, messages: list[Any]) -> list[_Turn]
             start, end = vapi.span_of(message)
         except (TypeError, ValueError):
             start = end = session.reject(record.inner(f"message {number}", {}), "a time is not a number", "")
+        session.say(record, party, start, message.get("message"))
         if party == "caller":
             validation.add_edge(session, "start", start)
             validation.add_edge(session, "end", end)
