@@ -8,6 +8,7 @@ import turnlab as tl
 from tests.support.scripted_calls import EPOCH, answer, dialogue, livekit_report, perform, question, record
 from turnlab import production
 from turnlab._base.findings import corpus as findings
+from turnlab.cli import main
 
 
 def counts(corpus):
@@ -172,6 +173,8 @@ def test_a_list_of_calls_gives_each_its_own_words(tmp_path, log, key):
         said = corpus.segments.text[corpus.segments.call_id.str.startswith(name)]
         assert " ".join(said).split() == " ".join(line[3] for line in timeline).split()
     assert not any("export.json" in note for note in corpus.notes)
+    assert main(["inspect", str(tmp_path), "--table", str(tmp_path / "mine.csv")]) == 0
+    assert tl.load(tmp_path / "mine.csv").segments.equals(corpus.segments)
 
 
 def test_a_corpus_keeps_its_logs_however_they_were_found(tmp_path):

@@ -172,8 +172,8 @@ def read_logs_of(files: Survey, calls: Sequence[Call], wanted: Collection[str]) 
         own = by_name[name]
         found[name].append(session)
         session.text_path = surveyed.get(session.text_file)
-        if not session.times_turns and session.text_path in files.others:
-            files.others[session.text_path] = Use(TRANSCRIPT, "its records name the calls")
+        if not session.times_turns and session.text_path and session.text_path not in own.texts:
+            own.uses[session.text_path] = Use(TRANSCRIPT, "its records name the call")
         for path in paths if session.times_turns else []:
             reason = own.texts[path].reason if path in own.texts else "its records name the call"
             own.uses[path] = Use(TRANSCRIPT_AND_LOG if path in files.shared_labels else LOG, reason)
