@@ -27,6 +27,7 @@ class Phrase:
     """
 
     needs_words = True
+    answer_seconds = 0.0
     facts = Facts(
         name="phrase",
         channels="none",

@@ -100,7 +100,6 @@ def zipped(contents: Mapping[str, bytes]) -> bytes:
             entry = zipfile.ZipInfo(name)
             entry.external_attr = 0o100644 << 16  # An ordinary file that anyone may read.
             # Weights barely shrink, and trying takes seconds.
-            archive.writestr(
-                entry, content, zipfile.ZIP_STORED if name.endswith(".onnx") else zipfile.ZIP_DEFLATED
-            )
+            method = zipfile.ZIP_STORED if name.endswith(".onnx") else zipfile.ZIP_DEFLATED
+            archive.writestr(entry, content, method, compresslevel=1)
     return buffer.getvalue()
