@@ -16,6 +16,8 @@ from turnlab.core.policies import ByState, Curve
 GUARANTEED, ESTIMATED, EXTRAPOLATED, TOO_FEW = "guaranteed", "estimated", "extrapolated", "too few calls"
 #: A change of more numbers than this is described by the setting that results.
 _MOST_CHANGES = 3
+#: If preemptive generation hides this many seconds of a longer wait, the answer says so.
+_HIDDEN_WAIT = 0.1
 _ASK_FOR_TODAY = (
     "Your agent's current setting is not known, so no gain over it is claimed. Give it as today "
     "(such as 0.8, for a timeout of 0.8 s), or give the agent's logs."
@@ -146,7 +148,7 @@ def _effect(when: str, row: pd.Series) -> str:
     # The replay gives every reply the same delay, and real delays vary.
     recorded = row.get("turns_heard_recorded", heard)
     if row.name == "today" and not row["fixed"] and recorded != heard:
-        talked_over += f" by estimate ({recorded:,} in the recordings)"
+        talked_over += f" in the replay, and did so in {recorded:,} on the recordings"
     said = (
         f"{when}, callers wait {reply:.1f} s for a reply: {wait:.1f} s while your agent decides that they "
         f"have finished, and {reply - wait:.1f} s more until it speaks. It talks over them in {talked_over}."
@@ -160,6 +162,8 @@ def _change_for_callers(today: pd.Series, row: pd.Series) -> str:
     later = row["reply_mean"] - today["reply_mean"]
     timing = f"{round(abs(later), 2):g} s {'later' if later > 0 else 'sooner'}"
     said = f"Replies then come {'as quickly as today' if abs(later) < 0.005 else timing}"
+    if row["preparing"] > 0 and row["latency_mean"] - today["latency_mean"] > later + _HIDDEN_WAIT:
+        said += ", since your agent prepares its reply while it waits"
     (cut, _, unit), before = cut_off(row), cut_off(today)[0]
     if math.isnan(row["reply_time"]):
         return f"{said}, and callers are cut off in {_versus(cut, before, unit)}."

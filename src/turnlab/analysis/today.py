@@ -101,7 +101,7 @@ def baseline(pauses: pd.DataFrame, today: Any = None) -> Today:
     """Today's agent for a menu without a runtime: the policy that you give, or else an unknown one.
 
     It is never guessed from the recordings, since a bot's reply time includes its time to think.
-    ``turnlab.tuning.read_today`` also takes a runtime's options, an export and logs.
+    ``turnlab.tuning.sweep`` also takes a runtime's options, an export and logs.
 
     Args:
         pauses: The corpus's pauses. If a bot answered in them, they give its mean reply time.

@@ -54,7 +54,7 @@ def voicemail_left_out(calls: Sequence[str]) -> str:
 def agent_left_early(calls: Sequence[str], pauses: int) -> str:
     return (
         f"In {counted(len(calls), 'call')}, the recording goes on after a transfer or after the agent's log "
-        f"ends: {listed(calls)}. What follows is not your agent's doing, so it is in no rate "
+        f"ends: {listed(calls)}. What follows is not your agent's doing, so it is not counted "
         f"({counted(pauses, 'pause')})."
     )
 

@@ -44,7 +44,7 @@ def health_summary(corpus: Corpus) -> str:
     pauses = corpus.pauses[corpus.pauses["call_id"].isin(broken)]
     if ambiguous := int((pauses["label"] == "ambiguous").sum()):
         sentences.append(
-            f"What cannot be judged is ambiguous and in no rate: {ambiguous:,} of the "
-            f"{counted(len(pauses), 'pause')} of {'that call' if len(broken) == 1 else 'those calls'}."
+            f"In {'that call' if len(broken) == 1 else 'those calls'}, {ambiguous:,} of the "
+            f"{counted(len(pauses), 'pause')} could not be judged, and are not counted."
         )
     return " ".join(sentences)
