@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import turnlab as tl
+from tests.released.releases import FOLDER
 from turnlab import production, tuning
 from turnlab.runtimes import LiveKit, Replayer
 from turnlab.tuning.lineup import Lineup
@@ -169,6 +171,22 @@ def test_a_fixed_setting_is_checked_by_the_logged_one_and_fails_closed(calls, tm
     ]
     unstated = logs_of(calls, ran, tmp_path, None)
     assert blockers(today_of(calls, unstated, 2.0, fixed=True)) == ["no_setting_to_check"]
+
+
+def test_a_fixed_setting_with_the_logged_delays_does_not_stand_in_for_the_logged_one(calls, tmp_path):
+    logs = logs_of(calls, LiveKit(min_delay=0.8), tmp_path, 0.8)
+    deaf = {"min_delay": 0.8, "min_speech_duration": 2.0}
+    assert "replay_agrees" in found(today_of(calls, logs, deaf, fixed=True))
+
+
+def test_an_exports_log_gives_its_policy_and_no_default_is_claimed():
+    examples = FOLDER / "dff816e" / "examples"
+    for path in sorted((examples / "decisions").iterdir()):
+        logs = production.read_logs(path)
+        served = tl.load(examples / "corpus").select(logs.calls["call_id"])
+        today = tuning.sweep(served, logs=logs, detectors="phrase").today
+        assert (today.setting.nominal_policy, today.detector) == (tl.Policy(0.5, 0.4, 1.2), "phrase")
+        assert found(today)["today_from_logs"]["defaults"] == [] and "replay_agrees" in found(today)
 
 
 def test_logs_that_state_no_setting_leave_today_unknown_and_check_a_given_one(calls, tmp_path):

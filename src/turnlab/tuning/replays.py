@@ -61,7 +61,7 @@ class Replays:
             found += self._on_the_logs(agent, today, logged, is_given(spelling))
             today = dataclasses.replace(today, reply=agent.reply_timing() or today.reply)
         if agent is not None and check and (today.known or logged is not None):
-            found += agent.check(_served(today, logged), self._outcomes)
+            found += agent.check(_served(today, logged, agent), self._outcomes)
         return today.with_findings(*found)
 
     def running(self, today: Today) -> Replayer:
@@ -139,7 +139,7 @@ class Replays:
         words = logged.setting.in_words()
         if not was_given:
             # An export's log states a whole policy, and no option by name.
-            deciding = logged.setting.end_of_turn_grid() if logged.sources else {}
+            deciding = logged.setting.end_of_turn_grid() if agent.running.options else {}
             defaults = [
                 logged.setting.name_in_runtime(name) for name in deciding if name not in logged.sources
             ]
@@ -148,15 +148,17 @@ class Replays:
             yield findings.logs_show_another_setting(words)
 
 
-def _served(today: Today, logged: Today | None) -> Today | None:
+def _served(today: Today, logged: Today | None, agent: LoggedAgent) -> Today | None:
     """The setting that the recorded agent ran. A fixed one that the logs do not state may be a proposal."""
     if logged is None:
         return None if today.fixed else today
-    return today if _is_same(today, logged) else logged
+    if not agent.running.options and _is_same(today, logged):
+        return today  # An export's log states only the waits, and the export has the rest.
+    return logged
 
 
 def _is_same(given: Today, logged: Today) -> bool:
-    """Whether two agents end turns by the same rule. An export's log states only its waits."""
+    """Whether two agents end turns by the same rule."""
     if isinstance(given.policy, ByState) != isinstance(logged.policy, ByState):
         return False
     rules = [

@@ -17,6 +17,7 @@ from turnlab.core.policies import Curve
 from turnlab.corpus.corpus import Corpus
 from turnlab.detectors.protocol import Detector
 from turnlab.detectors.scoring import TRANSCRIPT_LAG
+from turnlab.formats.logs.setting import LOGGED_MODEL
 from turnlab.runtimes.engine.batch import CallBatch
 from turnlab.runtimes.replay import recorded
 from turnlab.runtimes.replay.barge_in import BargeIn
@@ -164,7 +165,7 @@ class PreparedCalls:
                 "These calls have no word times, so words are spread evenly over the speech, "
                 f"{WORDS_A_SECOND:g} a second where there is no text."
             )
-        if setting.has_model and setting.has_own_model:
+        if setting.has_model and self.detector == LOGGED_MODEL:
             said.append("Your turn model's answers, and when they came, are taken from the logs.")
         elif setting.has_model:
             answers = f"in {self.model_lag:g} s" if self.model_lag else "at once"
