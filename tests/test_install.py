@@ -26,7 +26,7 @@ def test_the_wheel_runs_the_main_job_and_makes_a_lab(tmp_path):
     assert open_run(tmp_path / "run").manifest["corpus"]["calls"] == 128
     python("-m", "turnlab", "init", "lab")
     python("-m", "papermill", "lab/notebooks/corpus.ipynb", "out.ipynb", "-f", "lab/params/corpus.yaml")
-    assert "Of 415 pauses" in (tmp_path / "out.ipynb").read_text(encoding="utf-8")
+    assert "415 holds" in (tmp_path / "out.ipynb").read_text(encoding="utf-8")
 
 
 def test_no_release_of_av_that_cannot_name_a_codec_is_accepted():
