@@ -74,15 +74,13 @@ def test_private_runs_are_matched_only_while_no_pause_is_added_or_removed(demo, 
     old, reviewed = store("old", demo.pauses, 1.0, "1", private={}), demo.pauses.copy()
     reviewed.loc[reviewed["label"].eq("hold").idxmax(), "label"] = "ambiguous"
     assert len(analysis.contrast(old, store("new", reviewed, 1.0, "2"), relabelled=True).changes) == 1
-    with pytest.raises(tl.TurnlabError, match="cannot be matched"):
+    with pytest.raises(tl.TurnlabError, match=rf"{len(reviewed)}\b.*\b{len(reviewed) - 1}\b.*private"):
         analysis.contrast(old, store("fewer", reviewed[1:], 1.0, "2"), relabelled=True)
 
 
 def test_other_calls_are_not_taken_for_a_review(demo, store):
     first, second = (demo.pauses[demo.pauses["call_id"] != call] for call in demo.calls["call_id"][:2])
-    with pytest.raises(
-        tl.TurnlabError, match="not on the same calls: only one of them has demo-001, demo-002"
-    ):
+    with pytest.raises(tl.TurnlabError, match="demo-001, demo-002"):
         analysis.contrast(store("old", first, 1.0, "1"), store("new", second, 1.0, "2"), relabelled=True)
 
 
@@ -107,9 +105,9 @@ def test_two_folders_are_judged_by_what_their_bots_did(tmp_path):
     assert "cutoff_rate" not in rows.index and sides.findings[0].code == "side_has_no_logs"
     assert rows.loc["reply_mean", "verdict"] == "better"
     assert rows.loc["reply_mean", "difference"] == pytest.approx(-1.15, abs=0.03)
-    with pytest.raises(tl.TurnlabError, match="Both sides have 12 calls"):
+    with pytest.raises(tl.TurnlabError, match=r"\b12 calls.*one setting"):
         analysis.contrast(tmp_path / "slow", tmp_path / "slow")
-    with pytest.raises(tl.TurnlabError, match="no bot to judge"):
+    with pytest.raises(tl.TurnlabError, match=r"slow.*no bot"):
         analysis.contrast(tmp_path / "slow", tmp_path / "quick", agent="human")
 
 

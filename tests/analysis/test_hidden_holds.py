@@ -71,7 +71,7 @@ def test_calls_served_with_the_long_wait_earn_the_guarantee():
     assert "guaranteed" in analysis.menu({"model": tl.sweep(mixed, scores)}).index
     few = pd.concat([late[late.group < 20], early[early.group >= 20]])
     few = few[(few.group != 30) | few.bot_start.isna()]  # A call in which the bot never answered is not one.
-    with pytest.raises(tl.NotEnoughData, match="20 of these callers had that"):
+    with pytest.raises(tl.NotEnoughData, match=r"\b20 of\b.*callers"):
         tl.sweep(few, scores).choose()
 
 

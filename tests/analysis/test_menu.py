@@ -287,11 +287,11 @@ def test_a_latency_budget_has_a_menu_too(hundred):
     ("today", "message"),
     [
         (800, "milliseconds"),
-        ("soon", "today cannot be 'soon'"),
-        ({"treshold": 0.5, "timeout": 2}, "Did you mean 'threshold'"),
+        ("soon", "today.*'soon'"),
+        ({"treshold": 0.5, "timeout": 2}, "'treshold'.*'threshold'"),
         ({"threshold": 0.5, "timeout": 2}, "incomplete"),
-        ({"threshold": 0.5, "delay": 0.3, "timeout": 2, "detector": "modle"}, "Did you mean 'model'"),
-        (0.1, "cannot be judged"),
+        ({"threshold": 0.5, "delay": 0.3, "timeout": 2, "detector": "modle"}, "'modle'.*'model'"),
+        (0.1, r"delay.* 0\.1 s.*undercounted"),
     ],
 )
 def test_a_bad_setting_for_today_is_named(hundred, today, message):

@@ -111,11 +111,11 @@ def test_a_costly_cutoff_buys_a_longer_wait_and_the_cost_is_shown(by_task):
 @pytest.mark.parametrize(
     ("choices", "message"),
     [
-        ({"by": "label"}, "does not know"),
-        ({"cutoff_cost": {"digits": 9}}, "name their column"),
-        ({"by": "task", "cutoff_cost": {"digits": 9}}, "no cost for confirm, rare"),
-        ({"cutoff_cost": 3000}, "cutoff_cost must be seconds"),
-        ({"max_wait": 0.05}, "longer than max_wait"),
+        ({"by": "label"}, "label.*in advance"),
+        ({"cutoff_cost": {"digits": 9}}, "cutoff_cost.*by: task"),
+        ({"by": "task", "cutoff_cost": {"digits": 9}}, "cutoff_cost.*confirm, rare"),
+        ({"cutoff_cost": 3000}, "cutoff_cost.*seconds.*3000"),
+        ({"max_wait": 0.05}, r"max_wait.*0\.05 s"),
     ],
 )
 def test_a_bad_choice_is_named(by_task, choices, message):
@@ -142,7 +142,7 @@ def test_a_function_sees_the_columns_and_no_hindsight(by_task):
     assert outcomes.fire.tolist() == np.where(pauses.task == "digits", 2, 0.5).tolist()
     with pytest.raises(KeyError, match="label"):
         tl.evaluate(pauses, None, lambda score, pause: 9 if pause["label"] == "hold" else 0.2)
-    with pytest.raises(tl.TurnlabError, match="must return seconds, and gave None"):
+    with pytest.raises(tl.TurnlabError, match=r"seconds.*None"):
         tl.evaluate(pauses, None, lambda score, pause: None)
 
 

@@ -162,7 +162,7 @@ def test_an_unanswered_hold_takes_after_the_longer_ones():
 
 def test_more_calls_are_not_said_to_lift_the_doubt_about_hidden_holds(calls):
     outcomes = timeout(calls[0], 0.7)
-    with pytest.raises(tl.NotEnoughData, match="holds that the recorded bot hid"):
+    with pytest.raises(tl.NotEnoughData, match=r"interval.*\bhid\b"):
         analysis.plan(outcomes, [0.04, 0.02])
     assert analysis.plan(outcomes, [0.3, 0.02]).width.tolist() == [0.3]
 

@@ -65,11 +65,14 @@ def pair():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda p, s: (p[:0], s), "nothing to measure"),
-        (lambda p, s: (p, s[:1]), r"an end has no score: row 1 \(pause_id='e'"),
+        (lambda p, s: (p[:0], s), r"pauses: .*\b0 rows"),
+        (lambda p, s: (p, s[:1]), r"no score: row 1 \(pause_id='e'"),
         (lambda p, s: (p, s.assign(score=[np.nan, 1])), r"NaN.*row 0 \(pause_id='h'"),
         (lambda p, s: (p, s.assign(time=200)), "another clock"),
-        (lambda p, s: (p.assign(start=[2.0, 9.0]), s.assign(time=[0.2, 9.2])), "another clock: row 1"),
+        (
+            lambda p, s: (p.assign(start=[2.0, 9.0]), s.assign(time=[0.2, 9.2])),
+            r"clock: row 1 \(pause_id='e'",
+        ),
         (lambda p, s: (p.assign(pause_id="e"), s), "duplicate pause_id"),
         (lambda p, s: (p.assign(label=["hold", "done"]), s), "unknown label.*'done'"),
     ],
@@ -86,7 +89,7 @@ def test_a_delay_shorter_than_the_shortest_pause_is_refused(pair):
 
 def test_early_and_late_answers_are_flagged_and_not_clipped(pair):
     pauses, scores = pair
-    with pytest.warns(UserWarning, match="1 of 1 ends have a negative latency"):
+    with pytest.warns(UserWarning, match=r"1 of 1 .*'premature'"):
         early = tl.evaluate(pauses.assign(earliest=0.5), scores, tl.Policy(0.5, 0.2, 2))
     assert (early.verdict[1], early.latency[1]) == ("premature", pytest.approx(-0.3))
     late = tl.evaluate(pauses.assign(latest=1.0), scores, tl.Policy(0.95, 0.2, 2))
@@ -99,8 +102,8 @@ def test_transcripts_stay_out_of_outcomes(pair):
 
 def test_a_table_of_ambiguous_pauses_says_why_they_are():
     pauses = pd.DataFrame({"pause_id": [1, 2], "group": 1, "duration": 1.0, "label": "ambiguous"})
-    with pytest.raises(tl.TurnlabError, match=r"ambiguous because: out of step \(2\)"):
-        tl.sweep(pauses.assign(reason="out of step"))
+    with pytest.raises(tl.TurnlabError, match=r"ambiguous.*crosstalk \(2\)"):
+        tl.sweep(pauses.assign(reason="crosstalk"))
 
 
 def test_the_grid_is_the_given_values_with_each_delay_up_to_its_timeout(pair):

@@ -126,7 +126,7 @@ def test_where_it_is_unclear_the_column_is_named_and_nothing_is_guaranteed(load,
 
 
 def test_a_column_that_is_not_there_is_refused(load):
-    with pytest.raises(tl.TurnlabError, match="caller_column is 'kunde'"):
+    with pytest.raises(tl.TurnlabError, match=r"caller_column.*'kunde'"):
         load({"queue": "sales"}, caller_column="kunde")
 
 

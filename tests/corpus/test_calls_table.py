@@ -122,7 +122,7 @@ def test_long_wait_reaches_the_pauses_as_a_boolean(tmp_path):
         1,
     ]
     (tmp_path / "in/calls.csv").write_text("call_id,long_wait\na,3\n")
-    with pytest.raises(tl.TurnlabError, match="long_wait is not yes or no: row 2"):
+    with pytest.raises(tl.TurnlabError, match=r"long_wait.*row 2 \(long_wait='3'"):
         tl.load(tmp_path / "in")
 
 

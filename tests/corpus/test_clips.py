@@ -160,7 +160,7 @@ def test_holds_under_min_hold_are_dropped_and_counted(load):
 
 def test_a_lost_clip_is_listed_or_stops_the_load(load):
     text = table() + "wav/c.wav,1,2,end\n"
-    with pytest.raises(tl.TurnlabError, match=r"no such audio file: row 6 \(file='wav/c.wav'\)"):
+    with pytest.raises(tl.TurnlabError, match=r"audio file: row 6 \(file='wav/c\.wav'\)"):
         load(text, on_error="stop")
     found = load(text)
     assert (len(found.calls), [reason.split()[0] for reason in found.excluded]) == (2, ["wav/c.wav"])
@@ -170,13 +170,13 @@ def test_a_lost_clip_is_listed_or_stops_the_load(load):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (table(words="01"), "unknown label: row 2.*is_end"),
-        (table() + "wav/b.wav,1,2,end\n", "runs into the next one: row 5"),
-        (table() + "wav/b.wav,7,8,end\n", "past the end of the clip: row 6"),
-        (table() + "wav/b.wav,3,,hold\n", "a hold has no end: row 6"),
-        (table() + "wav/b.wav,3,2,hold\n", "end is before start: row 6"),
-        (table(row="wav/{0}.wav,{ms[0]},{ms[1]},{3}"), "look like milliseconds"),
-        (table("file,start,label", "wav/{0}.wav,{1},{3}"), "missing column end"),
+        (table(words="01"), "label: row 2.*is_end"),
+        (table() + "wav/b.wav,1,2,end\n", "next.*: row 5"),
+        (table() + "wav/b.wav,7,8,end\n", "past.*: row 6 .*start=7"),
+        (table() + "wav/b.wav,3,,hold\n", "no end: row 6"),
+        (table() + "wav/b.wav,3,2,hold\n", "before.*: row 6 .*end=2"),
+        (table(row="wav/{0}.wav,{ms[0]},{ms[1]},{3}"), "milliseconds: row 2"),
+        (table("file,start,label", "wav/{0}.wav,{1},{3}"), r"column end\."),
     ],
 )
 def test_bad_tables_name_the_row(load, text, message):

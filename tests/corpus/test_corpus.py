@@ -82,7 +82,7 @@ def test_a_saved_corpus_whose_audio_was_replaced_is_refused(saved):
     audio = saved.parent / "a.wav"
     original = audio.read_bytes()
     audio.write_bytes(original[:44] + bytes(len(original) - 44))
-    with pytest.raises(tl.TurnlabError, match=r"audio has changed.*a\.wav.*original files back"):
+    with pytest.raises(tl.TurnlabError, match=r"changed.*a\.wav.*original"):
         tl.load(saved)
     audio.write_bytes(original)
     assert tl.load(saved).health_checked
@@ -98,7 +98,7 @@ def test_a_corpus_of_the_first_format_opens_unless_its_audio_is_too_short(saved)
     corpus = tl.load(saved)
     assert (len(corpus.pauses), len(corpus.health), corpus.health_checked) == (8, 0, False)
     cut(saved.parent / "a.wav", 0.2)
-    with pytest.raises(tl.TurnlabError, match="audio has changed"):
+    with pytest.raises(tl.TurnlabError, match=r"changed.*a\.wav"):
         tl.load(saved)
 
 
@@ -124,20 +124,20 @@ def test_a_newer_format_is_refused(demo, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"end": 1e6}, "past the end of the call"),
-        ({"end": 0.0}, "end is before start"),
-        ({"speaker": "nobody"}, "unknown speaker"),
-        ({"call_id": "other"}, "not in the calls table"),
+        ({"end": 1e6}, "past.*row 0 .*end=1000000"),
+        ({"end": 0.0}, r"before.*row 0 .*end=0\.0"),
+        ({"speaker": "nobody"}, "speaker.*row 0 .*'nobody'"),
+        ({"call_id": "other"}, "calls table.*row 0 .*call_id='other'"),
     ],
 )
 def test_tables_are_validated_on_the_way_in(demo, change, message):
-    with pytest.raises(tl.TurnlabError, match=f"segments: .*{message}.*row 0"):
+    with pytest.raises(tl.TurnlabError, match=f"segments: .*{message}"):
         dataclasses.replace(demo, segments=demo.segments.assign(**change))
 
 
 @pytest.mark.parametrize("option", [{"caller": 1}, {"min_hold": 0.3}, {"agent": "human"}])
 def test_an_option_that_cannot_take_effect_is_refused(option):
-    with pytest.raises(tl.TurnlabError, match="does not apply"):
+    with pytest.raises(tl.TurnlabError, match=f"^{next(iter(option))} .*demo.*format"):
         tl.load("demo", **option)
 
 

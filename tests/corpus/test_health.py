@@ -12,6 +12,7 @@ from tests.support.recorders import RATE, cut, encode, piped_mp3, sound_of, writ
 from turnlab._base.findings import corpus as findings
 from turnlab.cli import main
 from turnlab.corpus.health import problems
+from turnlab.corpus.health.copies import SAME_SOUND
 
 FIRST = "demo-002"
 
@@ -115,7 +116,7 @@ def test_a_track_that_loses_time_part_way_is_found(sounds, tmp_path):
 def test_a_folder_with_the_bot_on_the_left_stops_and_names_caller(sounds, tmp_path):
     for name, sound in sounds.items():
         write(tmp_path / f"{name}.wav", sound[:, ::-1])
-    with pytest.raises(tl.TurnlabError, match=r"4 of 4 calls.*-p caller right"):
+    with pytest.raises(tl.TurnlabError, match=r"4 of 4 calls.*caller right"):
         tl.load(tmp_path)
     assert tl.load(tmp_path, caller="right").pauses.label.value_counts().to_dict() == {"hold": 17, "end": 12}
     assert len(tl.load(tmp_path, caller="left").calls) == 4
@@ -137,7 +138,7 @@ def test_replies_too_quick_for_a_bot_show_the_sides_where_both_lines_are_noisy(d
         sound = sound_of(call, 8000)[:, ::-1]
         noisy = sound + np.random.default_rng(0).normal(0, 4e-4, sound.shape)
         soundfile.write(tmp_path / f"{call['call_id']}.wav", noisy, 8000)
-    with pytest.raises(tl.TurnlabError, match=r"sooner than a bot can answer[^:]*Set caller"):
+    with pytest.raises(tl.TurnlabError, match=r"sooner.*replies[^:]*Set caller"):
         tl.load(tmp_path)
 
 
@@ -145,7 +146,7 @@ def test_a_callers_track_that_is_late_in_every_call_is_not_taken_for_a_swap(demo
     calls = demo.calls[demo.calls.condition == "clean"].head(16).to_dict("records")
     for call in calls:
         breakage.late(breakage.CALLER, 0.5)(tmp_path, call["call_id"], sound_of(call))
-    with pytest.raises(tl.TurnlabError, match=r"run ahead.*The sides look right.*agent_offset"):
+    with pytest.raises(tl.TurnlabError, match=r"ahead.*noise.*agent_offset"):
         tl.load(tmp_path)
     offsets = pd.DataFrame({"call_id": [call["call_id"] for call in calls], "agent_offset": 0.5})
     offsets.to_csv(tmp_path / "calls.csv", index=False)
@@ -190,7 +191,7 @@ def test_what_came_before_a_channel_died_is_kept(demo, sounds, tmp_path):
     sound[round(died * RATE) :, 1] = 0
     corpus = tl.load(write(tmp_path / f"{FIRST}.flac", sound))
     assert found(corpus) == [[FIRST, "channel dies"]]
-    assert "agent's channel is silent from 10.7 s on" in corpus.health.detail[0]
+    assert re.search(r"agent's.* 10\.7 s", corpus.health.detail[0])
     truth = judged(demo)
     assert judged(corpus).label.tolist() == truth.label[truth.start < died].tolist() != []
     assert set(corpus.pauses.reason[corpus.pauses.start > died]) == {"channel dies"}
@@ -263,7 +264,7 @@ def test_copies_are_known_by_their_sound_and_the_soundest_is_kept(sounds, folder
     corpus = tl.load(folder)
     assert corpus.calls.call_id.tolist() == [*list(sounds)[1:], "original"]
     assert corpus.health.problem.tolist() == ["copy"] * 5
-    assert corpus.health.detail.str.contains("same sound as original").all()
+    assert corpus.health.detail.str.startswith(f"{SAME_SOUND}original").all()
 
 
 def test_the_same_prompts_to_another_caller_are_no_copy(sounds, tmp_path):
@@ -292,7 +293,7 @@ def test_health_is_saved_and_follows_a_selection(sounds, folder, tmp_path):
     write(folder / "the same again.wav", sounds["demo-004"])
     corpus = tl.load(folder)
     assert found(corpus) == [[FIRST, "cut short"], ["the same again", "copy"]]
-    assert "holds 9.0 s of the 27.0 s" in corpus.health.detail[0]
+    assert re.search(r"\b9\.0 s.* 27\.0 s", corpus.health.detail[0])
     corpus.save(tmp_path / "saved")
     pd.testing.assert_frame_equal(tl.load(tmp_path / "saved").health, corpus.health)
     assert found(corpus.select([FIRST, "demo-007"])) == [[FIRST, "cut short"]]

@@ -128,7 +128,7 @@ def test_transcripts_of_mixes_that_share_a_name_go_to_their_own_calls(sounds, tm
 def test_two_calls_of_one_name_are_still_refused(sounds, tmp_path):
     write(tmp_path / "a.wav", sounds["demo-002"])
     write(tmp_path / "a.flac", sounds["demo-008"])
-    with pytest.raises(tl.TurnlabError, match="both the call 'a'"):
+    with pytest.raises(tl.TurnlabError, match=r"a\.(wav|flac).*a\.(wav|flac).*'a'"):
         tl.load(tmp_path)
 
 

@@ -1,6 +1,7 @@
 """A mono mix with a timed transcript, against the same call in stereo."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -56,7 +57,7 @@ def test_a_mix_on_both_channels_is_a_mix(load, stereo, sound):
 def test_speech_that_the_transcript_lacks_makes_its_pauses_ambiguous(load):
     found = load(without=[2, 3])
     assert found.pauses.reason.tolist().count("speech that the transcript lacks") == 1
-    assert any("No speaker is known" in note for note in found.notes)
+    assert any(re.search(r"No speaker.* \d+ sounds?", note) for note in found.notes)
 
 
 def test_a_track_of_the_caller_alone_is_no_mix(load, sound):
@@ -73,7 +74,7 @@ def test_a_saved_mix_is_replayed_as_its_stereo_call_is_and_shows_no_barge_in(loa
     assert mixed.outcomes.verdict.tolist() == apart.outcomes.verdict.tolist()
     assert "candidate" not in set(mixed.events.kind)
     assert mixed.outcomes.latency.mean() == pytest.approx(apart.outcomes.latency.mean(), abs=0.03)
-    with pytest.raises(tl.TurnlabError, match="Barge-in cannot be measured on a mono mix"):
+    with pytest.raises(tl.TurnlabError, match=r"Barge-in.*mono mix"):
         mixed.barge_in.summary()
 
 

@@ -158,12 +158,12 @@ def test_a_live_agent_finds_only_the_prompts_that_came_from_its_words(load):
 @pytest.mark.parametrize(
     ("rules", "message"),
     [
-        ("spell", "patterns for each kind"),
-        ({"yesno": ["a"]}, "Did you mean 'yes_no'"),
-        ({"open": ["(a"]}, "no regular expression"),
+        ("spell", "prompt_rules.*'spell'"),
+        ({"yesno": ["a"]}, "'yesno'.*'yes_no'"),
+        ({"open": ["(a"]}, r"'\(a'.*regular expression"),
         ({"open": ["(?i)a"]}, "JavaScript"),
         ({"open": ["\bwhy"]}, "backspace"),
-        ({"open": [7]}, "must be text"),
+        ({"open": [7]}, "7.* text"),
     ],
 )
 def test_bad_rules_are_refused(rules, message):

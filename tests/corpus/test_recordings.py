@@ -153,7 +153,7 @@ def test_a_call_that_nobody_answers_has_no_holds(sound, tmp_path):
     assert set(found.pauses.reason) == {"the agent never speaks"}
 
 
-@pytest.mark.parametrize(("channels", "message"), [(1, "mono and has no partner"), (2, "it is a mono mix")])
+@pytest.mark.parametrize(("channels", "message"), [(1, "no partner"), (2, "mono mix")])
 def test_a_mono_mix_is_explained(sound, tmp_path, channels, message):
     write(tmp_path / "a.wav", np.column_stack([sound.sum(axis=1)] * channels))
     with pytest.raises(tl.TurnlabError, match=f"a.wav.*{message}.*label file"):
@@ -175,7 +175,7 @@ def test_a_folder_of_mostly_unreadable_calls_stops(sound, tmp_path):
     write(tmp_path / "good.flac", sound)
     for name in ("a.wav", "b.wav"):
         (tmp_path / name).touch()
-    with pytest.raises(tl.TurnlabError, match=r"2 of 3 calls cannot be read.*a\.wav.*exclude"):
+    with pytest.raises(tl.TurnlabError, match=r"2 of 3 calls.*a\.wav.*exclude"):
         tl.load(tmp_path)
     assert len(tl.load(tmp_path, on_error="exclude").excluded) == 2
 
@@ -183,14 +183,14 @@ def test_a_folder_of_mostly_unreadable_calls_stops(sound, tmp_path):
 def test_a_damaged_table_of_many_calls_stops_the_load(sound, tmp_path):
     write(tmp_path / "a.flac", sound)
     (tmp_path / "segments.csv").write_text("call_id,speaker,start,end\na,caller,2,1\n")
-    with pytest.raises(tl.TurnlabError, match="end is before start"):
+    with pytest.raises(tl.TurnlabError, match=r"segments\.csv.*before.*row 2"):
         tl.load(tmp_path)
 
 
 def test_a_call_past_the_limit_is_refused_by_its_header(sound, tmp_path, monkeypatch):
     monkeypatch.setattr(decoding, "LONGEST_CALL", 5)
     monkeypatch.setattr(soundfile.SoundFile, "read", None)
-    with pytest.raises(tl.TurnlabError, match="past the limit"):
+    with pytest.raises(tl.TurnlabError, match=r"a\.wav.*limit.*hours"):
         tl.load(write(tmp_path / "a.wav", sound))
 
 
@@ -206,7 +206,7 @@ def test_labels_name_the_speakers_and_the_audio_tells_their_channels(call, sound
     found = tl.load(tmp_path)
     assert found.calls.caller_channel[0] == 1
     assert set(found.segments.end) == set(call.segments.end)
-    with pytest.raises(tl.TurnlabError, match="heard on the agent's side"):
+    with pytest.raises(tl.TurnlabError, match=r"A\.csv.*caller.*agent's side"):
         tl.load(tmp_path, caller=0)
     with_speakers(call.segments, "B", "A").to_csv(tmp_path / "A.csv", index=False)
     assert_same_pauses(tl.load(tmp_path, caller=1), call)
@@ -214,7 +214,7 @@ def test_labels_name_the_speakers_and_the_audio_tells_their_channels(call, sound
 
 def test_labels_make_a_mono_mix_or_no_audio_usable(call, sound, tmp_path):
     with_speakers(call.segments, "B", "A").assign(call_id="a").to_csv(tmp_path / "segments.csv", index=False)
-    with pytest.raises(tl.TurnlabError, match="which speaker is the caller\\? Its speakers are 'A', 'B'"):
+    with pytest.raises(tl.TurnlabError, match=r"caller\?.*'A', 'B'"):
         tl.load(tmp_path)
     assert_same_pauses(tl.load(tmp_path, caller="b"), call)
     write(tmp_path / "a.wav", sound.sum(axis=1))
@@ -226,7 +226,7 @@ def test_labels_make_a_mono_mix_or_no_audio_usable(call, sound, tmp_path):
 def test_labels_past_the_end_of_the_audio_are_named(sound, tmp_path):
     write(tmp_path / "a.wav", sound)
     (tmp_path / "a.csv").write_text("speaker,start,end\ncaller,1,2\nagent,3,99\n")
-    with pytest.raises(tl.TurnlabError, match=r"a\.csv: past the end of the audio.*end=99"):
+    with pytest.raises(tl.TurnlabError, match=r"a\.csv: past.*end=99"):
         tl.load(tmp_path)
 
 

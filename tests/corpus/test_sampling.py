@@ -1,5 +1,7 @@
 """A sample takes whole callers at random, and its size is fixed before any result is known."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -90,7 +92,7 @@ def test_the_mark_is_saved_and_reaches_the_report_and_the_gate(archive, tmp_path
     assert "random sample of callers" in (tmp_path / "a" / "report.html").read_text(encoding="utf-8")
     (tmp_path / "rules.yaml").write_text("limits: [{metric: cutoff_rate, max: 0.5}]")
     assert main(["gate", str(tmp_path / "a"), "--rules", str(tmp_path / "rules.yaml")]) == 1
-    assert "FAIL  coverage: a random sample of 80 of 600 callers" in capsys.readouterr().out
+    assert re.search(r"FAIL  coverage: .*sample.* 80 of 600", capsys.readouterr().out)
 
 
 def test_a_part_of_a_sample_is_not_called_a_random_sample(archive):
@@ -102,11 +104,11 @@ def test_a_part_of_a_sample_is_not_called_a_random_sample(archive):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"sample": 0.1}, "a number of callers"),
-        ({"sample": {"precision": 1}}, "is a share"),
-        ({"sample": {"precison": 0.01}}, "precision"),
-        ({"sample": {"precision": 0.1}}, "says nothing of a rate"),
-        ({"sample": 5, "limit": 5}, "Give one of them"),
+        ({"sample": 0.1}, r"sample.*callers.*not 0\.1"),
+        ({"sample": {"precision": 1}}, r"precision.*share.*not 1\b"),
+        ({"sample": {"precison": 0.01}}, "'precison'.*'precision'"),
+        ({"sample": {"precision": 0.1}}, r"precision.* 0\.1 .*rate"),
+        ({"sample": 5, "limit": 5}, "limit.*sample"),
     ],
 )
 def test_a_bad_sample_is_refused(archive, options, message):

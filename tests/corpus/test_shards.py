@@ -67,7 +67,7 @@ def test_a_caller_in_two_shards_is_one_caller_and_clashing_ids_are_kept_apart(tm
 
 def test_a_table_of_pauses_without_ids_is_asked_for_those(tmp_path):
     (tmp_path / "may.csv").write_text("call_id,duration,label\n1,0.4,hold\n1,2,end\n")
-    with pytest.raises(tl.TurnlabError, match="missing column pause_id"):
+    with pytest.raises(tl.TurnlabError, match=r"column pause_id\."):
         tl.load(tmp_path / "may.csv")
 
 
@@ -84,14 +84,14 @@ def test_a_recording_in_two_shards_counts_once(demo, tmp_path):
 def test_shards_that_cannot_be_joined_are_refused(demo, archive, tmp_path):
     write_pauses(tmp_path / "table.csv", [("1", "a", 0.4, "hold"), ("1", "a", 2, "end")])
     for source, message in [
-        ([archive / "part-0", tmp_path / "table.csv"], "Join shards of one kind"),
-        ([], "list of corpora is empty"),
-        (tmp_path / "none-*", "There is no corpus at"),
+        ([archive / "part-0", tmp_path / "table.csv"], "shards.*table.*one kind"),
+        ([], "corpora.*empty"),
+        (tmp_path / "none-*", r"no corpus.*none-\*"),
     ]:
         with pytest.raises(tl.TurnlabError, match=message):
             tl.load(source)
     tl.load(tmp_path / "table.csv", min_hold=0.3).save(tmp_path / "other")
-    with pytest.raises(tl.TurnlabError, match="differ in min_hold"):
+    with pytest.raises(tl.TurnlabError, match=r"min_hold.*0\.3"):
         tl.load([tmp_path / "table.csv", tmp_path / "other"])
 
 

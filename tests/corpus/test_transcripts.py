@@ -3,6 +3,7 @@
 import copy
 import itertools
 import json
+import re
 
 import pandas as pd
 import pytest
@@ -10,6 +11,7 @@ import pytest
 import turnlab as tl
 from tests.support.recorders import sound_of, write
 from turnlab._base.findings import corpus as findings
+from turnlab.corpus.readers import call_speech
 
 
 @pytest.fixture(scope="module")
@@ -56,8 +58,8 @@ def only(said, *keys):
     return [{key: utterance[key] for key in keys} for utterance in said]
 
 
-def noted(corpus, words):
-    return any(words in note for note in corpus.notes)
+def noted(corpus, pattern):
+    return any(re.search(pattern, note) for note in corpus.notes)
 
 
 def test_whisper_segments_keep_their_text_and_may_overrun(load, said, call):
@@ -67,7 +69,7 @@ def test_whisper_segments_keep_their_text_and_may_overrun(load, said, call):
     assert counts(found) == [5, 3]
     assert found.segments.text.tolist() == [utterance["text"] for utterance in said]
     assert found.words.empty
-    assert noted(found, "call.json: Times past the end of the audio were cut")
+    assert noted(found, r"^call\.json: .*\bcut\b.* 1 row")
 
 
 def test_a_cue_over_several_utterances_is_shared_among_them(load, said):
@@ -86,7 +88,7 @@ def test_a_last_chunk_may_have_no_end(load, said):
     chunks[-1]["timestamp"][1] = None
     found = load({"chunks": chunks})
     assert found.segments.text.iloc[-1] == said[-1]["text"]
-    assert noted(found, "A time is missing in 1 segment")
+    assert noted(found, r"^call\.json: .*missing.* 1 segment")
 
 
 def test_untimed_numerals_stay_in_their_turn(load, said):
@@ -101,7 +103,7 @@ def test_untimed_numerals_stay_in_their_turn(load, said):
     assert (len(found.words), counts(found)) == (69, [5, 3])
     assert pauses.start[pauses.label == "end"].iloc[0] == pytest.approx(7.68, abs=0.01)
     assert pauses.duration[pauses.label == "hold"].max() < 1
-    assert noted(found, "placed between their neighbours: 5 of 69")
+    assert noted(found, r"^call\.json: .*neighbours.* 5 of 69")
 
 
 def test_a_segment_that_lost_its_words_is_still_speech(load, said):
@@ -165,22 +167,22 @@ def test_a_row_with_no_speaker_goes_to_the_louder_channel_or_is_refused(load, sa
     table = pd.DataFrame(only(said, "speaker", "start", "end"))
     table.loc[5, "speaker"] = None
     assert counts(load(table.to_csv(index=False), "call.csv")) == [5, 3]
-    with pytest.raises(tl.TurnlabError, match="no speaker: row 6"):
+    with pytest.raises(tl.TurnlabError, match=r"call\.csv.*speaker: row 6"):
         load(table.to_csv(index=False), "call.csv", mono=True)
 
 
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("call.csv", "metric,value\nttfb,0.2\n", "missing column start"),
-        ("call.json", {"segments": [{"text": "hello"}]}, "has no times"),
-        ("call.json", {"segments": [{"start": 1, "end": 90.5, "text": "another call"}]}, "past the end"),
+        ("call.csv", "metric,value\nttfb,0.2\n", r"column start\b"),
+        ("call.json", {"segments": [{"text": "hello"}]}, "no times"),
+        ("call.json", {"segments": [{"start": 1, "end": 90.5, "text": "another call"}]}, r"past.*end=90\.5"),
     ],
 )
 def test_an_unusable_file_beside_two_channels_is_set_aside(load, name, content, cause):
     found = load(content, name)
     assert counts(found) == [5, 3]
-    assert any(name in note and cause in note for note in found.notes)
+    assert noted(found, f"{name}.*{cause}")
     with pytest.raises(tl.TurnlabError, match=cause):
         load(content, name, mono=True)
 
@@ -235,14 +237,14 @@ def test_the_caller_is_known_whatever_comes_with_the_name(tmp_path, name):
 
 @pytest.mark.parametrize("name", ["calller", "the caller", "call"])
 def test_a_name_much_like_the_callers_is_refused(tmp_path, name):
-    with pytest.raises(tl.TurnlabError, match=f"cannot tell whether '{name}' is the caller.*row 1"):
+    with pytest.raises(tl.TurnlabError, match=f"'{name}'.*'caller'.*row 1"):
         with_first_speaker(tmp_path, name)
 
 
 def test_a_third_speaker_counts_as_the_agent_with_a_note(tmp_path):
     found = with_first_speaker(tmp_path, "supervisor")
     assert found.segments.speaker[0] == "agent"
-    assert noted(found, "taken for the agent: agent, supervisor")
+    assert noted(found, "agent: agent, supervisor")
 
 
 def test_the_users_columns_of_a_table_of_segments_are_slices(tmp_path):
@@ -286,7 +288,7 @@ def test_words_where_the_channel_is_silent_are_dropped_and_counted(load, said):
     words = [*stretched(said), {"word": "subscribe", "speaker": "agent", "start": 14.0, "end": 14.5}]
     found = load(words)
     assert "subscribe" not in " ".join([*found.words.text, *found.segments.text])
-    assert noted(found, f"Dropped 1 of {len(words)} words, where that channel is silent")
+    assert noted(found, rf"\b1 of {len(words)} words.*silent")
 
 
 def test_the_sound_decides_when_timed_words_have_the_roles_the_wrong_way_round(load, said):
@@ -294,7 +296,7 @@ def test_the_sound_decides_when_timed_words_have_the_roles_the_wrong_way_round(l
     found = load({"segments": turned})
     assert (found.calls.caller_channel[0], counts(found)) == (0, [5, 3])
     assert found.segments.text[6] == "I was wondering if"
-    assert noted(found, "disagree with the channels")
+    assert str(findings.about_files(["call.json"], call_speech._NAMES_NOTE)) in found.notes
 
 
 def retell(said):

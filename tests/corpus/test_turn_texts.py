@@ -11,7 +11,7 @@ import pytest
 import turnlab as tl
 from tests.support.recorders import sound_of, write
 from turnlab._base.findings import corpus as findings
-from turnlab.corpus.readers import line_placing
+from turnlab.corpus.readers import call_speech, line_placing
 from turnlab.corpus.readers.label_files import Span
 from turnlab.formats.turn_texts import Line
 
@@ -79,7 +79,7 @@ def test_the_sound_decides_whose_lines_they_are_and_when(tmp_path, sound, turns,
     (tmp_path / "transcript.txt").write_text("\n".join(lines))
     corpus = tl.load(tmp_path)
     check(corpus, turns)
-    assert any("disagree with the channels" in note for note in corpus.notes)
+    assert str(findings.about_files(["transcript.txt"], call_speech._NAMES_NOTE)) in corpus.notes
 
 
 @pytest.mark.parametrize("name", ["call.csv", "call.json"])

@@ -139,13 +139,13 @@ def test_habits_tilt_the_holds_of_a_caller(scenarios):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("caller date: It is <thnk> late.", "Did you mean 'think'"),
-        ("caller date: It is {dya}.", "Unknown slot 'dya'"),
-        ("caller date: It is late. <more>", "between two words"),
-        ("caller date: It <mid> <think> is.", "two marks in a row"),
+        ("caller date: It is <thnk> late.", "'thnk'.*'think'"),
+        ("caller date: It is {dya}.", "slot.*'dya'"),
+        ("caller date: It is late. <more>", "<more>.*between"),
+        ("caller date: It <mid> <think> is.", "<mid> <think>.*two marks"),
         ("caller date: It <trail> is <mid> late.", "last mark"),
-        ("caller date: It is<mid> late.", "neither a word nor a mark"),
-        ("caller: It is late.", "must start with"),
+        ("caller date: It is<mid> late.", "'is<mid>'.*spaces"),
+        ("caller: It is late.", "'caller: .*'caller TASK:'"),
         ("agent: It is late.", "must alternate"),
     ],
 )
@@ -156,7 +156,11 @@ def test_a_faulty_line_is_refused_with_the_name_of_its_script(line, message):
 
 @pytest.mark.parametrize(
     ("line", "message"),
-    [("Hi.", "under a second"), ("How can I <cut> help?", "<cut>"), ("How can I help <ack> you?", "<ack>")],
+    [
+        ("Hi.", r"Hi\..*backchannel"),
+        ("How can I <cut> help?", "<cut>"),
+        ("How can I help <ack> you?", "<ack>"),
+    ],
 )
 def test_an_agent_line_too_short_for_its_labels_is_refused(line, message):
     with pytest.raises(TurnlabError, match=message):
@@ -167,11 +171,11 @@ def test_an_agent_line_too_short_for_its_labels_is_refused(line, message):
     ("content", "message"),
     [
         ("format_version: 2", "format version 2"),
-        ("format_version: 1", "no YAML file with scripts"),
-        ("format_version: 1\nscript: {}", "Did you mean 'scripts'"),
-        ("format_version: 1\nslots: {day: Monday}", "list of values"),
+        ("format_version: 1", "no YAML.*scripts"),
+        ("format_version: 1\nscript: {}", "'script'.*'scripts'"),
+        ("format_version: 1\nslots: {day: Monday}", r"faulty\.yaml: slots .*list"),
         ("format_version: 1\nscripts: {a: text}", "caller_backchannel"),
-        ("[", "not valid YAML"),
+        ("[", r"faulty\.yaml.*valid YAML"),
     ],
 )
 def test_a_faulty_file_is_refused(tmp_path, content, message):

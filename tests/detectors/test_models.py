@@ -135,7 +135,7 @@ def test_a_vad_finds_the_scripted_speech_and_scores_no_pause(call, name):
     time = found["time"].to_numpy()[:, None]
     spoken = ((time > words["start"].to_numpy()) & (time < words["end"].to_numpy())).any(axis=1)
     assert found["value"][spoken].mean() > 0.6 > 0.3 > found["value"][~spoken].mean()
-    with pytest.raises(tl.TurnlabError, match="does not score pauses"):
+    with pytest.raises(tl.TurnlabError, match=f"^{name} .*score pauses"):
         tl.score(call, name)
 
 
@@ -164,7 +164,7 @@ def test_weights_must_be_where_they_are_said_to_be_and_match_their_hash(tmp_path
     with pytest.raises(tl.TurnlabError, match=r"no smart-turn-v3\.1-cpu\.onnx in"):
         resolve({"detector": "smart-turn-v3.1", "weights": tmp_path}).load()
     (tmp_path / "smart-turn-v3.1-cpu.onnx").write_bytes(smart_turn.find_weights(None).read_bytes())
-    with pytest.raises(tl.TurnlabError, match="not the pinned model"):
+    with pytest.raises(tl.TurnlabError, match=r"smart-turn-v3\.1-cpu\.onnx.*SHA-256"):
         resolve({"detector": "smart-turn", "release": 3.1, "weights": tmp_path}).load()
     monkeypatch.setenv("TURNLAB_WEIGHTS", str(tmp_path))
     assert smart_turn.find_weights(None, "3.1").parent == tmp_path
@@ -194,7 +194,7 @@ def test_smart_turn_comes_from_the_hub_where_pipecat_does_not_have_it(pipecat, t
     monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: fetched)
     assert smart_turn.pinned_weights() == (fetched, sha256)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: other)
-    with pytest.raises(tl.TurnlabError, match="not the pinned model"):
+    with pytest.raises(tl.TurnlabError, match=rf"other\.onnx.*{sha256}"):
         smart_turn.pinned_weights()
 
 

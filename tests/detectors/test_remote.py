@@ -102,11 +102,11 @@ def test_a_busy_server_is_tried_again_with_the_token(call, serve, monkeypatch):
 @pytest.mark.parametrize(
     ("reply", "tries", "message"),
     [
-        ((500, b"out of memory"), 3, "try 3 with status 500 .out of memory"),
+        ((500, b"out of memory"), 3, "try 3 .*status 500 .out of memory"),
         ((401, b""), 1, "status 401"),
-        ((200, b"<html>"), 1, "not answer with a JSON object"),
+        ((200, b"<html>"), 1, "JSON object.*<html>"),
         ((200, b'{"error": "busy"}'), 1, "without 'score'"),
-        ((200, b'{"score": NaN}'), 1, "A score is a finite number"),
+        ((200, b'{"score": NaN}'), 1, r"returned nan\b"),
     ],
 )
 def test_a_failed_request_is_never_a_score(call, serve, tmp_path, reply, tries, message):
@@ -277,7 +277,7 @@ def test_recorded_outputs_count_only_until_someone_speaks(call, tmp_path):
 
 @pytest.mark.parametrize(
     ("time", "message"),
-    [([0.1, 0.2], "outputs stop at 0.2 s"), ([80, 160], "outside the call"), ([4, 4], "duplicate time")],
+    [([0.1, 0.2], r"stop.* 0\.2 s"), ([80, 160], r"outside.*time=80"), ([4, 4], "duplicate time")],
 )
 def test_recorded_outputs_that_do_not_fit_the_call_are_refused(call, tmp_path, time, message):
     with pytest.raises(tl.TurnlabError, match=message):
@@ -286,7 +286,7 @@ def test_recorded_outputs_that_do_not_fit_the_call_are_refused(call, tmp_path, t
 
 def test_missing_files_and_logits_are_refused(call, tmp_path):
     (tmp_path / "other.csv").write_text("time,head_2\n1,3.5")
-    with pytest.raises(tl.TurnlabError, match=r"no outputs in.*call_id='c'"):
+    with pytest.raises(tl.TurnlabError, match=r"no outputs.*call_id='c'"):
         score_all(call, [{"outputs": tmp_path, "model": "kyutai"}])
-    with pytest.raises(tl.TurnlabError, match="not a probability"):
+    with pytest.raises(tl.TurnlabError, match=r"probability.*head_2=3\.5"):
         read_outputs(tmp_path / "other.csv", "kyutai")

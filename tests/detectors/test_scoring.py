@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import re
 import sys
 import types
 
@@ -178,7 +179,7 @@ def test_two_runs_on_one_call_keep_each_others_answers(call):
 def test_answers_before_a_failure_are_kept_and_the_failure_is_not(call):
     with pytest.raises(ZeroDivisionError) as raised:
         tl.score(call, Spy(lambda heard: 1 / (heard.time < 3), version="1"))
-    assert "spy at 4.20 s of call 'c'" in raised.value.__notes__[0]
+    assert re.search(r"spy.* 4\.20 s.*'c'", raised.value.__notes__[0])
     assert tl.score(call, spy := Spy(version="1"))["score"].tolist() == [1.0, 0.5]
     assert len(spy.heard) == 1
 
@@ -191,17 +192,17 @@ def test_an_abstention_never_fires_and_is_counted(call):
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, "0.5", [0.1, 0.9]])
 def test_what_is_not_a_score_is_refused_with_its_place(call, value):
-    with pytest.raises(tl.TurnlabError, match=r"spy at 2\.20 s of call 'c' returned"):
+    with pytest.raises(tl.TurnlabError, match=rf"spy.* 2\.20 s.*'c'.*{re.escape(repr(value))}"):
         tl.score(call, Spy(lambda heard: value))
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda table: table.assign(time=table["time"] * 1000), "outside the audio"),
+        (lambda table: table.assign(time=table["time"] * 1000), r"outside.*audio.*time=100"),
         (lambda table: table.assign(signal="eot"), "unknown signal"),
-        (lambda table: table.assign(value=np.nan), "not a finite number"),
-        (lambda table: table["value"].to_numpy(), "must be a pandas DataFrame"),
+        (lambda table: table.assign(value=np.nan), "finite.*value=nan"),
+        (lambda table: table["value"].to_numpy(), "DataFrame.*ndarray"),
     ],
 )
 def test_a_bad_trace_is_refused(call, change, message):
@@ -215,7 +216,7 @@ def test_a_corpus_without_audio_or_words_says_what_the_detector_lacks(call):
     with pytest.raises(tl.TurnlabError, match="needs audio"):
         tl.score(bare, "smart-turn")
     assert tl.score(bare, "phrase")["score"].tolist() == [0.1, 0.9]
-    with pytest.raises(tl.TurnlabError, match="no timed words"):
+    with pytest.raises(tl.TurnlabError, match=r"phrase.*timed words"):
         tl.score(dataclasses.replace(call, words=call.words[:0]), "phrase")
 
 
@@ -223,11 +224,11 @@ def test_a_table_of_pauses_alone_says_what_it_lacks_and_suits_a_detector_of_timi
     rows = ["p3,c,9,1,hold", "p1,c,1,0.5,hold", "p2,c,3,2,end", "p4,c,12,1,end", "q1,d,20,1,end"]
     (path := tmp_path / "pauses.csv").write_text("\n".join(["pause_id,group,start,duration,label", *rows]))
     table, turn_start = tl.load(path), Spy(lambda heard: heard.turn_start, channels="none")
-    with pytest.raises(tl.TurnlabError, match=r"smart-turn needs audio, and corpus 'pauses\.csv' has none"):
+    with pytest.raises(tl.TurnlabError, match=r"smart-turn.*audio.*'pauses\.csv'"):
         tl.score(table, "smart-turn")
     found = tl.score(table, turn_start).set_index("pause_id")["score"]
     assert found.to_dict() == {"p1": 0, "p2": 0, "p3": 5, "p4": 5, "q1": 0}
-    with pytest.raises(tl.TurnlabError, match="have no start"):
+    with pytest.raises(tl.TurnlabError, match=r"'pauses\.csv'.*no start"):
         tl.score(dataclasses.replace(table, pauses=table.pauses.drop(columns="start")), turn_start)
 
 
@@ -340,7 +341,7 @@ def test_an_eot_bench_adapter_gets_its_own_input_format_at_its_score_point(call,
     assert [len(item["audio"]["array"]) / RATE for item in (hold, end)] == [1.3, 2.0]
     assert hold["messages"][-1] == {"role": "user", "content": "it's um"}
     assert tl.score(call, {"detector": "own_detectors:Adapter", "gain": 2})["score"][0] == 1.0
-    with pytest.raises(tl.TurnlabError, match="does not support the language 'de'"):
+    with pytest.raises(tl.TurnlabError, match=r"language.*'de'"):
         tl.score(dataclasses.replace(call, calls=call.calls.assign(language="de")), detector)
 
 
@@ -354,18 +355,18 @@ def test_an_adapter_without_a_score_point_is_asked_on_the_grid_and_nan_never_fir
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        ("smartturn", "Did you mean 'smart-turn'"),
-        ("own_detectors:constnt", "Did you mean 'constant'"),
-        ("no_such_module:x", "cannot be imported"),
-        ({"detector": "smart-turn", "thread": 2}, "Did you mean 'threads'"),
+        ("smartturn", "'smartturn'.*'smart-turn'"),
+        ("own_detectors:constnt", "constnt.*'constant'"),
+        ("no_such_module:x", "no_such_module:x.*imported"),
+        ({"detector": "smart-turn", "thread": 2}, "'thread'.*'threads'"),
         ({"detector": "smart-turn", "threads": 0}, "whole number"),
         ({"detector": "silero", "device": "gpu"}, "Unknown device"),
-        ({"detector": "phrase", "facts": {"license": "x"}}, "Did you mean 'licence'"),
-        ({"detector": "own_detectors:constant", "valu": 1}, "cannot be called"),
-        ({"name": "x"}, "needs a 'detector'"),
-        (lambda: 0.5, "cannot be called"),
-        (3, "not a detector"),
-        (pd.DataFrame(), "not a detector"),
+        ({"detector": "phrase", "facts": {"license": "x"}}, "'license'.*'licence'"),
+        ({"detector": "own_detectors:constant", "valu": 1}, r"valu=.*called.*'valu'"),
+        ({"name": "x"}, "'name': 'x'.*'detector'"),
+        (lambda: 0.5, r"lambda\(heard\).*called"),
+        (3, r"\bint\b.*detector"),
+        (pd.DataFrame(), "DataFrame.*detector"),
     ],
 )
 def test_a_mistaken_detector_is_explained(plugin, source, message):
@@ -403,7 +404,7 @@ def test_auto_is_each_built_in_detector_that_suits_the_calls_or_as_an_entry_only
 
 
 def test_two_detectors_may_not_share_a_name(call):
-    with pytest.raises(tl.TurnlabError, match="Two detectors are named 'phrase'"):
+    with pytest.raises(tl.TurnlabError, match=r"Two.*'phrase'"):
         score_all(call, "phrase, phrase")
     found = score_all(call, ["phrase", {"detector": "phrase", "repetition": 1}])
     assert list(found) == ["silence", "phrase", "phrase (repetition 1)"]
@@ -412,8 +413,8 @@ def test_two_detectors_may_not_share_a_name(call):
 def test_a_two_channel_model_without_the_agent_is_marked_as_a_fallback(call, tmp_path, capsys):
     assert "spy" in score_all(call, [Spy(channels="both")])
     report.detectors(score_all(make_call(tmp_path / "mono", agent=False), [Spy(channels="both")]))
-    assert "spy (fallback) needs both channels, but" in (shown := capsys.readouterr().out)
-    assert "silent in 1 of 1 calls" in shown
+    shown = capsys.readouterr().out
+    assert re.search(r"spy \(fallback\).*both channels.*silent in 1 of 1 calls", shown)
 
 
 def test_a_baseline_that_drifts_is_scored_again_after_each_new_line_up(call):
@@ -422,7 +423,7 @@ def test_a_baseline_that_drifts_is_scored_again_after_each_new_line_up(call):
     new = Spy(lambda heard: order.append("new"), name="new", version="1")
     facts = score_all(call, [hosted, new])["spy"].attrs["facts"]
     assert order == ["hosted", "hosted", "new", "new", "hosted", "hosted"]
-    assert facts["drift"] == "2 of 2 scores changed, by up to 1"
+    assert re.findall(r"[\d.]+", facts["drift"]) == ["2", "2", "1"]  # Changed, asked again, largest change.
     assert score_all(call, [hosted, new])["spy"].attrs["facts"] == facts and len(hosted.heard) == 4
     score_all(call, [hosted, "phrase"])
     assert len(hosted.heard) == 6

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import re
 import socket
 import subprocess
 import sys
@@ -151,18 +152,18 @@ def test_a_sidecar_that_is_replaced_in_mid_run_gives_no_score(call, serve):
     ("change", "message"),
     [
         ({"time": 2200}, "17,600 samples"),
-        ({"time": "2.2"}, "time must be seconds"),
-        ({"start": 3}, "is after time"),
-        ({"sample_rate": 8}, "sample_rate must be"),
-        ({"caller": "?"}, "Not a request"),
-        ({"words": "hello"}, "must be a list"),
-        ({"words": [{"speaker": "user", "start": 0, "end": 1, "text": "a"}]}, "caller or agent"),
+        ({"time": "2.2"}, r"^time .*seconds.*'2\.2'"),
+        ({"start": 3}, r"^start.* 3\b.*time.* 2\.2"),
+        ({"sample_rate": 8}, r"^sample_rate .* 8\b"),
+        ({"caller": "?"}, "protocol.*base64"),
+        ({"words": "hello"}, "^words .*list.*'hello'"),
+        ({"words": [{"speaker": "user", "start": 0, "end": 1, "text": "a"}]}, "speaker.*'speaker': 'user'"),
         ({"words": [{"speaker": "caller", "start": None, "end": 1, "text": "a"}]}, "are seconds"),
     ],
 )
 def test_a_bad_request_is_explained(call, serve, change, message):
     reply = httpx.post(f"{serve(Spy())}/query", json=live_request(call, 2.2, 2.0) | change)
-    assert reply.status_code == 400 and message in reply.json()["error"]
+    assert reply.status_code == 400 and re.search(message, reply.json()["error"])
 
 
 def test_a_detector_without_a_version_is_known_by_its_source_and_options(tmp_path):

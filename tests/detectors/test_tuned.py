@@ -175,7 +175,7 @@ def test_a_saved_model_scores_as_before_and_names_no_call(encoded, tmp_path):
     assert "caller-0" not in text and str(tmp_path) not in text
     manifest["model"]["tail"] = 0.1
     (saved / "detector.json").write_text(json.dumps(manifest))
-    with pytest.raises(tl.TurnlabError, match="not as it was saved"):
+    with pytest.raises(tl.TurnlabError, match=r"detector\.json.*edited"):
         resolve(saved)
 
 
@@ -183,11 +183,11 @@ def test_what_it_cannot_do_is_said(encoded, tmp_path):
     corpus = clips(tmp_path / "clips", 6)
     with pytest.raises(tl.NotEnoughData, match="6 holds"):
         tl.score(corpus, "tuned")
-    with pytest.raises(tl.TurnlabError, match="takes no facts"):
+    with pytest.raises(tl.TurnlabError, match=r"tuned.*no facts"):
         tl.score(corpus, {"detector": "tuned", "facts": {"context": 3}})
-    with pytest.raises(CannotExport, match="no head until it is trained"):
+    with pytest.raises(CannotExport, match=r"no head.*tune\("):
         export(Pipecat(threshold=0.5), detector="tuned")
-    with pytest.raises(tl.TurnlabError, match=r"There is no model\.safetensors in"):
+    with pytest.raises(tl.TurnlabError, match=r"no model\.safetensors"):
         encoder.graph_file(tmp_path)
     assert defaults.suited(corpus) == ["smart-turn"]
 
@@ -269,10 +269,10 @@ def test_a_run_goes_on_without_default_weights_and_stops_without_named_ones(enco
             one.values["left_out"] for one in findings_of(sweep.menu()) if one.code == "weights_missing"
         ]
         assert list(sweep.scores) == ["silence"] and missing == ["smart-turn", "tuned"]
-    with pytest.warns(UserWarning, match="was not tried"):
+    with pytest.warns(UserWarning, match="detector (smart-turn|tuned) .*not tried"):
         assert list(score_all(corpus)) == ["silence"]
     for named in ({"detectors": "tuned"}, {"today": {"threshold": 0.5, "delay": 0.3, "timeout": 2}}):
-        with pytest.raises(tl.TurnlabError, match="could not be fetched"):
+        with pytest.raises(tl.TurnlabError, match=r"fetched.*Hugging Face.*OSError"):
             tuning.sweep(corpus, **named)
 
 
@@ -294,7 +294,7 @@ def test_an_exported_file_is_measured_again_by_the_heads_that_never_heard_its_ca
     assert again.menu().cutoffs.item() == menu.cutoffs.item() > 0
     assert export(path).weights["detector.json"]() == (tmp_path / "detector.json").read_bytes()
     (tmp_path / "detector.json").unlink()
-    with pytest.raises(tl.TurnlabError, match="is not beside it"):
+    with pytest.raises(tl.TurnlabError, match=r"detector\.json.*not beside"):
         tuning.sweep(few, today=path, fixed=True, vad=None)
 
 

@@ -211,9 +211,9 @@ def test_another_detectors_score_is_an_input(tmp_path):
     assert auc(corpus, fit.scores) > 0.99
     fit.save(tmp_path)
     assert_same_scores(tl.score(first(corpus, 2), fitting.load(tmp_path, inputs=[polite])), fit.scores)
-    with pytest.raises(tl.TurnlabError, match="'polite', which is not built in"):
+    with pytest.raises(tl.TurnlabError, match=r"'polite'.*inputs="):
         fitting.load(tmp_path)
-    with pytest.raises(tl.TurnlabError, match="trained on the scores of polite '1'"):
+    with pytest.raises(tl.TurnlabError, match=r"polite '1'.*'2'"):
         fitting.load(tmp_path, inputs=[declare(version="2")(polite)])
 
 
@@ -394,15 +394,15 @@ def test_a_changed_folder_is_refused_and_a_model_is_never_overwritten(linear, tm
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"kind": "liner"}, "Did you mean 'linear'"),
-        ({"features": "prosody"}, "need the caller's audio"),
-        ({"features": []}, "needs something to go by"),
-        ({"split_by": "speaker"}, "column of the calls"),
+        ({"kind": "liner"}, "'liner'.*'linear'"),
+        ({"features": "prosody"}, "'prosody'.*audio.*'corpus'"),
+        ({"features": []}, "words.*audio.*inputs"),
+        ({"split_by": "speaker"}, "column.*'speaker'"),
         ({"split_by": "language"}, "these make 1"),
         ({"folds": 1}, "2 or more"),
-        ({"folds": 1000}, "past the limit"),
-        ({"inputs": "rms"}, "does not score pauses"),
-        ({"kind": "barge-in"}, "20 or more interruptions, and 'corpus' has 0"),
+        ({"folds": 1000}, "folds.*1,000.*limit"),
+        ({"inputs": "rms"}, "rms.*input"),
+        ({"kind": "barge-in"}, r"\b20 .*interruptions.*'corpus'.* 0\b"),
     ],
 )
 def test_bad_requests_are_refused(calls, options, message):

@@ -69,14 +69,13 @@ def test_corpora_hold_what_their_makers_count(shared):
 
 def test_skipped_tiers_are_noted(shared):
     folder = shared / "data/formats"
-    assert read_segments(folder / "textgrid/mary.TextGrid").attrs["notes"] == [
-        "Skipped the point tier 'pitch'."
-    ]
+    (note,) = read_segments(folder / "textgrid/mary.TextGrid").attrs["notes"]
+    assert "point tier" in note and "'pitch'" in note
     assert sum("dependent" in note for note in read_segments(folder / "elan/test.eaf").attrs["notes"]) == 3
 
 
 def test_a_score_trace_is_not_a_label_file(shared):
-    with pytest.raises(TurnlabError, match="not a label file"):
+    with pytest.raises(TurnlabError, match=r"output_offline\.txt.*label file.*Audacity"):
         read_segments(shared / "data/formats/score-traces/output_offline.txt")
 
 
@@ -138,9 +137,8 @@ def test_whisper_and_its_relatives(write):
     words = [{"word": " It's", "start": 1, "end": 1.5}, {"word": "42"}]
     path = write({"segments": [{"start": 1, "end": 2, "text": " It's 42", "speaker": "S0", "words": words}]})
     assert rows(read_words(path)) == [["S0", 1, 1.5, "It's"], ["S0", 1.5, 2, "42"]]
-    assert read_words(path).attrs["notes"] == [
-        "Words with no times were placed between their neighbours: 1 of 2."
-    ]
+    (note,) = read_words(path).attrs["notes"]
+    assert "neighbours" in note and "1 of 2" in note
     cpp = {"transcription": [{"offsets": {"from": 1000, "to": 2000}, "text": " hi"}]}
     for content in (cpp, {"chunks": [{"timestamp": [1, 2], "text": "hi"}]}):
         assert rows(read_segments(write(content))) == [["", 1, 2, "hi"]]
@@ -150,17 +148,17 @@ def test_whisper_and_its_relatives(write):
     ("name", "text", "message"),
     [
         ("a.TextGrid", GRID[:-8], "cut short"),
-        ("a.TextGrid", GRID + "\nxmin = -0.5", "negative time: row 19"),
-        ("a.rttm", "SPEAKER a 1 0 1 <NA> <NA> Ann Lee <NA> <NA>", "row 1 is not an RTTM line"),
-        ("a.rttm", "\nSPEAKER a 1 5 -1 <NA> <NA> x <NA> <NA>", "end is before start: row 2"),
-        ("a.rttm", "SPEAKER a 1 500 1200 <NA> <NA> x <NA> <NA>", "look like milliseconds"),
-        ("a.txt", "1\t2\ta\nsoon\t3\tb", "row 2 is not an Audacity label"),
+        ("a.TextGrid", GRID + "\nxmin = -0.5", r"negative.*row 19 .*-0\.5"),
+        ("a.rttm", "SPEAKER a 1 0 1 <NA> <NA> Ann Lee <NA> <NA>", "row 1 .*RTTM.*Ann Lee"),
+        ("a.rttm", "\nSPEAKER a 1 5 -1 <NA> <NA> x <NA> <NA>", "before.*row 2 .*end=4"),
+        ("a.rttm", "SPEAKER a 1 500 1200 <NA> <NA> x <NA> <NA>", "milliseconds: row 1"),
+        ("a.txt", "1\t2\ta\nsoon\t3\tb", "row 2 .*Audacity.*soon"),
         ("a.srt", "1\n00:00:01,000 --> 00:00:02,000\na\n\n2\n00:00:03,000 -> 00:00:04,000\nb", "row 6"),
-        ("a.vtt", "WEBVTT\n\n00:01 --> 00:02\na", "row 3 has malformed times"),
-        ("a.json", '{"segments": [{"text": "a"}]}', "the transcript has no times"),
-        ("a.json", '{"audio_url": "a.wav", "status": "queued"}', "status is 'queued'"),
-        ("a.json", '{"name": "a"}', "not a label file"),
-        ("a.docx", "text", "label files end in"),
+        ("a.vtt", "WEBVTT\n\n00:01 --> 00:02\na", "row 3 .*'00:01 --> 00:02'"),
+        ("a.json", '{"segments": [{"text": "a"}]}', "no times"),
+        ("a.json", '{"audio_url": "a.wav", "status": "queued"}', "status.*'queued'"),
+        ("a.json", '{"name": "a"}', "label file.*JSON"),
+        ("a.docx", "text", r"\.rttm.*format="),
     ],
 )
 def test_bad_files_name_the_cause(write, name, text, message):
@@ -178,13 +176,14 @@ def test_any_other_content_is_a_turnlab_error(write, suffix, content):
 def test_options_and_paths(write, tmp_path):
     path = write("1\t2\thi", "a.lab")
     assert rows(read_segments(path, format="audacity")) == [["", 1, 2, "hi"]]
-    with pytest.raises(TurnlabError, match="Did you mean 'audacity'"):
+    with pytest.raises(TurnlabError, match=r"'audacty'.*'audacity'"):
         read_segments(path, format="audacty")
     with pytest.raises(TurnlabError, match="Unknown time_unit"):
         read_segments(path, format="audacity", time_unit="minutes")
-    with pytest.raises(TurnlabError, match="no such file"):
+    with pytest.raises(TurnlabError, match=r"b\.csv: .*no such"):
         read_segments(tmp_path / "b.csv")
-    assert read_segments(write("", "silent.rttm")).attrs["notes"] == ["The file has no segments."]
+    (note,) = read_segments(write("", "silent.rttm")).attrs["notes"]
+    assert "no segments" in note
 
 
 def test_srt_text_runs_to_the_next_cues_number(tmp_path):

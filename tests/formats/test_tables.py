@@ -1,4 +1,5 @@
 import datetime
+import re
 import zipfile
 
 import openpyxl
@@ -71,7 +72,7 @@ def test_encodings_of_spreadsheets(write, encoding):
 def test_the_encoding_is_found(write, said, encoding):
     frame = read_segments(write(f"start,end,text\n1,2,{said}\n", encoding=encoding))
     assert list(frame.text) == [said]
-    assert any("If letters look wrong" in note for note in frame.attrs["notes"]) == ("cp" in encoding)
+    assert any("UTF-8" in note for note in frame.attrs["notes"]) == ("cp" in encoding)
 
 
 @pytest.mark.parametrize("text", ["start;end;Note, if any\n1,5;2,5;a\n", "start,end,a;b\n1.5,2.5,x\n"])
@@ -93,8 +94,8 @@ def test_workbook_with_a_cover_sheet_and_clock_cells(tmp_path):
     rows = [["Week 3"], ["start", "end", "speaker"], [datetime.time(0, 1, 2, 500_000), 64, 7], [70, 71]]
     frame = read_segments(workbook(tmp_path / "a.xlsx", cover=[["About"]], labels=rows))
     assert frame.to_numpy().tolist() == [["7", 62.5, 64, ""], ["", 70, 71, ""]]
-    assert "Skipped 1 title row above the header in row 2." in frame.attrs["notes"]
-    with pytest.raises(TurnlabError, match="sheets 'a', 'b' each hold"):
+    assert any(re.search(r"\b1 title.*row 2\b", note) for note in frame.attrs["notes"])
+    with pytest.raises(TurnlabError, match=r"b\.xlsx.*'a', 'b'"):
         read_segments(workbook(tmp_path / "b.xlsx", a=rows, b=rows))
 
 
@@ -134,22 +135,22 @@ def test_marks_that_the_file_settles(write, text, ends):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "the file is empty"),
-        ("PK\3\4\0\0", "bytes that are not text"),
-        ("speaker,begin\na,1\n", "missing column end"),
-        ("start,end,End\n1,2,3\n", "more than one column is called 'end'"),
-        ("start,end\n1,2\n\n5,4\n", "end is before start: row 4 .*end=4.0"),
-        ("start,end\n-1,2\n", "negative start: row 2"),
-        ("start,end\n1,\n", "end is empty: row 2"),
-        ("start,end\n1,soon\n", "end is not a number: row 2 .*'soon'"),
-        ("start,end\n1,0:75\n", "end is not a number"),
+        ("", "file.*empty"),
+        ("PK\3\4\0\0", "bytes.*UTF-8"),
+        ("speaker,begin\na,1\n", r"column end\."),
+        ("start,end,End\n1,2,3\n", "column.*'end'.*Rename"),
+        ("start,end\n1,2\n\n5,4\n", r"before.*row 4 .*end=4\.0"),
+        ("start,end\n-1,2\n", "negative.*row 2 .*start=-1"),
+        ("start,end\n1,\n", "end.*empty: row 2"),
+        ("start,end\n1,soon\n", r"number: row 2 \(end='soon'"),
+        ("start,end\n1,0:75\n", r"number: row 2 \(end='0:75'"),
         ("start,end\n1,5,2,5\n", "row 2 has 4 cells"),
-        ('start,end,text\n1,2,"open\n3,4,b\n', "row 2 cannot be split"),
-        ("start,end\n500,2250\n", "look like milliseconds: row 2 .*time_unit"),
+        ('start,end,text\n1,2,"open\n3,4,b\n', "row 2 .*split"),
+        ("start,end\n500,2250\n", "milliseconds: row 2 .*time_unit"),
         ('start,end\n1,"1,234"\n', "cannot tell .*'1,234'"),
         ("start;end\n0,5;1.234\n", "cannot tell .*'1.234'"),
         ("start_ms;end_ms\n1.100;1.234\n", "cannot tell"),
-        ("speaker,start,end\na,1,2\nb,3,4\nTotal,4,6\n", "row 4 is a total"),
+        ("speaker,start,end\na,1,2\nb,3,4\nTotal,4,6\n", "row 4 .*total"),
         ("segment_id,start,end\ns,1,2\ns,3,4\n", "duplicate segment_id: row 2"),
     ],
 )
@@ -175,9 +176,9 @@ def test_pauses(write):
     ("rows", "message"),
     [
         ("p,g,1,hold\np,g,1,end", "duplicate pause_id: row 2"),
-        ("p,g,1,stop", "unknown label: row 2"),
-        ("p,g,-1,end", "negative duration: row 2"),
-        ("p,g,450,end", "look like milliseconds.*duration_ms"),
+        ("p,g,1,stop", "label: row 2 .*'stop'"),
+        ("p,g,-1,end", "negative.*row 2 .*duration=-1"),
+        ("p,g,450,end", "milliseconds: row 2 .*duration_ms"),
     ],
 )
 def test_bad_pauses(write, rows, message):
@@ -189,7 +190,7 @@ def test_scores_keep_every_digit(write):
     values = [0.1 + 0.2, 1 - 2**-53, 1.2345678901234567e-9]
     rows = "".join(f"p,{time},{value!r}\n" for time, value in enumerate(values))
     assert list(read_scores(write(f"pause_id,time,score\n{rows}")).score) == values
-    with pytest.raises(TurnlabError, match="duplicate score: row 2"):
+    with pytest.raises(TurnlabError, match=r"duplicate score.*row 2 \(pause_id='p', time=0"):
         read_scores(write(f"pause_id,time,score\n{rows}{rows}"))
 
 
@@ -203,7 +204,7 @@ def test_calls_are_named_by_id_or_by_file(write):
 
 def test_limits(write, tmp_path, monkeypatch):
     monkeypatch.setattr(source, "MAX_ROWS", 2)
-    with pytest.raises(TurnlabError, match="3 rows is over the limit of 2"):
+    with pytest.raises(TurnlabError, match=r"\b3 rows.*limit.* 2\b"):
         read_segments(write(CLEAN))
     monkeypatch.setattr(cells, "MAX_UNPACKED_BYTES", 1000)
     with zipfile.ZipFile(tmp_path / "a.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
@@ -211,5 +212,5 @@ def test_limits(write, tmp_path, monkeypatch):
     with pytest.raises(TurnlabError, match="2,000 unpacked bytes"):
         read_segments(tmp_path / "a.xlsx")
     monkeypatch.setattr(source, "MAX_BYTES", 10)
-    with pytest.raises(TurnlabError, match="bytes is over the limit of 10"):
+    with pytest.raises(TurnlabError, match=r"\d bytes.*limit.* 10\b"):
         read_segments(write(CLEAN))

@@ -8,6 +8,7 @@ import pytest
 import turnlab as tl
 from tests.production.calls import T0, deploy, events, found, make, write
 from turnlab import production
+from turnlab._base.findings import logs as findings
 from turnlab.report import output
 
 SETTING = {"threshold": 0.79, "delay": 0.6, "timeout": 1.8}
@@ -95,10 +96,11 @@ def test_the_report_warns_of_a_detector_that_gave_no_score(corpus, reported):
 def test_several_settings_are_never_passed_off_as_one(tmp_path, capsys):
     plain = header("b", detector=None, setting={"threshold": None, "delay": None, "timeout": 0.8})
     logs = production.read_logs(write(tmp_path / "all.jsonl", *ordinary("a"), plain, *ordinary("b")[1:]))
-    with pytest.raises(tl.TurnlabError, match=r"2 policies.*answer after 0.8 s of silence \(1 call\)"):
+    with pytest.raises(tl.TurnlabError, match=rf"2 policies.*{tl.Policy(None, 0.8, 0.8)} \(1 call\)"):
         logs.policy()
     production.describe(production.align(logs, make("a", "b")), logs)
-    assert "The logs show 2 settings" in capsys.readouterr().out
+    mixed = findings.settings_mixed({str(logs.settings[call]): 2 for call in "ab"})
+    assert str(mixed) in capsys.readouterr().out
 
 
 def test_decisions_outrank_the_runtimes_own_log_of_the_call(corpus, tmp_path):
@@ -111,15 +113,15 @@ def test_decisions_outrank_the_runtimes_own_log_of_the_call(corpus, tmp_path):
 
 def test_a_log_that_does_not_begin_with_its_recording_is_caught(corpus, tmp_path):
     late = [decision("a", end + 2.1, "commit", "score", speech_end=end + 1.5) for end in (5, 12.5)]
-    with pytest.raises(tl.TurnlabError, match="does not fit the recording"):
+    with pytest.raises(tl.TurnlabError, match=r"not fit.*recording"):
         deploy(corpus, tmp_path, header("a"), *late, clock="logged")
 
 
 @pytest.mark.parametrize(
     ("headers", "message"),
     [
-        ([], 'no line with "type": "call"'),
-        ([header("a", version=3)], "line 1: this decision log has format 3"),
+        ([], '"type": "call"'),
+        ([header("a", version=3)], "line 1: .*format 3"),
         ([header("a", setting={"timeout": "soon"})], "line 1: setting.timeout"),
         ([header("a", setting={"delay": 2, "timeout": 1})], "delay <= timeout"),
         ([header("a"), header("a", long_wait=True)], "begins twice"),

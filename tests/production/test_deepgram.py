@@ -1,10 +1,13 @@
 """Deepgram Flux's messages, and the threshold that their confidences point to."""
 
+import re
+
 import pytest
 
 import turnlab as tl
 from tests.production.calls import T0, deploy, events, found, write
 from turnlab import production
+from turnlab._base.findings import log_readers as findings
 from turnlab.production import flux_thresholds
 
 
@@ -81,12 +84,14 @@ def test_messages_as_a_client_logs_them(corpus, tmp_path):
     assert deployed.predictions["probability"].tolist() == [0.01, 0.4]
     assert deployed.outcomes["cause"][1] == "timeout"
     assert deployed.clocks.loc[0, ["edges_that_fit", "residual"]].tolist() == [2, pytest.approx(0.02)]
-    assert str(deployed.settings["a"]) == "Deepgram Flux with eot_threshold 0.8 and eot_timeout_ms 700"
+    assert deployed.settings["a"].detector == "Deepgram Flux"
+    assert dict(deployed.settings["a"].values) == {"eot_threshold": 0.8, "eot_timeout_ms": 700}
+    assert re.search(r"eot_threshold 0\.8.*eot_timeout_ms 700", str(deployed.settings["a"]))
 
 
 def test_several_connections_are_not_laid_on_one_clock(corpus, tmp_path):
     messages = [*turn(0, 0, (5.4, 0.8), request_id="x"), *turn(0, 0, (2.9, 0.8), request_id="y")]
-    with pytest.raises(tl.TurnlabError, match="several Flux connections"):
+    with pytest.raises(tl.TurnlabError, match=re.escape(str(findings.several_flux_connections("a")))):
         deploy(corpus, tmp_path, *messages, clock="logged")
 
 
@@ -103,8 +108,8 @@ def test_a_threshold_that_changes_is_reported_with_its_turns(tmp_path):
     first, second, third = (turn(n, 10 * n, (10 * n + 5, 0.9), transcript=f"Turn {n}") for n in range(3))
     changes = configured(eot_threshold=0.7, eot_timeout_ms=900), configured(eot_threshold=0.9)
     logs = production.read_logs(write(tmp_path / "a.jsonl", *first, changes[0], *second, changes[1], *third))
-    assert str(logs.settings["a"]) == (
-        "a setting that the log does not state (1 turn); "
-        "Deepgram Flux with eot_threshold 0.7 and eot_timeout_ms 900 (1 turn); "
-        "Deepgram Flux with eot_threshold 0.9 and eot_timeout_ms 900 (1 turn)"
-    )
+    assert [(dict(part.values), turns) for part, turns in logs.settings["a"].parts] == [
+        ({}, 1),
+        ({"eot_threshold": 0.7, "eot_timeout_ms": 900}, 1),
+        ({"eot_threshold": 0.9, "eot_timeout_ms": 900}, 1),
+    ]

@@ -6,7 +6,7 @@ import json
 import pytest
 
 import turnlab as tl
-from tests.production.calls import AGENT, CALLER, T0, events, make, report, user, write
+from tests.production.calls import AGENT, CALLER, T0, events, found, make, report, user, write
 from turnlab import production, runtimes
 
 TURNS = {"My name is Ada.": (0, 5), "On Friday.": (10, 12.5), "Thanks.": (16, 17.7)}
@@ -94,7 +94,8 @@ def test_other_files_stop_nothing_and_are_named(tmp_path, capsys):
     production.describe(deployed, logs)
     said = capsys.readouterr().out
     assert "3 files (ada/meta.json, ada/transcript.json, verdicts/ada.json)" in said
-    assert "verdicts/ada.json: cannot be read as a log" in said
+    unreadable = found(logs)["unreadable_log"]
+    assert unreadable["file"].endswith("verdicts/ada.json") and unreadable["error"].rstrip(".") in said
 
 
 def test_a_setting_that_changes_is_reported_with_its_turns(corpus, tmp_path, capsys):
@@ -103,7 +104,7 @@ def test_a_setting_that_changes_is_reported_with_its_turns(corpus, tmp_path, cap
     assert str(logs.settings["a"]) == both
     assert logs.findings[0].values == {"calls": ["a"], "first_setting": both}
     assert logs.commits["endpointing_delay"].tolist() == [0.4, 0.4, 1.5]
-    with pytest.raises(tl.TurnlabError, match="changes during 'a'"):
+    with pytest.raises(tl.TurnlabError, match=r"changes.*'a'"):
         logs.policy()
     production.describe(production.align(logs, corpus), logs)
     assert both in capsys.readouterr().out

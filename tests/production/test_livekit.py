@@ -104,7 +104,8 @@ def test_a_debug_log_in_a_sessions_folder_joins_its_report(corpus, tmp_path):
     write(tmp_path / "a" / "session_report.json", report(user(3, 5, 0.5), options=options))
     logs = production.read_logs(tmp_path)
     assert logs.policy() is None
-    assert str(logs.settings["a"]) == "LiveKit with min_delay 0.5 s and max_delay 3 s"
+    assert dict(logs.settings["a"].values) == {"min_delay": 0.5, "max_delay": 3.0}
+    assert re.search(r"LiveKit.*min_delay 0\.5 s.*max_delay 3 s", str(logs.settings["a"]))
     line = {
         "message": "eot prediction",
         "timestamp": T0 + 5.3,

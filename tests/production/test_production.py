@@ -111,10 +111,13 @@ def test_lines_as_loggers_write_them(tmp_path):
 
 
 def test_what_is_no_log_is_refused(tmp_path):
-    for content, message in {"{}": "found no LiveKit", '{\n"job_id": 1,': "cannot be read as a log"}.items():
+    for content, message in {
+        "{}": "a.json: .*no LiveKit",
+        '{\n"job_id": 1,': "a.json: cannot .* log",
+    }.items():
         with pytest.raises(tl.TurnlabError, match=message):
             production.read_logs(write(tmp_path / "a.json", content))
-    with pytest.raises(tl.TurnlabError, match="no such file"):
+    with pytest.raises(tl.TurnlabError, match=r"absent: .*no such"):
         production.read_logs(tmp_path / "absent")
 
 
@@ -232,7 +235,7 @@ def test_a_clock_that_cannot_be_found_or_read_is_refused(corpus, tmp_path):
     for clock, message in {"auto": "clock must", local: "zone"}.items():
         with pytest.raises(tl.TurnlabError, match=message):
             deploy(corpus, tmp_path, *events(5.5), clock=clock)
-    with pytest.raises(tl.TurnlabError, match="too little speech to find its clock"):
+    with pytest.raises(tl.TurnlabError, match="little speech"):
         deploy(corpus, tmp_path, *events(5.5)[-2:], clock="logged")
 
 
@@ -262,12 +265,12 @@ def test_logs_find_their_recordings_and_probabilities_their_reports(tmp_path):
     assert deployed.scores[:2].to_numpy().tolist() == [["a/p0002000", 0.3, 0.1], ["b/p0005000", 0.25, 0.9]]
     assert found(deployed)["ends_without_score"] == {"count": 1, "ends": 2}
     assert tl.evaluate(deployed.pauses, deployed.scores, tl.Policy(0.5, 0.2, 2))["latency"].sum() == 2.25
-    with pytest.raises(tl.TurnlabError, match="Name each log file after its recording"):
+    with pytest.raises(tl.TurnlabError, match=r"first log.*'a'.*'z'"):
         production.align(logs, make("z"))
 
 
 def test_the_demo_logs_over_other_calls_ask_for_logs():
-    with pytest.raises(tl.TurnlabError, match="Set logs to your agent's own"):
+    with pytest.raises(tl.TurnlabError, match="demo logs"):
         production.align(production.read_logs("demo"), make("z"))
 
 

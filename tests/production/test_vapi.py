@@ -116,16 +116,16 @@ def test_a_reply_without_latencies_has_no_commit_time(call, save):
 def test_a_list_of_calls_is_several_logs_and_no_transcript(demo, call, save):
     path = save([call, call_object(demo, "demo-004")], "export.json")
     assert production.read_logs(path).calls.call_id.tolist() == ["demo-002", "demo-004"]
-    with pytest.raises(tl.TurnlabError, match="a list of Vapi's calls"):
+    with pytest.raises(tl.TurnlabError, match=r"export\.json.*list.*Vapi"):
         tl.read_segments(path)
 
 
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ('{"artifact": {"messages": [', "cannot be read as JSON"),
-        (ASSISTANT, "not a label file"),
-        ({"messages": [{"role": "user", "content": "hello"}]}, "not a label file"),
+        ('{"artifact": {"messages": [', "read.* JSON: Expecting"),
+        (ASSISTANT, "label file.*format="),
+        ({"messages": [{"role": "user", "content": "hello"}]}, "label file.*format="),
         ({"messages": [{"role": "user", "secondsFromStart": -2, "duration": 900}]}, "negative start"),
         ({"messages": [{"role": "user", "secondsFromStart": "soon"}]}, "soon"),
     ],

@@ -13,6 +13,7 @@ import turnlab as tl
 from tests.support import browser
 from tests.support.small_notebooks import write_notebook
 from turnlab import analysis
+from turnlab._base.findings import corpus as findings
 from turnlab.cli import main
 from turnlab.parameters.notebook import Notebook, find_notebook
 from turnlab.report import commands
@@ -49,7 +50,8 @@ def test_the_defaults_run_the_real_vad_and_model(lab):
     assert run.manifest["corpus"]["label_sources"] == ["rule"]
     assert [facts["name"] for facts in run.manifest["detectors"]] == ["smart-turn"]
     assert run.table("frontier").query("detector == 'smart-turn'").threshold.between(0, 1).any()
-    assert "taken to be a bot" not in (run.folder / "report.html").read_text(encoding="utf-8")
+    page = BeautifulSoup((run.folder / "report.html").read_text(encoding="utf-8"), "html.parser")
+    assert str(findings.agent_is_a_bot()) not in page.get_text()
 
 
 def test_errors_shows_the_setting_and_the_calls_of_a_finished_run(lab):
@@ -69,12 +71,12 @@ def test_every_next_command_names_the_same_calls_and_is_accepted(lab):
 
 def test_a_run_is_reopened_from_anywhere_but_not_on_other_labels(lab):
     assert len(analysis.reopen(lab / "my runs" / "a").corpus.calls) == 5
-    with pytest.raises(tl.TurnlabError, match="If they have moved, set corpus"):
+    with pytest.raises(tl.TurnlabError, match=r"set corpus.*gone"):
         analysis.reopen(lab / "my runs" / "a", corpus=lab / "gone")
     others = shutil.copytree(lab / CALLS, lab / "others")
     first, second = sorted(others.glob("*.opus"))[:2]
     first.unlink()
-    with pytest.raises(tl.TurnlabError, match="no longer those that"):
+    with pytest.raises(tl.TurnlabError, match=r"labels.*others.*no longer"):
         analysis.reopen(lab / "my runs" / "a", corpus=second.parent)
 
 

@@ -314,19 +314,19 @@ def test_known_labels_replace_the_corpus_own(tmp_path):
     assert corpus.overlaps["label"].tolist() == ["interruption", "ambiguous", "noise", "ambiguous"]
     assert corpus.turns.query("speaker == 'agent'")["end"].tolist() == [12.0, 13.76, 18.0]
     (tmp_path / "clip.json").write_text(json.dumps({"audio": "c.wav", "category": "other"}))
-    with pytest.raises(tl.TurnlabError, match=r"clip\.json is not a scenario"):
+    with pytest.raises(tl.TurnlabError, match=r"clip\.json.*scenario"):
         label_overlaps(OVERLAPS, tmp_path)
 
 
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: Replayer(TWO_TURNS.pauses), "takes a corpus"),
-        (lambda: Replayer(TWO_TURNS, stt={"lagg": 1}), "Did you mean 'lag'"),
-        (lambda: replay(TWO_TURNS, "livekit"), "Expected a setting"),
-        (lambda: replay(TWO_TURNS, Pipecat()), "needs scores for Smart Turn"),
-        (lambda: Replayer(TWO_TURNS).sweep(LiveKit(), min_dely=[1]), "Did you mean 'min_delay'"),
-        (lambda: Replayer(call([[(1, 2)]])).sweep_barge_in(LiveKit()), "no interruptible turn"),
+        (lambda: Replayer(TWO_TURNS.pauses), "corpus.*DataFrame"),
+        (lambda: Replayer(TWO_TURNS, stt={"lagg": 1}), "'lagg'.*'lag'"),
+        (lambda: replay(TWO_TURNS, "livekit"), "setting.*not 'livekit'"),
+        (lambda: replay(TWO_TURNS, Pipecat()), "scores.*Smart Turn"),
+        (lambda: Replayer(TWO_TURNS).sweep(LiveKit(), min_dely=[1]), "'min_dely'.*'min_delay'"),
+        (lambda: Replayer(call([[(1, 2)]])).sweep_barge_in(LiveKit()), "no interruptible"),
         (
             lambda: Replayer(
                 OVERLAPS, interruption=pd.DataFrame({"call_id": "c", "time": [900], "value": 1})
@@ -335,7 +335,7 @@ def test_known_labels_replace_the_corpus_own(tmp_path):
         ),
         (
             lambda: label_overlaps(OVERLAPS, pd.DataFrame({"call_id": "d", "start": [1], "label": "noise"})),
-            "not a call",
+            r"row 0 \(call_id='d'\)",
         ),
     ],
 )

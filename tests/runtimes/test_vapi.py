@@ -84,7 +84,7 @@ def test_the_sweep_beats_the_defaults_and_leaves_alone_what_no_call_met(sweep):
 
 def test_punctuation_from_any_other_source_is_not_used(demo):
     some = demo.select(demo.calls.call_id[:40])
-    with pytest.raises(tl.TurnlabError, match="how its own transcript ends"):
+    with pytest.raises(tl.TurnlabError, match=r"Vapi.*transcript.*missing"):
         Replayer(some, vad=None, detector=None).replay(Vapi())
     sweep = tuning.sweep(some, "vapi", 0.8, [], vad=None)
     assert all(len({getattr(setting, name) for name in TIMEOUTS}) == 1 for setting in sweep.settings)
@@ -102,7 +102,7 @@ def test_punctuation_from_any_other_source_is_not_used(demo):
     ],
 )
 def test_timeouts_that_a_model_overrides_are_not_tuned(calls, change):
-    with pytest.raises(tl.TurnlabError, match="ended by a model"):
+    with pytest.raises(tl.TurnlabError, match=r"model \((livekit|.*flux.*)\)"):
         tuning.sweep(calls, "vapi", ASSISTANT | change, [])
 
 
@@ -181,16 +181,16 @@ def test_a_word_boundary_is_ascii_and_pythons_own_syntax_is_refused():
     ("content", "cause"),
     [
         ('{"startSpeakingPlan": ', "JSONDecodeError"),
-        ({"agent_id": "retell"}, "or a Vapi assistant's JSON"),
-        ({"stopSpeakingPlan": {"numWords": "two"}}, "num_words must be a whole number"),
+        ({"agent_id": "retell"}, "KeyError.*Vapi assistant"),
+        ({"stopSpeakingPlan": {"numWords": "two"}}, "num_words.*'two'"),
         ({"startSpeakingPlan": {"transcriptionEndpointingPlan": {"onNumberSeconds": 500}}}, "milliseconds"),
         (
             {"startSpeakingPlan": {"customEndpointingRules": [OWN_RULE | {"regex": "("}]}},
-            "cannot be replayed",
+            r"customEndpointingRules.*'regex': '\('",
         ),
         (
             {"messages": [{"role": "bot", "secondsFromStart": 1}], "assistantId": "a"},
-            "only its assistant's id",
+            "assistant's id",
         ),
     ],
 )
@@ -214,7 +214,7 @@ def test_a_calls_overrides_are_merged_deeply_with_its_assistant(demo, tmp_path):
     smart = ASSISTANT | {"startSpeakingPlan": {"smartEndpointingPlan": {"provider": "livekit"}}}
     merged = setting(smart, {"startSpeakingPlan": {"waitSeconds": 0.2}})
     assert (merged.model, merged.sent_in) == ("livekit", None)
-    with pytest.raises(tl.TurnlabError, match="only its assistant's id"):
+    with pytest.raises(tl.TurnlabError, match=r"call\.json.*assistant's id"):
         setting(None, timeouts)
 
 

@@ -50,7 +50,7 @@ def test_each_value_is_in_its_platforms_unit_or_says_why_there_is_none():
     ]
     assert values[["Deepgram Flux", "ElevenLabs"]].tolist() == ["out of range", "none"]
     assert tuning.platform_options(0.4).set_index("platform").value["Retell"] == "needs today's timeout"
-    with pytest.raises(tl.TurnlabError, match="timeout must be seconds"):
+    with pytest.raises(tl.TurnlabError, match=r"timeout.*seconds.*800"):
         tuning.platform_options(800)
 
 

@@ -178,20 +178,20 @@ def test_an_exported_file_is_replayed_with_its_own_runtime_and_detector(demo, tm
     path = export(Pipecat(threshold=0.5), detector="phrase").save(tmp_path)
     row = tuning.sweep(few, today=path, fixed=True, vad=None).menu().loc["today"]
     assert (row.detector, row.policy.nominal_policy) == ("phrase", Pipecat(threshold=0.5).nominal_policy)
-    with pytest.raises(tl.TurnlabError, match="is a setting for pipecat, and runtime is livekit"):
+    with pytest.raises(tl.TurnlabError, match=r"today.*pipecat.*runtime.*livekit"):
         tuning.sweep(few, "livekit", path)
 
 
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        ({"today": {"min_delay": 0.8}}, "takes a runtime"),
-        ({"runtime": "livkit"}, "Did you mean 'livekit'"),
-        ({"runtime": "livekit", "fixed": True}, "none was given"),
+        ({"today": {"min_delay": 0.8}}, "today.*runtime: .*livekit"),
+        ({"runtime": "livkit"}, "'livkit'.*'livekit'"),
+        ({"runtime": "livekit", "fixed": True}, "fixed.*today"),
         ({"runtime": "livekit", "today": 800}, "milliseconds"),
         (
             {"runtime": "livekit", "today": {"threshold": 0.5, "detector": "mine.py:f"}},
-            "Give its folder or file",
+            r"mine\.py:f.*detectors",
         ),
     ],
 )

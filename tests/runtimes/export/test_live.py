@@ -4,6 +4,7 @@ import asyncio
 import functools
 import importlib.metadata
 import json
+import re
 import socket
 import threading
 import types
@@ -101,7 +102,7 @@ def test_a_wrong_dead_or_failing_sidecar_means_the_timeout(setting, tmp_path, ca
         deaf.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{deaf.getsockname()[1]}"
         assert through_sidecar(setting, url, tmp_path / "dead") == ([1.5], ["sidecar_down", "timeout"])
-    assert caplog.text.count("sure gave no score") == 3
+    assert len(re.findall(r"\bsure .*no score", caplog.text)) == 3
 
 
 @BOTH
@@ -238,7 +239,7 @@ def test_the_installed_release_is_checked(monkeypatch):
         ("1.0.0", Pipecat(wait_for_transcript=False), "wait_for_transcript"),
         ("1.5.17", LiveKit(), "vad='plugin'"),
     ):
-        with pytest.raises(ImportError, match=f"cannot work on .* {version}.*{reason}"):
+        with pytest.raises(ImportError, match=f"cannot .* {version}: .*{reason}"):
             loaded_on(monkeypatch, version, setting)
 
 

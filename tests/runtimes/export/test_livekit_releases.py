@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -61,7 +62,7 @@ CHANGES = {
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_policy_refuses_to_load_on_a_changed_interface(monkeypatch, change):
     CHANGES[change](monkeypatch, turn._StreamingTurnDetectorStream)
-    with pytest.raises(ImportError, match=f"cannot work on livekit-agents .*{change}"):
+    with pytest.raises(ImportError, match=f"livekit-agents .*interface.*{change}"):
         module_of(export(LiveKit().with_policy(POLICY)))
 
 
@@ -77,4 +78,4 @@ def test_a_release_on_which_a_recogniser_cannot_be_flushed_warns_at_import(monke
 def test_a_plain_timeout_needs_nothing_private_and_goes_on_without_its_log(monkeypatch, tmp_path, caplog):
     monkeypatch.delattr(turn, "_StreamingTurnDetectorStream")
     assert waits(LiveKit(min_delay=0.9), log=tmp_path, call="c", long_wait_share=1) == [0.9]
-    assert "This call is not logged" in caplog.text
+    assert re.search(r"not logged.*livekit-agents", caplog.text)

@@ -70,7 +70,7 @@ def test_a_first_format_file_with_a_model_of_unknown_kind_asks_which(tmp_path):
     text = (RELEASED / "livekit.py").read_text().replace("'turn_detection': 'vad',", "")
     path = tmp_path / "old.py"
     path.write_text(text.replace("'vad_kind'", "'detector': {'unlikely_threshold': 0.7}, 'vad_kind'"))
-    with pytest.raises(TurnlabError, match="hears audio or reads text"):
+    with pytest.raises(TurnlabError, match=r"old\.py.*turn_detection: audio"):
         setting_of("livekit", path)
     assert setting_of("livekit", {"file": path, "turn_detection": "text"}).unlikely_threshold == 0.7
 
@@ -86,11 +86,11 @@ def test_a_file_is_never_run_and_an_edit_counts(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("'min_delay': 0.5", "'min_delay': float(input())", "with its values written out"),
+        ("'min_delay': 0.5", "'min_delay': float(input())", r"edited\.py.*ast\.Call.*written out"),
         ("'min_delay': 0.5", "'min_delay': 500", r"edited\.py: min_delay .* milliseconds"),
         ("EVIDENCE = ", "SETTING['vad'] = ", "changes SETTING"),
-        ("SETTING = ", "OTHER = ", "is not a setting as turnlab exports it"),
-        ("format 4", "format 5", "5"),
+        ("SETTING = ", "OTHER = ", r"edited\.py.*KeyError.*SETTING"),
+        ("format 4", "format 5", "version 5"),
     ],
 )
 def test_a_file_that_cannot_be_trusted_is_refused(old, new, message, tmp_path):
@@ -120,9 +120,9 @@ def advice_with(demo, setting, detector):
 def test_the_export_runs_the_measured_detector_or_is_refused(demo):
     measured = advice_with(demo, Pipecat(threshold=0.5), "phrase")
     assert export(measured, previous=Pipecat()).set_up == "turnlab serve phrase"
-    with pytest.raises(CannotExport, match="measured with phrase, not with this smart-turn"):
+    with pytest.raises(CannotExport, match=r"phrase.*smart-turn.*another model"):
         export(measured, detector="smart-turn")
-    with pytest.raises(CannotExport, match="measured with phrase, but Pipecat's own strategy"):
+    with pytest.raises(CannotExport, match=r"phrase.*Pipecat.*threshold: 0\.5"):
         export(dataclasses.replace(measured, setting=Pipecat()))
 
     pauses = demo.select(demo.calls["call_id"][:2]).pauses
@@ -144,7 +144,7 @@ def test_the_export_runs_the_measured_detector_or_is_refused(demo):
 def test_a_model_that_was_fitted_on_word_times_is_refused(demo, recipe):
     model = fitting.fit(demo.select(demo.calls["call_id"][:16]), folds=2, **recipe)
     for setting in (LiveKit(threshold=0.5), Pipecat(threshold=0.5)):
-        with pytest.raises(CannotExport, match="no runtime gives those times"):
+        with pytest.raises(CannotExport, match=r"words.*features=\['prosody'\]"):
             export(setting, detector=model.detector)
 
 

@@ -150,9 +150,9 @@ def test_states_switch_a_live_session_and_their_names_stay_text(advice):
 
 
 def test_refusals(tmp_path):
-    with pytest.raises(TurnlabError, match="belongs to no runtime"):
+    with pytest.raises(TurnlabError, match=r"Neutral.*no runtime"):
         export(Neutral())
-    with pytest.raises(TurnlabError, match="previous must be a LiveKit"):
+    with pytest.raises(TurnlabError, match=r"previous.*LiveKit.*Pipecat"):
         export(LiveKit(), previous=Pipecat())
     path = export(LiveKit()).save(tmp_path)
     with pytest.raises(TurnlabError, match=path.name):
