@@ -194,7 +194,8 @@ def _within_audio(labels: LabelFile, call: Call, notes: list[str]) -> tuple[list
 
 
 def _refusal(labels: LabelFile, spans: list[Span], problem: str, show: list[str], fix: str) -> TurnlabError:
-    table = as_table(spans).set_axis(pd.Index([span.row + 1 for span in spans]))
+    # The readers sort by time, and most label formats have no rows to count in the file.
+    table = as_table(spans).set_axis(pd.Index([f"{span.row + 1} in order of time" for span in spans]))
     try:
         checks.refuse_rows(table, np.ones(len(table), dtype=bool), str(labels.path), problem, show, fix)
     except TurnlabError as error:
