@@ -13,6 +13,7 @@ from turnlab.core.candidates import Callers, Candidate, Counts
 from turnlab.core.costs import Costs
 from turnlab.core.hidden_holds import RecordedBot, answer_times
 from turnlab.core.metrics import turn_numbers
+from turnlab.core.pauses import holds_and_ends
 from turnlab.core.policies import ByState, states_of
 from turnlab.core.states import States
 
@@ -59,7 +60,7 @@ class PauseCounter:
         self, pauses: pd.DataFrame, earliest: np.ndarray, engine: Engine, costs: Costs, states: States | None
     ) -> None:
         self.pauses, self.earliest, self.costs, self._engine = pauses, earliest, costs, engine
-        self.hold, self.end = ((pauses["label"] == label).to_numpy(dtype=bool) for label in ("hold", "end"))
+        self.hold, self.end = holds_and_ends(pauses)
         self.judged, self.duration = self.hold | self.end, pauses["duration"].to_numpy(dtype=float)
         self._price = np.full(len(pauses), costs.cutoff) if states is None else states.costs[states.number]
         self._states_of = functools.cache(functools.partial(states_of, pauses))
@@ -153,19 +154,26 @@ class PauseCounter:
             fire = self.answers(candidates[part], bot.proxies).fire
             rates.errors[part] = bot.rates(errors[part], callers.cases.sum(), fire, "hold")
             rates.turns[part] = bot.rates(turns[part], callers.turns.sum(), fire, unit)
-        return rates._replace(hidden_penalty=self.hidden_penalty(candidates))
+            rates.hidden_penalty[part] = self._hidden_penalty(bot, fire)
+        return rates
 
     def hidden_penalty(self, candidates: Sequence[Candidate]) -> np.ndarray:
         """The seconds that each candidate's cutoffs cost among the holds that a recorded bot hid."""
         bot, penalty = self.callers.bot, np.zeros(len(candidates))
         if bot is None:
             return penalty
-        hold = self.hold[bot.proxies]
         for part in _parts(len(candidates), len(bot.proxies)):
-            for position, fire in enumerate(self.answers(candidates[part], bot.proxies).fire.T, part.start):
-                times, chance = answer_times(fire[hold], self.duration[bot.proxies][hold], fire[~hold])
-                penalty[position] = self.costs.cutoff * self.costs.charged(bot.longer, times) @ chance
+            penalty[part] = self._hidden_penalty(bot, self.answers(candidates[part], bot.proxies).fire)
         return penalty
+
+    def _hidden_penalty(self, bot: RecordedBot, fire: np.ndarray) -> list[float]:
+        """``hidden_penalty`` from the answer times in the bot's proxies, shaped (pauses, candidates)."""
+        hold, duration = self.hold[bot.proxies], self.duration[bot.proxies]
+        penalties = []
+        for own in fire.T:
+            times, chance = answer_times(own[hold], duration[hold], own[~hold])
+            penalties.append(float(self.costs.cutoff * self.costs.charged(bot.longer, times) @ chance))
+        return penalties
 
     def change_bound(self, candidate: Candidate, confidence: float) -> float:
         """An upper confidence bound on how many more turns are cut off than by the recorded bot, per turn.

@@ -127,7 +127,8 @@ def read(
     ]
     results = _hear(jobs, source, time_unit, transcribe, unreadable)
     unreadable.check(len(calls) - (len(jobs) - len(results)) if results else 0)
-    privacy.withhold(files.table()["file"].tolist())
+    if privacy.current():
+        privacy.withhold(files.table()["file"].tolist())
     if agent == "bot" and caller is None:
         sides.refuse_all_swapped([heard.audio for heard in results], source)
     problems = check.find_problems([heard.audio for heard in results])
