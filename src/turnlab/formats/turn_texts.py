@@ -1,6 +1,6 @@
 """Who said what, and roughly when: transcripts whose lines have one time, or none.
 
-These cannotThese cannot time a pause, so they are of use only beside the two channels of a recording.
+These cannot time a pause, so they are of use only beside the two channels of a recording.
 """
 
 import json
