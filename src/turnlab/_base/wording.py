@@ -1,6 +1,6 @@
 """Metrics in words, for tables, figures and messages."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 _TITLES = {
     "cutoff_rate": "cutoffs per hold",
@@ -46,6 +46,15 @@ def counted(count: int, noun: str) -> str:
     ('1 call', '1,200 holds')
     """
     return f"{count:,} {plural(count, noun)}"
+
+
+def joined(parts: Sequence[str]) -> str:
+    """
+    >>> joined(["a", "b", "c"]), joined(["a"])
+    ('a, b and c', 'a')
+    """
+    *others, last = parts
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def listed(names: Iterable[object], most: int = 5) -> str:

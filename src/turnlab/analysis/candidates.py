@@ -51,10 +51,14 @@ class Search:
         candidates = list(dict.fromkeys([*([self.today] if self.today else []), *self.plain]))
         return fixed_path(candidates, self.measure, self.callers)
 
+    def step_wait(self, goal: Goal) -> float:
+        """The longest single wait of a small step from today's setting."""
+        return goal.step_wait(self.longest_wait(self.today) if self.today else 0.0)
+
 
 def tabulate(search: Search, goal: Goal, *, today_only: bool = False) -> pd.DataFrame:
     """A row for each candidate, today's first. ``Selection.candidates`` describes the columns."""
-    step_wait = goal.step_wait(search.longest_wait(search.today) if search.today else 0.0)
+    step_wait = search.step_wait(goal)
     tables = [_rows(search, goal, search.rivals, in_order=False)]
     if today_only:
         tables = [tables[0][:1]]

@@ -149,6 +149,7 @@ class Selection:
         self._today_only = search.today is not None and (
             is_fixed or not (callers.cases.any() and callers.timed.any())
         )
+        self._step_wait = search.step_wait(goal)
         self.candidates = tabulate(search, goal, today_only=self._today_only)
 
     def __repr__(self) -> str:
@@ -328,11 +329,6 @@ class Selection:
         )
         if is_past_the_step and best["expected_cost"] < cost["balanced"] - _WORTH_A_STEP:
             yield remarks.longer_step(best["latency_mean"], self.goal.longest_step)
-
-    @property
-    def _step_wait(self) -> float:
-        search = self.search
-        return self.goal.step_wait(search.longest_wait(search.today) if search.today else 0.0)
 
     def _on_the_limits(self, table: pd.DataFrame, rows: pd.DataFrame) -> Iterator[Finding]:
         goal = self.goal

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from turnlab._base.findings import Finding
-from turnlab._base.wording import counted
+from turnlab._base.wording import counted, joined
 from turnlab.analysis.today import Today
 from turnlab.core.candidates import Callers
 from turnlab.core.guarantee import Budget
@@ -91,7 +91,7 @@ def change(today: pd.Series, row: pd.Series) -> str:
         return row["setting"]
     spelt = getattr(row["policy"], "name_in_runtime", str)
     steps = [f"{spelt(name)} from {old[name]:.4g} to {new[name]:.4g}{_unit(name)}" for name in changed]
-    numbers = " and ".join(filter(None, [", ".join(steps[:-1]), steps[-1]]))
+    numbers = joined(steps)
     return (
         f"change {numbers}"
         if row["detector"] == "silence" or is_barge_in(row)

@@ -13,12 +13,11 @@ from turnlab._base.errors import TurnlabError
 from turnlab._base.findings import Finding, at_level
 from turnlab._base.findings.today import replied_before_todays_wait, today_unknown
 from turnlab.core.policies import ByState, Curve, Policy, default_of, plain_timeout
+from turnlab.core.unpaired import SOONEST_REPLY
 from turnlab.formats.logs.setting import LOGGED_MODEL as LOGGED_MODEL
 
 #: Stands in ``Today.policy`` where today is unknown. It is never shown or compared with.
 _ANY_TIMEOUT = 0.5
-#: A bot that starts sooner than this many seconds after the caller's last word was already talking.
-_SOONEST_REPLY = 0.2
 #: A labelled edge of speech and a runtime's can be this many seconds apart.
 _EDGE_ERROR = 0.1
 _FORMS = "Give seconds of silence, such as 0.8, or {threshold: 0.5, delay: 0.3, timeout: 3}."
@@ -175,7 +174,7 @@ def reply_times(pauses: pd.DataFrame) -> pd.Series:
     if "bot_start" not in pauses:
         return pd.Series(np.nan, pauses.index)
     start = pauses["bot_start"].astype(float)
-    return start.where((pauses["label"] == "end") & (start >= _SOONEST_REPLY))
+    return start.where((pauses["label"] == "end") & (start >= SOONEST_REPLY))
 
 
 def with_reply_timing(today: Today, outcomes: pd.DataFrame) -> Today:

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 
 from turnlab._base.findings import runs as findings
 from turnlab._base.run_files import FOLDER_VARIABLE
+from turnlab._base.wording import joined
 from turnlab.benchmarks.results import HELD_OUT, IN_SAMPLE, Results
 from turnlab.benchmarks.suite import Suite
 from turnlab.core.paired import CLEAR, TOO_FEW, UNCLEAR
@@ -75,7 +76,7 @@ def _show_caveats(results: Results) -> None:
             found.append(findings.model_not_scored(entry.model, entry.blocked_on, entry.blocked))
     output.findings(found)
     groups = results.outcomes.groupby("subset", sort=False)["group"].nunique()
-    counts = formatting.joined([f"{count:,} in {subset}" for subset, count in groups.items()])
+    counts = joined([f"{count:,} in {subset}" for subset, count in groups.items()])
     output.say(
         f"The {results.confidence:.0%} confidence intervals resample whole groups of related cases, such as "
         f"conversations. The number of groups is {counts}."
@@ -126,16 +127,14 @@ def _answer(results: Results) -> Iterator[str]:
         first = results.headlines.merge(own[["subset", "figure"]][:1])
         official = first[(first["measured"] == IN_SAMPLE) & first["model"].isin(quoted)].to_dict("records")
         if official:
-            said = formatting.joined([f"{formatting.brief(row)} for {row['model']}" for row in official])
+            said = joined([f"{formatting.brief(row)} for {row['model']}" for row in official])
             yield (
                 f"On the {subset} subset, scored in sample as the official tools do, the "
                 f"{_in_words(official[0]['figure'])} is {said}."
             )
         for model in quoted:
             figures = own[own["model"] == model].to_dict("records")
-            said = formatting.joined(
-                [f"the {_in_words(row['figure'])} is {formatting.brief(row)}" for row in figures]
-            )
+            said = joined([f"the {_in_words(row['figure'])} is {formatting.brief(row)}" for row in figures])
             where = "held-out conversations" if figures[0]["measured"] == HELD_OUT else f"the {subset} subset"
             yield f"For {model} on {where}, {said}."
             yield from _verdict(changes[(changes["subset"] == subset) & (changes["model"] == model)])
@@ -146,7 +145,7 @@ def _answer(results: Results) -> Iterator[str]:
 def _verdict(paired: pd.DataFrame) -> Iterator[str]:
     for against, rows in paired.groupby("against"):
         figures = {
-            verdict: formatting.joined([f"the {_in_words(name)}" for name in own])
+            verdict: joined([f"the {_in_words(name)}" for name in own])
             for verdict, own in rows.groupby("verdict")["figure"]
         }
         clear = [f"{verdict} in {figures[verdict]}" for verdict in CLEAR if verdict in figures]

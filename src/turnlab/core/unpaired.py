@@ -27,7 +27,7 @@ EXTRA_COLUMNS = ["baseline_n", "candidate_n", "more_calls", "for_change"]
 #: Two bots whose replies are this close, in seconds, hid the same holds.
 _ALIKE = 0.1
 #: A bot that speaks sooner after an end was talking already, or had decided before it. That is no reply.
-_SOONEST_REPLY = 0.2
+SOONEST_REPLY = 0.2
 _FEWEST_GROUPS = 3
 #: The change that further calls are planned for. In a rate it is half of the baseline's, within these limits.
 #: It is never the change that was seen, which in a few calls is mostly chance.
@@ -206,7 +206,7 @@ def _metrics(pauses: pd.DataFrame, horizon: float, decided: bool, recorded: bool
     if recorded:
         spoke = table["bot_start"].notna().to_numpy()
         metrics["heard_turn_rate"] = per_turn(hold & spoke, hold | end)
-        replied = table["bot_start"].to_numpy(dtype=float) >= _SOONEST_REPLY
+        replied = table["bot_start"].to_numpy(dtype=float) >= SOONEST_REPLY
         metrics["reply_mean"] = mean("bot_start", end & replied)
         metrics["unanswered_rate"] = Metric(end & ~spoke, end, "end")
     return metrics

@@ -13,7 +13,7 @@ from turnlab._base.errors import TurnlabError
 from turnlab.corpus import tables
 from turnlab.corpus.clock import LEAST_EDGES, TOLERANCE, Clock, follow
 from turnlab.corpus.corpus import Corpus
-from turnlab.corpus.readers.call_logs import calls_of_logs, names_of_calls
+from turnlab.corpus.readers.call_logs import AGENT_EDGES, calls_of_logs, names_of_calls
 from turnlab.formats import read_table
 from turnlab.formats.logs.records import LATEST_SECOND, NAN, seconds_of
 from turnlab.production.logs import RANKS, TIMES, Logs, remembered_logs
@@ -31,7 +31,6 @@ _NO_LOG = {
     **dict.fromkeys(("steps", "edges", "edges_that_fit"), 0),
     **dict.fromkeys(("start_from_speech", "long_wait"), False),
 }
-_AGENT_EDGES = {"bot_speech_started": "start", "bot_speech_stopped": "end"}
 #: Some offset fits any one edge, and often two. So many say nothing for an offset that was sought.
 _BY_CHANCE = 2
 #: With so many edges that fit, a log is of its recording even if much of it lies outside.
@@ -54,7 +53,7 @@ class Alignment:
             }
         self.matched = _match_logs(logs, corpus)
         self._clocks: dict[str, Clock] = {}
-        agent = logs.events.assign(speaker="agent", edge=logs.events["kind"].map(_AGENT_EDGES)).dropna()
+        agent = logs.events.assign(speaker="agent", edge=logs.events["kind"].map(AGENT_EDGES)).dropna()
         edges = pd.concat([logs.edges.assign(speaker="caller"), agent.drop(columns="kind")])
         logged, spoken = edges.groupby("call_id").indices, corpus.segments.groupby("call_id").indices
         rows = []

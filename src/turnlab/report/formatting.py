@@ -1,14 +1,14 @@
 """Tables as a person reads them: percentages, seconds, and counts beside every rate."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from turnlab._base.findings.core import counts_in_words, hidden_in_words
-from turnlab._base.wording import amount, counted, title_of
+from turnlab._base.wording import amount, counted, joined, title_of
 from turnlab.core import paired, summary, unpaired
 
 #: A row of a summary or a comparison. Its ``unit``, if it has one, overrides what its metric's name implies.
@@ -189,15 +189,6 @@ def further_calls(row: Row) -> str:
         return f"these calls would usually have detected a change of {change}"
     calls = counted(int(more), "more call")
     return f"to detect a change of {change} would take about {calls} a side, from new callers"
-
-
-def joined(parts: Sequence[str]) -> str:
-    """
-    >>> joined(["a", "b", "c"]), joined(["a"])
-    ('a, b and c', 'a')
-    """
-    *others, last = parts
-    return f"{', '.join(others)} and {last}" if others else last
 
 
 def _cutoffs_of_holds(row: pd.Series) -> str | None:

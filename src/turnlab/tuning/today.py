@@ -55,7 +55,10 @@ def read_today(today: Spelling, corpus: Corpus, runtime: str | None, logged: Tod
     if not is_given(today):
         if logged is not None:
             return dataclasses.replace(logged, reply=unknown.reply)
-        return unknown if runtime is None else dataclasses.replace(unknown, policy=_untuned(runtime))
+        if runtime is None:
+            return unknown
+        # Every setting that is tried starts from the runtime's defaults around a plain timeout.
+        return dataclasses.replace(unknown, policy=setting_of(runtime).with_policy(unknown.policy))
     own_runtime = runtime_in(today)
     if own_runtime is not None and runtime not in (None, own_runtime):
         raise TurnlabError(
@@ -128,11 +131,6 @@ def today_in_logs(agent: Running, *, has_scores: bool) -> Today | None:
         return Today(setting, LOGGED_MODEL, origin="logs", previous=previous, sources=sources)
     unmeasured = findings.model_not_logged(seen_in_logs=bool(agent.turn_model))
     return Today(setting, origin="logs", findings=(unmeasured,), previous=previous, sources=sources)
-
-
-def _untuned(runtime: str) -> Setting:
-    """The runtime's defaults around a plain timeout, which every setting that is tried starts from."""
-    return setting_of(runtime).with_policy(Policy(None, 0.5, 0.5))
 
 
 def _has_runtime_options(today: Spelling) -> bool:

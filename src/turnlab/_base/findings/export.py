@@ -1,7 +1,7 @@
 """Findings about exports, and about the prompts that an export can go by."""
 
 from turnlab._base.findings import finding
-from turnlab._base.wording import counted, listed
+from turnlab._base.wording import counted, joined, listed
 
 
 @finding("note")
@@ -32,8 +32,7 @@ def prompts_not_found_live() -> str:
 
 @finding("caution")
 def export_replaces(parts: list[str]) -> str:
-    named = parts[0] if len(parts) == 1 else f"{', '.join(parts[:-1])} and {parts[-1]}"
-    return f"It replaces your own {named}."
+    return f"It replaces your own {joined(parts)}."
 
 
 @finding("caution")

@@ -29,7 +29,7 @@ _KIND_WORDS = re.compile(rf"(?i)^(?:(?:{_KIND})(?:[-_. ]+|$))+|(?:[-_. ]+(?:{_KI
 #: A recording that goes on for so many of the agent's replies after its log stops has another agent in it.
 _REPLIES_AFTER_LOG = 2
 LOG_STOPS = "after the end of the agent's log"
-_AGENT_EDGES = {"bot_speech_started": "start", "bot_speech_stopped": "end"}
+AGENT_EDGES = {"bot_speech_started": "start", "bot_speech_stopped": "end"}
 
 
 def unplaced_log(path: Path, root: Path) -> LogFile:
@@ -223,9 +223,7 @@ def timeline_of(sessions: Sequence[Session], segments: Sequence[Span]) -> Timeli
 def _edges(session: Session) -> pd.DataFrame:
     rows = [("caller", row["edge"], row["time"]) for row in session.rows.get("edges", [])]
     events = session.rows.get("events", [])
-    rows += [
-        ("agent", _AGENT_EDGES[row["kind"]], row["time"]) for row in events if row["kind"] in _AGENT_EDGES
-    ]
+    rows += [("agent", AGENT_EDGES[row["kind"]], row["time"]) for row in events if row["kind"] in AGENT_EDGES]
     return pd.DataFrame(rows, columns=["speaker", "edge", "time"]).astype({"time": float})
 
 

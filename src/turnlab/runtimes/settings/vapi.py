@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from turnlab._base.errors import TurnlabError
-from turnlab._base.wording import counted
+from turnlab._base.wording import counted, joined
 from turnlab.core.policies import Curve, Policy
 from turnlab.formats.vapi import PLACES
 from turnlab.live.prompts import PROMPT_RULES
@@ -171,7 +171,7 @@ class Vapi(Setting):
         waits += [
             f"{s:g} s {asked[k]}" for k, name in RULES.items() if (s := getattr(self, name)) is not None
         ]
-        said = f"wait {', '.join(waits[:-1])} and {waits[-1]}" if len(waits) > 1 else f"wait {waits[0]}"
+        said = f"wait {joined(waits)}"
         if own := json.loads(self.own_rules):
             said += f", with {counted(len(own), 'rule')} of your own"
         return f"{said} (an approximation)"
